@@ -1,0 +1,35 @@
+"""The public Python client."""
+
+from collections.abc import Mapping
+from typing import Any, TypedDict, cast
+
+import msgspec
+
+from agentctl.core.errors import AgentctlError
+from agentctl.fleet.routing import ask
+from agentctl.verbs.answer import to_json
+from agentctl.verbs.table import make_query
+
+__all__ = ["AgentctlError", "Document", "query"]
+
+
+class Document(TypedDict):
+    """What the command line prints as JSON."""
+
+    schema: int
+    items: list[dict[str, Any]]
+    truncated: bool
+    agents: dict[str, int]
+    errors: list[dict[str, str]]
+    warnings: list[dict[str, str]]
+
+
+def query(
+    agent: str, verb: str, /, *, labels: Mapping[str, str] | None = None, **options: object
+) -> Document:
+    """Run a verb, as in `query("self", "sessions.grep", pattern="deploy", since="7d")`.
+
+    Raises AgentctlError when the query cannot be run. A partial answer has `errors` filled.
+    """
+    answer = ask(agent, make_query(verb, options), labels or {})
+    return cast(Document, msgspec.json.decode(to_json(answer)))

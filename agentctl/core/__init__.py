@@ -1,0 +1,1 @@
+"""Errors, events, time, files and redaction: what every other layer stands on."""

@@ -1,0 +1,61 @@
+"""Reading files that somebody else wrote: nothing blocks, and nothing is read without a limit."""
+
+import os
+import stat
+from os import PathLike
+
+from agentctl.core.errors import Unreadable
+from agentctl.core.problems import Problems
+
+MIB = 1 << 20
+
+AnyPath = str | PathLike[str]
+
+
+def open_regular(path: AnyPath, flags: int = 0) -> tuple[int, os.stat_result]:
+    """Open a regular file for reading. A plain `open` would wait forever on a FIFO."""
+    descriptor = os.open(path, os.O_RDONLY | os.O_NONBLOCK | os.O_NOCTTY | flags)
+    status = os.fstat(descriptor)
+    if not stat.S_ISREG(status.st_mode):
+        os.close(descriptor)
+        raise Unreadable(
+            f"cannot read {path}: it is not a regular file",
+            hint="move it away; `ls -ld` shows what it is",
+        )
+    return descriptor, status
+
+
+def read_bytes(path: AnyPath, limit: int, flags: int = 0) -> bytes:
+    descriptor, status = open_regular(path, flags)
+    with open(descriptor, "rb") as file:
+        if status.st_size > limit:
+            raise Unreadable(
+                f"cannot read {path}: it is larger than the limit of {limit / MIB:g} MiB",
+                hint="read it with another tool, such as `less` or `rg`",
+                code="too_large",
+            )
+        return file.read(status.st_size)
+
+
+def read_text(path: AnyPath, limit: int) -> str:
+    """A UTF-8 file that a person may have edited, without its BOM and with `\\n` line ends."""
+    try:
+        text = read_bytes(path, limit).decode("utf-8-sig")
+    except UnicodeDecodeError as error:
+        raise not_utf8(path) from error
+    return text.replace("\r\n", "\n").replace("\r", "\n")
+
+
+def not_utf8(path: AnyPath) -> Unreadable:
+    return Unreadable(
+        f"cannot read {path}: it is not UTF-8 text",
+        hint="save it as UTF-8, for example with `iconv -t utf-8`",
+        code="not_utf8",
+    )
+
+
+def list_folder(path: AnyPath, problems: Problems) -> list[os.DirEntry[str]]:
+    """A folder's entries, in no order. A missing folder has none."""
+    with problems.reading(path), os.scandir(path) as entries:
+        return list(entries)
+    return []

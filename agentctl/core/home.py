@@ -1,0 +1,37 @@
+"""The place that a verb reads."""
+
+import os
+from collections.abc import Mapping
+from pathlib import Path
+
+from msgspec import Struct
+
+
+class Home(Struct, frozen=True, kw_only=True):
+    agent: str
+    path: Path
+    workspace: Path
+    # The variables that move a runtime's folders. Verbs read these, never `os.environ`.
+    env: Mapping[str, str]
+    # None stands for every runtime that is found in the home.
+    runtime: str | None = None
+    runtime_home: Path | None = None
+
+    @classmethod
+    def of_caller(cls) -> "Home":
+        try:
+            workspace = Path.cwd()
+        except FileNotFoundError:
+            workspace = Path(os.environ.get("PWD", "/nonexistent"))
+        return cls(agent="self", path=Path.home(), workspace=workspace, env=dict(os.environ))
+
+    def expand(self, path: str) -> Path:
+        """A path from a setting or a variable, with `~` as this home."""
+        if path == "~" or path.startswith("~/"):
+            return self.path / path[2:]
+        return self.workspace / path
+
+    def moved(self, variable: str, default: str) -> Path:
+        """The folder that a variable names, else `default` under the home."""
+        value = self.env.get(variable)
+        return self.expand(value) if value else self.path / default

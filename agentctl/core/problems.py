@@ -1,0 +1,84 @@
+"""What went wrong while a query was answered, so that a partial answer says so."""
+
+import time
+from collections import Counter
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Annotated
+
+from msgspec import Meta, Struct
+
+from agentctl.core.errors import AgentctlError, TimedOut, Unreadable
+
+MAX_OF_ONE_CODE = 20
+
+
+class Problem(Struct, frozen=True, omit_defaults=True):
+    agent: Annotated[str, Meta(description="The agent that it concerns.")]
+    code: Annotated[str, Meta(description="A stable name for the kind of problem.")]
+    message: Annotated[str, Meta(description="The cause, for a person.")]
+    hint: Annotated[str | None, Meta(description="What to do next. Errors have one.")] = None
+
+
+class Problems:
+    """Collects errors (items may be missing) and warnings, and keeps the query's deadline."""
+
+    def __init__(self, agent: str, timeout: float = float("inf")) -> None:
+        self.agent = agent
+        self._timeout = timeout
+        self._deadline = time.monotonic() + timeout
+        self._kept: dict[Problem, None] = {}
+        self._seen: Counter[tuple[str, str | None]] = Counter()
+
+    def warn(self, code: str, message: str) -> None:
+        self.add(Problem(self.agent, code, message))
+
+    def error(self, error: AgentctlError) -> None:
+        self.add(Problem(self.agent, error.code, error.message, error.hint))
+
+    def add(self, problem: Problem) -> None:
+        if problem in self._kept:
+            return
+        kind = (problem.code, problem.hint)
+        self._seen[kind] += 1
+        if self._seen[kind] > MAX_OF_ONE_CODE:
+            problem = Problem(self.agent, problem.code, "and more of this kind", problem.hint)
+        self._kept[problem] = None
+
+    @property
+    def errors(self) -> list[Problem]:
+        return [problem for problem in self._kept if problem.hint is not None]
+
+    @property
+    def warnings(self) -> list[Problem]:
+        return [problem for problem in self._kept if problem.hint is None]
+
+    @contextmanager
+    def reading(self, path: object) -> Iterator[None]:
+        """Report a failure to read `path`, and go on. What is gone by now is no failure."""
+        try:
+            yield
+        except (FileNotFoundError, NotADirectoryError):
+            pass
+        except OSError as error:
+            self.error(Unreadable.because(path, error))
+        except Unreadable as error:
+            self.error(error)
+
+    @contextmanager
+    def until_timeout(self) -> Iterator[None]:
+        """Leave the block at a time-out, report it, and keep what was found."""
+        try:
+            yield
+        except TimedOut as error:
+            self.error(error)
+
+    def seconds_left(self) -> float:
+        return self._deadline - time.monotonic()
+
+    def check_deadline(self) -> None:
+        if time.monotonic() > self._deadline:
+            raise TimedOut(
+                f"stopped after {self._timeout:g} seconds",
+                hint="narrow the query, or allow it more time with --timeout",
+            )

@@ -1,0 +1,17 @@
+"""The table of runtimes. Nothing outside this package compares a runtime's name."""
+
+from collections.abc import Mapping
+
+from agentctl.core.home import Home
+from agentctl.runtimes.claude import Claude
+from agentctl.runtimes.pi import Pi
+from agentctl.runtimes.protocol import Runtime
+
+RUNTIMES: Mapping[str, Runtime] = {runtime.name: runtime for runtime in (Claude(), Pi())}
+
+
+def runtimes_of(home: Home) -> list[Runtime]:
+    """The runtime that the ledger names, else each one that has left its folder in the home."""
+    if home.runtime:
+        return [RUNTIMES[home.runtime]]
+    return [runtime for runtime in RUNTIMES.values() if runtime.is_present(home)]

@@ -1,0 +1,35 @@
+"""Claude Code."""
+
+import os
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from agentctl.core.home import Home
+
+if TYPE_CHECKING:
+    from agentctl.runtimes.knowledge import Knowledge
+    from agentctl.runtimes.transcripts import Sessions
+
+
+def root(home: Home) -> Path:
+    return home.runtime_home or home.moved("CLAUDE_CONFIG_DIR", ".claude")
+
+
+class Claude:
+    name = "claude"
+    root = staticmethod(root)
+
+    def is_present(self, home: Home) -> bool:
+        return os.path.lexists(root(home))
+
+    @property
+    def sessions(self) -> "Sessions":
+        import agentctl.runtimes.claude.sessions as sessions
+
+        return sessions
+
+    @property
+    def knowledge(self) -> "Knowledge":
+        import agentctl.runtimes.claude.knowledge as knowledge
+
+        return knowledge

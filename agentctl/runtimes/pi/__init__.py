@@ -1,0 +1,36 @@
+"""pi."""
+
+import os
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from agentctl.core.home import Home
+
+if TYPE_CHECKING:
+    from agentctl.runtimes.knowledge import Knowledge
+    from agentctl.runtimes.transcripts import Sessions
+
+SESSION_DIR_VARIABLE = "PI_CODING_AGENT_SESSION_DIR"
+
+def root(home: Home) -> Path:
+    return home.runtime_home or home.moved("PI_CODING_AGENT_DIR", ".pi/agent")
+
+
+class Pi:
+    name = "pi"
+    root = staticmethod(root)
+
+    def is_present(self, home: Home) -> bool:
+        return os.path.lexists(root(home)) or bool(home.env.get(SESSION_DIR_VARIABLE))
+
+    @property
+    def sessions(self) -> "Sessions":
+        import agentctl.runtimes.pi.sessions as sessions
+
+        return sessions
+
+    @property
+    def knowledge(self) -> "Knowledge":
+        import agentctl.runtimes.pi.knowledge as knowledge
+
+        return knowledge

@@ -1,0 +1,13 @@
+"""A small home to try the verbs on.
+
+The real Claude Code and pi wrote its transcripts, against a scripted model.
+"""
+
+from pathlib import Path
+
+from agentctl.core.home import Home
+
+
+def sample_home() -> Home:
+    path = Path(__file__).parent / "home"
+    return Home(agent="self", path=path, workspace=path / "code" / "billing_api.v2", env={})

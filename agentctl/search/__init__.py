@@ -1,0 +1,1 @@
+"""Live search: plan a pattern, scan bytes, confirm on decoded text."""

@@ -1,0 +1,1 @@
+"""The read-only queries, their rows, and the code that answers them for one home."""

@@ -1,0 +1,87 @@
+"""The read-only queries. Every route and every caller sends these same values."""
+
+from typing import Annotated, Literal
+
+from msgspec import Meta, Struct
+
+from agentctl.core.events import Lane, Role
+
+DEFAULT_TIMEOUT = 60.0
+MAX_TIMEOUT = 3600
+DEFAULT_SEARCH_LIMIT = 200
+MAX_CONTEXT = 1000
+
+SkillState = Literal["active", "stale", "archived"]
+CandidateKind = Literal["skill", "memory"]
+CandidateStatus = Literal[
+    "pending", "composed", "covered", "staged", "needs_review", "rejected", "withdrawn"
+]
+
+Limit = Annotated[int, Meta(ge=0)]
+Context = Annotated[int, Meta(ge=0, le=MAX_CONTEXT)]
+
+
+class Query(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True, tag_field="verb"):
+    limit: Limit = 0
+    redact: bool = True
+    timeout: Annotated[float, Meta(gt=0, le=MAX_TIMEOUT)] = DEFAULT_TIMEOUT
+
+
+class Recent(Query, frozen=True, kw_only=True):
+    # Already a UTC time, from `parse_since`: "yesterday" is the caller's, wherever the agent is.
+    since: str | None = None
+
+
+class Grep(Recent, frozen=True, kw_only=True, tag="sessions.grep"):
+    pattern: str
+    role: tuple[Role, ...] = ()
+    tool: str | None = None
+    session: str | None = None
+    lane: Lane | None = None
+    ignore_case: bool = False
+    fixed_strings: bool = False
+    context: Context = 0
+    count: bool = False
+    limit: Limit = DEFAULT_SEARCH_LIMIT
+
+
+class Perms(Recent, frozen=True, kw_only=True, tag="sessions.perms"):
+    lane: Lane | None = None
+    all: bool = False
+
+
+class ListSessions(Recent, frozen=True, kw_only=True, tag="sessions.list"):
+    lane: Lane | None = None
+
+
+class ShowSession(Query, frozen=True, kw_only=True, tag="sessions.show"):
+    session: str
+    event: str | None = None
+    context: Context = 0
+
+
+class ListMemory(Recent, frozen=True, kw_only=True, tag="mem"):
+    type: str | None = None
+    grep: str | None = None
+
+
+class ListSkills(Recent, frozen=True, kw_only=True, tag="skills"):
+    state: SkillState | None = None
+    usage: bool = False
+
+
+class ListCandidates(Recent, frozen=True, kw_only=True, tag="candidates"):
+    kind: CandidateKind | None = None
+    status: CandidateStatus | None = None
+
+
+class WorkspaceChanges(Recent, frozen=True, kw_only=True, tag="ws.changes"):
+    """With no `since`, the last 24 hours."""
+
+
+class WorkspaceSearch(Query, frozen=True, kw_only=True, tag="ws.search"):
+    query: str
+    regex: bool = False
+    case_sensitive: bool = False
+    glob: tuple[str, ...] = ()
+    limit: Limit = DEFAULT_SEARCH_LIMIT

@@ -1,0 +1,194 @@
+"""The items that the verbs return. The descriptions here become docs/reference.md."""
+
+from typing import Annotated, Any, Literal
+
+from msgspec import UNSET, Meta, Struct, UnsetType
+
+from agentctl.core.events import Cause, Kind, Lane, Role
+
+SNIPPET_CHARS = 500
+
+
+def doc(text: str) -> Meta:
+    return Meta(description=text)
+
+
+RuntimeName = Annotated[str, doc("The runtime, such as `claude` or `pi`.")]
+SessionId = Annotated[str, doc("The session. A subagent's event has its parent's.")]
+EventId = Annotated[str, doc("Stable; give it to `sessions show --event`.")]
+SessionLane = Annotated[Lane, doc("How the session started.")]
+Cwd = Annotated[str | None, doc("The session's working directory.")]
+FilePath = Annotated[str, doc("The file that it was read from.")]
+Time = Annotated[str, doc("When it happened.")]
+Modified = Annotated[str, doc("When the file last changed.")]
+CreatedBy = Annotated[str | None, doc("`agent` when an agent wrote it.")]
+Outcome = Annotated[Literal["denied", "allowed"], doc("What was decided.")]
+DecidedBy = Annotated[Cause, doc("Who or what decided. `unattended`: nobody was there to ask.")]
+MatchStart = Annotated[int, doc("Where the match starts in `text`, in characters.")]
+MatchEnd = Annotated[int, doc("Where the match ends in `text`.")]
+
+
+class Row(Struct, kw_only=True):
+    agent: Annotated[str, doc("The ledger name, else `self`.")]
+
+
+class EventRow(Row, kw_only=True):
+    """One event of a session."""
+
+    runtime: RuntimeName
+    session_id: SessionId
+    event_id: EventId
+    lane: SessionLane
+    cwd: Cwd
+    path: FilePath
+    line: Annotated[int | None, doc("The line in that file, from 1; null in a database.")]
+    timestamp: Time
+    role: Annotated[Role, doc("`user` is only what a person typed; injected text is `system`.")]
+    kind: Annotated[Kind, doc("What sort of event it is.")]
+    tool: Annotated[str | None, doc("The tool of a call, or of a result's call.")]
+    is_error: Annotated[bool, doc("Whether it is a failed result or a failed reply.")]
+    text: Annotated[str, doc(f"Whole in `show`; at most {SNIPPET_CHARS} characters in `grep`.")]
+
+
+class Hit(EventRow, kw_only=True):
+    """An event that matches, with the text around its first match."""
+
+    match_start: MatchStart
+    match_end: MatchEnd
+    before: Annotated[list[EventRow] | UnsetType, doc("With `-C`: the events before.")] = UNSET
+    after: Annotated[list[EventRow] | UnsetType, doc("With `-C`: the events after.")] = UNSET
+
+
+class HitCount(Row, kw_only=True):
+    """With `--count`: one item for each agent."""
+
+    count: Annotated[int, doc("The number of matching events.")]
+
+
+class Refusal(Row, kw_only=True):
+    """Refusals of one tool, subject, lane and cause."""
+
+    runtime: RuntimeName
+    tool: Annotated[str | None, doc("Null when the call is missing from the transcript.")]
+    subject: Annotated[str | None, doc("The command prefix, path or domain.")]
+    lane: SessionLane
+    decision: Outcome
+    cause: DecidedBy
+    count: Annotated[int, doc("How often it was refused.")]
+    first_seen: Annotated[str, doc("The first refusal.")]
+    last_seen: Annotated[str, doc("The latest refusal.")]
+    suggested_rule: Annotated[
+        str | UnsetType,
+        doc("A rule that would allow it. Never applied; only where nobody was there to ask."),
+    ] = UNSET
+
+
+class DecisionRow(Row, kw_only=True):
+    """With `--all`: one recorded decision."""
+
+    runtime: RuntimeName
+    session_id: SessionId
+    event_id: EventId
+    timestamp: Time
+    tool: Annotated[str | None, doc("Null when the call is missing from the transcript.")]
+    input: Annotated[Any, doc("The call's input.")]
+    lane: SessionLane
+    decision: Outcome
+    cause: DecidedBy
+
+
+class SessionRow(Row, kw_only=True):
+    """One session."""
+
+    runtime: RuntimeName
+    session_id: Annotated[str, doc("Give it, or its start, to `sessions show`.")]
+    lane: SessionLane
+    cwd: Cwd
+    path: FilePath
+    started: Annotated[str, doc("When it began.")]
+    timestamp: Annotated[str, doc("When it was last active.")]
+    title: Annotated[str | None, doc("The start of the first prompt.")]
+    subagents: Annotated[int, doc("The number of its subagents' transcripts.")]
+    size: Annotated[int, doc("Bytes of transcript, its subagents' included.")]
+
+
+class MemoryRow(Row, kw_only=True):
+    """One memory or instructions file."""
+
+    runtime: RuntimeName
+    name: Annotated[str, doc("From the front matter, else the file's name.")]
+    type: Annotated[
+        str | None,
+        doc("`user`, `feedback`, `project`, `reference`, `instructions`, `index`, or the file's."),
+    ]
+    description: Annotated[str | None, doc("From the front matter.")]
+    body: Annotated[str, doc("The text after the front matter.")]
+    path: FilePath
+    modified: Modified
+    created_by: CreatedBy
+
+
+class SkillRow(Row, kw_only=True):
+    """One skill, as its runtime would find it."""
+
+    runtime: RuntimeName
+    name: Annotated[str, doc("The name that the runtime lists it by.")]
+    description: Annotated[str | None, doc("From the front matter.")]
+    path: FilePath
+    modified: Modified
+    created_by: CreatedBy
+    state: Annotated[
+        Literal["active", "stale", "archived"] | None, doc("Null when it is hand-written.")
+    ]
+    pinned: Annotated[bool, doc("Whether it is exempt from ageing.")]
+    uses: Annotated[int | UnsetType, doc("With `--usage`: how often it was used.")] = UNSET
+    last_used: Annotated[str | UnsetType | None, doc("With `--usage`: its latest use.")] = UNSET
+
+
+class Evidence(Struct, kw_only=True):
+    """One place where a candidate's idea came up."""
+
+    session_id: SessionId
+    anchor: Annotated[str, doc("Verbatim text of that session, as redacted.")]
+    files: Annotated[list[str], doc("The files that were touched.")]
+
+
+class CandidateRow(Row, kw_only=True):
+    """An idea for a skill or a memory, with pointers to its evidence."""
+
+    schema: Annotated[int, doc("The version of the stored line.")]
+    id: Annotated[str, doc("The candidate's id.")]
+    created_at: Annotated[str, doc("When it was first noticed.")]
+    runtime: RuntimeName
+    kind: Annotated[str, doc("`skill` or `memory`.")]
+    title: Annotated[str, doc("The idea in a line.")]
+    idea: Annotated[str, doc("What should be kept, and why.")]
+    session_id: SessionId
+    anchor: Annotated[str, doc("Verbatim text of that session, as redacted.")]
+    files: Annotated[list[str], doc("The files that were touched.")]
+    cwd: Cwd
+    source: Annotated[str | None, doc("`review`, `mined`, `tune`, `shared` or `mcp`.")]
+    status: Annotated[str, doc("Its present status; `--status` lists the values.")]
+    reason: Annotated[str | None, doc("Why it has that status.")]
+    count: Annotated[int, doc("How often the idea came up.")]
+    evidence: Annotated[list[Evidence], doc("Each place where it came up.")]
+
+
+class ChangeRow(Row, kw_only=True):
+    """One changed file of the workspace."""
+
+    path: Annotated[str, doc("Relative to the workspace.")]
+    change: Annotated[Literal["added", "modified", "deleted", "renamed"], doc("What happened.")]
+    timestamp: Time
+    commit: Annotated[str | None, doc("The latest commit that changed it; null if uncommitted.")]
+    session_id: Annotated[str | None, doc("The session whose transcript shows the edit.")]
+
+
+class MatchRow(Row, kw_only=True):
+    """One matching line of the workspace."""
+
+    path: Annotated[str, doc("Relative to the workspace.")]
+    line: Annotated[int, doc("The line's number, from 1.")]
+    text: Annotated[str, doc(f"The line, or {SNIPPET_CHARS} characters around the match.")]
+    match_start: MatchStart
+    match_end: MatchEnd

@@ -1,0 +1,116 @@
+"""The table of verbs, and the one function that answers a query for one home."""
+
+from collections.abc import Callable, Mapping
+from importlib import import_module
+from operator import attrgetter
+from typing import Any, NamedTuple
+
+import msgspec
+
+from agentctl.core.errors import BadInput, did_you_mean
+from agentctl.core.home import Home
+from agentctl.core.problems import Problems
+from agentctl.core.times import parse_since
+from agentctl.verbs import queries, rows
+from agentctl.verbs.answer import AgentCounts, Answer
+from agentctl.verbs.queries import Query
+
+
+class Shape(NamedTuple):
+    """A verb's row type, and the fields that order its rows."""
+
+    row: type[rows.Row]
+    order: tuple[str, ...]
+    descending: bool = True
+
+
+class Verb(NamedTuple):
+    query: type[Query]
+    # Its `run(home, query, problems)` returns the rows; past the limit, one more is enough.
+    # It is imported when it is needed, so that no verb pays for another's libraries.
+    module: str
+    shape: Shape
+    # A flag of the query that asks for another kind of row.
+    variant: tuple[str, Shape] | None = None
+
+
+_VERBS = (
+    Verb(
+        queries.Grep,
+        "grep",
+        Shape(rows.Hit, ("timestamp", "line", "event_id")),
+        ("count", Shape(rows.HitCount, ("agent",), descending=False)),
+    ),
+    Verb(
+        queries.Perms,
+        "perms",
+        Shape(rows.Refusal, ("last_seen",)),
+        ("all", Shape(rows.DecisionRow, ("timestamp", "event_id"))),
+    ),
+    Verb(queries.ListSessions, "session_list", Shape(rows.SessionRow, ("timestamp", "path"))),
+    Verb(queries.ShowSession, "session_show", Shape(rows.EventRow, ())),
+    Verb(queries.ListMemory, "memory", Shape(rows.MemoryRow, ("modified", "path"))),
+    Verb(queries.ListSkills, "skills", Shape(rows.SkillRow, ("name", "runtime"), descending=False)),
+    Verb(queries.ListCandidates, "candidates", Shape(rows.CandidateRow, ("created_at", "id"))),
+    Verb(queries.WorkspaceChanges, "ws_changes", Shape(rows.ChangeRow, ("timestamp",))),
+    Verb(
+        queries.WorkspaceSearch,
+        "ws_search",
+        Shape(rows.MatchRow, ("path", "line"), descending=False),
+    ),
+)
+VERBS: Mapping[str, Verb] = {str(verb.query.__struct_config__.tag): verb for verb in _VERBS}
+
+
+def name_of(query: Query) -> str:
+    return str(query.__struct_config__.tag)
+
+
+def shape_of(query: Query) -> Shape:
+    verb = VERBS[name_of(query)]
+    if verb.variant and getattr(query, verb.variant[0]):
+        return verb.variant[1]
+    return verb.shape
+
+
+def make_query(verb: str, options: Mapping[str, object]) -> Query:
+    """A checked query from a caller's words."""
+    if verb not in VERBS:
+        raise BadInput(
+            f"there is no verb {verb!r}{did_you_mean(verb, VERBS)}",
+            hint=f"use one of {', '.join(VERBS)}",
+            code="unknown_verb",
+        )
+    given = {name: value for name, value in options.items() if value is not None}
+    if isinstance(since := given.get("since"), str):
+        given["since"] = parse_since(since)
+    try:
+        return msgspec.convert(given, VERBS[verb].query)
+    except (msgspec.ValidationError, UnicodeError) as error:
+        raise BadInput(
+            f"cannot use the options of {verb}: {error}",
+            hint="see docs/reference.md for the options and their values",
+        ) from error
+
+
+def in_order(items: list[Any], query: Query) -> tuple[list[Any], bool]:
+    """The items that the query's limit lets through, in its order, and whether it cut any."""
+    shape = shape_of(query)
+    if shape.order:
+        items.sort(key=attrgetter(*shape.order), reverse=shape.descending)
+    cut = 0 < query.limit < len(items)
+    return (items[: query.limit] if cut else items), cut
+
+
+def answer(home: Home, query: Query) -> Answer[Any]:
+    problems = Problems(home.agent, query.timeout)
+    module = import_module(f"agentctl.verbs.{VERBS[name_of(query)].module}")
+    run: Callable[[Home, Query, Problems], list[rows.Row]] = module.run
+    items, truncated = in_order(run(home, query, problems), query)
+    return Answer(
+        items=items,
+        truncated=truncated,
+        agents=AgentCounts(asked=1, answered=1),
+        errors=problems.errors,
+        warnings=problems.warnings,
+    )

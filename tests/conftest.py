@@ -1,0 +1,36 @@
+import os
+
+import pytest
+
+from tests.support.sandbox import PUBLIC, Sandbox
+
+
+@pytest.fixture(autouse=True)
+def scratch_environment(tmp_path, monkeypatch):
+    """No test may reach the real home, the system ledger or a runtime's real folders."""
+    for name in list(os.environ):
+        if name.startswith(("AGENTCTL_", "CLAUDE_", "PI_", "XDG_")):
+            monkeypatch.delenv(name)
+    monkeypatch.setenv("HOME", str(tmp_path / "home"))
+    monkeypatch.setenv("AGENTCTL_CONFIG_DIR", str(tmp_path / "etc"))
+    monkeypatch.setenv("AGENTCTL_SOCKET", str(tmp_path / "agentd.sock"))
+
+
+@pytest.fixture
+def box(tmp_path):
+    """An empty home and workspace."""
+    return Sandbox(tmp_path)
+
+
+@pytest.fixture
+def sample(box):
+    """A copy of the bundled sample home."""
+    return box.with_sample()
+
+
+@pytest.fixture
+def public():
+    """Other people's real homes, which are not part of this repository."""
+    if not PUBLIC.is_dir():
+        pytest.skip("the public transcripts are not beside this checkout")
+    return PUBLIC
