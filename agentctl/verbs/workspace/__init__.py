@@ -1,0 +1,1 @@
+"""The parts of the `ws` verbs: ignore rules, the tree, and git run safely."""
