@@ -1,0 +1,119 @@
+"""Markdown files that open with YAML front matter, read as leniently as people write them."""
+
+import re
+from pathlib import Path
+from textwrap import dedent
+from typing import NamedTuple
+
+from agentctl.core.errors import Unreadable
+from agentctl.core.files import MIB, read_text
+from agentctl.core.yaml_scalars import MAX_NESTING, InvalidYaml, Scalar, TooDeep, read_scalars
+
+MAX_FILE_BYTES = 4 * MIB
+MAX_FRONT_MATTER_CHARS = 65536
+
+_OPENING = re.compile(r"\s*---+[ \t]*\n")
+_CLOSING = re.compile(r"^---+", re.MULTILINE)
+_KEY = re.compile(r"^([\w-]+)[ \t]*:(?!//)", re.MULTILINE)
+
+
+class Document(NamedTuple):
+    path: Path
+    modified: float
+    # Each value as typed, under its key in lower case. Nested keys read `metadata.type`.
+    fields: dict[str, str]
+    body: str
+    # What a strict YAML reader gets: its top-level strings, and the reason if it gets nothing.
+    strict: dict[str, str]
+    fault: str | None
+
+    def stamp(self, key: str) -> str | None:
+        """A field that may be at top level or under `metadata:`."""
+        return self.fields.get(key) or self.fields.get(f"metadata.{key}")
+
+    @property
+    def created_by(self) -> str | None:
+        return "agent" if (self.stamp("created_by") or "").lower() == "agent" else None
+
+
+def read_document(path: Path) -> Document:
+    text = read_text(path, MAX_FILE_BYTES)
+    modified = path.stat().st_mtime
+    opening = _OPENING.match(text)
+    closing = opening and _CLOSING.search(text, opening.end())
+    if not opening or not closing:
+        missing = "its front matter has no closing `---`" if opening else "it has no front matter"
+        return Document(path, modified, {}, _trimmed(text), {}, missing)
+
+    source = text[opening.end() : closing.start()]
+    fields = _entries(source)
+    scalars: dict[tuple[str, ...], Scalar] = {}
+    fault = None if text.startswith("---") else "its front matter does not start the file"
+    if fields and len(source) > MAX_FRONT_MATTER_CHARS:
+        raise _too_large(path, f"is longer than {MAX_FRONT_MATTER_CHARS:,} characters")
+    try:
+        if len(source) <= MAX_FRONT_MATTER_CHARS:
+            scalars = read_scalars(source, first_line=opening[0].count("\n") + 1)
+    except InvalidYaml as error:
+        fault = f"its front matter is not valid YAML ({error})"
+    except TooDeep as error:
+        raise _too_large(path, f"is nested more than {MAX_NESTING} deep") from error
+    values = _values(scalars, fields)
+    # Prose between two horizontal rules has no fields, and belongs to the body.
+    body = text[closing.end() :] if values or fields or not source.strip() else text
+    strict = {key[0]: it.text for key, it in scalars.items() if len(key) == 1 and it.is_string}
+    return Document(path, modified, values, _trimmed(body), {} if fault else strict, fault)
+
+
+def _trimmed(body: str) -> str:
+    """Without blank lines at either end. The first line keeps its indent."""
+    blank = len(body) - len(body.lstrip())
+    return body[body.rfind("\n", 0, blank) + 1 :].rstrip()
+
+
+def _entries(source: str) -> dict[str, str]:
+    """The text that follows each unindented `key:`, up to the next one."""
+    parts = _KEY.split(source)
+    return dict(zip(parts[1::2], parts[2::2], strict=True))
+
+
+def _values(scalars: dict[tuple[str, ...], Scalar], entries: dict[str, str]) -> dict[str, str]:
+    """YAML's reading of each field. Where it has none, the field is read on its own."""
+    values = {".".join(key).lower(): scalar.text for key, scalar in scalars.items()}
+    for key, typed in entries.items():
+        if key.lower() == "metadata":
+            # Text copied from a web page is indented with no-break spaces.
+            for inner, text in _entries(dedent(typed.replace("\xa0", " "))).items():
+                if (name := f"metadata.{inner.lower()}") not in values:
+                    values[name] = _value_alone(text)
+        elif key.lower() not in values:
+            values[key.lower()] = _value_alone(typed)
+        if key.lower() in ("name", "description"):
+            values[key.lower()] = _with_hash(values[key.lower()], typed)
+    return {key: text.strip() for key, text in values.items() if text.strip()}
+
+
+def _with_hash(value: str, typed: str) -> str:
+    """YAML cuts `see PR #44` at the `#`, but only `# ` with its space is meant as a comment."""
+    line = typed.partition("\n")[0].strip()
+    cut = line.startswith(value) and re.match(r"[ \t]*#\S", line[len(value) :])
+    return line if cut else value
+
+
+def _value_alone(typed: str) -> str:
+    try:
+        return read_scalars(f"key: {typed}")[("key",)].text
+    except (InvalidYaml, TooDeep, KeyError):
+        first, *rest = (line.strip() for line in typed.split("\n"))
+    lines = [line for line in rest if line and not line.startswith("#")]
+    text = " ".join(lines if first in ("", ">", ">-", "|", "|-") else [first, *lines])
+    quoted = len(text) > 1 and text[0] == text[-1] and text[0] in "\"'"
+    return text[1:-1] if quoted else text
+
+
+def _too_large(path: Path, cause: str) -> Unreadable:
+    return Unreadable(
+        f"cannot read {path}: its front matter {cause}",
+        hint="move the bulk of it below the closing `---`",
+        code="too_large",
+    )

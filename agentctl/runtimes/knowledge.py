@@ -1,0 +1,78 @@
+"""What a runtime knows beyond its sessions: its skills and its memory."""
+
+import os
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Literal, NamedTuple, Protocol
+
+from agentctl.core.frontmatter import Document, read_document
+from agentctl.core.home import Home
+from agentctl.core.problems import Problems
+
+SKILL_FILE = "SKILL.md"
+
+
+class Skill(NamedTuple):
+    # The name that the runtime lists it by.
+    name: str
+    document: Document
+
+
+class MemoryFile(NamedTuple):
+    path: Path
+    # None where the file's front matter gives the type.
+    type: Literal["instructions", "index"] | None
+
+
+class Knowledge(Protocol):
+    def skills(self, home: Home, problems: Problems) -> Iterator[Skill]:
+        """The skills that the runtime finds. Each one that it would drop is warned of."""
+
+    def memory(self, home: Home, problems: Problems) -> Iterator[MemoryFile]:
+        """The files that it loads or can recall. Some may not exist, and some may repeat."""
+
+
+class SkillLoader:
+    """The rules that runtimes share: a file loads once, and a name goes to its first claimant."""
+
+    def __init__(self, runtime: str, problems: Problems) -> None:
+        self._runtime = runtime
+        self._problems = problems
+        self._files: set[str] = set()
+        self._names: dict[str, Path] = {}
+
+    def read(self, path: Path) -> Document | None:
+        """None for a file that cannot be read, or that another link has already led to."""
+        self._problems.check_deadline()
+        real = os.path.realpath(path)
+        if real in self._files or self.drop_broken_link(path):
+            return None
+        self._files.add(real)
+        with self._problems.reading(path):
+            return read_document(path)
+        return None
+
+    def claim(self, name: str, path: Path) -> bool:
+        first = self._names.setdefault(name, path)
+        if first != path:
+            self.drop(path, f"{first} has the same name and comes first")
+        return first == path
+
+    def drop(self, path: Path, cause: str) -> None:
+        self._problems.warn("skill_dropped", f"{self._runtime} does not load {path}: {cause}")
+
+    def drop_broken_link(self, path: Path) -> bool:
+        try:
+            path.stat()
+        except PermissionError:
+            return False
+        except OSError:
+            if os.path.islink(path):
+                self.drop(path, "it is a link that leads to no file")
+                return True
+        return False
+
+    def drop_misspelt(self, entries: list[Path]) -> None:
+        for path in entries:
+            if path.name != SKILL_FILE and path.name.lower() == SKILL_FILE.lower():
+                self.drop(path, f"its name must be {SKILL_FILE}, in just that letter case")
