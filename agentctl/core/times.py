@@ -36,7 +36,7 @@ def recorded_time(value: object) -> str | None:
         if isinstance(value, str):
             moment = _parse_date(value)
             return format_time(moment if moment.tzinfo else moment.replace(tzinfo=UTC))
-        if isinstance(value, int | float):
+        if isinstance(value, int | float) and not isinstance(value, bool):
             return from_epoch(value / 1000 if value > _MILLISECONDS_FROM else value)
     except (ValueError, OverflowError):
         pass
@@ -52,7 +52,7 @@ def parse_since(text: str, now: datetime | None = None) -> str:
         if word in ("today", "yesterday"):
             day = now.astimezone().date() - timedelta(days=word == "yesterday")
             return format_time(datetime.combine(day, datetime.min.time()))
-        if re.fullmatch(r"\d+ ?M", text.strip()):
+        if re.fullmatch(r"[\d.]+\s*M(?i:\s+ago)?", text.strip()):
             cause = "M could mean minutes or months"
         elif ago := re.fullmatch(_AGO, word):
             return from_epoch(now.timestamp() - float(ago[1]) * _SECONDS[ago[2][0]])
@@ -73,7 +73,11 @@ def parse_since(text: str, now: datetime | None = None) -> str:
 def _parse_date(text: str) -> datetime:
     text = re.sub(r" ?(UTC|GMT)$", "Z", text.strip().upper())
     if date := re.match(_YEAR_FIRST, text):
-        return datetime.fromisoformat(f"{date[1]}-{date[2]:0>2}-{date[3]:0>2}{text[date.end() :]}")
+        clock = re.sub(r"^[ T]+(\d:)", r"T0\1", text[date.end() :])
+        # Any character may part a date from its time, so `-05:00` would be read as five o'clock.
+        if not clock.startswith(("+", "-")):
+            return datetime.fromisoformat(f"{date[1]}-{date[2]:0>2}-{date[3]:0>2}{clock}")
+        raise ValueError("an offset needs a time before it")
     for spelling in _NAMED_MONTHS:
         try:
             return datetime.strptime(text.replace(",", ""), spelling)  # noqa: DTZ007
