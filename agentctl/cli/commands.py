@@ -1,0 +1,165 @@
+"""Commands and groups that are built only when they are run, and whose help has examples.
+
+To add a command, give its module an `app = typer.Typer()` and name that in a table of `Entry`.
+An app with one command is that command; one with a callback is a group. Lines of a docstring that
+start with `$ ` are the examples.
+"""
+
+from collections.abc import Callable, Mapping
+from importlib import import_module
+from typing import Any, NamedTuple
+
+import typer
+from typer import _click
+from typer._click.shell_completion import CompletionItem
+from typer.core import TyperCommand, TyperGroup, TyperOption
+from typer.main import get_command_from_info, get_params_convertors_ctx_param_name_from_function
+from typer.models import CommandInfo
+
+from agentctl.cli.streams import write_lines
+from agentctl.core.errors import did_you_mean
+
+
+class Entry(NamedTuple):
+    """Where a command's app is, as `module:name`, and its line in the list of commands."""
+
+    app: str
+    summary: str
+
+
+class Documented(_click.Command):
+    # Whether a failure is printed as the verbs' JSON document too.
+    prints_document = False
+
+    @property
+    def examples(self) -> list[str]:
+        return [line[2:] for line in self._help_lines() if line.startswith("$ ")]
+
+    @property
+    def description(self) -> str:
+        return "\n".join(line for line in self._help_lines() if not line.startswith("$ ")).strip()
+
+    def _help_lines(self) -> list[str]:
+        return [line.strip() for line in (self.help or "").splitlines()]
+
+    def make_context(
+        self,
+        info_name: str | None,
+        args: list[str],
+        parent: _click.Context | None = None,
+        **extra: Any,
+    ) -> _click.Context:
+        extra.setdefault("help_option_names", ["-h", "--help"])
+        return super().make_context(info_name, args, parent, max_content_width=100, **extra)
+
+    def make_parser(self, ctx: _click.Context) -> Any:
+        # The error handler needs to know how far the command line got.
+        if isinstance(ctx.obj, list):
+            ctx.obj.append(ctx)
+        return super().make_parser(ctx)
+
+    def get_help_option(self, ctx: _click.Context) -> TyperOption | None:
+        if option := super().get_help_option(ctx):
+            option.callback = _show_help
+        return option
+
+    def format_help(self, ctx: _click.Context, formatter: _click.HelpFormatter) -> None:
+        self.format_usage(ctx, formatter)
+        formatter.write_paragraph()
+        with formatter.indentation():
+            formatter.write_text(self.description)
+        self.format_options(ctx, formatter)
+        with formatter.section("Examples"):
+            for example in self.examples:
+                formatter.write(f"  {example}\n")
+
+
+class Command(Documented, TyperCommand):
+    pass
+
+
+class Group(Documented, TyperGroup):
+    # Each subcommand by name: a function of this group's app, or an app of its own.
+    members: Mapping[str, CommandInfo | Entry]
+
+    def list_commands(self, ctx: _click.Context) -> list[str]:
+        return list(self.members)
+
+    def get_command(self, ctx: _click.Context, cmd_name: str) -> _click.Command | None:
+        member = self.members.get(cmd_name)
+        if isinstance(member, Entry):
+            module, _, attribute = member.app.partition(":")
+            return _build_app(getattr(import_module(module), attribute))
+        return _build_command(member) if member else None
+
+    def resolve_command(
+        self, ctx: _click.Context, args: list[str]
+    ) -> tuple[str | None, _click.Command | None, list[str]]:
+        name = args[0]
+        if name not in self.members and not name.startswith("-") and not ctx.resilient_parsing:
+            ctx.fail(f"there is no command {name!r}{did_you_mean(name, self.members)}")
+        return super().resolve_command(ctx, args)
+
+    def summaries(self) -> list[tuple[str, str]]:
+        return [(name, _summary(member)) for name, member in self.members.items()]
+
+    def format_commands(self, ctx: _click.Context, formatter: _click.HelpFormatter) -> None:
+        with formatter.section("Commands"):
+            formatter.write_dl(self.summaries())
+
+    def shell_complete(self, ctx: _click.Context, incomplete: str) -> list[CompletionItem]:
+        names = [CompletionItem(name, help=summary) for name, summary in self.summaries()]
+        options = _click.Command.shell_complete(self, ctx, incomplete)
+        return [item for item in names if item.value.startswith(incomplete)] + options
+
+
+def program(options: Callable[..., None], commands: Mapping[str, Entry]) -> Group:
+    """A program's root. The function gives it its name, its options and its help."""
+    root = _build_group(Group, options, commands)
+    root.no_args_is_help = True
+    return root
+
+
+def parameters_of(function: Callable[..., object]) -> list[_click.Parameter]:
+    return list(get_params_convertors_ctx_param_name_from_function(function)[0])
+
+
+def _build_app(app: typer.Typer) -> _click.Command:
+    if not (app.registered_callback and app.registered_callback.callback):
+        [only] = app.registered_commands
+        return _build_command(only)
+    members = {
+        info.name or info.callback.__name__.replace("_", "-"): info
+        for info in app.registered_commands
+        if info.callback
+    }
+    kind = app.info.cls if isinstance(app.info.cls, type) else Group
+    assert issubclass(kind, Group)
+    return _build_group(kind, app.registered_callback.callback, members)
+
+
+def _build_group(
+    kind: type[Group], options: Callable[..., object], members: Mapping[str, CommandInfo | Entry]
+) -> Group:
+    """The function only declares: subcommands read its values with `options.setting`."""
+    group = kind(name=options.__name__, params=parameters_of(options), help=options.__doc__)
+    group.members = members
+    return group
+
+
+def _build_command(info: CommandInfo) -> _click.Command:
+    if info.cls in (None, TyperCommand):
+        info.cls = Command
+    return get_command_from_info(info, pretty_exceptions_short=False, rich_markup_mode=None)
+
+
+def _summary(member: CommandInfo | Entry) -> str:
+    if isinstance(member, Entry):
+        return member.summary
+    return (member.callback.__doc__ or "").partition("\n")[0]
+
+
+def _show_help(ctx: _click.Context, _: _click.Parameter, asked: bool) -> None:
+    if asked and not ctx.resilient_parsing:
+        write_lines([ctx.get_help()])
+        ctx.exit()

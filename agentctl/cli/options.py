@@ -1,0 +1,85 @@
+"""Options and arguments that several commands share."""
+
+from typing import Annotated, Any, Literal
+
+import typer
+from typer import _click
+
+from agentctl.cli.streams import write_lines
+from agentctl.core.errors import BadInput
+
+BAD_USAGE = "bad_usage"
+
+Format = Literal["json", "jsonl", "table"]
+
+
+def setting(ctx: _click.Context | None, name: str) -> Any:
+    """The value of a parameter of this command, else of the nearest group around it."""
+    while ctx:
+        if (value := ctx.params.get(name)) not in (None, False):
+            return value
+        ctx = ctx.parent
+    return None
+
+
+def choice(*names: str, help: str) -> Any:
+    """An option whose values, in any letter case, are those of its `Literal` type."""
+    return typer.Option(*names, case_sensitive=False, help=help)
+
+
+def parse_labels(words: list[str] | None) -> dict[str, str]:
+    labels: dict[str, str] = {}
+    for word in words or ():
+        key, equals, value = (part.strip() for part in word.partition("="))
+        if not (key and equals):
+            raise BadInput(
+                f"cannot use {word!r} for --label: it is not key=value",
+                hint="write it as in `-l team=billing`",
+            )
+        if labels.setdefault(key, value) != value:
+            raise BadInput(
+                f"cannot use two values for the label {key!r}: an agent must match every --label",
+                hint="run the command once for each value",
+            )
+    return labels
+
+
+def _agent_names() -> list[str]:
+    return ["self", "all"]
+
+
+def _show_version(ctx: typer.Context, asked: bool) -> None:
+    if asked and not ctx.resilient_parsing:
+        from importlib.metadata import version
+
+        write_lines([f"{ctx.info_name} {version('agentctl')}"])
+        ctx.exit()
+
+
+AGENT = typer.Argument(
+    metavar="AGENT", autocompletion=_agent_names, help="`self`, a name in the ledger, or `all`."
+)
+Agent = Annotated[str, AGENT]
+Output = Annotated[
+    Format | None,
+    choice("-o", "--output", help="By default, a table on a terminal and JSON anywhere else."),
+]
+Labels = Annotated[
+    list[str] | None,
+    typer.Option(
+        "-l", "--label", metavar="KEY=VALUE", help="Only agents with this label. Repeatable."
+    ),
+]
+Since = Annotated[
+    str | None,
+    typer.Option(
+        metavar="WHEN",
+        help="Only from this time on: 90m, 24h, 30d, 2w, yesterday, a date or a timestamp.",
+    ),
+]
+Limit = Annotated[int, typer.Option(min=0, metavar="N", help="At most N items; 0 is no limit.")]
+Sample = Annotated[bool, typer.Option("--sample", help="Read the bundled sample home.")]
+Version = Annotated[
+    bool,
+    typer.Option("--version", is_eager=True, callback=_show_version, help="Show the version."),
+]

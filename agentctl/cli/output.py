@@ -1,0 +1,81 @@
+"""Prints results in the format that was asked for."""
+
+import os
+from collections.abc import Callable, Iterable, Sequence
+from typing import Any
+
+from msgspec.structs import asdict
+from typer import _click
+
+from agentctl.cli.options import Format, setting
+from agentctl.cli.streams import STDOUT, escape_json, tell, write, write_lines, write_stderr
+from agentctl.core.errors import EXIT_DENIED, EXIT_FAILED, EXIT_PARTIAL, Denied
+from agentctl.core.problems import Problem
+from agentctl.verbs.answer import Answer, to_json
+
+
+def format_of(ctx: _click.Context | None) -> Format:
+    return setting(ctx, "output") or ("table" if os.isatty(STDOUT) else "json")
+
+
+def print_value(value: object, format: Format, for_people: Callable[[], Iterable[str]]) -> None:
+    """The result of a command that is no verb. `for_people` gives its lines, already escaped."""
+    if format == "table":
+        write_lines(for_people())
+    elif format == "jsonl" and isinstance(value, list):
+        _print_json_lines(value)
+    else:
+        _print_json_lines([value])
+
+
+def print_answer(answer: Answer[Any], format: Format) -> None:
+    if format == "table":
+        _print_for_people(answer)
+    elif format == "json":
+        _print_json_lines([answer])
+        tell_problems("error", answer.errors)
+    else:
+        _print_json_lines(answer.items)
+        if not answer.agents.answered:
+            tell_problems("error", answer.errors)
+        rest = {name: value for name, value in asdict(answer).items() if name != "items"}
+        write_stderr(escape_json(to_json(rest)) + b"\n")
+
+
+def exit_status(answer: Answer[Any]) -> int:
+    if not answer.errors:
+        return 0
+    if answer.agents.answered:
+        return EXIT_PARTIAL
+    denied = all(error.code == Denied.code for error in answer.errors)
+    return EXIT_DENIED if denied else EXIT_FAILED
+
+
+def tell_problems(label: str, problems: Sequence[Problem]) -> None:
+    """A run of problems with the same hint gets it once."""
+    for problem, following in zip(problems, [*problems[1:], None], strict=False):
+        whose = "" if problem.agent == "self" else f"{problem.agent}: "
+        tell(label, whose + problem.message)
+        if problem.hint and not (following and following.hint == problem.hint):
+            tell("hint", problem.hint)
+
+
+def _print_json_lines(values: Sequence[object]) -> None:
+    if values:
+        write(escape_json(b"\n".join(map(to_json, values))), b"\n")
+
+
+def _print_for_people(answer: Answer[Any]) -> None:
+    if answer.items:
+        from agentctl.cli.render.screen import Screen
+        from agentctl.cli.render.views import render
+
+        write_lines(render(answer.items, Screen.of_stdout()))
+    tell_problems("warning", answer.warnings)
+    tell_problems("error", answer.errors)
+    if answer.truncated:
+        tell("note", f"cut at the limit of {len(answer.items)}; use `--limit 0` to see all")
+    if answer.errors and answer.agents.answered:
+        tell("note", "this answer is partial")
+    elif not answer.items and not answer.errors:
+        tell("note", "nothing found")

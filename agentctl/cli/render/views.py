@@ -1,0 +1,204 @@
+"""The columns that each type of row is shown in."""
+
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from typing import Any, NamedTuple
+
+from agentctl.cli.render.conversation import conversation, speaker, speaker_style
+from agentctl.cli.render.screen import Screen
+from agentctl.cli.render.table import Cell, Column, table
+from agentctl.cli.render.values import local_time, short_ids, short_path, short_size
+from agentctl.cli.streams import BOLD, DIM, GREEN, RED, YELLOW
+from agentctl.core.events import strings_in
+from agentctl.verbs import rows
+
+# From this width on, a column of long ids leaves enough room for the text.
+WIDE = 160
+_STYLES = {"denied": RED, "deleted": RED, "allowed": GREEN, "added": GREEN, "stale": YELLOW}
+
+
+class _HitLine(NamedTuple):
+    agent: str = ""
+    time: str = ""
+    session: str = ""
+    event: str = ""
+    who: Cell | None = None
+    text: Cell | None = None
+
+
+def render(items: Sequence[rows.Row], screen: Screen) -> Iterable[str]:
+    kind = type(items[0])
+    if kind is rows.EventRow:
+        return conversation([item for item in items if isinstance(item, rows.EventRow)], screen)
+    columns = VIEWS[kind](items)
+    # A view with lines of its own between the items, as with -C, places the agent itself.
+    if columns[0].header != "agent":
+        columns.insert(0, _agents([item.agent for item in items]))
+    return table(columns, screen)
+
+
+def _agents(names: Sequence[str]) -> Column:
+    return Column("agent", names if set(names) - {"self", ""} else [], least=12)
+
+
+def _field(items: Sequence[object], name: str, header: str = "", **layout: Any) -> Column:
+    values = (getattr(item, name) for item in items)
+    cells = [value if isinstance(value, str | int) else None for value in values]
+    return Column(header or name, cells, **layout)
+
+
+def _verdict(items: Sequence[object], name: str, drop: int = 0) -> Column:
+    words = [getattr(item, name) for item in items]
+    return Column(name, [word and Cell(word, _STYLES.get(word, "")) for word in words], drop=drop)
+
+
+def _time(items: Sequence[object], name: str, header: str, drop: int = 0) -> Column:
+    return Column(header, [local_time(getattr(item, name)) for item in items], drop=drop, style=DIM)
+
+
+def _session(items: Sequence[Any], drop: int = 0) -> Column:
+    return Column("session", short_ids(item.session_id for item in items), drop=drop)
+
+
+def _path(items: Sequence[object], name: str, header: str, drop: int) -> Column:
+    paths = [short_path(getattr(item, name)) for item in items]
+    return Column(header, paths, least=24, drop=drop, style=DIM, keep_end=True)
+
+
+def _excerpt(item: rows.Hit | rows.MatchRow) -> Cell:
+    return Cell(item.text, match=(item.match_start, item.match_end))
+
+
+def _hits(hits: Sequence[rows.Hit]) -> list[Column]:
+    spaced = any(hit.before or hit.after for hit in hits)
+    lines: list[_HitLine] = []
+    for hit, session in zip(hits, short_ids(hit.session_id for hit in hits), strict=True):
+        if spaced and lines:
+            lines.append(_HitLine())
+        who = Cell(speaker(hit), speaker_style(hit))
+        time = local_time(hit.timestamp)
+        lines += map(_neighbour, hit.before or ())
+        lines.append(_HitLine(hit.agent, time, session, hit.event_id, who, _excerpt(hit)))
+        lines += map(_neighbour, hit.after or ())
+    return [
+        _agents([line.agent for line in lines]),
+        Column("time", [line.time for line in lines], drop=2, style=DIM),
+        Column("session", [line.session for line in lines]),
+        Column("event", [line.event for line in lines], drop=3, style=DIM, from_width=WIDE),
+        Column("from", [line.who for line in lines], least=12, drop=1),
+        Column("text", [line.text for line in lines], least=32),
+    ]
+
+
+def _neighbour(event: rows.EventRow) -> _HitLine:
+    return _HitLine(who=Cell(speaker(event), DIM), text=Cell(event.text, DIM))
+
+
+def _counts(items: Sequence[rows.HitCount]) -> list[Column]:
+    return [_field(items, "count")]
+
+
+def _refusals(items: Sequence[rows.Refusal]) -> list[Column]:
+    return [
+        _time(items, "last_seen", "last seen", drop=3),
+        _field(items, "count"),
+        _field(items, "tool", least=10),
+        _field(items, "subject", least=18),
+        _field(items, "lane", drop=2),
+        _field(items, "cause"),
+        _field(items, "suggested_rule", "suggested rule", least=24, drop=1),
+    ]
+
+
+def _decisions(items: Sequence[rows.DecisionRow]) -> list[Column]:
+    inputs = [" ".join(text for _, text in strings_in(item.input)) for item in items]
+    return [
+        _time(items, "timestamp", "time", drop=1),
+        _session(items, drop=2),
+        _field(items, "lane", drop=3),
+        _verdict(items, "decision"),
+        _field(items, "cause"),
+        _field(items, "tool", least=10),
+        Column("input", inputs, least=24),
+    ]
+
+
+def _sessions(items: Sequence[rows.SessionRow]) -> list[Column]:
+    return [
+        _time(items, "timestamp", "last active"),
+        _session(items),
+        _field(items, "runtime", drop=1),
+        _field(items, "lane", drop=2),
+        Column("size", [short_size(item.size) for item in items], drop=4),
+        _path(items, "cwd", "directory", drop=3),
+        _field(items, "title", least=30),
+    ]
+
+
+def _memories(items: Sequence[rows.MemoryRow]) -> list[Column]:
+    return [
+        _field(items, "name", least=20, style=BOLD),
+        _field(items, "type", least=12),
+        _field(items, "runtime", drop=2),
+        _time(items, "modified", "modified", drop=1),
+        Column("about", [item.description or item.body[:1000] for item in items], least=24),
+        _path(items, "path", "path", drop=3),
+    ]
+
+
+def _skills(items: Sequence[rows.SkillRow]) -> list[Column]:
+    return [
+        _field(items, "name", least=24, style=BOLD),
+        _field(items, "runtime"),
+        _verdict(items, "state", drop=1),
+        Column("pinned", ["yes" if item.pinned else None for item in items], drop=3),
+        _field(items, "uses"),
+        _time(items, "last_used", "last used"),
+        _time(items, "modified", "modified", drop=4),
+        _field(items, "description", least=24, drop=2),
+        _path(items, "path", "path", drop=5),
+    ]
+
+
+def _candidates(items: Sequence[rows.CandidateRow]) -> list[Column]:
+    return [
+        _field(items, "id"),
+        _time(items, "created_at", "noticed", drop=2),
+        _field(items, "kind", drop=1),
+        _verdict(items, "status"),
+        _field(items, "count", drop=3),
+        _session(items, drop=5),
+        _field(items, "title", least=30),
+        _field(items, "reason", least=20, drop=4),
+    ]
+
+
+def _changes(items: Sequence[rows.ChangeRow]) -> list[Column]:
+    return [
+        _time(items, "timestamp", "time", drop=1),
+        _verdict(items, "change"),
+        _field(items, "path", least=36, keep_end=True),
+        Column("commit", [item.commit and item.commit[:8] for item in items], drop=2),
+        _session(items, drop=3),
+    ]
+
+
+def _matches(items: Sequence[rows.MatchRow]) -> list[Column]:
+    return [
+        _field(items, "path", least=20, keep_end=True),
+        _field(items, "line", style=DIM),
+        Column("text", [_excerpt(item) for item in items], least=30),
+    ]
+
+
+VIEWS: Mapping[type[rows.Row], Callable[[Any], list[Column]]] = {
+    rows.Hit: _hits,
+    rows.HitCount: _counts,
+    rows.Refusal: _refusals,
+    rows.DecisionRow: _decisions,
+    rows.SessionRow: _sessions,
+    rows.MemoryRow: _memories,
+    rows.SkillRow: _skills,
+    rows.CandidateRow: _candidates,
+    rows.ChangeRow: _changes,
+    rows.MatchRow: _matches,
+}

@@ -1,0 +1,35 @@
+"""The table of commands, and the options that go before any of them."""
+
+from agentctl.cli.commands import Entry, Group, program
+from agentctl.cli.options import Output, Sample, Version
+
+COMMANDS = {
+    "sessions": Entry("agentctl.cli.sessions:app", "Search and read an agent's sessions."),
+    "mem": Entry("agentctl.cli.mem:app", "List what an agent remembers."),
+    "skills": Entry("agentctl.cli.skills:app", "List an agent's skills."),
+    "candidates": Entry("agentctl.cli.candidates:app", "List ideas for skills and memories."),
+    "ws": Entry("agentctl.cli.ws:app", "Look into an agent's workspace."),
+    "completion": Entry("agentctl.cli.completion:app", "Print a shell's completion script."),
+}
+
+
+def agentctl(
+    output: Output = None,
+    sample: Sample = False,
+    version: Version = False,
+) -> None:
+    """The control plane for a fleet of AI coding agents.
+
+    An agent is `self` (your own home), a name in the ledger, or `all`. Answers are tables on a
+    terminal, and JSON anywhere else.
+
+    $ agentctl sessions self grep -i migration
+    $ agentctl --sample sessions self list
+    """
+
+
+def root() -> Group:
+    group = program(agentctl, COMMANDS)
+    # A mistake before the command's name may well be in a script's call of a verb.
+    group.prints_document = True
+    return group

@@ -1,0 +1,162 @@
+"""`sessions AGENT ...`: an agent's transcripts."""
+
+from typing import Annotated, get_args
+
+import typer
+from typer import _click
+from typer._click.exceptions import MissingParameter
+from typer._types import TyperChoice
+
+from agentctl.cli.options import Agent, Limit, Since, choice, setting
+from agentctl.cli.verb import Verb, VerbGroup, run_verb
+from agentctl.core.events import Lane, Role
+from agentctl.verbs.queries import DEFAULT_SEARCH_LIMIT, MAX_CONTEXT
+
+
+class AgentFirst(VerbGroup):
+    """The agent comes before the subcommand, where it is easily forgotten or misplaced."""
+
+    def parse_args(self, ctx: _click.Context, args: list[str]) -> list[str]:
+        if args and args[0] in self.members and not self.members.keys() & args[1:2]:
+            if not (ctx.resilient_parsing or set(ctx.help_option_names) & set(args)):
+                self.make_parser(ctx)
+                raise MissingParameter(ctx=ctx, param=self.params[0])
+            args = ["self", *args]
+        return super().parse_args(ctx, args)
+
+
+app = typer.Typer(cls=AgentFirst)
+
+OfLane = Annotated[Lane | None, choice(help="Only sessions that started this way.")]
+Context = Annotated[
+    int,
+    typer.Option(
+        "-C", "--context", min=0, max=MAX_CONTEXT, metavar="N", help="Add N events on each side."
+    ),
+]
+
+
+@app.callback()
+def sessions(agent: Agent) -> None:
+    """Search and read an agent's sessions.
+
+    $ agentctl sessions self list
+    $ agentctl sessions self grep -i migration
+    """
+
+
+@app.command("list", cls=Verb)
+def list_sessions(
+    ctx: typer.Context, since: Since = None, lane: OfLane = None, limit: Limit = 0
+) -> None:
+    """List sessions, the latest first.
+
+    $ agentctl sessions self list
+    $ agentctl sessions self list --since yesterday --lane headless
+    """
+    run_verb(ctx, "sessions.list", setting(ctx, "agent"), since=since, lane=lane, limit=limit)
+
+
+@app.command(cls=Verb)
+def grep(
+    ctx: typer.Context,
+    pattern: Annotated[
+        str,
+        typer.Argument(
+            metavar="PATTERN", help="A regular expression. If it starts with `-`, put `--` first."
+        ),
+    ],
+    ignore_case: Annotated[
+        bool, typer.Option("-i", "--ignore-case", help="Ignore letter case.")
+    ] = False,
+    fixed_strings: Annotated[
+        bool, typer.Option("-F", "--fixed-strings", help="Take the pattern as plain text.")
+    ] = False,
+    role: Annotated[
+        list[str] | None,
+        typer.Option(
+            click_type=TyperChoice(get_args(Role), case_sensitive=False),
+            help="Only events of this role. Repeatable.",
+        ),
+    ] = None,
+    tool: Annotated[
+        str | None, typer.Option(metavar="NAME", help="Only this tool's calls and results.")
+    ] = None,
+    session: Annotated[
+        str | None, typer.Option(metavar="ID", help="Only this session: its id, or the start.")
+    ] = None,
+    since: Since = None,
+    lane: OfLane = None,
+    context: Context = 0,
+    count: Annotated[bool, typer.Option("--count", help="Only count the matching events.")] = False,
+    limit: Limit = DEFAULT_SEARCH_LIMIT,
+) -> None:
+    """Search what was said and done, the latest first.
+
+    The pattern is matched against the text of messages, thinking, tool calls and tool results,
+    with `^` and `$` at each line. Each matching event is one item.
+
+    $ agentctl sessions self grep -i migration
+    $ agentctl sessions self grep 'error|failed' --role tool --since 30d -C 1
+    $ agentctl sessions self grep -F -- --force
+    """
+    run_verb(
+        ctx,
+        "sessions.grep",
+        setting(ctx, "agent"),
+        pattern=pattern,
+        ignore_case=ignore_case,
+        fixed_strings=fixed_strings,
+        role=role,
+        tool=tool,
+        session=session,
+        since=since,
+        lane=lane,
+        context=context,
+        count=count,
+        limit=limit,
+    )
+
+
+@app.command(cls=Verb)
+def show(
+    ctx: typer.Context,
+    session: Annotated[
+        str, typer.Argument(metavar="SESSION", help="The session's id, or the start of it.")
+    ],
+    event: Annotated[
+        str | None, typer.Option(metavar="ID", help="Only this event, and those that -C adds.")
+    ] = None,
+    context: Context = 0,
+    limit: Limit = 0,
+) -> None:
+    """Read a session, with nothing cut from its text.
+
+    $ agentctl sessions self show 488eb15a
+    """
+    agent = setting(ctx, "agent")
+    run_verb(
+        ctx, "sessions.show", agent, session=session, event=event, context=context, limit=limit
+    )
+
+
+@app.command(cls=Verb)
+def perms(
+    ctx: typer.Context,
+    all: Annotated[
+        bool, typer.Option("--all", help="List each recorded decision, allowed or denied.")
+    ] = False,
+    since: Since = None,
+    lane: OfLane = None,
+    limit: Limit = 0,
+) -> None:
+    """List what the agent was refused.
+
+    Refusals are grouped by tool, command or path, lane and cause. A suggested rule is never
+    applied.
+
+    $ agentctl sessions self perms
+    $ agentctl sessions self perms --all --lane headless
+    """
+    agent = setting(ctx, "agent")
+    run_verb(ctx, "sessions.perms", agent, all=all, since=since, lane=lane, limit=limit)

@@ -1,0 +1,79 @@
+"""Standard output and standard error: always UTF-8, and never a way to command the terminal."""
+
+import os
+import re
+from collections.abc import Iterable
+from contextlib import suppress
+
+from agentctl.core.errors import AgentctlError
+
+STDOUT = 1
+STDERR = 2
+
+BOLD, DIM, RED, GREEN, YELLOW, CYAN, MATCH = "1", "2", "31", "32", "33", "36", "1;31"
+
+# Controls (C0, DEL, C1), line separators, whatever reorders text, and bytes that were not UTF-8.
+_UNSAFE = r"[\x00-\x1f\x7f-\x9f\u061c\u200e\u200f\u2028-\u202e\u2066-\u2069\ud800-\udfff]"
+# The same in encoded JSON, which has C0 escaped. A pattern with a fixed first byte scans fast.
+_UNSAFE_IN_JSON = (
+    rb"\x7f",
+    rb"\xc2[\x80-\x9f]",
+    rb"\xd8\x9c",
+    rb"\xe2(?:\x80[\x8e\x8f\xa8-\xae]|\x81[\xa6-\xa9])",
+)
+
+
+def escape(text: str) -> str:
+    """The text on one line, with each unsafe character spelled out, as in `\\x1b`."""
+    if text.isprintable():
+        return text
+    return re.sub(_UNSAFE, lambda found: found[0].encode("unicode_escape").decode(), text)
+
+
+def escape_json(data: bytes) -> bytes:
+    """The same JSON value, safe for a terminal at the end of the pipe."""
+    for pattern in _UNSAFE_IN_JSON:
+        if int(pattern[2:4], 16) in data:
+            data = re.sub(pattern, lambda found: b"\\u%04x" % ord(found[0].decode()), data)
+    return data
+
+
+def has_colour(stream: int) -> bool:
+    return os.isatty(stream) and not os.getenv("NO_COLOR") and os.getenv("TERM") != "dumb"
+
+
+def paint(text: str, style: str, colour: bool) -> str:
+    return f"\x1b[{style}m{text}\x1b[0m" if colour and style and text else text
+
+
+def write(*chunks: bytes) -> None:
+    try:
+        with open(STDOUT, "wb", closefd=False) as stream:
+            stream.writelines(chunks)
+    except BrokenPipeError:
+        raise
+    except OSError as error:
+        raise CannotWrite(
+            f"cannot write the output: {error.strerror}",
+            hint="check its destination with `df -h`, or send it elsewhere",
+        ) from error
+
+
+def write_lines(lines: Iterable[str]) -> None:
+    write("".join(f"{line}\n" for line in lines).encode())
+
+
+def write_stderr(data: bytes) -> None:
+    # There is nowhere left to report this failure.
+    with suppress(OSError), open(STDERR, "wb", closefd=False) as stream:
+        stream.write(data)
+
+
+def tell(label: str, message: str) -> None:
+    """One line for a person, such as `error: ...`."""
+    style = {"error": MATCH, "warning": YELLOW}.get(label, DIM)
+    write_stderr(f"{paint(f'{label}:', style, has_colour(STDERR))} {escape(message)}\n".encode())
+
+
+class CannotWrite(AgentctlError):
+    code = "cannot_write"

@@ -1,0 +1,82 @@
+"""What the commands of all verbs share: their common options, and the way to ask and print."""
+
+from collections.abc import Mapping
+from typing import Annotated, Any
+
+import typer
+from typer import _click
+
+from agentctl.cli.commands import Command, Group, parameters_of
+from agentctl.cli.options import Labels, Output, Sample, parse_labels, setting
+from agentctl.cli.output import exit_status, format_of, print_answer
+from agentctl.core.errors import BadInput
+from agentctl.verbs.answer import Answer
+from agentctl.verbs.queries import DEFAULT_TIMEOUT, MAX_TIMEOUT, Query
+from agentctl.verbs.table import answer, make_query
+
+# Whom a verb asks when its agent may be left out, and is: every agent that the caller may read.
+EVERY_READABLE_AGENT = "all"
+
+
+def _common_options(
+    no_redact: Annotated[
+        bool, typer.Option("--no-redact", help="Show and match secrets. Only for `self`.")
+    ] = False,
+    timeout: Annotated[
+        float,
+        typer.Option(
+            min=0.001, max=MAX_TIMEOUT, metavar="SECONDS", help="Then stop, with what was found."
+        ),
+    ] = DEFAULT_TIMEOUT,
+    label: Labels = None,
+    output: Output = None,
+    sample: Sample = False,
+) -> None: ...
+
+
+class Verb(Command):
+    """A command that answers with the verbs' document. It gains their common options."""
+
+    prints_document = True
+
+    def __init__(self, name: str | None, **attributes: Any) -> None:
+        super().__init__(name, **attributes)
+        self.common = parameters_of(_common_options)
+        self.params += self.common
+
+    def invoke(self, ctx: _click.Context) -> Any:
+        assert self.callback
+        own = ctx.params.keys() - {option.name for option in self.common}
+        return ctx.invoke(self.callback, **{name: ctx.params[name] for name in own})
+
+
+class VerbGroup(Group):
+    prints_document = True
+
+
+def run_verb(ctx: typer.Context, verb: str, agent: str | None, **options: object) -> None:
+    common = {"redact": not ctx.params["no_redact"], "timeout": ctx.params["timeout"]}
+    query = make_query(verb, options | common)
+    ask = _ask_sample if setting(ctx, "sample") else _ask_fleet
+    whom = EVERY_READABLE_AGENT if agent is None else agent
+    result = ask(whom, query, parse_labels(ctx.params["label"]))
+    print_answer(result, format_of(ctx))
+    ctx.exit(exit_status(result))
+
+
+def _ask_fleet(agent: str, query: Query, labels: Mapping[str, str]) -> Answer[Any]:
+    from agentctl.fleet.routing import ask
+
+    return ask(agent, query, labels)
+
+
+def _ask_sample(agent: str, query: Query, labels: Mapping[str, str]) -> Answer[Any]:
+    from agentctl.sample import sample_home
+
+    if labels or agent not in ("self", "all", EVERY_READABLE_AGENT):
+        raise BadInput(
+            "the sample has only the agent `self`, with no labels",
+            hint="ask for `self`, or leave out --sample",
+            code="unknown_agent",
+        )
+    return answer(sample_home(), query)

@@ -1,0 +1,72 @@
+"""`ws`: an agent's workspace."""
+
+from typing import Annotated
+
+import typer
+
+from agentctl.cli.options import Agent, Limit, Since
+from agentctl.cli.verb import Verb, VerbGroup, run_verb
+from agentctl.verbs.queries import DEFAULT_SEARCH_LIMIT
+
+app = typer.Typer(cls=VerbGroup)
+
+
+@app.callback()
+def ws() -> None:
+    """Look into an agent's workspace.
+
+    For `self` with no ledger entry, that is the current directory.
+
+    $ agentctl ws changes self
+    $ agentctl ws search self currency
+    """
+
+
+@app.command(cls=Verb)
+def changes(ctx: typer.Context, agent: Agent, since: Since = None, limit: Limit = 0) -> None:
+    """List the files that changed, by default in the last 24 hours.
+
+    Changes come from git where there is a repository, else from modification times.
+
+    $ agentctl ws changes self --since 2w
+    """
+    run_verb(ctx, "ws.changes", agent, since=since, limit=limit)
+
+
+@app.command(cls=Verb)
+def search(
+    ctx: typer.Context,
+    agent: Agent,
+    query: Annotated[
+        str,
+        typer.Argument(metavar="QUERY", help="Plain text. If it starts with `-`, put `--` first."),
+    ],
+    regex: Annotated[
+        bool, typer.Option("--regex", help="Take the query as a regular expression.")
+    ] = False,
+    case_sensitive: Annotated[
+        bool, typer.Option("-s", "--case-sensitive", help="Mind letter case.")
+    ] = False,
+    glob: Annotated[
+        list[str] | None,
+        typer.Option(metavar="PATTERN", help="Only files that match this glob. Repeatable."),
+    ] = None,
+    limit: Limit = DEFAULT_SEARCH_LIMIT,
+) -> None:
+    """Search the workspace's files, in any letter case.
+
+    It honours ignore files, and skips binary files and links that lead outside.
+
+    $ agentctl ws search self currency
+    $ agentctl ws search self --regex 'alter +table' --glob '*.sql'
+    """
+    run_verb(
+        ctx,
+        "ws.search",
+        agent,
+        query=query,
+        regex=regex,
+        case_sensitive=case_sensitive,
+        glob=glob,
+        limit=limit,
+    )

@@ -1,0 +1,22 @@
+import pytest
+
+from agentctl.cli.reference import PAGE, reference, walk
+from agentctl.cli.root import root
+from agentctl.cli.verb import Verb
+from agentctl.verbs.table import VERBS
+
+
+def test_the_reference_is_up_to_date():
+    assert PAGE.read_text(encoding="utf-8") == reference(), "run python -m agentctl.cli.reference"
+
+
+@pytest.mark.parametrize("verb", VERBS)
+def test_every_field_of_a_query_has_a_flag(verb):
+    [command] = [
+        ctx.command
+        for ctx in walk(root())
+        if isinstance(ctx.command, Verb)
+        and verb in (ctx.info_name, f"{ctx.parent.info_name}.{ctx.info_name}")
+    ]
+    flags = {param.name.removeprefix("no_") for param in command.params}
+    assert flags >= set(VERBS[verb].query.__struct_fields__)
