@@ -12,7 +12,7 @@ from typer._click.exceptions import NoArgsIsHelpError, UsageError
 from agentctl.cli.commands import Documented, Group
 from agentctl.cli.options import BAD_USAGE, Format, setting
 from agentctl.cli.output import format_of, print_answer
-from agentctl.cli.streams import CannotWrite, tell, write_stderr
+from agentctl.cli.streams import CannotWrite, ReaderLeft, tell, write_stderr
 from agentctl.core.errors import EXIT_BAD_INPUT, AgentctlError
 from agentctl.core.problems import Problem
 from agentctl.verbs.answer import Answer
@@ -43,8 +43,7 @@ def run(root: Group, words: list[str], trail: list[_click.Context]) -> int:
         return done.exit_code
     except (KeyboardInterrupt, typer.Abort):
         return EXIT_INTERRUPTED
-    except BrokenPipeError:
-        # The reader has all that it wants.
+    except ReaderLeft:
         return 0
     except NoArgsIsHelpError as error:
         write_stderr(f"{error.message}\n".encode())
@@ -76,7 +75,7 @@ def _report(error: AgentctlError, ctx: _click.Context | None, format: Format) ->
         # On a line that could not be parsed, the word in the agent's place may be anything.
         agent = None if error.code == BAD_USAGE else setting(ctx, "agent")
         problem = Problem(agent or "self", error.code, error.message, error.hint)
-        with suppress(BrokenPipeError, CannotWrite):
+        with suppress(ReaderLeft, CannotWrite):
             print_answer(Answer.of_failure(problem), format)
             return error.exit_status
     tell("error", error.message)

@@ -50,8 +50,8 @@ def write(*chunks: bytes) -> None:
     try:
         with open(STDOUT, "wb", closefd=False) as stream:
             stream.writelines(chunks)
-    except BrokenPipeError:
-        raise
+    except BrokenPipeError as error:
+        raise ReaderLeft from error
     except OSError as error:
         raise CannotWrite(
             f"cannot write the output: {error.strerror}",
@@ -73,6 +73,10 @@ def tell(label: str, message: str) -> None:
     """One line for a person, such as `error: ...`."""
     style = {"error": MATCH, "warning": YELLOW}.get(label, DIM)
     write_stderr(f"{paint(f'{label}:', style, has_colour(STDERR))} {escape(message)}\n".encode())
+
+
+class ReaderLeft(Exception):
+    """Standard output was closed by its reader. Any other broken pipe is a failure."""
 
 
 class CannotWrite(AgentctlError):

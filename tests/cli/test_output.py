@@ -52,6 +52,7 @@ def cli(monkeypatch, capfd):
         (Denied("no", hint="ask"), 3),
         (BadInput("no", hint="fix"), 2),
         (KeyError("oops"), 1),
+        (BrokenPipeError("a worker's, not stdout"), 1),
         (KeyboardInterrupt(), 130),
     ],
 )

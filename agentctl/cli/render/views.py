@@ -102,10 +102,10 @@ def _refusals(items: Sequence[rows.Refusal]) -> list[Column]:
         _time(items, "last_seen", "last seen", drop=3),
         _field(items, "count"),
         _field(items, "tool", least=10),
-        _field(items, "subject", least=18),
+        _field(items, "subject", least=14),
         _field(items, "lane", drop=2),
         _field(items, "cause"),
-        _field(items, "suggested_rule", "suggested rule", least=24, drop=1),
+        _field(items, "suggested_rule", "suggested rule", least=18, drop=1),
     ]
 
 
