@@ -46,6 +46,10 @@ class Problems:
         self._kept[problem] = None
 
     @property
+    def all(self) -> list[Problem]:
+        return list(self._kept)
+
+    @property
     def errors(self) -> list[Problem]:
         return [problem for problem in self._kept if problem.hint is not None]
 
@@ -53,17 +57,20 @@ class Problems:
     def warnings(self) -> list[Problem]:
         return [problem for problem in self._kept if problem.hint is None]
 
+    def cannot_read(self, path: object, error: OSError | Unreadable) -> None:
+        """What is gone by now is no failure."""
+        if isinstance(error, Unreadable):
+            self.error(error)
+        elif not isinstance(error, FileNotFoundError | NotADirectoryError):
+            self.error(Unreadable.because(path, error))
+
     @contextmanager
     def reading(self, path: object) -> Iterator[None]:
-        """Report a failure to read `path`, and go on. What is gone by now is no failure."""
+        """Report a failure to read `path`, and go on."""
         try:
             yield
-        except (FileNotFoundError, NotADirectoryError):
-            pass
-        except OSError as error:
-            self.error(Unreadable.because(path, error))
-        except Unreadable as error:
-            self.error(error)
+        except (OSError, Unreadable) as error:
+            self.cannot_read(path, error)
 
     @contextmanager
     def until_timeout(self) -> Iterator[None]:

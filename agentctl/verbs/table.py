@@ -38,7 +38,7 @@ _VERBS = (
     Verb(
         queries.Grep,
         "grep",
-        Shape(rows.Hit, ("timestamp", "line", "event_id")),
+        Shape(rows.Hit, ("timestamp", "event_id")),
         ("count", Shape(rows.HitCount, ("agent",), descending=False)),
     ),
     Verb(

@@ -1,7 +1,7 @@
 """Build a large Claude Code home out of a few real transcripts.
 
 Each file strings seed transcripts together, with fresh ids and times, until it reaches a size drawn
-from a long-tailed distribution. The words that the benchmark looks for are planted at known rates.
+from a long-tailed distribution. Rare words and skill uses are planted at known rates.
 """
 
 import json
@@ -13,10 +13,10 @@ import uuid
 from datetime import UTC, datetime
 from pathlib import Path
 
+from agentctl.runtimes.claude.records import events
+
 RARE = ("quokkaflux", "zephyrgate", "marmotwire")
-COMMON = "idempotency"
 RARE_HITS = 12
-COMMON_HITS_PER_GB = 3500
 SKILLS = 100
 FILES_PER_GB = 2500
 DAYS = 100
@@ -32,7 +32,7 @@ def load_seeds(folder):
     """Main-session transcripts, with marks where the fresh values go."""
     seeds = []
     for path in sorted(Path(folder).rglob("*.jsonl")):
-        if path.name.startswith("agent-"):
+        if path.name.startswith("agent-") or not path.stat().st_size:
             continue
         data = TIME.sub(b"\1", SESSION.sub(b"\2", path.read_bytes().rstrip(b"\n") + b"\n"))
         # The first part of a uuid stays, so ids still differ within one copy.
@@ -41,6 +41,24 @@ def load_seeds(folder):
     if not seeds:
         raise SystemExit(f"no Claude Code transcripts under {folder}")
     return seeds
+
+
+def common_word(seeds, gigabytes, hits):
+    """A word that about `hits` replies will hold: of those, the one on the median bytes of lines."""
+    lines = [line for seed in seeds for line in seed.splitlines()]
+    copies = gigabytes * GB / sum(map(len, seeds))
+    replies = [
+        " ".join(text for _, text in event.parts)
+        for line in lines
+        for event in events(re.sub(rb"[\1\2\3]", b"0", line))
+        if event.role == "assistant"
+    ]
+    words = {word for reply in replies for word in re.findall(r"\b[a-z]{6,}\b", reply)}
+    counts = {word: sum(word in reply for reply in replies) * copies for word in words}
+    fewest = min(count for count in counts.values() if count >= hits)
+    nearest = sorted(word for word in words if counts[word] == fewest)
+    nearest.sort(key=lambda word: sum(len(line) for line in lines if word.encode() in line))
+    return nearest[len(nearest) // 2]
 
 
 def iso(moment):
@@ -86,8 +104,8 @@ def planted(rng, session, moment, words):
 
 def write_transcript(path, rng, seeds, size, ended, words):
     session = path.stem
+    plant_at = size * rng.random()
     with path.open("wb") as file:
-        file.write(planted(rng, session, ended - 600, words))
         while file.tell() < size:
             moment = ended - 600 * (1 - file.tell() / size)
             file.write(
@@ -96,6 +114,9 @@ def write_transcript(path, rng, seeds, size, ended, words):
                 .replace(b"\2", session.encode())
                 .replace(b"\3", b"%012x" % rng.getrandbits(48))
             )
+            if plant_at <= file.tell():
+                file.write(planted(rng, session, moment, words))
+                plant_at = float("inf")
     os.utime(path, (ended, ended))
 
 
@@ -107,7 +128,7 @@ def build(home, seeds, gigabytes, files=None):
     overshoot = sum(len(seed) ** 2 for seed in seeds) / sum(map(len, seeds)) / 2
     scale = (gigabytes * GB - files * (overshoot + 6000)) / sum(weights)
     words = [[] for _ in range(files)]
-    for word in [*RARE * RARE_HITS, *[COMMON] * round(COMMON_HITS_PER_GB * gigabytes)]:
+    for word in RARE * RARE_HITS:
         rng.choice(words).append(word)
     now = time.time()
     for number, weight in enumerate(weights):

@@ -73,9 +73,9 @@ class Sandbox:
         assert document["errors"] == []
         return document["items"]
 
-    def run(self, *args, env=None, **options):
+    def run(self, *args, env=None, prefix=(), **options):
         done = subprocess.run(
-            [COMMAND, *args],
+            [*prefix, COMMAND, *args],
             env={**self.env, **(env or {})},
             cwd=self.workspace,
             capture_output=True,

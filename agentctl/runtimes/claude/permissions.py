@@ -1,0 +1,113 @@
+"""Who allowed or refused a tool call in Claude Code, and the rule that would allow it."""
+
+import re
+
+from agentctl.core.events import Cause, Decision, Event
+from agentctl.runtimes.shell import command_prefix
+from agentctl.runtimes.transcripts import Subject, argument
+
+# How a refusal's text opens, which is the only mark in old versions; and some words of it that a
+# scan of the bytes can look for. The first row that matches decides.
+_REFUSALS: tuple[tuple[Cause, str, str], ...] = (
+    ("user", r"The user doesn't want to (proceed with this tool|take this action)", "t want to "),
+    ("user", r"Permission for this tool use was denied", "Permission for this "),
+    ("classifier", r"Permission for this action \w+ (been )?denied by .*classifier", "classifier"),
+    ("unattended", r"Permission to use \S+ has been denied because .*don't ask", "has been denied"),
+    ("unattended", r"Permission to use \S+ has been auto-denied", "been auto-denied"),
+    ("rule", r"(?s:Permission to (use|read|edit|write) .* has been denied)", "has been denied"),
+    ("rule", r"File is in a directory that is denied", "that is denied"),
+    ("hook", r"PreToolUse:\S+ hook (blocking )?error", "PreToolUse:"),
+    ("unattended", r"This command requires approval", "requires approval"),
+    ("unattended", r"This Bash command contains multiple operations", "multiple operations"),
+    ("unattended", r"Claude requested permissions to ", "requested permissions"),
+    ("unattended", r"(\S+ in|Output redirection to) '.*' was blocked\. For sec", "was blocked"),
+)
+# A call that was cancelled along with another was not itself refused, whatever its fields say.
+_CANCELLED = ("Sibling tool call errored", "Cancelled: parallel tool call", "[Request interrupted")
+
+REFUSAL_MARKERS: tuple[str, ...] = (
+    "toolDenial",
+    '"reject"',
+    *dict.fromkeys(words for _, _, words in _REFUSALS),
+)
+APPROVAL_MARKERS: tuple[str, ...] = ("permissionDecision",)
+
+_FILE_RULES = {
+    "Read": "Read",
+    "Glob": "Read",
+    "Grep": "Read",
+    "Edit": "Edit",
+    "MultiEdit": "Edit",
+    "Write": "Edit",
+    "NotebookEdit": "Edit",
+}
+
+
+def decision_of(
+    error_text: str | None, recorded: object, denial_kind: object, by_person: bool
+) -> Decision | None:
+    fields = recorded if isinstance(recorded, dict) else {}
+    if fields.get("decision") == "accept":
+        return Decision(True, _allowed_by(fields))
+    if error_text is None:
+        return None
+    text = error_text.removeprefix("<tool_use_error>").removeprefix("Error: ")
+    if text.startswith(_CANCELLED):
+        return None
+    cause = "user" if by_person else _refused_by(text, fields, str(denial_kind or ""))
+    return Decision(False, cause) if cause else None
+
+
+def _reason(fields: dict[str, object]) -> str:
+    return f"{fields.get('reasonType', '')} {fields.get('reasonCode', '')}".lower()
+
+
+def _allowed_by(fields: dict[str, object]) -> Cause:
+    source = str(fields.get("source"))
+    if source == "hook":
+        return "hook"
+    if "classifier" in _reason(fields):
+        return "classifier"
+    # An allow rule that a person saved earlier is also `user_permanent`.
+    return "user" if source.startswith("user_") and fields.get("reasonType") != "rule" else "rule"
+
+
+def _refused_by(text: str, fields: dict[str, object], denial_kind: str) -> Cause | None:
+    # Neither `user-rejected` nor `user_reject` shows that a person acted, so they come last.
+    reason, source = _reason(fields), fields.get("source")
+    if source == "hook":
+        return "hook"
+    if denial_kind.startswith("automode") or "classifier" in reason:
+        return "classifier"
+    if "dontask" in reason:
+        return "unattended"
+    if reason.startswith("rule") or " rule:" in reason:
+        return "rule"
+    for cause, opening, words in _REFUSALS:
+        if words in text and re.match(opening, text):
+            return cause
+    if "sandbox" in denial_kind or "sandbox" in reason:
+        return "sandbox"
+    if denial_kind == "permission-rule":
+        return "rule"
+    if fields.get("decision") == "reject" and source != "user_abort":
+        return "unattended" if source == "config" else "user"
+    return None
+
+
+def subject(call: Event) -> Subject:
+    tool = call.tool or ""
+    if command := argument(call, "command") if tool == "Bash" else None:
+        prefix = command_prefix(command)
+        return Subject(prefix, prefix and f"Bash({prefix} *)")
+    if tool in _FILE_RULES:
+        path = argument(call, "file_path") or argument(call, "notebook_path")
+        path = path or argument(call, "path")
+        # In a rule one slash means "beside the settings file", and two the root.
+        return Subject(path, path and f"{_FILE_RULES[tool]}({'/' * path.startswith('/')}{path})")
+    if tool == "WebFetch":
+        host = re.match(r"\w+://(?:[^/]*@)?([^/:?#]+)", argument(call, "url") or "")
+        return Subject(host[1], f"WebFetch(domain:{host[1]})") if host else Subject(None, None)
+    if skill := argument(call, "skill") if tool == "Skill" else None:
+        return Subject(skill, f"Skill({skill})")
+    return Subject(None, None if tool in ("", "Bash") else tool)

@@ -1,0 +1,54 @@
+"""Reading the shell commands that agents run."""
+
+import os
+import re
+import shlex
+
+MAX_COMMAND_CHARS = 4000
+
+_OPERATOR_CHARS = "();|&\n"
+_PRINTERS = {"cat", "head", "less", "more", "bat", "nl", "sed"}
+_HAS_SUBCOMMANDS = (
+    "agentctl|apt|apt-get|aws|az|brew|bun|bundle|cargo|deno|docker|dotnet|gcloud|gh|git|go|gradle|"
+    "helm|kubectl|make|mvn|npm|npx|pip3?|pnpm|podman|poetry|sudo|systemctl|terraform|uvx?|yarn"
+)
+
+
+def simple_commands(command: str) -> list[list[str]]:
+    """The words of each command in a pipeline or list, without leading assignments."""
+    lexer = shlex.shlex(command[:MAX_COMMAND_CHARS], posix=True, punctuation_chars=_OPERATOR_CHARS)
+    lexer.whitespace, lexer.whitespace_split = " \t\r", True
+    commands: list[list[str]] = [[]]
+    try:
+        for word in lexer:
+            if word and not word.strip(_OPERATOR_CHARS):
+                commands.append([])
+            elif commands[-1] or not re.match(r"\w+=", word):
+                commands[-1].append(word)
+    except ValueError:
+        # An open quote, often in a here-document. The words before it are still right.
+        pass
+    return [words for words in commands if words]
+
+
+def command_prefix(command: str) -> str | None:
+    """The program, with its subcommand if it takes one: `git push`, `rm`."""
+    commands = simple_commands(command)
+    words = next((words for words in commands if words[0] != "cd"), commands[0] if commands else [])
+    if re.fullmatch(rf"({_HAS_SUBCOMMANDS}) [a-z][\w:-]*", " ".join(words[:2])):
+        return " ".join(words[:2])
+    return words[0] if words else None
+
+
+def printed_skill_files(command: str) -> list[str]:
+    """Each SKILL.md that the command prints. Searching, listing or writing one is no read."""
+    if "SKILL.md" not in command:
+        return []
+    return [
+        word
+        for words in simple_commands(command)
+        if os.path.basename(words[0]) in _PRINTERS
+        and not any(word.startswith((">", "<<", "-i", "--in-place")) for word in words)
+        for word in words[1:]
+        if os.path.basename(word) == "SKILL.md"
+    ]

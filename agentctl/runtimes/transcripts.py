@@ -1,0 +1,105 @@
+"""How a runtime offers its sessions."""
+
+import os
+from collections.abc import Iterable, Iterator, Sequence
+from typing import NamedTuple, Protocol
+from zlib import crc32
+
+from msgspec import Struct
+
+from agentctl.core.events import Event, Lane
+from agentctl.core.home import Home
+from agentctl.core.problems import Problems
+from agentctl.core.times import recorded_time
+
+
+class Transcript(Struct, gc=False):
+    """One JSON Lines file, with what its place on disk says of it."""
+
+    runtime: str
+    path: str
+    mtime: float
+    size: int
+    # Empty where only the records say.
+    session_id: str
+    is_subagent: bool = False
+    has_side_files: bool = False
+
+
+class Stamp(NamedTuple):
+    """What one record, of any type, says of its session."""
+
+    timestamp: str = ""
+    session_id: str = ""
+    cwd: str | None = None
+    lane: Lane | None = None
+
+
+class SkillUse(NamedTuple):
+    """A skill, by the name that it was called by or the path that it was read at."""
+
+    name: str | None = None
+    path: str | None = None
+
+
+class Subject(NamedTuple):
+    """What a call was about, in the terms that permission rules use, and a rule that allows it."""
+
+    text: str | None
+    rule: str | None
+
+
+class Sessions(Protocol):
+    # Markers are bytes of which a line must hold one, if it is to be of that sort. A runtime that
+    # records no decisions has none for refusals.
+    REFUSAL_MARKERS: tuple[str, ...]
+    APPROVAL_MARKERS: tuple[str, ...]
+    SKILL_MARKERS: tuple[str, ...]
+    EDIT_MARKERS: tuple[str, ...]
+    SPILL_MARKER: str
+
+    def transcripts(self, home: Home, problems: Problems) -> Iterator[Transcript]: ...
+
+    def events(self, line: bytes) -> Sequence[Event]:
+        """Nothing for an unknown record: runtimes add types without notice. Raises DecodeError."""
+
+    def stamp(self, line: bytes) -> Stamp: ...
+
+    def spill_path(self, home: Home, transcript: Transcript, named: str) -> str | None:
+        """Where a side file is, or None when the record names a place that is not for them."""
+
+    def skill_uses(self, event: Event) -> list[SkillUse]: ...
+
+    def edited_path(self, call: Event) -> str | None: ...
+
+    def subject(self, call: Event) -> Subject: ...
+
+
+def jsonl_files(
+    entries: Iterable[os.DirEntry[str]], problems: Problems
+) -> Iterator[tuple[str, str, float, int]]:
+    """The path, stem, mtime and size of each entry that is named like a transcript."""
+    for entry in entries:
+        if entry.name.endswith(".jsonl"):
+            try:
+                status = entry.stat()
+            except OSError as error:
+                problems.cannot_read(entry.path, error)
+            else:
+                yield entry.path, entry.name[:-6], status.st_mtime, status.st_size
+
+
+def time_of(value: object) -> str:
+    if type(value) is str and len(value) == 24 and value[10::13] == "TZ" and value[4] == "-":
+        return value
+    return recorded_time(value) or ""
+
+
+def content_id(record: bytes) -> str:
+    """An id for a record that has none. It is the same in a copy, wherever that lies."""
+    return f"{crc32(record.strip()):08x}"
+
+
+def argument(call: Event, name: str) -> str | None:
+    value = call.input.get(name) if isinstance(call.input, dict) else None
+    return value if isinstance(value, str) else None

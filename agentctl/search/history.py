@@ -1,0 +1,139 @@
+"""All the transcripts of a home: choosing among them, scanning them, and telling copies apart."""
+
+from collections.abc import Callable, Iterable, Iterator
+from operator import attrgetter
+from typing import TypeVar
+
+from msgspec.structs import replace
+
+from agentctl.core.errors import BadInput, Unreadable
+from agentctl.core.events import Event
+from agentctl.core.home import Home
+from agentctl.core.problems import Problems
+from agentctl.core.times import to_epoch
+from agentctl.runtimes import runtimes_of
+from agentctl.runtimes.transcripts import Transcript
+from agentctl.search.parallel import share_out
+from agentctl.search.reader import Reader
+
+T = TypeVar("T")
+State = TypeVar("State")
+
+# The same in each copy of an event. The time is there because pi's ids are only 32 bits.
+EventKey = tuple[str, str]
+
+# A record is no newer than its file, give or take the clock of a file server.
+CLOCK_SLACK_SECONDS = 600
+
+
+def key_of(event: Event) -> EventKey:
+    return event.timestamp, event.id
+
+
+def oldest_mtime(since: str | None) -> float:
+    """Files older than this hold nothing from `since` on."""
+    return to_epoch(since) - CLOCK_SLACK_SECONDS if since else float("-inf")
+
+
+class History:
+    def __init__(self, home: Home, problems: Problems, since: str | None = None) -> None:
+        self.home = home
+        self.problems = problems
+        oldest = oldest_mtime(since)
+        self.transcripts = [
+            transcript
+            for runtime in runtimes_of(home)
+            for transcript in runtime.sessions.transcripts(home, problems)
+            if transcript.mtime >= oldest
+        ]
+        self.transcripts.sort(key=attrgetter("mtime"), reverse=True)
+        self._ages: dict[str, tuple[str, str, str]] = {}
+
+    def read(self, transcript: Transcript, use: Callable[[Reader], T]) -> T | None:
+        """What `use` makes of a transcript; None, and a report, if it cannot be read."""
+        try:
+            reader = Reader(transcript, self.home, self.problems)
+            try:
+                return use(reader)
+            finally:
+                reader.close()
+        except (OSError, Unreadable) as error:
+            self.problems.cannot_read(transcript.path, error)
+            return None
+
+    def scan(
+        self,
+        state: State,
+        visit: Callable[[Reader], object],
+        is_done: Callable[[Transcript], bool] = lambda _: False,
+    ) -> list[State]:
+        """Visit the transcripts, newest first, on every core; return each process's `state`."""
+
+        def work(drawn: Iterator[Transcript]) -> State:
+            with self.problems.until_timeout():
+                for transcript in drawn:
+                    if is_done(transcript):
+                        break
+                    self.read(transcript, visit)
+            return state
+
+        size = sum(transcript.size for transcript in self.transcripts)
+        return share_out(self.transcripts, size, work, self.problems)
+
+    def collect(self, find: Callable[[Reader], Iterable[tuple[EventKey, T]]]) -> list[T]:
+        """What `find` yields from all the transcripts, once for each event."""
+        found: list[tuple[Transcript, EventKey, T]] = []
+
+        def visit(reader: Reader) -> None:
+            for key, value in find(reader):
+                found.append((reader.transcript, key, value))
+
+        return self.originals(entry for part in self.scan(found, visit) for entry in part)
+
+    def originals(self, found: Iterable[tuple[Transcript, EventKey, T]]) -> list[T]:
+        """One value for each event: that from the earliest session to hold it."""
+        kept: dict[EventKey, tuple[Transcript, T]] = {}
+        for transcript, key, value in found:
+            rival = kept.get(key)
+            if rival is None or self._is_earlier(transcript, rival[0]):
+                kept[key] = (transcript, value)
+        return [value for _, value in kept.values()]
+
+    def session_id(self, transcript: Transcript) -> str:
+        return transcript.session_id or self._recorded_id(transcript)
+
+    def narrow_to(self, wanted: str) -> bool:
+        """Keep one session's transcripts, given its id or a start of it. False if there is none."""
+        wanted = wanted.strip().lower()
+        # A file that was renamed is known only by its records, and those cost more to read.
+        for id_of in (self.session_id, self._recorded_id):
+            known = [(id_of(transcript).lower(), transcript) for transcript in self.transcripts]
+            ids = {name for name, _ in known if name.startswith(wanted)}
+            ids = ids & {wanted} or ids
+            if len(ids) > 1:
+                raise BadInput(
+                    f"{wanted!r} starts {len(ids)} sessions, such as {min(ids)} and {max(ids)}",
+                    hint="give more of the id",
+                    code="ambiguous_session",
+                )
+            if ids:
+                break
+        self.transcripts = [transcript for name, transcript in known if name in ids]
+        return bool(ids)
+
+    def _recorded_id(self, transcript: Transcript) -> str:
+        unnamed = replace(transcript, session_id="")
+        return self.read(unnamed, lambda reader: reader.head().session_id) or ""
+
+    def _is_earlier(self, transcript: Transcript, other: Transcript) -> bool:
+        return transcript.path != other.path and self._age(transcript) < self._age(other)
+
+    def _age(self, transcript: Transcript) -> tuple[str, str, str]:
+        """A fork opens with its own time where it can. Else it is the one that went on longer."""
+        path = transcript.path
+        if path not in self._ages:
+            times = None
+            with self.problems.until_timeout():
+                times = self.read(transcript, lambda r: (r.head().timestamp, r.last_time()))
+            self._ages[path] = (*(times or ("~", "~")), f"{transcript.mtime:020.6f}{path}")
+        return self._ages[path]

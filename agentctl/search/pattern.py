@@ -1,0 +1,71 @@
+"""A user's pattern: checked, compiled, and stopped if it runs away."""
+
+import time
+
+import regex
+
+from agentctl.core.errors import BadInput, TimedOut
+from agentctl.search import literals
+
+MAX_PATTERN_CHARS = 10_000
+MAX_UNROLLED_SIZE = 100_000
+# A pattern earns time by the text that it gets through, and may save up a little of it. A time-out
+# on each text alone would not stop a pattern that is merely slow on all of them.
+SAVED_SECONDS = 2.0
+SECONDS_PER_CHAR = 1e-6
+SECONDS_PER_TEXT = 1e-4
+
+_ESCAPED_MARKER = r"\\\[redacted:[a-z0-9_\\-]+\\\]"
+
+
+class Pattern:
+    def __init__(self, source: str, *, ignore_case: bool = False, fixed: bool = False) -> None:
+        if len(source) > MAX_PATTERN_CHARS:
+            raise _bad_pattern(source, f"it is longer than {MAX_PATTERN_CHARS:,} characters")
+        expression = _fixed(source) if fixed else source
+        flags = regex.MULTILINE | (regex.IGNORECASE if ignore_case else 0)
+        try:
+            tree = literals.parse(expression, flags)
+            if literals.unrolled_size(tree) > MAX_UNROLLED_SIZE:
+                raise _bad_pattern(source, f"it repeats more than {MAX_UNROLLED_SIZE:,} times")
+            self._compiled = regex.compile(expression, flags)
+            self.literals = literals.required(tree)
+        except RecursionError:
+            raise _bad_pattern(source, "its groups are nested too deeply") from None
+        except (regex.error, ValueError, KeyError, OverflowError, RuntimeError) as error:
+            raise _bad_pattern(source, str(error)) from None
+        self._saved = SAVED_SECONDS
+
+    def search(self, text: str, pos: int = 0, endpos: int | None = None) -> tuple[int, int] | None:
+        """The span of the first match from `pos` on."""
+        endpos = len(text) if endpos is None else endpos
+        allowed = self._saved + SECONDS_PER_TEXT + (endpos - pos) * SECONDS_PER_CHAR
+        started = time.process_time()
+        try:
+            match = self._compiled.search(text, pos, endpos, timeout=allowed)
+        except (TimeoutError, MemoryError):
+            raise TimedOut(
+                "stopped: the pattern backtracks too much",
+                hint="remove nested repeats such as (a+)+, or give it some literal text",
+                code="pattern_timeout",
+            ) from None
+        self._saved = max(0.0, min(SAVED_SECONDS, allowed - (time.process_time() - started)))
+        # \K in a look-around can put a match's start after its end.
+        return (min(match.span()), max(match.span())) if match else None
+
+
+def _fixed(text: str) -> str:
+    """Text copied from an answer finds its source, even when it shows a redaction."""
+    escaped = regex.escape(text)
+    if "[redacted:" not in text:
+        return escaped
+    return regex.sub(_ESCAPED_MARKER, rf"(?:{literals.PLACEHOLDER}|\g<0>)", escaped)
+
+
+def _bad_pattern(source: str, cause: str) -> BadInput:
+    shown = source if len(source) <= 80 else source[:80] + "…"
+    return BadInput(
+        f"cannot use the pattern '{shown}': {cause}",
+        hint="put a backslash before any of ()[]{}*+?|^$. that is meant as plain text",
+        code="bad_pattern",
+    )

@@ -1,0 +1,71 @@
+"""`sessions list`."""
+
+import re
+from collections import defaultdict
+
+from agentctl.core.home import Home
+from agentctl.core.problems import Problems
+from agentctl.core.redaction import redact
+from agentctl.search.history import History
+from agentctl.search.reader import Reader
+from agentctl.verbs.queries import ListSessions
+from agentctl.verbs.rows import SessionRow
+
+TITLE_CHARS = 120
+_FIRST_PROMPT_WITHIN_BYTES = 2 << 20
+
+
+def run(home: Home, query: ListSessions, problems: Problems) -> list[SessionRow]:
+    # Not narrowed by `since`: a recent session's row counts its older subagents too.
+    history = History(home, problems)
+    files: list[SessionRow] = []
+    parts = history.scan(files, lambda reader: files.append(_describe(reader, query)))
+    sessions: dict[tuple[str, str], list[SessionRow]] = defaultdict(list)
+    for part in parts:
+        for row in part:
+            sessions[row.runtime, row.session_id].append(row)
+    return [
+        row
+        for row in map(_merged, sessions.values())
+        if row.timestamp >= (query.since or "") and query.lane in (None, row.lane)
+    ]
+
+
+def _describe(reader: Reader, query: ListSessions) -> SessionRow:
+    head, transcript = reader.head(), reader.transcript
+    return SessionRow(
+        agent=reader.home.agent,
+        runtime=transcript.runtime,
+        session_id=head.session_id,
+        lane=reader.lane(),
+        cwd=head.cwd,
+        path=reader.path,
+        started=head.timestamp,
+        timestamp=max(head.timestamp, reader.last_time()),
+        title=None if transcript.is_subagent else _title(reader, query.redact),
+        subagents=int(transcript.is_subagent),
+        size=reader.size,
+    )
+
+
+def _title(reader: Reader, redacted: bool) -> str | None:
+    """The first prompt; a typed command such as /clear only when there is no other."""
+    command = None
+    for event in reader.events():
+        if event.offset > _FIRST_PROMPT_WITHIN_BYTES:
+            break
+        if event.role == "user":
+            text = event.parts[0][1]
+            text = (redact(text) if redacted else text)[: TITLE_CHARS * 20]
+            if not re.match(r"<[a-z]+-[a-z]+>", text):
+                return " ".join(text.split())[:TITLE_CHARS]
+            command = command or " ".join(re.sub(r"</?[a-z-]+>", " ", text).split())[:TITLE_CHARS]
+    return command
+
+
+def _merged(files: list[SessionRow]) -> SessionRow:
+    main = min(files, key=lambda row: (row.subagents, row.started, row.path))
+    main.timestamp = max(row.timestamp for row in files)
+    main.subagents = sum(row.subagents for row in files)
+    main.size = sum(row.size for row in files)
+    return main

@@ -1,0 +1,79 @@
+"""How often each skill was used, from one pass over the transcripts."""
+
+import os
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+
+from agentctl.core.home import Home
+from agentctl.core.problems import Problems
+from agentctl.runtimes import runtimes_of
+from agentctl.runtimes.transcripts import SkillUse
+from agentctl.search.history import EventKey, History, key_of
+from agentctl.search.prefilter import Prefilter
+from agentctl.search.reader import Reader
+from agentctl.verbs.rows import SkillRow
+
+
+def add_usage(home: Home, skills: Sequence[SkillRow], problems: Problems) -> None:
+    """Set `uses` and `last_used` of each row."""
+    if not skills:
+        return
+    index = _SkillIndex(home, skills)
+    prefilters = {
+        runtime.name: Prefilter.for_markers(runtime.sessions.SKILL_MARKERS)
+        for runtime in runtimes_of(home)
+    }
+
+    def uses(reader: Reader) -> Iterator[tuple[EventKey, tuple[set[int], str]]]:
+        runtime = reader.transcript.runtime
+        for event in reader.events(prefilters[runtime]):
+            used = set()
+            for use in reader.sessions.skill_uses(event):
+                used |= index.find(use, runtime, reader.cwd(event))
+            if used and event.kind == "tool_call":
+                result = reader.partner(event)
+                if result is None or result.is_error:
+                    continue
+            if used:
+                yield key_of(event), (used, reader.timestamp(event))
+
+    times: dict[int, list[str]] = defaultdict(list)
+    for used, timestamp in History(home, problems).collect(uses):
+        for number in used:
+            times[number].append(timestamp)
+    for number, skill in enumerate(skills):
+        skill.uses, skill.last_used = len(times[number]), max(times[number], default=None)
+
+
+class _SkillIndex:
+    """Finds the listed skills, by their numbers, that a use means."""
+
+    def __init__(self, home: Home, skills: Sequence[SkillRow]) -> None:
+        self._home = home
+        self._by_name: dict[tuple[str, str | None], set[int]] = defaultdict(set)
+        self._by_path: dict[str, set[int]] = defaultdict(set)
+        self._by_place_in_home: dict[str, set[int]] = defaultdict(set)
+        for number, skill in enumerate(skills):
+            self._by_name[skill.runtime, skill.name].add(number)
+            for path in (skill.path, os.path.realpath(skill.path)):
+                self._by_path[path].add(number)
+            self._by_place_in_home[skill.path.removeprefix(f"{home.path}/")].add(number)
+
+    def find(self, use: SkillUse, runtime: str, cwd: str | None) -> set[int]:
+        by_path = self._at(use.path, cwd) if use.path else None
+        return by_path or self._by_name.get((runtime, use.name), set())
+
+    def _at(self, path: str, cwd: str | None) -> set[int] | None:
+        for spelling in ("~/", "$HOME/", "${HOME}/"):
+            if path.startswith(spelling):
+                path = f"{self._home.path}/{path.removeprefix(spelling)}"
+        path = os.path.normpath(os.path.join(cwd or "", path))
+        if found := self._by_path.get(path):
+            return found
+        # A home that was moved or copied still has its old path in its transcripts. A project's
+        # skill has the same ending as the user's, but lies in the session's folder.
+        for position in (n for n, char in enumerate(path) if char == "/"):
+            found = self._by_place_in_home.get(path[position + 1 :])
+            if found and path[:position] != cwd and not os.path.lexists(path):
+                return found
+        return None
