@@ -1,8 +1,10 @@
 import os
+import shutil
 
 import pytest
 
 from tests.support.sandbox import PUBLIC, Sandbox
+from tests.support.system import Machine, install_for_everyone, open_folder, require_root_and
 
 
 @pytest.fixture(autouse=True)
@@ -34,3 +36,22 @@ def public():
     if not PUBLIC.is_dir():
         pytest.skip("the public transcripts are not beside this checkout")
     return PUBLIC
+
+
+@pytest.fixture(scope="session")
+def installed():
+    """The `bin` of a copy of agentctl that any user can run."""
+    require_root_and("useradd")
+    folder = open_folder()
+    try:
+        yield install_for_everyone(folder)
+    finally:
+        shutil.rmtree(folder)
+
+
+@pytest.fixture
+def machine(installed):
+    """A scratch ledger, with real users that are removed afterwards."""
+    machine = Machine(installed)
+    yield machine
+    machine.close()

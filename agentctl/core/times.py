@@ -21,6 +21,10 @@ def format_time(moment: datetime) -> str:
     return moment.astimezone(UTC).isoformat(timespec="milliseconds")[:-6] + "Z"
 
 
+def now() -> str:
+    return format_time(datetime.now(UTC))
+
+
 def from_epoch(seconds: float) -> str:
     """Times beyond the calendar, which `touch` can give a file, become its first or last day."""
     return format_time(datetime.fromtimestamp(min(max(seconds, 0), 253402214400), UTC))

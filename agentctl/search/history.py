@@ -1,6 +1,7 @@
 """All the transcripts of a home: choosing among them, scanning them, and telling copies apart."""
 
 from collections.abc import Callable, Iterable, Iterator
+from functools import cache, partial
 from operator import attrgetter
 from typing import TypeVar
 
@@ -15,6 +16,7 @@ from agentctl.runtimes import runtimes_of
 from agentctl.runtimes.transcripts import Transcript
 from agentctl.search.parallel import share_out
 from agentctl.search.reader import Reader
+from agentctl.store.lanes import journaled_lanes
 
 T = TypeVar("T")
 State = TypeVar("State")
@@ -47,12 +49,13 @@ class History:
             if transcript.mtime >= oldest
         ]
         self.transcripts.sort(key=attrgetter("mtime"), reverse=True)
+        self._lanes = cache(partial(journaled_lanes, home.path, problems))
         self._ages: dict[str, tuple[str, str, str]] = {}
 
     def read(self, transcript: Transcript, use: Callable[[Reader], T]) -> T | None:
         """What `use` makes of a transcript; None, and a report, if it cannot be read."""
         try:
-            reader = Reader(transcript, self.home, self.problems)
+            reader = Reader(transcript, self.home, self.problems, self._lanes)
             try:
                 return use(reader)
             finally:

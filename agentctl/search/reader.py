@@ -19,6 +19,7 @@ from agentctl.runtimes import RUNTIMES
 from agentctl.runtimes.transcripts import Sessions, Stamp, Transcript
 from agentctl.search.lines import EVERY_LINE, MAX_LINE, LineFile
 from agentctl.search.prefilter import Prefilter
+from agentctl.store.lanes import Lanes
 
 T = TypeVar("T")
 
@@ -31,10 +32,13 @@ _UNDECODABLE = (msgspec.DecodeError, UnicodeDecodeError, RecursionError)
 
 
 class Reader(LineFile):
-    def __init__(self, transcript: Transcript, home: Home, problems: Problems) -> None:
+    def __init__(
+        self, transcript: Transcript, home: Home, problems: Problems, lanes: Callable[[], Lanes]
+    ) -> None:
         super().__init__(transcript.path, problems)
         self.transcript = transcript
         self.home = home
+        self._lanes = lanes
         self._head: Stamp | None = None
         self._index: dict[tuple[Kind, str], int] | None = None
 
@@ -84,7 +88,9 @@ class Reader(LineFile):
     def lane(self, event: Event | None = None) -> Lane:
         if self.transcript.is_subagent:
             return "subagent"
-        return (event and event.lane) or self.head().lane or "unknown"
+        session_id = self.session_id(event) if event else self.head().session_id
+        journaled = self._lanes().get((self.transcript.runtime, session_id))
+        return journaled or (event and event.lane) or self.head().lane or "unknown"
 
     def tool(self, event: Event) -> str | None:
         if event.kind == "tool_result" and event.tool is None:

@@ -44,7 +44,7 @@ def load_seeds(folder):
 
 
 def common_word(seeds, gigabytes, hits):
-    """A word that about `hits` replies will hold: of those, the one on the median bytes of lines."""
+    """Of the words that just over `hits` replies will hold, the median by bytes of lines."""
     lines = [line for seed in seeds for line in seed.splitlines()]
     copies = gigabytes * GB / sum(map(len, seeds))
     replies = [
@@ -141,5 +141,5 @@ def build(home, seeds, gigabytes, files=None):
         folder = home / f".claude/skills/skill-{number:03}"
         folder.mkdir(parents=True)
         (folder / "SKILL.md").write_text(
-            f"---\nname: {folder.name}\ndescription: Use when task {number} comes up.\n---\nDo it.\n"
+            f"---\nname: {folder.name}\ndescription: Use when task {number} comes up.\n---\n"
         )

@@ -14,7 +14,20 @@ from agentctl.runtimes.claude.records import events, stamp
 from agentctl.runtimes.shell import printed_skill_files
 from agentctl.runtimes.transcripts import SkillUse, Transcript, argument, jsonl_files
 
-__all__ = ["APPROVAL_MARKERS", "REFUSAL_MARKERS", "events", "stamp", "subject"]
+__all__ = [
+    "APPROVAL_MARKERS",
+    "EDIT_MARKERS",
+    "REFUSAL_MARKERS",
+    "SKILL_MARKERS",
+    "SPILL_MARKER",
+    "edited_path",
+    "events",
+    "skill_uses",
+    "spill_path",
+    "stamp",
+    "subject",
+    "transcripts",
+]
 
 _EDIT_TOOLS = ("Edit", "MultiEdit", "Write", "NotebookEdit")
 _SPILL_FOLDER = "tool-results"

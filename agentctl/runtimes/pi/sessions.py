@@ -14,7 +14,20 @@ from agentctl.runtimes.settings import read_settings
 from agentctl.runtimes.shell import printed_skill_files
 from agentctl.runtimes.transcripts import SkillUse, Subject, Transcript, argument, jsonl_files
 
-__all__ = ["events", "stamp"]
+__all__ = [
+    "APPROVAL_MARKERS",
+    "EDIT_MARKERS",
+    "REFUSAL_MARKERS",
+    "SKILL_MARKERS",
+    "SPILL_MARKER",
+    "edited_path",
+    "events",
+    "skill_uses",
+    "spill_path",
+    "stamp",
+    "subject",
+    "transcripts",
+]
 
 # pi has no permission prompts: a call that an extension blocks is an ordinary failure.
 REFUSAL_MARKERS: tuple[str, ...] = ()

@@ -1,0 +1,1 @@
+"""Makes the home of an agent match its ledger entry."""

@@ -1,0 +1,81 @@
+"""Writing files so that a crash or a full disk leaves the old content or the new, never half."""
+
+import fcntl
+import os
+import stat
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+
+from agentctl.core.errors import AgentctlError
+
+
+class CannotStore(AgentctlError):
+    code = "cannot_write"
+
+    def __init__(self, path: Path, error: OSError) -> None:
+        super().__init__(
+            f"cannot write {path}: {error.strerror}",
+            hint=f"check the space with `df`, and the owner and mode with `ls -ld {path.parent}`",
+        )
+
+
+@contextmanager
+def storing(path: Path) -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        raise CannotStore(path, error) from error
+
+
+def replace_file(path: Path, content: bytes, mode: int = 0o600) -> None:
+    """A link stays and its target is replaced. A file that exists keeps its own mode."""
+    target = Path(os.path.realpath(path))
+    scratch = target.with_name(f".{target.name}.{os.urandom(4).hex()}.tmp")
+    with storing(path):
+        target.parent.mkdir(parents=True, exist_ok=True)
+        with suppress(FileNotFoundError):
+            mode = stat.S_IMODE(target.stat().st_mode)
+        try:
+            with open(
+                scratch, "xb", opener=lambda name, flags: os.open(name, flags, 0o600)
+            ) as file:
+                file.write(content)
+                file.flush()
+                os.fchmod(file.fileno(), mode)
+                os.fsync(file.fileno())
+            os.replace(scratch, target)
+        finally:
+            scratch.unlink(missing_ok=True)
+        sync_folder(target.parent)
+
+
+def sync_folder(folder: Path) -> None:
+    descriptor = os.open(folder, os.O_RDONLY | os.O_DIRECTORY)
+    try:
+        os.fsync(descriptor)
+    finally:
+        os.close(descriptor)
+
+
+def append_lines(path: Path, lines: bytes, mode: int = 0o600, durable: bool = True) -> None:
+    """Append whole lines, or nothing. Any number of processes may do so at once."""
+    with storing(path):
+        path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+        descriptor = os.open(path, os.O_RDWR | os.O_APPEND | os.O_CREAT | os.O_NONBLOCK, mode)
+        try:
+            fcntl.flock(descriptor, fcntl.LOCK_EX)
+            size = os.fstat(descriptor).st_size
+            # A writer that was killed may have left half a line, which must not spoil this one.
+            if size and os.pread(descriptor, 1, size - 1) != b"\n":
+                lines = b"\n" + lines
+            try:
+                while lines:
+                    lines = lines[os.write(descriptor, lines) :]
+                if durable:
+                    os.fsync(descriptor)
+            except OSError:
+                os.ftruncate(descriptor, size)
+                raise
+        finally:
+            os.close(descriptor)

@@ -1,0 +1,90 @@
+"""Running a child process to a deadline, with a limit on what it may send back."""
+
+import os
+import selectors
+import signal
+import subprocess
+import time
+from collections.abc import Sequence
+from contextlib import suppress
+from typing import Any, NamedTuple
+
+from agentctl.core.errors import AgentctlError, TimedOut
+from agentctl.core.files import MIB
+
+MAX_STDERR = 4096
+
+
+class Finished(NamedTuple):
+    # Negative for a signal.
+    status: int
+    stdout: bytes
+    # Only its end.
+    stderr: str
+
+
+def too_much_output(max_bytes: int) -> AgentctlError:
+    return AgentctlError(
+        f"the answer is larger than the limit of {max_bytes / MIB:g} MiB",
+        hint="narrow the query with --since or --limit",
+        code="too_large",
+    )
+
+
+def run_child(
+    command: Sequence[str], stdin: bytes, deadline: float, max_bytes: int, **popen: Any
+) -> Finished:
+    """`deadline` is on the monotonic clock. Nothing in the child's process group outlives this."""
+    started = time.monotonic()
+    pipe = subprocess.PIPE
+    with subprocess.Popen(
+        command, stdin=pipe, stdout=pipe, stderr=pipe, bufsize=0, start_new_session=True, **popen
+    ) as child:
+        try:
+            stdout, stderr = _exchange(child, stdin, deadline, max_bytes)
+            # Not reaped yet, so that the group's number cannot pass to others before the kill.
+            while not os.waitid(os.P_PID, child.pid, os.WEXITED | os.WNOHANG | os.WNOWAIT):
+                if time.monotonic() > deadline:
+                    raise TimeoutError
+                time.sleep(0.001)
+        except TimeoutError:
+            raise TimedOut(
+                f"no answer after {time.monotonic() - started:.1f} seconds",
+                hint="try again, or allow it more time with --timeout",
+            ) from None
+        finally:
+            with suppress(ProcessLookupError):
+                os.killpg(child.pid, signal.SIGKILL)
+    return Finished(child.returncode, stdout, stderr.decode(errors="replace").strip())
+
+
+def _exchange(
+    child: "subprocess.Popen[bytes]", stdin: bytes, deadline: float, max_bytes: int
+) -> tuple[bytes, bytes]:
+    assert child.stdin and child.stdout and child.stderr
+    unsent, stdout, stderr = memoryview(stdin), bytearray(), bytearray()
+    os.set_blocking(child.stdin.fileno(), False)
+    with selectors.DefaultSelector() as selector:
+        selector.register(child.stdin, selectors.EVENT_WRITE)
+        selector.register(child.stdout, selectors.EVENT_READ, stdout)
+        selector.register(child.stderr, selectors.EVENT_READ, stderr)
+        while selector.get_map():
+            if (seconds := deadline - time.monotonic()) <= 0:
+                raise TimeoutError
+            for key, _ in selector.select(seconds):
+                if key.data is None:
+                    try:
+                        unsent = unsent[os.write(key.fd, unsent) :]
+                    except BrokenPipeError:
+                        unsent = unsent[:0]
+                    if not unsent:
+                        selector.unregister(key.fileobj)
+                        child.stdin.close()
+                elif chunk := os.read(key.fd, 1 << 16):
+                    key.data.extend(chunk)
+                else:
+                    selector.unregister(key.fileobj)
+            del stderr[:-MAX_STDERR]
+            if len(stdout) > max_bytes:
+                raise too_much_output(max_bytes)
+    return bytes(stdout), bytes(stderr)

@@ -1,0 +1,34 @@
+"""What a worker gives up before it reads anything."""
+
+import os
+import resource
+import sys
+
+MAX_MEMORY = 1 << 30
+
+_PR_SET_NO_NEW_PRIVS = 38
+
+
+def check_dropped(uid: int) -> None:
+    """Raises unless this process is that user, with no way back."""
+    if uid == 0 or os.getresuid() != (uid, uid, uid) or len(set(os.getresgid())) != 1:
+        raise PermissionError(f"the worker is not running as uid {uid} alone")
+
+
+def confine(seconds: float) -> None:
+    # Not FSIZE, which breaks SQLite's reads, nor AS, which counts mapped files.
+    cpu = int(seconds) + 2
+    for kind, limit in (
+        (resource.RLIMIT_CORE, 0),
+        (resource.RLIMIT_CPU, cpu),
+        (resource.RLIMIT_DATA, MAX_MEMORY),
+    ):
+        hard = resource.getrlimit(kind)[1]
+        limit = limit if hard == resource.RLIM_INFINITY else min(limit, hard)
+        resource.setrlimit(kind, (limit, limit))
+    if sys.platform == "linux":
+        import ctypes
+
+        arguments = map(ctypes.c_ulong, (1, 0, 0, 0))
+        if ctypes.CDLL(None).prctl(_PR_SET_NO_NEW_PRIVS, *arguments):
+            raise PermissionError("the worker cannot set no_new_privs")

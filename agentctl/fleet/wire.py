@@ -1,0 +1,72 @@
+"""The protocol of agentd's socket, the worker's pipe and the SSH relay.
+
+A message is one JSON object and a NUL, as in Varlink. A connection carries one call and its reply.
+"""
+
+from typing import Any, TypeVar
+
+import msgspec
+from msgspec import Raw, Struct
+
+from agentctl.core.errors import EXIT_BAD_INPUT, EXIT_DENIED, EXIT_FAILED, AgentctlError
+from agentctl.core.files import MIB
+from agentctl.verbs.answer import to_json
+
+T = TypeVar("T")
+
+SCHEMA = 1
+QUERY_METHOD = "io.agentctl.Query"
+ERROR_NAME = "io.agentctl.Error"
+END = b"\0"
+MAX_REQUEST = 256 * 1024
+MAX_REPLY = 64 * MIB
+
+
+class _Reply(Struct):
+    parameters: Raw
+    error: str | None = None
+
+
+class _Failure(Struct):
+    code: str
+    message: str
+    hint: str
+    exit: int = EXIT_FAILED
+
+
+def call(method: str, **parameters: object) -> bytes:
+    return to_json({"method": method, "parameters": {"schema": SCHEMA, **parameters}}) + END
+
+
+def reply(value: object) -> bytes:
+    return to_json({"parameters": value}) + END
+
+
+def failure(error: AgentctlError) -> bytes:
+    parameters = _Failure(error.code, error.message, error.hint, error.exit_status)
+    return to_json({"error": ERROR_NAME, "parameters": parameters}) + END
+
+
+def read_reply(data: bytes, kind: type[T] | Any, sender: str) -> T:
+    """The reply's value. A failure that it carries is raised."""
+    if not data.endswith(END):
+        raise AgentctlError(
+            f"{sender} ended the connection before its answer was whole",
+            hint="try again",
+            code="unreachable",
+        )
+    try:
+        message = msgspec.json.decode(memoryview(data)[:-1], type=_Reply)
+        if message.error is None:
+            value: T = msgspec.json.decode(message.parameters, type=kind)
+            return value
+        sent = msgspec.json.decode(message.parameters, type=_Failure)
+    except (msgspec.DecodeError, UnicodeDecodeError, RecursionError) as error:
+        raise AgentctlError(
+            f"cannot understand the answer of {sender}: {error}",
+            hint="install the same version of agentctl on both sides",
+            code="incompatible",
+        ) from error
+    raised = AgentctlError(sent.message, hint=sent.hint, code=sent.code)
+    raised.exit_status = sent.exit if sent.exit in (EXIT_BAD_INPUT, EXIT_DENIED) else EXIT_FAILED
+    raise raised

@@ -1,0 +1,56 @@
+"""The journal: what agentctl saw and did in one home, as append-only files, one for each topic."""
+
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Generic, TypeVar
+
+import msgspec
+from msgspec import Struct, field
+
+from agentctl.core.files import open_regular
+from agentctl.core.problems import Problems
+from agentctl.core.times import now
+from agentctl.store.places import state_dir
+
+SCHEMA = 1
+
+
+class Entry(Struct, frozen=True, kw_only=True):
+    schema: int = SCHEMA
+    at: str = field(default_factory=now)
+
+
+E = TypeVar("E", bound=Entry)
+
+
+class Log(Generic[E]):
+    """One JSON Lines file of entries."""
+
+    def __init__(self, path: Path, entry_type: type[E]) -> None:
+        self.path = path
+        self._type = entry_type
+
+    def append(self, *entries: E) -> None:
+        from agentctl.core.writes import append_lines
+
+        append_lines(self.path, msgspec.json.Encoder().encode_lines(entries))
+
+    def read(self, problems: Problems) -> Iterator[E]:
+        """Oldest first. A line that cannot be used is a warning, and the rest are still read."""
+        decode = msgspec.json.Decoder(self._type).decode
+        with problems.reading(self.path), open(open_regular(self.path)[0], "rb") as file:
+            for number, line in enumerate(file, 1):
+                try:
+                    entry = decode(line)
+                except (msgspec.DecodeError, UnicodeDecodeError, RecursionError) as error:
+                    if line.endswith(b"\n") and not line.isspace():
+                        problems.warn("damaged_line", f"{self.path}:{number}: skipped: {error}")
+                    continue
+                if entry.schema > SCHEMA:
+                    problems.warn("newer_schema", f"{self.path} has lines from a newer agentctl")
+                else:
+                    yield entry
+
+
+def journal(home: Path, topic: str, entry_type: type[E]) -> Log[E]:
+    return Log(state_dir(home) / "journal" / f"{topic}.jsonl", entry_type)
