@@ -14,3 +14,10 @@ def main() -> None:
         run_and_exit(root())
     except KeyboardInterrupt:
         sys.exit(130)
+
+
+def agentd() -> None:
+    from agentctl.cli.agentd import root
+    from agentctl.cli.program import run_and_exit
+
+    run_and_exit(root())

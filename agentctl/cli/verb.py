@@ -14,9 +14,6 @@ from agentctl.verbs.answer import Answer
 from agentctl.verbs.queries import DEFAULT_TIMEOUT, MAX_TIMEOUT, Query
 from agentctl.verbs.table import answer, make_query
 
-# Whom a verb asks when its agent may be left out, and is: every agent that the caller may read.
-EVERY_READABLE_AGENT = "all"
-
 
 def _common_options(
     no_redact: Annotated[
@@ -58,22 +55,21 @@ def run_verb(ctx: typer.Context, verb: str, agent: str | None, **options: object
     common = {"redact": not ctx.params["no_redact"], "timeout": ctx.params["timeout"]}
     query = make_query(verb, options | common)
     ask = _ask_sample if setting(ctx, "sample") else _ask_fleet
-    whom = EVERY_READABLE_AGENT if agent is None else agent
-    result = ask(whom, query, parse_labels(ctx.params["label"]))
+    result = ask(agent, query, parse_labels(ctx.params["label"]))
     print_answer(result, format_of(ctx))
     ctx.exit(exit_status(result))
 
 
-def _ask_fleet(agent: str, query: Query, labels: Mapping[str, str]) -> Answer[Any]:
+def _ask_fleet(agent: str | None, query: Query, labels: Mapping[str, str]) -> Answer[Any]:
     from agentctl.fleet.routing import ask
 
     return ask(agent, query, labels)
 
 
-def _ask_sample(agent: str, query: Query, labels: Mapping[str, str]) -> Answer[Any]:
+def _ask_sample(agent: str | None, query: Query, labels: Mapping[str, str]) -> Answer[Any]:
     from agentctl.sample import sample_home
 
-    if labels or agent not in ("self", "all", EVERY_READABLE_AGENT):
+    if labels or agent not in ("self", "all", None):
         raise BadInput(
             "the sample has only the agent `self`, with no labels",
             hint="ask for `self`, or leave out --sample",

@@ -1,20 +1,85 @@
-"""Takes a query to the agents that it is for."""
+"""Takes a query to the agents that it is for: in this process, as root, or through agentd."""
 
+import os
 from collections.abc import Mapping
 from typing import Any
 
-from agentctl.core.errors import BadInput
+from agentctl.core.errors import AgentctlError, BadInput
 from agentctl.core.home import Home
+from agentctl.core.problems import Problem
+from agentctl.fleet.local import answer_here
+from agentctl.store.roster import Member, Roster, own_entry
 from agentctl.verbs.answer import Answer
 from agentctl.verbs.queries import Query
-from agentctl.verbs.table import answer
+from agentctl.verbs.table import shape_of
+
+# agentd keeps to the query's own time-out. This only guards against a daemon that has hung.
+PROXY_GRACE_SECONDS = 2
 
 
-def ask(agent: str, query: Query, labels: Mapping[str, str]) -> Answer[Any]:
-    if agent not in ("self", "all") or labels:
-        raise BadInput(
-            f"cannot find agent {agent!r}",
-            hint="use `self` to read your own history",
-            code="unknown_agent",
-        )
-    return answer(Home.of_caller(), query)
+def ask(agent: str | None, query: Query, labels: Mapping[str, str]) -> Answer[Any]:
+    """With no agent, every one that the caller may read."""
+    if labels and agent not in (None, "all"):
+        raise BadInput(f"-l narrows `all`, not {agent!r}", hint="ask for `all`, or leave out -l")
+    try:
+        roster = Roster()
+    except AgentctlError as error:
+        if agent != "self":
+            raise
+        # The operator's mistake must not keep a user from their own files.
+        answer = _ask_self(None, query)
+        answer.warnings.append(Problem("self", error.code, error.message))
+        return answer
+    is_alone = not (roster.members or roster.broken or labels)
+    if agent == "self" or (is_alone and agent in (None, "all")):
+        return _ask_self(roster, query)
+    return _ask_fleet(roster, [] if agent is None else [agent], labels, query)
+
+
+def own_member(roster: Roster | None, home: Home) -> Member | None:
+    """The caller's entry in the ledger, else its own settings, if it has any."""
+    own = roster.members_of(os.geteuid()) if os.geteuid() and roster and roster.members else []
+    return own[0] if own else own_entry(home.path)
+
+
+def _ask_self(roster: Roster | None, query: Query) -> Answer[Any]:
+    home = Home.of_caller()
+    return answer_here(own_member(roster, home), home, query)
+
+
+def _ask_fleet(
+    roster: Roster, agents: list[str], labels: Mapping[str, str], query: Query
+) -> Answer[Any]:
+    from agentctl.fleet.access import identify, targets
+
+    caller = identify(os.geteuid(), roster)
+    if caller.uid == 0:
+        from agentctl.fleet.dispatch import dispatch
+
+        return dispatch(caller, roster, agents, labels, query)
+    names = targets(caller, roster, agents, labels)
+    if len(names) == 1 and names[0] in caller.agents:
+        return answer_here(roster.members[names[0]], Home.of_caller(), query)
+    if not (agents or labels or caller.reads_all or caller.agents):
+        return _ask_self(roster, query)
+    return _ask_agentd(roster, agents, labels, query)
+
+
+def _ask_agentd(
+    roster: Roster, agents: list[str], labels: Mapping[str, str], query: Query
+) -> Answer[Any]:
+    from agentctl.fleet import wire
+    from agentctl.fleet.proxy import NoProxy, exchange
+    from agentctl.store.places import socket_path
+
+    call = wire.call(wire.QUERY_METHOD, agents=agents, labels=dict(labels), query=query)
+    try:
+        reply = exchange(socket_path(), call, query.timeout + PROXY_GRACE_SECONDS)
+    except NoProxy:
+        # A mistyped name is the likelier cause, and starting a daemon would not mend it.
+        if agents and agents != ["all"]:
+            roster.member(agents[0])
+        raise
+    row = shape_of(query).row
+    answer: Answer[Any] = wire.read_reply(reply, Answer[row], "agentd")  # type: ignore[valid-type]
+    return answer

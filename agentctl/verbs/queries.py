@@ -21,7 +21,16 @@ Limit = Annotated[int, Meta(ge=0)]
 Context = Annotated[int, Meta(ge=0, le=MAX_CONTEXT)]
 
 
-class Query(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True, tag_field="verb"):
+class Query(
+    Struct,
+    frozen=True,
+    kw_only=True,
+    forbid_unknown_fields=True,
+    tag_field="verb",
+    omit_defaults=True,
+):
+    """Defaults are left off the wire, so an older host takes any query that it can answer."""
+
     limit: Limit = 0
     redact: bool = True
     timeout: Annotated[float, Meta(gt=0, le=MAX_TIMEOUT)] = DEFAULT_TIMEOUT

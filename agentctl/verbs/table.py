@@ -98,7 +98,8 @@ def in_order(items: list[Any], query: Query) -> tuple[list[Any], bool]:
     shape = shape_of(query)
     if shape.order:
         items.sort(key=attrgetter(*shape.order), reverse=shape.descending)
-    cut = 0 < query.limit < len(items)
+    # A count is of all the hits, and every agent has one.
+    cut = 0 < query.limit < len(items) and shape.row is not rows.HitCount
     return (items[: query.limit] if cut else items), cut
 
 

@@ -1,0 +1,80 @@
+"""`audit`: the log of reads across agents."""
+
+from collections.abc import Iterable, Sequence
+from typing import Annotated
+
+import typer
+
+from agentctl.cli.options import Limit, Output, Since, choice
+from agentctl.cli.output import format_of, print_value, tell_problems
+from agentctl.cli.streams import tell
+from agentctl.core.errors import EXIT_PARTIAL
+from agentctl.core.problems import Problems
+from agentctl.core.times import parse_since
+from agentctl.fleet.audit import AuditEntry, Verdict, entries
+
+app = typer.Typer()
+
+
+@app.command()
+def audit(
+    ctx: typer.Context,
+    since: Since = None,
+    agent: Annotated[str | None, typer.Option(metavar="NAME", help="Only reads of it.")] = None,
+    caller: Annotated[str | None, typer.Option(metavar="NAME", help="Only its requests.")] = None,
+    decision: Annotated[Verdict | None, choice(help="Only those that ended so.")] = None,
+    limit: Limit = 0,
+    output: Output = None,
+) -> None:
+    """Show who read whom on this host, and who was refused, the latest first.
+
+    It is for root and operators.
+
+    $ sudo agentctl audit --since 24h
+    $ sudo agentctl audit --decision denied
+    """
+    problems = Problems("self")
+    found = entries(
+        problems,
+        since=since and parse_since(since),
+        agent=agent,
+        caller=caller,
+        decision=decision,
+        keep=limit + 1 if limit else None,
+    )
+    items, format = found[: limit or None], format_of(ctx)
+    document = {
+        "schema": 1,
+        "items": items,
+        "truncated": len(found) > len(items),
+        "errors": problems.errors,
+        "warnings": problems.warnings,
+    }
+    print_value(items if format == "jsonl" else document, format, lambda: _table(items))
+    tell_problems("warning", problems.warnings)
+    tell_problems("error", problems.errors)
+    if format == "table" and not found:
+        tell("note", "nothing found")
+    ctx.exit(EXIT_PARTIAL if problems.errors else 0)
+
+
+def _table(items: Sequence[AuditEntry]) -> Iterable[str]:
+    from agentctl.cli.render.screen import Screen
+    from agentctl.cli.render.table import Column, table
+    from agentctl.cli.render.values import local_time
+
+    def who(entry: AuditEntry) -> str:
+        return f"{entry.claimed_caller}@{entry.peer}" if entry.peer else entry.caller
+
+    def detail(entry: AuditEntry) -> str:
+        return entry.reason or " ".join(f"{name}={value}" for name, value in entry.options.items())
+
+    columns = [
+        Column("time", [local_time(entry.at) for entry in items]),
+        Column("decision", [entry.decision for entry in items]),
+        Column("caller", [who(entry) for entry in items], least=12),
+        Column("verb", [entry.verb for entry in items], drop=1),
+        Column("agents", [", ".join(entry.agents) for entry in items], least=12),
+        Column("detail", [detail(entry) for entry in items], least=20, drop=2),
+    ]
+    return table(columns, Screen.of_stdout()) if items else []

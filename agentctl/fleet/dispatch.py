@@ -1,0 +1,153 @@
+"""What root does with a query, as agentd or as the command line: check, log, ask, merge."""
+
+import time
+from collections import defaultdict
+from collections.abc import Callable, Mapping, Sequence
+from functools import partial
+from queue import Empty, SimpleQueue
+from threading import Thread
+from typing import Any, NamedTuple
+
+from msgspec.structs import replace
+
+from agentctl.core.errors import AgentctlError, Denied, TimedOut
+from agentctl.fleet import audit, wire
+from agentctl.fleet.access import Caller, authorize, targets
+from agentctl.fleet.as_user import account_of, run_as
+from agentctl.fleet.merge import Merge
+from agentctl.fleet.slots import WORKERS_FOR_A_CALLER, Slots
+from agentctl.store.roster import Member, Roster
+from agentctl.verbs.answer import Answer
+from agentctl.verbs.queries import Query
+
+HOSTS_AT_ONCE = 32
+# Each hop allows the next a little less time than it has, so that a partial answer gets back.
+_SHARE_PASSED_ON = 0.85
+_SECONDS_TO_CLEAN_UP = 0.2
+
+_slots = Slots()
+
+
+class _Errand(NamedTuple):
+    sender: str
+    names: tuple[str, ...]
+    fetch: Callable[[], bytes]
+
+
+def dispatch(
+    caller: Caller, roster: Roster, agents: Sequence[str], labels: Mapping[str, str], query: Query
+) -> Answer[Any]:
+    deadline = time.monotonic() + query.timeout
+    names = targets(caller, roster, agents, labels)
+    log = partial(audit.record, caller=caller, readers=roster.here.operator_group, query=query)
+    try:
+        authorize(caller, names, query.redact)
+        if len(agents) == 1 and agents[0] != "all" and not caller.peer:
+            roster.member(agents[0])
+    except AgentctlError as error:
+        log(
+            "denied" if isinstance(error, Denied) else "rejected",
+            agents=names,
+            reason=error.message,
+        )
+        raise
+    log("allowed", agents=names)
+
+    merge = Merge(query, asked=len(names))
+    local: list[_Errand] = []
+    by_host: dict[str, list[str]] = defaultdict(list)
+    for name in names:
+        if name not in roster.members or (
+            caller.peer and not roster.is_local(roster.members[name])
+        ):
+            merge.add([name], roster.broken.get(name) or _not_here(name), "the ledger")
+        elif roster.is_local(member := roster.members[name]):
+            fetch = partial(_from_worker, caller, member, query, deadline)
+            local.append(_Errand(f"the worker of {name!r}", (name,), fetch))
+        else:
+            by_host[str(member.host)].append(name)
+    remote = [
+        _Errand(
+            f"host {host!r}",
+            tuple(hosted),
+            partial(_from_host, caller, roster, host, hosted, query, deadline),
+        )
+        for host, hosted in by_host.items()
+    ]
+    _run([(local, WORKERS_FOR_A_CALLER), (remote, HOSTS_AT_ONCE)], merge, deadline)
+    return merge.result()
+
+
+def _run(groups: Sequence[tuple[list[_Errand], int]], merge: Merge, deadline: float) -> None:
+    """Not a thread pool: that would wait for a worker that even SIGKILL cannot end."""
+    outcomes: SimpleQueue[tuple[_Errand, bytes | AgentctlError]] = SimpleQueue()
+    waiting = {errand for errands, _ in groups for errand in errands}
+    for errands, at_once in groups:
+        todo: SimpleQueue[_Errand] = SimpleQueue()
+        for errand in errands:
+            todo.put(errand)
+        for _ in range(min(at_once, len(errands))):
+            Thread(target=_work, args=(todo, outcomes, deadline), daemon=True).start()
+    while waiting:
+        try:
+            seconds = max(0, deadline + _SECONDS_TO_CLEAN_UP - time.monotonic())
+            errand, outcome = outcomes.get(timeout=seconds)
+        except Empty:
+            break
+        waiting.remove(errand)
+        merge.add(errand.names, outcome, errand.sender)
+    for errand in waiting:
+        late = TimedOut(
+            f"{errand.sender} did not answer in time", hint="allow it more time with --timeout"
+        )
+        merge.add(errand.names, late, errand.sender)
+
+
+def _work(
+    todo: SimpleQueue[_Errand],
+    outcomes: SimpleQueue[tuple[_Errand, bytes | AgentctlError]],
+    deadline: float,
+) -> None:
+    while time.monotonic() < deadline:
+        try:
+            errand = todo.get_nowait()
+        except Empty:
+            return
+        try:
+            outcomes.put((errand, errand.fetch()))
+        except AgentctlError as error:
+            outcomes.put((errand, error))
+        except Exception as error:
+            cause = f"unexpected {type(error).__name__} from {errand.sender}: {error}"
+            outcomes.put((errand, AgentctlError(cause, hint="this is a bug", code="internal")))
+
+
+def _from_worker(caller: Caller, member: Member, query: Query, deadline: float) -> bytes:
+    account = account_of(member.login)
+    with _slots.hold(f"{caller.uid} {caller.peer}", member.name, deadline):
+        query = _passed_on(query, deadline)
+        call = wire.call("io.agentctl.Read", uid=account.pw_uid, member=member, query=query)
+        return run_as(account, "agentctl.fleet.worker", call, deadline, wire.MAX_REPLY)
+
+
+def _from_host(
+    caller: Caller, roster: Roster, host: str, names: list[str], query: Query, deadline: float
+) -> bytes:
+    from agentctl.fleet.ssh import relay
+
+    query = _passed_on(query, deadline)
+    call = wire.call(wire.QUERY_METHOD, agents=names, query=query, caller=caller.name)
+    return relay(roster.host(host), call, deadline, roster.folder)
+
+
+def _passed_on(query: Query, deadline: float) -> Query:
+    seconds = (deadline - time.monotonic()) * _SHARE_PASSED_ON
+    return replace(query, timeout=max(0.001, round(seconds, 3)))
+
+
+def _not_here(name: str) -> AgentctlError:
+    return AgentctlError(
+        f"its host has no agent {name!r} of its own",
+        hint=f"run `sudo agentctl apply {name}` to copy its entry there",
+        code="unknown_agent",
+    )

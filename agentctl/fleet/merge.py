@@ -1,0 +1,89 @@
+"""Putting many agents' answers together, in one order and under one limit."""
+
+from collections.abc import Sequence
+from operator import attrgetter
+from typing import Any
+
+from agentctl.core.errors import EXIT_BAD_INPUT, AgentctlError
+from agentctl.core.problems import Problem
+from agentctl.fleet import wire
+from agentctl.fleet.child import too_much_output
+from agentctl.verbs.answer import AgentCounts, Answer
+from agentctl.verbs.queries import Query
+from agentctl.verbs.rows import Hit
+from agentctl.verbs.table import in_order, shape_of
+
+# Of many agents only one has a given session. That the rest do not is no news.
+_NOT_HERE = "unknown_session"
+
+
+class Merge:
+    def __init__(self, query: Query, asked: int) -> None:
+        self._query = query
+        self._answer: Answer[Any] = Answer(agents=AgentCounts(asked=asked, answered=0))
+        self._failures: list[tuple[str, AgentctlError]] = []
+        self._bytes = 0
+
+    def add(self, names: Sequence[str], outcome: bytes | AgentctlError, sender: str) -> None:
+        """Take what a worker or a host sent for these agents, or why it sent nothing."""
+        try:
+            if isinstance(outcome, AgentctlError):
+                raise outcome
+            self._add(names, outcome, sender)
+        except AgentctlError as error:
+            self._failures += [(name, error) for name in names]
+
+    def result(self) -> Answer[Any]:
+        answer, failures = self._answer, self._failures
+        if not answer.agents.answered and failures:
+            # A bad pattern is as bad here as on `self`.
+            if all(error.exit_status == EXIT_BAD_INPUT for _, error in failures):
+                raise failures[0][1]
+        elif answer.items:
+            answer.warnings = [each for each in answer.warnings if each.code != _NOT_HERE]
+        for name, error in failures:
+            if error.code == _NOT_HERE:
+                answer.agents.answered += 1
+            else:
+                answer.errors.append(Problem(name, error.code, error.message, error.hint))
+        answer.errors.sort(key=attrgetter("agent"))
+        answer.warnings.sort(key=attrgetter("agent"))
+        self._cut()
+        return answer
+
+    def _add(self, names: Sequence[str], reply: bytes, sender: str) -> None:
+        row = shape_of(self._query).row
+        part: Answer[Any] = wire.read_reply(reply, Answer[row], sender)  # type: ignore[valid-type]
+        # The sender may lie, but only about the agents that it was asked for.
+        neighbours = [
+            event
+            for hit in part.items
+            if isinstance(hit, Hit)
+            for event in (*(hit.before or ()), *(hit.after or ()))
+        ]
+        speaks_for = {
+            each.agent for each in (*part.items, *neighbours, *part.errors, *part.warnings)
+        }
+        if strangers := speaks_for.difference(names):
+            raise AgentctlError(
+                f"{sender} answered for {min(strangers)[:80]!r}, which it was not asked about",
+                hint="it may have been tampered with; look into it before you trust it again",
+                code="bad_answer",
+            )
+        if not self._query.limit:
+            if self._bytes + len(reply) > wire.MAX_REPLY:
+                raise too_much_output(wire.MAX_REPLY)
+            self._bytes += len(reply)
+        self._answer.items += part.items
+        self._answer.truncated |= part.truncated
+        self._answer.errors += part.errors
+        self._answer.warnings += part.warnings
+        self._answer.agents.answered += max(0, min(part.agents.answered, len(names)))
+        if self._query.limit:
+            self._cut()
+
+    def _cut(self) -> None:
+        # By agent first, so that ties do not depend on who answered sooner.
+        self._answer.items.sort(key=attrgetter("agent"))
+        self._answer.items, was_cut = in_order(self._answer.items, self._query)
+        self._answer.truncated |= was_cut
