@@ -1,6 +1,7 @@
 """The table of verbs, and the one function that answers a query for one home."""
 
 from collections.abc import Callable, Mapping
+from datetime import date
 from importlib import import_module
 from operator import attrgetter
 from typing import Any, NamedTuple
@@ -82,15 +83,17 @@ def make_query(verb: str, options: Mapping[str, object]) -> Query:
             code="unknown_verb",
         )
     given = {name: value for name, value in options.items() if value is not None}
-    if isinstance(since := given.get("since"), str):
-        given["since"] = parse_since(since)
+    if isinstance(since := given.get("since"), str | date):
+        given["since"] = parse_since(str(since))
+    for repeatable in ("role", "glob"):
+        if isinstance(given.get(repeatable), str):
+            given[repeatable] = [given[repeatable]]
     try:
         return msgspec.convert(given, VERBS[verb].query)
     except (msgspec.ValidationError, UnicodeError) as error:
-        raise BadInput(
-            f"cannot use the options of {verb}: {error}",
-            hint="see docs/reference.md for the options and their values",
-        ) from error
+        from agentctl.verbs.options import mistake_in
+
+        raise mistake_in(given, verb, VERBS[verb].query) from error
 
 
 def in_order(items: list[Any], query: Query) -> tuple[list[Any], bool]:
