@@ -10,4 +10,6 @@ from agentctl.core.home import Home
 
 def sample_home() -> Home:
     path = Path(__file__).parent / "home"
-    return Home(agent="self", path=path, workspace=path / "code" / "billing_api.v2", env={})
+    # In a clone, the repository around the sample is no part of it.
+    env = {"GIT_CEILING_DIRECTORIES": str(path)}
+    return Home(agent="self", path=path, workspace=path / "code" / "billing_api.v2", env=env)

@@ -64,7 +64,7 @@ def _collect(tree: Tree, log: ChangeLog, home: Home, problems: Problems) -> None
                 log.add(change)
         return True
 
-    top, parent = tree.surroundings()
+    top, parent = tree.surroundings(home.env)
     pending = [(tree.root, parent, top is not None and ask_git(top, tree.root))]
     while pending:
         path, parent, git_answered = pending.pop()

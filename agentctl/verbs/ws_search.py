@@ -37,7 +37,7 @@ def run(home: Home, query: WorkspaceSearch, problems: Problems) -> list[MatchRow
     tree = Tree(home.workspace, problems)
     rows: list[MatchRow] = []
     with problems.until_timeout():
-        for entry in _files(tree, globs, problems):
+        for entry in _files(home, tree, globs, problems):
             data = None
             with problems.reading(entry.path):
                 data = _content(entry, tree, problems)
@@ -63,7 +63,9 @@ def run(home: Home, query: WorkspaceSearch, problems: Problems) -> list[MatchRow
     return rows
 
 
-def _files(tree: Tree, globs: Globs | None, problems: Problems) -> Iterator[os.DirEntry[str]]:
+def _files(
+    home: Home, tree: Tree, globs: Globs | None, problems: Problems
+) -> Iterator[os.DirEntry[str]]:
     """All but folders, in the order of their paths. No link to a folder is entered."""
     pending: list[tuple[os.DirEntry[str], Folder]] = []
 
@@ -72,7 +74,7 @@ def _files(tree: Tree, globs: Globs | None, problems: Problems) -> Iterator[os.D
         folder.entries.sort(key=_path_order, reverse=True)
         pending.extend((entry, folder) for entry in folder.entries)
 
-    enter(tree.root, tree.surroundings()[1])
+    enter(tree.root, tree.surroundings(home.env)[1])
     while pending:
         problems.check_deadline()
         entry, folder = pending.pop()

@@ -6,7 +6,7 @@ import subprocess
 
 import pytest
 
-from tests.verbs.test_ws_changes import WEEK, Repo, changes
+from tests.support.repos import WEEK, Repo, changes
 
 
 class Trap:

@@ -8,7 +8,7 @@ import regex
 
 from agentctl.core.errors import BadInput
 from agentctl.verbs.ws_search import MAX_FILE
-from tests.verbs.test_ws_changes import ODD_NAMES, Repo
+from tests.support.repos import ODD_NAMES, Repo
 
 FOLDERS = ["a", "b", "a.d", "a-b", ".hid", "x y"]
 FILES = ["c", "a.py", "b.py", "a.log", "b1.txt", ".env", "#x", "!y"]

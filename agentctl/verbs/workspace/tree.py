@@ -1,6 +1,7 @@
 """The folders of a workspace, each with the ignore rules that hold in it."""
 
 import os
+from collections.abc import Mapping
 from itertools import pairwise
 from pathlib import Path
 from typing import NamedTuple
@@ -51,14 +52,17 @@ class Tree:
     def relative(self, path: str) -> str:
         return path[len(self.prefix) :]
 
-    def surroundings(self) -> tuple[str | None, Folder]:
+    def surroundings(self, env: Mapping[str, str]) -> tuple[str | None, Folder]:
         """The repository that the workspace is a subfolder of, and the rules it hands down.
 
-        A repository that ignores the workspace, as one of dotfiles does, has no say in it.
+        A repository that ignores the workspace, as one of dotfiles does, has no say in it. Nor
+        has one at or above a folder of `GIT_CEILING_DIRECTORIES`.
         """
+        named = env.get("GIT_CEILING_DIRECTORIES", "").split(os.pathsep)
+        ceilings = {os.path.realpath(folder) for folder in named if os.path.isabs(folder)}
         chain = [self.root]
         while not os.path.lexists(os.path.join(chain[0], ".git")):
-            if chain[0] == "/":
+            if chain[0] == "/" or os.path.dirname(chain[0]) in ceilings:
                 return None, NO_PARENT
             chain.insert(0, os.path.dirname(chain[0]))
         parent = NO_PARENT
