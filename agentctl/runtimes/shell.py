@@ -7,6 +7,10 @@ import shlex
 MAX_COMMAND_CHARS = 4000
 
 _OPERATOR_CHARS = "();|&\n"
+# A command may follow these words at once.
+_KEYWORDS = {"if", "then", "elif", "else", "while", "until", "do", "!", "{", "time"}
+# These only prepare the ground for another command, or close a construct.
+_SCAFFOLDING = {"cd", "export", "set", "for", "done", "fi", "}", "[", "[["}
 _PRINTERS = {"cat", "head", "less", "more", "bat", "nl", "sed"}
 _HAS_SUBCOMMANDS = (
     "agentctl|apt|apt-get|aws|az|brew|bun|bundle|cargo|deno|docker|dotnet|gcloud|gh|git|go|gradle|"
@@ -15,7 +19,7 @@ _HAS_SUBCOMMANDS = (
 
 
 def simple_commands(command: str) -> list[list[str]]:
-    """The words of each command in a pipeline or list, without leading assignments."""
+    """The words of each command in a pipeline or list, without leading assignments and keywords."""
     lexer = shlex.shlex(command[:MAX_COMMAND_CHARS], posix=True, punctuation_chars=_OPERATOR_CHARS)
     lexer.whitespace, lexer.whitespace_split = " \t\r", True
     commands: list[list[str]] = [[]]
@@ -23,7 +27,7 @@ def simple_commands(command: str) -> list[list[str]]:
         for word in lexer:
             if word and not word.strip(_OPERATOR_CHARS):
                 commands.append([])
-            elif commands[-1] or not re.match(r"\w+=", word):
+            elif commands[-1] or not (word in _KEYWORDS or re.match(r"\w+=", word)):
                 commands[-1].append(word)
     except ValueError:
         # An open quote, often in a here-document. The words before it are still right.
@@ -34,7 +38,11 @@ def simple_commands(command: str) -> list[list[str]]:
 def command_prefix(command: str) -> str | None:
     """The program, with its subcommand if it takes one: `git push`, `rm`."""
     commands = simple_commands(command)
-    words = next((words for words in commands if words[0] != "cd"), commands[0] if commands else [])
+    working = (words for words in commands if words[0] not in _SCAFFOLDING)
+    words = next(working, commands[0] if commands else [])
+    # Cut short at `git`, the prefix would cover every subcommand.
+    if with_options := re.match(r"git( -[Cc] \S+| --no-pager)+ [a-z][\w-]*", " ".join(words)):
+        return with_options[0]
     if re.fullmatch(rf"({_HAS_SUBCOMMANDS}) [a-z][\w:-]*", " ".join(words[:2])):
         return " ".join(words[:2])
     return words[0] if words else None

@@ -2,9 +2,11 @@
 
 import os
 from collections.abc import Iterable, Iterator, Sequence
+from datetime import datetime
 from typing import NamedTuple, Protocol
 from zlib import crc32
 
+import msgspec
 from msgspec import Struct
 
 from agentctl.core.events import Event, Lane
@@ -72,7 +74,8 @@ class Sessions(Protocol):
 
     def edited_path(self, call: Event) -> str | None: ...
 
-    def subject(self, call: Event) -> Subject: ...
+    def subject(self, call: Event, refusal: str = "") -> Subject:
+        """`refusal` is the text of the call's result, which may name the part that was refused."""
 
 
 def jsonl_files(
@@ -91,8 +94,25 @@ def jsonl_files(
 
 def time_of(value: object) -> str:
     if type(value) is str and len(value) == 24 and value[10::13] == "TZ" and value[4] == "-":
+        try:
+            datetime.fromisoformat(value)
+        except ValueError:
+            return ""
         return value
     return recorded_time(value) or ""
+
+
+def blank_unknown_blocks(line: bytes, known: Sequence[str]) -> bytes:
+    """A new kind of block may use a field's name for anything, and must not cost its neighbours."""
+    record = msgspec.json.decode(line)
+    message = record.get("message")
+    if isinstance(message, dict) and isinstance(blocks := message.get("content"), list):
+        for index, block in enumerate(blocks):
+            if isinstance(block, str):
+                blocks[index] = {"type": "text", "text": block}
+            elif not (isinstance(block, dict) and block.get("type") in known):
+                blocks[index] = {}
+    return msgspec.json.encode(record)
 
 
 def content_id(record: bytes) -> str:

@@ -31,13 +31,10 @@ def place_of(reader: Reader, event: Event) -> dict[str, Any]:
 
 def event_row(reader: Reader, event: Event, redacted: bool, width: int | None = None) -> EventRow:
     reader.load_spill(event)
-    is_labelled = len(event.parts) > 1
-    text = "\n".join(
-        redact(key) + ": " + text if key and is_labelled else text
-        for key, text in (
-            (key, redact(text, key) if redacted else text) for key, text in event.parts
-        )
-    )
+    parts = event.parts
+    if redacted:
+        parts = [(redact(key), redact(text, key)) for key, text in parts]
+    text = "\n".join(f"{key}: {text}" if key and len(parts) > 1 else text for key, text in parts)
     return EventRow(**place_of(reader, event), text=text[:width])
 
 

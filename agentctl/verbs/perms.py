@@ -7,7 +7,7 @@ from msgspec import UNSET
 
 from agentctl.core.home import Home
 from agentctl.core.problems import Problems
-from agentctl.core.redaction import redact_json
+from agentctl.core.redaction import redact, redact_json
 from agentctl.runtimes import runtimes_of
 from agentctl.runtimes.transcripts import Subject
 from agentctl.search.history import EventKey, History, key_of
@@ -32,6 +32,8 @@ def run(home: Home, query: Perms, problems: Problems) -> list[Refusal] | list[De
     found = history.collect(
         lambda reader: _decisions(reader, prefilters[reader.transcript.runtime], query)
     )
+    # Only now: a fork in one lane holds copies of decisions that were made in another.
+    found = [(row, subject) for row, subject in found if query.lane in (None, row.lane)]
     return [row for row, _ in found] if query.all else _grouped(found)
 
 
@@ -43,7 +45,6 @@ def _decisions(
             (decision := event.decision) is None
             or (decision.allowed and not query.all)
             or reader.timestamp(event) < (query.since or "")
-            or (query.lane and reader.lane(event) != query.lane)
         ):
             continue
         call = reader.partner(event)
@@ -61,7 +62,10 @@ def _decisions(
             decision="allowed" if decision.allowed else "denied",
             cause=decision.cause,
         )
-        subject = reader.sessions.subject(call) if call and not query.all else Subject(None, None)
+        subject = Subject(None, None)
+        if call and not query.all:
+            refusal = event.parts[0][1] if event.parts else ""
+            subject = reader.sessions.subject(call, redact(refusal) if query.redact else refusal)
         yield key_of(event), (row, subject)
 
 
@@ -73,6 +77,8 @@ def _grouped(found: list[Found]) -> list[Refusal]:
     for _, group in sorted(groups.items(), key=lambda entry: repr(entry[0])):
         row, subject = group[0]
         times = [each.timestamp for each, _ in group]
+        # Every other cause is somebody's considered no.
+        rule = subject.rule if row.cause == "unattended" else None
         refusals.append(
             Refusal(
                 agent=row.agent,
@@ -85,10 +91,7 @@ def _grouped(found: list[Found]) -> list[Refusal]:
                 count=len(group),
                 first_seen=min(times),
                 last_seen=max(times),
-                # Every other cause is somebody's considered no.
-                suggested_rule=subject.rule
-                if subject.rule and row.cause == "unattended"
-                else UNSET,
+                suggested_rule=rule if rule and "[redacted:" not in rule else UNSET,
             )
         )
     return refusals

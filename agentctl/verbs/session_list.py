@@ -1,11 +1,13 @@
 """`sessions list`."""
 
+import os
 import re
 from collections import defaultdict
 
 from agentctl.core.home import Home
 from agentctl.core.problems import Problems
 from agentctl.core.redaction import redact
+from agentctl.runtimes.transcripts import Transcript
 from agentctl.search.history import History
 from agentctl.search.reader import Reader
 from agentctl.verbs.queries import ListSessions
@@ -18,6 +20,7 @@ _FIRST_PROMPT_WITHIN_BYTES = 2 << 20
 def run(home: Home, query: ListSessions, problems: Problems) -> list[SessionRow]:
     # Not narrowed by `since`: a recent session's row counts its older subagents too.
     history = History(home, problems)
+    history.transcripts = [each for each in history.transcripts if not _is_empty(each)]
     files: list[SessionRow] = []
     parts = history.scan(files, lambda reader: files.append(_describe(reader, query)))
     sessions: dict[tuple[str, str], list[SessionRow]] = defaultdict(list)
@@ -29,6 +32,11 @@ def run(home: Home, query: ListSessions, problems: Problems) -> list[SessionRow]
         for row in map(_merged, sessions.values())
         if row.timestamp >= (query.since or "") and query.lane in (None, row.lane)
     ]
+
+
+def _is_empty(transcript: Transcript) -> bool:
+    # A FIFO has no size either, but is to be reported.
+    return not transcript.size and os.path.isfile(transcript.path)
 
 
 def _describe(reader: Reader, query: ListSessions) -> SessionRow:

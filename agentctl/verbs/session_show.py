@@ -36,7 +36,7 @@ def run(home: Home, query: ShowSession, problems: Problems) -> list[EventRow]:
     if query.event is not None and not rows and not problems.errors:
         raise BadInput(
             f"there is no event {query.event!r} in session {query.session!r}",
-            hint="use the `event_id` of a hit, from `sessions grep -o json`",
+            hint="use the event of a hit: `sessions grep -o json` always has its `event_id`",
             code="unknown_event",
         )
     return list(rows.values())
@@ -63,4 +63,6 @@ def _read_around(reader: Reader, query: ShowSession, rows: dict[EventKey, EventR
 
 def _is_meant(wanted: str, event_id: str) -> bool:
     """A start of an id stands for the first event that has it, but `:1` is no start of `:10`."""
-    return event_id == wanted if ":" in wanted else event_id.startswith(wanted)
+    start, colon, block = wanted.strip().lower().partition(":")
+    record, _, index = event_id.lower().partition(":")
+    return record.startswith(start) and (not colon or block == index)

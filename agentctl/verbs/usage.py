@@ -13,6 +13,9 @@ from agentctl.search.prefilter import Prefilter
 from agentctl.search.reader import Reader
 from agentctl.verbs.rows import SkillRow
 
+# Linux's PATH_MAX: nothing was read at a longer path.
+MAX_PATH_CHARS = 4096
+
 
 def add_usage(home: Home, skills: Sequence[SkillRow], problems: Problems) -> None:
     """Set `uses` and `last_used` of each row."""
@@ -64,6 +67,8 @@ class _SkillIndex:
         return by_path or self._by_name.get((runtime, use.name), set())
 
     def _at(self, path: str, cwd: str | None) -> set[int] | None:
+        if len(path) + len(cwd or "") > MAX_PATH_CHARS:
+            return None
         for spelling in ("~/", "$HOME/", "${HOME}/"):
             if path.startswith(spelling):
                 path = f"{self._home.path}/{path.removeprefix(spelling)}"

@@ -2,8 +2,9 @@ import json
 
 import pytest
 
+from agentctl.store.lanes import SessionLane, lane_log
 from tests.support.sandbox import FIXTURES
-from tests.support.transcripts import FORK, ago, call, result, user, write_claude
+from tests.support.transcripts import FORK, SESSION, ago, call, result, user, write_claude
 
 CWD = "/home/ada/code/billing_api.v2"
 HEADLESS_REFUSALS = {
@@ -115,3 +116,40 @@ def test_inputs_are_redacted(box):
 
     assert "hunter2" not in json.dumps(box.items("sessions.perms", all=True))
     assert box.items("sessions.perms", all=True, redact=False)[0]["input"] == command
+
+
+def test_a_fork_in_another_lane_does_not_inherit_refusals(box):
+    records = call("t", "Bash", {}), result("t", "This command requires approval", True)
+    write_claude(box, *records)
+    write_claude(box, *records, user("go on"), session=FORK)
+    entry = SessionLane(runtime="claude", session_id=SESSION, lane="cron")
+    lane_log(box.home).append(entry)
+
+    assert [row["count"] for row in box.items("sessions.perms", lane="cron")] == [1]
+    assert box.items("sessions.perms", lane="interactive") == []
+
+
+SEVERAL = "This Bash command contains multiple operations. The following part requires approval: "
+
+
+@pytest.mark.parametrize(
+    ("command", "refusal", "rule"),
+    [
+        ("ls && git push -f", SEVERAL + "git push -f", "Bash(git push *)"),
+        ("ls; cat /etc/x", "cat in '/etc/x' was blocked. For security", "Bash(cat *)"),
+        ("export A=1; make test", "", "Bash(make test *)"),
+        ("# tidy\nfor f in a b; do rm $f; done", "", "Bash(rm *)"),
+        ("if [ -f x ]; then npm ci; fi", "", "Bash(npm ci *)"),
+        ("git -C /srv push origin", "", "Bash(git -C /srv push *)"),
+        ("git -c password=hunter2x push", "", None),
+        ("ls && x", SEVERAL + "git -c password=hunter2x push", None),
+    ],
+)
+def test_a_suggested_rule_is_for_the_command_that_was_refused(box, command, refusal, rule):
+    refusal = refusal or "This command requires approval"
+    write_claude(box, call("t", "Bash", {"command": command}), result("t", refusal, True))
+
+    (row,) = box.items("sessions.perms")
+
+    assert row.get("suggested_rule") == rule
+    assert "hunter2x" not in json.dumps(row)

@@ -43,6 +43,8 @@ def test_a_call_that_a_fork_copied_is_one_use(box, skill):
     [
         ("Read", {"file_path": "{skill}"}, 1),
         ("Bash", {"command": "cd / && cat ~/.claude/skills/tidy/SKILL.md | head"}, 1),
+        ("Bash", {"command": "if true; then cat {skill}; fi"}, 1),
+        ("Read", {"file_path": "/a" * 3000 + "/.claude/skills/tidy/SKILL.md"}, 0),
         ("Bash", {"command": "grep -r tidy {skill}"}, 0),
         ("Bash", {"command": "cat > {skill} <<EOF"}, 0),
         ("Bash", {"command": "sed -i s/a/b/ {skill}"}, 0),

@@ -32,6 +32,16 @@ def short_ids(ids: Iterable[str | None]) -> list[str]:
     return [each[: length[each]] for each in given]
 
 
+def short_event_ids(ids: Iterable[str]) -> list[str]:
+    """Each record's id cut as a session's is, with the block's number unless it is the first."""
+    parts = [each.partition(":") for each in ids]
+    records = short_ids(record for record, _, _ in parts)
+    return [
+        record if block == "0" else record + colon + block
+        for record, (_, colon, block) in zip(records, parts, strict=True)
+    ]
+
+
 def _telling_length(session_id: str) -> int:
     if not (uuid := _UUID.fullmatch(session_id)):
         return len(session_id)

@@ -6,13 +6,19 @@ from typing import Any, NamedTuple
 from agentctl.cli.render.conversation import conversation, speaker, speaker_style
 from agentctl.cli.render.screen import Screen
 from agentctl.cli.render.table import Cell, Column, table
-from agentctl.cli.render.values import local_time, short_ids, short_path, short_size
+from agentctl.cli.render.values import (
+    local_time,
+    short_event_ids,
+    short_ids,
+    short_path,
+    short_size,
+)
 from agentctl.cli.streams import BOLD, DIM, GREEN, RED, YELLOW
 from agentctl.core.events import strings_in
 from agentctl.verbs import rows
 
-# From this width on, a column of long ids leaves enough room for the text.
-WIDE = 160
+# From this width on, a column of event ids leaves enough room for the text.
+WIDE = 100
 _STYLES = {"denied": RED, "deleted": RED, "allowed": GREEN, "added": GREEN, "stale": YELLOW}
 
 
@@ -71,13 +77,15 @@ def _excerpt(item: rows.Hit | rows.MatchRow) -> Cell:
 def _hits(hits: Sequence[rows.Hit]) -> list[Column]:
     spaced = any(hit.before or hit.after for hit in hits)
     lines: list[_HitLine] = []
-    for hit, session in zip(hits, short_ids(hit.session_id for hit in hits), strict=True):
+    sessions = short_ids(hit.session_id for hit in hits)
+    events = short_event_ids(hit.event_id for hit in hits)
+    for hit, session, event in zip(hits, sessions, events, strict=True):
         if spaced and lines:
             lines.append(_HitLine())
         who = Cell(speaker(hit), speaker_style(hit))
         time = local_time(hit.timestamp)
         lines += map(_neighbour, hit.before or ())
-        lines.append(_HitLine(hit.agent, time, session, hit.event_id, who, _excerpt(hit)))
+        lines.append(_HitLine(hit.agent, time, session, event, who, _excerpt(hit)))
         lines += map(_neighbour, hit.after or ())
     return [
         _agents([line.agent for line in lines]),

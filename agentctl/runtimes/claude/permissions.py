@@ -51,7 +51,7 @@ def decision_of(
         return Decision(True, _allowed_by(fields))
     if error_text is None:
         return None
-    text = error_text.removeprefix("<tool_use_error>").removeprefix("Error: ")
+    text = _opening(error_text)
     if text.startswith(_CANCELLED):
         return None
     cause = "user" if by_person else _refused_by(text, fields, str(denial_kind or ""))
@@ -95,10 +95,10 @@ def _refused_by(text: str, fields: dict[str, object], denial_kind: str) -> Cause
     return None
 
 
-def subject(call: Event) -> Subject:
+def subject(call: Event, refusal: str = "") -> Subject:
     tool = call.tool or ""
     if command := argument(call, "command") if tool == "Bash" else None:
-        prefix = command_prefix(command)
+        prefix = command_prefix(_refused_part(refusal) or command)
         return Subject(prefix, prefix and f"Bash({prefix} *)")
     if tool in _FILE_RULES:
         path = argument(call, "file_path") or argument(call, "notebook_path")
@@ -111,3 +111,17 @@ def subject(call: Event) -> Subject:
     if skill := argument(call, "skill") if tool == "Skill" else None:
         return Subject(skill, f"Skill({skill})")
     return Subject(None, None if tool in ("", "Bash") else tool)
+
+
+def _refused_part(refusal: str) -> str | None:
+    """Of several commands in one call, the one that the refusal names."""
+    named = re.match(
+        r"This Bash command contains multiple operations\. The following parts? requires? "
+        r"approval: (.+)|(\S+) in '.*' was blocked\.",
+        _opening(refusal),
+    )
+    return named and (named[1] or named[2])
+
+
+def _opening(error_text: str) -> str:
+    return error_text.removeprefix("<tool_use_error>").removeprefix("Error: ")

@@ -9,9 +9,10 @@ from msgspec import Struct
 
 from agentctl.core.events import Event, Lane, Role, strings_in
 from agentctl.runtimes.claude.permissions import decision_of
-from agentctl.runtimes.transcripts import Stamp, content_id, time_of
+from agentctl.runtimes.transcripts import Stamp, blank_unknown_blocks, content_id, time_of
 
 SPILL_NOTE = "<persisted-output>"
+_BLOCKS = ("text", "thinking", "tool_use", "server_tool_use", "tool_result")
 
 # Openings of text that Claude Code itself files under the user's role.
 _INJECTED = (
@@ -92,9 +93,9 @@ def events(line: bytes) -> Sequence[Event]:
     try:
         record = _decode_record(line)
     except msgspec.ValidationError:
-        if _decode_envelope(line).type in ("user", "assistant"):
-            raise
-        return ()
+        if _decode_envelope(line).type not in ("user", "assistant"):
+            return ()
+        record = _decode_record(blank_unknown_blocks(line, _BLOCKS))
     # Only the top-level type counts: other records repeat messages, role and all.
     if record.type in ("user", "assistant") and record.message:
         content = record.message.content

@@ -7,10 +7,11 @@ import msgspec
 from msgspec import Struct
 
 from agentctl.core.events import Event, Kind, Role, strings_in
-from agentctl.runtimes.transcripts import Stamp, content_id, time_of
+from agentctl.runtimes.transcripts import Stamp, blank_unknown_blocks, content_id, time_of
 
 SKILL_OPENING = '<skill name="'
 _SKILL_CLOSING = "\n</skill>"
+_BLOCKS = ("text", "thinking", "toolCall")
 
 
 class Block(Struct, gc=False):
@@ -68,9 +69,9 @@ def events(line: bytes) -> Sequence[Event]:
     try:
         entry = _decode_entry(line)
     except msgspec.ValidationError:
-        if _decode_envelope(line).type == "message":
-            raise
-        return ()
+        if _decode_envelope(line).type != "message":
+            return ()
+        entry = _decode_entry(blank_unknown_blocks(line, _BLOCKS))
     found = list(_events(entry))
     if found:
         # The first format has no ids.

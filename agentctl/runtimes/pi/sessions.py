@@ -80,5 +80,5 @@ def edited_path(call: Event) -> str | None:
     return argument(call, "path") if call.tool in ("edit", "write") else None
 
 
-def subject(call: Event) -> Subject:
+def subject(call: Event, refusal: str = "") -> Subject:
     return Subject(None, None)
