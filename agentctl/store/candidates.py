@@ -13,6 +13,7 @@ from agentctl.core.files import MIB, read_bytes
 from agentctl.core.jsonl import salvage
 from agentctl.core.problems import Problems
 from agentctl.core.times import recorded_time
+from agentctl.store.journal import Entry, Log, journal
 
 SCHEMA = 1
 MAX_FILE_BYTES = 64 * MIB
@@ -40,6 +41,10 @@ class Candidate(Struct, frozen=True, kw_only=True, gc=False):
     reason: str | None = None
 
 
+class Noticed(Entry, frozen=True, kw_only=True):
+    line: Candidate
+
+
 class Sighting(NamedTuple):
     # `line.created_at` in the one spelling that sorts.
     time: str
@@ -57,6 +62,18 @@ class _Skipped(NamedTuple):
 
 def candidates_path(home: Path) -> Path:
     return home / ".cache/agentctl/turn-review-candidates.jsonl"
+
+
+def noticed_log(home: Path) -> Log[Noticed]:
+    return journal(home, "candidates", Noticed)
+
+
+def all_sightings(home: Path, problems: Problems) -> Iterator[Sighting]:
+    """The journal's lines, then the file's, which repeat them and may add other programs'."""
+    for entry in noticed_log(home).read(problems):
+        yield Sighting(recorded_time(entry.line.created_at) or entry.at, entry.line)
+    with problems.reading(path := candidates_path(home)):
+        yield from read_candidates(path, problems)
 
 
 def read_candidates(path: Path, problems: Problems) -> Iterator[Sighting]:

@@ -8,7 +8,8 @@ from operator import attrgetter
 from agentctl.core.home import Home
 from agentctl.core.problems import Problems
 from agentctl.core.redaction import redact
-from agentctl.store.candidates import Sighting, candidates_path, read_candidates
+from agentctl.store.candidates import Sighting, all_sightings
+from agentctl.store.verdicts import latest_verdicts
 from agentctl.verbs.queries import ListCandidates
 from agentctl.verbs.rows import CandidateRow, Evidence
 
@@ -17,17 +18,20 @@ _TO_THE_SECOND = slice(len("2026-12-25T03:10:00"))
 
 
 def run(home: Home, query: ListCandidates, problems: Problems) -> list[CandidateRow]:
-    path = candidates_path(home.path)
+    verdicts = latest_verdicts(home.path, problems)
     by_id: defaultdict[str, list[Sighting]] = defaultdict(list)
-    with problems.until_timeout(), problems.reading(path):
-        for sighting in read_candidates(path, problems):
+    with problems.until_timeout():
+        for sighting in all_sightings(home.path, problems):
             by_id[sighting.line.id].append(sighting)
     rows, firsts = [], []
     for sightings in by_id.values():
         sightings.sort(key=attrgetter("time"))
         if query.since and sightings[0].time < query.since:
             continue
-        row = _row(home.agent, sightings, redact if query.redact else str)
+        shown = redact if query.redact else str
+        row = _row(home.agent, sightings, shown)
+        if verdict := verdicts.get(row.id):
+            row.status, row.reason = verdict.status, verdict.reason and shown(verdict.reason)
         if query.kind in (None, row.kind) and query.status in (None, row.status):
             rows.append(row)
             firsts.append(sightings[0])

@@ -1,0 +1,1 @@
+"""The learning loop: notice ideas, compose skills and memory from them, and age out the unused."""

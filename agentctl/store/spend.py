@@ -1,0 +1,22 @@
+"""The record of every model call, which the daily budget and the back-off are worked out from."""
+
+from pathlib import Path
+from typing import Literal
+
+from agentctl.store.journal import Entry, Log, journal
+
+
+class Call(Entry, frozen=True, kw_only=True):
+    """Journaled as `started` first, so that a call that is killed is still paid for."""
+
+    id: str
+    phase: Literal["started", "answered", "failed"]
+    task: str
+    model: str | None
+    # Estimated from the length of the text, where the runtime does not report them.
+    tokens: int
+    error: str | None = None
+
+
+def spend_log(home: Path) -> Log[Call]:
+    return journal(home, "spend", Call)
