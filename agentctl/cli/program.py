@@ -56,18 +56,8 @@ def run(root: Group, words: list[str], trail: list[_click.Context]) -> int:
         if os.getenv("AGENTCTL_DEBUG") == "1":
             raise
         reached = trail[-1] if trail else None
-        return _report(_as_failure(error), reached, format_of(reached))
+        return _report(AgentctlError.unexpected(error), reached, format_of(reached))
     return 0
-
-
-def _as_failure(error: Exception) -> AgentctlError:
-    if isinstance(error, AgentctlError):
-        return error
-    return AgentctlError(
-        f"unexpected {type(error).__name__}: {error}",
-        hint="this is a bug; run the command again with AGENTCTL_DEBUG=1 to see where",
-        code="internal",
-    )
 
 
 def _report(error: AgentctlError, ctx: _click.Context | None, format: Format) -> int:

@@ -9,6 +9,7 @@ COMMANDS = {
     "skills": Entry("agentctl.cli.skills:app", "List an agent's skills."),
     "candidates": Entry("agentctl.cli.candidates:app", "List ideas for skills and memories."),
     "ws": Entry("agentctl.cli.ws:app", "Look into an agent's workspace."),
+    "dream": Entry("agentctl.cli.dream:app", "Compose skills and memory, and read the diary."),
     "audit": Entry("agentctl.cli.audit:app", "Show who read whom, and who was refused."),
     "completion": Entry("agentctl.cli.completion:app", "Print a shell's completion script."),
 }

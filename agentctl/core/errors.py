@@ -20,6 +20,20 @@ class AgentctlError(Exception):
         self.hint = hint
         self.code = code or self.code
 
+    @staticmethod
+    def unexpected(error: Exception) -> "AgentctlError":
+        if isinstance(error, AgentctlError):
+            return error
+        return AgentctlError(
+            f"unexpected {type(error).__name__}: {error}",
+            hint="this is a bug; run the command again with AGENTCTL_DEBUG=1 to see where",
+            code="internal",
+        )
+
+    def __reduce__(self) -> tuple[object, ...]:
+        # Pickle would call the class with `args` alone, which breaks a caller's process pool.
+        return type(self).__new__, (type(self), self.message), vars(self)
+
 
 class BadInput(AgentctlError):
     code = "bad_input"

@@ -1,5 +1,6 @@
 """One thing said or done in a session, in one shape for every runtime."""
 
+import re
 from collections.abc import Iterator
 from typing import Any, Literal
 
@@ -48,7 +49,20 @@ def strings_in(value: object) -> Iterator[tuple[str, str]]:
         key, item = stack.pop()
         if isinstance(item, str):
             yield key, item
-        elif isinstance(item, dict):
-            stack.extend(reversed(item.items()))
-        elif isinstance(item, list):
-            stack.extend((key, member) for member in reversed(item))
+        elif isinstance(item, dict | list):
+            stack += reversed([(name, item[place]) for place, name in named_places(item, key)])
+
+
+def named_places(parent: dict[str, Any] | list[Any], key: str) -> Iterator[tuple[Any, str]]:
+    """Each key or index of a container, with the name that says what its value is.
+
+    That is how a secret is known: `{"name": "PASSWORD", "value": ...}`, `["--password", ...]`.
+    """
+    if isinstance(parent, dict):
+        label = next((parent[it] for it in ("name", "key") if isinstance(parent.get(it), str)), key)
+        for name in parent:
+            yield name, (label[:100] or name) if name == "value" else name
+        return
+    for index, before in enumerate([None, *parent][:-1]):
+        is_flag = isinstance(before, str) and re.fullmatch(r"--[\w-]{1,100}", before)
+        yield index, str(before) if is_flag else key

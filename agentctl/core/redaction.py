@@ -5,6 +5,7 @@ from collections.abc import Iterable
 from functools import cache
 from typing import Any, NamedTuple
 
+from agentctl.core.events import named_places
 from agentctl.core.redaction_names import stored_under
 from agentctl.core.redaction_rules import HEADER_KEYS, RULES
 
@@ -61,10 +62,10 @@ def redact_json(value: Any) -> Any:
             parent[place] = redact(item, key)
         elif isinstance(item, dict):
             parent[place] = copy = {redact(name): inner for name, inner in item.items()}
-            places += ((copy, name, name) for name in copy)
+            places += ((copy, *named) for named in named_places(copy, key))
         elif isinstance(item, list):
             parent[place] = items = list(item)
-            places += ((items, index, key) for index in range(len(items)))
+            places += ((items, *named) for named in named_places(items, key))
         elif isinstance(item, int) and (found := find_secrets(str(item), key)):
             parent[place] = found[0].marker
     return root[0]

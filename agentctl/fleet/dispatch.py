@@ -115,11 +115,8 @@ def _work(
             return
         try:
             outcomes.put((errand, errand.fetch()))
-        except AgentctlError as error:
-            outcomes.put((errand, error))
         except Exception as error:
-            cause = f"unexpected {type(error).__name__} from {errand.sender}: {error}"
-            outcomes.put((errand, AgentctlError(cause, hint="this is a bug", code="internal")))
+            outcomes.put((errand, AgentctlError.unexpected(error)))
 
 
 def _from_worker(caller: Caller, member: Member, query: Query, deadline: float) -> bytes:
@@ -133,11 +130,11 @@ def _from_worker(caller: Caller, member: Member, query: Query, deadline: float) 
 def _from_host(
     caller: Caller, roster: Roster, host: str, names: list[str], query: Query, deadline: float
 ) -> bytes:
-    from agentctl.fleet.ssh import relay
+    from agentctl.fleet.ssh import relay  # type: ignore[import-not-found]
 
     query = _passed_on(query, deadline)
     call = wire.call(wire.QUERY_METHOD, agents=names, query=query, caller=caller.name)
-    return relay(roster.host(host), call, deadline, roster.folder)
+    return bytes(relay(roster.host(host), call, deadline, roster.folder))
 
 
 def _passed_on(query: Query, deadline: float) -> Query:

@@ -1,4 +1,4 @@
-"""Adding candidates. The journal holds them; the file in `~/.cache` is a copy for other programs."""
+"""Adding candidates. The journal holds them; the file in `~/.cache` is a copy for others."""
 
 from collections.abc import Sequence
 from pathlib import Path

@@ -7,19 +7,25 @@ from msgspec.structs import replace
 
 from agentctl.core.home import Home
 from agentctl.core.problems import Problems
+from agentctl.fleet.local import home_of
+from agentctl.fleet.routing import own_member
 from agentctl.learn.limits import limits_from
+from agentctl.store.roster import Roster
 from agentctl.verbs.answer import Answer
 from agentctl.verbs.queries import DEFAULT_TIMEOUT
 from agentctl.verbs.table import answer, make_query
 
+RUN_SECONDS = 600
+
 
 class Learner:
-    def __init__(self, home: Home, *, seconds: float = 600, dry_run: bool = False) -> None:
+    def __init__(self, home: Home, *, seconds: float = RUN_SECONDS, dry_run: bool = False) -> None:
         """`home.env` holds the settings that are in effect. A dry run must write nothing."""
         self.home = home
         self.limits = limits_from(home.env)
         self.problems = Problems(home.agent, seconds)
         self.dry_run = dry_run
+        self.backs_off = True
         # What this run has spent.
         self.calls = 0
         self.tokens = 0
@@ -30,3 +36,14 @@ class Learner:
         timeout = min(DEFAULT_TIMEOUT * 5, max(0.001, self.problems.seconds_left()))
         home = replace(self.home, workspace=Path(workspace)) if workspace else self.home
         return answer(home, make_query(verb, {**options, "timeout": timeout}))
+
+
+def own_home() -> Home:
+    base = Home.of_caller()
+    return with_settings(home_of(own_member(Roster(), base), base))
+
+
+def with_settings(home: Home) -> Home:
+    from agentctl.store.settings import effective
+
+    return replace(home, env=effective(home.path, home.env))

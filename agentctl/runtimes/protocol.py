@@ -16,6 +16,9 @@ class Runtime(Protocol):
     @property
     def name(self) -> str: ...
 
+    @property
+    def default_skill_model(self) -> str | None: ...
+
     def root(self, home: Home) -> Path:
         """The runtime's own folder, wherever the ledger or its variables have moved it."""
 

@@ -84,6 +84,10 @@ class ListCandidates(Recent, frozen=True, kw_only=True, tag="candidates"):
     status: CandidateStatus | None = None
 
 
+class DreamLog(Recent, frozen=True, kw_only=True, tag="dream.log"):
+    pass
+
+
 class WorkspaceChanges(Recent, frozen=True, kw_only=True, tag="ws.changes"):
     """With no `since`, the last 24 hours."""
 

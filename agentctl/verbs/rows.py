@@ -5,6 +5,8 @@ from typing import Annotated, Any, Literal
 from msgspec import UNSET, Meta, Struct, UnsetType
 
 from agentctl.core.events import Cause, Kind, Lane, Role
+from agentctl.core.problems import Problem
+from agentctl.store.diary import Outcome
 
 SNIPPET_CHARS = 500
 
@@ -22,7 +24,7 @@ FilePath = Annotated[str, doc("The file that it was read from.")]
 Time = Annotated[str, doc("When it happened.")]
 Modified = Annotated[str, doc("When the file last changed.")]
 CreatedBy = Annotated[str | None, doc("`agent` when an agent wrote it.")]
-Outcome = Annotated[Literal["denied", "allowed"], doc("What was decided.")]
+Decided = Annotated[Literal["denied", "allowed"], doc("What was decided.")]
 DecidedBy = Annotated[Cause, doc("Who or what decided. `unattended`: nobody was there to ask.")]
 MatchStart = Annotated[int, doc("Where the match starts in `text`, in characters.")]
 MatchEnd = Annotated[int, doc("Where the match ends in `text`.")]
@@ -72,7 +74,7 @@ class Refusal(Row, kw_only=True):
     tool: Annotated[str | None, doc("Null when the call is missing from the transcript.")]
     subject: Annotated[str | None, doc("The command prefix, path or domain.")]
     lane: SessionLane
-    decision: Outcome
+    decision: Decided
     cause: DecidedBy
     count: Annotated[int, doc("How often it was refused.")]
     first_seen: Annotated[str, doc("The first refusal.")]
@@ -93,7 +95,7 @@ class DecisionRow(Row, kw_only=True):
     tool: Annotated[str | None, doc("Null when the call is missing from the transcript.")]
     input: Annotated[Any, doc("The call's input.")]
     lane: SessionLane
-    decision: Outcome
+    decision: Decided
     cause: DecidedBy
 
 
@@ -172,6 +174,19 @@ class CandidateRow(Row, kw_only=True):
     reason: Annotated[str | None, doc("Why it has that status.")]
     count: Annotated[int, doc("How often the idea came up.")]
     evidence: Annotated[list[Evidence], doc("Each place where it came up.")]
+
+
+class DreamRow(Row, kw_only=True):
+    """One run of the dream-cycle."""
+
+    started: Annotated[str, doc("When it began.")]
+    seconds: Annotated[float, doc("How long it took.")]
+    status: Annotated[str, doc("`ok`; with errors, `partial` if it did anything, else `failed`.")]
+    outcomes: Annotated[tuple[Outcome, ...], doc("What it did, and what it left.")]
+    calls: Annotated[int, doc("The model calls that it made.")]
+    tokens: Annotated[int, doc("The tokens that they used.")]
+    errors: Annotated[tuple[Problem, ...], doc("What went wrong.")]
+    warnings: Annotated[tuple[Problem, ...], doc("Oddities, and reviews that are failing.")]
 
 
 class ChangeRow(Row, kw_only=True):

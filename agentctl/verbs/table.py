@@ -53,6 +53,7 @@ _VERBS = (
     Verb(queries.ListMemory, "memory", Shape(rows.MemoryRow, ("modified", "path"))),
     Verb(queries.ListSkills, "skills", Shape(rows.SkillRow, ("name", "runtime"), descending=False)),
     Verb(queries.ListCandidates, "candidates", Shape(rows.CandidateRow, ("created_at", "id"))),
+    Verb(queries.DreamLog, "dream_log", Shape(rows.DreamRow, ("started",))),
     Verb(queries.WorkspaceChanges, "ws_changes", Shape(rows.ChangeRow, ("timestamp",))),
     Verb(
         queries.WorkspaceSearch,

@@ -109,7 +109,7 @@ def test_flags_reach_the_query(cli):
 )
 def test_each_command_sends_its_query(cli, line, query):
     cli(line)
-    assert cli.asked[:2] == ("self" if "self" in line else "all", query)
+    assert cli.asked[:2] == ("self" if "self" in line else None, query)
 
 
 def test_jsonl_has_items_on_stdout_and_the_rest_on_stderr(cli):

@@ -196,3 +196,21 @@ def test_a_session_is_named_by_any_unique_start_of_its_id(sample):
         grep(sample, ".", session="01a2ae1")
     missing = sample.ask("sessions.grep", pattern=".", session="nope")
     assert (missing["items"], missing["warnings"][0]["code"]) == ([], "unknown_session")
+
+
+@pytest.mark.parametrize(
+    "arguments",
+    [
+        {"args": ["pear", "--password", "hunter2xyz"]},
+        {"env": [{"name": "DB_PASSWORD", "value": "hunter2xyz"}], "host": "pear"},
+        {"password": {"value": "hunter2xyz"}, "host": "pear"},
+    ],
+)
+def test_a_secret_is_known_by_a_name_beside_it(box, arguments):
+    refusal = result("t", "This command requires approval", True)
+    write_claude(box, call("t", "Deploy", arguments), refusal)
+
+    shown = [grep(box, "approval", context=1), box.items("sessions.perms", all=True)]
+
+    assert grep(box, "hunter2") == []
+    assert all("pear" in text and "hunter2" not in text for text in map(json.dumps, shown))

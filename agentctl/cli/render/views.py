@@ -12,6 +12,7 @@ from agentctl.cli.render.values import (
     short_ids,
     short_path,
     short_size,
+    tally,
 )
 from agentctl.cli.streams import BOLD, DIM, GREEN, RED, YELLOW
 from agentctl.core.events import strings_in
@@ -180,6 +181,18 @@ def _candidates(items: Sequence[rows.CandidateRow]) -> list[Column]:
     ]
 
 
+def _dreams(items: Sequence[rows.DreamRow]) -> list[Column]:
+    problems = [next(iter(item.errors + item.warnings), None) for item in items]
+    return [
+        _time(items, "started", "time"),
+        _verdict(items, "status"),
+        _field(items, "calls", drop=1),
+        _field(items, "tokens", drop=2),
+        Column("did", [tally(each.result for each in item.outcomes) for item in items], least=20),
+        Column("problem", [each.message if each else None for each in problems], least=24),
+    ]
+
+
 def _changes(items: Sequence[rows.ChangeRow]) -> list[Column]:
     return [
         _time(items, "timestamp", "time", drop=1),
@@ -207,6 +220,7 @@ VIEWS: Mapping[type[rows.Row], Callable[[Any], list[Column]]] = {
     rows.MemoryRow: _memories,
     rows.SkillRow: _skills,
     rows.CandidateRow: _candidates,
+    rows.DreamRow: _dreams,
     rows.ChangeRow: _changes,
     rows.MatchRow: _matches,
 }

@@ -17,6 +17,7 @@ def root(home: Home) -> Path:
 
 class Claude:
     name = "claude"
+    default_skill_model = "claude-haiku-4-5"
     root = staticmethod(root)
 
     def is_present(self, home: Home) -> bool:

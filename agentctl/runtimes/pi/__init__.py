@@ -19,6 +19,7 @@ def root(home: Home) -> Path:
 
 class Pi:
     name = "pi"
+    default_skill_model = None
     root = staticmethod(root)
 
     def is_present(self, home: Home) -> bool:

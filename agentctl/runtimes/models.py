@@ -1,0 +1,29 @@
+"""Which model runs where. Each runtime's variables start with its name in capitals."""
+
+from collections.abc import Mapping
+from typing import Literal, NamedTuple
+
+from agentctl.runtimes.protocol import Runtime
+
+# The ledger's keys. `skill_model` is for reviews; `cron_model` for jobs and the dream-cycle.
+ModelKey = Literal["model", "skill_model", "cron_model"]
+
+
+class Choice(NamedTuple):
+    # None leaves it to the runtime's own settings.
+    model: str | None
+    why: str
+
+
+def variable(runtime: Runtime, key: ModelKey) -> str:
+    return f"{runtime.name}_{key}".upper()
+
+
+def choose(runtime: Runtime, key: ModelKey, settings: Mapping[str, str]) -> Choice:
+    if model := settings.get(variable(runtime, key), "").strip():
+        return Choice(model, f"{key} is set")
+    if key == "skill_model" and runtime.default_skill_model:
+        return Choice(runtime.default_skill_model, f"the default for {runtime.name}")
+    if model := settings.get(variable(runtime, "model"), "").strip():
+        return Choice(model, f"{key} is not set, so the agent's own model")
+    return Choice(None, f"no model is set, so {runtime.name} chooses")

@@ -1,0 +1,21 @@
+"""The record of each review: which events it read, and how it ended."""
+
+from pathlib import Path
+
+from agentctl.core.problems import Problem
+from agentctl.store.journal import Entry, Log, journal
+
+
+class Review(Entry, frozen=True, kw_only=True):
+    runtime: str
+    # A short hash of each event. Neither an offset nor a time would do: lines arrive late, times
+    # step backwards, and forks copy events to other files.
+    events: tuple[str, ...] = ()
+    candidates: tuple[str, ...] = ()
+    # Ideas whose anchor was not verbatim, or that had been rejected before.
+    dropped: int = 0
+    error: Problem | None = None
+
+
+def review_log(home: Path) -> Log[Review]:
+    return journal(home, "reviews", Review)
