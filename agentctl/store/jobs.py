@@ -1,0 +1,54 @@
+"""`~/.config/agentctl/jobs.json`: the scheduled jobs that `apply` has put in effect."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+import msgspec
+from msgspec import Struct
+
+from agentctl.core.errors import Unreadable
+from agentctl.core.files import MIB, read_text
+from agentctl.core.problems import Problems
+from agentctl.store.places import user_config_dir
+
+SCHEMA = 1
+
+
+class AppliedJob(Struct, frozen=True, kw_only=True):
+    name: str
+    schedule: str
+    prompt: str
+    model: str | None = None
+    runtime: str
+    workspace: str
+
+
+class _File(Struct):
+    schema: int
+    jobs: list[AppliedJob]
+
+
+def jobs_path(home: Path) -> Path:
+    return user_config_dir(home) / "jobs.json"
+
+
+def render_jobs(jobs: Sequence[AppliedJob]) -> bytes:
+    return msgspec.json.format(msgspec.json.encode(_File(SCHEMA, list(jobs)))) + b"\n"
+
+
+def applied_jobs(home: Path, problems: Problems) -> list[AppliedJob]:
+    """A file that cannot be used is an error in `problems`: the jobs are then unknown, not none."""
+    path = jobs_path(home)
+    with problems.reading(path):
+        try:
+            file = msgspec.json.decode(read_text(path, 16 * MIB), type=_File)
+        except (msgspec.DecodeError, RecursionError) as error:
+            raise _unusable(path, str(error)) from error
+        if file.schema > SCHEMA:
+            raise _unusable(path, "a newer agentctl wrote it")
+        return file.jobs
+    return []
+
+
+def _unusable(path: Path, cause: str) -> Unreadable:
+    return Unreadable(f"cannot use {path}: {cause}", hint="run `agentctl apply` to write it again")
