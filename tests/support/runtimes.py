@@ -1,0 +1,135 @@
+"""The real Claude Code and pi, from `.ci/install-runtimes`, talking to a scripted model.
+
+    def test_it(box, runtimes, model_server):
+        claude = runtimes.in_sandbox(box, "claude")      # or .for_user(machine, account, "pi")
+        model_server.script(claude.bash("ls"), "Done.")
+        assert claude.prompt("List the files").stdout == "Done.\\n"
+
+A test that uses either fixture runs in a network namespace with only loopback, and so does every
+process that it starts from then on: `box.run`, `machine.run`, hooks and daemons. This needs root.
+"""
+
+import ctypes
+import json
+import os
+import subprocess
+from contextlib import contextmanager
+from pathlib import Path
+
+import pytest
+
+from tests.support.model_server import ModelServer, ToolCall
+from tests.support.system import SYSTEM_PATH, require, require_root_and
+
+FOLDER = Path(os.environ.get("TEST_RUNTIMES_DIR") or "/tmp/agentctl-test-runtimes")
+BIN = FOLDER / "bin"
+NAMES = ("claude", "pi")
+KEY = "made-up-key"
+# What pi uses when no model is named.
+PI_MODEL = "claude-sonnet-4-5"
+
+_CLONE_NEWNET = 0x40000000
+
+
+@contextmanager
+def only_loopback():
+    """Moves this thread, whose later threads and children follow it."""
+    require_root_and("ip")
+    libc = ctypes.CDLL(None)
+    with open("/proc/thread-self/ns/net") as outside:
+        require(libc.unshare(_CLONE_NEWNET) == 0, "the right to make a network namespace")
+        try:
+            subprocess.run(["ip", "link", "set", "lo", "up"], env={"PATH": SYSTEM_PATH}, check=True)
+            yield
+        finally:
+            assert libc.setns(outside.fileno(), _CLONE_NEWNET) == 0
+
+
+def login_files(name, url):
+    """By path under the runtime's own folder. A stored login is all that cron and workers have."""
+    if name == "claude":
+        env = {
+            "ANTHROPIC_API_KEY": KEY,
+            "ANTHROPIC_BASE_URL": url,
+            "CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC": "1",
+        }
+        return {"settings.json": {"env": env, "permissions": {"allow": ["Bash", "Read", "Skill"]}}}
+    return {
+        "auth.json": {"anthropic": {"type": "api_key", "key": KEY}},
+        "models.json": {"providers": {"anthropic": {"baseUrl": url}}},
+        "settings.json": {"defaultProvider": "anthropic", "defaultModel": PI_MODEL},
+    }
+
+
+class Agent:
+    """One runtime, logged in, in one home."""
+
+    def __init__(self, name, root, options):
+        self.name = name
+        self.root = root
+        self._options = options
+
+    def bash(self, command):
+        """A reply for the model server that has this runtime run a command."""
+        return ToolCall("Bash" if self.name == "claude" else "bash", {"command": command})
+
+    def prompt(self, text, *args, **options):
+        """One headless session, which must succeed."""
+        done = self.run("-p", *args, input=text, **options)
+        assert done.returncode == 0, done.stdout + done.stderr
+        return done
+
+    def run(self, *args, input="", env=None, **options):
+        base = self._options()
+        return subprocess.run(
+            [BIN / self.name, *args],
+            input=input,
+            capture_output=True,
+            encoding="utf-8",
+            timeout=120,
+            **{**base, "env": {**base["env"], **(env or {})}, **options},
+        )
+
+
+class Runtimes:
+    """Each method logs a runtime in, and puts the runtimes on the PATH of the box or machine.
+
+    They write the runtime's `settings.json`, so call them before anything else edits it.
+    """
+
+    def __init__(self, server):
+        self.server = server
+
+    def in_sandbox(self, box, name, root=None):
+        """Sessions start in `box.workspace`, with `box.env` as it is by then."""
+        root = self._log_in(name, box.home, root, box.write, box.env)
+        return Agent(name, root, lambda: {"env": box.env, "cwd": box.workspace})
+
+    def for_user(self, machine, account, name, root=None):
+        """Sessions start in the user's home, as the user."""
+        home = Path(account.pw_dir)
+        root = self._log_in(
+            name, home, root, lambda path, text: machine.write(account, path, text), machine.env
+        )
+        return Agent(name, root, lambda: machine.as_user(account) | {"cwd": home})
+
+    def _log_in(self, name, home, root, write, env):
+        root = home / (root or {"claude": ".claude", "pi": ".pi/agent"}[name])
+        for path, content in login_files(name, self.server.url).items():
+            write(root / path, json.dumps(content, indent=2) + "\n")
+        env["PATH"] = f"{BIN}:{env['PATH']}"
+        return root
+
+
+@pytest.fixture
+def model_server():
+    with only_loopback():
+        server = ModelServer()
+        yield server
+        server.close()
+
+
+@pytest.fixture
+def runtimes(model_server):
+    require((FOLDER / "installed").exists(), "the runtimes: run .ci/install-runtimes")
+    return Runtimes(model_server)
