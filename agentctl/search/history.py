@@ -1,6 +1,6 @@
 """All the transcripts of a home: choosing among them, scanning them, and telling copies apart."""
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Hashable, Iterable, Iterator
 from functools import cache, partial
 from operator import attrgetter
 from typing import TypeVar
@@ -51,6 +51,7 @@ class History:
         self.transcripts.sort(key=attrgetter("mtime"), reverse=True)
         self._lanes = cache(partial(journaled_lanes, home.path, problems))
         self._ages: dict[str, tuple[str, str, str]] = {}
+        self._numbers: dict[str, int] = {}
 
     def read(self, transcript: Transcript, use: Callable[[Reader], T]) -> T | None:
         """What `use` makes of a transcript; None, and a report, if it cannot be read."""
@@ -93,14 +94,20 @@ class History:
 
         return self.originals(entry for part in self.scan(found, visit) for entry in part)
 
-    def originals(self, found: Iterable[tuple[Transcript, EventKey, T]]) -> list[T]:
+    def originals(self, found: Iterable[tuple[Transcript, Hashable, T]]) -> list[T]:
         """One value for each event: that from the earliest session to hold it."""
-        kept: dict[EventKey, tuple[Transcript, T]] = {}
+        kept: dict[Hashable, tuple[Transcript, T]] = {}
         for transcript, key, value in found:
             rival = kept.get(key)
             if rival is None or self._is_earlier(transcript, rival[0]):
                 kept[key] = (transcript, value)
         return [value for _, value in kept.values()]
+
+    def number_of(self, transcript: Transcript) -> int:
+        """Its place in `transcripts`, which is cheaper to keep and to send than it is."""
+        if not self._numbers:
+            self._numbers = {each.path: number for number, each in enumerate(self.transcripts)}
+        return self._numbers[transcript.path]
 
     def session_id(self, transcript: Transcript) -> str:
         return transcript.session_id or self._recorded_id(transcript)
@@ -122,6 +129,7 @@ class History:
             if ids:
                 break
         self.transcripts = [transcript for name, transcript in known if name in ids]
+        self._numbers = {}
         return bool(ids)
 
     def _recorded_id(self, transcript: Transcript) -> str:

@@ -58,12 +58,15 @@ def required(node: Any) -> list[Literal]:
 
 def unrolled_size(node: Any) -> int:
     """`regex` writes out each required repeat as it compiles, so `(a{9999}){9999}` fills memory."""
-    children = [*getattr(node, "items", ()), *getattr(node, "branches", ())]
-    for name in ("subpattern", "yes_item", "no_item"):
-        if child := getattr(node, name, None):
-            children.append(child)
     repeats: int = max(1, getattr(node, "min_count", 1))
-    return repeats * max(1, sum(map(unrolled_size, children)))
+    return repeats * max(1, sum(map(unrolled_size, _children(node))))
+
+
+def names(node: Any, char: str) -> bool:
+    """Whether the pattern spells out this character anywhere, in whatever way."""
+    if isinstance(node, core.Character):
+        return bool(node.value == ord(char))
+    return any(names(child, char) for child in _children(node))
 
 
 def case_variants(char: str) -> set[str]:
@@ -72,6 +75,14 @@ def case_variants(char: str) -> set[str]:
     if char in "iIİı":
         return set("iIİı")
     return set(map(chr, core._regex.get_all_cases(core.IGNORECASE | core.UNICODE, ord(char))))
+
+
+def _children(node: Any) -> list[Any]:
+    children = [*getattr(node, "items", ()), *getattr(node, "branches", ())]
+    for name in ("subpattern", "yes_item", "no_item"):
+        if child := getattr(node, name, None):
+            children.append(child)
+    return children
 
 
 def _choices(items: list[Any]) -> Iterator[list[Literal]]:

@@ -29,6 +29,7 @@ class Pattern:
             if literals.unrolled_size(tree) > MAX_UNROLLED_SIZE:
                 raise _bad_pattern(source, f"it repeats more than {MAX_UNROLLED_SIZE:,} times")
             self._compiled = regex.compile(expression, flags)
+            self._names_return = literals.names(tree, "\r")
             self.literals = literals.required(tree)
         except RecursionError:
             raise _bad_pattern(source, "its groups are nested too deeply") from None
@@ -40,18 +41,42 @@ class Pattern:
         """The span of the first match from `pos` on."""
         endpos = len(text) if endpos is None else endpos
         allowed = self._saved + SECONDS_PER_TEXT + (endpos - pos) * SECONDS_PER_CHAR
-        started = time.process_time()
-        try:
-            match = self._compiled.search(text, pos, endpos, timeout=allowed)
-        except (TimeoutError, MemoryError):
-            raise TimedOut(
-                "stopped: the pattern backtracks too much",
-                hint="remove nested repeats such as (a+)+, or give it some literal text",
-                code="pattern_timeout",
-            ) from None
-        self._saved = max(0.0, min(SAVED_SECONDS, allowed - (time.process_time() - started)))
+        started, timeout = time.thread_time(), allowed
+        while True:
+            try:
+                match = self._compiled.search(text, pos, endpos, timeout=timeout)
+                break
+            except (TimeoutError, MemoryError) as error:
+                # `regex` counts the time of the whole process, and other threads may have spent it.
+                if isinstance(error, MemoryError) or time.thread_time() - started > allowed * 0.9:
+                    raise _runaway() from None
+                timeout *= 2
+        self._saved = max(0.0, min(SAVED_SECONDS, allowed - (time.thread_time() - started)))
         # \K in a look-around can put a match's start after its end.
         return (min(match.span()), max(match.span())) if match else None
+
+    def search_lines(self, text: str) -> tuple[int, int] | None:
+        """The same, but CRLF counts as a newline, unless the pattern itself names a CR."""
+        if self._names_return or "\r" not in text:
+            return self.search(text)
+        span = self.search(text.replace("\r\n", "\n"))
+        return span and (_with_returns(text, span[0]), _with_returns(text, span[1]))
+
+
+def _with_returns(text: str, offset: int) -> int:
+    """An offset in the text without the CR of each CRLF, as an offset in the text itself."""
+    start = 0
+    while dropped := text.count("\r\n", start, offset + 1):
+        start, offset = offset, offset + dropped
+    return offset
+
+
+def _runaway() -> TimedOut:
+    return TimedOut(
+        "stopped: the pattern backtracks too much",
+        hint="remove nested repeats such as (a+)+, or give it some literal text",
+        code="pattern_timeout",
+    )
 
 
 def _fixed(text: str) -> str:

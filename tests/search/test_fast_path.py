@@ -138,7 +138,12 @@ def test_the_fast_path_agrees_with_a_plain_search(box, monkeypatch, seed):
             continue
         flags = regex.MULTILINE | (regex.IGNORECASE if ignore_case else 0)
         plain = regex.compile(regex.escape(pattern) if fixed else pattern, flags)
-        expected = [event_id for event_id, texts in events if any(map(plain.search, texts))]
+        line_end = "\r\n" if "\r" in pattern.partition(" # ")[0] else "\n"
+        expected = [
+            event_id
+            for event_id, texts in events
+            if any(plain.search(text.replace("\r\n", line_end)) for text in texts)
+        ]
         limit = rng.choice([0, 0, 1, 7])
 
         answer = box.ask(

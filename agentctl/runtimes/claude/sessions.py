@@ -51,10 +51,13 @@ def transcripts(home: Home, problems: Problems) -> Iterator[Transcript]:
                     spills = entry.name in spilling
                     for path, _, mtime, size in _subagents(f"{entry.path}/subagents", problems):
                         yield Transcript("claude", path, mtime, size, entry.name, True, spills)
-        for path, stem, mtime, size in jsonl_files(entries, problems):
+        files = list(jsonl_files(entries, problems))
+        # Once a session's transcript is deleted, only a fork's copies lead to its side files.
+        has_orphans = bool(spilling and spilling - {file[1] for file in files})
+        for path, stem, mtime, size in files:
             # Old versions put subagents beside the sessions, and name the parent only inside.
             is_subagent = stem.startswith("agent-")
-            spills = stem in spilling or (is_subagent and bool(spilling))
+            spills = has_orphans or stem in spilling or (is_subagent and bool(spilling))
             session_id = "" if is_subagent else stem
             yield Transcript("claude", path, mtime, size, session_id, is_subagent, spills)
 
