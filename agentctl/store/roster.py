@@ -19,6 +19,11 @@ from agentctl.store.places import config_dir, user_config_dir
 SCHEMA = 1
 RESERVED_NAMES = ("self", "all")
 
+# The spellings that pydantic takes, besides those that msgspec knows.
+_TRUTH = dict.fromkeys(("yes", "y", "on", "t"), True) | dict.fromkeys(
+    ("no", "n", "off", "f"), False
+)
+
 
 class Named(Struct, frozen=True, kw_only=True):
     schema: int = SCHEMA
@@ -138,7 +143,8 @@ def names_in(folder: Path) -> list[str]:
     return sorted(stem for stem in stems if stem not in RESERVED_NAMES)
 
 
-def _load(path: Path, kind: type[Record]) -> Record | None:
+def check_trusted(path: Path) -> os.stat_result | None:
+    """None if there is no such file."""
     try:
         status = path.stat()
     except (FileNotFoundError, NotADirectoryError):
@@ -151,6 +157,12 @@ def _load(path: Path, kind: type[Record]) -> Record | None:
             hint=f"run `sudo chown root: {path}` and `sudo chmod 644 {path}`",
             code="untrusted_ledger",
         )
+    return status
+
+
+def _load(path: Path, kind: type[Record]) -> Record | None:
+    if not (status := check_trusted(path)):
+        return None
     version = (status.st_ino, status.st_ctime_ns, status.st_size)
     known_version, record = _parsed.get(path, (None, None))
     if known_version != version or not isinstance(record, kind):
@@ -160,14 +172,23 @@ def _load(path: Path, kind: type[Record]) -> Record | None:
 
 
 def _parse(path: Path, kind: type[Record]) -> Record:
-    from agentctl.store.yaml_file import read_mapping
+    from agentctl.store.yaml_file import BadFile, canonical, read_mapping
 
-    fields = read_mapping(path)
+    typed = read_mapping(path)
+    fields = {canonical(key): value for key, value in typed.items() if value not in (None, "")}
+    if len({canonical(key) for key in typed}) < len(typed):
+        raise BadFile(path, None, "a key is given twice, in two spellings")
     if kind is not ThisHost:
         fields["name"] = path.stem
+    for key in fields.keys() & {"admin", "transport"}:
+        word = str(fields[key]).lower()
+        fields[key] = _TRUTH.get(word, word)
     try:
-        return msgspec.convert(fields, kind, strict=False)
+        record = msgspec.convert(fields, kind, strict=False)
     except msgspec.ValidationError as error:
-        raise BadInput(
-            f"cannot use {path}: {error}", hint="correct the file", code="bad_ledger"
-        ) from error
+        raise BadFile(path, None, str(error)) from error
+    if record.schema != SCHEMA:
+        raise BadFile(
+            path, None, f"its schema is {record.schema}, and this agentctl reads {SCHEMA}"
+        )
+    return record

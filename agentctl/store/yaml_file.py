@@ -1,12 +1,138 @@
-"""Reading the YAML files that operators write."""
+"""Reading the YAML that operators write.
 
+Every scalar stays the text that was typed, for its field to interpret. YAML's own guesses would
+turn the schedule `off` into false and the model `4.10` into 4.1.
+"""
+
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
 import yaml
 
+from agentctl.core.errors import BadInput, Unreadable
 from agentctl.core.files import MIB, read_text
 
+MAX_BYTES = 8 * MIB
+MAX_NESTING = 16
+# With each alias counted as what it stands for.
+MAX_VALUES = 500_000
 
-def read_mapping(path: Path) -> dict[str, Any]:
-    return dict(yaml.safe_load(read_text(path, MIB)) or {})
+_NULLS = ("", "~", "null", "Null", "NULL")
+
+
+class Located(dict[str, Any]):
+    """A mapping that knows the line of each key, from 1."""
+
+    def __init__(self) -> None:
+        self.lines: dict[str, int] = {}
+
+
+class BadFile(BadInput):
+    code = "bad_ledger"
+
+    def __init__(self, source: object, line: int | None, cause: str) -> None:
+        super().__init__(
+            f"cannot use {source}{f', line {line}' if line else ''}: {cause}",
+            hint="correct it; docs/ledger.md lists the keys",
+        )
+
+
+def canonical(key: str) -> str:
+    """The name of a setting, however it was typed."""
+    return key.strip().lower().replace("-", "_")
+
+
+def read_mapping(path: Path) -> Located:
+    try:
+        return parse_mapping(read_text(path, MAX_BYTES), path)
+    except OSError as error:
+        raise Unreadable.because(path, error) from error
+
+
+def parse_mapping(text: str, source: object) -> Located:
+    value = parse_value(text, source)
+    if not isinstance(value, Located | None):
+        raise BadFile(source, None, "it must be made of `key: value` lines")
+    return value or Located()
+
+
+def parse_value(text: str, source: object) -> Any:
+    events = yaml.parse(text, getattr(yaml, "CSafeLoader", yaml.SafeLoader))
+    builder, value = _Builder(events, source), None
+    try:
+        for event in events:
+            if isinstance(event, yaml.NodeEvent) and (found := builder.build(event)) is not None:
+                if value is not None:
+                    raise BadFile(source, _line(event), "a second document starts here")
+                value = found
+    except yaml.MarkedYAMLError as error:
+        mark = error.problem_mark
+        near = text.split("\n")[mark.line :][:1] if mark else []
+        cause = "it is indented with a tab" if near and near[0][:1] == "\t" else error.problem
+        raise BadFile(
+            source, mark.line + 1 if mark else None, f"it is not YAML: {cause}"
+        ) from error
+    except (yaml.YAMLError, UnicodeError) as error:
+        raise BadFile(source, None, "it holds a control character") from error
+    return value
+
+
+class _Builder:
+    def __init__(self, events: Iterator[Any], source: object) -> None:
+        self._events = events
+        self._source = source
+        self._anchors: dict[str, tuple[Any, int]] = {}
+        self._values = 0
+
+    def build(self, event: Any, depth: int = 0) -> Any:
+        before = self._values
+        if isinstance(event, yaml.AliasEvent):
+            if event.anchor not in self._anchors:
+                raise self._bad(event, f"*{event.anchor} has no anchor; put it in quotes")
+            value, size = self._anchors[event.anchor]
+            self._values += size
+        elif isinstance(event, yaml.ScalarEvent):
+            value = None if not event.style and event.value in _NULLS else event.value
+        elif depth >= MAX_NESTING:
+            raise self._bad(event, f"it is nested more than {MAX_NESTING} deep")
+        elif isinstance(event, yaml.SequenceStartEvent):
+            value = [self.build(item, depth + 1) for item in self._children()]
+        else:
+            value = self._mapping(depth + 1)
+        self._values += 1
+        if self._values > MAX_VALUES:
+            raise self._bad(event, f"it holds more than {MAX_VALUES:,} values")
+        if event.anchor:
+            self._anchors[event.anchor] = (value, self._values - before)
+        return value
+
+    def _mapping(self, depth: int) -> Located:
+        mapping, own = Located(), set()
+        for event in self._children():
+            if not isinstance(event, yaml.ScalarEvent):
+                raise self._bad(event, "a key must be plain text")
+            key, value = event.value, self.build(next(self._events), depth)
+            if key == "<<":
+                for base in value if isinstance(value, list) else [value]:
+                    if not isinstance(base, Located):
+                        raise self._bad(event, "`<<` needs a mapping")
+                    for name in [name for name in base if name not in mapping]:
+                        mapping[name], mapping.lines[name] = base[name], base.lines[name]
+            elif key in own:
+                raise self._bad(event, f"{key!r} is already given on line {mapping.lines[key]}")
+            else:
+                own.add(key)
+                mapping[key], mapping.lines[key] = value, _line(event)
+        return mapping
+
+    def _children(self) -> Iterator[Any]:
+        while not isinstance(event := next(self._events), yaml.CollectionEndEvent):
+            yield event
+
+    def _bad(self, event: Any, cause: str) -> BadFile:
+        return BadFile(self._source, _line(event), cause)
+
+
+def _line(event: Any) -> int:
+    return int(event.start_mark.line) + 1

@@ -1,0 +1,43 @@
+"""From an agent's entry to the variables that put it in effect."""
+
+from collections.abc import Sequence
+from typing import get_args
+
+from msgspec.structs import fields
+
+from agentctl.core.home import Home
+from agentctl.learn.limits import Limits
+from agentctl.runtimes import RUNTIMES
+from agentctl.runtimes.command import command_variable
+from agentctl.runtimes.models import ModelKey, variable
+from agentctl.runtimes.protocol import Runtime
+from agentctl.store.entries import AgentEntry
+from agentctl.store.settings import ENV_FILE_VARIABLE
+
+
+def backfilled(entry: AgentEntry) -> AgentEntry:
+    """With its runtime's default review model written out, so that no upgrade changes it unseen."""
+    default = RUNTIMES[entry.runtime].default_skill_model if entry.runtime else None
+    return entry.updated(skill_model=default) if default and not entry.skill_model else entry
+
+
+def model_variables(entry: AgentEntry, runtime: Runtime) -> dict[str, str]:
+    """An empty one stands for the agent's own model."""
+    given = {key: getattr(entry, key) or "" for key in get_args(ModelKey)}
+    given["skill_model"] = given["skill_model"] or runtime.default_skill_model or ""
+    return {variable(runtime, key): model for key, model in given.items()}
+
+
+def variables_of(entry: AgentEntry, runtimes: Sequence[Runtime], home: Home) -> dict[str, str]:
+    variables: dict[str, str] = {}
+    for runtime in runtimes:
+        variables |= model_variables(entry, runtime)
+        if entry.runtime_command:
+            variables[command_variable(runtime)] = entry.runtime_command
+    if entry.env_file:
+        variables[ENV_FILE_VARIABLE] = str(home.expand(entry.env_file))
+    for field in fields(Limits):
+        if (value := getattr(entry, field.name)) is not None:
+            text = str(value)
+            variables[field.encode_name] = text.lower() if isinstance(value, bool) else text
+    return variables
