@@ -23,15 +23,15 @@ def backfilled(entry: AgentEntry) -> AgentEntry:
 
 def model_variables(entry: AgentEntry, runtime: Runtime) -> dict[str, str]:
     """An empty one stands for the agent's own model."""
-    given = {key: getattr(entry, key) or "" for key in get_args(ModelKey)}
-    given["skill_model"] = given["skill_model"] or runtime.default_skill_model or ""
-    return {variable(runtime, key): model for key, model in given.items()}
+    return {variable(runtime, key): getattr(entry, key) or "" for key in get_args(ModelKey)}
 
 
 def variables_of(entry: AgentEntry, runtimes: Sequence[Runtime], home: Home) -> dict[str, str]:
     variables: dict[str, str] = {}
     for runtime in runtimes:
         variables |= model_variables(entry, runtime)
+        if not entry.skill_model and runtime.default_skill_model:
+            variables[variable(runtime, "skill_model")] = runtime.default_skill_model
         if entry.runtime_command:
             variables[command_variable(runtime)] = entry.runtime_command
     if entry.env_file:

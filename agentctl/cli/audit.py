@@ -6,9 +6,7 @@ from typing import Annotated
 import typer
 
 from agentctl.cli.options import Limit, Output, Since, choice
-from agentctl.cli.output import format_of, print_value, tell_problems
-from agentctl.cli.streams import tell
-from agentctl.core.errors import EXIT_PARTIAL
+from agentctl.cli.output import print_items
 from agentctl.core.problems import Problems
 from agentctl.core.times import parse_since
 from agentctl.fleet.audit import AuditEntry, Verdict, entries
@@ -42,20 +40,15 @@ def audit(
         decision=decision,
         keep=limit + 1 if limit else None,
     )
-    items, format = found[: limit or None], format_of(ctx)
-    document = {
-        "schema": 1,
-        "items": items,
-        "truncated": len(found) > len(items),
-        "errors": problems.errors,
-        "warnings": problems.warnings,
-    }
-    print_value(items if format == "jsonl" else document, format, lambda: _table(items))
-    tell_problems("warning", problems.warnings)
-    tell_problems("error", problems.errors)
-    if format == "table" and not found:
-        tell("note", "nothing found")
-    ctx.exit(EXIT_PARTIAL if problems.errors else 0)
+    items = found[: limit or None]
+    print_items(
+        ctx,
+        items,
+        lambda: _table(items),
+        truncated=len(found) > len(items),
+        errors=problems.errors,
+        warnings=problems.warnings,
+    )
 
 
 def _table(items: Sequence[AuditEntry]) -> Iterable[str]:

@@ -6,7 +6,7 @@ import typer
 from typer import _click
 
 from agentctl.cli.streams import write_lines
-from agentctl.core.errors import BadInput
+from agentctl.core.errors import BadInput, Unreadable
 
 BAD_USAGE = "bad_usage"
 
@@ -45,7 +45,13 @@ def parse_labels(words: list[str] | None) -> dict[str, str]:
 
 
 def _agent_names() -> list[str]:
-    return ["self", "all"]
+    from agentctl.store.places import config_dir
+    from agentctl.store.roster import names_in
+
+    try:
+        return ["self", "all", *names_in(config_dir() / "agents")]
+    except Unreadable:
+        return ["self", "all"]
 
 
 def _show_version(ctx: typer.Context, asked: bool) -> None:
@@ -56,9 +62,11 @@ def _show_version(ctx: typer.Context, asked: bool) -> None:
         ctx.exit()
 
 
-AGENT = typer.Argument(
-    metavar="AGENT", autocompletion=_agent_names, help="`self`, a name in the ledger, or `all`."
-)
+def agent_argument(help: str) -> Any:
+    return typer.Argument(metavar="AGENT", autocompletion=_agent_names, help=help)
+
+
+AGENT = agent_argument("`self`, a name in the ledger, or `all`.")
 Agent = Annotated[str, AGENT]
 Output = Annotated[
     Format | None,

@@ -28,6 +28,27 @@ def print_value(value: object, format: Format, for_people: Callable[[], Iterable
         _print_json_lines([value])
 
 
+def print_items(
+    ctx: _click.Context,
+    items: Sequence[object],
+    for_people: Callable[[], Iterable[str]],
+    *,
+    truncated: bool = False,
+    errors: Sequence[Problem] = (),
+    warnings: Sequence[Problem] = (),
+) -> None:
+    """A list that is no verb's, in much the same document. Exits 4 if it is partial."""
+    format = format_of(ctx)
+    rest = {"truncated": truncated, "errors": errors, "warnings": warnings}
+    document = {"schema": 1, "items": items, **rest}
+    print_value(list(items) if format == "jsonl" else document, format, for_people)
+    tell_problems("warning", warnings)
+    tell_problems("error", errors)
+    if format == "table" and not (items or errors):
+        tell("note", "nothing found")
+    ctx.exit(EXIT_PARTIAL if errors else 0)
+
+
 def print_answer(answer: Answer[Any], format: Format) -> None:
     if format == "table":
         _print_for_people(answer)

@@ -10,6 +10,7 @@ COMMANDS = {
     "candidates": Entry("agentctl.cli.candidates:app", "List ideas for skills and memories."),
     "ws": Entry("agentctl.cli.ws:app", "Look into an agent's workspace."),
     "dream": Entry("agentctl.cli.dream:app", "Compose skills and memory, and read the diary."),
+    "agents": Entry("agentctl.cli.agents:app", "Declare agents, and change their settings."),
     "audit": Entry("agentctl.cli.audit:app", "Show who read whom, and who was refused."),
     "completion": Entry("agentctl.cli.completion:app", "Print a shell's completion script."),
 }

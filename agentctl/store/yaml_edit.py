@@ -9,8 +9,8 @@ import yaml
 from agentctl.store.yaml_file import canonical, parse_mapping
 
 
-def dumped(fields: Mapping[str, Any]) -> str:
-    return yaml.safe_dump(dict(fields), sort_keys=False, allow_unicode=True, width=1000)
+def dumped(value: object) -> str:
+    return yaml.safe_dump(value, sort_keys=False, allow_unicode=True, width=1000)
 
 
 def edited(text: str, before: Mapping[str, Any], after: Mapping[str, Any]) -> str:

@@ -1,0 +1,196 @@
+"""`agents ...`: the ledger."""
+
+from collections.abc import Iterable, Iterator, Mapping
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from agentctl.cli.options import Labels, Output, agent_argument, parse_labels
+from agentctl.cli.output import format_of, print_items, print_value
+from agentctl.cli.streams import escape, tell
+
+if TYPE_CHECKING:
+    from agentctl.store.entries import AgentEntry
+
+app = typer.Typer()
+
+Name = Annotated[str, agent_argument("A name in the ledger, or `self` for your own settings.")]
+KEY = typer.Argument(metavar="KEY", help="Such as `skill_model`, `labels.team` or `crons.JOB`.")
+
+
+@app.callback()
+def agents() -> None:
+    """Declare agents, and change their settings. `apply` puts a change in effect.
+
+    $ sudo agentctl agents add ada --runtime claude
+    $ agentctl agents get ada
+    """
+
+
+@app.command()
+def add(
+    ctx: typer.Context,
+    name: Annotated[str, typer.Argument(metavar="NAME", help="Unique in the fleet.")],
+    runtime: Annotated[str, typer.Option(metavar="NAME", help="Such as `claude` or `pi`.")],
+    user: Annotated[str | None, typer.Option(metavar="LOGIN", help="By default, NAME.")] = None,
+    host: Annotated[str | None, typer.Option(metavar="NAME", help="By default, this one.")] = None,
+    admin: Annotated[bool, typer.Option("--admin", help="Let it read every agent.")] = False,
+    workspace: Annotated[str | None, typer.Option(metavar="PATH", help="Where it works.")] = None,
+    label: Annotated[
+        list[str] | None, typer.Option("-l", "--label", metavar="KEY=VALUE", help="Repeatable.")
+    ] = None,
+    output: Output = None,
+) -> None:
+    """Add an agent to the ledger. Its Unix user is yours to create.
+
+    $ sudo agentctl agents add ada --runtime claude --workspace /srv/billing -l team=billing
+    """
+    from agentctl.apply import agents
+
+    fields = {"runtime": runtime, "user": user, "host": host, "workspace": workspace}
+    extras = {"admin": admin or None, "labels": parse_labels(label) or None}
+    _print_change(ctx, name, agents.add(name, fields | extras), True)
+
+
+@app.command("set")
+def set_key(
+    ctx: typer.Context,
+    name: Name,
+    key: Annotated[str, KEY],
+    value: Annotated[str, typer.Argument(metavar="VALUE", help="Text; YAML or JSON for a job.")],
+    output: Output = None,
+) -> None:
+    """Set one key of an agent's entry.
+
+    $ sudo agentctl agents set ada skill_model claude-haiku-4-5
+    $ sudo agentctl agents set ada crons.triage '{schedule: "0 6 * * *", prompt: "Triage."}'
+    $ agentctl agents set self adopt review
+    """
+    from agentctl.apply import agents
+
+    _print_change(ctx, name, *agents.change(name, key, value))
+
+
+@app.command()
+def unset(ctx: typer.Context, name: Name, key: Annotated[str, KEY], output: Output = None) -> None:
+    """Give one key its default again.
+
+    $ sudo agentctl agents unset ada crons.triage
+    """
+    from agentctl.apply import agents
+
+    _print_change(ctx, name, *agents.change(name, key, None))
+
+
+@app.command()
+def get(
+    ctx: typer.Context, name: Name, key: Annotated[str | None, KEY] = None, output: Output = None
+) -> None:
+    """Show an agent's entry, and which model runs where and why; or one key's value.
+
+    $ agentctl agents get ada
+    $ agentctl agents get ada skill_model -o table
+    """
+    from agentctl.apply import agents
+    from agentctl.store.keys import value_at
+
+    entry = agents.entry_of(name)
+    settings = _settings(entry)
+    if key:
+        value = value_at(entry.given(), key)
+        document = {"schema": 1, "agent": name, "key": key, "value": value}
+        print_value(document, format_of(ctx), lambda: _lines(value))
+        return
+    models = agents.model_uses(entry)
+
+    def for_people() -> Iterator[str]:
+        from agentctl.cli.render.screen import Screen
+        from agentctl.cli.render.table import Column, table
+
+        yield from [*_lines(settings), ""] if settings else []
+        columns = [
+            Column("runtime", [] if entry.runtime else [use.runtime for use in models]),
+            Column("where", [use.where for use in models], least=12),
+            Column("model", [use.model or "-" for use in models], least=24),
+            Column("why", [use.why for use in models], least=20),
+        ]
+        yield from table(columns, Screen.of_stdout())
+
+    document = {"schema": 1, "agent": name, "settings": settings, "models": models}
+    print_value(document, format_of(ctx), for_people)
+
+
+@app.command("list")
+def list_agents(ctx: typer.Context, label: Labels = None, output: Output = None) -> None:
+    """List the ledger's agents.
+
+    $ agentctl agents list -l team=billing
+    """
+    from agentctl.apply import agents
+
+    entries, errors = agents.listing(parse_labels(label))
+    items = [
+        {
+            "agent": name,
+            "user": None if name == "self" else name,
+            **{key: getattr(entry, key) for key in ("runtime", "host", "admin", "labels")},
+            **_settings(entry),
+        }
+        for name, entry in entries.items()
+    ]
+    print_items(ctx, items, lambda: _table(entries), errors=errors)
+
+
+@app.command()
+def remove(ctx: typer.Context, name: Name, output: Output = None) -> None:
+    """Take an agent out of the ledger. Its user and home stay.
+
+    Run `apply NAME --remove` first, to take its hook and jobs out of its home too.
+
+    $ sudo agentctl agents remove ada
+    """
+    from agentctl.apply import agents
+
+    agents.remove(name)
+    document = {"schema": 1, "agent": name, "changed": True}
+    print_value(document, format_of(ctx), lambda: [f"Removed {name} from the ledger."])
+    tell("note", "what `apply` put in its home stays, until it runs `agentctl apply self --remove`")
+
+
+def _settings(entry: "AgentEntry") -> dict[str, object]:
+    return {key: value for key, value in entry.given().items() if key != "schema"}
+
+
+def _print_change(ctx: typer.Context, name: str, entry: "AgentEntry", changed: bool) -> None:
+    apply = "agentctl apply self" if name == "self" else f"sudo agentctl apply {name}"
+    said = f"Saved. `{apply}` puts it in effect." if changed else "That is already so."
+    document = {"schema": 1, "agent": name, "changed": changed, "settings": _settings(entry)}
+    print_value(document, format_of(ctx), lambda: [said])
+
+
+def _lines(value: object) -> Iterable[str]:
+    from agentctl.store.yaml_edit import dumped
+
+    if isinstance(value, dict | list):
+        return map(escape, dumped(value).split("\n")[:-1])
+    text = str(value).lower() if isinstance(value, bool) else str(value)
+    return [] if value is None else map(escape, text.split("\n"))
+
+
+def _table(entries: Mapping[str, "AgentEntry"]) -> Iterable[str]:
+    from agentctl.cli.render.screen import Screen
+    from agentctl.cli.render.table import Column, table
+
+    rows = list(entries.values())
+    labels = [",".join(f"{key}={value}" for key, value in row.labels.items()) for row in rows]
+    columns = [
+        Column("agent", list(entries), least=16),
+        Column("runtime", [row.runtime for row in rows]),
+        Column("user", [row.user for row in rows], drop=2),
+        Column("host", [row.host for row in rows], least=12),
+        Column("admin", ["yes" if row.admin else None for row in rows]),
+        Column("review model", [row.skill_model for row in rows], least=18, drop=3),
+        Column("jobs", [len(row.crons) or None for row in rows], drop=4),
+        Column("labels", labels, least=20, drop=1),
+    ]
+    return table(columns, Screen.of_stdout())
