@@ -56,3 +56,13 @@ def machine(installed):
     machine = Machine(installed)
     yield machine
     machine.close()
+
+
+@pytest.fixture
+def network(installed):
+    """Hosts with a real sshd and agentd, in namespaces of their own."""
+    from tests.support.hosts import Network
+
+    network = Network(installed)
+    yield network
+    network.close()

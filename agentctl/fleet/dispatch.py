@@ -130,11 +130,11 @@ def _from_worker(caller: Caller, member: Member, query: Query, deadline: float) 
 def _from_host(
     caller: Caller, roster: Roster, host: str, names: list[str], query: Query, deadline: float
 ) -> bytes:
-    from agentctl.fleet.ssh import relay  # type: ignore[import-not-found]
+    from agentctl.fleet.ssh import relay
 
     query = _passed_on(query, deadline)
     call = wire.call(wire.QUERY_METHOD, agents=names, query=query, caller=caller.name)
-    return bytes(relay(roster.host(host), call, deadline, roster.folder))
+    return relay(roster.host(host), call, deadline, roster.folder)
 
 
 def _passed_on(query: Query, deadline: float) -> Query:

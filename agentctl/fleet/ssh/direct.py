@@ -1,0 +1,185 @@
+"""Reaching a host with paramiko. No ssh_config is read."""
+
+import io
+import logging
+import pwd
+import socket
+import threading
+import time
+from collections.abc import Iterator
+from contextlib import closing, contextmanager, suppress
+from pathlib import Path
+
+import paramiko
+
+from agentctl.core.errors import AgentctlError
+from agentctl.fleet import wire
+from agentctl.fleet.child import MAX_STDERR, Finished, too_much_output
+from agentctl.fleet.ssh import failures
+from agentctl.fleet.ssh.keys import ALGORITHMS, PublicKey, pinned
+from agentctl.fleet.ssh.login import Login, operator, read_own_file
+from agentctl.store.roster import Host
+
+_KEY_FILES: dict[str, type[paramiko.PKey]] = {
+    "id_ed25519": paramiko.Ed25519Key,
+    "id_ecdsa": paramiko.ECDSAKey,
+    "id_rsa": paramiko.RSAKey,
+}
+_BROKEN = (paramiko.SSHException, OSError, EOFError)
+
+# It logs a traceback for each failure, which we report ourselves.
+logging.getLogger("paramiko").addHandler(logging.NullHandler())
+
+
+class _NoSuchKey(Exception):
+    """The host has no key of the kinds that were asked for."""
+
+
+def run(
+    host: Host, login: Login, command: str, stdin: bytes, deadline: float, folder: Path
+) -> Finished:
+    if not (trusted := pinned(folder, host.name)):
+        raise failures.unknown_key(host)
+    try:
+        with _connect(host, [key.kind for key in trusted], deadline) as transport:
+            if _key_of(transport) not in trusted:
+                raise failures.changed_key(host)
+            _log_in(transport, host, login)
+            return _execute(transport, command, stdin)
+    except _NoSuchKey:
+        raise failures.changed_key(host) from None
+
+
+def default_user(host: Host, operator: pwd.struct_passwd, deadline: float) -> str:
+    return operator.pw_name
+
+
+def host_key(host: Host, kinds: list[str], deadline: float) -> PublicKey | None:
+    with suppress(_NoSuchKey), _connect(host, kinds, deadline) as transport:
+        return _key_of(transport)
+    return None
+
+
+def known_to_operator(host: Host, deadline: float) -> PublicKey | None:
+    address = (host.address or host.name).lower()
+    wanted = address if host.port in (None, 22) else f"[{address}]:{host.port}"
+    known, revoked = [], []
+    # Line by line, since paramiko gives up on a whole file that names a certificate authority.
+    for line in read_own_file(operator(), "known_hosts").decode(errors="replace").splitlines():
+        names, *words = line.split() or [""]
+        if names == "@revoked":
+            revoked.append(PublicKey.parse(" ".join(words[1:])))
+        elif _is_named(wanted, names) and (key := PublicKey.parse(" ".join(words))):
+            known.append(key)
+    kinds = [kind for kind in ALGORITHMS if any(key.kind == kind for key in known)]
+    offered = host_key(host, kinds, deadline) if kinds else None
+    return offered if offered in known and offered not in revoked else None
+
+
+def _is_named(wanted: str, names: str) -> bool:
+    if names.startswith("|1|"):
+        with suppress(ValueError, AssertionError):
+            return paramiko.HostKeys.hash_host(wanted, names) == names
+    return wanted in names.lower().split(",")
+
+
+@contextmanager
+def _connect(host: Host, kinds: list[str], deadline: float) -> Iterator[paramiko.Transport]:
+    seconds = max(0.001, deadline - time.monotonic())
+    try:
+        link = socket.create_connection((host.address or host.name, host.port or 22), seconds)
+    except (OSError, UnicodeError) as error:
+        raise failures.unreachable(host, _cause(error)) from error
+    link.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+    # Several of paramiko's waits have no time-out, but each ends when the connection does.
+    alarm = threading.Timer(deadline - time.monotonic(), _hang_up, [link])
+    alarm.daemon = True
+    with link, closing(paramiko.Transport(link)) as transport:
+        transport.banner_timeout = transport.handshake_timeout = transport.auth_timeout = seconds
+        algorithms = [name for kind in dict.fromkeys(kinds) for name in ALGORITHMS[kind]]
+        transport.get_security_options().key_types = algorithms
+        alarm.start()
+        try:
+            transport.start_client()
+            yield transport
+        except _BROKEN as error:
+            if time.monotonic() >= deadline:
+                raise failures.too_slow(host) from error
+            if "no acceptable host key" in str(error):
+                raise _NoSuchKey from error
+            raise failures.unreachable(host, _cause(error)) from error
+        finally:
+            alarm.cancel()
+
+
+def _hang_up(link: socket.socket) -> None:
+    with suppress(OSError):
+        link.shutdown(socket.SHUT_RDWR)
+
+
+def _cause(error: Exception) -> str:
+    return getattr(error, "strerror", None) or str(error) or "it closed the connection"
+
+
+def _key_of(transport: paramiko.Transport) -> PublicKey:
+    key = transport.get_remote_server_key()
+    return PublicKey(key.get_name(), key.asbytes())
+
+
+def _log_in(transport: paramiko.Transport, host: Host, login: Login) -> None:
+    keys = [_relay_key(login.relay_key)] if login.relay_key else _operator_keys()
+    for key in keys:
+        with suppress(paramiko.AuthenticationException):
+            transport.auth_publickey(login.user, key)
+        if transport.is_authenticated():
+            return
+        if not transport.is_active():
+            raise EOFError("it closed the connection during the login")
+    raise failures.login_refused(host, login)
+
+
+def _relay_key(path: Path) -> paramiko.PKey:
+    try:
+        return paramiko.Ed25519Key.from_private_key_file(str(path))
+    except (*_BROKEN, ValueError) as error:
+        raise AgentctlError(
+            f"cannot use the relay key {path}: {_cause(error)}",
+            hint="make a new one with `sudo agentctl hosts key --new`, and enrol each host again",
+            code="bad_relay_key",
+        ) from error
+
+
+def _operator_keys() -> Iterator[paramiko.PKey]:
+    with suppress(paramiko.SSHException), closing(paramiko.Agent()) as agent:
+        yield from agent.get_keys()
+    for name, kind in _KEY_FILES.items():
+        if text := read_own_file(operator(), name).decode(errors="replace"):
+            # A key with a passphrase is for the agent to offer.
+            with suppress(paramiko.SSHException, ValueError):
+                yield kind.from_private_key(io.StringIO(text))
+
+
+def _execute(transport: paramiko.Transport, command: str, stdin: bytes) -> Finished:
+    channel = transport.open_session()
+    channel.exec_command(command)
+    stdout, stderr = bytearray(), bytearray()
+
+    # The two streams share one window, so leaving either unread would stall the other.
+    def send_then_drain_stderr() -> None:
+        with suppress(*_BROKEN):
+            channel.sendall(stdin)
+            channel.shutdown_write()
+        with suppress(*_BROKEN):
+            while chunk := channel.recv_stderr(1 << 16):
+                stderr[:] = (stderr + chunk)[-MAX_STDERR:]
+
+    helper = threading.Thread(target=send_then_drain_stderr, daemon=True)
+    helper.start()
+    while chunk := channel.recv(1 << 20):
+        stdout += chunk
+        if len(stdout) > wire.MAX_REPLY:
+            raise too_much_output(wire.MAX_REPLY)
+    if (status := channel.recv_exit_status()) < 0:
+        raise EOFError("the command was cut off")
+    helper.join()
+    return Finished(status, bytes(stdout), stderr.decode(errors="replace").strip())
