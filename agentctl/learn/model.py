@@ -1,30 +1,40 @@
 """One model call: no tools, a bounded prompt, a budget, and a reply that is checked."""
 
+import json
 import os
 import re
-import shlex
-import time
 from typing import TypeVar
 
 from msgspec.structs import replace
 from pydantic import BaseModel, ValidationError
 
 from agentctl.core.errors import AgentctlError
-from agentctl.core.files import MIB
 from agentctl.core.jsonl import valid_utf8
 from agentctl.core.redaction import redact
 from agentctl.core.times import now
-from agentctl.fleet.child import run_child
-from agentctl.learn.budget import ModelUnavailable, check_budget
+from agentctl.learn.budget import (
+    REVIEW_TASK,
+    ModelUnavailable,
+    check_back_off,
+    check_budget,
+    recent_calls,
+)
+from agentctl.learn.caller import through_command, through_runtime
 from agentctl.learn.learner import Learner
 from agentctl.learn.locks import locked
+from agentctl.learn.prompts import OWN_PROMPT_MARK
+from agentctl.runtimes import RUNTIMES
+from agentctl.runtimes.calls import Response
+from agentctl.runtimes.models import ModelKey, choose
+from agentctl.store.settings import for_job
 from agentctl.store.spend import Call, spend_log
 
 Reply = TypeVar("Reply", bound=BaseModel)
 
 MAX_PROMPT_CHARS = 120_000
-MAX_REPLY_BYTES = MIB
-CHARS_PER_TOKEN = 3
+BYTES_PER_TOKEN = 3
+
+_OPENING = re.compile(r'\{\s*["}]')
 
 
 class BadReply(AgentctlError):
@@ -43,57 +53,92 @@ class BadReply(AgentctlError):
 
 def ask_model(learner: Learner, runtime: str, task: str, prompt: str, form: type[Reply]) -> Reply:
     """`prompt` must be built from redacted text. Raises BadReply or ModelUnavailable."""
-    return parse_reply(_call(learner, runtime, task, prompt), form)
+    return parse_reply(ask_text(learner, runtime, task, prompt), form)
 
 
-def parse_reply(text: str, form: type[Reply]) -> Reply:
-    """The JSON object, with or without a code fence or some words around it."""
-    import json
+def ask_text(learner: Learner, runtime: str, task: str, prompt: str) -> str:
+    """`prompt` must be built from redacted text. Raises ModelUnavailable.
 
-    decoder = json.JSONDecoder(strict=False)
-    cause = "it holds no JSON object"
-    for start in list(re.finditer(r'\{\s*["}]', text))[:1]:
-        try:
-            value = decoder.raw_decode(text, start.start())[0]
-            return form.model_validate_json(valid_utf8(json.dumps(value, ensure_ascii=False)))
-        except ValidationError as error:
-            cause = "; ".join(
-                f"{'.'.join(map(str, each['loc']))}: {each['msg']}" for each in error.errors()[:5]
-            )
-        except (ValueError, RecursionError) as error:
-            cause = f"it is not valid JSON: {error}"
-    raise BadReply(cause, text)
-
-
-def _call(learner: Learner, runtime: str, task: str, prompt: str) -> str:
+    A call is spent, and so is journaled, in a dry run too.
+    """
     if len(prompt) > MAX_PROMPT_CHARS:
         raise AgentctlError(
             f"the {task} prompt is longer than {MAX_PROMPT_CHARS:,} characters",
             hint="this is a bug",
         )
     learner.problems.check_deadline()
-    home, model = learner.home.path, None
-    call = Call(
-        id=os.urandom(6).hex(), phase="started", task=task, model=model, tokens=_estimate(prompt)
-    )
-    with locked(home, "spend"):
-        check_budget(spend_log(home).read(learner.problems), learner.limits, call.tokens, model)
-        spend_log(home).append(call)
-    learner.calls += 1
-    deadline = time.monotonic() + min(learner.limits.model_timeout, learner.problems.seconds_left())
-    command = shlex.split(learner.limits.model_command or "")
-    env = {**learner.home.env, "AGENTCTL_TASK": task, "AGENTCTL_MODEL": model or ""}
-    done = run_child(command, valid_utf8(prompt), deadline, MAX_REPLY_BYTES, env=env)
-    if done.status:
-        cause = redact(done.stderr)[-300:]
-        spend_log(home).append(replace(call, at=now(), phase="failed", error=cause))
-        raise ModelUnavailable(f"the model call failed: {cause}", hint="check it")
-    text = done.stdout.decode("utf-8-sig", "replace")
-    tokens = call.tokens + _estimate(text)
+    # The mark also keeps a leading `/` from being run as one of the runtime's commands.
+    prompt = f"{OWN_PROMPT_MARK}\n\n{prompt}"
+    call = _start(learner, runtime, task, _estimate(prompt))
+    log = spend_log(learner.home.path)
+    try:
+        response = _make(learner, call, prompt)
+    except AgentctlError as error:
+        cause = redact(error.message)
+        log.append(replace(call, at=now(), phase="failed", error=cause))
+        code = error.code if isinstance(error, ModelUnavailable) else None
+        raise ModelUnavailable(cause, hint=error.hint, code=code) from error
+    tokens = response.tokens or call.tokens + _estimate(response.text)
     learner.tokens += tokens
-    spend_log(home).append(replace(call, at=now(), phase="answered", tokens=tokens))
-    return text
+    log.append(replace(call, at=now(), phase="answered", tokens=tokens))
+    return response.text
+
+
+def parse_reply(text: str, form: type[Reply]) -> Reply:
+    """The first JSON object of that form, with or without a code fence or some words around it."""
+    decoder = json.JSONDecoder(strict=False)
+    cause, position = "it holds no JSON object", 0
+    while start := _OPENING.search(text, position):
+        try:
+            value, position = decoder.raw_decode(text, start.start())
+            return form.model_validate_json(valid_utf8(json.dumps(value, ensure_ascii=False)))
+        except ValidationError as error:
+            cause = "; ".join(
+                f"{'.'.join(map(str, each['loc']))}: {each['msg']}" for each in error.errors()[:5]
+            )
+        except (ValueError, RecursionError) as error:
+            # Looking on would take an object inside a broken one for the reply.
+            raise BadReply(f"it is not valid JSON: {error}", text) from None
+    raise BadReply(cause, text)
+
+
+def _start(learner: Learner, runtime: str, task: str, tokens: int) -> Call:
+    if runtime not in RUNTIMES and not learner.limits.model_command:
+        raise ModelUnavailable(
+            f"cannot call a model through the runtime {runtime!r}",
+            hint="run `agentctl agents set AGENT model_command ...`, and apply",
+        )
+    home = learner.home
+    key: ModelKey = "skill_model" if task == REVIEW_TASK else "cron_model"
+    with locked(home.path, "spend"):
+        call = Call(
+            id=os.urandom(6).hex(),
+            phase="started",
+            task=task,
+            model=choose(RUNTIMES[runtime], key, home.env).model if runtime in RUNTIMES else None,
+            via=None if learner.limits.model_command else runtime,
+            tokens=tokens,
+        )
+        calls = recent_calls(home.path, learner.problems)
+        check_budget(calls, learner.limits, call)
+        if learner.backs_off:
+            check_back_off(calls, call)
+        spend_log(home.path).append(call)
+    learner.calls += 1
+    return call
+
+
+def _make(learner: Learner, call: Call, prompt: str) -> Response:
+    home = learner.home
+    # A review inherits its session's environment. The other tasks are jobs, which have none.
+    if call.task != REVIEW_TASK:
+        home = replace(home, env=for_job(home.env))
+    seconds = min(learner.limits.model_timeout, learner.problems.seconds_left())
+    if call.via:
+        return through_runtime(home, RUNTIMES[call.via], call.model, prompt, seconds)
+    command = learner.limits.model_command or ""
+    return through_command(home, command, call.task, call.model, prompt, seconds)
 
 
 def _estimate(text: str) -> int:
-    return len(text.encode(errors="replace")) // CHARS_PER_TOKEN + 1
+    return len(text.encode(errors="replace")) // BYTES_PER_TOKEN + 1

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Protocol
 from agentctl.core.home import Home
 
 if TYPE_CHECKING:
+    from agentctl.runtimes.calls import Calls
     from agentctl.runtimes.knowledge import Knowledge
     from agentctl.runtimes.transcripts import Sessions
 
@@ -23,6 +24,9 @@ class Runtime(Protocol):
         """The runtime's own folder, wherever the ledger or its variables have moved it."""
 
     def is_present(self, home: Home) -> bool: ...
+
+    @property
+    def calls(self) -> "Calls": ...
 
     @property
     def sessions(self) -> "Sessions": ...

@@ -1,8 +1,9 @@
 """The journal: what agentctl saw and did in one home, as append-only files, one for each topic."""
 
+import os
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Generic, TypeVar
+from typing import BinaryIO, Generic, TypeVar
 
 import msgspec
 from msgspec import Struct, field
@@ -13,6 +14,8 @@ from agentctl.core.times import now
 from agentctl.store.places import state_dir
 
 SCHEMA = 1
+
+_BLOCK_BYTES = 1 << 16
 
 
 class Entry(Struct, frozen=True, kw_only=True):
@@ -50,6 +53,33 @@ class Log(Generic[E]):
                     problems.warn("newer_schema", f"{self.path} has lines from a newer agentctl")
                 else:
                     yield entry
+
+    def newest_first(self, problems: Problems) -> Iterator[E]:
+        """For a reader that stops early: the cost is that of the lines it takes."""
+        decode = msgspec.json.Decoder(self._type).decode
+        with problems.reading(self.path), open(open_regular(self.path)[0], "rb") as file:
+            for line in _lines_backwards(file):
+                try:
+                    entry = decode(line)
+                except (msgspec.DecodeError, UnicodeDecodeError, RecursionError) as error:
+                    if line.endswith(b"\n") and not line.isspace():
+                        problems.warn("damaged_line", f"{self.path}: skipped a line: {error}")
+                    continue
+                if entry.schema > SCHEMA:
+                    problems.warn("newer_schema", f"{self.path} has lines from a newer agentctl")
+                else:
+                    yield entry
+
+
+def _lines_backwards(file: BinaryIO) -> Iterator[bytes]:
+    position, lines = file.seek(0, os.SEEK_END), [b""]
+    while position:
+        size = min(position, _BLOCK_BYTES)
+        position = file.seek(position - size)
+        # The first line of a block may have begun in the block before it.
+        lines = (file.read(size) + lines[0]).splitlines(keepends=True) or [b""]
+        yield from reversed(lines[1:])
+    yield lines[0]
 
 
 def journal(home: Path, topic: str, entry_type: type[E]) -> Log[E]:

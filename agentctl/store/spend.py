@@ -13,6 +13,8 @@ class Call(Entry, frozen=True, kw_only=True):
     phase: Literal["started", "answered", "failed"]
     task: str
     model: str | None
+    # The runtime that made the call; None for the model command.
+    via: str | None = None
     # Estimated from the length of the text, where the runtime does not report them.
     tokens: int
     error: str | None = None

@@ -26,7 +26,7 @@ BIN = FOLDER / "bin"
 NAMES = ("claude", "pi")
 KEY = "made-up-key"
 # What pi uses when no model is named.
-PI_MODEL = "claude-sonnet-4-5"
+PI_MODEL = "claude-sonnet-4-6"
 
 _CLONE_NEWNET = 0x40000000
 

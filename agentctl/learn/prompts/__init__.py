@@ -13,5 +13,6 @@ def instructions(name: str) -> str:
 
 
 def quoted(name: str, value: object) -> str:
-    """Data for a prompt. It is one line of JSON, so nothing in it can close the tags around it."""
-    return f"<{name}>\n{to_json(value).decode()}\n</{name}>"
+    """Data for a prompt. It is one line of JSON, in which nothing can close the tags around it."""
+    line = to_json(value).decode().replace("</", "<\\/")
+    return f"<{name}>\n{line}\n</{name}>"

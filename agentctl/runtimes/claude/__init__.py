@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING
 from agentctl.core.home import Home
 
 if TYPE_CHECKING:
+    from agentctl.runtimes.calls import Calls
     from agentctl.runtimes.knowledge import Knowledge
     from agentctl.runtimes.transcripts import Sessions
 
@@ -22,6 +23,12 @@ class Claude:
 
     def is_present(self, home: Home) -> bool:
         return os.path.lexists(root(home))
+
+    @property
+    def calls(self) -> "Calls":
+        import agentctl.runtimes.claude.calls as calls
+
+        return calls
 
     @property
     def sessions(self) -> "Sessions":

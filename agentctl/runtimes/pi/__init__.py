@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING
 from agentctl.core.home import Home
 
 if TYPE_CHECKING:
+    from agentctl.runtimes.calls import Calls
     from agentctl.runtimes.knowledge import Knowledge
     from agentctl.runtimes.transcripts import Sessions
 
@@ -24,6 +25,12 @@ class Pi:
 
     def is_present(self, home: Home) -> bool:
         return os.path.lexists(root(home)) or bool(home.env.get(SESSION_DIR_VARIABLE))
+
+    @property
+    def calls(self) -> "Calls":
+        import agentctl.runtimes.pi.calls as calls
+
+        return calls
 
     @property
     def sessions(self) -> "Sessions":
