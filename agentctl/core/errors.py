@@ -6,6 +6,7 @@ EXIT_FAILED = 1
 EXIT_BAD_INPUT = 2
 EXIT_DENIED = 3
 EXIT_PARTIAL = 4
+EXIT_DIFFERS = 5
 
 
 class AgentctlError(Exception):

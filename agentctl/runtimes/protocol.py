@@ -8,6 +8,7 @@ from agentctl.core.home import Home
 if TYPE_CHECKING:
     from agentctl.runtimes.calls import Calls
     from agentctl.runtimes.knowledge import Knowledge
+    from agentctl.runtimes.setup import Setup
     from agentctl.runtimes.transcripts import Sessions
 
 
@@ -33,3 +34,6 @@ class Runtime(Protocol):
 
     @property
     def knowledge(self) -> "Knowledge": ...
+
+    @property
+    def setup(self) -> "Setup": ...

@@ -9,6 +9,7 @@ from agentctl.core.home import Home
 if TYPE_CHECKING:
     from agentctl.runtimes.calls import Calls
     from agentctl.runtimes.knowledge import Knowledge
+    from agentctl.runtimes.setup import Setup
     from agentctl.runtimes.transcripts import Sessions
 
 
@@ -41,3 +42,9 @@ class Claude:
         import agentctl.runtimes.claude.knowledge as knowledge
 
         return knowledge
+
+    @property
+    def setup(self) -> "Setup":
+        import agentctl.runtimes.claude.setup as setup
+
+        return setup

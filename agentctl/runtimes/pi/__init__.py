@@ -9,6 +9,7 @@ from agentctl.core.home import Home
 if TYPE_CHECKING:
     from agentctl.runtimes.calls import Calls
     from agentctl.runtimes.knowledge import Knowledge
+    from agentctl.runtimes.setup import Setup
     from agentctl.runtimes.transcripts import Sessions
 
 SESSION_DIR_VARIABLE = "PI_CODING_AGENT_SESSION_DIR"
@@ -43,3 +44,9 @@ class Pi:
         import agentctl.runtimes.pi.knowledge as knowledge
 
         return knowledge
+
+    @property
+    def setup(self) -> "Setup":
+        import agentctl.runtimes.pi.setup as setup
+
+        return setup

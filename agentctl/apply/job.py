@@ -1,0 +1,154 @@
+"""Running one applied job: a whole session of the agent's runtime, with nobody watching."""
+
+import os
+import signal
+import subprocess
+import tempfile
+import uuid
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, contextmanager
+from pathlib import Path
+from typing import IO
+from urllib.parse import quote
+
+from msgspec import Struct
+
+from agentctl.core.errors import AgentctlError, BadInput, did_you_mean
+from agentctl.core.problems import Problems
+from agentctl.core.redaction import redact
+from agentctl.learn.locks import Locked, locked
+from agentctl.runtimes import RUNTIMES
+from agentctl.runtimes.command import command_of
+from agentctl.runtimes.models import choose, variable
+from agentctl.store.jobs import AppliedJob, applied_jobs
+from agentctl.store.lanes import SessionLane, lane_log
+from agentctl.store.settings import effective, for_job
+
+MAX_OUTPUT = 64 * 1024
+_MAX_CAUSE = 1000
+_STOPPING_SIGNALS = (signal.SIGHUP, signal.SIGINT, signal.SIGTERM)
+
+
+class JobRun(Struct, frozen=True, kw_only=True):
+    schema: int = 1
+    job: str
+    runtime: str
+    session_id: str
+    # None where the runtime chose.
+    model: str | None
+    output: str
+
+
+def run_job(home: Path, name: str) -> JobRun:
+    job = _job(home, name)
+    runtime = RUNTIMES[job.runtime]
+    env = for_job(effective(home, os.environ))
+    if job.model:
+        env[variable(runtime, "cron_model")] = job.model
+    model = choose(runtime, "cron_model", env).model
+    command = command_of(runtime, env)
+    # A launcher script looks for node, and the agent for npm, where the runtime was installed.
+    folders = [*env.get("PATH", os.defpath).split(os.pathsep), os.path.dirname(command[0])]
+    env |= {"PATH": os.pathsep.join(dict.fromkeys(folders)), "PWD": job.workspace}
+    session_id = str(uuid.uuid4())
+    with _alone(home, name):
+        # Before the session, since the first word on its lane is the one that counts.
+        lane_log(home).append(
+            SessionLane(runtime=job.runtime, session_id=session_id, lane="cron", job=name)
+        )
+        output = _run(job, [*command, *runtime.setup.job_arguments(session_id, model)], env)
+    return JobRun(job=name, runtime=job.runtime, session_id=session_id, model=model, output=output)
+
+
+def _job(home: Path, name: str) -> AppliedJob:
+    problems = Problems("self")
+    jobs = {job.name: job for job in applied_jobs(home, problems) if job.runtime in RUNTIMES}
+    for error in problems.errors:
+        raise AgentctlError(error.message, hint=str(error.hint), code=error.code)
+    if name not in jobs:
+        raise BadInput(
+            f"no job {name!r} is applied for this user{did_you_mean(name, jobs)}",
+            hint="run it as the agent's user, after `agentctl apply`; `agentctl agents get` shows "
+            "an agent's jobs",
+            code="unknown_job",
+        )
+    if not os.path.isdir(jobs[name].workspace):
+        raise AgentctlError(
+            f"cannot run job {name!r}: its workspace {jobs[name].workspace} is not a folder",
+            hint="create it, or run `agentctl agents set AGENT workspace FOLDER` and apply",
+            code="no_workspace",
+        )
+    return jobs[name]
+
+
+@contextmanager
+def _alone(home: Path, name: str) -> Iterator[None]:
+    with ExitStack() as stack:
+        try:
+            stack.enter_context(locked(home, f"job-{quote(name, safe='')}", wait=0))
+        except Locked:
+            raise Locked(
+                f"skipped job {name!r}: its previous run has not ended",
+                hint="see what that run is doing with `agentctl sessions self list --lane cron`",
+            ) from None
+        yield
+
+
+def _run(job: AppliedJob, command: Sequence[str], env: dict[str, str]) -> str:
+    # Files, since a server that the session leaves running would hold a pipe open for ever.
+    with tempfile.TemporaryFile() as stdout, tempfile.TemporaryFile() as stderr:
+        try:
+            child = subprocess.Popen(
+                command,
+                stdin=subprocess.PIPE,
+                stdout=stdout,
+                stderr=stderr,
+                cwd=job.workspace,
+                env=env,
+            )
+        except OSError as error:
+            raise AgentctlError(
+                f"cannot start {command[0]} in {job.workspace}: {error.strerror}",
+                hint="check both with `ls -ld`, then run `agentctl apply` again",
+                code="no_runtime",
+            ) from error
+        with _signals_passed_to(child):
+            child.communicate(job.prompt.encode())
+        output, complaint = _end_of(stdout), _end_of(stderr)
+    if child.returncode:
+        raise _failure(job, child.returncode, f"{output} {complaint}")
+    return output
+
+
+@contextmanager
+def _signals_passed_to(child: "subprocess.Popen[bytes]") -> Iterator[None]:
+    """Dying first would free the lock while the session still ran."""
+    earlier = [
+        (number, signal.signal(number, lambda received, _: child.send_signal(received)))
+        for number in _STOPPING_SIGNALS
+        if signal.getsignal(number) != signal.SIG_IGN
+    ]
+    try:
+        yield
+    finally:
+        for number, handler in earlier:
+            signal.signal(number, handler)
+
+
+def _end_of(file: IO[bytes]) -> str:
+    # Twice as much is redacted as is kept, so that the cut cannot leave half a secret showing.
+    file.seek(max(0, file.seek(0, os.SEEK_END) - 2 * MAX_OUTPUT))
+    return redact(file.read(2 * MAX_OUTPUT).decode(errors="replace")).strip()[-MAX_OUTPUT:]
+
+
+def _failure(job: AppliedJob, status: int, output: str) -> AgentctlError:
+    how = f"exited with status {status}" if status > 0 else f"was killed by signal {-status}"
+    cause = " ".join(output.split())[-_MAX_CAUSE:] or "it printed nothing"
+    error = AgentctlError(
+        f"job {job.name!r} failed: {job.runtime} {how}: {cause}",
+        hint="`agentctl diff self` checks the runtime and its login, and "
+        "`agentctl sessions self list --lane cron` shows the sessions of jobs",
+        code="job_failed",
+    )
+    error.exit_status = status if status > 0 else 128 - status
+    return error

@@ -1,0 +1,55 @@
+"""`applied.json`: where apply has put a hook and what it displaced, so that it can be undone."""
+
+from pathlib import Path
+from typing import Any
+
+import msgspec
+from msgspec import UNSET, Struct, field
+
+from agentctl.core.errors import AgentctlError
+from agentctl.store.places import state_dir
+
+SCHEMA = 1
+
+
+class Displaced(Struct, frozen=True, kw_only=True):
+    ours: str
+    earlier: Any = UNSET
+
+
+class Installed(Struct, frozen=True, kw_only=True):
+    runtime: str
+    root: str
+    made_settings_file: bool = False
+    settings: dict[str, Displaced] = field(default_factory=dict)
+
+
+class _File(Struct):
+    schema: int
+    installed: list[Installed]
+
+
+def record_path(home: Path) -> Path:
+    return state_dir(home) / "applied.json"
+
+
+def parse_record(home: Path, content: bytes | None) -> list[Installed]:
+    if content is None:
+        return []
+    try:
+        file = msgspec.json.decode(content, type=_File)
+        if file.schema > SCHEMA:
+            raise ValueError("a newer agentctl wrote it")
+    except (ValueError, msgspec.DecodeError, RecursionError) as error:
+        raise AgentctlError(
+            f"cannot use {record_path(home)}: {error}",
+            hint="move it away and apply again; `--remove` then cannot restore the earlier model",
+            code="bad_settings",
+        ) from error
+    return file.installed
+
+
+def render_record(installed: list[Installed]) -> bytes | None:
+    if not installed:
+        return None
+    return msgspec.json.format(msgspec.json.encode(_File(SCHEMA, installed))) + b"\n"

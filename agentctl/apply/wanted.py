@@ -1,0 +1,84 @@
+"""What an order comes to in this home, with this installation of agentctl."""
+
+import sys
+import zlib
+from pathlib import Path
+
+from msgspec.structs import asdict
+
+from agentctl.apply import crontab
+from agentctl.apply.order import Order
+from agentctl.apply.plan import Fitting, Place, Wanted
+from agentctl.apply.programs import absolute_command
+from agentctl.core.errors import AgentctlError
+from agentctl.core.home import Home
+from agentctl.learn import hook
+from agentctl.learn.limits import limits_from
+from agentctl.runtimes import RUNTIMES
+from agentctl.runtimes.command import command_variable
+from agentctl.runtimes.models import variable
+from agentctl.runtimes.setup import Hook
+from agentctl.store.jobs import AppliedJob, jobs_path, render_jobs
+from agentctl.store.places import SYSTEM_CONFIG, config_dir
+from agentctl.store.settings import env_path, read_env, render_env
+
+
+def settings_for(order: Order, home: Home) -> dict[str, str]:
+    """The order's variables, and what only a look at the home can add to them."""
+    try:
+        applied = read_env(env_path(home.path))
+    except (FileNotFoundError, AgentctlError):
+        applied = {}
+    settings = dict(order.variables)
+    for name in order.runtimes:
+        runtime = RUNTIMES[name]
+        key = command_variable(runtime)
+        settings[key] = absolute_command(settings.get(key, name), home, applied.get(key, ""))
+        settings |= runtime.setup.folder_variables(home)
+    return settings
+
+
+def wanted_of(order: Order, home: Home, settings: dict[str, str]) -> Wanted:
+    env, jobs = env_path(home.path), jobs_path(home.path)
+    if not order.runtimes:
+        return Wanted(home.path, {env: None, jobs: None}, {}, [])
+    workspace = str(home.workspace if order.member.workspace else home.path)
+    applied = [
+        AppliedJob(**asdict(job), runtime=order.runtimes[0], workspace=workspace)
+        for job in order.jobs
+    ]
+    files = {env: render_env(settings).encode(), jobs: render_jobs(applied) if applied else None}
+    fittings = {
+        Place(name, RUNTIMES[name].root(home)): Fitting(
+            Hook([sys.executable, "-I", hook.__file__, name], _moved_ledger()),
+            settings.get(variable(RUNTIMES[name], "model")),
+        )
+        for name in order.runtimes
+    }
+    return Wanted(home.path, files, fittings, _cron_lines(order, home.path, settings))
+
+
+def dream_schedule(settings: dict[str, str]) -> str | None:
+    schedule = limits_from(settings).dream_schedule
+    return None if schedule.lower() == "off" else schedule
+
+
+def _cron_lines(order: Order, home: Path, settings: dict[str, str]) -> list[bytes]:
+    # cron mails whatever is printed, so only errors are let through.
+    def line(schedule: str, *arguments: str, redirect: str = ">/dev/null") -> bytes:
+        words = [sys.executable, "-I", "-m", "agentctl", *arguments]
+        return crontab.line(schedule, _moved_ledger(), words, redirect)
+
+    lines = [line(job.schedule, "cron", "run", job.name) for job in order.jobs]
+    if schedule := dream_schedule(settings):
+        dream = ("dream", "run", "self", "--if-due")
+        # A host's agents catch up at different minutes, and none on the hour, where schedules are.
+        minute = 1 + zlib.crc32(bytes(home)) % 59
+        lines.append(line(schedule, *dream))
+        # A failure is in the diary, and need not be mailed every hour.
+        lines.append(line(f"{minute} * * * *", *dream, redirect=">/dev/null 2>&1"))
+    return lines
+
+
+def _moved_ledger() -> dict[str, str]:
+    return {} if config_dir() == SYSTEM_CONFIG else {"AGENTCTL_CONFIG_DIR": str(config_dir())}

@@ -1,0 +1,135 @@
+"""Carrying out an order in the home of the user that this runs as. Root starts it as the agent."""
+
+import os
+import sys
+import time
+from collections.abc import Iterator, Sequence
+from contextlib import nullcontext
+from pathlib import Path
+
+import msgspec
+from msgspec import Struct
+
+from agentctl.apply import crontab
+from agentctl.apply.checks import check_models, check_unattended
+from agentctl.apply.describe import describe
+from agentctl.apply.order import Order, Outcome
+from agentctl.apply.plan import Wanted, Write, paths_to_read, plan_crontab, plan_files
+from agentctl.apply.record import record_path
+from agentctl.apply.wanted import settings_for, wanted_of
+from agentctl.core.errors import AgentctlError, Unreadable
+from agentctl.core.files import read_bytes
+from agentctl.core.home import Home
+from agentctl.core.problems import Problems
+from agentctl.core.writes import replace_file, storing
+from agentctl.fleet import wire
+from agentctl.fleet.as_user import account_of, run_as
+from agentctl.fleet.confine import check_dropped
+from agentctl.fleet.local import home_of
+from agentctl.learn.locks import locked
+from agentctl.runtimes.settings import MAX_SETTINGS_BYTES
+from agentctl.store.places import config_dir
+
+_SECONDS = 60
+_LOCK_SECONDS = 20
+
+
+class _Task(Struct):
+    uid: int
+    order: Order
+
+
+def carry_out_as_agent(order: Order) -> Outcome:
+    account, name = account_of(order.member.login), order.member.name
+    reply = run_as(
+        account,
+        "agentctl.apply.worker",
+        msgspec.json.encode(_Task(account.pw_uid, order)),
+        time.monotonic() + _SECONDS,
+        wire.MAX_REPLY,
+        env={"AGENTCTL_CONFIG_DIR": str(config_dir())},
+    )
+    outcome: Outcome = wire.read_reply(reply, Outcome, f"the worker of {name!r}")
+    return outcome.about(name)
+
+
+def carry_out(order: Order, caller: Home) -> Outcome:
+    """`changes` holds what was written before any error."""
+    name = order.member.name
+    problems, outcome = Problems(name), Outcome()
+    try:
+        home = home_of(order.member, caller)
+        writes = plan(order, home, problems)
+        is_idle = order.dry_run or not writes
+        with nullcontext() if is_idle else locked(home.path, "apply", _LOCK_SECONDS):
+            for write in writes if is_idle else execute(writes, home.path):
+                outcome.changes.append(describe(name, write))
+        outcome.agents.append(name)
+    except AgentctlError as error:
+        problems.error(error)
+    outcome.warnings, outcome.errors = problems.warnings, problems.errors
+    return outcome
+
+
+def plan(order: Order, home: Home, problems: Problems) -> list[Write]:
+    settings = settings_for(order, home)
+    wanted = wanted_of(order, home, settings)
+    record = _read(record_path(home.path))
+    found = {path: _read(path) for path in paths_to_read(wanted, record)}
+    writes = plan_files(wanted, {**found, record_path(home.path): record})
+    if order.runtimes:
+        check_models(wanted, found | {w.path: w.after for w in writes if w.path}, problems)
+        check_unattended(order, home, settings, problems)
+    # Last, so that no line can fire before the files that it needs are there.
+    return writes + _plan_crontab(wanted, problems)
+
+
+def execute(writes: Sequence[Write], home: Path) -> Iterator[Write]:
+    """Yields each write once it is made."""
+    for write in writes:
+        _check_unchanged(write, home)
+    for write in writes:
+        _check_unchanged(write, home)
+        if write.path is None:
+            crontab.write(write.after)
+        elif write.after is not None:
+            replace_file(write.path, write.after)
+        else:
+            with storing(write.path):
+                # As with any other write, a link stays.
+                os.unlink(os.path.realpath(write.path))
+        yield write
+
+
+def _plan_crontab(wanted: Wanted, problems: Problems) -> list[Write]:
+    try:
+        return plan_crontab(wanted, crontab.read(wanted.home))
+    except crontab.NoCrontab as error:
+        if wanted.cron_lines or not wanted.fittings:
+            problems.warn(error.code, error.message)
+        return []
+
+
+def _check_unchanged(write: Write, home: Path) -> None:
+    # The agent may edit a file after planning; refuse rather than lose that edit.
+    if (_read(write.path) if write.path else crontab.read(home)) != write.before:
+        raise AgentctlError(
+            f"left {write.path or 'the crontab'} alone: it changed after the plan was made",
+            hint="apply again",
+            code="changed_since_plan",
+        )
+
+
+def _read(path: Path) -> bytes | None:
+    try:
+        return read_bytes(path, MAX_SETTINGS_BYTES)
+    except FileNotFoundError:
+        return None
+    except OSError as error:
+        raise Unreadable.because(path, error) from error
+
+
+if __name__ == "__main__":
+    task = msgspec.json.decode(sys.stdin.buffer.read(), type=_Task)
+    check_dropped(task.uid)
+    sys.stdout.buffer.write(wire.reply(carry_out(task.order, Home.of_caller())))

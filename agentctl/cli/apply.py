@@ -1,0 +1,134 @@
+"""`apply` and `diff`: making homes match the ledger."""
+
+import sys
+from collections.abc import Callable, Iterator
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from agentctl.apply.order import Outcome
+from agentctl.cli.options import AGENT, Agent, Labels, Output, parse_labels
+from agentctl.cli.output import format_of, print_value, tell_problems
+from agentctl.cli.streams import BOLD, GREEN, RED, STDOUT, escape, has_colour, paint
+from agentctl.core.errors import (
+    EXIT_DENIED,
+    EXIT_DIFFERS,
+    EXIT_FAILED,
+    EXIT_PARTIAL,
+    AgentctlError,
+    BadInput,
+    Denied,
+)
+
+app = typer.Typer()
+diff_app = typer.Typer()
+
+
+@app.command()
+def apply(
+    ctx: typer.Context,
+    agent: Annotated[str | None, AGENT] = None,
+    file: Annotated[
+        Path | None,
+        typer.Option("-f", "--file", metavar="MANIFEST", help="Write it to the ledger first."),
+    ] = None,
+    label: Labels = None,
+    prune: Annotated[
+        bool, typer.Option("--prune", help="With -f, remove the agents that it does not name.")
+    ] = False,
+    remove: Annotated[
+        bool,
+        typer.Option("--remove", help="Take out all that apply put in. What was learned stays."),
+    ] = False,
+    dry_run: Annotated[
+        bool, typer.Option("--dry-run", help="Show the plan; write nothing.")
+    ] = False,
+    handover: Annotated[
+        bool,
+        typer.Option("--handover", help="Used by the control host, to send a host its entries."),
+    ] = False,
+    output: Output = None,
+) -> None:
+    """Make an agent's home match its entry: settings, model, review hook and crontab.
+
+    `self` needs no root and no ledger. A second apply changes nothing.
+
+    $ agentctl apply self
+    $ sudo agentctl apply all -l team=billing --dry-run
+    $ sudo agentctl apply -f manifests/one-host.yaml
+    $ agentctl apply self --remove
+    """
+
+    def work() -> Outcome:
+        from agentctl.apply import requests
+        from agentctl.runtimes import RUNTIMES
+        from agentctl.store.manifest import read_manifest
+
+        if [agent is not None, file is not None, handover].count(True) != 1:
+            raise _bad_usage("name either an agent, or a manifest with -f")
+        if prune and not file:
+            raise _bad_usage("--prune goes with -f")
+        if agent is not None:
+            return requests.apply_agents(agent, parse_labels(label), remove, dry_run)
+        if label or remove:
+            raise _bad_usage("-l and --remove go with an agent or `all`, not with a manifest")
+        if file:
+            return requests.apply_manifest(read_manifest(file, RUNTIMES), prune, dry_run)
+        return requests.apply_handover(sys.stdin.buffer.read(), dry_run)
+
+    _report(ctx, agent, dry_run, work)
+
+
+@diff_app.command()
+def diff(ctx: typer.Context, agent: Agent, label: Labels = None, output: Output = None) -> None:
+    """Show what `apply` would change. Exits 0 when there is nothing, and 5 when there is.
+
+    $ agentctl diff self
+    $ sudo agentctl diff all
+    """
+    from agentctl.apply.requests import apply_agents
+
+    outcome = _report(
+        ctx, agent, True, lambda: apply_agents(agent, parse_labels(label), False, True)
+    )
+    ctx.exit(EXIT_DIFFERS if outcome.changes else 0)
+
+
+def _bad_usage(message: str) -> BadInput:
+    return BadInput(message, hint="see `agentctl apply --help`", code="bad_usage")
+
+
+def _report(
+    ctx: typer.Context, agent: str | None, dry_run: bool, work: Callable[[], Outcome]
+) -> Outcome:
+    """Exits if there are errors."""
+    try:
+        outcome = work()
+        is_denied = all(error.code == Denied.code for error in outcome.errors)
+        status = EXIT_PARTIAL if outcome.agents else EXIT_DENIED if is_denied else EXIT_FAILED
+    except AgentctlError as error:
+        outcome, status = Outcome.of_failure(agent or "self", error), error.exit_status
+    outcome.dry_run = dry_run
+    print_value(outcome, format_of(ctx), lambda: _lines(outcome))
+    tell_problems("warning", outcome.warnings)
+    tell_problems("error", outcome.errors)
+    if outcome.errors:
+        ctx.exit(status)
+    return outcome
+
+
+def _lines(outcome: Outcome) -> Iterator[str]:
+    colour = has_colour(STDOUT)
+    for change in outcome.changes:
+        whose = f"{change.agent}: " if change.agent not in (None, "self") else ""
+        where = f"{change.host}:" if change.host else ""
+        heading = escape(f"{whose}{change.action} {where}{change.target}")
+        yield paint(heading, BOLD, colour and outcome.dry_run)
+        for line in change.diff if outcome.dry_run else ():
+            yield "  " + paint(escape(line), GREEN if line.startswith("+") else RED, colour)
+    if count := len(outcome.changes):
+        done = "to make; nothing was written" if outcome.dry_run else "made"
+        yield f"{count} change{'s' * (count > 1)} {done}."
+    elif not outcome.errors:
+        yield "Nothing to change."

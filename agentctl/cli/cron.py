@@ -1,0 +1,38 @@
+"""`cron run`: what a job's line in the crontab calls."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from agentctl.apply.job import run_job
+from agentctl.cli.options import Output
+from agentctl.cli.output import format_of, print_value
+from agentctl.cli.streams import escape
+
+app = typer.Typer()
+
+
+@app.callback()
+def cron() -> None:
+    """Run the scheduled jobs that `apply` has put in effect.
+
+    $ agentctl cron run triage
+    """
+
+
+@app.command()
+def run(
+    ctx: typer.Context,
+    job: Annotated[str, typer.Argument(metavar="JOB", help="The name of one of your `crons`.")],
+    output: Output = None,
+) -> None:
+    """Run one of your own jobs now, in lane `cron`, and print its reply.
+
+    When the runtime fails, this exits with the runtime's status.
+
+    $ agentctl cron run triage
+    $ sudo -iu ada agentctl cron run triage
+    """
+    done = run_job(Path.home(), job)
+    print_value(done, format_of(ctx), lambda: map(escape, done.output.expandtabs().splitlines()))

@@ -1,0 +1,102 @@
+"""Claude Code's Stop hook, its model setting, and how a job starts it."""
+
+import shlex
+from pathlib import Path
+from typing import Any
+
+from agentctl.core.home import Home
+from agentctl.core.problems import Problems
+from agentctl.runtimes.claude import root
+from agentctl.runtimes.settings import Settings, as_object, as_text, read_settings
+from agentctl.runtimes.setup import Hook, UnexpectedShape
+
+_MARKER = "# agentctl turn-review"
+_HOOK_SECONDS = 10
+_LOGIN_VARIABLES = (
+    "ANTHROPIC_API_KEY",
+    "ANTHROPIC_AUTH_TOKEN",
+    "CLAUDE_CODE_OAUTH_TOKEN",
+    "CLAUDE_CODE_USE_BEDROCK",
+    "CLAUDE_CODE_USE_FOUNDRY",
+    "CLAUDE_CODE_USE_VERTEX",
+)
+
+
+def settings_file(root: Path) -> Path:
+    return root / "settings.json"
+
+
+def hook_files(root: Path, hook: Hook | None) -> dict[Path, str | None]:
+    return {}
+
+
+def with_hook(settings: Settings, hook: Hook | None) -> Settings:
+    hooks = settings.get("hooks", {})
+    groups = hooks.get("Stop", []) if isinstance(hooks, dict) else None
+    if not isinstance(groups, list):
+        raise UnexpectedShape("`hooks` is not an object whose `Stop` is a list")
+    wanted = [_handler(hook)] if hook else []
+    if [each for group in groups for each in _handlers(group) if _is_ours(each)] == wanted:
+        return dict(settings)
+    kept = []
+    for group in groups:
+        others = [each for each in _handlers(group) if not _is_ours(each)]
+        if others == _handlers(group):
+            kept.append(group)
+        elif others:
+            kept.append({**group, "hooks": others})
+    if wanted:
+        kept.append({"hooks": wanted})
+    return _with(settings, "hooks", _with(hooks, "Stop", kept))
+
+
+def model_settings(model: str) -> dict[str, str]:
+    return {"model": model}
+
+
+def why_model_is_ignored(settings: Settings) -> str | None:
+    return None
+
+
+def folder_variables(home: Home) -> dict[str, str]:
+    # Even at the usual folder the variable moves `.claude.json`, so it is set only for a reason.
+    is_moved = root(home) != home.path / ".claude" or home.env.get("CLAUDE_CONFIG_DIR")
+    return {"CLAUDE_CONFIG_DIR": str(root(home))} if is_moved else {}
+
+
+def job_arguments(session_id: str, model: str | None) -> list[str]:
+    return ["-p", "--session-id", session_id, *(["--model", model] if model else [])]
+
+
+def has_login(home: Home) -> bool:
+    ignored = Problems(home.agent)
+    settings = read_settings(settings_file(root(home)), ignored)
+    env = {**home.env, **as_object(settings.get("env"))}
+    state = (root(home) if folder_variables(home) else home.path) / ".claude.json"
+    return bool(
+        any(env.get(name) for name in _LOGIN_VARIABLES)
+        or settings.get("apiKeyHelper")
+        or read_settings(root(home) / ".credentials.json", ignored).get("claudeAiOauth")
+        or read_settings(state, ignored).get("primaryApiKey")
+    )
+
+
+def _handler(hook: Hook) -> Settings:
+    variables = "".join(f"{name}={shlex.quote(value)} " for name, value in hook.env.items())
+    # Status 2 would send the model back to work, and Python exits 2 when the script is gone.
+    command = f"{variables}{shlex.join(hook.words)} >/dev/null 2>&1 || true {_MARKER}"
+    return {"type": "command", "command": command, "timeout": _HOOK_SECONDS}
+
+
+def _handlers(group: object) -> list[Any]:
+    handlers = as_object(group).get("hooks")
+    return handlers if isinstance(handlers, list) else []
+
+
+def _is_ours(handler: object) -> bool:
+    return as_text(as_object(handler).get("command")).endswith(_MARKER)
+
+
+def _with(settings: Settings, key: str, value: object) -> Settings:
+    """An empty value takes its key with it."""
+    return {name: each for name, each in {**settings, key: value}.items() if name != key or value}
