@@ -1,5 +1,6 @@
 """Locks that the kernel frees when their holder dies."""
 
+import os
 from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import cache
@@ -20,11 +21,12 @@ class Locked(AgentctlError):
 def locked(home: Path, name: str, wait: float = 60) -> Iterator[None]:
     """A thread that holds the lock may take it again."""
     path = state_dir(home) / "locks" / name
+    lock = _lock_at(path, os.getpid())
     with storing(path):
         state_dir(home).mkdir(mode=0o700, parents=True, exist_ok=True)
         path.parent.mkdir(exist_ok=True)
         try:
-            _lock_at(path).acquire(timeout=wait, poll_interval=0.01)
+            lock.acquire(timeout=wait, poll_interval=0.01)
         except Timeout:
             raise Locked(
                 f"another agentctl holds the lock {path}", hint="wait for it to end, then try again"
@@ -32,9 +34,10 @@ def locked(home: Path, name: str, wait: float = 60) -> Iterator[None]:
     try:
         yield
     finally:
-        _lock_at(path).release()
+        lock.release()
 
 
 @cache
-def _lock_at(path: Path) -> FileLock:
+def _lock_at(path: Path, pid: int) -> FileLock:
+    """One for each process: a fork may not use its parent's."""
     return FileLock(path, mode=0o600)

@@ -2,6 +2,7 @@
 
 import os
 from contextlib import suppress
+from datetime import UTC, datetime, timedelta
 from pathlib import Path
 from typing import Literal
 
@@ -9,16 +10,22 @@ import msgspec
 from msgspec import Struct
 from msgspec.structs import replace
 
-from agentctl.core.errors import AgentctlError
-from agentctl.core.problems import Problem
+from agentctl.core.errors import AgentctlError, BadInput
+from agentctl.core.home import Home
+from agentctl.core.problems import Problem, Problems
 from agentctl.core.redaction import redact
-from agentctl.core.writes import append_lines
+from agentctl.core.times import format_time
+from agentctl.core.writes import append_lines, storing
 from agentctl.learn.hook import REVIEWING
 from agentctl.learn.learner import Learner, own_home
 from agentctl.learn.locks import Locked, locked
+from agentctl.runtimes import RUNTIMES
 from agentctl.store.lanes import SessionLane, journaled_lanes, lane_log
 from agentctl.store.places import state_dir
 from agentctl.store.reviews import Review, review_log
+
+# A failure that goes on is journaled this often, and not at each turn.
+_REMINDER = timedelta(hours=1)
 
 
 class _Turn(Struct):
@@ -30,18 +37,32 @@ class _Turn(Struct):
 def turn_ended(runtime: str, payload: bytes, was_reviewing: bool) -> None:
     """Nobody sees this process, so a failure goes to the journal, and from there to the diary."""
     try:
-        learner = Learner(replace(own_home(), runtime=runtime))
+        learner = Learner(_home_for(runtime))
         _note_lane(learner, runtime, payload)
-        # A line for each turn. Appending needs no lock, and loses none of many hooks at once.
+        # A line for each turn. Appending loses none of many hooks at once.
         counter = state_dir(learner.home.path) / f"turns-v1.{runtime}"
         append_lines(counter, b"\n", durable=False)
         if counter.stat().st_size >= learner.limits.review_every:
             with suppress(Locked), locked(learner.home.path, "review", wait=0):
                 _review_if_due(learner, runtime, counter, was_reviewing)
+        # Such as a transcript that could not be read.
+        for problem in learner.problems.errors[:1]:
+            _journal(runtime, problem)
     except Exception as error:
         failure = AgentctlError.unexpected(error)
-        problem = Problem("self", failure.code, redact(failure.message), failure.hint)
-        review_log(Path.home()).append(Review(runtime=runtime, error=problem))
+        _journal(runtime, Problem("self", failure.code, failure.message, failure.hint))
+
+
+def _home_for(runtime: str) -> Home:
+    if runtime not in RUNTIMES:
+        raise BadInput(
+            f"the turn hook names the runtime {runtime!r}, which is unknown",
+            hint="run `agentctl apply self` to install it again",
+        )
+    home = own_home()
+    # The entry's runtime_home is that of the entry's runtime.
+    moved = home.runtime_home if home.runtime in (None, runtime) else None
+    return replace(home, runtime=runtime, runtime_home=moved)
 
 
 def _review_if_due(learner: Learner, runtime: str, counter: Path, was_reviewing: bool) -> None:
@@ -53,12 +74,13 @@ def _review_if_due(learner: Learner, runtime: str, counter: Path, was_reviewing:
         return
     from agentctl.learn.review import review
 
-    os.truncate(counter, 0)
-    marker.touch()
+    with storing(marker):
+        marker.touch()
+        os.truncate(counter, 0)
     try:
         review(learner, runtime)
     finally:
-        marker.unlink()
+        marker.unlink(missing_ok=True)
 
 
 def _note_lane(learner: Learner, runtime: str, payload: bytes) -> None:
@@ -66,8 +88,17 @@ def _note_lane(learner: Learner, runtime: str, payload: bytes) -> None:
         turn = msgspec.json.decode(payload, type=_Turn)
     except (msgspec.DecodeError, UnicodeDecodeError, RecursionError):
         return
-    home = learner.home.path
-    if turn.lane and (runtime, turn.session_id) not in journaled_lanes(home, learner.problems):
-        lane_log(home).append(
-            SessionLane(runtime=runtime, session_id=turn.session_id, lane=turn.lane)
-        )
+    home, session_id = learner.home.path, turn.session_id
+    if not (turn.lane and session_id):
+        return
+    if (runtime, session_id) not in journaled_lanes(home, learner.problems):
+        lane_log(home).append(SessionLane(runtime=runtime, session_id=session_id, lane=turn.lane))
+
+
+def _journal(runtime: str, problem: Problem) -> None:
+    log = review_log(Path.home())
+    problem = replace(problem, message=redact(problem.message))
+    last = next(log.newest_first(Problems("self")), None)
+    lately = format_time(datetime.now(UTC) - _REMINDER)
+    if not (last and last.error == problem and last.at > lately):
+        log.append(Review(runtime=runtime, error=problem))

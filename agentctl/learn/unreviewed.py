@@ -1,22 +1,24 @@
-"""Choosing what a review reads: recent work that no review has read yet."""
+"""Finding the recent work that no review has read yet."""
 
 import re
-from collections import defaultdict
 from collections.abc import Iterator, Sequence
+from datetime import datetime, timedelta
 from hashlib import blake2s
+from itertools import takewhile
+from typing import NamedTuple
 
+from agentctl.core.events import Event
+from agentctl.core.times import format_time, now
 from agentctl.learn.learner import Learner
 from agentctl.learn.prompts import OWN_PROMPT_MARK
+from agentctl.runtimes import RUNTIMES
+from agentctl.runtimes.transcripts import Sessions
 from agentctl.store.reviews import review_log
 from agentctl.store.withdrawals import withdrawn_sessions
-from agentctl.verbs.rows import SNIPPET_CHARS, EventRow
+from agentctl.verbs.recent import recent_events
 
-# Work that has sunk below this many newer events is never reviewed.
-RECENT_EVENTS = 2000
-MAX_EXCERPT_CHARS = 40_000
-_CHARS_AROUND_AN_EVENT = 50
-_LONG_EVENT_CHARS = 2000
-_MAX_LONG_EVENTS = 10
+# What did not fit in a review waits this long for room in another. It also covers a clock's drift.
+PATIENCE = timedelta(days=1)
 
 _CORRECTION = re.compile(
     r"^\W*(no|nope|stop|wait|wrong|actually)\b"
@@ -26,75 +28,95 @@ _CORRECTION = re.compile(
     re.IGNORECASE,
 )
 _READS_HISTORY = re.compile(
-    r"\bagentctl\b\W+\w|turn-review-candidates|/(projects|sessions)/.*jsonl"
+    r"\bagentctl\s[^\n;|&]{0,80}?\b(sessions|mem|skills|candidates|recall|dream|curate|report)\b"
+    r"|^mcp__agentctl|turn-review-candidates|/state/agentctl"
+    r"|\.claude/projects|\.pi/agent/sessions|/(projects|sessions)/\S{0,400}\.jsonl"
 )
 
 
-def mark_of(event: EventRow) -> str:
-    return blake2s(f"{event.timestamp} {event.event_id}".encode(), digest_size=6).hexdigest()
+class Work(NamedTuple):
+    """The recent part of one session. Nothing in it is redacted yet."""
+
+    # What was said and done, oldest first, and those of them that no review has read.
+    events: list[Event]
+    fresh: list[Event]
+    # What came from earlier sessions or lessons: searches of them, skills, injected text.
+    recalled: list[Event]
 
 
-def unreviewed_work(learner: Learner) -> dict[str, list[EventRow]]:
-    """By session, oldest first: the newest events that fit in one review."""
+def mark_of(event: Event) -> str:
+    return blake2s(f"{event.timestamp} {event.id}".encode(), digest_size=6).hexdigest()
+
+
+def is_correction(event: Event) -> bool:
+    return event.role == "user" and any(_CORRECTION.search(text) for _, text in event.parts)
+
+
+def unreviewed_work(learner: Learner, runtime: str) -> list[Work]:
+    """Nothing, unless some of what is unread is a tool call or a correction."""
     home, problems = learner.home.path, learner.problems
-    reviewed = {mark for entry in review_log(home).read(problems) for mark in entry.events}
-    answer = learner.ask("sessions.grep", pattern=r"\A", limit=RECENT_EVENTS)
-    sessions: dict[str, list[EventRow]] = defaultdict(list)
-    for event in sorted(answer.items, key=lambda event: (event.timestamp, event.line or 0)):
-        sessions[event.session_id].append(event)
+    log = review_log(home)
+    last = next((r.at for r in log.newest_first(problems) if r.runtime == runtime and r.events), "")
+    sessions = recent_events(learner.home, _well_before(last) if last else None, problems)
+    if not (starts := [events[0].timestamp for events in sessions.values()]):
+        return []
+    oldest = _well_before(min(starts))
+    reviews = takewhile(lambda review: review.at >= oldest, log.newest_first(problems))
+    reviewed = {mark for review in reviews for mark in review.events}
     withdrawn = withdrawn_sessions(home, problems)
-    work: list[EventRow] = []
-    for session_id, events in sessions.items():
-        if session_id not in withdrawn and not any(map(_is_own_prompt, events)):
-            fresh = [event for event in _own_words(events) if mark_of(event) not in reviewed]
-            work += fresh if any(map(_is_work, fresh)) else ()
-    chosen: dict[str, list[EventRow]] = defaultdict(list)
-    for event in _newest_that_fit(work):
-        chosen[event.session_id].append(event)
-    _fill_in_long_events(learner, [event for events in chosen.values() for event in events])
-    return chosen
+    found = [
+        _work_in(events, RUNTIMES[runtime].sessions, reviewed)
+        for session_id, events in sessions.items()
+        if session_id not in withdrawn and not any(map(_is_own_prompt, events))
+    ]
+    if not any(_is_work(event) for work in found for event in work.fresh):
+        return []
+    # A reply that came after its session's review is no work in itself, and is read with the next.
+    return [work for work in found if work.fresh and any(map(_is_work, work.events))]
 
 
-def _is_own_prompt(event: EventRow) -> bool:
-    return event.role == "user" and event.text.startswith(OWN_PROMPT_MARK)
+def _well_before(time: str) -> str:
+    moment = datetime.fromisoformat(max("1971-01-01T00:00:00Z", min(time, now())))
+    return format_time(moment - PATIENCE)
 
 
-def _is_work(event: EventRow) -> bool:
-    return event.kind == "tool_call" or (
-        event.role == "user" and bool(_CORRECTION.search(event.text))
-    )
+def _is_own_prompt(event: Event) -> bool:
+    """A model command may put some words of its own first."""
+    return event.role == "user" and any(OWN_PROMPT_MARK in text[:2000] for _, text in event.parts)
 
 
-def _own_words(events: Sequence[EventRow]) -> Iterator[EventRow]:
-    """Without injected text, such as a skill's body, and without searches of earlier sessions."""
-    open_searches = 0
+def _is_work(event: Event) -> bool:
+    return event.kind == "tool_call" or is_correction(event)
+
+
+def _work_in(events: Sequence[Event], sessions: Sessions, reviewed: set[str]) -> Work:
+    work = Work([], [], [])
+    for event, is_recalled in _told_apart(events, sessions):
+        if is_recalled:
+            work.recalled.append(event)
+        elif event.kind != "thinking":
+            work.events.append(event)
+            if mark_of(event) not in reviewed:
+                work.fresh.append(event)
+    return work
+
+
+def _told_apart(events: Sequence[Event], sessions: Sessions) -> Iterator[tuple[Event, bool]]:
+    """A lesson that the agent reads back would otherwise count as new evidence for itself."""
+    calls = {e.call_id for e in events if e.kind == "tool_call" and _recalls(e, sessions)} - {None}
+    after_typed_search = False
     for event in events:
-        if event.kind == "tool_call" and _READS_HISTORY.search(f"{event.tool} {event.text}"):
-            open_searches += 1
-        elif event.kind == "tool_result" and open_searches:
-            open_searches -= 1
-        elif event.role != "system":
-            yield event
+        # A command that a person runs in the session has a result, but no call.
+        is_its_result = after_typed_search and event.kind == "tool_result" and not event.call_id
+        yield event, event.role == "system" or event.call_id in calls or is_its_result
+        after_typed_search = event.role == "user" and _recalls(event, sessions)
 
 
-def _newest_that_fit(events: list[EventRow]) -> list[EventRow]:
-    events.sort(key=lambda event: event.timestamp)
-    room = MAX_EXCERPT_CHARS
-    for count, event in enumerate(reversed(events)):
-        room -= len(event.text) + _CHARS_AROUND_AN_EVENT
-        if room < 0:
-            return events[len(events) - count :]
-    return events
-
-
-def _fill_in_long_events(learner: Learner, events: list[EventRow]) -> None:
-    """What a person said, and the end of an error, are worth more than a snippet."""
-    cut = [e for e in events if len(e.text) == SNIPPET_CHARS and (e.role == "user" or e.is_error)]
-    for event in cut[-_MAX_LONG_EVENTS:]:
-        shown = learner.ask("sessions.show", session=event.session_id, event=event.event_id)
-        for whole in shown.items:
-            half = _LONG_EVENT_CHARS // 2
-            is_long = len(whole.text) > _LONG_EVENT_CHARS
-            event.text = (
-                f"{whole.text[:half]}\n[…]\n{whole.text[-half:]}" if is_long else whole.text
-            )
+def _recalls(call: Event, sessions: Sessions) -> bool:
+    if sessions.edited_path(call):
+        return False
+    texts = [call.tool or "", *(text for _, text in call.parts)]
+    reads_skill = any(
+        use.name or (use.path or "").endswith("SKILL.md") for use in sessions.skill_uses(call)
+    )
+    return reads_skill or any(map(_READS_HISTORY.search, texts))

@@ -12,7 +12,7 @@ class Review(Entry, frozen=True, kw_only=True):
     # step backwards, and forks copy events to other files.
     events: tuple[str, ...] = ()
     candidates: tuple[str, ...] = ()
-    # Ideas whose anchor was not verbatim, or that had been rejected before.
+    # Ideas that were malformed, had no verbatim anchor, or had been rejected before.
     dropped: int = 0
     error: Problem | None = None
 

@@ -1,0 +1,50 @@
+"""The ends of the newest transcripts, at a cost that does not grow with the home."""
+
+from collections import defaultdict
+
+from agentctl.core.events import Event
+from agentctl.core.files import MIB
+from agentctl.core.home import Home
+from agentctl.core.problems import Problems
+from agentctl.runtimes.transcripts import Transcript
+from agentctl.search.history import EventKey, History, key_of
+from agentctl.search.reader import Reader
+
+MAX_TRANSCRIPTS = 100
+MAX_EVENTS_EACH = 1000
+MAX_BYTES_EACH = 32 * MIB
+MAX_BYTES = 128 * MIB
+
+_STEP_BYTES = MIB
+
+
+def recent_events(home: Home, since: str | None, problems: Problems) -> dict[str, list[Event]]:
+    """By session, oldest first, and not redacted. `since` is held against a file's last change."""
+    history = History(home, problems, since)
+    found: list[tuple[Transcript, EventKey, Event]] = []
+    room = MAX_BYTES
+    for transcript in history.transcripts[:MAX_TRANSCRIPTS]:
+        events, size = history.read(transcript, _last_events) or ([], 0)
+        found += ((transcript, key_of(event), event) for event in events)
+        if (room := room - size) <= 0:
+            break
+    sessions: dict[str, list[Event]] = defaultdict(list)
+    for event in sorted(history.originals(found), key=lambda event: event.timestamp):
+        sessions[event.session_id].append(event)
+    return dict(sessions)
+
+
+def _last_events(reader: Reader) -> tuple[list[Event], int]:
+    """With the number of bytes that were read for them."""
+    events: list[Event] = []
+    end = reach = reader.size
+    while end and len(events) < MAX_EVENTS_EACH and reader.size - reach < MAX_BYTES_EACH:
+        reach -= _STEP_BYTES
+        start = reader.line_start_from(reach)
+        events[:0] = reader.events(start=start, end=end)
+        end = start
+    del events[:-MAX_EVENTS_EACH]
+    for event in events:
+        event.timestamp, event.session_id = reader.timestamp(event), reader.session_id(event)
+        event.cwd, event.lane = reader.cwd(event), reader.lane(event)
+    return events, reader.size - end
