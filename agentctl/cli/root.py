@@ -14,6 +14,7 @@ COMMANDS = {
     "cron": Entry("agentctl.cli.cron:app", "Run an agent's scheduled job."),
     "dream": Entry("agentctl.cli.dream:app", "Compose skills and memory, and read the diary."),
     "agents": Entry("agentctl.cli.agents:app", "Declare agents, and change their settings."),
+    "hosts": Entry("agentctl.cli.hosts:app", "Enrol the other machines of the fleet."),
     "audit": Entry("agentctl.cli.audit:app", "Show who read whom, and who was refused."),
     "completion": Entry("agentctl.cli.completion:app", "Print a shell's completion script."),
 }

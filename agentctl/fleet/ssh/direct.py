@@ -12,7 +12,6 @@ from pathlib import Path
 
 import paramiko
 
-from agentctl.core.errors import AgentctlError
 from agentctl.fleet import wire
 from agentctl.fleet.child import MAX_STDERR, Finished, too_much_output
 from agentctl.fleet.ssh import failures
@@ -142,11 +141,7 @@ def _relay_key(path: Path) -> paramiko.PKey:
     try:
         return paramiko.Ed25519Key.from_private_key_file(str(path))
     except (*_BROKEN, ValueError) as error:
-        raise AgentctlError(
-            f"cannot use the relay key {path}: {_cause(error)}",
-            hint="make a new one with `sudo agentctl hosts key --new`, and enrol each host again",
-            code="bad_relay_key",
-        ) from error
+        raise failures.bad_relay_key(path, _cause(error)) from error
 
 
 def _operator_keys() -> Iterator[paramiko.PKey]:

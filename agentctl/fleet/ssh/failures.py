@@ -1,6 +1,7 @@
 """Why a host could not be used, in the same words for both transports."""
 
 import os
+from pathlib import Path
 
 from agentctl.core.errors import AgentctlError, TimedOut
 from agentctl.fleet.child import Finished
@@ -46,6 +47,14 @@ def changed_key(host: Host) -> AgentctlError:
         hint=f"on its console run {SHOW_FINGERPRINT}, then here "
         f"`sudo agentctl hosts enrol {host.name} --fingerprint SHA256:...`",
         code="host_key_changed",
+    )
+
+
+def bad_relay_key(path: Path, cause: str) -> AgentctlError:
+    return AgentctlError(
+        f"cannot use the relay key {path}: {cause}",
+        hint="make a new one with `sudo agentctl hosts key --new`, and enrol each host again",
+        code="bad_relay_key",
     )
 
 

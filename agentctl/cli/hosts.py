@@ -1,0 +1,223 @@
+"""`hosts ...`: the other machines of the fleet."""
+
+import os
+import sys
+from collections.abc import Iterable, Mapping, Sequence
+from contextlib import nullcontext
+from typing import TYPE_CHECKING, Annotated, Any, Literal
+
+import typer
+
+from agentctl.cli.options import Output, choice
+from agentctl.cli.output import format_of, print_items, print_value
+from agentctl.cli.streams import STDERR, escape, tell, write_stderr
+
+if TYPE_CHECKING:
+    from agentctl.fleet.ssh.keys import PublicKey
+    from agentctl.store.ledger import Ledger
+    from agentctl.store.roster import Host
+
+app = typer.Typer()
+
+Name = Annotated[str, typer.Argument(metavar="NAME", help="The host's name in the ledger.")]
+Peer = Annotated[str, typer.Argument(metavar="PEER", help="The name of the host that asks.")]
+Seconds = Annotated[int, typer.Option(min=1, max=3600, metavar="SECONDS", help="For each step.")]
+KnownAs = Annotated[
+    str | None,
+    typer.Option("--as", metavar="NAME", help="Names this host, once; by default its hostname."),
+]
+
+
+def _text(metavar: str, help: str) -> Any:
+    return typer.Option(metavar=metavar, help=help)
+
+
+@app.callback()
+def hosts() -> None:
+    """Enrol other machines, so that queries and `apply` reach their agents.
+
+    $ sudo agentctl hosts enrol build-1 --address build-1.example.com
+    $ agentctl hosts list
+    """
+
+
+@app.command()
+def enrol(
+    ctx: typer.Context,
+    name: Name,
+    address: Annotated[str | None, _text("HOST", "By default, NAME.")] = None,
+    port: Annotated[int | None, _text("N", "Of its sshd.")] = None,
+    ssh_user: Annotated[str | None, _text("LOGIN", "Your login there: root, or with sudo.")] = None,
+    transport: Annotated[
+        Literal["paramiko", "openssh"] | None, choice(help="`openssh` follows ssh_config.")
+    ] = None,
+    fingerprint: Annotated[str | None, _text("SHA256:...", "Of its host key.")] = None,
+    command: Annotated[str | None, _text("PATH", "Where agentctl is there.")] = None,
+    known_as: KnownAs = None,
+    timeout: Seconds = 30,
+    output: Output = None,
+) -> None:
+    """Pin a host's key, have it accept this host's relay key, and try a query.
+
+    It logs in with your own SSH identity. The host key must match --fingerprint or your
+    known_hosts, or be confirmed on the terminal. Running it again mends what is amiss.
+
+    $ sudo agentctl hosts enrol build-1 --address build-1.example.com
+    $ sudo --preserve-env=SSH_AUTH_SOCK agentctl hosts enrol lab --transport openssh
+    """
+    from agentctl.apply.hosts.enrol import enrol
+
+    fields = {"address": address, "port": port, "transport": transport}
+    changes = enrol(
+        _ledger(),
+        name,
+        {**fields, "ssh_user": ssh_user, "command": command},
+        fingerprint=fingerprint,
+        known_as=known_as,
+        confirm=_confirm if os.isatty(0) and os.isatty(STDERR) else None,
+        seconds=timeout,
+    )
+    _print_changes(ctx, {"host": name}, changes, f"{name} is enrolled, and answers queries")
+
+
+@app.command("list")
+def list_hosts(ctx: typer.Context, output: Output = None) -> None:
+    """List the hosts that this one asks, and the peers that may ask it. It connects to none.
+
+    $ agentctl hosts list
+    """
+    from agentctl.apply.hosts.listing import listing
+
+    items = listing()
+    columns = ("name", "role", "address", "port", "transport", "agents", "fingerprint")
+    print_items(ctx, items, lambda: _table(items, columns))
+
+
+@app.command()
+def remove(
+    ctx: typer.Context,
+    name: Name,
+    no_revoke: Annotated[bool, typer.Option("--no-revoke", help="Do not log in there.")] = False,
+    timeout: Seconds = 30,
+    output: Output = None,
+) -> None:
+    """Revoke this host's relay key on a host that has no agents left, and forget that host.
+
+    $ sudo agentctl hosts remove build-1
+    """
+    from agentctl.apply.hosts.enrol import remove
+
+    _print_changes(ctx, {"host": name}, remove(_ledger(), name, not no_revoke, timeout))
+
+
+@app.command("import")
+def import_inventory(
+    ctx: typer.Context,
+    inventory: Annotated[str, typer.Argument(metavar="INVENTORY", help="As for `ansible -i`.")],
+    group: Annotated[str, _text("NAME", "Only the hosts of this group.")] = "all",
+    dry_run: Annotated[bool, typer.Option("--dry-run", help="Write nothing.")] = False,
+    timeout: Seconds = 120,
+    output: Output = None,
+) -> None:
+    """Add the hosts of an Ansible inventory to the ledger. Each still needs `hosts enrol`.
+
+    $ sudo agentctl hosts import inventory.ini --group agents
+    """
+    from agentctl.apply.hosts.inventory import import_hosts, read_inventory
+
+    found, ledger = read_inventory(inventory, group, timeout), _ledger()
+    with nullcontext() if dry_run else ledger.locked():
+        items = [each._asdict() for each in import_hosts(ledger, found, write=not dry_run)]
+    print_items(ctx, items, lambda: _table(items, ("host", "outcome", "note")))
+    if not dry_run and (added := [each["host"] for each in items if each["outcome"] == "added"]):
+        tell("hint", f"enrol each new host, as with `sudo agentctl hosts enrol {added[0]}`")
+
+
+@app.command()
+def key(
+    ctx: typer.Context,
+    new: Annotated[bool, typer.Option("--new", help="Replace it with a new one.")] = False,
+    known_as: KnownAs = None,
+    output: Output = None,
+) -> None:
+    """Print the public half of this host's relay key, and make the key if there is none.
+
+    $ sudo agentctl hosts key
+    """
+    from agentctl.apply.hosts.relay_key import own_name, relay_key, take_name
+
+    with (ledger := _ledger()).locked():
+        name = own_name(ledger, known_as)
+        public, changes = relay_key(ledger, renew=new)
+        changes += take_name(ledger, name)
+    value = {"name": name, "key": str(public), "fingerprint": public.fingerprint}
+    document = {"schema": 1, **value, "changed": bool(changes), "changes": changes}
+    print_value(document, format_of(ctx), lambda: [f"{public} {name}"])
+    if new:
+        tell("hint", "each host trusts the old key until you run `sudo agentctl hosts enrol NAME`")
+
+
+@app.command()
+def accept(
+    ctx: typer.Context,
+    peer: Peer,
+    name: Annotated[str, _text("NAME", "This host's name in the peer's ledger.")],
+    key: Annotated[str, _text("KEY", "What `hosts key` prints on the peer.")],
+    relay_user: Annotated[str | None, _text("LOGIN", "By default, agentctl-relay.")] = None,
+    output: Output = None,
+) -> None:
+    """Let a peer's relay key read every agent of this host. `hosts enrol` runs this for you.
+
+    $ sudo agentctl hosts accept control --name build-1 --key "$(cat relay_key.pub)"
+    """
+    from agentctl.apply.hosts.accept import accept
+
+    _print_changes(ctx, {"peer": peer}, accept(_ledger(), peer, name, key, relay_user))
+
+
+@app.command()
+def revoke(ctx: typer.Context, peer: Peer, output: Output = None) -> None:
+    """Stop a peer from reading this host, at once.
+
+    $ sudo agentctl hosts revoke control
+    """
+    from agentctl.apply.hosts.accept import revoke
+
+    if not (changes := revoke(_ledger(), peer)):
+        tell("warning", f"{peer!r} was no peer of this host; `agentctl hosts list` shows them")
+    _print_changes(ctx, {"peer": peer}, changes)
+
+
+def _ledger() -> "Ledger":
+    from agentctl.runtimes import RUNTIMES
+    from agentctl.store.ledger import Ledger
+
+    return Ledger(RUNTIMES)
+
+
+def _confirm(host: "Host", key: "PublicKey") -> bool:
+    from agentctl.fleet.ssh.failures import SHOW_FINGERPRINT
+
+    write_stderr(
+        f"Host {host.name} shows the {key.kind} key {key.fingerprint}.\n"
+        f"On its console, {SHOW_FINGERPRINT} prints its own.\n"
+        "Are they the same? (yes/no) ".encode()
+    )
+    return sys.stdin.buffer.readline().strip().lower() in (b"yes", b"y")
+
+
+def _print_changes(
+    ctx: typer.Context, subject: Mapping[str, str], changes: list[str], *last: str
+) -> None:
+    document = {"schema": 1, **subject, "changed": bool(changes), "changes": changes}
+    lines = [*(changes or ["nothing changed"]), *last]
+    print_value(document, format_of(ctx), lambda: map(escape, lines))
+
+
+def _table(items: Sequence[Mapping[str, Any]], names: Sequence[str]) -> Iterable[str]:
+    from agentctl.cli.render.screen import Screen
+    from agentctl.cli.render.table import Column, table
+
+    least = {"fingerprint": 16, "note": 20, "address": 16}
+    columns = [Column(name, [item[name] for item in items], least.get(name)) for name in names]
+    return table(columns, Screen.of_stdout()) if items else []
