@@ -13,14 +13,18 @@ import stringzilla
 from agentctl.core.errors import Unreadable
 from agentctl.core.files import MIB, not_utf8, open_regular
 from agentctl.core.problems import Problems
-from agentctl.search.prefilter import Finder, Prefilter
+from agentctl.search.needles import Finder
+from agentctl.search.prefilter import Prefilter
 
 Span = tuple[int, int]
 
-WINDOW = 128 * 1024
+WINDOW = 256 * 1024
+# For a look at a few lines.
+GLANCE = 16 * 1024
 MAX_LINE = 64 * MIB
-EVERY_LINE = Prefilter(())
+EVERY_LINE = Prefilter()
 
+_NO_WINDOW = (0, memoryview(b""))
 _count: Any = stringzilla.count
 # Buffers are kept for reuse: zeroing a new one costs as much as scanning it.
 _spare_buffers: list[bytearray] = []
@@ -34,42 +38,52 @@ class LineFile:
         # What is appended from now on is left for the next query.
         self.size = status.st_size
         self._counted = (0, 1)
+        # The offset and bytes of the window whose lines are being given out.
+        self._window = _NO_WINDOW
 
     def close(self) -> None:
         os.close(self._descriptor)
 
     def lines(
-        self, prefilter: Prefilter = EVERY_LINE, start: int = 0, end: int | None = None
+        self,
+        prefilter: Prefilter = EVERY_LINE,
+        start: int = 0,
+        end: int | None = None,
+        window: int | None = None,
     ) -> Iterator[tuple[int, bytes]]:
         """Each line that passes, with its offset and its newline, if it has one yet."""
         end = self.size if end is None else min(end, self.size)
         buffer = _spare_buffers.pop() if _spare_buffers else bytearray(WINDOW)
-        view, finders = memoryview(buffer), prefilter.finders
+        view, finders = memoryview(buffer)[:window], prefilter.finders
         try:
             while start < end:
                 self._problems.check_deadline()
                 filled = os.preadv(self._descriptor, [view[: end - start]], start)
                 if start == 0 and buffer.startswith((b"\xff\xfe", b"\xfe\xff"), 0, filled):
                     raise not_utf8(self.path)
-                is_last = filled < len(buffer) or start + filled == end
-                whole = filled if is_last else buffer.rfind(b"\n") + 1
+                is_last = filled < len(view) or start + filled == end
+                whole = filled if is_last else buffer.rfind(b"\n", 0, filled) + 1
                 if not whole and not is_last:
                     length = self._line_length(start, end)
-                    if length <= MAX_LINE:
-                        line = os.pread(self._descriptor, length, start)
-                        if prefilter.may_match(line):
-                            yield start, line
-                    else:
-                        self._report_long_line(start)
+                    yield from self._long_line(prefilter, start, length)
                     start += length
                     continue
-                spans = _passing(finders, buffer, view[:whole]) if finders else _all(buffer, whole)
+                data = view[:whole]
+                spans = _passing(finders, buffer, data) if finders else _all(buffer, whole)
                 for line_start, line_end in spans:
-                    yield start + line_start, bytes(view[line_start:line_end])
+                    self._window = (start, data)
+                    yield start + line_start, bytes(data[line_start:line_end])
+                self._window = _NO_WINDOW
                 if is_last:
                     return
+                position, number = self._counted
+                if end == self.size and position and start <= position < start + whole:
+                    # Where one hit was numbered more will follow: count before the bytes are gone.
+                    number += _count(data[position - start :], b"\n")
+                    self._counted = (start + whole, number)
                 start += whole
         finally:
+            self._window = _NO_WINDOW
             _spare_buffers.append(buffer)
 
     def line_start_from(self, offset: int) -> int:
@@ -81,24 +95,43 @@ class LineFile:
         return os.pread(self._descriptor, self._line_length(offset, self.size), offset)
 
     def line_number(self, offset: int) -> int:
-        """Counted on demand and onwards from the last answer, as most files have no hit."""
-        position, number = self._counted if self._counted[0] <= offset else (0, 1)
-        while chunk := os.pread(self._descriptor, min(WINDOW // 2, offset - position), position):
-            number += _count(chunk, b"\n")
-            position += len(chunk)
-        self._counted = (position, number)
+        """Counted on demand, from the last answer, as most files have no hit."""
+        position, number = self._counted
+        if offset < position:
+            number -= self._newlines(offset, position)
+        else:
+            number += self._newlines(position, offset)
+        self._counted = (offset, number)
         return number
+
+    def _newlines(self, start: int, end: int) -> int:
+        count = 0
+        first, data = self._window
+        if first < end <= first + len(data):
+            count = _count(data[max(0, start - first) : end - first], b"\n")
+            end = first
+        for position in range(start, end, WINDOW // 4):
+            size = min(WINDOW // 4, end - position)
+            count += _count(os.pread(self._descriptor, size, position), b"\n")
+        return count
 
     def _line_length(self, start: int, end: int) -> int:
         position = start
-        while chunk := os.pread(self._descriptor, min(WINDOW // 8, end - position), position):
+        while chunk := os.pread(self._descriptor, min(GLANCE, end - position), position):
             if (newline := chunk.find(b"\n")) >= 0:
                 return position + newline + 1 - start
             position += len(chunk)
             self._problems.check_deadline()
         return max(1, position - start)
 
-    def _report_long_line(self, offset: int) -> None:
+    def _long_line(
+        self, prefilter: Prefilter, offset: int, length: int
+    ) -> Iterator[tuple[int, bytes]]:
+        if length <= MAX_LINE:
+            line = os.pread(self._descriptor, length, offset)
+            if prefilter.may_match(line):
+                yield offset, line
+            return
         self._problems.error(
             Unreadable(
                 f"skipped line {self.line_number(offset)} of {self.path}: "
@@ -110,15 +143,15 @@ class LineFile:
 
 
 def _passing(finders: Sequence[Finder], buffer: bytearray, window: memoryview) -> list[Span]:
-    spans = set()
+    spans = []
     end = len(window)
     for find in finders:
-        found = find(window, 0)
-        while found >= 0:
-            line_end = buffer.find(b"\n", found, end) + 1 or end
-            spans.add((buffer.rfind(b"\n", 0, found) + 1, line_end))
-            found = find(window, line_end) if line_end < end else -1
-    return sorted(spans)
+        line_end = 0
+        for found in find(window):
+            if found >= line_end:
+                line_end = buffer.find(b"\n", found, end) + 1 or end
+                spans.append((buffer.rfind(b"\n", 0, found) + 1, line_end))
+    return spans if len(finders) == 1 else sorted(set(spans))
 
 
 def _all(buffer: bytearray, end: int) -> Iterator[Span]:

@@ -46,6 +46,8 @@ class Masked:
         return before[len(before) - left :] + match + after[: room - left], left, left + len(match)
 
     def _shown(self, start: int, end: int) -> str:
+        if not self._places:
+            return self.text[start:end]
         pieces = []
         for index in range(bisect_left(self._places, start), bisect_left(self._places, end)):
             pieces += [self.text[start : self._places[index]], self._markers[index]]

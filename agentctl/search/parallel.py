@@ -26,6 +26,7 @@ def share_out(
     """Run `work` once in each of some processes. Between them they draw each task once, in order.
 
     `work` may stop drawing early. What it reports to `problems` is brought back.
+    The first result is that of this process.
     """
     processes = min(_cores(), len(tasks), 1 + size // BYTES_WORTH_A_FORK)
     if processes < 2 or _has_threads():

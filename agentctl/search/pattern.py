@@ -36,10 +36,21 @@ class Pattern:
         except (regex.error, ValueError, KeyError, OverflowError, RuntimeError) as error:
             raise _bad_pattern(source, str(error)) from None
         self._saved = SAVED_SECONDS
+        is_exact = not any(literal.caseless for literal in self.literals)
+        self._required = [literal.text for literal in self.literals if is_exact]
+        self._plain = source if self._required == [source] else None
+
+    def may_match(self, text: str) -> bool:
+        """If not, it does not match with its secrets masked either."""
+        return not self._required or any(map(text.__contains__, self._required))
 
     def search(self, text: str, pos: int = 0, endpos: int | None = None) -> tuple[int, int] | None:
         """The span of the first match from `pos` on."""
         endpos = len(text) if endpos is None else endpos
+        if self._plain:
+            # Plain text cannot run away, and reading the clock costs more than finding it.
+            start = text.find(self._plain, pos, endpos)
+            return (start, start + len(self._plain)) if start >= 0 else None
         allowed = self._saved + SECONDS_PER_TEXT + (endpos - pos) * SECONDS_PER_CHAR
         started, timeout = time.thread_time(), allowed
         while True:

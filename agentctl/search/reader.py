@@ -17,7 +17,7 @@ from agentctl.core.problems import Problems
 from agentctl.core.times import from_epoch
 from agentctl.runtimes import RUNTIMES
 from agentctl.runtimes.transcripts import Sessions, Stamp, Transcript
-from agentctl.search.lines import EVERY_LINE, MAX_LINE, LineFile
+from agentctl.search.lines import EVERY_LINE, GLANCE, MAX_LINE, LineFile
 from agentctl.search.prefilter import Prefilter
 from agentctl.store.lanes import Lanes
 
@@ -55,15 +55,14 @@ class Reader(LineFile):
     def head(self) -> Stamp:
         """What the file's first records say of its session. The time is the first in the file."""
         if self._head is None:
-            head = Stamp()
+            timestamp, session_id, cwd, lane = "", self.transcript.session_id, None, None
             for stamp in self._stamps(0, _HEAD_BYTES):
-                head = Stamp._make(known or new for known, new in zip(head, stamp, strict=True))
-                if head.cwd and head.timestamp:
+                timestamp, session_id = timestamp or stamp.timestamp, session_id or stamp.session_id
+                cwd, lane = cwd or stamp.cwd, lane or stamp.lane
+                if cwd and timestamp:
                     break
-            self._head = head._replace(
-                timestamp=head.timestamp or from_epoch(self.transcript.mtime),
-                session_id=self.transcript.session_id or head.session_id or self._stem(),
-            )
+            timestamp = timestamp or from_epoch(self.transcript.mtime)
+            self._head = Stamp(timestamp, session_id or self._stem(), cwd, lane)
         return self._head
 
     def last_time(self) -> str:
@@ -135,7 +134,7 @@ class Reader(LineFile):
 
     def _stamps(self, start: int, end: int) -> Iterator[Stamp]:
         stamp = self.sessions.stamp
-        for offset, line in self.lines(start=self.line_start_from(start)):
+        for offset, line in self.lines(start=self.line_start_from(start), window=GLANCE):
             if offset >= end:
                 return
             yield from self._decode(lambda record: [stamp(record)], line)[0]

@@ -1,7 +1,7 @@
 """Which transcripts hold which events, in a few bytes each, so that millions of them stay small."""
 
 from array import array
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 
 from agentctl.search.history import EventKey
 
@@ -27,6 +27,18 @@ class Sightings:
     def count(parts: Sequence["Sightings"]) -> int:
         buckets = zip(*(part._digests for part in parts), strict=True)
         return sum(len(set().union(*bucket)) for bucket in buckets)
+
+    @staticmethod
+    def among(
+        parts: Sequence["Sightings"], keys: Iterable[EventKey]
+    ) -> Iterator[tuple[EventKey, int]]:
+        """Each place at which one of `keys` was seen."""
+        if any(any(part._digests) for part in parts):
+            wanted = {hash(key): key for key in keys}
+            for bucket in range(BUCKETS):
+                for digest, place in Sightings.in_bucket(parts, bucket):
+                    if digest in wanted:
+                        yield wanted[digest], place
 
     @staticmethod
     def in_bucket(parts: Sequence["Sightings"], bucket: int) -> Iterator[tuple[int, int]]:

@@ -100,17 +100,14 @@ def _newest_hits(history: History, matcher: Matcher, limit: int) -> list[Hit]:
     size = limit and limit + 1
     while True:
         newest, outside = _scan(history, matcher, size)
-        keys = {hash(key): key for key in newest.hits}
         copies: list[tuple[Transcript, EventKey, Hit | None]] = [
             (history.transcripts[place], key, hit)
             for key, hits in newest.hits.items()
             for place, hit in hits
         ]
         copies += (
-            (history.transcripts[place], keys[digest], None)
-            for bucket in range(BUCKETS)
-            for digest, place in Sightings.in_bucket(outside, bucket)
-            if digest in keys
+            (history.transcripts[place], key, None)
+            for key, place in Sightings.among(outside, newest.hits)
         )
         found = [hit for hit in history.originals(copies) if hit]
         if len(found) > limit or not newest.floor or history.problems.seconds_left() < 0:
@@ -134,12 +131,12 @@ def _scan(history: History, matcher: Matcher, size: int) -> tuple[_Newest, list[
         return bool(newest.floor) and transcript.mtime < oldest_mtime(newest.floor)
 
     parts = history.scan((newest.hits, outside), visit, is_done)
-    merged = _Newest(size)
-    for hits, _ in parts:
+    # This process's own part comes first, and is `newest` itself.
+    for hits, _ in parts[1:]:
         for key, copies in hits.items():
-            if copies and (kept := merged.admit(key, copies[0][1].timestamp)) is not None:
+            if copies and (kept := newest.admit(key, copies[0][1].timestamp)) is not None:
                 kept += copies
-    return merged, [part[1] for part in parts]
+    return newest, [part[1] for part in parts]
 
 
 def _hit(reader: Reader, match: Match) -> Hit:

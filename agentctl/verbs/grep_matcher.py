@@ -52,6 +52,8 @@ class Matcher:
             self._in_text = self._in_text or Prefilter.for_text(self._pattern.literals)
             reader.load_spill(event, self._in_text)
         for key, text in event.parts:
+            if not self._pattern.may_match(text):
+                continue
             masked = Masked(text, key, redact=self._query.redact)
             if span := self._pattern.search_lines(masked.text):
                 return event, masked, span

@@ -16,9 +16,17 @@ def seconds(command, env):
     return time.perf_counter() - started
 
 
-def medians(commands, env, runs):
+def cpu_seconds(command, env):
+    """User and system time, of the command's children too."""
+    before = os.times()
+    seconds(command, env)
+    after = os.times()
+    return sum(after[2:4]) - sum(before[2:4])
+
+
+def medians(commands, env, runs, clock=seconds):
     """The commands take turns, after one warm-up, so that drift falls on all of them alike."""
-    rounds = [[seconds(command, env) for command in commands] for _ in range(runs + 1)]
+    rounds = [[clock(command, env) for command in commands] for _ in range(runs + 1)]
     return [statistics.median(times) for times in zip(*rounds[1:], strict=True)]
 
 
@@ -33,6 +41,8 @@ def peak_private_mb(command, env):
             except (FileNotFoundError, ProcessLookupError):
                 continue
             time.sleep(0.002)
+    if process.returncode:
+        raise SystemExit(f"{command} exited {process.returncode}")
     return peak / 1000
 
 

@@ -10,7 +10,14 @@ from pathlib import Path
 
 from tests.bench import build_home
 from tests.bench.build_home import RARE
-from tests.bench.timing import medians, peak_private_mb, print_header, print_ratio, use_two_cores
+from tests.bench.timing import (
+    cpu_seconds,
+    medians,
+    peak_private_mb,
+    print_header,
+    print_ratio,
+    use_two_cores,
+)
 from tests.support.sandbox import COMMAND
 
 GREP = [COMMAND, "sessions", "self", "grep"]
@@ -109,10 +116,11 @@ def memory(options):
     queries = {
         "rare literal": [*GREP, RARE[0]],
         "all common hits": [*GREP, common_word(options), "--role", "assistant", "--limit", "0"],
-        "`--count` of every event": [*GREP, ".", "--count", "--timeout", "3600"],
+        "`--count` of every event": [*GREP, ".", "--count"],
         "`skills --usage`": [COMMAND, "skills", "self", "--usage"],
     }
-    print_header("home", *queries, "time of the rare literal")
+    queries = {name: [*command, "--timeout", "3600"] for name, command in queries.items()}
+    print_header("home", *queries, "CPU time of the rare literal")
     for name, gigabytes, files in [
         ("2gb", 2, None),
         ("20gb", 20, None),
@@ -120,7 +128,7 @@ def memory(options):
     ]:
         env = home_of(options, name, gigabytes, files)
         peaks = [f"{peak_private_mb(command, env):.0f} MB" for command in queries.values()]
-        (time,) = medians([queries["rare literal"]], env, 3)
+        (time,) = medians([queries["rare literal"]], env, 3, cpu_seconds)
         print(f"| {name} | {' | '.join(peaks)} | {time * 1000:,.0f} ms |", flush=True)
 
 
