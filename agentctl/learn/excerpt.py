@@ -45,11 +45,11 @@ def excerpt_of(sessions: Sequence[Work]) -> list[list[Shown]]:
 
 
 def _ranks(events: Sequence[Event]) -> Iterator[int]:
-    corrections = [is_correction(event) for event in events]
-    turns = [each or event.is_error for each, event in zip(corrections, events, strict=True)]
+    """A correction teaches little without the work around it, so they rank together."""
+    weights = [2 if is_correction(event) else int(event.is_error) for event in events]
     for place, event in enumerate(events):
-        is_in_story = any(turns[max(0, place - STORY_EVENTS) : place + STORY_EVENTS + 1])
-        yield 2 if corrections[place] else int(is_in_story or event.role == "user")
+        story = weights[max(0, place - STORY_EVENTS) : place + STORY_EVENTS + 1]
+        yield max(int(event.role == "user"), *story)
 
 
 def _shown(work: Work, event: Event) -> Shown:

@@ -258,13 +258,14 @@ def test_a_disk_that_fills_at_any_point_loses_nothing(box, turn):
 @pytest.mark.parametrize("name", NAMES)
 def test_a_real_session_is_reviewed_through_its_own_runtime(box, runtimes, model_server, name):
     agent = runtimes.in_sandbox(box, name)
-    box.env |= {"AGENTCTL_REVIEW_EVERY": "2", f"{name.upper()}_SKILL_MODEL": "claude-opus-4-5"}
+    entry = {"runtime": name, "review_every": 2, "skill_model": "claude-opus-4-5"}
+    box.write(".config/agentctl/self.yaml", json.dumps(entry | {"dream_schedule": "off"}))
+    assert box.run("apply", "self").returncode == 0
     model_server.script(agent.bash("echo warm"), "Done.")
     model_server.script(IDEAS, when=OWN_PROMPT_MARK)
 
     for prompt in ("Check the pears", CORRECTION):
         agent.prompt(prompt)
-        fire(box, name)
         settle(box)
 
     (request,) = model_server.requests_with(OWN_PROMPT_MARK)
@@ -272,3 +273,4 @@ def test_a_real_session_is_reviewed_through_its_own_runtime(box, runtimes, model
     (row,) = box.items("candidates")
     (hit,) = box.items("sessions.grep", pattern=row["anchor"])
     assert (row["runtime"], row["session_id"]) == (name, hit["session_id"])
+    assert (state_dir(box.home) / f"turns-v1.{name}").stat().st_size == 0

@@ -240,12 +240,12 @@ def test_a_transcript_cannot_close_its_tags(box, reviewed):
 def test_a_long_stretch_is_cut_to_fit_and_keeps_its_early_lesson(box, reviewed):
     routine = [record for n in range(300) for record in ran(f"step {n};", "\x1b" * 400)]
     huge = ran("cat big", "pear " * 1_000_000 + "THE END", is_error=True)
-    write_claude(box, user(CORRECTION), *routine, *huge)
+    write_claude(box, *ran("warm pears"), user(CORRECTION), *routine, *huge)
 
     first, second = reviewed(), reviewed()
 
     assert len(first) < MAX_EXCERPT_CHARS + 200
-    assert all(text in first for text in (CORRECTION, "THE END", "step 299;"))
+    assert all(text in first for text in ("warm pears", CORRECTION, "THE END", "step 299;"))
     assert "step 299;" not in second and "step 2" in second
 
 
