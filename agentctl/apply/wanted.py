@@ -14,7 +14,7 @@ from agentctl.core.errors import AgentctlError
 from agentctl.core.home import Home
 from agentctl.learn import hook
 from agentctl.learn.limits import limits_from
-from agentctl.runtimes import RUNTIMES
+from agentctl.runtimes import RUNTIMES, runtimes_of
 from agentctl.runtimes.command import command_variable
 from agentctl.runtimes.models import variable
 from agentctl.runtimes.setup import Hook
@@ -41,7 +41,9 @@ def settings_for(order: Order, home: Home) -> dict[str, str]:
 def wanted_of(order: Order, home: Home, settings: dict[str, str]) -> Wanted:
     env, jobs = env_path(home.path), jobs_path(home.path)
     if not order.runtimes:
-        return Wanted(home.path, {env: None, jobs: None}, {}, [])
+        # The record names these too, unless it has been wiped.
+        emptied = {Place(each.name, each.root(home)): Fitting() for each in runtimes_of(home)}
+        return Wanted(home.path, {env: None, jobs: None}, emptied, [])
     workspace = str(home.workspace if order.member.workspace else home.path)
     applied = [
         AppliedJob(**asdict(job), runtime=order.runtimes[0], workspace=workspace)

@@ -1,6 +1,5 @@
 """Carrying out an order in the home of the user that this runs as. Root starts it as the agent."""
 
-import os
 import sys
 import time
 from collections.abc import Iterator, Sequence
@@ -81,7 +80,7 @@ def plan(order: Order, home: Home, problems: Problems) -> list[Write]:
         check_models(wanted, found | {w.path: w.after for w in writes if w.path}, problems)
         check_unattended(order, home, settings, problems)
     # Last, so that no line can fire before the files that it needs are there.
-    return writes + _plan_crontab(wanted, problems)
+    return writes + _plan_crontab(order, wanted, problems)
 
 
 def execute(writes: Sequence[Write], home: Path) -> Iterator[Write]:
@@ -96,16 +95,15 @@ def execute(writes: Sequence[Write], home: Path) -> Iterator[Write]:
             replace_file(write.path, write.after)
         else:
             with storing(write.path):
-                # As with any other write, a link stays.
-                os.unlink(os.path.realpath(write.path))
+                write.path.unlink()
         yield write
 
 
-def _plan_crontab(wanted: Wanted, problems: Problems) -> list[Write]:
+def _plan_crontab(order: Order, wanted: Wanted, problems: Problems) -> list[Write]:
     try:
         return plan_crontab(wanted, crontab.read(wanted.home))
     except crontab.NoCrontab as error:
-        if wanted.cron_lines or not wanted.fittings:
+        if wanted.cron_lines or not order.runtimes:
             problems.warn(error.code, error.message)
         return []
 

@@ -1,11 +1,14 @@
 """`cron run`, with the real runtimes, and with shell scripts for the ways that one can end."""
 
 import json
+import os
+import pty
 import subprocess
 
 import pytest
 
 from tests.support.model_server import Failure
+from tests.support.runtimes import BIN
 from tests.support.sandbox import COMMAND
 from tests.support.system import wait_for
 
@@ -46,6 +49,23 @@ def test_each_session_runs_on_its_model_and_is_in_its_lane(
     lanes = {each["session_id"]: each["lane"] for each in box.items("sessions.list")}
     assert [lanes.pop(run.json()["session_id"]) for run in runs] == ["cron", "cron"]
     assert list(lanes.values()) == ["headless"]
+
+
+def test_a_pi_session_on_a_terminal_is_in_lane_interactive(box, runtimes):
+    runtimes.in_sandbox(box, "pi")
+    apply(box, "pi")
+    ours, theirs = pty.openpty()
+    streams = dict.fromkeys(("stdin", "stdout", "stderr"), theirs)
+    command = [BIN / "pi", "--offline", "Hello."]
+    with subprocess.Popen(command, env=box.env, cwd=box.workspace, **streams) as pi:
+        os.set_blocking(ours, False)
+        try:
+            with open(ours, "rb") as screen, open(theirs):
+                turns = box.home / ".local/state/agentctl/turns-v1.pi"
+                wait_for(lambda: (screen.read(), turns.exists())[1], "the turn")
+        finally:
+            pi.kill()
+    assert [each["lane"] for each in box.items("sessions.list")] == ["interactive"]
 
 
 def test_pi_counts_no_turn_of_a_review(box, runtimes):

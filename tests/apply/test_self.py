@@ -126,6 +126,14 @@ def test_settings_that_cannot_be_edited_are_an_error_and_nothing_is_written(box,
     assert files(box) == {path: content}
 
 
+def test_the_hook_is_taken_out_even_when_the_record_is_gone(box):
+    box.write(SETTINGS, json.dumps(THEIRS))
+    apply(box)
+    (box.home / ".local/state/agentctl/applied.json").unlink()
+    apply(box, "--remove")
+    assert settings(box) == THEIRS
+
+
 def test_a_link_stays_a_link(box):
     target = box.write("dotfiles/claude.json", "{}")
     (box.home / ".claude").mkdir()
