@@ -1,21 +1,70 @@
 """`dream ...`: the nightly run, and its diary."""
 
+from collections.abc import Iterator
 from typing import Annotated
 
 import typer
 
-from agentctl.cli.options import AGENT, Limit, Since
+from agentctl.cli.options import AGENT, Limit, OneAgent, Output, Since
+from agentctl.cli.output import format_of, print_value, tell_problems
 from agentctl.cli.verb import Verb, run_verb
+from agentctl.core.errors import EXIT_FAILED, EXIT_PARTIAL
+from agentctl.store.diary import Dream
 
 app = typer.Typer()
+
+_EXIT = {"ok": 0, "partial": EXIT_PARTIAL, "failed": EXIT_FAILED}
 
 
 @app.callback()
 def dream() -> None:
     """Turn candidates into skills and memory, and age out unused skills.
 
+    $ agentctl dream run self --dry-run
     $ agentctl dream log self
     """
+
+
+@app.command()
+def run(
+    ctx: typer.Context,
+    agent: OneAgent,
+    dry_run: Annotated[
+        bool, typer.Option("--dry-run", help="Call no model and write nothing.")
+    ] = False,
+    if_due: Annotated[
+        bool,
+        typer.Option("--if-due", help="Only if a scheduled time has passed since the last run."),
+    ] = False,
+    retry: Annotated[
+        bool, typer.Option("--retry", help="Call a model that has been failing, without waiting.")
+    ] = False,
+    output: Output = None,
+) -> None:
+    """Run the dream-cycle now. It is for the agent's own user, or root.
+
+    $ agentctl dream run self --dry-run
+    $ sudo agentctl dream run ada
+    """
+    from msgspec.structs import asdict
+
+    from agentctl.learn.entry import operate
+
+    done: Dream | None = operate(
+        agent,
+        "agentctl.learn.dream:run",
+        Dream | None,  # type: ignore[arg-type]
+        dry_run=dry_run,
+        if_due=if_due,
+        retry=retry,
+    )
+    fields = asdict(done) if done else {"schema": 1, "status": "not_due"}
+    document = {**fields, "agent": agent, "dry_run": dry_run}
+    print_value(document, format_of(ctx), lambda: _summary(done, dry_run))
+    if done:
+        tell_problems("warning", done.warnings)
+        tell_problems("error", done.errors)
+        ctx.exit(_EXIT[done.status])
 
 
 @app.command(cls=Verb)
@@ -32,3 +81,25 @@ def log(
     $ agentctl dream log self --since 7d
     """
     run_verb(ctx, "dream.log", agent, since=since, limit=limit)
+
+
+def _summary(done: Dream | None, dry_run: bool) -> Iterator[str]:
+    from agentctl.cli.render.screen import Screen
+    from agentctl.cli.render.table import Column, table
+    from agentctl.cli.render.values import tally
+
+    if done is None:
+        yield "Not due."
+        return
+    columns = [
+        Column("result", [each.result for each in done.outcomes]),
+        Column("name", [each.name for each in done.outcomes], least=24),
+        Column("candidate", [each.candidate for each in done.outcomes], drop=1),
+        Column("reason", [each.reason for each in done.outcomes], least=30),
+    ]
+    yield from table(columns, Screen.of_stdout())
+    did = tally(each.result for each in done.outcomes) or (
+        "failed" if done.errors else "nothing to do"
+    )
+    spent = f"{done.calls} model calls, {done.tokens:,} tokens, {done.seconds:g} seconds"
+    yield f"Dry run: {did}. Nothing was written." if dry_run else f"{did.capitalize()}. {spent}."

@@ -13,6 +13,7 @@ COMMANDS = {
     "diff": Entry("agentctl.cli.apply:diff_app", "Show what `apply` would change."),
     "cron": Entry("agentctl.cli.cron:app", "Run an agent's scheduled job."),
     "dream": Entry("agentctl.cli.dream:app", "Compose skills and memory, and read the diary."),
+    "curate": Entry("agentctl.cli.curate:app", "Review, keep or take back what was learned."),
     "agents": Entry("agentctl.cli.agents:app", "Declare agents, and change their settings."),
     "hosts": Entry("agentctl.cli.hosts:app", "Enrol the other machines of the fleet."),
     "audit": Entry("agentctl.cli.audit:app", "Show who read whom, and who was refused."),

@@ -1,6 +1,7 @@
 """Markdown files that open with YAML front matter, read as leniently as people write them."""
 
 import re
+from collections.abc import Mapping
 from pathlib import Path
 from textwrap import dedent
 from typing import NamedTuple
@@ -37,8 +38,10 @@ class Document(NamedTuple):
 
 
 def read_document(path: Path) -> Document:
-    text = read_text(path, MAX_FILE_BYTES)
-    modified = path.stat().st_mtime
+    return parse_document(read_text(path, MAX_FILE_BYTES), path, path.stat().st_mtime)
+
+
+def parse_document(text: str, path: Path, modified: float = 0) -> Document:
     opening = _OPENING.match(text)
     closing = opening and _CLOSING.search(text, opening.end())
     if not opening or not closing:
@@ -63,6 +66,21 @@ def read_document(path: Path) -> Document:
     body = text[closing.end() :] if values or fields or not source.strip() else text
     strict = {key[0]: it.text for key, it in scalars.items() if len(key) == 1 and it.is_string}
     return Document(path, modified, values, _trimmed(body), {} if fault else strict, fault)
+
+
+def with_front_matter(fields: Mapping[str, str], metadata: Mapping[str, str], body: str) -> str:
+    """A file that strict YAML readers take, and those that look for the next `---` too."""
+
+    def line(key: str, value: str) -> str:
+        if re.fullmatch(r"agent|user|feedback|project|reference|[a-z]+(-[a-z0-9]+)+", value):
+            return f"{key}: {value}\n"
+        text = value.replace("\\", "\\\\").replace('"', '\\"').replace("---", "--\\x2d")
+        text = "".join(char if char.isprintable() else f"\\U{ord(char):08x}" for char in text)
+        return f'{key}: "{text}"\n'
+
+    top = "".join(line(key, value) for key, value in fields.items())
+    nested = "".join(f"  {line(key, value)}" for key, value in metadata.items() if value)
+    return f"---\n{top}metadata:\n{nested}---\n\n{body.strip()}\n"
 
 
 def _trimmed(body: str) -> str:

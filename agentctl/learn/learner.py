@@ -1,18 +1,21 @@
 """The agent that is learning, as each stage of the loop sees it."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
 from msgspec.structs import replace
 
+from agentctl.core.errors import AgentctlError
 from agentctl.core.home import Home
 from agentctl.core.problems import Problems
+from agentctl.core.redaction import redact
 from agentctl.fleet.local import home_of
 from agentctl.fleet.routing import own_member
 from agentctl.learn.limits import limits_from
 from agentctl.store.roster import Roster
 from agentctl.verbs.answer import Answer
-from agentctl.verbs.queries import DEFAULT_TIMEOUT
 from agentctl.verbs.table import answer, make_query
 
 RUN_SECONDS = 600
@@ -30,12 +33,34 @@ class Learner:
         self.calls = 0
         self.tokens = 0
 
-    def ask(self, verb: str, *, workspace: str | None = None, **options: object) -> Answer[Any]:
+    def ask(
+        self,
+        verb: str,
+        /,
+        *,
+        workspace: str | None = None,
+        timeout: float = RUN_SECONDS / 2,
+        **options: object,
+    ) -> Answer[Any]:
         """The loop has no reader of its own. An answer with `errors` may be missing items."""
         self.problems.check_deadline()
-        timeout = min(DEFAULT_TIMEOUT * 5, max(0.001, self.problems.seconds_left()))
+        timeout = min(timeout, max(0.001, self.problems.seconds_left()))
         home = replace(self.home, workspace=Path(workspace)) if workspace else self.home
         return answer(home, make_query(verb, {**options, "timeout": timeout}))
+
+    @contextmanager
+    def reporting(self, what: str = "", unless: tuple[type[Exception], ...] = ()) -> Iterator[None]:
+        """A failure is reported, and the run goes on after this block."""
+        try:
+            yield
+        except unless:
+            raise
+        except Exception as error:
+            if self.home.env.get("AGENTCTL_DEBUG") == "1" and not isinstance(error, AgentctlError):
+                raise
+            known = AgentctlError.unexpected(error)
+            message = redact(f"{what}: {known.message}" if what else known.message)
+            self.problems.error(AgentctlError(message, hint=known.hint, code=known.code))
 
 
 def own_home() -> Home:

@@ -25,6 +25,7 @@ from agentctl.store.changes import (
     MAX_VERSION_BYTES,
     Change,
     Edit,
+    Kept,
     Move,
     change_log,
     read_version,
@@ -47,6 +48,15 @@ class Relocate(NamedTuple):
     target: Path
 
 
+class Keep(NamedTuple):
+    """The text that a skill or memory has after the change. None takes it out."""
+
+    name: str
+    path: Path
+    text: bytes | None
+    sessions: tuple[str, ...] = ()
+
+
 class Plan(NamedTuple):
     action: str
     kind: Literal["skill", "memory"]
@@ -54,7 +64,7 @@ class Plan(NamedTuple):
     name: str
     reason: str
     steps: Sequence[Write | Relocate]
-    sessions: tuple[str, ...] = ()
+    keeps: Sequence[Keep] = ()
 
 
 class Conflict(AgentctlError):
@@ -100,27 +110,32 @@ def commit(home: Path, plan: Plan, problems: Problems, verdicts: Sequence[Verdic
             reason=plan.reason,
             steps=tuple(_stored(home, step) for step in plan.steps),
             verdicts=tuple(verdicts),
-            sessions=plan.sessions,
+            kept=tuple(
+                Kept(keep.name, _place(home, keep.path), _store(home, keep.text), keep.sessions)
+                for keep in plan.keeps
+            ),
         )
         change_log(home).append(change)
         return _carry_out(home, change)
 
 
 def _stored(home: Path, step: Write | Relocate) -> Edit | Move:
-    def place(path: Path) -> str:
-        return str(path.relative_to(home) if path.is_relative_to(home) else path)
-
-    def keep(content: bytes | None) -> str | None:
-        if content is None:
-            return None
-        if not (path := version_path(home, version_of(content))).exists():
-            _clear_scratch(path)
-            replace_file(path, content)
-        return path.name
-
     if isinstance(step, Relocate):
-        return Move(place(step.source), place(step.target))
-    return Edit(place(step.path), keep(step.before), keep(step.after))
+        return Move(_place(home, step.source), _place(home, step.target))
+    return Edit(_place(home, step.path), _store(home, step.before), _store(home, step.after))
+
+
+def _place(home: Path, path: Path) -> str:
+    return str(path.relative_to(home) if path.is_relative_to(home) else path)
+
+
+def _store(home: Path, content: bytes | None) -> str | None:
+    if content is None:
+        return None
+    if not (path := version_path(home, version_of(content))).exists():
+        _clear_scratch(path)
+        replace_file(path, content)
+    return path.name
 
 
 def _carry_out(home: Path, change: Change) -> Change:

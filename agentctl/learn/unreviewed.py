@@ -27,7 +27,7 @@ _CORRECTION = re.compile(
     r"|i (said|told you|asked|meant))\b",
     re.IGNORECASE,
 )
-_READS_HISTORY = re.compile(
+READS_HISTORY = re.compile(
     r"\bagentctl\s[^\n;|&]{0,80}?\b(sessions|mem|skills|candidates|recall|dream|curate|report)\b"
     r"|^mcp__agentctl|turn-review-candidates|/state/agentctl"
     r"|\.claude/projects|\.pi/agent/sessions|/(projects|sessions)/\S{0,400}\.jsonl"
@@ -119,4 +119,4 @@ def _recalls(call: Event, sessions: Sessions) -> bool:
     reads_skill = any(
         use.name or (use.path or "").endswith("SKILL.md") for use in sessions.skill_uses(call)
     )
-    return reads_skill or any(map(_READS_HISTORY.search, texts))
+    return reads_skill or any(map(READS_HISTORY.search, texts))

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Protocol
 from agentctl.core.home import Home
 
 if TYPE_CHECKING:
+    from agentctl.runtimes.authoring import Authoring
     from agentctl.runtimes.calls import Calls
     from agentctl.runtimes.knowledge import Knowledge
     from agentctl.runtimes.setup import Setup
@@ -28,6 +29,9 @@ class Runtime(Protocol):
 
     @property
     def calls(self) -> "Calls": ...
+
+    @property
+    def authoring(self) -> "Authoring": ...
 
     @property
     def sessions(self) -> "Sessions": ...

@@ -31,6 +31,17 @@ class Move(Struct, frozen=True, tag="move"):
     target: str
 
 
+class Kept(Struct, frozen=True):
+    """What a change made of one skill or memory. A memory may be only a part of its file."""
+
+    name: str
+    path: str
+    # None when it was taken out.
+    version: str | None
+    # The sessions that this version's evidence came from.
+    sessions: tuple[str, ...] = ()
+
+
 class Change(Entry, frozen=True, kw_only=True):
     """Journaled as `planned` before any file is touched, and again when it has ended."""
 
@@ -45,7 +56,7 @@ class Change(Entry, frozen=True, kw_only=True):
     steps: tuple[Edit | Move, ...]
     # They take effect with the change, or not at all.
     verdicts: tuple[Verdict, ...] = ()
-    sessions: tuple[str, ...] = ()
+    kept: tuple[Kept, ...] = ()
 
 
 def change_log(home: Path) -> Log[Change]:

@@ -29,6 +29,7 @@ class Proposal(Struct, frozen=True, kw_only=True):
     based_on: dict[str, str] | None = None
     # The sessions that its evidence came from.
     sessions: tuple[str, ...] = ()
+    anchor: str = ""
 
 
 class Verdict(Entry, frozen=True, kw_only=True):

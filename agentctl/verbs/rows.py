@@ -140,7 +140,8 @@ class SkillRow(Row, kw_only=True):
     modified: Modified
     created_by: CreatedBy
     state: Annotated[
-        Literal["active", "stale", "archived"] | None, doc("Null when it is hand-written.")
+        Literal["active", "stale", "archived"] | None,
+        doc("Null when it is hand-written, or a person has edited it."),
     ]
     pinned: Annotated[bool, doc("Whether it is exempt from ageing.")]
     uses: Annotated[int | UnsetType, doc("With `--usage`: how often it was used.")] = UNSET

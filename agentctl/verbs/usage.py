@@ -1,4 +1,4 @@
-"""How often each skill was used, from one pass over the transcripts."""
+"""How often each skill was used, from one pass over the transcripts and from the journal."""
 
 import os
 from collections import defaultdict
@@ -11,6 +11,7 @@ from agentctl.runtimes.transcripts import SkillUse
 from agentctl.search.history import EventKey, History, key_of
 from agentctl.search.prefilter import Prefilter
 from agentctl.search.reader import Reader
+from agentctl.store.skill_states import Standing, standings
 from agentctl.verbs.rows import SkillRow
 
 # Linux's PATH_MAX: nothing was read at a longer path.
@@ -44,8 +45,11 @@ def add_usage(home: Home, skills: Sequence[SkillRow], problems: Problems) -> Non
     for used, timestamp in History(home, problems).collect(uses):
         for number in used:
             times[number].append(timestamp)
+    journaled = standings(home.path, problems)
     for number, skill in enumerate(skills):
-        skill.uses, skill.last_used = len(times[number]), max(times[number], default=None)
+        live, kept = times[number], journaled.get((skill.runtime, skill.name), Standing())
+        skill.uses = max(len(live), kept.uses + sum(time > kept.last_used for time in live))
+        skill.last_used = max([kept.last_used, *live]) or None
 
 
 class _SkillIndex:

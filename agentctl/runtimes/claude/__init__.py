@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING
 from agentctl.core.home import Home
 
 if TYPE_CHECKING:
+    from agentctl.runtimes.authoring import Authoring
     from agentctl.runtimes.calls import Calls
     from agentctl.runtimes.knowledge import Knowledge
     from agentctl.runtimes.setup import Setup
@@ -30,6 +31,12 @@ class Claude:
         import agentctl.runtimes.claude.calls as calls
 
         return calls
+
+    @property
+    def authoring(self) -> "Authoring":
+        import agentctl.runtimes.claude.authoring as authoring
+
+        return authoring
 
     @property
     def sessions(self) -> "Sessions":

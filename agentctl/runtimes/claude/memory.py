@@ -20,7 +20,7 @@ def memory(home: Home, problems: Problems) -> Iterator[MemoryFile]:
     for path in _instructions(home, Walk(problems)):
         yield MemoryFile(path, "instructions")
     walk = Walk(problems)
-    for folder in _memory_folders(home, problems):
+    for folder in memory_folders(home, problems):
         for path in walk.files(folder):
             # Editors and macOS leave hidden companions beside a file.
             if path.suffix.lower() == ".md" and not path.name.startswith("."):
@@ -39,7 +39,7 @@ def _instructions(home: Home, walk: Walk) -> Iterator[Path]:
         yield from (path for path in walk.files(rules) if path.name.endswith(".md"))
 
 
-def _memory_folders(home: Home, problems: Problems) -> Iterator[Path]:
+def memory_folders(home: Home, problems: Problems) -> Iterator[Path]:
     for project in Walk(problems).enter(root(home) / "projects"):
         yield project / "memory"
     # A folder that this workspace overrides still holds the notes of the other projects.

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING
 from agentctl.core.home import Home
 
 if TYPE_CHECKING:
+    from agentctl.runtimes.authoring import Authoring
     from agentctl.runtimes.calls import Calls
     from agentctl.runtimes.knowledge import Knowledge
     from agentctl.runtimes.setup import Setup
@@ -32,6 +33,12 @@ class Pi:
         import agentctl.runtimes.pi.calls as calls
 
         return calls
+
+    @property
+    def authoring(self) -> "Authoring":
+        import agentctl.runtimes.pi.authoring as authoring
+
+        return authoring
 
     @property
     def sessions(self) -> "Sessions":

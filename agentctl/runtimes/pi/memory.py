@@ -10,13 +10,13 @@ from agentctl.runtimes.knowledge import MemoryFile
 from agentctl.runtimes.pi import root
 from agentctl.runtimes.pi.trust import is_trusted
 
-_CONTEXT_NAMES = ("AGENTS.override.md", "AGENTS.md", "AGENTS.MD", "CLAUDE.md", "CLAUDE.MD")
+CONTEXT_NAMES = ("AGENTS.override.md", "AGENTS.md", "AGENTS.MD", "CLAUDE.md", "CLAUDE.MD")
 _PROMPT_NAMES = ("SYSTEM.md", "APPEND_SYSTEM.md")
 
 
 def memory(home: Home, problems: Problems) -> Iterator[MemoryFile]:
     choices = [
-        [folder / name for name in _CONTEXT_NAMES]
+        [folder / name for name in CONTEXT_NAMES]
         for folder in (root(home), *workspace_and_parents(home))
     ]
     folders = [home.workspace / ".pi", root(home)] if is_trusted(home, problems) else [root(home)]

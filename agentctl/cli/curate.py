@@ -1,0 +1,229 @@
+"""`curate ...`: a person's say in what was learned."""
+
+from collections.abc import Sequence
+from typing import Annotated
+
+import typer
+
+from agentctl.cli.options import OneAgent, Output
+from agentctl.cli.output import format_of, print_items, print_value
+from agentctl.core.errors import AgentctlError
+from agentctl.core.problems import Problem
+from agentctl.learn.curate import Done
+from agentctl.learn.entry import operate
+
+app = typer.Typer()
+
+_CANDIDATES = "agentctl.learn.curate.candidates"
+_LESSONS = "agentctl.learn.curate.lessons"
+
+Id = Annotated[str, typer.Argument(metavar="CANDIDATE", help="Its id, from `candidates`.")]
+Name = Annotated[str, typer.Argument(metavar="NAME", help="A learned skill or memory.")]
+Runtime = Annotated[
+    str | None, typer.Option(metavar="NAME", help="Where two runtimes have one of that name.")
+]
+
+
+@app.callback()
+def curate() -> None:
+    """Review, keep or take back what an agent has learned. It is for its own user, or root.
+
+    $ agentctl curate show self c-7f3a91
+    $ sudo agentctl curate rollback ada add-migration
+    """
+
+
+@app.command()
+def show(ctx: typer.Context, agent: OneAgent, id: Id, output: Output = None) -> None:
+    """Show a candidate's idea, its evidence, and the diff that it makes.
+
+    $ agentctl curate show self c-7f3a91
+    """
+    from msgspec.structs import asdict
+
+    from agentctl.cli.render.curating import candidate_page
+    from agentctl.learn.curate.candidates import Shown
+
+    shown = operate(agent, f"{_CANDIDATES}:show", Shown, id=id)
+    print_value({"schema": 1, **asdict(shown)}, format_of(ctx), lambda: candidate_page(shown))
+
+
+@app.command()
+def adopt(
+    ctx: typer.Context,
+    agent: OneAgent,
+    id: Id,
+    name: Annotated[str | None, typer.Option("--name", metavar="NAME", help="Rename it.")] = None,
+    output: Output = None,
+) -> None:
+    """Put a staged or held draft in effect.
+
+    $ agentctl curate adopt self c-7f3a91
+    """
+    _print(ctx, agent, [operate(agent, f"{_CANDIDATES}:adopt", Done, id=id, name=name)])
+
+
+@app.command()
+def reject(
+    ctx: typer.Context,
+    agent: OneAgent,
+    id: Id,
+    reason: Annotated[str | None, typer.Option(metavar="TEXT", help="For the record.")] = None,
+    output: Output = None,
+) -> None:
+    """Turn a candidate down, so that its idea is not proposed again.
+
+    $ agentctl curate reject self c-7f3a91 --reason "only true of the old cluster"
+    """
+    _print(ctx, agent, [operate(agent, f"{_CANDIDATES}:reject", Done, id=id, reason=reason)])
+
+
+@app.command()
+def retry(ctx: typer.Context, agent: OneAgent, id: Id, output: Output = None) -> None:
+    """Make a candidate pending again, for the next dream-cycle.
+
+    $ agentctl curate retry self c-7f3a91
+    """
+    _print(ctx, agent, [operate(agent, f"{_CANDIDATES}:retry", Done, id=id)])
+
+
+@app.command()
+def pin(
+    ctx: typer.Context, agent: OneAgent, name: Name, runtime: Runtime = None, output: Output = None
+) -> None:
+    """Exempt a skill from ageing.
+
+    $ agentctl curate pin self restore-backup
+    """
+    _change(ctx, agent, "pin", name=name, runtime=runtime, pinned=True)
+
+
+@app.command()
+def unpin(
+    ctx: typer.Context, agent: OneAgent, name: Name, runtime: Runtime = None, output: Output = None
+) -> None:
+    """Let a skill age again.
+
+    $ agentctl curate unpin self restore-backup
+    """
+    _change(ctx, agent, "pin", name=name, runtime=runtime, pinned=False)
+
+
+@app.command()
+def archive(
+    ctx: typer.Context, agent: OneAgent, name: Name, runtime: Runtime = None, output: Output = None
+) -> None:
+    """Move a skill or memory to where no runtime loads it.
+
+    $ agentctl curate archive self add-migration
+    """
+    _change(ctx, agent, "archive", name=name, runtime=runtime)
+
+
+@app.command()
+def restore(
+    ctx: typer.Context, agent: OneAgent, name: Name, runtime: Runtime = None, output: Output = None
+) -> None:
+    """Bring an archived skill or memory back.
+
+    $ agentctl curate restore self add-migration
+    """
+    _change(ctx, agent, "restore", name=name, runtime=runtime)
+
+
+@app.command()
+def history(
+    ctx: typer.Context, agent: OneAgent, name: Name, runtime: Runtime = None, output: Output = None
+) -> None:
+    """List each change to a skill or memory, the latest first. The JSON has the diffs.
+
+    $ agentctl curate history self add-migration
+    """
+    from agentctl.cli.render.curating import history_table
+    from agentctl.learn.curate.lessons import Version
+
+    versions = operate(agent, f"{_LESSONS}:history", list[Version], name=name, runtime=runtime)
+    print_items(ctx, versions, lambda: history_table(versions))
+
+
+@app.command()
+def rollback(
+    ctx: typer.Context,
+    agent: OneAgent,
+    name: Name,
+    to: Annotated[str | None, typer.Option(metavar="CHANGE", help="An id from `history`.")] = None,
+    runtime: Runtime = None,
+    output: Output = None,
+) -> None:
+    """Go back to the version before. With no earlier one, archive it.
+
+    $ agentctl curate rollback self add-migration
+    """
+    _change(ctx, agent, "rollback", name=name, runtime=runtime, to=to)
+
+
+@app.command()
+def share(
+    ctx: typer.Context,
+    agent: OneAgent,
+    name: Name,
+    to: Annotated[
+        list[str] | None,
+        typer.Option(
+            metavar="AGENT", help="Repeatable. By default, every other agent of this host."
+        ),
+    ] = None,
+    runtime: Runtime = None,
+    output: Output = None,
+) -> None:
+    """Stage one agent's skill for others, each to adopt or reject. It needs root.
+
+    $ sudo agentctl curate share ada add-migration --to grace
+    """
+    from agentctl.store.roster import Roster
+    from agentctl.store.verdicts import Proposal
+
+    module, roster = "agentctl.learn.curate.share", Roster()
+    skill = operate(agent, f"{module}:export", Proposal, name=name, runtime=runtime)
+    neighbours = [
+        it.name for it in roster.members.values() if roster.is_local(it) and it.name != agent
+    ]
+    done, errors = [], []
+    for other in to or neighbours:
+        try:
+            done.append(operate(other, f"{module}:receive", Done, offered=skill, sender=agent))
+        except AgentctlError as error:
+            if len(to or neighbours) == 1:
+                raise
+            errors.append(Problem(other, error.code, error.message, error.hint))
+    _print(ctx, agent, done, errors)
+
+
+@app.command()
+def withdraw(
+    ctx: typer.Context,
+    agent: OneAgent,
+    session: Annotated[str, typer.Option(metavar="ID", help="The session, or its id's start.")],
+    output: Output = None,
+) -> None:
+    """Take back all that came from one session, and learn no more from it.
+
+    $ agentctl curate withdraw self --session 488eb15a
+    """
+    operation = "agentctl.learn.curate.withdraw:withdraw"
+    _print(ctx, agent, operate(agent, operation, list[Done], session=session))
+
+
+def _change(ctx: typer.Context, agent: str, function: str, **arguments: object) -> None:
+    _print(ctx, agent, [operate(agent, f"{_LESSONS}:{function}", Done, **arguments)])
+
+
+def _print(
+    ctx: typer.Context, agent: str, done: Sequence[Done], errors: Sequence[Problem] = ()
+) -> None:
+    from msgspec.structs import asdict
+
+    from agentctl.cli.render.curating import done_lines
+
+    items = [{"agent": agent, **asdict(each)} for each in done]
+    print_items(ctx, items, lambda: done_lines(done), errors=errors)

@@ -1,0 +1,74 @@
+"""What `curate` shows a person."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from typing import TYPE_CHECKING
+
+from agentctl.cli.render.conversation import conversation
+from agentctl.cli.render.screen import Screen
+from agentctl.cli.render.table import Column, table
+from agentctl.cli.render.values import local_time, short_ids
+from agentctl.cli.streams import BOLD, CYAN, GREEN, RED, escape
+from agentctl.learn.curate import Done
+from agentctl.learn.guard import is_invisible
+
+if TYPE_CHECKING:
+    from agentctl.learn.curate.candidates import Shown
+    from agentctl.learn.curate.lessons import Version
+
+_PAST = {
+    "adopt": "Adopted",
+    "reject": "Rejected",
+    "retry": "Sent back",
+    "pin": "Pinned",
+    "unpin": "Unpinned",
+    "archive": "Archived",
+    "restore": "Restored",
+    "rollback": "Rolled back",
+    "share": "Shared",
+    "withdraw": "Withdrew",
+}
+_DIFF_STYLES = {"+": GREEN, "-": RED, "@": CYAN}
+
+
+def done_lines(done: Sequence[Done]) -> Iterator[str]:
+    for each in done:
+        did = _PAST[each.action] if each.changed else "No change to"
+        yield escape(f"{did} the {each.kind} {each.name}" + (f": {each.note}" if each.note else ""))
+
+
+def candidate_page(shown: "Shown") -> Iterator[str]:
+    screen, row = Screen.of_stdout(), shown.candidate
+    yield screen.paint(escape(row.title), BOLD)
+    yield escape(f"{row.id}: a {row.kind} for {row.runtime}, {row.status.replace('_', ' ')}")
+    yield from [escape(row.reason)] if row.reason else []
+    yield from ["", escape(row.idea), "", screen.paint("Evidence", BOLD)]
+    sessions = short_ids(each.session_id for each in row.evidence)
+    for session, each in zip(sessions, row.evidence, strict=True):
+        yield escape(f'{session or "no session"}  "{each.anchor}"  {" ".join(each.files)}'.rstrip())
+    yield from ["", *conversation(shown.events, screen)] if shown.events else []
+    yield from ["", screen.paint("Diff", BOLD)] if shown.diff else []
+    for line in shown.diff.split("\n") if shown.diff else []:
+        yield screen.paint(_with_nothing_hidden(line), _DIFF_STYLES.get(line[:1], ""))
+    if shown.obstacle:
+        yield from ["", escape(f"It cannot be adopted as it is: {shown.obstacle}")]
+
+
+def history_table(versions: Sequence["Version"]) -> Iterable[str]:
+    columns = [
+        Column("time", [local_time(each.at) for each in versions]),
+        Column("change", [each.change for each in versions]),
+        Column("action", [each.action for each in versions]),
+        Column(
+            "sessions", [" ".join(short_ids(each.sessions)) for each in versions], least=17, drop=1
+        ),
+        Column("reason", [each.reason for each in versions], least=24),
+    ]
+    return table(columns, Screen.of_stdout())
+
+
+def _with_nothing_hidden(line: str) -> str:
+    """Whoever judges a draft must see each character that the model would."""
+    return "".join(
+        char.encode("unicode_escape").decode() if is_invisible(char) else char
+        for char in escape(line.expandtabs(4))
+    )

@@ -1,0 +1,125 @@
+"""Ageing: a learned skill that nobody uses goes stale, then to the archive. It needs no model."""
+
+import os
+import re
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+
+from agentctl.core.problems import Problems
+from agentctl.core.times import from_epoch, now, to_epoch
+from agentctl.learn.adoption import plan_of
+from agentctl.learn.learner import Learner
+from agentctl.learn.library import Lesson, Library
+from agentctl.learn.transaction import Keep, commit, writing
+from agentctl.runtimes import runtimes_of
+from agentctl.runtimes.protocol import Runtime
+from agentctl.store.diary import Outcome
+from agentctl.store.jobs import applied_jobs
+from agentctl.store.skill_states import SkillMark, Standing, Watch, mark_log, standings, watch_log
+from agentctl.verbs.rows import SkillRow
+
+DAY = 86400
+# Even where the runtime deletes nothing, people do.
+LONGEST_GAP_DAYS = 30
+
+
+def age(learner: Learner) -> Iterator[Outcome]:
+    home, problems = learner.home.path, learner.problems
+    library = Library(learner)
+    lessons = [it for key, it in library.live.items() if key.kind == "skill" and not it.is_edited]
+    if not lessons:
+        return
+    started = now()
+    usage, sessions = learner.ask("skills", usage=True), learner.ask("sessions.list")
+    known = standings(home, problems)
+    last_used = _keep_uses(learner, usage.items, known)
+    of_jobs = Problems(learner.home.agent)
+    jobs = "\n".join(f"{job.name}\n{job.prompt}" for job in applied_jobs(home, of_jobs))
+    if errors := [*usage.errors, *sessions.errors, *of_jobs.errors]:
+        # A use may be in what could not be read.
+        for error in errors:
+            problems.add(error)
+        return
+    for runtime in runtimes_of(learner.home):
+        oldest = min(
+            (it.timestamp for it in sessions.items if it.runtime == runtime.name), default=started
+        )
+        watches = _watches(learner, runtime, Watch(at=started, runtime=runtime.name, since=oldest))
+        for lesson in (it for it in lessons if it.key.runtime == runtime.name):
+            with learner.reporting(f"skill {lesson.key.name}"):
+                standing = known.get((runtime.name, lesson.key.name), Standing())
+                named = re.search(rf"(?<![\w-]){re.escape(lesson.key.name)}(?![\w-])", jobs, re.I)
+                changed = [change.at for change, _ in library.history.get(lesson.key, ())]
+                edited = from_epoch(lesson.path.stat().st_mtime)
+                used = last_used.get(os.path.realpath(lesson.path))
+                # One that the runtime does not list has had no chance to be used.
+                is_exempt = standing.pinned or named or used is None
+                idle = 0 if is_exempt else _days_watched(watches, max(used or "", edited, *changed))
+                yield from _move_on(learner, lesson, standing, idle)
+
+
+def _keep_uses(
+    learner: Learner, rows: Sequence[SkillRow], known: dict[tuple[str, str], Standing]
+) -> dict[str, str]:
+    """Journals what is new. Gives each file's last use, in any runtime that loads it."""
+    marks = []
+    last_used: dict[str, str] = defaultdict(str)
+    for row in rows:
+        path, uses, last = os.path.realpath(row.path), row.uses or 0, row.last_used or ""
+        last_used[path] = max(last_used[path], last)
+        if row.created_by and uses > known.get((row.runtime, row.name), Standing()).uses:
+            marks.append(
+                SkillMark(
+                    runtime=row.runtime, name=row.name, mark="used", uses=uses, last_used=last
+                )
+            )
+    if marks and not learner.dry_run:
+        mark_log(learner.home.path).append(*marks)
+    return last_used
+
+
+def _watches(learner: Learner, runtime: Runtime, tonight: Watch) -> list[Watch]:
+    """Runtimes delete the oldest transcripts first, so all since the oldest one are still there."""
+    log = watch_log(learner.home.path)
+    earlier = [watch for watch in log.read(learner.problems) if watch.runtime == runtime.name]
+    kept_for = runtime.authoring.retention_days(learner.home, learner.problems)
+    reach = min(LONGEST_GAP_DAYS, LONGEST_GAP_DAYS if kept_for is None else kept_for) * DAY
+    if earlier and to_epoch(tonight.at) - to_epoch(earlier[-1].at) < reach:
+        tonight = Watch(
+            at=tonight.at, runtime=runtime.name, since=min(tonight.since, earlier[-1].at)
+        )
+    if not learner.dry_run:
+        log.append(tonight)
+    return [*earlier, tonight]
+
+
+def _days_watched(watches: Sequence[Watch], start: str) -> float:
+    seconds = 0.0
+    for watch in sorted(watches, key=lambda watch: watch.since):
+        if (start := max(start, watch.since)) < watch.at:
+            seconds += to_epoch(watch.at) - to_epoch(start)
+            start = watch.at
+    return seconds / DAY
+
+
+def _move_on(
+    learner: Learner, lesson: Lesson, standing: Standing, idle: float
+) -> Iterator[Outcome]:
+    home, problems, (_, runtime, name) = learner.home.path, learner.problems, lesson.key
+    reason = f"idle for {int(idle)} days"
+    if idle >= learner.limits.archive_days:
+        if not learner.dry_run:
+            with writing(home, problems):
+                is_pinned = standings(home, problems).get((runtime, name), Standing()).pinned
+                if is_pinned or lesson.path.read_bytes() != lesson.text:
+                    return
+                out = [Keep(name, lesson.path, None)]
+                commit(home, plan_of(learner, "archive", "skill", runtime, reason, out), problems)
+        yield Outcome(phase="age", result="archived", name=name, reason=reason)
+    elif standing.stale != (idle >= learner.limits.stale_days):
+        mark = SkillMark(runtime=runtime, name=name, mark="revived" if standing.stale else "stale")
+        if not learner.dry_run:
+            mark_log(home).append(mark)
+        yield Outcome(
+            phase="age", result=mark.mark, name=name, reason=None if standing.stale else reason
+        )

@@ -1,0 +1,40 @@
+"""What a person can do about what was learned. Each function takes a Learner; see `entry.py`."""
+
+from collections.abc import Iterable
+from difflib import unified_diff
+
+from msgspec import Struct
+
+from agentctl.core.redaction import redact
+
+
+class Done(Struct, kw_only=True):
+    """One thing that a command did, or found already so."""
+
+    action: str
+    kind: str
+    name: str
+    changed: bool = True
+    # The journal's id for it, where files were changed.
+    change: str | None = None
+    note: str | None = None
+
+
+def diff_of(edits: Iterable[tuple[object, bytes | None, bytes | None]]) -> str:
+    """Each edit is a path, with its content before and after."""
+
+    def lines(content: bytes | None) -> list[str]:
+        text = redact(content.decode(errors="replace")) if content else ""
+        return text.removesuffix("\n").split("\n") if text else []
+
+    return "\n".join(
+        line
+        for path, before, after in edits
+        for line in unified_diff(
+            lines(before),
+            lines(after),
+            "/dev/null" if before is None else str(path),
+            "/dev/null" if after is None else str(path),
+            lineterm="",
+        )
+    )

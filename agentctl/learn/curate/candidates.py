@@ -1,0 +1,152 @@
+"""`curate show`, `adopt` and `reject`."""
+
+from msgspec import Struct
+from msgspec.structs import replace
+
+from agentctl.core.errors import AgentctlError, BadInput, did_you_mean
+from agentctl.core.redaction import redact
+from agentctl.learn.adoption import CannotAdopt, budget_of, is_over_budget, plan_for
+from agentctl.learn.curate import Done, diff_of
+from agentctl.learn.evidence import case_for
+from agentctl.learn.form import faults_of
+from agentctl.learn.learner import Learner
+from agentctl.learn.library import Library
+from agentctl.learn.transaction import Write, commit, writing
+from agentctl.store.changes import Edit, done_changes, read_version
+from agentctl.store.verdicts import Proposal, Verdict, latest_verdicts, verdict_log
+from agentctl.store.withdrawals import withdrawn_sessions
+from agentctl.verbs.rows import CandidateRow, EventRow
+
+_EVENTS_AROUND = 2
+
+
+class Shown(Struct, kw_only=True):
+    candidate: CandidateRow
+    # The events around each anchor that is still in a transcript.
+    events: list[EventRow]
+    proposal: Proposal | None
+    # What adopting it would change, or what it did change.
+    diff: str
+    # Why `adopt` would refuse.
+    obstacle: str | None = None
+
+
+def show(learner: Learner, id: str) -> Shown:
+    row, home = _candidate(learner, id), learner.home.path
+
+    def content(version: str | None) -> bytes | None:
+        return read_version(home, version) if version else None
+
+    events = []
+    for scene in case_for(learner, row, ()).scenes:
+        at = [event.event_id for event in scene.events].index(scene.hit.event_id)
+        events += scene.events[max(0, at - _EVENTS_AROUND) : at + _EVENTS_AROUND + 1]
+    shown = Shown(candidate=row, events=events, proposal=_proposal(learner, row), diff="")
+    if proposal := shown.proposal:
+        try:
+            _check(learner, library := Library(learner), proposal)
+            plan = plan_for(learner, library, proposal, "")
+            moved = [
+                (it.path, it.path.read_bytes(), None)
+                for it in plan.keeps
+                if proposal.kind == "skill" and not it.text
+            ]
+            shown.diff = diff_of(
+                [*(step for step in plan.steps if isinstance(step, Write)), *moved]
+            )
+        except AgentctlError as error:
+            shown.obstacle = error.message
+            shown.diff = diff_of(
+                [(proposal.name, None, f"{proposal.description}\n\n{proposal.body}".encode())]
+            )
+    elif row.status == "composed":
+        shown.diff = diff_of(
+            (home / step.path, content(step.before), content(step.after))
+            for change in done_changes(home, learner.problems)
+            if any(verdict.candidate == row.id for verdict in change.verdicts)
+            for step in change.steps
+            if isinstance(step, Edit)
+        )
+    return shown
+
+
+def adopt(learner: Learner, id: str, name: str | None = None) -> Done:
+    with writing(learner.home.path, learner.problems):
+        row = _candidate(learner, id)
+        if row.status == "composed":
+            return Done(action="adopt", kind=row.kind, name=row.title, changed=False)
+        if not (proposal := _proposal(learner, row)):
+            agent = learner.home.agent
+            step = (
+                f"dream run {agent}"
+                if row.status == "pending"
+                else f"curate retry {agent} {row.id}"
+            )
+            raise CannotAdopt(
+                f"candidate {row.id} is {row.status}, with no draft to adopt",
+                hint=f"run `agentctl {step}`",
+            )
+        proposal = replace(proposal, name=name or proposal.name)
+        _check(learner, library := Library(learner), proposal)
+        plan = plan_for(learner, library, proposal, f"adopted: {row.title}")
+        reason = f"adopted as the {proposal.kind} {proposal.name}"
+        verdict = Verdict(candidate=row.id, status="composed", reason=reason)
+        change = commit(learner.home.path, plan, learner.problems, [verdict])
+    path = str(plan.keeps[-1].path)
+    return Done(action="adopt", kind=proposal.kind, name=proposal.name, change=change.id, note=path)
+
+
+def reject(learner: Learner, id: str, reason: str | None = None) -> Done:
+    return _set_status(learner, id, "reject", redact(reason or "rejected by a person"))
+
+
+def retry(learner: Learner, id: str) -> Done:
+    return _set_status(learner, id, "retry", "sent back by a person")
+
+
+def _set_status(learner: Learner, id: str, action: str, reason: str) -> Done:
+    with writing(learner.home.path, learner.problems):
+        row = _candidate(learner, id)
+        if row.status == "composed":
+            raise BadInput(
+                f"candidate {row.id} is already in effect: {row.reason}",
+                hint=f"take it back with `agentctl curate rollback {learner.home.agent} NAME`",
+            )
+        verdict = Verdict(
+            candidate=row.id, status="pending" if action == "retry" else "rejected", reason=reason
+        )
+        if changed := row.status != verdict.status:
+            verdict_log(learner.home.path).append(verdict)
+    return Done(action=action, kind=row.kind, name=row.title, changed=changed)
+
+
+def _check(learner: Learner, library: Library, proposal: Proposal) -> None:
+    if faults := faults_of(proposal):
+        raise CannotAdopt(
+            f"the draft is not valid: {'; '.join(faults)}",
+            hint="have it drafted again with `agentctl curate retry`, or write it by hand",
+        )
+    if withdrawn_sessions(learner.home.path, learner.problems).intersection(proposal.sessions):
+        raise CannotAdopt("it came from a session that was withdrawn", hint="reject it")
+    if is_over_budget(learner, library, proposal):
+        key = "profile_chars" if proposal.type == "user" else "memory_chars"
+        raise CannotAdopt(
+            f"it does not fit in the {budget_of(learner, proposal):,} characters of {key}",
+            hint=f"make room with `agentctl curate archive`, or raise {key} and apply",
+        )
+
+
+def _proposal(learner: Learner, row: CandidateRow) -> Proposal | None:
+    verdict = latest_verdicts(learner.home.path, learner.problems).get(row.id)
+    return verdict.proposal if verdict and verdict.status in ("staged", "needs_review") else None
+
+
+def _candidate(learner: Learner, id: str) -> CandidateRow:
+    rows: dict[str, CandidateRow] = {row.id: row for row in learner.ask("candidates").items}
+    if not (row := rows.get(id) or rows.get(id.strip().lower())):
+        raise BadInput(
+            f"there is no candidate {id!r}{did_you_mean(id, rows)}",
+            hint=f"run `agentctl candidates {learner.home.agent}` to see the ids",
+            code="unknown_candidate",
+        )
+    return row

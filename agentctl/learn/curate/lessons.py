@@ -1,0 +1,184 @@
+"""`curate pin`, `unpin`, `archive`, `restore`, `history` and `rollback`."""
+
+import os
+
+from msgspec import Struct
+
+from agentctl.core.errors import AgentctlError, BadInput
+from agentctl.core.redaction import redact
+from agentctl.learn.adoption import plan_of
+from agentctl.learn.curate import Done, diff_of
+from agentctl.learn.learner import Learner
+from agentctl.learn.library import Key, Lesson, Library
+from agentctl.learn.transaction import Keep, Plan, Relocate, commit, writing
+from agentctl.runtimes import RUNTIMES
+from agentctl.runtimes.knowledge import SKILL_FILE
+from agentctl.store.changes import Kept, Move, read_version
+from agentctl.store.skill_states import SkillMark, Standing, mark_log, standings
+
+
+class Version(Struct, kw_only=True):
+    change: str
+    at: str
+    action: str
+    reason: str
+    sessions: tuple[str, ...]
+    # From the version before.
+    diff: str
+
+
+def pin(learner: Learner, name: str, runtime: str | None, pinned: bool) -> Done:
+    home, problems = learner.home.path, learner.problems
+    with writing(home, problems):
+        key = _live(learner, Library(learner), name, runtime).key
+        if key.kind != "skill":
+            raise BadInput(f"{key.name!r} is a memory, which never ages", hint="it needs no pin")
+        if changed := standings(home, problems).get(key[1:], Standing()).pinned != pinned:
+            mark = SkillMark(
+                runtime=key.runtime, name=key.name, mark="pinned" if pinned else "unpinned"
+            )
+            mark_log(home).append(mark)
+    return Done(action="pin" if pinned else "unpin", kind="skill", name=key.name, changed=changed)
+
+
+def archive(learner: Learner, name: str, runtime: str | None) -> Done:
+    with writing(learner.home.path, learner.problems):
+        lesson = _live(learner, Library(learner), name, runtime)
+        if lesson.is_edited and lesson.key.kind == "memory":
+            raise _a_persons(lesson)
+        return put(learner, lesson, None, "archive", "archived by a person")
+
+
+def restore(learner: Learner, name: str, runtime: str | None) -> Done:
+    with writing(learner.home.path, learner.problems):
+        library = Library(learner)
+        key = library.key_named(name, runtime)
+        if key in library.live:
+            return Done(action="restore", kind=key.kind, name=key.name, changed=False)
+        return bring_back(learner, library, key, "restored by a person")
+
+
+def history(learner: Learner, name: str, runtime: str | None) -> list[Version]:
+    """The latest first."""
+    library = Library(learner)
+    versions, before = [], None
+    for change, kept in library.history.get(library.key_named(name, runtime), ()):
+        text = read_version(learner.home.path, kept.version) if kept.version else None
+        versions.append(
+            Version(
+                change=change.id,
+                at=change.at,
+                action=change.action,
+                reason=redact(change.reason),
+                sessions=kept.sessions,
+                diff=diff_of([(kept.path, before, text)]) if text else "",
+            )
+        )
+        before = text or before
+    return versions[::-1]
+
+
+def rollback(learner: Learner, name: str, runtime: str | None, to: str | None) -> Done:
+    """By default to the version before. Before the first there was none, so that is archived."""
+    with writing(learner.home.path, learner.problems):
+        library = Library(learner)
+        lesson = _live(learner, library, name, runtime)
+        if lesson.is_edited:
+            raise _a_persons(lesson)
+        earlier = library.lineage(lesson.key)[:-1]
+        if to:
+            entries = library.history.get(lesson.key, ())
+            earlier = [kept for change, kept in entries if change.id == to and kept.version]
+            if not earlier:
+                raise BadInput(
+                    f"no change {to!r} wrote a version of {lesson.key.name!r}",
+                    hint=f"run `agentctl curate history {learner.home.agent} {lesson.key.name}`",
+                )
+        return put(
+            learner, lesson, earlier[-1] if earlier else None, "rollback", "rolled back by a person"
+        )
+
+
+def put(learner: Learner, lesson: Lesson, version: Kept | None, action: str, reason: str) -> Done:
+    """Give a live lesson an earlier version, or with None take it out."""
+    kind, runtime, name = lesson.key
+    keep = Keep(name, lesson.path, None)
+    if version and version.version:
+        keep = Keep(
+            name, lesson.path, read_version(learner.home.path, version.version), version.sessions
+        )
+    plan = plan_of(learner, action, kind, runtime, reason, [keep])
+    change = commit(learner.home.path, plan, learner.problems)
+    note = (
+        "it has an earlier text again"
+        if version
+        else "it is archived; `curate restore` undoes that"
+    )
+    return Done(action=action, kind=kind, name=name, change=change.id, note=note)
+
+
+def bring_back(learner: Learner, library: Library, key: Key, reason: str) -> Done:
+    home, (kind, runtime, name) = learner.home.path, key
+    last = library.lineage(key)[-1:]
+    if kind == "skill":
+        plan = _out_of_the_archive(learner, library, key, reason)
+    else:
+        path, text = home / last[0].path, read_version(home, last[0].version or "")
+        if path.stem == name and os.path.lexists(path):
+            raise _in_the_way(path)
+        plan = plan_of(
+            learner, "restore", kind, runtime, reason, [Keep(name, path, text, last[0].sessions)]
+        )
+    change = commit(home, plan, learner.problems)
+    if standings(home, learner.problems).get(key[1:], Standing()).stale:
+        mark_log(home).append(SkillMark(runtime=runtime, name=name, mark="revived"))
+    return Done(
+        action="restore", kind=kind, name=name, change=change.id, note=str(plan.keeps[0].path)
+    )
+
+
+def _out_of_the_archive(learner: Learner, library: Library, key: Key, reason: str) -> Plan:
+    home = learner.home.path
+    moves = [
+        step
+        for change, _ in library.history[key]
+        for step in change.steps
+        if isinstance(step, Move)
+    ]
+    places = [home / move.target for move in moves if os.path.basename(move.target) == key.name]
+    target = RUNTIMES[key.runtime].authoring.skills_folder(learner.home) / key.name
+    if os.path.lexists(target):
+        raise _in_the_way(target)
+    if not (source := next((it for it in reversed(places) if (it / SKILL_FILE).exists()), None)):
+        raise AgentctlError(
+            f"{key.name!r} is not in the archive: it was deleted by hand",
+            hint=f"`agentctl curate history {learner.home.agent} {key.name} -o json` has its text",
+        )
+    # The version that we last wrote, so that a person's edits are still known as theirs.
+    last = library.lineage(key)[-1:]
+    text = read_version(home, last[0].version or "") if last else (source / SKILL_FILE).read_bytes()
+    keep = Keep(key.name, target / SKILL_FILE, text, last[0].sessions if last else ())
+    return Plan(
+        "restore", "skill", key.runtime, key.name, reason, [Relocate(source, target)], [keep]
+    )
+
+
+def _live(learner: Learner, library: Library, name: str, runtime: str | None) -> Lesson:
+    if not (lesson := library.live.get(key := library.key_named(name, runtime))):
+        raise BadInput(
+            f"the {key.kind} {key.name!r} is not live",
+            hint=f"bring it back with `agentctl curate restore {learner.home.agent} {key.name}`",
+        )
+    return lesson
+
+
+def _a_persons(lesson: Lesson) -> AgentctlError:
+    return AgentctlError(
+        f"{lesson.key.name!r} was edited by hand, so agentctl leaves it alone",
+        hint=f"edit {lesson.path} yourself",
+        code="conflict",
+    )
+
+
+def _in_the_way(path: object) -> AgentctlError:
+    return AgentctlError(f"{path} is in the way", hint="move it, and try again", code="conflict")

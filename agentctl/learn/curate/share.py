@@ -1,0 +1,63 @@
+"""`curate share`: one agent's skill, staged for another. Each half runs as its own agent."""
+
+from typing import Any
+
+import msgspec
+from msgspec.structs import replace
+
+from agentctl.core.errors import BadInput
+from agentctl.core.redaction import redact
+from agentctl.learn.curate import Done
+from agentctl.learn.decisions import Decision, stage
+from agentctl.learn.form import faults_of
+from agentctl.learn.guard import reasons_to_hold
+from agentctl.learn.learner import Learner
+from agentctl.learn.library import Key, Library
+from agentctl.runtimes import runtimes_of
+from agentctl.store.changes import version_of
+from agentctl.store.verdicts import Proposal, latest_verdicts
+
+
+def export(learner: Learner, name: str, runtime: str | None) -> Proposal:
+    """Without its anchor: the other agent may not read this one's transcripts."""
+    library = Library(learner)
+    lesson = library.live.get(library.key_named(f"skill:{name.removeprefix('skill:')}", runtime))
+    if not lesson:
+        raise BadInput(f"the skill {name!r} is archived", hint="restore it first")
+    return Proposal(
+        action="create",
+        kind="skill",
+        runtime=lesson.key.runtime,
+        name=lesson.key.name,
+        description=redact(" ".join(lesson.description.split())),
+        body=redact(lesson.body),
+        sessions=lesson.sessions,
+    )
+
+
+def receive(learner: Learner, offered: Any, sender: str) -> Done:
+    """The sender could have made it up, so only its text is used, and that is checked here."""
+    sent = msgspec.convert(offered, Proposal)
+    runtimes = [runtime.name for runtime in runtimes_of(learner.home)]
+    proposal = replace(
+        sent,
+        action="create",
+        kind="skill",
+        runtime=sent.runtime if sent.runtime in runtimes else runtimes[0],
+        body=redact(sent.body),
+        based_on=None,
+        cwd=None,
+        anchor="",
+    )
+    if faults := faults_of(proposal):
+        raise BadInput(f"the skill cannot be shared: {'; '.join(faults)}", hint="mend it first")
+    id = "c-" + version_of(f"{proposal.name} {proposal.description} {proposal.body}".encode())[:10]
+    if earlier := latest_verdicts(learner.home.path, learner.problems).get(id):
+        note = f"{learner.home.agent} has it as {id}, {earlier.status}"
+        return Done(action="share", kind="skill", name=proposal.name, changed=False, note=note)
+    holds = reasons_to_hold(f"{proposal.description}\n{proposal.body}", lambda _: False)
+    decision = Decision("staged", "; ".join([f"shared by {sender}", *holds]), proposal)
+    key = Key("skill", proposal.runtime, proposal.name)
+    stage(learner, "share", id, key, f"{proposal.name}, from {sender}", decision, "shared")
+    note = f"staged for {learner.home.agent} as {id}"
+    return Done(action="share", kind="skill", name=proposal.name, note=note)

@@ -1,0 +1,117 @@
+"""`curate withdraw`: taking back all that came from one session. It is safe to repeat."""
+
+from collections.abc import Collection, Iterator
+
+from agentctl.core.errors import BadInput
+from agentctl.learn.curate import Done
+from agentctl.learn.curate.lessons import bring_back, put
+from agentctl.learn.learner import Learner
+from agentctl.learn.library import Key, Lesson, Library
+from agentctl.learn.transaction import writing
+from agentctl.store.verdicts import Verdict, latest_verdicts, verdict_log
+from agentctl.store.withdrawals import Withdrawal, withdrawal_log, withdrawn_sessions
+from agentctl.verbs.rows import CandidateRow
+
+
+def withdraw(learner: Learner, session: str) -> list[Done]:
+    home, problems = learner.home.path, learner.problems
+    with writing(home, problems):
+        rows: list[CandidateRow] = learner.ask("candidates").items
+        session = _whole_id(learner, session, rows)
+        if is_new := session not in withdrawn_sessions(home, problems):
+            withdrawal_log(home).append(Withdrawal(session_id=session))
+        bad = withdrawn_sessions(home, problems)
+        done = [
+            Done(
+                action="withdraw",
+                kind="session",
+                name=session,
+                changed=is_new,
+                note="nothing more is learned from it",
+            )
+        ]
+        # Taking back a merge brings back its parts, and one of those may be the tainted one.
+        while lesson := next(
+            (it for it in _tainted(Library(learner), bad) if not it.is_edited), None
+        ):
+            done += _take_back(learner, lesson, bad)
+        done += [
+            Done(
+                action="withdraw",
+                kind=it.key.kind,
+                name=it.key.name,
+                changed=False,
+                note=f"edited by hand, so left for you: {it.path}",
+            )
+            for it in _tainted(Library(learner), bad)
+        ]
+        return [*done, *_candidates(learner, rows, session, bad)]
+
+
+def _tainted(library: Library, bad: Collection[str]) -> list[Lesson]:
+    return [lesson for lesson in library.live.values() if set(lesson.sessions) & set(bad)]
+
+
+def _take_back(learner: Learner, lesson: Lesson, bad: Collection[str]) -> Iterator[Done]:
+    library, reason = Library(learner), "its evidence was withdrawn"
+    clean = [kept for kept in library.lineage(lesson.key) if not set(kept.sessions) & set(bad)]
+    swallowed = {
+        Key(change.kind, change.runtime, other.name): change
+        for change, kept in library.history[lesson.key]
+        if set(kept.sessions) & set(bad)
+        for other in change.kept
+        if not other.version
+    }
+    for key, change in swallowed.items():
+        if key not in library.live and library.history[key][-1][0] == change:
+            yield bring_back(learner, library, key, f"{lesson.key.name} was withdrawn")
+    yield put(learner, lesson, clean[-1] if clean else None, "withdraw", reason)
+
+
+def _candidates(
+    learner: Learner, rows: list[CandidateRow], session: str, bad: Collection[str]
+) -> Iterator[Done]:
+    home = learner.home.path
+    verdicts = latest_verdicts(home, learner.problems)
+    for row in rows:
+        proposal = verdicts[row.id].proposal if row.id in verdicts else None
+        sessions = {
+            *(it.session_id for it in row.evidence),
+            *(proposal.sessions if proposal else ()),
+        }
+        if session in sessions and row.status not in ("rejected", "withdrawn"):
+            # With evidence elsewhere, the idea is judged again on that alone.
+            has_more = row.status != "composed" and any(
+                it.session_id not in bad for it in row.evidence
+            )
+            verdict = Verdict(
+                candidate=row.id,
+                status="pending" if has_more else "withdrawn",
+                reason=f"session {session} was withdrawn",
+            )
+            if verdict.reason != row.reason:
+                verdict_log(home).append(verdict)
+                yield Done(
+                    action="withdraw", kind="candidate", name=row.id, note=f"now {verdict.status}"
+                )
+
+
+def _whole_id(learner: Learner, start: str, rows: list[CandidateRow]) -> str:
+    """Its transcript may be gone by now."""
+    known = {
+        *(it.session_id for row in rows for it in row.evidence),
+        *(it for lesson in Library(learner).live.values() for it in lesson.sessions),
+        *(row.session_id for row in learner.ask("sessions.list").items),
+    }
+    wanted = start.strip().lower()
+    found = {it for it in known if it.lower() == wanted}
+    found = found or {it for it in known if wanted and it.lower().startswith(wanted)}
+    if len(found) != 1:
+        raise BadInput(
+            f"{start!r} starts {len(found)} sessions"
+            if found
+            else f"there is no session {start!r}",
+            hint=f"`agentctl candidates {learner.home.agent} -o json` has each one's whole id",
+            code="ambiguous_session" if found else "unknown_session",
+        )
+    return found.pop()

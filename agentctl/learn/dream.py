@@ -1,0 +1,88 @@
+"""The dream-cycle: compose, age and merge, then a line in the diary."""
+
+import time
+from collections.abc import Callable, Iterator
+from contextlib import nullcontext
+from datetime import datetime
+
+from agentctl.core.times import format_time, now
+from agentctl.learn.inbox import add_candidates
+from agentctl.learn.learner import Learner
+from agentctl.learn.locks import Locked, locked
+from agentctl.learn.transaction import writing
+from agentctl.store.diary import Dream, Outcome, diary
+from agentctl.store.reviews import review_log
+
+
+def run(learner: Learner, if_due: bool = False, retry: bool = False) -> Dream | None:
+    """None if it was not due."""
+    if if_due and not is_due(learner):
+        return None
+    learner.backs_off = not retry
+    try:
+        with nullcontext() if learner.dry_run else locked(learner.home.path, "dream", wait=0):
+            # The run that held the lock a moment ago may have been the one that was due.
+            return None if if_due and not is_due(learner) else _dream(learner)
+    except Locked:
+        if if_due:
+            return None
+        raise
+
+
+def is_due(learner: Learner) -> bool:
+    """Whether a scheduled time has passed since the last run, even one that was slept through."""
+    from cronsim import CronSim
+
+    schedule = learner.limits.dream_schedule
+    if schedule == "off":
+        return False
+    last = max((dream.at for dream in diary(learner.home.path).read(learner.problems)), default="")
+    # With no zone, as cron's own times are local. The second makes this very minute count.
+    local = datetime.fromtimestamp(time.time() + 1)  # noqa: DTZ006
+    scheduled = next(CronSim(schedule, local, reverse=True), None)
+    return scheduled is not None and last < format_time(scheduled)
+
+
+def _dream(learner: Learner) -> Dream:
+    from agentctl.learn.age import age
+    from agentctl.learn.compose import compose
+    from agentctl.learn.merge import merge
+
+    started, clock = now(), time.monotonic()
+    outcomes: list[Outcome] = []
+    with learner.reporting():
+        _tidy_up(learner)
+    # Ageing needs no model, so a slow one must not use up its time. It also makes room under the
+    # cap on live skills.
+    phases: tuple[Callable[[Learner], Iterator[Outcome]], ...] = (age, compose, merge)
+    for phase in phases:
+        with learner.reporting():
+            for outcome in phase(learner):
+                outcomes.append(outcome)
+    errors = learner.problems.errors
+    did_some = any(each.result != "pending" for each in outcomes)
+    dream = Dream(
+        started=started,
+        seconds=round(time.monotonic() - clock, 2),
+        status="ok" if not errors else "partial" if did_some else "failed",
+        outcomes=tuple(outcomes),
+        calls=learner.calls,
+        tokens=learner.tokens,
+        errors=tuple(errors),
+        warnings=tuple(learner.problems.warnings),
+    )
+    if not learner.dry_run:
+        diary(learner.home.path).append(dream)
+    return dream
+
+
+def _tidy_up(learner: Learner) -> None:
+    home, problems = learner.home.path, learner.problems
+    latest = {entry.runtime: entry for entry in review_log(home).read(problems)}
+    for entry in latest.values():
+        if entry.error:
+            cause = f"the last review of {entry.runtime}, at {entry.at}: {entry.error.message}"
+            problems.warn("review_failed", cause)
+    if not learner.dry_run:
+        with writing(home, problems):
+            add_candidates(home, [], problems)

@@ -1,0 +1,163 @@
+"""Following a candidate's pointers, through the verbs."""
+
+import os
+import re
+from collections.abc import Collection, Iterable, Sequence
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from agentctl.core.errors import AgentctlError
+from agentctl.learn.learner import Learner
+from agentctl.learn.unreviewed import READS_HISTORY
+from agentctl.verbs.rows import CandidateRow, EventRow, Hit
+
+MOST_SCENES = 3
+MOST_SESSIONS_CHECKED = 6
+EVENTS_AROUND = 8
+EVENT_CHARS = 700
+FILE_LINES = 40
+_SECONDS_FOR_A_FILE = 5
+
+_OUTSIDE_TOOL = re.compile(r"web|fetch|browser|mcp", re.IGNORECASE)
+_SHELL_TOOL = re.compile(r"bash|shell|exec|terminal", re.IGNORECASE)
+_FETCHES = re.compile(r"\b(curl|wget|lynx|gh (api|issue view|pr view))\b")
+_PASSING = re.compile(
+    r"timed? ?out|ETIMEDOUT|ECONNRESET|EAI_AGAIN|temporar(il)?y|rate.?limit|too many requests"
+    r"|connection (reset|refused)|network is unreachable|could not resolve host|\b(429|50[234])\b",
+    re.IGNORECASE,
+)
+
+
+class Scene(NamedTuple):
+    """An anchor, where it stands in its session."""
+
+    anchor: str
+    hit: Hit
+    events: list[EventRow]
+    is_from_outside: bool
+
+    @property
+    def is_a_passing_failure(self) -> bool:
+        """A time-out or its like, after which nobody said anything and nothing new worked."""
+        ids = [event.event_id for event in self.events]
+        place = ids.index(self.hit.event_id)
+        tried = {event.text for event in self.events[:place] if event.kind == "tool_call"}
+        is_new = False
+        for event in self.events[place + 1 :]:
+            is_new = event.text not in tried if event.kind == "tool_call" else is_new
+            if event.role == "user" or (is_new and event.role == "tool" and not event.is_error):
+                return False
+        return self.hit.is_error and bool(_PASSING.search(self.hit.text))
+
+
+class Case(NamedTuple):
+    candidate: CandidateRow
+    scenes: list[Scene]
+
+    @property
+    def sessions(self) -> tuple[str, ...]:
+        return tuple(dict.fromkeys(scene.hit.session_id for scene in self.scenes))
+
+    @property
+    def cwd(self) -> str | None:
+        return (self.scenes[0].hit.cwd if self.scenes else None) or self.candidate.cwd
+
+    @property
+    def strength(self) -> tuple[int, bool, int]:
+        is_said = any(scene.hit.role == "user" for scene in self.scenes)
+        return len(self.sessions), is_said, self.candidate.count
+
+
+def case_for(learner: Learner, candidate: CandidateRow, withdrawn: Collection[str]) -> Case:
+    """Raises if a session that may hold the evidence could not be read."""
+    usable = [
+        it for it in candidate.evidence if it.session_id not in withdrawn and it.anchor.strip()
+    ]
+    scenes = (_scene(learner, it.session_id, it.anchor) for it in usable[-MOST_SESSIONS_CHECKED:])
+    found = [scene for scene in scenes if scene]
+    found.sort(key=lambda scene: (scene.is_from_outside, scene.hit.role != "user"))
+    return Case(candidate, found)
+
+
+def is_vouched_for(learner: Learner, sessions: Iterable[str], piece: str) -> bool:
+    """Whether a person typed it, or the agent ran it, in one of these sessions."""
+    # `https://a.co` is not vouched for by `https://a.com`.
+    pattern = r"\s+".join(map(re.escape, piece.split())) + r"(?![\w-]|\.\w)"
+    for session in sessions:
+        hits = learner.ask(
+            "sessions.grep", session=session, pattern=pattern, role=["user", "assistant"]
+        ).items
+        if any(hit.role == "user" or _SHELL_TOOL.search(hit.tool or "") for hit in hits):
+            return True
+    return False
+
+
+def project_of(learner: Learner, case: Case) -> str | None:
+    """The session's folder, unless searching it would open the whole home to the model."""
+    if not (case.cwd and os.path.isdir(case.cwd)):
+        return None
+    return (
+        None if learner.home.path.resolve().is_relative_to(os.path.realpath(case.cwd)) else case.cwd
+    )
+
+
+def file_start(learner: Learner, folder: str | Path, name: str) -> str:
+    """The first lines of a file, redacted. Nothing for one that is ignored, or outside `folder`."""
+    glob = "/" + re.sub(r"([^\w/.-])", r"\\\1", name)
+    options: dict[str, Any] = {"regex": True, "glob": glob, "limit": FILE_LINES}
+    try:
+        answer = learner.ask(
+            "ws.search", workspace=str(folder), query=r"\S", timeout=_SECONDS_FOR_A_FILE, **options
+        )
+    except AgentctlError:
+        return ""
+    return "\n".join(row.text for row in answer.items)
+
+
+def shown(event: EventRow, anchor: str = "") -> dict[str, str]:
+    """An event for a prompt. A long one keeps its anchor, or else its two ends."""
+    text, half = event.text, EVENT_CHARS // 2
+    if len(text) > EVENT_CHARS + len(anchor):
+        at = text.find(anchor) if anchor else -1
+        around = text[max(0, at - half) : at + len(anchor) + half]
+        text = f"[…]{around}[…]" if at >= 0 else f"{text[:half]}[…]{text[-half:]}"
+    if event.kind == "tool_call":
+        return {"call": event.tool or "", "text": text}
+    speaker = {"user": "person", "assistant": "agent", "system": "injected"}.get(event.role)
+    return {speaker or ("failed_result" if event.is_error else "result"): text}
+
+
+def _scene(learner: Learner, session: str, anchor: str) -> Scene | None:
+    if not session.strip():
+        return None
+    answer = learner.ask(
+        "sessions.grep", session=session, pattern=anchor, fixed_strings=True, context=3
+    )
+    if answer.errors and not answer.items:
+        first = answer.errors[0]
+        raise AgentctlError(first.message, hint=first.hint or "", code=first.code)
+    hits = [hit for hit in answer.items if not _is_recalled(hit)]
+    if not hits:
+        return None
+    # The earliest tells where the words came from: the agent may only have repeated them.
+    hit = min(hits, key=lambda hit: (hit.role != "user", hit.role == "system", hit.timestamp))
+    is_from_outside = hit.role == "tool" and bool(
+        _OUTSIDE_TOOL.search(hit.tool or "") or _FETCHES.search(_call_of(hit))
+    )
+    around = learner.ask(
+        "sessions.show", session=session, event=hit.event_id, context=EVENTS_AROUND
+    )
+    return Scene(anchor, hit, around.items or [hit], is_from_outside)
+
+
+def _is_recalled(hit: Hit) -> bool:
+    """A lesson that the agent has read back is no evidence for itself."""
+    call = _call_of(hit)
+    return bool(READS_HISTORY.search(call)) or (hit.role == "tool" and "SKILL.md" in call)
+
+
+def _call_of(hit: Hit) -> str:
+    """The call that an event is, or that it is the result of."""
+    events: Sequence[EventRow] = [*(hit.before or ()), hit] if hit.tool else ()
+    calls = [event for event in events if event.kind == "tool_call" and event.tool == hit.tool]
+    return f"{hit.tool} {calls[-1].text if calls else ''}"

@@ -1,0 +1,24 @@
+"""The SKILL.md of a learned skill. Code writes its front matter, so it grants no tools or hooks."""
+
+import re
+
+from agentctl.core.frontmatter import with_front_matter
+from agentctl.store.verdicts import Proposal
+
+_MOST_SESSIONS_CITED = 5
+_EVIDENCE = "\n\n## Evidence\n\nLearned from "
+
+
+def skill_text(proposal: Proposal) -> str:
+    sessions = [it for it in proposal.sessions if re.fullmatch(r"[\w.:-]+", it)]
+    sessions = sessions[:_MOST_SESSIONS_CITED]
+    # The anchor is transcript text, so it stands where no runtime puts it in a prompt.
+    metadata = {"created_by": "agent", "sessions": " ".join(sessions), "anchor": proposal.anchor}
+    cited = f"session{'s' * (len(sessions) > 1)} {', '.join(sessions)}."
+    body = proposal.body.strip() + (_EVIDENCE + cited if sessions else "")
+    fields = {"name": proposal.name, "description": proposal.description}
+    return with_front_matter(fields, metadata, body)
+
+
+def without_evidence(body: str) -> str:
+    return re.sub(re.escape(_EVIDENCE) + r".*\s*\Z", "", body)

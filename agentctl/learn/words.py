@@ -1,0 +1,17 @@
+"""How alike two texts are, by the words that they share."""
+
+import re
+
+_FILLER = "a an and are as at be by do for from how if in is it of on or the this to use when with"
+
+
+def words_of(text: str) -> set[str]:
+    return {
+        word.removesuffix("s")
+        for word in set(re.findall(r"[^\W_]+", text.casefold())) - set(_FILLER.split())
+    }
+
+
+def likeness(one: set[str], other: set[str]) -> float:
+    """From 0, for no word in common, to 1."""
+    return len(one & other) / (len(one | other) or 1)

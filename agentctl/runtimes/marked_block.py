@@ -1,0 +1,54 @@
+"""Learned memory as a marked block in an instructions file, for runtimes that keep no notes."""
+
+import re
+from collections.abc import Iterator
+from pathlib import Path
+
+from agentctl.core.problems import Problems
+from agentctl.runtimes.authoring import Drafts, Memory, NoPlace, Note, newline_of
+
+_BEGIN = "<!-- agentctl:begin v1. Edit an entry and it is yours: agentctl then leaves it alone. -->"
+_HEADING = "## Learned in earlier sessions"
+_END = "<!-- agentctl:end -->"
+_NOTE = re.compile(
+    r"^<!-- agentctl:note (?P<name>\S+) (?P<type>\S+) -->\r?\n"
+    r"(?:### (?P<description>.*?)\r?\n)?(?P<body>(?s:.*?))(?=^<!-- agentctl:)",
+    re.MULTILINE,
+)
+
+
+def notes_in(path: Path, problems: Problems) -> Iterator[Note]:
+    with problems.reading(path):
+        for found in _NOTE.finditer(Drafts().read(path).replace("\r\n", "\n")):
+            about = found["description"] or ""
+            memory = Memory(found["name"], found["type"], about, found["body"].strip())
+            yield Note(memory, path, found[0].rstrip() + "\n")
+
+
+def note_text(memory: Memory, cwd: str | None, sessions: tuple[str, ...]) -> str:
+    """The one file is loaded in every project, so a note about one of them says which."""
+    is_scoped = cwd and cwd.isprintable() and memory.type != "user" and cwd not in memory.body
+    scope = f"\n\nLearned in {cwd}" if is_scoped else ""
+    mark = f"<!-- agentctl:note {memory.name} {memory.type} -->"
+    return f"{mark}\n### {memory.description}\n{memory.body}{scope}\n"
+
+
+def put_note(drafts: Drafts, path: Path, name: str, text: str | None) -> None:
+    content = drafts.read(path)
+    newline = newline_of(content)
+    gap = newline * 2
+    empty_block = f"{_BEGIN}{newline}{_HEADING}{gap}{_END}{newline}"
+    if "<!-- agentctl:" not in content:
+        content += (gap if content else "") + empty_block
+    if content.count(_END) != 1 or not 0 <= content.find("<!-- agentctl:begin") < content.find(
+        _END
+    ):
+        raise NoPlace(
+            f"cannot write to {path}: the markers around its learned block are damaged",
+            hint="delete the rest of the block, or put back its `agentctl:begin` and `:end` lines",
+        )
+    spans = [found.span() for found in _NOTE.finditer(content) if found["name"] == name]
+    start, end = spans[0] if spans else (content.index(_END),) * 2
+    content = content[:start] + (f"{text}\n".replace("\n", newline) if text else "") + content[end:]
+    content = content.replace(gap + empty_block, "").replace(empty_block, "")
+    drafts.write(path, content or ("" if path.is_symlink() else None))
