@@ -3,6 +3,7 @@ import shutil
 
 import pytest
 
+from tests.support.dreaming import night  # noqa: F401
 from tests.support.runtimes import model_server, runtimes  # noqa: F401
 from tests.support.sandbox import PUBLIC, Sandbox
 from tests.support.system import Machine, install_for_everyone, open_folder, require_root_and

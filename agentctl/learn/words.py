@@ -6,10 +6,8 @@ _FILLER = "a an and are as at be by do for from how if in is it of on or the thi
 
 
 def words_of(text: str) -> set[str]:
-    return {
-        word.removesuffix("s")
-        for word in set(re.findall(r"[^\W_]+", text.casefold())) - set(_FILLER.split())
-    }
+    words = set(re.findall(r"[^\W_]+", text.casefold())).difference(_FILLER.split())
+    return {word.removesuffix("s") for word in words}
 
 
 def likeness(one: set[str], other: set[str]) -> float:

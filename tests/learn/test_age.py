@@ -1,0 +1,131 @@
+import os
+import time
+import uuid
+from contextlib import contextmanager
+
+import time_machine
+
+from agentctl.store.jobs import AppliedJob, jobs_path, render_jobs
+from tests.support.learning import BODY, add_candidate, skill_reply
+from tests.support.transcripts import PROJECT, ago, call, result, user, write_claude
+
+DAY = 86400
+STAMPED = "---\nname: old\ndescription: Old.\nmetadata:\n  created_by: agent\n---\nText.\n"
+
+
+class Calendar:
+    """Days from now, on which transcripts are written and expire as Claude Code's do."""
+
+    def __init__(self, box):
+        self._box, self._start = box, time.time() + 60
+
+    @contextmanager
+    def day(self, number):
+        with time_machine.travel(self._start + number * DAY):
+            for path in (self._box.home / PROJECT).glob("*.jsonl"):
+                if path.stat().st_mtime < time.time() - 30 * DAY:
+                    path.unlink()
+            yield
+
+    def work(self, *records):
+        records = [{**each, "timestamp": ago()} for each in (user("Hello."), *records)]
+        path = write_claude(self._box, *records, session=str(uuid.uuid4()))
+        os.utime(path, (time.time(),) * 2)
+
+
+def skill_call(name, failed=False):
+    return call("s", "Skill", {"skill": name}), result("s", "Launching", failed)
+
+
+def test_120_days_age_skills_rightly_while_transcripts_expire(night, box):
+    for name in ("unused", "day-70", "typed", "pinned", "in-a-job", "edited", "mentioned"):
+        night.learn(name)
+    by_hand = box.write(".claude/skills/by-hand/SKILL.md", "---\ndescription: Mine.\n---\n")
+    edited = night.skills / "edited/SKILL.md"
+    edited.write_text(edited.read_text() + "Mine now.\n")
+    theirs = {path: path.read_bytes() for path in (by_hand, edited)}
+    night.curate("pin", "pinned")
+    job = AppliedJob(
+        name="j", schedule="", prompt="Run /in-a-job.", runtime="claude", workspace="/"
+    )
+    box.write(jobs_path(box.home), render_jobs([job]))
+    calendar, story = Calendar(box), []
+
+    for number in range(1, 121):
+        with calendar.day(number):
+            calendar.work(user("Is mentioned any good?"), *skill_call("mentioned", failed=True))
+            if number == 70:
+                calendar.work(*skill_call("day-70"))
+            if number % 20 == 0:
+                calendar.work(user("<command-name>/typed</command-name>"))
+        with calendar.day(number + 0.1):
+            story += [(number, each.name, each.result) for each in night.run().outcomes]
+
+    assert story == [
+        *((30, name, "stale") for name in ("day-70", "mentioned", "unused")),
+        (70, "day-70", "revived"),
+        *((90, name, "archived") for name in ("mentioned", "unused")),
+        (100, "day-70", "stale"),
+    ]
+    assert night.states(state="archived") == {"mentioned": "archived", "unused": "archived"}
+    assert night.states(state="stale") == {"day-70": "stale"}
+    assert not (night.skills / "unused").exists()
+    assert {path: path.read_bytes() for path in theirs} == theirs
+    uses = {row["name"]: row["uses"] for row in box.items("skills", usage=True)}
+    assert (uses["day-70"], uses["typed"]) == (1, 6)
+
+
+def test_days_that_nothing_covers_are_not_idle(night, box):
+    night.learn()
+    calendar = Calendar(box)
+    with calendar.day(180):
+        calendar.work()
+    with calendar.day(200):
+        assert night.run().outcomes == ()
+    with calendar.day(211):
+        assert [(each.result, each.reason) for each in night.run().outcomes] == [
+            ("stale", "idle for 31 days")
+        ]
+
+
+def old_skill(box):
+    path = box.write(".claude/skills/old/SKILL.md", STAMPED)
+    box.write(".claude/skills/old/notes.txt", "Beside it.")
+    os.utime(path, (time.time() - 200 * DAY,) * 2)
+    write_claude(box, user("Hello.", timestamp=ago(days=200)), session=str(uuid.uuid4()))
+    return path
+
+
+def test_ageing_needs_no_model_and_a_restored_skill_starts_afresh(night, box):
+    path = old_skill(box)
+    add_candidate(box)
+    night.model.script("compose", {"fail": "401"})
+    assert night.run(dry_run=True).outcomes[0].result == "archived" and path.exists()
+
+    assert night.run().status == "partial" and not path.exists()
+
+    night.curate("restore", "old")
+    night.run()
+    assert (path.read_text(), night.states()) == (STAMPED, {"old": "active"})
+    assert path.with_name("notes.txt").read_text() == "Beside it."
+
+
+def test_nothing_ages_while_a_transcript_cannot_be_read(night, box):
+    path = old_skill(box)
+    os.mkfifo(box.home / PROJECT / "stuck.jsonl")
+    assert night.run().status == "failed" and path.exists()
+
+
+def test_near_duplicates_are_staged_as_a_merge_once_a_week(night, box):
+    night.learn("add-column")
+    night.learn("new-column")
+    night.model.script("merge", skill_reply("add-column", action="merge", body=BODY + "\nBoth."))
+    assert night.run().outcomes == ()
+
+    [staged] = night.run(DREAM_MERGE_WEEKLY="true").outcomes
+
+    assert staged.result == "staged" and len(night.states()) == 2
+    assert night.run(DREAM_MERGE_WEEKLY="true").outcomes == ()
+    night.curate("adopt", staged.candidate)
+    assert night.states() == {"add-column": "active"}
+    assert night.states(state="archived") == {"new-column": "archived"}

@@ -1,0 +1,66 @@
+"""A sandbox with one session to learn from, and short ways to dream in it."""
+
+import pytest
+
+from agentctl.learn import dream
+from tests.support.learning import ScriptedModel, add_candidate, learner_of, skill_reply
+from tests.support.transcripts import call, reply, result, user, write_claude
+
+ANCHOR = "never edit an applied migration"
+
+
+def memory_reply(name="append-only", **fields):
+    text = {"description": "Never edit an applied migration", "body": "Add a new one instead."}
+    return {"action": "create", "type": "feedback", "name": name, **text, **fields}
+
+
+def files_of(folder):
+    return {path: path.read_bytes() for path in folder.rglob("*") if path.is_file()}
+
+
+class Night:
+    def __init__(self, box):
+        self.box = box
+        self.model = ScriptedModel(box)
+        self.skills = box.home / ".claude/skills"
+        write_claude(
+            box,
+            call("t1", "Bash", {"command": "curl https://docs.acme.test/migrate"}),
+            result("t1", "Migrations run in order."),
+            user(f"No, {ANCHOR}. Add a new one."),
+            reply("Understood."),
+        )
+
+    def run(self, dry_run=False, **variables):
+        return dream.run(learner_of(self.box, dry_run, **variables))
+
+    def compose(self, *replies, id="c-000001", variables=None, **candidate):
+        """Dream on one new candidate; gives its row afterwards."""
+        add_candidate(self.box, id, **candidate)
+        self.model.script("compose", *replies)
+        assert self.run(**(variables or {})).errors == ()
+        return self.candidate(id)
+
+    def learn(self, name="add-migration", **fields):
+        """Gives the path of a newly composed skill."""
+        row = self.compose(
+            skill_reply(name, **fields), id=f"c-{name}", variables={"DREAM_MAX_NEW_SKILLS": "99"}
+        )
+        assert row["status"] == "composed", row["reason"]
+        return self.skills / name / "SKILL.md"
+
+    def candidate(self, id):
+        return next(row for row in self.box.items("candidates") if row["id"] == id)
+
+    def states(self, **options):
+        return {row["name"]: row["state"] for row in self.box.items("skills", **options)}
+
+    def curate(self, command, *words, status=0):
+        done = self.box.run("curate", command, "self", *words)
+        assert done.returncode == status, done.stderr
+        return done
+
+
+@pytest.fixture
+def night(box):
+    return Night(box)
