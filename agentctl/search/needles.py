@@ -16,7 +16,7 @@ MIN_PACKED_BYTES = 4
 # With under four first bytes it would stop at each of them instead. No UTF-8 holds these.
 _DECOYS = [bytes([byte]) * MIN_PACKED_BYTES for byte in range(0xF8, 0xFC)]
 # It lists all its matches at once, so it gets this much at a time.
-STRETCH = 1 << 20
+STRETCH = 256 * 1024
 
 _LOWER_CASE = bytes(range(256)).lower()
 _find: Any = stringzilla.find
