@@ -8,13 +8,13 @@ from pydantic import BaseModel, BeforeValidator
 
 from agentctl.core.errors import AgentctlError
 from agentctl.core.redaction import redact
+from agentctl.core.words import likeness, words_of
 from agentctl.learn import evidence
 from agentctl.learn.evidence import Case
 from agentctl.learn.learner import Learner
 from agentctl.learn.library import Key, Library
 from agentctl.learn.model import BadReply, ask_model
 from agentctl.learn.prompts import instructions, quoted
-from agentctl.learn.words import likeness, words_of
 from agentctl.store.withdrawals import withdrawn_sessions
 from agentctl.verbs.rows import EventRow
 

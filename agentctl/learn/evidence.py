@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 from agentctl.core.errors import AgentctlError
 from agentctl.learn.learner import Learner
-from agentctl.learn.unreviewed import READS_HISTORY
+from agentctl.verbs.own_traces import READS_HISTORY
 from agentctl.verbs.rows import CandidateRow, EventRow, Hit
 
 MOST_SCENES = 3

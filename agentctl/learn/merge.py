@@ -7,6 +7,7 @@ from typing import Annotated, Literal
 
 from agentctl.core.redaction import redact
 from agentctl.core.times import format_time
+from agentctl.core.words import likeness, words_of
 from agentctl.learn.decisions import Decision, stage
 from agentctl.learn.drafting import Draft, Text, Word
 from agentctl.learn.form import faults_of
@@ -15,7 +16,6 @@ from agentctl.learn.learner import Learner
 from agentctl.learn.library import Lesson, Library
 from agentctl.learn.model import ask_model
 from agentctl.learn.prompts import instructions, quoted
-from agentctl.learn.words import likeness, words_of
 from agentctl.store.changes import version_of
 from agentctl.store.diary import Outcome
 from agentctl.store.jobs import applied_jobs

@@ -22,12 +22,12 @@ from agentctl.learn.budget import (
 from agentctl.learn.caller import through_command, through_runtime
 from agentctl.learn.learner import Learner
 from agentctl.learn.locks import locked
-from agentctl.learn.prompts import OWN_PROMPT_MARK
 from agentctl.runtimes import RUNTIMES
 from agentctl.runtimes.calls import Response
 from agentctl.runtimes.models import ModelKey, choose
 from agentctl.store.settings import for_job
 from agentctl.store.spend import Call, spend_log
+from agentctl.verbs.own_traces import OWN_PROMPT_MARK
 
 Reply = TypeVar("Reply", bound=BaseModel)
 

@@ -73,7 +73,7 @@ def review(learner: Learner, runtime: str) -> None:
     review_log(learner.home.path).append(
         Review(
             runtime=runtime,
-            events=tuple(mark_of(each.event) for each in shown),
+            events=tuple(mark_of(each.event.timestamp, each.event.id) for each in shown),
             candidates=tuple(line.id for line in lines),
             dropped=len(ideas) - len(lines),
         )

@@ -10,11 +10,11 @@ from typing import NamedTuple
 from agentctl.core.events import Event
 from agentctl.core.times import format_time, now
 from agentctl.learn.learner import Learner
-from agentctl.learn.prompts import OWN_PROMPT_MARK
 from agentctl.runtimes import RUNTIMES
 from agentctl.runtimes.transcripts import Sessions
 from agentctl.store.reviews import review_log
 from agentctl.store.withdrawals import withdrawn_sessions
+from agentctl.verbs.own_traces import is_own_prompt, recalls
 from agentctl.verbs.recent import recent_events
 
 # What did not fit in a review waits this long for room in another. It also covers a clock's drift.
@@ -26,11 +26,6 @@ _CORRECTION = re.compile(
     r"|not what|that['’]?s (not|wrong)|is wrong|incorrect|should(n['’]?t| not| have)"
     r"|i (said|told you|asked|meant))\b",
     re.IGNORECASE,
-)
-READS_HISTORY = re.compile(
-    r"\bagentctl\s[^\n;|&]{0,80}?\b(sessions|mem|skills|candidates|recall|dream|curate|report)\b"
-    r"|^mcp__agentctl|turn-review-candidates|/state/agentctl"
-    r"|\.claude/projects|\.pi/agent/sessions|/(projects|sessions)/\S{0,400}\.jsonl"
 )
 
 
@@ -44,8 +39,8 @@ class Work(NamedTuple):
     recalled: list[Event]
 
 
-def mark_of(event: Event) -> str:
-    return blake2s(f"{event.timestamp} {event.id}".encode(), digest_size=6).hexdigest()
+def mark_of(timestamp: str, event_id: str) -> str:
+    return blake2s(f"{timestamp} {event_id}".encode(), digest_size=6).hexdigest()
 
 
 def is_correction(event: Event) -> bool:
@@ -67,7 +62,7 @@ def unreviewed_work(learner: Learner, runtime: str) -> list[Work]:
     found = [
         _work_in(events, RUNTIMES[runtime].sessions, reviewed)
         for session_id, events in sessions.items()
-        if session_id not in withdrawn and not any(map(_is_own_prompt, events))
+        if session_id not in withdrawn and not any(map(is_own_prompt, events))
     ]
     if not any(_is_work(event) for work in found for event in work.fresh):
         return []
@@ -78,11 +73,6 @@ def unreviewed_work(learner: Learner, runtime: str) -> list[Work]:
 def _well_before(time: str) -> str:
     moment = datetime.fromisoformat(max("1971-01-01T00:00:00Z", min(time, now())))
     return format_time(moment - PATIENCE)
-
-
-def _is_own_prompt(event: Event) -> bool:
-    """A model command may put some words of its own first."""
-    return event.role == "user" and any(OWN_PROMPT_MARK in text[:2000] for _, text in event.parts)
 
 
 def _is_work(event: Event) -> bool:
@@ -96,27 +86,17 @@ def _work_in(events: Sequence[Event], sessions: Sessions, reviewed: set[str]) ->
             work.recalled.append(event)
         elif event.kind != "thinking":
             work.events.append(event)
-            if mark_of(event) not in reviewed:
+            if mark_of(event.timestamp, event.id) not in reviewed:
                 work.fresh.append(event)
     return work
 
 
 def _told_apart(events: Sequence[Event], sessions: Sessions) -> Iterator[tuple[Event, bool]]:
     """A lesson that the agent reads back would otherwise count as new evidence for itself."""
-    calls = {e.call_id for e in events if e.kind == "tool_call" and _recalls(e, sessions)} - {None}
+    calls = {e.call_id for e in events if e.kind == "tool_call" and recalls(e, sessions)} - {None}
     after_typed_search = False
     for event in events:
         # A command that a person runs in the session has a result, but no call.
         is_its_result = after_typed_search and event.kind == "tool_result" and not event.call_id
         yield event, event.role == "system" or event.call_id in calls or is_its_result
-        after_typed_search = event.role == "user" and _recalls(event, sessions)
-
-
-def _recalls(call: Event, sessions: Sessions) -> bool:
-    if sessions.edited_path(call):
-        return False
-    texts = [call.tool or "", *(text for _, text in call.parts)]
-    reads_skill = any(
-        use.name or (use.path or "").endswith("SKILL.md") for use in sessions.skill_uses(call)
-    )
-    return reads_skill or any(map(READS_HISTORY.search, texts))
+        after_typed_search = event.role == "user" and recalls(event, sessions)

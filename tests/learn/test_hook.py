@@ -13,12 +13,12 @@ import pytest
 
 from agentctl.core.problems import Problems
 from agentctl.learn import hook, review  # noqa: F401  (so that no fork imports it again)
-from agentctl.learn.prompts import OWN_PROMPT_MARK
 from agentctl.learn.turns import turn_ended
 from agentctl.store.candidates import candidates_path
 from agentctl.store.lanes import journaled_lanes
 from agentctl.store.places import state_dir
 from agentctl.store.reviews import review_log
+from agentctl.verbs.own_traces import OWN_PROMPT_MARK
 from tests.support.learning import ScriptedModel
 from tests.support.runtimes import NAMES
 from tests.support.system import require, require_root_and, wait_for

@@ -4,9 +4,6 @@ from pathlib import Path
 
 from agentctl.verbs.answer import to_json
 
-# Opens every prompt, so that a session which one of our calls leaves behind can be told apart.
-OWN_PROMPT_MARK = "[agentctl model call]"
-
 
 def instructions(name: str) -> str:
     return (Path(__file__).parent / f"{name}.md").read_text(encoding="utf-8")
