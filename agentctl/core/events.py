@@ -38,7 +38,7 @@ class Event(Struct, kw_only=True, gc=False):
     decision: Decision | None = None
     # The side file that holds a result's whole text, as the record names it.
     spill: str | None = None
-    # Where the record's line starts in its file.
+    # Where the record's line starts in its file; in a database, the record's place in its session.
     offset: int = 0
 
 

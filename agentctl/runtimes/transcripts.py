@@ -1,9 +1,9 @@
 """How a runtime offers its sessions."""
 
 import os
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from datetime import datetime
-from typing import NamedTuple, Protocol
+from typing import TYPE_CHECKING, NamedTuple, Protocol
 from zlib import crc32
 
 import msgspec
@@ -14,9 +14,12 @@ from agentctl.core.home import Home
 from agentctl.core.problems import Problems
 from agentctl.core.times import recorded_time
 
+if TYPE_CHECKING:
+    from agentctl.runtimes.database import Databases
+
 
 class Transcript(Struct, gc=False):
-    """One JSON Lines file, with what its place on disk says of it."""
+    """One session's records: a JSON Lines file or, with a `key`, what a `Conversation` reads."""
 
     runtime: str
     path: str
@@ -26,6 +29,9 @@ class Transcript(Struct, gc=False):
     session_id: str
     is_subagent: bool = False
     has_side_files: bool = False
+    # The session's name inside the file. In a file of many sessions, `mtime` is this one's last
+    # change, and `size` may be an estimate.
+    key: str | None = None
 
 
 class Stamp(NamedTuple):
@@ -62,11 +68,6 @@ class Sessions(Protocol):
 
     def transcripts(self, home: Home, problems: Problems) -> Iterator[Transcript]: ...
 
-    def events(self, line: bytes) -> Sequence[Event]:
-        """Nothing for an unknown record: runtimes add types without notice. Raises DecodeError."""
-
-    def stamp(self, line: bytes) -> Stamp: ...
-
     def spill_path(self, home: Home, transcript: Transcript, named: str) -> str | None:
         """Where a side file is, or None when the record names a place that is not for them."""
 
@@ -76,6 +77,39 @@ class Sessions(Protocol):
 
     def subject(self, call: Event, refusal: str = "") -> Subject:
         """`refusal` is the text of the call's result, which may name the part that was refused."""
+
+
+class LineSessions(Sessions, Protocol):
+    """What a runtime adds for its transcripts that have no `key`."""
+
+    def events(self, line: bytes) -> Sequence[Event]:
+        """Nothing for an unknown record: runtimes add types without notice. Raises DecodeError."""
+
+    def stamp(self, line: bytes) -> Stamp: ...
+
+
+# Given pieces of records as they are stored, the places in the list of those that may be wanted.
+Sieve = Callable[[Sequence[bytes]], Iterable[int]]
+
+
+class Conversation(Protocol):
+    """One session of a database or of a whole-file format. Any method may raise Unreadable."""
+
+    def head(self) -> Stamp: ...
+
+    def size(self) -> int: ...
+
+    def events(self, sieve: Sieve | None = None, last: int | None = None) -> Iterator[Event]:
+        """In order, with rising offsets. It may leave out the records that the sieve drops, and
+        those before the `last` so many. A copy of an event has the original's id and time."""
+
+
+class StoredSessions(Sessions, Protocol):
+    """What a runtime adds for its transcripts that have a `key`."""
+
+    def conversation(
+        self, transcript: Transcript, databases: "Databases", problems: Problems
+    ) -> Conversation: ...
 
 
 def jsonl_files(

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Hashable, Iterable, Iterator
 from functools import cache, partial
 from operator import attrgetter
-from typing import TypeVar
+from typing import TYPE_CHECKING, TypeVar
 
 from msgspec.structs import replace
 
@@ -14,15 +14,20 @@ from agentctl.core.problems import Problems
 from agentctl.core.times import to_epoch
 from agentctl.runtimes import runtimes_of
 from agentctl.runtimes.transcripts import Transcript
+from agentctl.search.line_reader import LineReader
 from agentctl.search.parallel import share_out
 from agentctl.search.reader import Reader
 from agentctl.store.lanes import journaled_lanes
+
+if TYPE_CHECKING:
+    from agentctl.runtimes.database import Databases
 
 T = TypeVar("T")
 State = TypeVar("State")
 
 # The same in each copy of an event. The time is there because pi's ids are only 32 bits.
 EventKey = tuple[str, str]
+Place = tuple[str, str | None]
 
 # A record is no newer than its file, give or take the clock of a file server.
 CLOCK_SLACK_SECONDS = 600
@@ -30,6 +35,10 @@ CLOCK_SLACK_SECONDS = 600
 
 def key_of(event: Event) -> EventKey:
     return event.timestamp, event.id
+
+
+def _place(transcript: Transcript) -> Place:
+    return transcript.path, transcript.key
 
 
 def oldest_mtime(since: str | None) -> float:
@@ -50,13 +59,15 @@ class History:
         ]
         self.transcripts.sort(key=attrgetter("mtime"), reverse=True)
         self._lanes = cache(partial(journaled_lanes, home.path, problems))
-        self._ages: dict[str, tuple[str, str, str]] = {}
-        self._numbers: dict[str, int] = {}
+        self._ages: dict[Place, tuple[str, str, str]] = {}
+        self._numbers: dict[Place, int] = {}
+        self._databases: Databases | None = None
+        self._is_scanning = False
 
     def read(self, transcript: Transcript, use: Callable[[Reader], T]) -> T | None:
         """What `use` makes of a transcript; None, and a report, if it cannot be read."""
         try:
-            reader = Reader(transcript, self.home, self.problems, self._lanes)
+            reader = self._open(transcript)
             try:
                 return use(reader)
             finally:
@@ -64,6 +75,9 @@ class History:
         except (OSError, Unreadable) as error:
             self.problems.cannot_read(transcript.path, error)
             return None
+        finally:
+            if not self._is_scanning:
+                self._close_databases()
 
     def scan(
         self,
@@ -74,11 +88,16 @@ class History:
         """Visit the transcripts, newest first, on every core; return each process's `state`."""
 
         def work(drawn: Iterator[Transcript]) -> State:
-            with self.problems.until_timeout():
-                for transcript in drawn:
-                    if is_done(transcript):
-                        break
-                    self.read(transcript, visit)
+            self._is_scanning = True
+            try:
+                with self.problems.until_timeout():
+                    for transcript in drawn:
+                        if is_done(transcript):
+                            break
+                        self.read(transcript, visit)
+            finally:
+                self._is_scanning = False
+                self._close_databases()
             return state
 
         size = sum(transcript.size for transcript in self.transcripts)
@@ -106,8 +125,8 @@ class History:
     def number_of(self, transcript: Transcript) -> int:
         """Its place in `transcripts`, which is cheaper to keep and to send than it is."""
         if not self._numbers:
-            self._numbers = {each.path: number for number, each in enumerate(self.transcripts)}
-        return self._numbers[transcript.path]
+            self._numbers = {_place(each): n for n, each in enumerate(self.transcripts)}
+        return self._numbers[_place(transcript)]
 
     def session_id(self, transcript: Transcript) -> str:
         return transcript.session_id or self._recorded_id(transcript)
@@ -132,19 +151,35 @@ class History:
         self._numbers = {}
         return bool(ids)
 
+    def _open(self, transcript: Transcript) -> Reader:
+        if transcript.key is None:
+            return LineReader(transcript, self.home, self.problems, self._lanes)
+        from agentctl.runtimes.database import Databases
+        from agentctl.search.stored_reader import StoredReader
+
+        self._databases = self._databases or Databases(self.problems)
+        return StoredReader(transcript, self.home, self.problems, self._lanes, self._databases)
+
+    def _close_databases(self) -> None:
+        """A connection serves a whole scan, but must not be open when the next one forks."""
+        if self._databases:
+            self._databases.close()
+
     def _recorded_id(self, transcript: Transcript) -> str:
+        if transcript.key is not None:
+            return transcript.session_id
         unnamed = replace(transcript, session_id="")
         return self.read(unnamed, lambda reader: reader.head().session_id) or ""
 
     def _is_earlier(self, transcript: Transcript, other: Transcript) -> bool:
-        return transcript.path != other.path and self._age(transcript) < self._age(other)
+        return _place(transcript) != _place(other) and self._age(transcript) < self._age(other)
 
     def _age(self, transcript: Transcript) -> tuple[str, str, str]:
         """A fork opens with its own time where it can. Else it is the one that went on longer."""
-        path = transcript.path
-        if path not in self._ages:
+        place = _place(transcript)
+        if place not in self._ages:
             times = None
             with self.problems.until_timeout():
                 times = self.read(transcript, lambda r: (r.head().timestamp, r.last_time()))
-            self._ages[path] = (*(times or ("~", "~")), f"{transcript.mtime:020.6f}{path}")
-        return self._ages[path]
+            self._ages[place] = (*(times or ("~", "~")), f"{transcript.mtime:020.6f}{place}")
+        return self._ages[place]

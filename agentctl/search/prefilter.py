@@ -1,7 +1,8 @@
 """Finding, in raw bytes, the places that might match. It lets extra through, but drops nothing."""
 
+from bisect import bisect_right
 from collections.abc import Iterable, Sequence
-from itertools import product
+from itertools import accumulate, product
 from math import prod
 
 from agentctl.search.literals import Literal, case_variants
@@ -27,8 +28,19 @@ class Prefilter:
     def for_json(cls, literals: Sequence[Literal]) -> "Prefilter":
         """For literals inside JSON strings, however the writer chose to escape them."""
         needles, caseless = _needles(literals), _any_caseless(literals)
-        spelled = [needle.replace("\\", "\\\\").replace('"', '\\"') for needle in needles]
+        spelled = list(map(_in_string, needles))
+        # Some runtimes keep a call's arguments as JSON inside a JSON string.
+        spelled += map(_in_string, spelled.copy())
         return cls([*spelled, *_escapes("".join(needles), caseless)], caseless)
+
+    @classmethod
+    def for_records(cls, literals: Sequence[Literal]) -> "Prefilter":
+        """For literals in a database, which holds plain text, and JSON quoted to any depth."""
+        pieces = [
+            Literal(max(text.replace("\\", '"').split('"'), key=len), caseless)
+            for text, caseless in literals
+        ]
+        return cls.for_json(pieces) if all(piece.text for piece in pieces) else cls()
 
     @classmethod
     def for_markers(cls, markers: Iterable[str]) -> "Prefilter":
@@ -45,6 +57,20 @@ class Prefilter:
     def may_match(self, data: bytes) -> bool:
         view = memoryview(data)
         return not self.finders or any(next(find(view), -1) >= 0 for find in self.finders)
+
+    def passing(self, texts: Sequence[bytes]) -> list[int]:
+        """The places in the list of the texts that may match. One scan covers them all."""
+        if not self.finders:
+            return list(range(len(texts)))
+        data = memoryview(b"\n".join(texts))
+        if not (found := [place for find in self.finders for place in find(data)]):
+            return []
+        ends = list(accumulate(len(text) + 1 for text in texts))
+        return sorted({bisect_right(ends, place) for place in found})
+
+
+def _in_string(text: str) -> str:
+    return text.replace("\\", "\\\\").replace('"', '\\"')
 
 
 def _any_caseless(literals: Sequence[Literal]) -> bool:

@@ -147,11 +147,13 @@ def _hit(reader: Reader, match: Match) -> Hit:
 
 def _add_context(history: History, found: list[Hit], query: Grep) -> None:
     found.sort(key=lambda hit: (hit.timestamp, hit.event_id), reverse=True)
-    by_path: dict[str, dict[str, Hit]] = defaultdict(dict)
+    # A database holds many sessions at one path.
+    by_place: dict[tuple[str, str | None], dict[str, Hit]] = defaultdict(dict)
     for hit in found[: query.limit or None]:
-        by_path[hit.path][hit.event_id] = hit
+        by_place[hit.path, None if hit.line else hit.session_id][hit.event_id] = hit
     with history.problems.until_timeout():
         for transcript in history.transcripts:
-            if hits := by_path.get(transcript.path):
+            session_id = None if transcript.key is None else transcript.session_id
+            if hits := by_place.get((transcript.path, session_id)):
                 fill = partial(add_context, hits=hits, size=query.context, redacted=query.redact)
                 history.read(transcript, fill)

@@ -1,6 +1,7 @@
 """Finding the events of one transcript that `sessions grep` asks for."""
 
 from collections.abc import Callable, Iterator
+from functools import cache
 
 from agentctl.core.events import Event
 from agentctl.search.masking import Masked
@@ -18,8 +19,7 @@ class Matcher:
         self._pattern = Pattern(
             query.pattern, ignore_case=query.ignore_case, fixed=query.fixed_strings
         )
-        self._in_json = Prefilter.for_json(self._pattern.literals)
-        self._in_text: Prefilter | None = None
+        self._prefilter = cache(lambda make: make(self._pattern.literals))
         self._wants_results = not query.role or "tool" in query.role
 
     def matches(
@@ -29,7 +29,8 @@ class Matcher:
         floor: Callable[[], str] = str,
     ) -> Iterator[Match]:
         """Events older than `floor` are passed over. Those of other lanes are only reported."""
-        query, prefilter = self._query, self._in_json
+        query, is_lines = self._query, reader.transcript.key is None
+        prefilter = self._prefilter(Prefilter.for_json if is_lines else Prefilter.for_records)
         # A fork's copy of a result names a side file in its parent's folder.
         if self._wants_results and (reader.transcript.has_side_files or query.session):
             prefilter = prefilter.or_marker(reader.sessions.SPILL_MARKER)
@@ -49,8 +50,7 @@ class Matcher:
 
     def _match(self, reader: Reader, event: Event) -> Match | None:
         if event.spill:
-            self._in_text = self._in_text or Prefilter.for_text(self._pattern.literals)
-            reader.load_spill(event, self._in_text)
+            reader.load_spill(event, self._prefilter(Prefilter.for_text))
         for key, text in event.parts:
             if not self._pattern.may_match(text):
                 continue

@@ -15,8 +15,6 @@ MAX_EVENTS_EACH = 1000
 MAX_BYTES_EACH = 32 * MIB
 MAX_BYTES = 128 * MIB
 
-_STEP_BYTES = MIB
-
 
 def recent_events(home: Home, since: str | None, problems: Problems) -> dict[str, list[Event]]:
     """By session, oldest first, and not redacted. `since` is held against a file's last change."""
@@ -36,15 +34,8 @@ def recent_events(home: Home, since: str | None, problems: Problems) -> dict[str
 
 def _last_events(reader: Reader) -> tuple[list[Event], int]:
     """With the number of bytes that were read for them."""
-    events: list[Event] = []
-    end = reach = reader.size
-    while end and len(events) < MAX_EVENTS_EACH and reader.size - reach < MAX_BYTES_EACH:
-        reach -= _STEP_BYTES
-        start = reader.line_start_from(reach)
-        events[:0] = reader.events(start=start, end=end)
-        end = start
-    del events[:-MAX_EVENTS_EACH]
+    events, size = reader.last_events(MAX_EVENTS_EACH, MAX_BYTES_EACH)
     for event in events:
         event.timestamp, event.session_id = reader.timestamp(event), reader.session_id(event)
         event.cwd, event.lane = reader.cwd(event), reader.lane(event)
-    return events, reader.size - end
+    return events, size

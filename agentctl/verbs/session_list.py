@@ -52,7 +52,7 @@ def _describe(reader: Reader, query: ListSessions) -> SessionRow:
         timestamp=max(head.timestamp, reader.last_time()),
         title=None if transcript.is_subagent else _title(reader, query.redact),
         subagents=int(transcript.is_subagent),
-        size=reader.size,
+        size=reader.bytes_stored(),
     )
 
 

@@ -1,0 +1,142 @@
+"""Reading a transcript that is a JSON Lines file."""
+
+import os
+import time
+from collections.abc import Callable, Iterator, Sequence
+from typing import TypeVar, cast
+
+import msgspec
+
+from agentctl.core.events import Event, Kind
+from agentctl.core.files import MIB
+from agentctl.core.home import Home
+from agentctl.core.jsonl import salvage
+from agentctl.core.problems import Problems
+from agentctl.core.times import from_epoch
+from agentctl.runtimes.transcripts import LineSessions, Stamp, Transcript
+from agentctl.search.lines import EVERY_LINE, GLANCE, LineFile
+from agentctl.search.prefilter import Prefilter
+from agentctl.search.reader import Reader
+from agentctl.store.lanes import Lanes
+
+T = TypeVar("T")
+
+# A call and its result are nearly always this close. Past that, the file is indexed once.
+_NEARBY = (16 << 10, 512 << 10)
+_HEAD_BYTES = 4 << 20
+_STEP_BACK_BYTES = MIB
+# A last line with no newline is taken to be on its way for this long, and damaged after that.
+_STILL_WRITING_SECONDS = 300
+_UNDECODABLE = (msgspec.DecodeError, UnicodeDecodeError, RecursionError)
+
+
+class LineReader(LineFile, Reader):
+    def __init__(
+        self, transcript: Transcript, home: Home, problems: Problems, lanes: Callable[[], Lanes]
+    ) -> None:
+        LineFile.__init__(self, transcript.path, problems)
+        Reader.__init__(self, transcript, home, problems, lanes)
+        self._format = cast(LineSessions, self.sessions)
+        self._head: Stamp | None = None
+        self._index: dict[tuple[Kind, str], int] | None = None
+
+    def events(
+        self, prefilter: Prefilter = EVERY_LINE, start: int = 0, end: int | None = None
+    ) -> Iterator[Event]:
+        for offset, line in self.lines(prefilter, start, end):
+            yield from self._events_of(offset, line)
+
+    def head(self) -> Stamp:
+        """What the file's first records say of its session. The time is the first in the file."""
+        if self._head is None:
+            timestamp, session_id, cwd, lane = "", self.transcript.session_id, None, None
+            for stamp in self._stamps(0, _HEAD_BYTES):
+                timestamp, session_id = timestamp or stamp.timestamp, session_id or stamp.session_id
+                cwd, lane = cwd or stamp.cwd, lane or stamp.lane
+                if cwd and timestamp:
+                    break
+            timestamp = timestamp or from_epoch(self.transcript.mtime)
+            self._head = Stamp(timestamp, session_id or self._stem(), cwd, lane)
+        return self._head
+
+    def last_time(self) -> str:
+        """The latest time among the file's last records."""
+        reach = _NEARBY[0]
+        while True:
+            stamps = self._stamps(self.size - reach, self.size)
+            latest = max((stamp.timestamp for stamp in stamps), default="")
+            if latest or reach >= self.size:
+                return latest or self.head().timestamp
+            reach *= 16
+
+    def last_events(self, count: int, max_bytes: int) -> tuple[list[Event], int]:
+        events: list[Event] = []
+        end = reach = self.size
+        while end and len(events) < count and self.size - reach < max_bytes:
+            reach -= _STEP_BACK_BYTES
+            start = self.line_start_from(reach)
+            events[:0] = self.events(start=start, end=end)
+            end = start
+        return events[-count:], self.size - end
+
+    def bytes_stored(self) -> int:
+        return self.size
+
+    def partner(self, event: Event) -> Event | None:
+        if not (call_id := event.call_id):
+            return None
+        kind: Kind = "tool_result" if event.kind == "tool_call" else "tool_call"
+
+        def first(events: Iterator[Event] | Sequence[Event]) -> Event | None:
+            return next((e for e in events if e.kind == kind and e.call_id == call_id), None)
+
+        if self._index is None:
+            mentions = Prefilter.for_markers([call_id])
+            for reach in _NEARBY:
+                start = event.offset - reach * (kind == "tool_call")
+                if partner := first(self._events_between(mentions, start, start + reach)):
+                    return partner
+            self._index = {(e.kind, e.call_id): e.offset for e in self.events() if e.call_id}
+        offset = self._index.get((kind, call_id))
+        return None if offset is None else first(self._events_of(offset, self.line_at(offset)))
+
+    def _events_between(self, prefilter: Prefilter, start: int, end: int) -> Iterator[Event]:
+        return self.events(prefilter, self.line_start_from(start), self.line_start_from(end))
+
+    def _stamps(self, start: int, end: int) -> Iterator[Stamp]:
+        stamp = self._format.stamp
+        for offset, line in self.lines(start=self.line_start_from(start), window=GLANCE):
+            if offset >= end:
+                return
+            yield from self._decode(lambda record: [stamp(record)], line)[0]
+
+    def _events_of(self, offset: int, line: bytes) -> Sequence[Event]:
+        events, damaged = self._decode(self._format.events, line)
+        for event in events:
+            event.offset = offset
+        if damaged and (
+            line.endswith(b"\n") or time.time() - self.transcript.mtime > _STILL_WRITING_SECONDS
+        ):
+            self._problems.warn(
+                "damaged_line",
+                f"line {self.line_number(offset)} of {self.path} is not one valid record; "
+                "any whole records on it were read",
+            )
+        return events
+
+    @staticmethod
+    def _decode(decode: Callable[[bytes], Sequence[T]], line: bytes) -> tuple[Sequence[T], bool]:
+        try:
+            return decode(line), False
+        except _UNDECODABLE:
+            records, damaged = salvage(line)
+        found: list[T] = []
+        for record in records:
+            try:
+                found += decode(record)
+            except _UNDECODABLE:
+                damaged = True
+        return found, damaged
+
+    def _stem(self) -> str:
+        return os.path.basename(self.path).removesuffix(".jsonl")
