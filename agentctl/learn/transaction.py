@@ -6,7 +6,6 @@ finishes a change that was cut short, or takes it back if a person has touched i
 
 import errno
 import os
-import shutil
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from glob import escape
@@ -19,8 +18,9 @@ from agentctl.core.errors import AgentctlError
 from agentctl.core.files import read_bytes
 from agentctl.core.problems import Problems
 from agentctl.core.times import now
-from agentctl.core.writes import replace_file, storing, sync_folder
+from agentctl.core.writes import CannotStore, replace_file, storing
 from agentctl.learn.locks import locked
+from agentctl.learn.moving import move_folder
 from agentctl.store.changes import (
     MAX_VERSION_BYTES,
     Change,
@@ -77,6 +77,12 @@ class Conflict(AgentctlError):
         )
 
 
+class Unwritable(AgentctlError):
+    """A folder refuses the change, as a read-only one does. Other changes may still work."""
+
+    code = CannotStore.code
+
+
 def current(path: Path) -> bytes | None:
     """What a `Write` should have as its `before`."""
     try:
@@ -92,13 +98,13 @@ def writing(home: Path, problems: Problems) -> Iterator[None]:
         latest = {change.id: change for change in change_log(home).read(problems)}
         for change in latest.values():
             if change.phase == "planned":
-                with suppress(Conflict):
+                with suppress(Conflict, Unwritable):
                     _carry_out(home, change)
         yield
 
 
 def commit(home: Path, plan: Plan, problems: Problems, verdicts: Sequence[Verdict] = ()) -> Change:
-    """Raises Conflict, with nothing changed, if a file is not as the plan expects."""
+    """Raises Conflict or Unwritable with nothing changed."""
     with writing(home, problems):
         change = Change(
             id=f"x-{os.urandom(5).hex()}",
@@ -139,23 +145,33 @@ def _store(home: Path, content: bytes | None) -> str | None:
 
 
 def _carry_out(home: Path, change: Change) -> Change:
-    """On any other failure, such as a full disk, the change stays planned for the next writer."""
+    """On a full disk, the change stays planned for the next writer."""
     taken: list[Edit | Move] = []
     try:
         for step in change.steps:
             _take(home, step)
             taken.append(step)
     except Conflict:
-        for step in reversed(taken):
-            with suppress(Conflict):
-                _take(home, _undoing(step))
-        change_log(home).append(replace(change, phase="abandoned", at=now(), verdicts=()))
+        _abandon(home, change, taken)
         raise
+    except CannotStore as error:
+        if getattr(error.__cause__, "errno", None) in (errno.ENOSPC, errno.EDQUOT):
+            raise
+        # Left planned, it would fail again in front of every later change.
+        _abandon(home, change, taken)
+        raise Unwritable(error.message, hint=error.hint) from error
     if change.verdicts:
         verdict_log(home).append(*change.verdicts)
     done = replace(change, phase="done", at=now())
     change_log(home).append(done)
     return done
+
+
+def _abandon(home: Path, change: Change, taken: Sequence[Edit | Move]) -> None:
+    for step in reversed(taken):
+        with suppress(Conflict):
+            _take(home, _undoing(step))
+    change_log(home).append(replace(change, phase="abandoned", at=now(), verdicts=()))
 
 
 def _undoing(step: Edit | Move) -> Edit | Move:
@@ -167,7 +183,8 @@ def _undoing(step: Edit | Move) -> Edit | Move:
 def _take(home: Path, step: Edit | Move) -> None:
     if isinstance(step, Move):
         with storing(home / step.target):
-            _move(home / step.source, home / step.target)
+            if not move_folder(home / step.source, home / step.target):
+                raise Conflict(home / step.source)
         return
     path = home / step.path
     try:
@@ -188,26 +205,6 @@ def _take(home: Path, step: Edit | Move) -> None:
             # An empty folder would still take up its skill's name.
             with suppress(OSError):
                 path.parent.rmdir()
-
-
-def _move(source: Path, target: Path) -> None:
-    if os.path.lexists(source) == os.path.lexists(target):
-        raise Conflict(target if os.path.lexists(target) else source)
-    if os.path.lexists(target):
-        return
-    target.parent.mkdir(parents=True, exist_ok=True)
-    try:
-        source.rename(target)
-    except OSError as error:
-        if error.errno != errno.EXDEV:
-            raise
-        scratch = target.with_name(f".{target.name}.moving")
-        shutil.rmtree(scratch, ignore_errors=True)
-        shutil.copytree(source, scratch, symlinks=True)
-        os.sync()
-        scratch.rename(target)
-        shutil.rmtree(source)
-    sync_folder(target.parent)
 
 
 def _clear_scratch(path: Path) -> None:

@@ -1,10 +1,8 @@
 """The turn hook as a runtime runs it, and the review that it starts."""
 
 import json
-import os
 import shlex
 import shutil
-import signal
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
@@ -18,10 +16,9 @@ from agentctl.store.candidates import candidates_path
 from agentctl.store.lanes import journaled_lanes
 from agentctl.store.places import state_dir
 from agentctl.store.reviews import review_log
-from agentctl.verbs.own_traces import OWN_PROMPT_MARK
-from tests.support.learning import ScriptedModel
-from tests.support.runtimes import NAMES
-from tests.support.system import require, require_root_and, wait_for
+from tests.support.faults import each_kill, filled, in_child, small_disk
+from tests.support.learning import ScriptedModel, settle
+from tests.support.system import wait_for
 from tests.support.transcripts import line, user, write_claude
 
 HOOK = [sys.executable, "-I", hook.__file__]
@@ -39,22 +36,6 @@ def fire(box, *arguments, payload=b"{}", **variables):
     env = box.env | variables
     done = subprocess.run(command, input=payload, env=env, capture_output=True, timeout=20)
     assert (done.returncode, done.stdout, done.stderr) == (0, b"", b"")
-
-
-def settle(box):
-    """Wait for the detached children, which are known by their home."""
-
-    def is_ours(pid):
-        try:
-            with open(f"/proc/{pid}/environ", "rb") as file:
-                return f"HOME={box.home}\0".encode() in file.read() and int(pid) != os.getpid()
-        except OSError:
-            return False
-
-    def is_quiet():
-        return not any(map(is_ours, filter(str.isdigit, os.listdir("/proc"))))
-
-    wait_for(lambda: is_quiet() and is_quiet(), "the hook's children", seconds=90)
 
 
 @pytest.fixture
@@ -186,33 +167,6 @@ def test_1000_turns_stop_at_the_budget_and_say_so_once(box, model, turn):
     assert (error.code, "daily_calls" in error.hint) == ("over_budget", True)
 
 
-def in_child(work):
-    if not (pid := os.fork()):
-        try:
-            work()
-        finally:
-            os._exit(0)
-    return os.waitpid(pid, 0)[1]
-
-
-def die_at(number):
-    """At that change to a file, and halfway through it if it is a write."""
-    changes = iter(range(1000))
-
-    def dying(name, real):
-        def change(*arguments, **options):
-            if next(changes) == number:
-                if name == "write":
-                    real(arguments[0], arguments[1][: len(arguments[1]) // 2])
-                os.kill(os.getpid(), signal.SIGKILL)
-            return real(*arguments, **options)
-
-        return change
-
-    for name in ("write", "fsync", "truncate", "unlink", "utime"):
-        setattr(os, name, dying(name, getattr(os, name)))
-
-
 def assert_noticed_once(box):
     assert [(row["title"], row["count"]) for row in box.items("candidates")] == [("Cold pears", 1)]
     whole = [row for row in candidates_path(box.home).read_text().splitlines() if row[-1:] == "}"]
@@ -221,56 +175,28 @@ def assert_noticed_once(box):
 
 
 def test_a_review_killed_at_any_write_loses_and_doubles_nothing(box, turn):
-    number = 0
-    while in_child(lambda: (die_at(number), turn())):  # noqa: B023
+    kills = 0
+    for _ in each_kill(turn):
         turn()
         assert_noticed_once(box)
         for folder in (".local", ".cache"):
             shutil.rmtree(box.home / folder)
-        number += 1
+        kills += 1
 
-    assert number > 12
+    assert kills > 12
 
 
 def test_a_disk_that_fills_at_any_point_loses_nothing(box, turn):
-    require_root_and("mount")
     transcripts = shutil.move(box.home / ".claude", box.root / "claude")
     outcomes = set()
     for free_pages in range(7):
-        mount = ["mount", "-t", "tmpfs", "-o", "size=64k", "tmpfs", box.home]
-        require(subprocess.run(mount).returncode == 0, "the right to mount")
-        try:
+        with small_disk(box.home):
             (box.home / ".claude").symlink_to(transcripts)
-            disk = os.statvfs(box.home)
-            filler = box.write("filler", bytes(max(0, disk.f_bavail - free_pages) * disk.f_frsize))
-            in_child(turn)
-            outcomes.add(any(entry.events for entry in reviews(box)))
-            filler.unlink()
+            with filled(box.home, free_pages):
+                in_child(turn)
+                outcomes.add(any(entry.events for entry in reviews(box)))
             turn()
             assert_noticed_once(box)
             assert box.ask("candidates")["warnings"] == []
-        finally:
-            subprocess.run(["umount", box.home], check=True)
 
     assert outcomes == {False, True}
-
-
-@pytest.mark.parametrize("name", NAMES)
-def test_a_real_session_is_reviewed_through_its_own_runtime(box, runtimes, model_server, name):
-    agent = runtimes.in_sandbox(box, name)
-    entry = {"runtime": name, "review_every": 2, "skill_model": "claude-opus-4-5"}
-    box.write(".config/agentctl/self.yaml", json.dumps(entry | {"dream_schedule": "off"}))
-    assert box.run("apply", "self").returncode == 0
-    model_server.script(agent.bash("echo warm"), "Done.")
-    model_server.script(IDEAS, when=OWN_PROMPT_MARK)
-
-    for prompt in ("Check the pears", CORRECTION):
-        agent.prompt(prompt)
-        settle(box)
-
-    (request,) = model_server.requests_with(OWN_PROMPT_MARK)
-    assert (request.model, "echo warm" in request.text) == ("claude-opus-4-5", True)
-    (row,) = box.items("candidates")
-    (hit,) = box.items("sessions.grep", pattern=row["anchor"])
-    assert (row["runtime"], row["session_id"]) == (name, hit["session_id"])
-    assert (state_dir(box.home) / f"turns-v1.{name}").stat().st_size == 0

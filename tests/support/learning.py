@@ -1,6 +1,7 @@
 """A learner over a scratch home, and a model command whose replies are scripted."""
 
 import json
+import os
 import shlex
 import sys
 
@@ -10,6 +11,7 @@ from agentctl.core.times import now
 from agentctl.learn.inbox import add_candidates
 from agentctl.learn.learner import Learner
 from agentctl.store.candidates import Candidate
+from tests.support.system import wait_for
 from tests.support.transcripts import SESSION
 
 _COMMAND = """
@@ -68,6 +70,22 @@ class ScriptedModel:
         log = self._folder / "calls.jsonl"
         calls = map(json.loads, log.read_text().splitlines() if log.exists() else [])
         return [call for call in calls if task in (None, call["task"])]
+
+
+def settle(box):
+    """Wait for the detached children, which are known by their home."""
+
+    def is_ours(pid):
+        try:
+            with open(f"/proc/{pid}/environ", "rb") as file:
+                return f"HOME={box.home}\0".encode() in file.read() and int(pid) != os.getpid()
+        except OSError:
+            return False
+
+    def is_quiet():
+        return not any(map(is_ours, filter(str.isdigit, os.listdir("/proc"))))
+
+    wait_for(lambda: is_quiet() and is_quiet(), "the hook's children", seconds=90)
 
 
 def learner_of(box, dry_run=False, **variables):
