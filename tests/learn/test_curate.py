@@ -93,3 +93,11 @@ def test_show_spells_out_what_is_invisible(night):
     row = night.compose(skill_reply(body=BODY + "a\u200bb\x1b[2J\U000e0041"))
     page = night.curate("show", row["id"], "-o", "table").stdout
     assert r"a\u200bb\x1b[2J\U000e0041" in page
+
+
+def test_withdrawing_a_later_sighting_leaves_what_was_composed_without_it(night, box):
+    night.learn()
+    add_candidate(box, "c-add-migration", session_id=FORK)
+    night.curate("withdraw", "--session", FORK)
+    assert night.states() == {"add-migration": "active"}
+    assert night.candidate("c-add-migration")["status"] == "composed"

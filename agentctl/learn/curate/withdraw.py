@@ -8,6 +8,7 @@ from agentctl.learn.curate.lessons import bring_back, put
 from agentctl.learn.learner import Learner
 from agentctl.learn.library import Key, Lesson, Library
 from agentctl.learn.transaction import writing
+from agentctl.store.changes import done_changes
 from agentctl.store.verdicts import Verdict, latest_verdicts, verdict_log
 from agentctl.store.withdrawals import Withdrawal, withdrawal_log, withdrawn_sessions
 from agentctl.verbs.rows import CandidateRow
@@ -73,12 +74,20 @@ def _candidates(
 ) -> Iterator[Done]:
     home = learner.home.path
     verdicts = latest_verdicts(home, learner.problems)
+    written_from = {
+        verdict.candidate: {session for kept in change.kept[-1:] for session in kept.sessions}
+        for change in done_changes(home, learner.problems)
+        for verdict in change.verdicts
+    }
     for row in rows:
         proposal = verdicts[row.id].proposal if row.id in verdicts else None
         sessions = {
             *(it.session_id for it in row.evidence),
             *(proposal.sessions if proposal else ()),
         }
+        if row.status == "composed":
+            # A sighting that came after it was written had no part in it.
+            sessions = written_from.get(row.id, sessions)
         if session in sessions and row.status not in ("rejected", "withdrawn"):
             # With evidence elsewhere, the idea is judged again on that alone.
             has_more = row.status != "composed" and any(
