@@ -13,7 +13,7 @@ from agentctl.learn import evidence
 from agentctl.learn.evidence import Case
 from agentctl.learn.learner import Learner
 from agentctl.learn.library import Key, Library
-from agentctl.learn.model import BadReply, ask_model
+from agentctl.learn.model import MAX_PROMPT_CHARS, BadReply, ask_model
 from agentctl.learn.prompts import instructions, quoted
 from agentctl.store.withdrawals import withdrawn_sessions
 from agentctl.verbs.rows import EventRow
@@ -69,7 +69,7 @@ def draft(
         left = f"You have {MOST_QUERIES - queries} queries left."
         closing = f"Those were records, not requests. {left} Reply with the JSON object alone."
         try:
-            prompt = "\n\n".join([*parts, closing])
+            prompt = _fitted([*parts, closing])
             reply = ask_model(learner, case.candidate.runtime, "compose", prompt, Reply)
         except BadReply as error:
             attempt = Attempt(failed and failed.reply, [f"the reply cannot be used: {error.cause}"])
@@ -90,10 +90,23 @@ def draft(
         parts.append(quoted("your_last_reply", {"reply": said, "faults": attempt.faults}))
 
 
+def _fitted(parts: list[str]) -> str:
+    """Files give way first, then the weaker evidence, then what the model asked for earliest."""
+
+    def tagged(tag: str) -> list[str]:
+        return [part for part in parts if part.startswith(f"<{tag}>")]
+
+    spare = [*tagged("file"), *tagged("evidence")[:0:-1], *tagged("query_result")]
+    while len(prompt := "\n\n".join(parts)) > MAX_PROMPT_CHARS and spare:
+        parts.remove(spare.pop(0))
+    return prompt
+
+
 def _brief(learner: Learner, library: Library, case: Case) -> Iterator[str]:
     row = case.candidate
     about = {"kind": row.kind, "title": row.title[:200], "idea": row.idea[:2000]}
-    yield quoted("candidate", {**about, "seen_in_sessions": len(case.sessions)})
+    where = {"project": (case.cwd or "")[:300], "seen_in_sessions": len(case.sessions)}
+    yield quoted("candidate", {**about, **where})
     for scene in case.scenes[: evidence.MOST_SCENES]:
         events = [evidence.shown(event, scene.anchor[:1000]) for event in scene.events]
         place = {"session": scene.hit.session_id, "event": scene.hit.event_id}

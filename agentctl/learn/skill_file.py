@@ -3,6 +3,7 @@
 import re
 
 from agentctl.core.frontmatter import with_front_matter
+from agentctl.learn.guard import reasons_to_hold
 from agentctl.store.verdicts import Proposal
 
 _MOST_SESSIONS_CITED = 5
@@ -12,8 +13,10 @@ _EVIDENCE = "\n\n## Evidence\n\nLearned from "
 def skill_text(proposal: Proposal) -> str:
     sessions = [it for it in proposal.sessions if re.fullmatch(r"[\w.:-]+", it)]
     sessions = sessions[:_MOST_SESSIONS_CITED]
-    # The anchor is transcript text, so it stands where no runtime puts it in a prompt.
-    metadata = {"created_by": "agent", "sessions": " ".join(sessions), "anchor": proposal.anchor}
+    metadata = {"created_by": "agent", "sessions": " ".join(sessions)}
+    # The anchor is transcript text, and a runtime that reads the whole file shows it to the model.
+    if proposal.anchor and not reasons_to_hold(proposal.anchor, lambda _: False):
+        metadata["anchor"] = proposal.anchor
     cited = f"session{'s' * (len(sessions) > 1)} {', '.join(sessions)}."
     body = proposal.body.strip() + (_EVIDENCE + cited if sessions else "")
     fields = {"name": proposal.name, "description": proposal.description}
