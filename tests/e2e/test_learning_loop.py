@@ -1,0 +1,149 @@
+"""A real runtime works, agentctl learns from it, and a later session loads what was learned.
+
+Only the model's replies are scripted. Another runtime joins with a row in `RUNTIMES`.
+"""
+
+import re
+from collections.abc import Callable
+from pathlib import Path
+from typing import NamedTuple
+
+import pytest
+import skills_ref
+
+from agentctl.verbs.own_traces import OWN_PROMPT_MARK
+from tests.support.dreaming import memory_reply
+from tests.support.learning import settle, skill_reply
+from tests.support.model_server import Failure, ToolCall
+
+MODELS = {
+    "model": "claude-haiku-4-5",
+    "skill_model": "claude-opus-4-5",
+    "cron_model": "claude-opus-4-6",
+}
+ERROR = "column currency has no default"
+CORRECTION = "No, never edit an applied migration. Add a new one."
+PROCEDURE = {"kind": "skill", "title": "Add a column", "idea": "Give a default.", "anchor": ERROR}
+RULE = {"kind": "memory", "title": "Append only", "idea": "As told.", "anchor": CORRECTION}
+SKILL, MEMORY = skill_reply(), memory_reply(description="Applied migrations are append-only")
+A_STEP = "Give each new NOT NULL column a default."
+
+
+class Runtime(NamedTuple):
+    # The call that loads a skill, from its name and what the model was told at the start.
+    load_skill: Callable[[str, str], ToolCall]
+    # What goes before a model's id in the ledger.
+    provider: str = ""
+
+
+RUNTIMES = {
+    "claude": Runtime(lambda name, told: ToolCall("Skill", {"skill": name})),
+    "pi": Runtime(
+        lambda name, told: ToolCall("read", {"path": re.search(rf">(/\S+/{name}/\S+)<", told)[1]}),
+        provider="anthropic/",
+    ),
+}
+
+
+class Loop:
+    def __init__(self, box, agent, server):
+        self.box, self.agent, self.server = box, agent, server
+        self.runtime = RUNTIMES[agent.name]
+        models = {key: self.runtime.provider + model for key, model in MODELS.items()}
+        for key, value in {"runtime": agent.name, "review_every": "2", **models}.items():
+            self.agentctl("agents", "set", "self", key, value)
+        self.agentctl("apply", "self")
+        server.script({"candidates": []}, when=OWN_PROMPT_MARK)
+
+    def agentctl(self, *words):
+        done = self.box.run(*words)
+        assert done.returncode == 0, done.stdout + done.stderr
+        return done
+
+    def session(self, prompt, *replies):
+        """Gives the session's own requests, once its hook has done."""
+        start = len(self.server.requests)
+        self.server.script(*replies, "Done.")
+        self.agent.prompt(prompt)
+        settle(self.box)
+        return [it for it in self.server.requests[start:] if OWN_PROMPT_MARK not in it.text]
+
+    def work(self):
+        """Two one-shot sessions, which between them are due a review."""
+        self.box.write(
+            self.box.workspace / "run.sh", f'[ "$1" ] || {{ echo {ERROR}; exit 1; }}; echo migrated'
+        )
+        self.server.script({"candidates": [PROCEDURE, RULE]}, when="<already_noted>")
+        self.session("Add a currency", *map(self.agent.bash, ["sh run.sh", "sh run.sh EUR"]))
+        assert self.server.requests_with(OWN_PROMPT_MARK) == []
+        self.session(CORRECTION)
+        self.server.script({"candidates": []}, when="<already_noted>")
+
+    def script_composing(self):
+        for idea, reply in ((PROCEDURE, SKILL), (RULE, MEMORY)):
+            self.server.script(reply, when=f'<candidate>\n{{"kind":"{idea["kind"]}"')
+
+    def statuses(self):
+        return [row["status"] for row in self.agentctl("candidates", "self").items]
+
+
+@pytest.fixture(params=RUNTIMES)
+def loop(request, box, runtimes, model_server):
+    return Loop(box, runtimes.in_sandbox(box, request.param), model_server)
+
+
+def test_a_later_session_loads_what_was_learned_until_it_is_taken_back(loop, model_server):
+    loop.work()
+    (review,) = model_server.requests_with(OWN_PROMPT_MARK)
+    assert "sh run.sh EUR" in review.text and loop.statuses() == ["pending", "pending"]
+
+    loop.script_composing()
+    loop.agentctl("dream", "run", "self")
+
+    assert loop.statuses() == ["composed", "composed"]
+    _, *composing = model_server.requests_with(OWN_PROMPT_MARK)
+    assert [request.model for request in composing] == [MODELS["cron_model"]] * 2
+    assert review.model == MODELS["skill_model"]
+    assert [request.tools for request in (review, *composing)] == [[]] * 3
+    assert "migrated" in composing[1].text
+    assert len(loop.agentctl("sessions", "self", "list").items) == 2
+    (skill,) = loop.agentctl("skills", "self", "--usage").items
+    assert (skill["state"], skill["uses"]) == ("active", 0)
+    assert skills_ref.validate(Path(skill["path"]).parent) == []
+
+    first, second = loop.session(
+        "Add a column", lambda request: loop.runtime.load_skill(SKILL["name"], request.text)
+    )
+
+    assert SKILL["description"] in first.text and MEMORY["description"] in first.text
+    assert A_STEP not in first.text and A_STEP in second.text
+    assert loop.agentctl("skills", "self", "--usage").items[0]["uses"] == 1
+
+    for name in (SKILL["name"], MEMORY["name"]):
+        loop.agentctl("curate", "rollback", "self", name)
+    (last,) = loop.session("Add another")
+
+    assert SKILL["description"] not in last.text and MEMORY["description"] not in last.text
+    own = [it for it in model_server.requests if OWN_PROMPT_MARK not in it.text]
+    assert {request.model for request in own} == {MODELS["model"]}
+
+
+def test_a_night_on_a_refused_key_fails_and_what_is_staged_waits_for_a_person(loop, model_server):
+    loop.agentctl("agents", "set", "self", "adopt", "review")
+    loop.agentctl("apply", "self")
+    loop.work()
+    model_server.script(Failure(401, "this key was revoked"), when="<candidate>")
+
+    failed = loop.box.run("dream", "run", "self")
+
+    assert failed.returncode == 1 and re.search("401|Invalid API key", failed.stderr)
+    assert loop.statuses() == ["pending", "pending"]
+
+    loop.script_composing()
+    loop.agentctl("dream", "run", "self")
+    assert loop.statuses() == ["staged", "staged"]
+    (skill,) = loop.agentctl("candidates", "self", "--kind", "skill").items
+    loop.agentctl("curate", "adopt", "self", skill["id"])
+
+    (request,) = loop.session("Add a column")
+    assert SKILL["description"] in request.text and MEMORY["description"] not in request.text
