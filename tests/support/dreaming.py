@@ -2,9 +2,19 @@
 
 import pytest
 
+from agentctl.core.times import now
 from agentctl.learn import dream
 from tests.support.learning import ScriptedModel, add_candidate, learner_of, skill_reply
-from tests.support.transcripts import call, reply, result, user, write_claude
+from tests.support.transcripts import (
+    SESSION,
+    call,
+    line,
+    pi_entry,
+    reply,
+    result,
+    user,
+    write_claude,
+)
 
 ANCHOR = "never edit an applied migration"
 
@@ -16,6 +26,22 @@ def memory_reply(name="append-only", **fields):
 
 def files_of(folder):
     return {path: path.read_bytes() for path in folder.rglob("*") if path.is_file()}
+
+
+def give_lesson(machine, account, runtime="claude", root=".claude", kinds=("skill",)):
+    """A real user gets a session with a correction, and the candidate `c-KIND` for each kind."""
+    if runtime == "pi":
+        header = {"type": "session", "id": SESSION, "timestamp": now(), "cwd": "/srv/app"}
+        path, records = f"sessions/--srv-app--/0_{SESSION}", [header, pi_entry("user", ANCHOR)]
+    else:
+        path, records = f"projects/-srv-app/{SESSION}", [user(ANCHOR)]
+    machine.write(account, f"{root}/{path}.jsonl", b"".join(map(line, records)))
+    idea = {"created_at": now(), "runtime": runtime, "session_id": SESSION, "anchor": ANCHOR}
+    lines = [
+        line({"id": f"c-{it}", "kind": it, "title": f"A {it} for {runtime}", "idea": "", **idea})
+        for it in kinds
+    ]
+    machine.write(account, ".cache/agentctl/turn-review-candidates.jsonl", b"".join(lines))
 
 
 class Night:

@@ -9,8 +9,11 @@ import pytest
 
 from agentctl.store.settings import env_path, read_env
 from tests.support.cron import Cron
+from tests.support.dreaming import give_lesson
+from tests.support.learning import skill_reply
 from tests.support.runtimes import BIN
 from tests.support.system import wait_for
+from tests.support.transcripts import SESSION
 
 JOB = {"name": "triage", "schedule": "0 6 * * 1-5", "prompt": 'Is 100% of "it\'s" $(done)?'}
 THEIRS = b"MAILTO=ada\n\n# caf\xc3\xa9\n@reboot  echo 50\\% \n"
@@ -149,7 +152,7 @@ def test_an_interpreter_out_of_the_agents_reach_is_named(machine, cron):
     assert done.json()["errors"][0]["code"] == "interpreter_unreachable"
 
 
-def test_cron_runs_each_runtime_on_its_model_in_lane_cron(machine, runtimes, model_server):
+def test_cron_runs_each_runtimes_job_and_dream_cycle_on_its_model(machine, runtimes, model_server):
     cron, job = Cron(machine), JOB | {"schedule": "* * * * *"}
     # Each of these characters means something to cron or to its shell.
     machine.config = machine.config.rename(machine.root / "it's 100% \\%\\\\ $(here)")
@@ -162,12 +165,14 @@ def test_cron_runs_each_runtime_on_its_model_in_lane_cron(machine, runtimes, mod
             runtime_home="~/moved",
             runtime_command=str(BIN / name),
             cron_model=model,
-            dream_schedule="off",
+            dream_schedule="* * * * *",
             crons=[job | {"prompt": f"{name}: {JOB['prompt']}"}],
         )
         agent = runtimes.for_user(machine, account, name, root="moved")
         record = 'printf %s "$AGENTCTL_CONFIG_DIR" > ~/ledger'
         model_server.script(agent.bash(record), "Done.", when=f"{name}: Is 100%")
+        give_lesson(machine, account, name, "moved")
+    model_server.script(skill_reply(), when="<candidate>")
     assert cron.run("apply", "all").json()["warnings"] == []
 
     cron.start()
@@ -176,5 +181,11 @@ def test_cron_runs_each_runtime_on_its_model_in_lane_cron(machine, runtimes, mod
         wait_for((folder / f".local/state/agentctl/turns-v1.{name}").exists, name, seconds=100)
         requests = model_server.requests_with(f"{name}: {JOB['prompt']}")
         assert {request.model for request in requests} == {model.removeprefix("anthropic/")}
-        assert {each["lane"] for each in cron.run("sessions", name, "list").items} == {"cron"}
+        sessions = cron.run("sessions", name, "list").items
+        assert {each["lane"] for each in sessions if each["session_id"] != SESSION} == {"cron"}
         assert (folder / "ledger").read_text() == str(machine.config)
+        night = wait_for(lambda: cron.run("dream", "log", name).items, "the dream", seconds=60)[-1]  # noqa: B023
+        assert (night["status"], night["calls"]) == ("ok", 1)
+        assert (folder / "moved/skills/add-migration/SKILL.md").exists()
+        (request,) = model_server.requests_with(f"A skill for {name}")
+        assert request.model == model.removeprefix("anthropic/")

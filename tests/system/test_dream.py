@@ -5,23 +5,12 @@ from pathlib import Path
 
 import pytest
 
-from agentctl.core.times import now
-from tests.support.dreaming import ANCHOR, files_of, memory_reply
+from tests.support.dreaming import ANCHOR, files_of, give_lesson, memory_reply
 from tests.support.learning import skill_reply
 from tests.support.runtimes import BIN, KEY
-from tests.support.transcripts import PROJECT, SESSION, line, user
+from tests.support.transcripts import SESSION
 
 SKILL = "skills/add-migration/SKILL.md"
-
-
-def give_lessons(machine, account, *kinds):
-    machine.write(account, f"{PROJECT}/{SESSION}.jsonl", line(user(f"No, {ANCHOR}.")))
-    idea = {"title": "Migrate", "idea": "Add one.", "session_id": SESSION, "anchor": ANCHOR}
-    lines = [
-        line({"id": f"c-{kind}", "created_at": now(), "runtime": "claude", "kind": kind, **idea})
-        for kind in kinds
-    ]
-    machine.write(account, ".cache/agentctl/turn-review-candidates.jsonl", b"".join(lines))
 
 
 def succeeds(machine, *words, **options):
@@ -42,7 +31,7 @@ def ada(machine):
         machine.write(account, f"{kind}.json", json.dumps(reply))
     script = """#!/bin/sh\ncat ~/$(sed -n 's/^{"kind":"\\([a-z]*\\).*/\\1/p').json\n"""
     machine.write(account, "model", script).chmod(0o755)
-    give_lessons(machine, account, "skill", "memory")
+    give_lesson(machine, account, kinds=("skill", "memory"))
     succeeds(machine, "apply", "ada")
     return account
 
@@ -51,7 +40,7 @@ def test_root_dreams_on_the_agents_own_runtime_and_login(machine, runtimes, mode
     fields = {"runtime_command": str(BIN / "claude"), "cron_model": "claude-opus-4-6"}
     ada = machine.add_agent("ada", dream_schedule="off", **fields)
     agent = runtimes.for_user(machine, ada, "claude")
-    give_lessons(machine, ada, "skill")
+    give_lesson(machine, ada)
     succeeds(machine, "apply", "ada")
     model_server.script(skill_reply())
 
