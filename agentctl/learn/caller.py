@@ -31,13 +31,14 @@ def through_runtime(
     home: Home, runtime: Runtime, model: str | None, prompt: str, seconds: float
 ) -> Response:
     """Raises AgentctlError. The response never has an error."""
-    arguments, env = runtime.calls.invocation(home, model)
+    arguments, env, wrap = runtime.calls.invocation(home, model)
     command = [*command_of(runtime, home.env), *arguments]
     hint = (
-        f"check the login and the model by running `{runtime.name} -p hello` as the agent; "
+        f"check the login and the model by running `{runtime.name}` as the agent; "
         "a key that only its shell sets belongs in its `env_file` too"
     )
-    done = _run(replace(home, env=env), command, prompt, seconds, MAX_RUNTIME_BYTES, hint)
+    stdin = wrap(valid_utf8(prompt))
+    done = _run(replace(home, env=env), command, stdin, seconds, MAX_RUNTIME_BYTES, hint)
     response = runtime.calls.response(done.stdout)
     if response is None or response.error or done.status:
         caller = f"{runtime.name} on {model}" if model else runtime.name
@@ -55,14 +56,14 @@ def through_command(
     # It runs in a folder of its own, where a relative path would lead nowhere.
     command = [str(home.expand(program)) if "/" in program else program, *arguments]
     home = replace(home, env={**home.env, "AGENTCTL_TASK": task, "AGENTCTL_MODEL": model or ""})
-    done = _run(home, command, prompt, seconds, MAX_REPLY_BYTES, _COMMAND_HINT)
+    done = _run(home, command, valid_utf8(prompt), seconds, MAX_REPLY_BYTES, _COMMAND_HINT)
     if done.status:
         raise _failed("the model command", _cause_of(done), _COMMAND_HINT)
     return Response(done.stdout.decode("utf-8-sig", "replace"))
 
 
 def _run(
-    home: Home, command: list[str], prompt: str, seconds: float, max_bytes: int, hint: str
+    home: Home, command: list[str], stdin: bytes, seconds: float, max_bytes: int, hint: str
 ) -> Finished:
     # A project's folder would bring its settings, and one under /tmp those that anyone left there.
     folder = state_dir(home.path) / "empty"
@@ -71,7 +72,7 @@ def _run(
     try:
         folder.mkdir(mode=0o700, parents=True, exist_ok=True)
         deadline = time.monotonic() + seconds
-        return run_child(command, valid_utf8(prompt), deadline, max_bytes, env=env, cwd=folder)
+        return run_child(command, stdin, deadline, max_bytes, env=env, cwd=folder)
     except OSError as error:
         raise _failed(name, f"{error.strerror}: {error.filename}", hint) from error
     except TimedOut as error:

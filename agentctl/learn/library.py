@@ -8,6 +8,7 @@ from typing import Literal, NamedTuple
 
 from agentctl.core.errors import AgentctlError, BadInput, did_you_mean
 from agentctl.core.frontmatter import read_document
+from agentctl.core.problems import Problems
 from agentctl.learn.learner import Learner
 from agentctl.learn.skill_file import without_evidence
 from agentctl.learn.transaction import current
@@ -100,12 +101,15 @@ class Library:
     def _skills(self, runtime: Runtime) -> Iterator[Lesson]:
         """Only in the user's own folder: a project's, a plugin's or a linked one is shared."""
         home, problems = self._learner.home, self._learner.problems
+        # The runtime's own curator may have copied our stamp along with a skill's form.
+        listed = runtime.knowledge.skills(home, Problems(home.agent))
+        curated = {skill.document.path for skill in listed if skill.curated}
         for folder in Walk(problems).enter(runtime.authoring.skills_folder(home)):
             path = folder / SKILL_FILE
             # What cannot be read is none of ours, and `skills` reports it.
             with suppress(OSError, AgentctlError):
-                is_linked = folder.is_symlink() or path.is_symlink()
-                if not is_linked and (document := read_document(path)).created_by:
+                is_others = folder.is_symlink() or path.is_symlink() or path in curated
+                if not is_others and (document := read_document(path)).created_by:
                     key = Key("skill", runtime.name, folder.name)
                     about, body = document.fields.get("description", ""), document.body
                     yield self._lesson(

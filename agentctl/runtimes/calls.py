@@ -1,5 +1,6 @@
 """How a runtime makes one model call on the agent's own login."""
 
+from collections.abc import Callable
 from typing import NamedTuple, Protocol
 
 from agentctl.core.home import Home
@@ -12,6 +13,8 @@ class Invocation(NamedTuple):
     # They follow the runtime's command. The prompt goes on stdin, where `ps` cannot show it.
     arguments: list[str]
     env: dict[str, str]
+    # Puts the prompt in the form that the runtime reads it in.
+    wrap: Callable[[bytes], bytes] = bytes
 
 
 class Response(NamedTuple):

@@ -12,21 +12,33 @@ from agentctl.core.problems import Problems
 SKILL_FILE = "SKILL.md"
 
 
+class Curated(NamedTuple):
+    """The standing of a skill that the runtime ages itself, and that agentctl so leaves alone."""
+
+    state: Literal["active", "stale", "archived"]
+    pinned: bool
+    is_agents: bool = True
+
+
 class Skill(NamedTuple):
     # The name that the runtime lists it by.
     name: str
     document: Document
+    curated: Curated | None = None
+    # By the runtime's own count, which may know of uses that no transcript shows.
+    uses: int = 0
+    last_used: str = ""
 
 
 class MemoryFile(NamedTuple):
     path: Path
     # None where the file's front matter gives the type.
-    type: Literal["instructions", "index"] | None
+    type: Literal["instructions", "index", "user"] | None
 
 
 class Knowledge(Protocol):
     def skills(self, home: Home, problems: Problems) -> Iterator[Skill]:
-        """The skills that the runtime finds. Each one that it would drop is warned of."""
+        """Those that the runtime finds or has archived. Each that it would drop is warned of."""
 
     def memory(self, home: Home, problems: Problems) -> Iterator[MemoryFile]:
         """The files that it loads or can recall. Some may not exist, and some may repeat."""

@@ -144,6 +144,7 @@ class SkillRow(Row, kw_only=True):
         doc("Null when it is hand-written, or a person has edited it."),
     ]
     pinned: Annotated[bool, doc("Whether it is exempt from ageing.")]
+    aged_by: Annotated[str | UnsetType, doc("The runtime, if its own curator ages it.")] = UNSET
     uses: Annotated[int | UnsetType, doc("With `--usage`: how often it was used.")] = UNSET
     last_used: Annotated[str | UnsetType | None, doc("With `--usage`: its latest use.")] = UNSET
 

@@ -19,16 +19,18 @@ from agentctl.verbs.rows import SkillRow
 
 def run(home: Home, query: ListSkills, problems: Problems) -> list[SkillRow]:
     rows = []
+    counted: dict[tuple[str, str], tuple[int, str]] = {}
     is_archive = query.state == "archived"
     with problems.until_timeout():
         for runtime in runtimes_of(home):
-            if is_archive:
-                skills = archived_skills(home, runtime.name, problems)
-            else:
-                skills = runtime.knowledge.skills(home, problems)
-            for skill in skills:
-                rows.append(_row(home, runtime.name, skill, is_archive))
-    if learned := [row for row in rows if row.state == "active"]:
+            for skill in archived_skills(home, runtime.name, problems) if is_archive else ():
+                rows.append(_row(home, runtime.name, skill, is_archived=True))
+            for skill in runtime.knowledge.skills(home, problems):
+                row = _row(home, runtime.name, skill, is_archived=False)
+                if (row.state == "archived") == is_archive:
+                    rows.append(row)
+                    counted[row.runtime, row.path] = (skill.uses, skill.last_used)
+    if learned := [row for row in rows if row.state == "active" and not row.aged_by]:
         _add_states(home, learned, problems)
     rows = [
         row
@@ -39,6 +41,10 @@ def run(home: Home, query: ListSkills, problems: Problems) -> list[SkillRow]:
         from agentctl.verbs.usage import add_usage
 
         add_usage(home, rows, problems)
+        for row in rows:
+            uses, last_used = counted.get((row.runtime, row.path), (0, ""))
+            row.uses = max(row.uses or 0, uses)
+            row.last_used = max(row.last_used or "", last_used) or None
     # Last, because uses are found by the real name and path.
     if query.redact:
         for row in rows:
@@ -59,7 +65,7 @@ def archived_skills(home: Home, runtime: str, problems: Problems) -> Iterator[Sk
 
 def _row(home: Home, runtime: str, skill: Skill, is_archived: bool) -> SkillRow:
     document = skill.document
-    return SkillRow(
+    row = SkillRow(
         agent=home.agent,
         runtime=runtime,
         name=skill.name,
@@ -70,6 +76,10 @@ def _row(home: Home, runtime: str, skill: Skill, is_archived: bool) -> SkillRow:
         state="archived" if is_archived else "active" if document.created_by else None,
         pinned=False,
     )
+    if curated := skill.curated:
+        row.state, row.pinned, row.aged_by = curated.state, curated.pinned, runtime
+        row.created_by = "agent" if curated.is_agents else row.created_by
+    return row
 
 
 def _add_states(home: Home, rows: list[SkillRow], problems: Problems) -> None:

@@ -4,6 +4,8 @@ import os
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 
+from msgspec.structs import replace
+
 from agentctl.core.home import Home
 from agentctl.core.problems import Problems
 from agentctl.runtimes import runtimes_of
@@ -22,6 +24,45 @@ def add_usage(home: Home, skills: Sequence[SkillRow], problems: Problems) -> Non
     """Set `uses` and `last_used` of each row."""
     if not skills:
         return
+    times = _times_used(home, skills, problems)
+    for other, number_of_row in _shared_with_others(home, skills, problems):
+        numbers, rows = zip(*number_of_row, strict=True)
+        for place, found in _times_used(other, rows, problems).items():
+            times[numbers[place]] += found
+    journaled = standings(home.path, problems)
+    for number, skill in enumerate(skills):
+        live, kept = times[number], journaled.get((skill.runtime, skill.name), Standing())
+        skill.uses = max(len(live), kept.uses + sum(time > kept.last_used for time in live))
+        skill.last_used = max([kept.last_used, *live]) or None
+
+
+def _shared_with_others(
+    home: Home, skills: Sequence[SkillRow], problems: Problems
+) -> Iterator[tuple[Home, list[tuple[int, SkillRow]]]]:
+    """The home as each runtime that is not the ledger's sees it, with the skills that it loads too.
+
+    With no runtime named, each has rows of its own.
+    """
+    if home.runtime is None:
+        return
+    numbers = {os.path.realpath(skill.path): number for number, skill in enumerate(skills)}
+    for runtime in runtimes_of(replace(home, runtime=None, runtime_home=None)):
+        if runtime.name == home.runtime:
+            continue
+        other = replace(home, runtime=runtime.name, runtime_home=None)
+        # What is wrong with another runtime's skills is no concern of this agent's.
+        quiet = Problems(home.agent, problems.seconds_left())
+        shared = [
+            (number, replace(skills[number], runtime=runtime.name, name=it.name, path=str(path)))
+            for it in runtime.knowledge.skills(other, quiet)
+            if (number := numbers.get(os.path.realpath(path := it.document.path))) is not None
+        ]
+        if shared:
+            yield other, shared
+
+
+def _times_used(home: Home, skills: Sequence[SkillRow], problems: Problems) -> dict[int, list[str]]:
+    """By each skill's number."""
     index = _SkillIndex(home, skills)
     prefilters = {
         runtime.name: Prefilter.for_markers(runtime.sessions.SKILL_MARKERS)
@@ -45,11 +86,7 @@ def add_usage(home: Home, skills: Sequence[SkillRow], problems: Problems) -> Non
     for used, timestamp in History(home, problems).collect(uses):
         for number in used:
             times[number].append(timestamp)
-    journaled = standings(home.path, problems)
-    for number, skill in enumerate(skills):
-        live, kept = times[number], journaled.get((skill.runtime, skill.name), Standing())
-        skill.uses = max(len(live), kept.uses + sum(time > kept.last_used for time in live))
-        skill.last_used = max([kept.last_used, *live]) or None
+    return times
 
 
 class _SkillIndex:
