@@ -91,7 +91,7 @@ def resolved(name: str) -> str:
 def model_uses(entry: AgentEntry) -> list[ModelUse]:
     runtimes = [RUNTIMES[entry.runtime]] if entry.runtime else runtimes_of(Home.of_caller())
     uses = []
-    for runtime in runtimes:
+    for runtime in (each for each in runtimes if not each.is_read_only):
         settings = model_variables(entry, runtime)
         review, job = (choose(runtime, key, settings) for key in ("skill_model", "cron_model"))
         places = {"session": choose(runtime, "model", settings), "review": review, "dream": job}

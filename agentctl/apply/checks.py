@@ -8,7 +8,7 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
-from agentctl.apply import settings_file
+from agentctl.apply import syntax
 from agentctl.apply.order import Order
 from agentctl.apply.plan import Files, Wanted
 from agentctl.apply.wanted import dream_schedule
@@ -18,6 +18,7 @@ from agentctl.core.problems import Problems
 from agentctl.learn.limits import limits_from
 from agentctl.runtimes import RUNTIMES
 from agentctl.runtimes.command import command_of
+from agentctl.runtimes.protocol import ReadOnlyRuntime
 from agentctl.store.settings import ENV_FILE_VARIABLE, for_job
 
 CRON_PATH = "/usr/bin:/bin"
@@ -26,6 +27,9 @@ CRON_PATH = "/usr/bin:/bin"
 def check_unattended(
     order: Order, home: Home, settings: dict[str, str], problems: Problems
 ) -> None:
+    for name in order.runtimes:
+        if RUNTIMES[name].is_read_only:
+            problems.warn(ReadOnlyRuntime.code, ReadOnlyRuntime(name).message)
     _check_installation(problems)
     env = {"PATH": CRON_PATH, **settings}
     if named := settings.get(ENV_FILE_VARIABLE):
@@ -38,7 +42,7 @@ def check_unattended(
         problems.warn("no_workspace", f"jobs run in {home.workspace}, which is not a folder")
     if not (order.jobs or (dream_schedule(settings) and not limits_from(settings).model_command)):
         return
-    for name in order.runtimes:
+    for name in order.fitted_runtimes:
         try:
             command_of(RUNTIMES[name], env)
         except AgentctlError as error:
@@ -51,12 +55,12 @@ def check_unattended(
             )
 
 
-def check_models(wanted: Wanted, files: Files, problems: Problems) -> None:
+def check_fittings(wanted: Wanted, files: Files, problems: Problems) -> None:
     """`files` are as they will be."""
     for place, fitting in wanted.fittings.items():
-        settings = settings_file.parse(place.settings_file, files[place.settings_file])
-        if fitting.model and (why := RUNTIMES[place.runtime].setup.why_model_is_ignored(settings)):
-            problems.warn("model_ignored", f"sessions will not use {fitting.model!r}: {why}")
+        path = place.settings_files[0]
+        for code, why in place.setup.warnings(syntax.parse(path, files[path]), fitting).items():
+            problems.warn(code, why)
 
 
 def _check_private(path: Path, problems: Problems) -> None:

@@ -15,6 +15,7 @@ from agentctl.core.home import Home
 from agentctl.fleet.as_user import account_of
 from agentctl.fleet.local import home_of
 from agentctl.runtimes import RUNTIMES, runtimes_of
+from agentctl.runtimes.protocol import ReadOnlyRuntime
 from agentctl.store.entries import AgentEntry
 from agentctl.store.roster import Member
 
@@ -70,18 +71,25 @@ def _order(task: Task, base: Home, dry_run: bool) -> Order:
         raise AgentctlError(
             f"found no runtime for {home.path}", hint=name_one, code="unknown_runtime"
         )
-    if len(runtimes) > 1 and (
+    fitted = [runtime for runtime in runtimes if not runtime.is_read_only]
+    if not fitted and (entry.crons or entry.model):
+        raise BadInput(
+            ReadOnlyRuntime(runtimes[0].name).message,
+            hint="take `crons` and `model` out of its entry, with `agentctl agents unset`",
+            code=ReadOnlyRuntime.code,
+        )
+    if len(fitted) > 1 and (
         entry.crons or entry.model or entry.runtime_home or entry.runtime_command
     ):
         raise BadInput(
-            f"{home.path} has {' and '.join(runtime.name for runtime in runtimes)}, and `crons`, "
+            f"{home.path} has {' and '.join(runtime.name for runtime in fitted)}, and `crons`, "
             "`model`, `runtime_home` and `runtime_command` are for one runtime",
             hint=name_one,
         )
     return Order(
         member=member,
         runtimes=[runtime.name for runtime in runtimes],
-        variables=variables_of(entry, runtimes, home),
+        variables=variables_of(entry, fitted, home),
         jobs=[JobOrder(**job.model_dump()) for job in entry.crons],
         dry_run=dry_run,
     )

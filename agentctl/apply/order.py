@@ -7,6 +7,7 @@ from msgspec.structs import replace
 
 from agentctl.core.errors import AgentctlError
 from agentctl.core.problems import Problem
+from agentctl.runtimes import RUNTIMES
 from agentctl.store.roster import Member
 
 
@@ -24,6 +25,10 @@ class Order(Struct, frozen=True, kw_only=True):
     variables: dict[str, str] = field(default_factory=dict)
     jobs: list[JobOrder] = field(default_factory=list)
     dry_run: bool = False
+
+    @property
+    def fitted_runtimes(self) -> list[str]:
+        return [name for name in self.runtimes if not RUNTIMES[name].is_read_only]
 
 
 class Change(Struct, frozen=True, kw_only=True):

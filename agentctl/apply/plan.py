@@ -2,15 +2,15 @@
 
 from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from msgspec import UNSET
 
-from agentctl.apply import crontab, settings_file
+from agentctl.apply import crontab, syntax
 from agentctl.apply.record import Displaced, Installed, parse_record, record_path, render_record
 from agentctl.runtimes import RUNTIMES
 from agentctl.runtimes.settings import Settings
-from agentctl.runtimes.setup import Hook, UnexpectedShape
+from agentctl.runtimes.setup import Fitting, Setup, UnexpectedShape
 
 # None is a file that does not exist.
 Files = Mapping[Path, bytes | None]
@@ -21,15 +21,12 @@ class Place(NamedTuple):
     root: Path
 
     @property
-    def settings_file(self) -> Path:
-        return RUNTIMES[self.runtime].setup.settings_file(self.root)
+    def setup(self) -> Setup:
+        return RUNTIMES[self.runtime].setup
 
-
-class Fitting(NamedTuple):
-    """What goes in one runtime's folder. The default is nothing."""
-
-    hook: Hook | None = None
-    model: str | None = None
+    @property
+    def settings_files(self) -> Sequence[Path]:
+        return self.setup.settings_files(self.root)
 
 
 class Wanted(NamedTuple):
@@ -50,7 +47,7 @@ class Write(NamedTuple):
 def paths_to_read(wanted: Wanted, record: bytes | None) -> list[Path]:
     paths = list(wanted.files)
     for place in [*_recorded(wanted.home, record), *wanted.fittings]:
-        paths += [place.settings_file, *RUNTIMES[place.runtime].setup.hook_files(place.root, None)]
+        paths += [*place.settings_files, *place.setup.own_files(place.root, Fitting())]
     return paths
 
 
@@ -85,30 +82,31 @@ def _recorded(home: Path, record: bytes | None) -> dict[Place, Installed]:
 def _fit(
     place: Place, fitting: Fitting, old: Installed | None, found: Files
 ) -> tuple[Files, Installed]:
-    setup, path = RUNTIMES[place.runtime].setup, place.settings_file
-    before = settings_file.parse(path, found[path])
-    try:
-        settings = setup.with_hook(before, fitting.hook)
-    except UnexpectedShape as error:
-        raise settings_file.BadSettings(path, error) from error
-    model = setup.model_settings(fitting.model) if fitting.model else {}
-    settings, displaced = _with_values(settings, model, old.settings if old else {})
-    was_made = found[path] is None or bool(old and old.made_settings_file)
-    if settings == before:
-        content = found[path]
-    elif was_made and not settings:
-        content = None
-    else:
-        content = settings_file.render(settings, like=found[path])
+    setup, paths = place.setup, place.settings_files
     files = {
-        file: None if text is None else text.encode()
-        for file, text in setup.hook_files(place.root, fitting.hook).items()
+        path: None if text is None else text.encode()
+        for path, text in setup.own_files(place.root, fitting).items()
     }
-    return {**files, path: content}, Installed(
-        runtime=place.runtime,
-        root=str(place.root),
-        made_settings_file=was_made,
-        settings=displaced,
+    made = [str(path) for path in paths if found[path] is None or (old and str(path) in old.made)]
+    displaced: dict[str, Displaced] = {}
+    for path in paths:
+        before = syntax.parse(path, found[path])
+        try:
+            settings = setup.fitted(path, before, fitting)
+            if path == paths[0]:
+                model = setup.model_settings(fitting.model, settings) if fitting.model else {}
+                settings, displaced = _with_values(settings, model, old.settings if old else {})
+        except UnexpectedShape as error:
+            raise syntax.BadSettings(path, error) from error
+        if settings == before:
+            files[path] = found[path]
+            continue
+        content = syntax.render(path, settings, like=found[path])
+        # A comment that someone has written in it since keeps the file.
+        files[path] = content if str(path) not in made or content.strip(b"{} \t\r\n") else None
+    made = [path for path in made if files[Path(path)] is not None]
+    return files, Installed(
+        runtime=place.runtime, root=str(place.root), made=made, settings=displaced
     )
 
 
@@ -116,12 +114,28 @@ def _with_values(
     settings: Settings, values: Mapping[str, str], old: Mapping[str, Displaced]
 ) -> tuple[Settings, dict[str, Displaced]]:
     displaced = {
-        key: Displaced(
-            ours=value, earlier=old[key].earlier if key in old else settings.get(key, UNSET)
-        )
+        key: Displaced(ours=value, earlier=old[key].earlier if key in old else _at(settings, key))
         for key, value in values.items()
     }
     # A value that someone has changed since is theirs, and stays.
-    restored = {key: was.earlier for key, was in old.items() if settings.get(key) == was.ours}
-    merged = {**settings, **restored, **values}
-    return {key: value for key, value in merged.items() if value is not UNSET}, displaced
+    restored = {key: was.earlier for key, was in old.items() if _at(settings, key) == was.ours}
+    for key, value in {**restored, **values}.items():
+        settings = _with_value(settings, key, value)
+    return settings, displaced
+
+
+def _at(settings: Any, dotted: str) -> Any:
+    for key in dotted.split("."):
+        settings = settings.get(key, UNSET) if isinstance(settings, dict) else UNSET
+    return settings
+
+
+def _with_value(settings: Settings, dotted: str, value: object) -> Settings:
+    """UNSET takes the key out, and with it a table that held nothing else."""
+    key, _, rest = dotted.partition(".")
+    if rest:
+        table = settings.get(key) or {}
+        if not isinstance(table, dict):
+            raise UnexpectedShape(f"`{key}` is not a table of settings")
+        value = _with_value(table, rest, value) or UNSET
+    return {name: each for name, each in {**settings, key: value}.items() if each is not UNSET}

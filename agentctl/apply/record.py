@@ -20,7 +20,8 @@ class Displaced(Struct, frozen=True, kw_only=True):
 class Installed(Struct, frozen=True, kw_only=True):
     runtime: str
     root: str
-    made_settings_file: bool = False
+    # The settings files that were not there before.
+    made: list[str] = field(default_factory=list)
     settings: dict[str, Displaced] = field(default_factory=dict)
 
 

@@ -8,16 +8,16 @@ from msgspec.structs import asdict
 
 from agentctl.apply import crontab
 from agentctl.apply.order import Order
-from agentctl.apply.plan import Fitting, Place, Wanted
+from agentctl.apply.plan import Place, Wanted
 from agentctl.apply.programs import absolute_command
 from agentctl.core.errors import AgentctlError
 from agentctl.core.home import Home
 from agentctl.learn import hook
 from agentctl.learn.limits import limits_from
-from agentctl.runtimes import RUNTIMES, runtimes_of
+from agentctl.runtimes import RUNTIMES, writable_runtimes_of
 from agentctl.runtimes.command import command_variable
 from agentctl.runtimes.models import variable
-from agentctl.runtimes.setup import Hook
+from agentctl.runtimes.setup import Fitting, Hook
 from agentctl.store.jobs import AppliedJob, jobs_path, render_jobs
 from agentctl.store.places import SYSTEM_CONFIG, config_dir
 from agentctl.store.settings import env_path, read_env, render_env
@@ -30,7 +30,7 @@ def settings_for(order: Order, home: Home) -> dict[str, str]:
     except (FileNotFoundError, AgentctlError):
         applied = {}
     settings = dict(order.variables)
-    for name in order.runtimes:
+    for name in order.fitted_runtimes:
         runtime = RUNTIMES[name]
         key = command_variable(runtime)
         settings[key] = absolute_command(settings.get(key, name), home, applied.get(key, ""))
@@ -42,11 +42,11 @@ def wanted_of(order: Order, home: Home, settings: dict[str, str]) -> Wanted:
     env, jobs = env_path(home.path), jobs_path(home.path)
     if not order.runtimes:
         # The record names these too, unless it has been wiped.
-        emptied = {Place(each.name, each.root(home)): Fitting() for each in runtimes_of(home)}
+        emptied = {Place(each.name, each.root(home)): Fitting() for each in writable_runtimes_of(home)}
         return Wanted(home.path, {env: None, jobs: None}, emptied, [])
     workspace = str(home.workspace if order.member.workspace else home.path)
     applied = [
-        AppliedJob(**asdict(job), runtime=order.runtimes[0], workspace=workspace)
+        AppliedJob(**asdict(job), runtime=order.fitted_runtimes[0], workspace=workspace)
         for job in order.jobs
     ]
     files = {env: render_env(settings).encode(), jobs: render_jobs(applied) if applied else None}
@@ -55,7 +55,7 @@ def wanted_of(order: Order, home: Home, settings: dict[str, str]) -> Wanted:
             Hook([sys.executable, "-I", hook.__file__, name], _moved_ledger()),
             settings.get(variable(RUNTIMES[name], "model")),
         )
-        for name in order.runtimes
+        for name in order.fitted_runtimes
     }
     return Wanted(home.path, files, fittings, _cron_lines(order, home.path, settings))
 
@@ -72,7 +72,7 @@ def _cron_lines(order: Order, home: Path, settings: dict[str, str]) -> list[byte
         return crontab.line(schedule, _moved_ledger(), words, redirect)
 
     lines = [line(job.schedule, "cron", "run", job.name) for job in order.jobs]
-    if schedule := dream_schedule(settings):
+    if order.fitted_runtimes and (schedule := dream_schedule(settings)):
         dream = ("dream", "run", "self", "--if-due")
         # A host's agents catch up at different minutes, and none on the hour, where schedules are.
         minute = 1 + zlib.crc32(bytes(home)) % 59

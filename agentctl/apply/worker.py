@@ -10,7 +10,7 @@ import msgspec
 from msgspec import Struct
 
 from agentctl.apply import crontab
-from agentctl.apply.checks import check_models, check_unattended
+from agentctl.apply.checks import check_fittings, check_unattended
 from agentctl.apply.describe import describe
 from agentctl.apply.order import Order, Outcome
 from agentctl.apply.plan import Wanted, Write, paths_to_read, plan_crontab, plan_files
@@ -77,7 +77,7 @@ def plan(order: Order, home: Home, problems: Problems) -> list[Write]:
     found = {path: _read(path) for path in paths_to_read(wanted, record)}
     writes = plan_files(wanted, {**found, record_path(home.path): record})
     if order.runtimes:
-        check_models(wanted, found | {w.path: w.after for w in writes if w.path}, problems)
+        check_fittings(wanted, found | {w.path: w.after for w in writes if w.path}, problems)
         check_unattended(order, home, settings, problems)
     # Last, so that no line can fire before the files that it needs are there.
     return writes + _plan_crontab(order, wanted, problems)

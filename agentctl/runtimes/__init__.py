@@ -15,3 +15,7 @@ def runtimes_of(home: Home) -> list[Runtime]:
     if home.runtime:
         return [RUNTIMES[home.runtime]]
     return [runtime for runtime in RUNTIMES.values() if runtime.is_present(home)]
+
+
+def writable_runtimes_of(home: Home) -> list[Runtime]:
+    return [runtime for runtime in runtimes_of(home) if not runtime.is_read_only]

@@ -1,8 +1,12 @@
 """What agentctl needs to know of a runtime."""
 
+import os
+from abc import ABC, abstractmethod
+from importlib import import_module
 from pathlib import Path
-from typing import TYPE_CHECKING, Protocol
+from typing import TYPE_CHECKING, cast
 
+from agentctl.core.errors import AgentctlError
 from agentctl.core.home import Home
 
 if TYPE_CHECKING:
@@ -12,32 +16,64 @@ if TYPE_CHECKING:
     from agentctl.runtimes.setup import Setup
     from agentctl.runtimes.transcripts import Sessions
 
+    # A runtime's package assigns its modules to one of these, for mypy to check them.
+    ReadingParts = tuple[Sessions, Knowledge]
+    Parts = tuple[Sessions, Knowledge, Setup, Calls, Authoring]
 
-class Runtime(Protocol):
-    """Each part is a module that is imported on first use, so that start-up stays short."""
 
-    @property
-    def name(self) -> str: ...
+class ReadOnlyRuntime(AgentctlError):
+    code = "read_only_runtime"
 
-    @property
-    def default_skill_model(self) -> str | None: ...
+    def __init__(self, name: str) -> None:
+        super().__init__(
+            f"agentctl only reads {name}: it gets no hook, model, job, skill or memory",
+            hint="`agentctl sessions` and the other verbs still answer for it",
+        )
 
-    def root(self, home: Home) -> Path:
+
+class Runtime(ABC):
+    """Every command imports each runtime's `__init__`, so that must import next to nothing.
+
+    Each part is the module of that name in the runtime's package, imported on first use.
+    """
+
+    name: str
+    default_skill_model: str | None = None
+    # It has no setup, calls or authoring, and asking for one raises ReadOnlyRuntime.
+    is_read_only = False
+
+    @staticmethod
+    @abstractmethod
+    def root(home: Home) -> Path:
         """The runtime's own folder, wherever the ledger or its variables have moved it."""
 
-    def is_present(self, home: Home) -> bool: ...
+    def is_present(self, home: Home) -> bool:
+        return os.path.lexists(self.root(home))
 
     @property
-    def calls(self) -> "Calls": ...
+    def sessions(self) -> "Sessions":
+        return cast("Sessions", self._part("sessions"))
 
     @property
-    def authoring(self) -> "Authoring": ...
+    def knowledge(self) -> "Knowledge":
+        return cast("Knowledge", self._part("knowledge"))
 
     @property
-    def sessions(self) -> "Sessions": ...
+    def setup(self) -> "Setup":
+        return cast("Setup", self._writing_part("setup"))
 
     @property
-    def knowledge(self) -> "Knowledge": ...
+    def calls(self) -> "Calls":
+        return cast("Calls", self._writing_part("calls"))
 
     @property
-    def setup(self) -> "Setup": ...
+    def authoring(self) -> "Authoring":
+        return cast("Authoring", self._writing_part("authoring"))
+
+    def _part(self, part: str) -> object:
+        return import_module(f"{type(self).__module__}.{part}")
+
+    def _writing_part(self, part: str) -> object:
+        if self.is_read_only:
+            raise ReadOnlyRuntime(self.name)
+        return self._part(part)

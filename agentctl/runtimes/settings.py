@@ -1,5 +1,6 @@
 """Reading a runtime's JSON settings, in which any value may have any type."""
 
+import re
 from pathlib import Path
 from typing import Any
 
@@ -36,3 +37,20 @@ def as_text(value: object) -> str:
 def as_texts(value: object) -> list[str]:
     """A setting that is one string or a list of them."""
     return list(filter(None, map(as_text, value if isinstance(value, list) else [value])))
+
+
+def with_entry(settings: Settings, key: str, value: object) -> Settings:
+    """A copy. An empty value takes its key with it."""
+    return {name: each for name, each in {**settings, key: value}.items() if name != key or value}
+
+
+def blank_comments(text: str, keep_commas: bool = False) -> str:
+    """JSONC as JSON: spaces stand for comments and trailing commas, so that nothing moves."""
+
+    def blank(found: re.Match[str]) -> str:
+        return found[0] if found["kept"] else re.sub(".", " ", found[0])
+
+    # An unclosed string or comment runs to the end, so that it is scanned only once.
+    string = r'"(?:[^"\\]++|\\.)*+"?'
+    text = re.sub(rf"//.*|/\*(?s:.*?)\*/|(?P<kept>{string}|/\*(?s:.*))", blank, text)
+    return text if keep_commas else re.sub(rf"(?P<kept>{string})|,(?=\s*+[\]}}])", blank, text)

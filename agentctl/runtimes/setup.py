@@ -1,5 +1,9 @@
-"""What `apply` and `cron run` need to know of a runtime. Only `has_login` touches the disk."""
+"""What `apply` and `cron run` need to know of a runtime.
 
+Settings are handled as plain data. `apply` parses each file, and edits its text to match the result.
+"""
+
+import shlex
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import NamedTuple, Protocol
@@ -14,30 +18,56 @@ class Hook(NamedTuple):
     words: Sequence[str]
     env: Mapping[str, str]
 
+    def shell_line(self) -> str:
+        variables = "".join(f"{name}={shlex.quote(value)} " for name, value in self.env.items())
+        return variables + shlex.join(self.words)
+
+
+class Fitting(NamedTuple):
+    """All that we want installed in one runtime. The default is nothing, which takes ours out."""
+
+    hook: Hook | None = None
+    model: str | None = None
+
 
 class UnexpectedShape(ValueError):
     """A setting that must be edited has a type that the runtime does not give it."""
 
 
 class Setup(Protocol):
-    def settings_file(self, root: Path) -> Path: ...
+    def settings_files(self, root: Path) -> Sequence[Path]:
+        """Those that we share with the user. The first holds the model.
 
-    def hook_files(self, root: Path, hook: Hook | None) -> Mapping[Path, str | None]:
-        """Files that are wholly ours. With no hook the same paths, each with None."""
+        The suffix says how one is written: `.json`, `.jsonc`, `.toml` or `.yaml`.
+        """
 
-    def with_hook(self, settings: Settings, hook: Hook | None) -> Settings:
-        """A copy with this hook as our only one, and all else as it was."""
+    def own_files(self, root: Path, fitting: Fitting) -> Mapping[Path, str | None]:
+        """Files that are wholly ours. Always the same paths, with None for one not wanted."""
 
-    def model_settings(self, model: str) -> Mapping[str, str]:
-        """The top-level settings that make `model` the model of new sessions."""
+    def fitted(self, path: Path, settings: Settings, fitting: Fitting) -> Settings:
+        """A copy of one file's settings with just these entries of ours, and all else as it was.
 
-    def why_model_is_ignored(self, settings: Settings) -> str | None: ...
+        It is pure, and knows our entries by their look. The model is left to `model_settings`.
+        Raises UnexpectedShape.
+        """
+
+    def model_settings(self, model: str, settings: Settings) -> Mapping[str, str]:
+        """What makes `model` the model of new sessions. `a.b` is the key `b` in the table `a`.
+
+        `apply` records the values that these displace, and puts them back.
+        """
+
+    def warnings(self, settings: Settings, fitting: Fitting) -> Mapping[str, str]:
+        """By code, why something will have no effect under the first file's fitted settings."""
 
     def folder_variables(self, home: Home) -> Mapping[str, str]:
         """What tells the runtime of its moved folders. Empty when none is moved."""
 
     def job_arguments(self, session_id: str, model: str | None) -> Sequence[str]:
-        """For one unattended session with this id, whose prompt comes on stdin."""
+        """For one unattended session, with this id if it can be given. Its prompt is on stdin."""
+
+    def job_session(self, printed: str) -> str | None:
+        """The id of a job's session, if the runtime chose it, from the start of what it printed."""
 
     def has_login(self, home: Home) -> bool:
         """Whether its files or `home.env` hold one. Nothing checks that it is still good."""

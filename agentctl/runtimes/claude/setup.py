@@ -1,14 +1,13 @@
 """Claude Code's Stop hook, its model setting, and how a job starts it."""
 
-import shlex
 from pathlib import Path
 from typing import Any
 
 from agentctl.core.home import Home
 from agentctl.core.problems import Problems
 from agentctl.runtimes.claude import root
-from agentctl.runtimes.settings import Settings, as_object, as_text, read_settings
-from agentctl.runtimes.setup import Hook, UnexpectedShape
+from agentctl.runtimes.settings import Settings, as_object, as_text, read_settings, with_entry
+from agentctl.runtimes.setup import Fitting, Hook, UnexpectedShape
 
 _MARKER = "# agentctl turn-review"
 _HOOK_SECONDS = 10
@@ -22,20 +21,20 @@ _LOGIN_VARIABLES = (
 )
 
 
-def settings_file(root: Path) -> Path:
-    return root / "settings.json"
+def settings_files(root: Path) -> list[Path]:
+    return [root / "settings.json"]
 
 
-def hook_files(root: Path, hook: Hook | None) -> dict[Path, str | None]:
+def own_files(root: Path, fitting: Fitting) -> dict[Path, str | None]:
     return {}
 
 
-def with_hook(settings: Settings, hook: Hook | None) -> Settings:
+def fitted(path: Path, settings: Settings, fitting: Fitting) -> Settings:
     hooks = settings.get("hooks", {})
     groups = hooks.get("Stop", []) if isinstance(hooks, dict) else None
     if not isinstance(groups, list):
         raise UnexpectedShape("`hooks` is not an object whose `Stop` is a list")
-    wanted = [_handler(hook)] if hook else []
+    wanted = [_handler(fitting.hook)] if fitting.hook else []
     if [each for group in groups for each in _handlers(group) if _is_ours(each)] == wanted:
         return dict(settings)
     kept = []
@@ -47,15 +46,15 @@ def with_hook(settings: Settings, hook: Hook | None) -> Settings:
             kept.append({**group, "hooks": others})
     if wanted:
         kept.append({"hooks": wanted})
-    return _with(settings, "hooks", _with(hooks, "Stop", kept))
+    return with_entry(settings, "hooks", with_entry(hooks, "Stop", kept))
 
 
-def model_settings(model: str) -> dict[str, str]:
+def model_settings(model: str, settings: Settings) -> dict[str, str]:
     return {"model": model}
 
 
-def why_model_is_ignored(settings: Settings) -> str | None:
-    return None
+def warnings(settings: Settings, fitting: Fitting) -> dict[str, str]:
+    return {}
 
 
 def folder_variables(home: Home) -> dict[str, str]:
@@ -68,9 +67,13 @@ def job_arguments(session_id: str, model: str | None) -> list[str]:
     return ["-p", "--session-id", session_id, *(["--model", model] if model else [])]
 
 
+def job_session(printed: str) -> str | None:
+    return None
+
+
 def has_login(home: Home) -> bool:
     ignored = Problems(home.agent)
-    settings = read_settings(settings_file(root(home)), ignored)
+    settings = read_settings(root(home) / "settings.json", ignored)
     env = {**home.env, **as_object(settings.get("env"))}
     state = (root(home) if folder_variables(home) else home.path) / ".claude.json"
     return bool(
@@ -82,9 +85,8 @@ def has_login(home: Home) -> bool:
 
 
 def _handler(hook: Hook) -> Settings:
-    variables = "".join(f"{name}={shlex.quote(value)} " for name, value in hook.env.items())
     # Status 2 would send the model back to work, and Python exits 2 when the script is gone.
-    command = f"{variables}{shlex.join(hook.words)} >/dev/null 2>&1 || true {_MARKER}"
+    command = f"{hook.shell_line()} >/dev/null 2>&1 || true {_MARKER}"
     return {"type": "command", "command": command, "timeout": _HOOK_SECONDS}
 
 
@@ -95,8 +97,3 @@ def _handlers(group: object) -> list[Any]:
 
 def _is_ours(handler: object) -> bool:
     return as_text(as_object(handler).get("command")).endswith(_MARKER)
-
-
-def _with(settings: Settings, key: str, value: object) -> Settings:
-    """An empty value takes its key with it."""
-    return {name: each for name, each in {**settings, key: value}.items() if name != key or value}

@@ -8,7 +8,7 @@ from agentctl.core.home import Home
 from agentctl.core.problems import Problems
 from agentctl.runtimes.pi import SESSION_DIR_VARIABLE, root
 from agentctl.runtimes.settings import Settings, as_object, read_settings
-from agentctl.runtimes.setup import Hook
+from agentctl.runtimes.setup import Fitting
 
 _EXTENSION = Path(__file__).with_name("extension.ts").read_text(encoding="utf-8")
 # `--model` takes a thinking level after the id. `defaultModel` does not.
@@ -19,30 +19,32 @@ _LOGIN_VARIABLE = re.compile(
 )
 
 
-def settings_file(root: Path) -> Path:
-    return root / "settings.json"
+def settings_files(root: Path) -> list[Path]:
+    return [root / "settings.json"]
 
 
-def hook_files(root: Path, hook: Hook | None) -> dict[Path, str | None]:
+def own_files(root: Path, fitting: Fitting) -> dict[Path, str | None]:
+    hook = fitting.hook
     text = _EXTENSION.replace("AGENTCTL_HOOK", json.dumps(hook._asdict())) if hook else None
     return {root / "extensions/agentctl-turn-review.ts": text}
 
 
-def with_hook(settings: Settings, hook: Hook | None) -> Settings:
+def fitted(path: Path, settings: Settings, fitting: Fitting) -> Settings:
     return dict(settings)
 
 
-def model_settings(model: str) -> dict[str, str]:
+def model_settings(model: str, settings: Settings) -> dict[str, str]:
     provider, slash, name = _THINKING_LEVEL.sub("", model).partition("/")
     if not slash:
         return {"defaultModel": provider}
     return {"defaultProvider": provider, "defaultModel": name}
 
 
-def why_model_is_ignored(settings: Settings) -> str | None:
-    if settings.get("defaultProvider"):
-        return None
-    return "pi has no defaultProvider; write the model as PROVIDER/MODEL"
+def warnings(settings: Settings, fitting: Fitting) -> dict[str, str]:
+    if not fitting.model or settings.get("defaultProvider"):
+        return {}
+    why = "pi has no defaultProvider; write the model as PROVIDER/MODEL"
+    return {"model_ignored": f"sessions will not use {fitting.model!r}: {why}"}
 
 
 def folder_variables(home: Home) -> dict[str, str]:
@@ -56,6 +58,10 @@ def folder_variables(home: Home) -> dict[str, str]:
 
 def job_arguments(session_id: str, model: str | None) -> list[str]:
     return ["-p", "--session-id", session_id, *(["--model", model] if model else [])]
+
+
+def job_session(printed: str) -> str | None:
+    return None
 
 
 def has_login(home: Home) -> bool:

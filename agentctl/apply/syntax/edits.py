@@ -1,0 +1,44 @@
+"""The smallest edits that turn some settings into others, so that comments around them stay."""
+
+from collections.abc import Iterator
+from difflib import SequenceMatcher
+from typing import Any, Literal, NamedTuple
+
+
+class Edit(NamedTuple):
+    action: Literal["add", "replace", "remove"]
+    # The keys that lead to the table or list that is edited.
+    parents: tuple[str, ...]
+    # An index, in a list.
+    key: Any
+    value: Any = None
+
+    def make_in(self, container: Any) -> None:
+        if self.action == "remove":
+            del container[self.key]
+        elif isinstance(container, list):
+            container.insert(self.key, self.value)
+        else:
+            container[self.key] = self.value
+
+
+def edits(before: Any, after: Any, parents: tuple[str, ...] = ()) -> Iterator[Edit]:
+    """To be made in order. Additions come first, so that no table or list is empty on the way."""
+    if isinstance(before, list):
+        matcher = SequenceMatcher(None, list(map(repr, before)), list(map(repr, after)), False)
+        for kind, start, end, new_start, new_end in reversed(matcher.get_opcodes()):
+            if kind != "equal":
+                for offset, value in enumerate(after[new_start:new_end]):
+                    yield Edit("add", parents, end + offset, value)
+                yield from (Edit("remove", parents, start) for _ in range(start, end))
+        return
+    for key, value in after.items():
+        if key not in before:
+            yield Edit("add", parents, key, value)
+        elif before[key] == value:
+            continue
+        elif value and isinstance(value, dict | list) and type(before[key]) is type(value):
+            yield from edits(before[key], value, (*parents, key))
+        else:
+            yield Edit("replace", parents, key, value)
+    yield from (Edit("remove", parents, key) for key in before if key not in after)

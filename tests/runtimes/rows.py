@@ -1,0 +1,70 @@
+"""One row for each runtime: a home that it wrote, and what is known to be in that home."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+
+from tests.support.sandbox import Sandbox
+
+
+@dataclass(frozen=True, kw_only=True)
+class Row:
+    # Fills a box's home. It may hold other runtimes too.
+    fill: Callable[[Sandbox], object]
+    sessions: int
+    # Each text is in just one event of its sort, however many copies the runtime keeps.
+    typed: str
+    said: str
+    # The tool, and some of its input.
+    call: tuple[str, str]
+    # From here on, None is for what the runtime does not record.
+    # The tool, and some of the output of a call that failed.
+    failure: tuple[str, str] | None
+    # What the runtime put in a session under the user's role.
+    injected: str | None
+    # In the files, but in no conversation.
+    bookkeeping: str
+    # The tool and the cause.
+    refusal: tuple[str, str] | None
+    # A skill and how many times it was used.
+    skill: tuple[str, int]
+    memory: str | None
+    # The end of the path of a file that a session edited.
+    edited: str | None
+    # A settings file as a user might have it, by its path in the home. Empty if read-only.
+    settings: dict[str, str] = field(default_factory=dict)
+
+
+ROWS = {
+    "claude": Row(
+        fill=Sandbox.with_sample,
+        sessions=6,
+        typed="",
+        said="",
+        call=("Bash", ""),
+        failure=("Bash", ""),
+        injected="Base directory for this skill",
+        bookkeeping="parentUuid",
+        refusal=("Bash", "unattended"),
+        skill=("db-migrate", 1),
+        memory="CLAUDE",
+        edited="",
+        settings={
+            ".claude/settings.json": '{\n  "model": "opus",\n  "theme": "dark"\n}\n',
+        },
+    ),
+    "pi": Row(
+        fill=Sandbox.with_sample,
+        sessions=4,
+        typed="",
+        said="",
+        call=("bash", ""),
+        failure=("bash", ""),
+        injected="",
+        bookkeeping="parentId",
+        refusal=None,
+        skill=("db-migrate", 1),
+        memory="AGENTS",
+        edited="",
+        settings={".pi/agent/settings.json": '{\n  "defaultProvider": "anthropic"\n}\n'},
+    ),
+}
