@@ -42,7 +42,9 @@ def wanted_of(order: Order, home: Home, settings: dict[str, str]) -> Wanted:
     env, jobs = env_path(home.path), jobs_path(home.path)
     if not order.runtimes:
         # The record names these too, unless it has been wiped.
-        emptied = {Place(each.name, each.root(home)): Fitting() for each in writable_runtimes_of(home)}
+        emptied = {
+            Place(each.name, each.root(home)): Fitting() for each in writable_runtimes_of(home)
+        }
         return Wanted(home.path, {env: None, jobs: None}, emptied, [])
     workspace = str(home.workspace if order.member.workspace else home.path)
     applied = [

@@ -11,7 +11,7 @@ from agentctl.learn.adoption import plan_of
 from agentctl.learn.learner import Learner
 from agentctl.learn.library import Lesson, Library
 from agentctl.learn.transaction import Keep, commit, writing
-from agentctl.runtimes import runtimes_of
+from agentctl.runtimes import writable_runtimes_of
 from agentctl.runtimes.protocol import Runtime
 from agentctl.store.diary import Outcome
 from agentctl.store.jobs import applied_jobs
@@ -40,7 +40,7 @@ def age(learner: Learner) -> Iterator[Outcome]:
         for error in errors:
             problems.add(error)
         return
-    for runtime in runtimes_of(learner.home):
+    for runtime in writable_runtimes_of(learner.home):
         oldest = min(
             (it.timestamp for it in sessions.items if it.runtime == runtime.name), default=started
         )

@@ -18,8 +18,9 @@ from agentctl.learn.form import faults_of
 from agentctl.learn.guard import reasons_to_hold
 from agentctl.learn.learner import Learner
 from agentctl.learn.library import Key, Kind, Library
-from agentctl.runtimes import runtimes_of
+from agentctl.runtimes import RUNTIMES, runtimes_of
 from agentctl.runtimes.authoring import NoPlace
+from agentctl.runtimes.protocol import ReadOnlyRuntime
 from agentctl.store.changes import done_changes
 from agentctl.store.diary import Outcome
 from agentctl.store.verdicts import Proposal, Status, verdict_log
@@ -69,6 +70,8 @@ def _without_a_model(learner: Learner, case: Case, new_skills_allowed: int) -> D
         return Decision("needs_review", f"its kind is {row.kind!r}, not skill or memory")
     if row.runtime not in [runtime.name for runtime in runtimes_of(learner.home)]:
         return Decision("needs_review", f"this agent does not run {row.runtime!r}")
+    if RUNTIMES[row.runtime].is_read_only:
+        return Decision("needs_review", ReadOnlyRuntime(row.runtime).message)
     if not case.scenes:
         return Decision("needs_review", "its anchor is not in its session, which may have expired")
     if len(case.sessions) == 1 and all(scene.is_a_passing_failure for scene in case.scenes):

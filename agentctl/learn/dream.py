@@ -10,6 +10,8 @@ from agentctl.learn.inbox import add_candidates
 from agentctl.learn.learner import Learner
 from agentctl.learn.locks import Locked, locked
 from agentctl.learn.transaction import writing
+from agentctl.runtimes import runtimes_of
+from agentctl.runtimes.protocol import ReadOnlyRuntime
 from agentctl.store.diary import Dream, Outcome, diary
 from agentctl.store.reviews import review_log
 
@@ -78,6 +80,9 @@ def _dream(learner: Learner) -> Dream:
 
 def _tidy_up(learner: Learner) -> None:
     home, problems = learner.home.path, learner.problems
+    for runtime in runtimes_of(learner.home):
+        if runtime.is_read_only:
+            problems.warn(ReadOnlyRuntime.code, ReadOnlyRuntime(runtime.name).message)
     latest = {entry.runtime: entry for entry in review_log(home).read(problems)}
     for entry in latest.values():
         if entry.error:

@@ -12,7 +12,7 @@ from agentctl.core.problems import Problems
 from agentctl.learn.learner import Learner
 from agentctl.learn.skill_file import without_evidence
 from agentctl.learn.transaction import current
-from agentctl.runtimes import runtimes_of
+from agentctl.runtimes import writable_runtimes_of
 from agentctl.runtimes.folders import Walk
 from agentctl.runtimes.knowledge import SKILL_FILE
 from agentctl.runtimes.protocol import Runtime
@@ -55,7 +55,7 @@ class Library:
                 self.history[Key(change.kind, change.runtime, kept.name)].append((change, kept))
         self.live = {
             lesson.key: lesson
-            for runtime in runtimes_of(learner.home)
+            for runtime in writable_runtimes_of(learner.home)
             for lesson in (*self._skills(runtime), *self._memories(runtime))
         }
 

@@ -103,7 +103,8 @@ def parse_reply(text: str, form: type[Reply]) -> Reply:
 
 
 def _start(learner: Learner, runtime: str, task: str, tokens: int) -> Call:
-    if runtime not in RUNTIMES and not learner.limits.model_command:
+    can_call = runtime in RUNTIMES and not RUNTIMES[runtime].is_read_only
+    if not can_call and not learner.limits.model_command:
         raise ModelUnavailable(
             f"cannot call a model through the runtime {runtime!r}",
             hint="run `agentctl agents set AGENT model_command ...`, and apply",

@@ -1,6 +1,6 @@
 """What `apply` and `cron run` need to know of a runtime.
 
-Settings are handled as plain data. `apply` parses each file, and edits its text to match the result.
+Settings are plain data here. `apply` parses each file, and edits its text to match the result.
 """
 
 import shlex

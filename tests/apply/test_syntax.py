@@ -30,6 +30,7 @@ hooks:
 text: |
   two
   lines
+last: 1
 """,
     "x.jsonc": """// Mine.
 {

@@ -28,7 +28,7 @@ class Row:
     # A skill and how many times it was used.
     skill: tuple[str, int]
     memory: str | None
-    # The end of the path of a file that a session edited.
+    # A file that a session edited.
     edited: str | None
     # A settings file as a user might have it, by its path in the home. Empty if read-only.
     settings: dict[str, str] = field(default_factory=dict)
@@ -38,16 +38,16 @@ ROWS = {
     "claude": Row(
         fill=Sandbox.with_sample,
         sessions=6,
-        typed="",
-        said="",
-        call=("Bash", ""),
-        failure=("Bash", ""),
+        typed="Dump the invoice audit log.",
+        said="SQLite cannot add a NOT NULL column without",
+        call=("Bash", "rm -rf build"),
+        failure=("Bash", "Runtime error near line 1"),
         injected="Base directory for this skill",
         bookkeeping="parentUuid",
         refusal=("Bash", "unattended"),
         skill=("db-migrate", 1),
-        memory="CLAUDE",
-        edited="",
+        memory="CLAUDE.md",
+        edited="/home/ada/code/billing_api.v2/migrations/0043_backfill.sql",
         settings={
             ".claude/settings.json": '{\n  "model": "opus",\n  "theme": "dark"\n}\n',
         },
@@ -55,16 +55,16 @@ ROWS = {
     "pi": Row(
         fill=Sandbox.with_sample,
         sessions=4,
-        typed="",
-        said="",
-        call=("bash", ""),
-        failure=("bash", ""),
-        injected="",
+        typed="Dump the invoice audit log.",
+        said="SQLite cannot add a NOT NULL column without",
+        call=("bash", "rm -rf build"),
+        failure=("bash", "Runtime error near line 1"),
+        injected="<skill name=",
         bookkeeping="parentId",
         refusal=None,
         skill=("db-migrate", 1),
-        memory="AGENTS",
-        edited="",
+        memory="AGENTS.md",
+        edited="/home/ada/code/billing_api.v2/migrations/0043_backfill.sql",
         settings={".pi/agent/settings.json": '{\n  "defaultProvider": "anthropic"\n}\n'},
     ),
 }

@@ -5,7 +5,10 @@ import tomllib
 
 import pytest
 
+from agentctl.core.home import Home
+from agentctl.core.problems import Problems
 from agentctl.runtimes import RUNTIMES
+from agentctl.verbs.edits import edits_since
 from tests.runtimes.rows import ROWS
 from tests.support.sandbox import REPO
 
@@ -32,7 +35,7 @@ def ask(name, row, box):
 
 @pytest.fixture
 def find(ask):
-    return lambda text, **options: ask("sessions.grep", pattern=text, fixed=True, **options)
+    return lambda text, **options: ask("sessions.grep", pattern=text, fixed_strings=True, **options)
 
 
 def files(box):
@@ -52,7 +55,9 @@ def declare(box, **fields):
 
 def test_every_runtime_has_a_row_and_is_under_the_import_contract():
     contracts = tomllib.loads((REPO / "pyproject.toml").read_text())["tool"]["importlinter"]
-    [protected] = [it["protected_modules"] for it in contracts["contracts"] if "protected" in str(it)]
+    [protected] = [
+        it["protected_modules"] for it in contracts["contracts"] if "protected" in str(it)
+    ]
     assert set(ROWS) == set(RUNTIMES)
     assert set(protected) == {type(runtime).__module__ for runtime in RUNTIMES.values()}
 
@@ -113,10 +118,6 @@ def test_skills_and_memory_are_listed(row, ask):
 
 
 def test_an_edit_is_traced_to_its_session(name, row, ask, box):
-    from agentctl.core.home import Home
-    from agentctl.core.problems import Problems
-    from agentctl.verbs.edits import edits_since
-
     home = Home(agent="self", path=box.home, workspace=box.workspace, env={}, runtime=name)
     edits = edits_since(home, "", Problems("self"))
     sessions = {session["session_id"] for session in ask("sessions.list")}
