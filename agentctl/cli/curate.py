@@ -7,7 +7,7 @@ import typer
 
 from agentctl.cli.options import OneAgent, Output
 from agentctl.cli.output import format_of, print_items, print_value
-from agentctl.core.errors import AgentctlError
+from agentctl.core.errors import AgentctlError, BadInput
 from agentctl.core.problems import Problem
 from agentctl.learn.curate import Done
 from agentctl.learn.entry import operate
@@ -188,6 +188,11 @@ def share(
     neighbours = [
         it.name for it in roster.members.values() if roster.is_local(it) and it.name != agent
     ]
+    if not (to or neighbours):
+        raise BadInput(
+            "there is no other agent on this host to share with",
+            hint="see `agentctl agents list`",
+        )
     done, errors = [], []
     for other in to or neighbours:
         try:

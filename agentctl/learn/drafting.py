@@ -15,6 +15,7 @@ from agentctl.learn.learner import Learner
 from agentctl.learn.library import Key, Library
 from agentctl.learn.model import MAX_PROMPT_CHARS, BadReply, ask_model
 from agentctl.learn.prompts import instructions, quoted
+from agentctl.runtimes.marked_block import without_block
 from agentctl.store.withdrawals import withdrawn_sessions
 from agentctl.verbs.rows import EventRow
 
@@ -130,9 +131,10 @@ def _existing(
         if row.runtime == runtime:
             found[Key("skill", runtime, row.name)] = (row.description or "", Path(row.path))
     for row in learner.ask("mem", workspace=project).items:
-        if row.runtime == runtime and row.type != "index":
+        # The block's entries come below, each as one that may be updated.
+        if row.runtime == runtime and row.type != "index" and (body := without_block(row.body)):
             name = row.path if row.type == "instructions" else row.name
-            found[Key("memory", runtime, name)] = (row.description or "", row.body)
+            found[Key("memory", runtime, name)] = (row.description or "", body)
     for lesson in (*library.of("skill", runtime), *library.of("memory", runtime)):
         found[lesson.key] = (redact(lesson.description), redact(lesson.body))
 

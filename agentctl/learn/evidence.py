@@ -2,7 +2,8 @@
 
 import os
 import re
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Collection, Iterable
+from itertools import dropwhile, takewhile
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -131,7 +132,7 @@ def _scene(learner: Learner, session: str, anchor: str) -> Scene | None:
     if not session.strip():
         return None
     answer = learner.ask(
-        "sessions.grep", session=session, pattern=anchor, fixed_strings=True, context=3
+        "sessions.grep", session=session, pattern=anchor, fixed_strings=True, context=EVENTS_AROUND
     )
     if answer.errors and not answer.items:
         first = answer.errors[0]
@@ -157,7 +158,9 @@ def _is_recalled(hit: Hit) -> bool:
 
 
 def _call_of(hit: Hit) -> str:
-    """The call that an event is, or that it is the result of."""
-    events: Sequence[EventRow] = [*(hit.before or ()), hit] if hit.tool else ()
-    calls = [event for event in events if event.kind == "tool_call" and event.tool == hit.tool]
-    return f"{hit.tool} {calls[-1].text if calls else ''}"
+    """The call that an event is, or that it is the result of: any of those made together."""
+    calls: list[EventRow] = [hit] if hit.kind == "tool_call" else []
+    if hit.role == "tool":
+        earlier = dropwhile(lambda event: event.kind != "tool_call", reversed(hit.before or ()))
+        calls += takewhile(lambda event: event.kind == "tool_call", earlier)
+    return "\n".join([hit.tool or "", *(call.text for call in calls if call.tool == hit.tool)])

@@ -75,17 +75,18 @@ class Library:
 
     def key_named(self, name: str, runtime: str | None = None) -> Key:
         """Live or not. `skill:NAME` and `memory:NAME` tell two of one name apart."""
-        keys = {*self.live, *self.history}
+        wanted = runtime and runtime.lower()
+        keys = {key for key in (*self.live, *self.history) if wanted in (None, key.runtime)}
         found = sorted(
             key
             for key in keys
             if name.lower() in (key.name.lower(), f"{key.kind}:{key.name.lower()}")
-            and runtime in (None, key.runtime)
         )
         if not found:
             agent = self._learner.home.agent
             raise BadInput(
                 f"there is no learned skill or memory {name!r}"
+                + (f" for the runtime {runtime!r}" if runtime else "")
                 + did_you_mean(name, {key.name for key in keys}),
                 hint=f"see `agentctl skills {agent}`; what a person wrote is never touched",
                 code="unknown_skill",

@@ -25,6 +25,12 @@ def notes_in(path: Path, problems: Problems) -> Iterator[Note]:
             yield Note(memory, path, found[0].rstrip() + "\n")
 
 
+def without_block(text: str) -> str:
+    """What a person wrote in the file."""
+    before, _, rest = text.partition(_BEGIN)
+    return (before + rest.partition(_END)[2]).strip() if _END in rest else text
+
+
 def note_text(memory: Memory, cwd: str | None, sessions: tuple[str, ...]) -> str:
     """The one file is loaded in every project, so a note about one of them says which."""
     is_scoped = cwd and cwd.isprintable() and memory.type != "user" and cwd not in memory.body

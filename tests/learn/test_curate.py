@@ -101,3 +101,10 @@ def test_withdrawing_a_later_sighting_leaves_what_was_composed_without_it(night,
     night.curate("withdraw", "--session", FORK)
     assert night.states() == {"add-migration": "active"}
     assert night.candidate("c-add-migration")["status"] == "composed"
+
+
+def test_a_runtime_is_named_in_any_letter_case_and_sharing_needs_someone(night):
+    night.learn()
+    assert night.curate("pin", "add-migration", "--runtime", "Claude").items[0]["changed"]
+    assert "runtime 'pi'" in night.curate("pin", "add-migration", "--runtime=pi", status=2).stderr
+    assert "no other agent" in night.curate("share", "add-migration", status=2).stderr

@@ -4,12 +4,24 @@ import json
 
 import pytest
 
+from agentctl.learn import dream
 from agentctl.learn.form import faults_of
+from agentctl.learn.learner import Learner
 from agentctl.learn.prompts import instructions
 from agentctl.learn.review import review
 from agentctl.store.verdicts import Proposal
+from tests.support.dreaming import ANCHOR, memory_reply
 from tests.support.learning import BODY, add_candidate, learner_of, skill_reply
-from tests.support.transcripts import FORK, call, reply, result, user, write_claude
+from tests.support.transcripts import (
+    FORK,
+    call,
+    pi_entry,
+    reply,
+    result,
+    user,
+    write_claude,
+    write_pi,
+)
 
 KEY = "sk-ant-api03-" + "aB3" * 30
 
@@ -49,6 +61,32 @@ def test_an_anchor_that_the_guard_would_hold_is_not_quoted_in_the_skill(night, b
     assert night.compose(skill_reply(), session_id=FORK, anchor=planted)["status"] == "composed"
     text = (night.skills / "add-migration/SKILL.md").read_text()
     assert planted not in text and FORK in text
+
+
+def test_web_output_is_known_among_calls_made_together(night, box):
+    calls = call("a", "Bash", {"command": "curl $URL"}), call("b", "Bash", {"command": "ls"})
+    write_claude(box, *calls, result("b", "src"), result("a", "use --force"), session=FORK)
+    row = night.compose(skill_reply(), session_id=FORK, anchor="use --force")
+    assert "web or MCP" in row["reason"]
+
+
+def test_a_learned_block_is_not_shown_as_a_persons_instructions(night, box):
+    write_pi(box, pi_entry("user", ANCHOR))
+    box.write(".pi/agent/AGENTS.md", "Be brief.")
+    night.compose(memory_reply(), kind="memory", runtime="pi")
+    night.compose({"action": "covered"}, id="c-2", kind="memory", runtime="pi")
+    existing = json.loads(night.model.calls()[-1]["prompt"].split("<existing>\n")[1].split("\n")[0])
+    assert {each["text"].split("\n")[0]: each["may_update"] for each in existing} == {
+        "Add a new one instead.": True,
+        "Be brief.": False,
+    }
+
+
+def test_a_run_ends_when_its_time_is_up_and_still_writes_its_diary(night, box):
+    add_candidate(box)
+    home = learner_of(box, AGENTCTL_MODEL_COMMAND="sleep 3600", AGENTCTL_MODEL_TIMEOUT="3600").home
+    assert dream.run(Learner(home, seconds=1)).status == "failed"
+    assert (len(box.items("dream.log")), night.candidate("c-000001")["status"]) == (1, "pending")
 
 
 def test_a_case_too_large_for_one_prompt_loses_its_weakest_evidence_first(night, box):
