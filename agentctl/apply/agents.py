@@ -33,6 +33,12 @@ class Listing(NamedTuple):
     errors: list[Problem]
 
 
+class Edit(NamedTuple):
+    entry: AgentEntry
+    is_changed: bool
+    errors: list[Problem]
+
+
 def add(name: str, fields: Mapping[str, Any]) -> AgentEntry:
     ledger = Ledger(RUNTIMES)
     valid_name(name)
@@ -48,23 +54,26 @@ def add(name: str, fields: Mapping[str, Any]) -> AgentEntry:
     return entry
 
 
-def change(name: str, key: str, text: str | None) -> tuple[AgentEntry, bool]:
-    """The entry, and whether it has changed. None unsets the key."""
+def change(name: str, key: str, text: str | None) -> Edit:
+    """None unsets the key."""
     ledger, name = Ledger(RUNTIMES), resolved(name)
     with ledger.locked(name):
         before = ledger.agent(name)
         after = _checked(name, with_value(before.given(), key, text))
         if is_changed := after.given() != before.given():
             _store(ledger, name, after)
-    return after, is_changed
+    return Edit(after, is_changed, _left(name, before.host) if after.host != before.host else [])
 
 
-def remove(name: str) -> None:
+def remove(name: str) -> list[Problem]:
+    """Gives the errors of another host, which do not keep the entry here."""
     ledger, name = Ledger(RUNTIMES), resolved(name)
     with ledger.locked(name):
         if not os.path.lexists(ledger.agent_path(name)):
             raise ledger.unknown_agent(name)
+        member = Roster().members.get(name) if name != "self" else None
         ledger.put_agent(name, None)
+    return _left(name, member.host) if member else []
 
 
 def entry_of(name: str) -> AgentEntry:
@@ -104,6 +113,12 @@ def model_uses(entry: AgentEntry) -> list[ModelUse]:
             places[f"job {each.name}"] = own if each.model else job
         uses += [ModelUse(runtime.name, where, *choice) for where, choice in places.items()]
     return uses
+
+
+def _left(name: str, host: str | None) -> list[Problem]:
+    from agentctl.apply.copies import remove_copy
+
+    return remove_copy(name, host)
 
 
 def _checked(name: str, fields: Mapping[str, Any]) -> AgentEntry:

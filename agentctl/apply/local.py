@@ -20,7 +20,8 @@ from agentctl.store.entries import AgentEntry
 from agentctl.store.roster import Member
 
 # `retire` is `remove` for a home that the ledger no longer has.
-Goal = Literal["apply", "remove", "retire"]
+# `forget` takes away a host's copy of the entry, and leaves the home.
+Goal = Literal["apply", "remove", "retire", "forget"]
 
 
 class Task(NamedTuple):

@@ -74,7 +74,9 @@ def apply_manifest(manifest: Manifest, prune: bool, dry_run: bool) -> Outcome:
 def apply_handover(data: bytes, dry_run: bool) -> Outcome:
     ledger, roster = Ledger(RUNTIMES), Roster()
     tasks = received(data, roster.here.name)
-    wanted: dict[str, AgentEntry | None] = {t.name: None for t in tasks if t.goal == "retire"}
+    wanted: dict[str, AgentEntry | None] = {
+        task.name: None for task in tasks if task.goal in ("retire", "forget")
+    }
     wanted |= {task.name: task.entry for task in tasks if task.goal == "apply"}
 
     def plan() -> list[LedgerChange]:
@@ -86,7 +88,8 @@ def apply_handover(data: bytes, dry_run: bool) -> Outcome:
         return [change for change in changes if change.before != change.after]
 
     first = _change_ledger(ledger, plan, dry_run)
-    return merged([first, roll_out(tasks, dry_run, {})[0]])
+    in_homes = [task for task in tasks if task.goal != "forget"]
+    return merged([first, roll_out(in_homes, dry_run, {})[0]])
 
 
 def _back_fill(ledger: Ledger, name: str, dry_run: bool) -> Outcome:

@@ -1,13 +1,15 @@
 """`agents ...`: the ledger."""
 
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from agentctl.cli.options import Labels, Output, agent_argument, parse_labels
-from agentctl.cli.output import format_of, print_items, print_value
+from agentctl.cli.output import format_of, print_items, print_value, tell_problems
 from agentctl.cli.streams import escape, tell
+from agentctl.core.errors import EXIT_PARTIAL
+from agentctl.core.problems import Problem
 
 if TYPE_CHECKING:
     from agentctl.store.entries import AgentEntry
@@ -145,27 +147,40 @@ def list_agents(ctx: typer.Context, label: Labels = None, output: Output = None)
 def remove(ctx: typer.Context, name: Name, output: Output = None) -> None:
     """Take an agent out of the ledger. Its user and home stay.
 
-    Run `apply NAME --remove` first, to take its hook and jobs out of its home too.
+    Run `apply NAME --remove` first, to take its hook and jobs out of its home too. For an agent of
+    another host, this logs in there and removes that host's copy of the entry.
 
     $ sudo agentctl agents remove ada
     """
     from agentctl.apply import agents
 
-    agents.remove(name)
-    document = {"schema": 1, "agent": name, "changed": True}
-    print_value(document, format_of(ctx), lambda: [f"Removed {name} from the ledger."])
+    errors = agents.remove(name)
     tell("note", "what `apply` put in its home stays, until it runs `agentctl apply self --remove`")
+    _finish(ctx, {"agent": name, "changed": True}, f"Removed {name} from the ledger.", errors)
 
 
 def _settings(entry: "AgentEntry") -> dict[str, object]:
     return {key: value for key, value in entry.given().items() if key != "schema"}
 
 
-def _print_change(ctx: typer.Context, name: str, entry: "AgentEntry", changed: bool) -> None:
+def _print_change(
+    ctx: typer.Context,
+    name: str,
+    entry: "AgentEntry",
+    changed: bool,
+    errors: Sequence[Problem] = (),
+) -> None:
     apply = "agentctl apply self" if name == "self" else f"sudo agentctl apply {name}"
     said = f"Saved. `{apply}` puts it in effect." if changed else "That is already so."
-    document = {"schema": 1, "agent": name, "changed": changed, "settings": _settings(entry)}
-    print_value(document, format_of(ctx), lambda: [said])
+    _finish(ctx, {"agent": name, "changed": changed, "settings": _settings(entry)}, said, errors)
+
+
+def _finish(
+    ctx: typer.Context, fields: Mapping[str, object], said: str, errors: Sequence[Problem]
+) -> None:
+    print_value({"schema": 1, **fields, "errors": errors}, format_of(ctx), lambda: [said])
+    tell_problems("error", errors)
+    ctx.exit(EXIT_PARTIAL if errors else 0)
 
 
 def _lines(value: object) -> Iterable[str]:

@@ -75,3 +75,25 @@ def test_a_host_refuses_entries_that_are_for_another(network):
     done = apply_manifest(network.control, {"ada": {"host": "far"}})
     assert (done.returncode, done.json()["errors"][0]["code"]) == (1, "not_enrolled")
     assert entries(far) == []
+
+
+def test_an_admin_that_is_removed_or_moved_loses_its_rights_on_its_host(network):
+    control, far = network.control, add_host(network, "far", "boss", "chief", "ada")
+    far.start_agentd()
+    admin = {"host": "far", "admin": True}
+    agents = {"boss": admin, "chief": admin, "ada": {"host": "far"}}
+    assert apply_manifest(control, agents).returncode == 0
+
+    for login, words in (("boss", ["remove", "boss"]), ("chief", ["unset", "chief", "host"])):
+        assert far.run("mem", "ada", user=far.account(login)).returncode == 0
+        assert control.sudo("agents", *words).returncode == 0
+        assert far.run("mem", "ada", user=far.account(login)).returncode == 3
+    assert (entries(control), entries(far)) == (["ada", "chief"], ["ada"])
+    assert far.path("/home/boss/.config/agentctl/env").exists()
+
+    far.stop(far.sshd)
+    done = control.sudo("agents", "remove", "ada")
+    assert (done.returncode, done.json()["errors"][0]["code"]) == (4, "copy_remains")
+    assert "on that host, run `sudo agentctl agents remove ada`" in done.stderr
+    assert (entries(control), entries(far)) == (["chief"], ["ada"])
+    assert (far.sudo("agents", "remove", "ada").returncode, entries(far)) == (0, [])
