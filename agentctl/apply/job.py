@@ -6,14 +6,14 @@ import subprocess
 import tempfile
 import uuid
 from collections.abc import Iterator, Sequence
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from typing import IO
 from urllib.parse import quote
 
 from msgspec import Struct
 
-from agentctl.core.errors import AgentctlError, BadInput, did_you_mean
+from agentctl.core.errors import AgentctlError, BadInput, TimedOut, did_you_mean
 from agentctl.core.problems import Problems
 from agentctl.core.redaction import redact
 from agentctl.learn.locks import Locked, locked
@@ -25,6 +25,9 @@ from agentctl.store.lanes import SessionLane, lane_log
 from agentctl.store.settings import effective, for_job
 
 MAX_OUTPUT = 64 * 1024
+# A session that hung would otherwise keep every later run from starting.
+DEFAULT_SECONDS = 2 * 3600
+_SECONDS_TO_STOP = 10
 _MAX_CAUSE = 1000
 _STOPPING_SIGNALS = (signal.SIGHUP, signal.SIGINT, signal.SIGTERM)
 
@@ -113,11 +116,28 @@ def _run(job: AppliedJob, command: Sequence[str], env: dict[str, str]) -> str:
                 code="no_runtime",
             ) from error
         with _signals_passed_to(child):
-            child.communicate(job.prompt.encode())
+            _wait_for(child, job)
         output, complaint = _end_of(stdout), _end_of(stderr)
     if child.returncode:
         raise _failure(job, child.returncode, f"{output} {complaint}")
     return output
+
+
+def _wait_for(child: "subprocess.Popen[bytes]", job: AppliedJob) -> None:
+    seconds = job.timeout or DEFAULT_SECONDS
+    try:
+        child.communicate(job.prompt.encode(), seconds)
+    except subprocess.TimeoutExpired:
+        # Gently at first, so that the runtime can end the commands that it started.
+        child.terminate()
+        with suppress(subprocess.TimeoutExpired):
+            child.wait(_SECONDS_TO_STOP)
+        child.kill()
+        child.wait()
+        raise TimedOut(
+            f"job {job.name!r} was stopped at its limit of {seconds:,} seconds",
+            hint=f"run `agentctl agents set AGENT crons.{job.name}.timeout SECONDS`, and apply",
+        ) from None
 
 
 @contextmanager

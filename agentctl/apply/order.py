@@ -16,6 +16,7 @@ class JobOrder(Struct, frozen=True, kw_only=True):
     schedule: str
     prompt: str
     model: str | None = None
+    timeout: int | None = None
 
 
 class Order(Struct, frozen=True, kw_only=True):

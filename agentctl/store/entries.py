@@ -31,6 +31,7 @@ class Job(Section):
     schedule: Schedule
     prompt: Prose
     model: Word | None = None
+    timeout: Positive | None = None
 
 
 class AgentEntry(Versioned):

@@ -19,6 +19,7 @@ class AppliedJob(Struct, frozen=True, kw_only=True):
     schedule: str
     prompt: str
     model: str | None = None
+    timeout: int | None = None
     runtime: str
     workspace: str
 

@@ -120,6 +120,16 @@ def test_a_job_never_overlaps_itself_and_a_signal_reaches_its_session(box):
     assert box.run("cron", "run", "triage").returncode == 0
 
 
+def test_a_job_is_stopped_at_its_time_limit_and_can_run_again(box):
+    with_script(box, "[ -e pid ] && exit; echo $$ >pid; exec sleep 60")
+    assert box.run("agents", "set", "self", "crons.triage.timeout", "1").returncode == 0
+    assert box.run("apply", "self").returncode == 0
+    done = box.run("cron", "run", "triage")
+    assert (done.returncode, "stopped at its limit" in done.stderr) == (1, True)
+    assert not os.path.exists(f"/proc/{int((box.home / 'pid').read_text())}")
+    assert box.run("cron", "run", "triage").returncode == 0
+
+
 def test_a_mistyped_or_damaged_job_is_explained(box):
     with_script(box, "true")
     mistyped = box.run("cron", "run", "triag")
