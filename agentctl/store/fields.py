@@ -45,6 +45,12 @@ def _command(text: str) -> str:
     return text
 
 
+def _unquoted(value: object) -> object:
+    if isinstance(value, str) and re.fullmatch("[“”„‘’].*[“”‘’]", value.strip()):
+        raise ValueError(f"{value[:80]} is in curly quotes; use straight ones, or none")
+    return value
+
+
 def _schedule(text: str) -> str:
     from datetime import UTC, datetime
 
@@ -63,13 +69,18 @@ def _schedule(text: str) -> str:
 
 
 Lower = BeforeValidator(lambda value: value.strip().lower() if isinstance(value, str) else value)
+# To YAML they are part of the value, so a model or a label would silently be another.
+Unquoted = BeforeValidator(_unquoted)
 Name = Annotated[
-    str, _matching(r"[A-Za-z0-9_][A-Za-z0-9_.-]{0,63}", "up to 64 letters, digits, `_`, `.` or `-`")
+    str,
+    _matching(
+        r"[A-Za-z0-9_][A-Za-z0-9_.-]{0,63}", "up to 64 ASCII letters, digits, `_`, `.` or `-`"
+    ),
 ]
 Login = Annotated[str, _matching(r"\w[\w.@-]{0,63}\$?", "a user's name")]
 # These go into argv, where a leading dash would make an option.
-Word = Annotated[str, _matching(r"[^\s\x00-\x1f-][^\s\x00-\x1f]{0,255}", "one word")]
-Line = Annotated[str, _matching(r"[^\x00-\x1f\x7f]{1,4096}", "one line of text")]
+Word = Annotated[str, _matching(r"[^\s\x00-\x1f-][^\s\x00-\x1f]{0,255}", "one word"), Unquoted]
+Line = Annotated[str, _matching(r"[^\x00-\x1f\x7f]{1,4096}", "one line of text"), Unquoted]
 Prose = Annotated[str, Field(min_length=1, max_length=100_000), _matching(r"[^\x00]*", "text")]
 Place = Annotated[Line, _matching(r"(/|~/).*|~", "a path that starts with `/` or `~/`")]
 Command = Annotated[Line, AfterValidator(_command)]

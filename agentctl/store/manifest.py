@@ -43,6 +43,8 @@ def read_manifest(path: Path, runtimes: Collection[str]) -> Manifest:
 
 def manifest_from(data: Located, source: object, runtimes: Collection[str]) -> Manifest:
     file = checked(_File, data, source, runtimes)
+    if not (file.agents or file.hosts):
+        raise BadFile(source, None, "it names no agent and no host")
     typed = {canonical(key): value for key, value in data.items()}.get("agents") or {}
     typed = {name.strip(): fields or {} for name, fields in typed.items()}
     agents = {

@@ -4,6 +4,7 @@ Every scalar stays the text that was typed, for its field to interpret. YAML's o
 turn the schedule `off` into false and the model `4.10` into 4.1.
 """
 
+import re
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
@@ -19,6 +20,9 @@ MAX_NESTING = 16
 MAX_VALUES = 500_000
 
 _NULLS = ("", "~", "null", "Null", "NULL")
+# A line up to its value. Text pasted from a web page has no-break spaces there.
+_LAYOUT = re.compile(r"^[ \xa0-]*+(?:[\w.-]++:[ \xa0]*+)?", re.MULTILINE)
+_BAD_STARTS = {"\t": "it is indented with a tab", "`": "remove the Markdown fence"}
 
 
 class Located(dict[str, Any]):
@@ -58,6 +62,8 @@ def parse_mapping(text: str, source: object) -> Located:
 
 
 def parse_value(text: str, source: object) -> Any:
+    if "\xa0" in text:
+        text = _LAYOUT.sub(lambda found: found[0].replace("\xa0", " "), text)
     events = yaml.parse(text, getattr(yaml, "CSafeLoader", yaml.SafeLoader))
     builder, value = _Builder(events, source), None
     try:
@@ -69,7 +75,7 @@ def parse_value(text: str, source: object) -> Any:
     except yaml.MarkedYAMLError as error:
         mark = error.problem_mark
         near = text.split("\n")[mark.line :][:1] if mark else []
-        cause = "it is indented with a tab" if near and near[0][:1] == "\t" else error.problem
+        cause = _BAD_STARTS.get("".join(near)[:1], error.problem)
         raise BadFile(
             source, mark.line + 1 if mark else None, f"it is not YAML: {cause}"
         ) from error

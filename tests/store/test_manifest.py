@@ -34,6 +34,15 @@ def test_defaults_fill_in_labels_add_up_and_an_empty_key_cancels(box):
     assert (cy.runtime, cy.model, cy.labels) == ("claude", None, bob.labels)
 
 
+def test_no_break_spaces_from_a_web_page_are_layout_except_in_a_value(box):
+    job = (
+        "      - name: a\n        schedule: '@daily'\n        model: big\n        prompt: PROMPT\n"
+    )
+    pasted = f"agents:\n  ada:\n    runtime: pi\n    crons:\n{job}".replace(" ", "\xa0")
+    [change] = changes_for(box, pasted.replace("PROMPT", "Note:\xa010\xa0km"))
+    assert [(job.model, job.prompt) for job in change.after.crons] == [("big", "Note:\xa010\xa0km")]
+
+
 def test_an_agent_is_removed_only_by_pruning(box):
     box.run("agents", "add", "old", "--runtime", "pi")
     text = "agents: {ada: {runtime: pi}}"
@@ -41,7 +50,7 @@ def test_an_agent_is_removed_only_by_pruning(box):
     pruned = changes_for(box, text, prune=True)
     assert [(each.name, each.after is None) for each in pruned] == [("ada", False), ("old", True)]
     with pytest.raises(BadInput, match="remove them all"):
-        changes_for(box, "", prune=True)
+        changes_for(box, "hosts: {far: }", prune=True)
 
 
 @pytest.mark.parametrize(
@@ -57,6 +66,12 @@ def test_an_agent_is_removed_only_by_pruning(box):
         ("agents:\n  - name: ada\n", "line 1: agents: it must be made of `key: value` lines"),
         ("hosts: {build: }\nagents: {a: {runtime: pi, host: biuld}}", "did you mean 'build'?"),
         ("agents: {all: {runtime: pi}}", "reserved"),
+        ("", "it names no agent and no host"),
+        (
+            "```yaml\nagents: {ada: {runtime: pi}}\n```\n",
+            "line 1: it is not YAML: remove the Markdown",
+        ),
+        ("agents:\n  ada:\n    model: “big”\n", "line 3: agents.ada.model: “big” is in curly"),
     ],
 )
 def test_a_mistake_is_refused_with_its_place(box, text, cause):
