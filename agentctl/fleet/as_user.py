@@ -7,7 +7,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from agentctl.core.errors import AgentctlError
-from agentctl.fleet.child import run_child
+from agentctl.fleet.child import Finished, run_child
 
 PATH = "/usr/local/bin:/usr/bin:/bin"
 
@@ -59,18 +59,22 @@ def run_as(
     except PermissionError as error:
         raise _out_of_reach(account, error.strerror) from error
     except OSError as error:
-        raise _failed(account, f"could not start: {error.strerror}") from error
+        raise worker_failed(account, f"could not start: {error.strerror}") from error
+    return output_of(account, done)
+
+
+def output_of(account: pwd.struct_passwd, done: Finished) -> bytes:
     if done.status == 0:
         return done.stdout
     if done.status < 0:
-        raise _failed(account, f"was killed by signal {-done.status}")
+        raise worker_failed(account, f"was killed by signal {-done.status}")
     last_line = done.stderr.rpartition("\n")[2][:300]
     if "No module named" in done.stderr or "Fatal Python error" in done.stderr:
         raise _out_of_reach(account, last_line)
-    raise _failed(account, f"exited with status {done.status}: {last_line}")
+    raise worker_failed(account, f"exited with status {done.status}: {last_line}")
 
 
-def _failed(account: pwd.struct_passwd, cause: str) -> AgentctlError:
+def worker_failed(account: pwd.struct_passwd, cause: str) -> AgentctlError:
     return AgentctlError(
         f"the worker for user {account.pw_name!r} {cause}",
         hint="try again; if it keeps failing, run the same command as that user, on `self`",

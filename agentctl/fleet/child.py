@@ -7,7 +7,7 @@ import subprocess
 import time
 from collections.abc import Sequence
 from contextlib import suppress
-from typing import Any, NamedTuple
+from typing import IO, Any, NamedTuple
 
 from agentctl.core.errors import AgentctlError, TimedOut
 from agentctl.core.files import MIB
@@ -31,6 +31,13 @@ def too_much_output(max_bytes: int) -> AgentctlError:
     )
 
 
+def no_answer(started: float) -> TimedOut:
+    return TimedOut(
+        f"no answer after {time.monotonic() - started:.1f} seconds",
+        hint="try again, or allow it more time with --timeout",
+    )
+
+
 def run_child(
     command: Sequence[str], stdin: bytes, deadline: float, max_bytes: int, **popen: Any
 ) -> Finished:
@@ -41,33 +48,33 @@ def run_child(
         command, stdin=pipe, stdout=pipe, stderr=pipe, bufsize=0, start_new_session=True, **popen
     ) as child:
         try:
-            stdout, stderr = _exchange(child, stdin, deadline, max_bytes)
+            assert child.stdin and child.stdout and child.stderr
+            pipes = (child.stdin, child.stdout, child.stderr)
+            stdout, stderr = exchange(pipes, stdin, deadline, max_bytes)
             # Not reaped yet, so that the group's number cannot pass to others before the kill.
             while not os.waitid(os.P_PID, child.pid, os.WEXITED | os.WNOHANG | os.WNOWAIT):
                 if time.monotonic() > deadline:
                     raise TimeoutError
                 time.sleep(0.001)
         except TimeoutError:
-            raise TimedOut(
-                f"no answer after {time.monotonic() - started:.1f} seconds",
-                hint="try again, or allow it more time with --timeout",
-            ) from None
+            raise no_answer(started) from None
         finally:
             with suppress(ProcessLookupError):
                 os.killpg(child.pid, signal.SIGKILL)
-    return Finished(child.returncode, stdout, stderr.decode(errors="replace").strip())
+    return Finished(child.returncode, stdout, stderr)
 
 
-def _exchange(
-    child: "subprocess.Popen[bytes]", stdin: bytes, deadline: float, max_bytes: int
-) -> tuple[bytes, bytes]:
-    assert child.stdin and child.stdout and child.stderr
+def exchange(
+    pipes: Sequence[IO[bytes]], stdin: bytes, deadline: float, max_bytes: int
+) -> tuple[bytes, str]:
+    """Feed the first pipe, and drain the other two. Raises TimeoutError."""
+    sink, output, complaints = pipes
     unsent, stdout, stderr = memoryview(stdin), bytearray(), bytearray()
-    os.set_blocking(child.stdin.fileno(), False)
+    os.set_blocking(sink.fileno(), False)
     with selectors.DefaultSelector() as selector:
-        selector.register(child.stdin, selectors.EVENT_WRITE)
-        selector.register(child.stdout, selectors.EVENT_READ, stdout)
-        selector.register(child.stderr, selectors.EVENT_READ, stderr)
+        selector.register(sink, selectors.EVENT_WRITE)
+        selector.register(output, selectors.EVENT_READ, stdout)
+        selector.register(complaints, selectors.EVENT_READ, stderr)
         while selector.get_map():
             if (seconds := deadline - time.monotonic()) <= 0:
                 raise TimeoutError
@@ -79,7 +86,7 @@ def _exchange(
                         unsent = unsent[:0]
                     if not unsent:
                         selector.unregister(key.fileobj)
-                        child.stdin.close()
+                        sink.close()
                 elif chunk := os.read(key.fd, 1 << 16):
                     key.data.extend(chunk)
                 else:
@@ -87,4 +94,4 @@ def _exchange(
             del stderr[:-MAX_STDERR]
             if len(stdout) > max_bytes:
                 raise too_much_output(max_bytes)
-    return bytes(stdout), bytes(stderr)
+    return bytes(stdout), stderr.decode(errors="replace").strip()

@@ -9,6 +9,18 @@ MAX_MEMORY = 1 << 30
 _PR_SET_NO_NEW_PRIVS = 38
 
 
+def become(login: str, uid: int, gid: int) -> None:
+    """For a forked process. No exec follows that would clear its capabilities, so it checks."""
+    os.initgroups(login, gid)
+    os.setresgid(gid, gid, gid)
+    os.setresuid(uid, uid, uid)
+    try:
+        os.setuid(0)
+    except PermissionError:
+        return
+    raise PermissionError(f"uid {uid} could become root again")
+
+
 def check_dropped(uid: int) -> None:
     """Raises unless this process is that user, with no way back."""
     if uid == 0 or os.getresuid() != (uid, uid, uid) or len(set(os.getresgid())) != 1:

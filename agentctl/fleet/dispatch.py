@@ -13,12 +13,14 @@ from msgspec.structs import replace
 from agentctl.core.errors import AgentctlError, Denied, TimedOut
 from agentctl.fleet import audit, wire
 from agentctl.fleet.access import Caller, authorize, targets
-from agentctl.fleet.as_user import account_of, run_as
+from agentctl.fleet.as_user import account_of
+from agentctl.fleet.forked import read_as
 from agentctl.fleet.merge import Merge
 from agentctl.fleet.slots import WORKERS_FOR_A_CALLER, Slots
 from agentctl.store.roster import Member, Roster
 from agentctl.verbs.answer import Answer
 from agentctl.verbs.queries import Query
+from agentctl.verbs.table import name_of
 
 HOSTS_AT_ONCE = 32
 # Each hop allows the next a little less time than it has, so that a partial answer gets back.
@@ -124,7 +126,7 @@ def _from_worker(caller: Caller, member: Member, query: Query, deadline: float) 
     with _slots.hold(f"{caller.uid} {caller.peer}", member.name, deadline):
         query = _passed_on(query, deadline)
         call = wire.call("io.agentctl.Read", uid=account.pw_uid, member=member, query=query)
-        return run_as(account, "agentctl.fleet.worker", call, deadline, wire.MAX_REPLY)
+        return read_as(account, name_of(query), call, deadline)
 
 
 def _from_host(

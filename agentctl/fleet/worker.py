@@ -1,8 +1,7 @@
 """The process that reads one agent's home, as that agent's user: a call in, a reply out."""
 
-import gc
 import os
-import sys
+from importlib import import_module
 from typing import Any
 
 import msgspec
@@ -10,6 +9,7 @@ from msgspec import Struct
 
 from agentctl.core.errors import AgentctlError
 from agentctl.core.home import Home
+from agentctl.core.redaction import redact
 from agentctl.fleet import wire
 from agentctl.fleet.confine import MAX_MEMORY, check_dropped, confine
 from agentctl.fleet.local import answer_here
@@ -46,9 +46,18 @@ def serve(message: bytes) -> bytes:
         )
 
 
-if __name__ == "__main__":
-    gc.set_threshold(100_000)
-    sys.stdout.buffer.write(serve(sys.stdin.buffer.read()))
-    sys.stdout.buffer.flush()
-    # Taking the interpreter apart costs milliseconds, once for each agent.
-    os._exit(0)
+def prepare() -> None:
+    """Do once, before any fork, what every worker would do."""
+    for module in ("ctypes", "agentctl.runtimes"):
+        import_module(module)
+    redact("Some plain words")
+    msgspec.json.Decoder(_Call)
+
+
+def main() -> None:
+    # A fork could get by on what is loaded, and then fail only for some queries.
+    for path in (__file__, os.__file__):
+        if not os.access(path, os.R_OK):
+            raise ImportError(f"No module named {path} can be read")
+    with open(0, "rb", closefd=False) as source, open(1, "wb", closefd=False) as sink:
+        sink.write(serve(source.read()))

@@ -51,12 +51,22 @@ def send(machine, message, account=None):
         return reply_on(connection)
 
 
+def children_of(pid):
+    tasks = Path(f"/proc/{pid}/task").glob("*/children")
+    return [int(child) for task in tasks for child in task.read_text().split()]
+
+
 def workers_of(daemon):
-    tasks = Path(f"/proc/{daemon.pid}/task").glob("*/children")
     with suppress(FileNotFoundError, ProcessLookupError):
-        pids = [int(pid) for task in tasks for pid in task.read_text().split()]
+        pids = [pid for nursery in children_of(daemon.pid) for pid in children_of(nursery)]
         return [pid for pid in pids if "NoNewPrivs:\t1" in Path(f"/proc/{pid}/status").read_text()]
     return []
+
+
+def is_running(pid):
+    with suppress(FileNotFoundError, ProcessLookupError):
+        return "State:\tZ" not in Path(f"/proc/{pid}/status").read_text()
+    return False
 
 
 def start_slow_query(machine, fleet, *options):
@@ -143,6 +153,21 @@ def test_a_worker_is_its_agent_under_limits_and_its_death_is_reported(machine, f
     assert [(e["agent"], e["code"]) for e in answer["errors"]] == [("ada", "worker_failed")]
 
 
+def test_a_forked_worker_keeps_nothing_of_root_and_a_lost_nursery_is_replaced(machine, fleet):
+    client, worker = start_slow_query(machine, fleet)
+    os.kill(worker, signal.SIGSTOP)
+    status = Path(f"/proc/{worker}/status").read_text()
+    descriptors = [os.readlink(path) for path in Path(f"/proc/{worker}/fd").iterdir()]
+    (nursery,) = children_of(fleet.daemon.pid)
+    os.kill(nursery, signal.SIGKILL)
+    os.kill(worker, signal.SIGKILL)
+
+    assert all(f"Cap{kind}:\t{0:016}" in status for kind in ("Prm", "Eff", "Amb"))
+    assert not [target for target in descriptors if target.startswith(("socket:", "anon_inode:"))]
+    assert "ada" in [error["agent"] for error in json.loads(client.communicate()[0])["errors"]]
+    assert fleet.grep("bob", fleet.boss).returncode == 0
+
+
 def test_a_stuck_worker_is_killed_at_the_time_out_while_others_are_served(machine, fleet):
     client, worker = start_slow_query(machine, fleet, "--timeout", "4")
     os.kill(worker, signal.SIGSTOP)
@@ -189,7 +214,7 @@ def test_a_daemon_that_dies_is_an_error_and_a_new_one_takes_its_place(machine, f
     client, worker = start_slow_query(machine, fleet)
     fleet.daemon.kill()
     answer = json.loads(client.communicate()[0])
-    os.kill(worker, signal.SIGKILL)
+    wait_for(lambda: not is_running(worker), "the worker to end with the daemon", seconds=1)
 
     assert second.returncode == 1
     assert (client.returncode, answer["errors"][0]["code"]) == (1, "unreachable")
