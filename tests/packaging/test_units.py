@@ -31,14 +31,15 @@ def daemon(host):
 
 def start_query(host, *options):
     """A query of ada, and its worker, which is held so that it cannot finish."""
+    # Of the service's processes, ada may signal only her worker.
     catch = (
-        "until pid=$(grep -ls 'fleet.worke[r]' /proc/[0-9]*/cmdline); do :; done;"
-        'pid=$(echo "$pid" | cut -d/ -f3); kill -STOP $pid; echo $pid'
+        "for pid in $(cat /sys/fs/cgroup/system.slice/agentd.service/cgroup.procs); do "
+        "if kill -STOP $pid; then echo $pid; fi; done"
     )
     host.write("/tmp/work/slow.txt", "a" * 60 + "!\n", "ada")
     script = f"agentctl ws search ada --regex '(a|aa)+$' {' '.join(options)}"
     query = subprocess.Popen(host.command(script, "boss"), env=ENV, stdout=subprocess.PIPE)
-    return query, host.output(catch, "ada")
+    return query, wait_for(lambda: host.output(catch, "ada"), "the worker")
 
 
 def test_the_units_pass_verify_without_a_remark(host):
