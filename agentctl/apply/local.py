@@ -38,7 +38,7 @@ def apply_here(task: Task, dry_run: bool) -> Outcome:
     try:
         return _apply_here(task, dry_run)
     except AgentctlError as error:
-        if task.goal == "retire" and error.code == "unknown_user":
+        if task.goal != "apply" and error.code == "unknown_user":
             return Outcome(agents=[task.name])
         return Outcome.of_failure(task.name, error)
 

@@ -155,7 +155,7 @@ def remove(ctx: typer.Context, name: Name, output: Output = None) -> None:
     from agentctl.apply import agents
 
     errors = agents.remove(name)
-    tell("note", "what `apply` put in its home stays, until it runs `agentctl apply self --remove`")
+    tell("note", "any hook and jobs in its home stay, until it runs `agentctl apply self --remove`")
     _finish(ctx, {"agent": name, "changed": True}, f"Removed {name} from the ledger.", errors)
 
 

@@ -128,9 +128,12 @@ def import_inventory(
     found, ledger = read_inventory(inventory, group, timeout), _ledger()
     with nullcontext() if dry_run else ledger.locked():
         items = [each._asdict() for each in import_hosts(ledger, found, write=not dry_run)]
-    print_items(ctx, items, lambda: _table(items, ("host", "outcome", "note")))
-    if not dry_run and (added := [each["host"] for each in items if each["outcome"] == "added"]):
+    # First, since printing the items exits.
+    if dry_run:
+        tell("note", "this is the plan; nothing was written")
+    elif added := [each["host"] for each in items if each["outcome"] == "added"]:
         tell("hint", f"enrol each new host, as with `sudo agentctl hosts enrol {added[0]}`")
+    print_items(ctx, items, lambda: _table(items, ("host", "outcome", "note")))
 
 
 @app.command()

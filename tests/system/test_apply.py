@@ -104,6 +104,7 @@ def test_one_agents_failure_does_not_stop_the_rest_and_a_link_gains_it_nothing(m
     }
     assert is_fitted(ada)
     assert roots.read_text() == "{}"
+    assert cron.run("apply", "gone", "--remove").returncode == 0
 
 
 def test_a_manifest_removes_an_agent_only_when_asked_to_prune(machine, cron):

@@ -133,6 +133,7 @@ def test_each_obstacle_is_named_with_its_remedy(network):
         (("--command", "agentctl", "--ssh-user", "nobody"), "--preserve-env=SSH_AUTH_SOCK"),
         (("--command", "agentctl", "--ssh-user", "guest"), "'guest' cannot use sudo"),
         (("--command", "agentctl"), "on host 'far', cannot reach agentd"),
+        (("--command", "agentctl"), "there, run `sudo systemctl start agentd.socket`"),
     ):
         done = enrol(far, *options)
         assert done.returncode in (1, 2) and cause in done.stderr, (options, done.stderr)

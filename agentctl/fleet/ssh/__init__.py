@@ -9,6 +9,7 @@ from msgspec import Raw
 from agentctl.core.errors import EXIT_BAD_INPUT, AgentctlError
 from agentctl.fleet import wire
 from agentctl.fleet.child import Finished
+from agentctl.fleet.proxy import NoProxy
 from agentctl.fleet.ssh.failures import last_line
 from agentctl.fleet.ssh.keys import relay_key_path
 from agentctl.fleet.ssh.login import Login, operator
@@ -44,6 +45,8 @@ def relay(host: Host, request: bytes, deadline: float, folder: Path) -> bytes:
         # What agentd says of "this host" must name it. A bad pattern is no fault of the host.
         if error.exit_status != EXIT_BAD_INPUT:
             error.message = f"on host {host.name!r}, {error.message}"
+        if error.code == NoProxy.code:
+            error.hint = "there, run `sudo systemctl start agentd.socket` or `sudo agentd serve`"
         raise
     return done.stdout
 
