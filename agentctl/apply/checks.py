@@ -59,7 +59,8 @@ def check_fittings(wanted: Wanted, files: Files, problems: Problems) -> None:
     """`files` are as they will be."""
     for place, fitting in wanted.fittings.items():
         path = place.settings_files[0]
-        for code, why in place.setup.warnings(syntax.parse(path, files[path]), fitting).items():
+        settings = syntax.parse(path, files[path])
+        for code, why in place.setup.warnings(place.root, settings, fitting).items():
             problems.warn(code, why)
 
 

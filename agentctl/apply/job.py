@@ -14,12 +14,14 @@ from urllib.parse import quote
 from msgspec import Struct
 
 from agentctl.core.errors import AgentctlError, BadInput, TimedOut, did_you_mean
+from agentctl.core.home import Home
 from agentctl.core.problems import Problems
 from agentctl.core.redaction import redact
 from agentctl.learn.locks import Locked, locked
 from agentctl.runtimes import RUNTIMES
 from agentctl.runtimes.command import command_of
 from agentctl.runtimes.models import choose, variable
+from agentctl.runtimes.setup import JOB_PROMPT
 from agentctl.store.jobs import AppliedJob, applied_jobs
 from agentctl.store.lanes import SessionLane, lane_log
 from agentctl.store.settings import effective, for_job
@@ -54,13 +56,24 @@ def run_job(home: Path, name: str) -> JobRun:
     folders = [*env.get("PATH", os.defpath).split(os.pathsep), os.path.dirname(command[0])]
     env |= {"PATH": os.pathsep.join(dict.fromkeys(folders)), "PWD": job.workspace}
     session_id = str(uuid.uuid4())
-    with _alone(home, name):
+    # Files, since a server that the session leaves running would hold a pipe open for ever.
+    with _alone(home, name), tempfile.TemporaryFile() as stderr:
         # Before the session, since the first word on its lane is the one that counts.
-        lane_log(home).append(
-            SessionLane(runtime=job.runtime, session_id=session_id, lane="cron", job=name)
-        )
-        output = _run(job, [*command, *runtime.setup.job_arguments(session_id, model)], env)
+        _journal_lane(home, job, session_id)
+        try:
+            arguments = runtime.setup.job_arguments(session_id, model)
+            output = _run(job, [*command, *arguments], env, stderr)
+        finally:
+            place = Home(agent="self", path=home, workspace=Path(job.workspace), env=env)
+            if chosen := runtime.setup.job_session(place, session_id, _both_ends_of(stderr)):
+                _journal_lane(home, job, session_id := chosen)
     return JobRun(job=name, runtime=job.runtime, session_id=session_id, model=model, output=output)
+
+
+def _journal_lane(home: Path, job: AppliedJob, session_id: str) -> None:
+    lane_log(home).append(
+        SessionLane(runtime=job.runtime, session_id=session_id, lane="cron", job=job.name)
+    )
 
 
 def _job(home: Path, name: str) -> AppliedJob:
@@ -97,12 +110,13 @@ def _alone(home: Path, name: str) -> Iterator[None]:
         yield
 
 
-def _run(job: AppliedJob, command: Sequence[str], env: dict[str, str]) -> str:
-    # Files, since a server that the session leaves running would hold a pipe open for ever.
-    with tempfile.TemporaryFile() as stdout, tempfile.TemporaryFile() as stderr:
+def _run(job: AppliedJob, command: Sequence[str], env: dict[str, str], stderr: IO[bytes]) -> str:
+    # A runtime that does not read its prompt there might take it for the answer to a question.
+    stdin = "" if any(JOB_PROMPT in word for word in command) else job.prompt
+    with tempfile.TemporaryFile() as stdout:
         try:
             child = subprocess.Popen(
-                command,
+                [word.replace(JOB_PROMPT, job.prompt) for word in command],
                 stdin=subprocess.PIPE,
                 stdout=stdout,
                 stderr=stderr,
@@ -116,17 +130,17 @@ def _run(job: AppliedJob, command: Sequence[str], env: dict[str, str]) -> str:
                 code="no_runtime",
             ) from error
         with _signals_passed_to(child):
-            _wait_for(child, job)
+            _wait_for(child, job, stdin)
         output, complaint = _end_of(stdout), _end_of(stderr)
     if child.returncode:
         raise _failure(job, child.returncode, f"{output} {complaint}")
     return output
 
 
-def _wait_for(child: "subprocess.Popen[bytes]", job: AppliedJob) -> None:
+def _wait_for(child: "subprocess.Popen[bytes]", job: AppliedJob, stdin: str) -> None:
     seconds = job.timeout or DEFAULT_SECONDS
     try:
-        child.communicate(job.prompt.encode(), seconds)
+        child.communicate(stdin.encode(), seconds)
     except subprocess.TimeoutExpired:
         # Gently at first, so that the runtime can end the commands that it started.
         child.terminate()
@@ -153,6 +167,11 @@ def _signals_passed_to(child: "subprocess.Popen[bytes]") -> Iterator[None]:
     finally:
         for number, handler in earlier:
             signal.signal(number, handler)
+
+
+def _both_ends_of(file: IO[bytes]) -> str:
+    file.seek(0)
+    return f"{file.read(MAX_OUTPUT).decode(errors='replace')}\n{_end_of(file)}"
 
 
 def _end_of(file: IO[bytes]) -> str:

@@ -3,6 +3,7 @@
 Settings are plain data here. `apply` parses each file, and edits its text to match the result.
 """
 
+import re
 import shlex
 from collections.abc import Mapping, Sequence
 from pathlib import Path
@@ -10,6 +11,11 @@ from typing import NamedTuple, Protocol
 
 from agentctl.core.home import Home
 from agentctl.runtimes.settings import Settings
+
+# For runtimes that know dozens of providers, each with its own variable.
+PROVIDER_KEY = re.compile(r"\w+_(API_KEY|TOKEN|CREDENTIALS)|AWS_(PROFILE|ACCESS_KEY_ID|BEARER\w+)")
+# Stands for the prompt in a job's arguments, where a runtime cannot take it on stdin.
+JOB_PROMPT = "\0"
 
 
 class Hook(NamedTuple):
@@ -57,7 +63,7 @@ class Setup(Protocol):
         `apply` records the values that these displace, and puts them back.
         """
 
-    def warnings(self, settings: Settings, fitting: Fitting) -> Mapping[str, str]:
+    def warnings(self, root: Path, settings: Settings, fitting: Fitting) -> Mapping[str, str]:
         """By code, why something will have no effect under the first file's fitted settings."""
 
     def folder_variables(self, home: Home) -> Mapping[str, str]:
@@ -66,8 +72,11 @@ class Setup(Protocol):
     def job_arguments(self, session_id: str, model: str | None) -> Sequence[str]:
         """For one unattended session, with this id if it can be given. Its prompt is on stdin."""
 
-    def job_session(self, printed: str) -> str | None:
-        """The id of a job's session, if the runtime chose it, from the start of what it printed."""
+    def job_session(self, home: Home, given: str, printed: str) -> str | None:
+        """The id of a job's session, if the runtime chose it in place of the `given` one.
+
+        `printed` is the start and the end of its stderr.
+        """
 
     def has_login(self, home: Home) -> bool:
         """Whether its files or `home.env` hold one. Nothing checks that it is still good."""

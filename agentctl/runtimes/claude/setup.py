@@ -53,7 +53,7 @@ def model_settings(model: str, settings: Settings) -> dict[str, str]:
     return {"model": model}
 
 
-def warnings(settings: Settings, fitting: Fitting) -> dict[str, str]:
+def warnings(root: Path, settings: Settings, fitting: Fitting) -> dict[str, str]:
     return {}
 
 
@@ -67,7 +67,7 @@ def job_arguments(session_id: str, model: str | None) -> list[str]:
     return ["-p", "--session-id", session_id, *(["--model", model] if model else [])]
 
 
-def job_session(printed: str) -> str | None:
+def job_session(home: Home, given: str, printed: str) -> str | None:
     return None
 
 

@@ -8,15 +8,11 @@ from agentctl.core.home import Home
 from agentctl.core.problems import Problems
 from agentctl.runtimes.pi import SESSION_DIR_VARIABLE, root
 from agentctl.runtimes.settings import Settings, as_object, read_settings
-from agentctl.runtimes.setup import Fitting
+from agentctl.runtimes.setup import PROVIDER_KEY, Fitting
 
 _EXTENSION = Path(__file__).with_name("extension.ts").read_text(encoding="utf-8")
 # `--model` takes a thinking level after the id. `defaultModel` does not.
 _THINKING_LEVEL = re.compile(r":(off|minimal|low|medium|high|xhigh|max)$")
-# pi knows dozens of providers, each with its own variable.
-_LOGIN_VARIABLE = re.compile(
-    r"\w+_(API_KEY|TOKEN|CREDENTIALS)|AWS_(PROFILE|ACCESS_KEY_ID|BEARER\w+)"
-)
 
 
 def settings_files(root: Path) -> list[Path]:
@@ -40,7 +36,7 @@ def model_settings(model: str, settings: Settings) -> dict[str, str]:
     return {"defaultProvider": provider, "defaultModel": name}
 
 
-def warnings(settings: Settings, fitting: Fitting) -> dict[str, str]:
+def warnings(root: Path, settings: Settings, fitting: Fitting) -> dict[str, str]:
     if not fitting.model or settings.get("defaultProvider"):
         return {}
     why = "pi has no defaultProvider; write the model as PROVIDER/MODEL"
@@ -60,7 +56,7 @@ def job_arguments(session_id: str, model: str | None) -> list[str]:
     return ["-p", "--session-id", session_id, *(["--model", model] if model else [])]
 
 
-def job_session(printed: str) -> str | None:
+def job_session(home: Home, given: str, printed: str) -> str | None:
     return None
 
 
@@ -68,7 +64,7 @@ def has_login(home: Home) -> bool:
     ignored = Problems(home.agent)
     providers = as_object(read_settings(root(home) / "models.json", ignored).get("providers"))
     return bool(
-        any(value and _LOGIN_VARIABLE.fullmatch(name) for name, value in home.env.items())
+        any(value and PROVIDER_KEY.fullmatch(name) for name, value in home.env.items())
         or read_settings(root(home) / "auth.json", ignored)
         or any(as_object(provider).get("apiKey") for provider in providers.values())
     )
