@@ -4,10 +4,14 @@ from collections.abc import Mapping
 
 from agentctl.core.home import Home
 from agentctl.runtimes.claude import Claude
+from agentctl.runtimes.hermes import Hermes
+from agentctl.runtimes.opencode import Opencode
 from agentctl.runtimes.pi import Pi
 from agentctl.runtimes.protocol import Runtime
 
-RUNTIMES: Mapping[str, Runtime] = {runtime.name: runtime for runtime in (Claude(), Pi())}
+RUNTIMES: Mapping[str, Runtime] = {
+    runtime.name: runtime for runtime in (Claude(), Pi(), Hermes(), Opencode())
+}
 
 
 def runtimes_of(home: Home) -> list[Runtime]:

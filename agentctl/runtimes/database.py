@@ -6,7 +6,7 @@ Each query is a transaction of its own, so a long scan never holds up the runtim
 import os
 import sqlite3
 import stat
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from itertools import chain
 from pathlib import Path
 from typing import Any
@@ -23,6 +23,7 @@ Row = tuple[Any, ...]
 
 MAX_VALUE_BYTES = 64 * MIB
 ROWS_AT_ONCE = 128
+MAX_SUBAGENT_DEPTH = 32
 MAX_TRIES = 5
 BUSY_SECONDS = 5
 
@@ -66,6 +67,15 @@ class Database:
             f"cannot read {self.path}: {failure}",
             hint="try again; `sqlite3 -readonly FILE 'PRAGMA quick_check'` looks for damage",
         )
+
+    def is_empty(self) -> bool:
+        """As it is while the runtime first starts."""
+        return not self.rows("SELECT 1 FROM sqlite_master LIMIT 1")
+
+    def size(self, table: str, columns: Sequence[str], session_id: str) -> int:
+        names = self.columns(table, *columns).split(", ")
+        sums = " + ".join(f"total(length(CAST({name} AS BLOB)))" for name in names)
+        return int(self.rows(f"SELECT {sums} FROM {table} WHERE session_id = ?", session_id)[0][0])
 
     def columns(self, table: str, *names: str) -> str:
         """A list to select, with NULL for each column that this version of the runtime lacks."""
@@ -158,6 +168,19 @@ class Databases:
 
 def text_of(value: object) -> str:
     return value.decode(errors="replace") if isinstance(value, bytes) else ""
+
+
+def epoch_of(value: object) -> float:
+    return value if isinstance(value, int | float) else 0
+
+
+def root_of(session_id: str, parents: Mapping[str, str]) -> str:
+    """The session at the top of a chain of subagents."""
+    for _ in range(MAX_SUBAGENT_DEPTH):
+        if session_id not in parents:
+            break
+        session_id = parents[session_id]
+    return session_id
 
 
 def _state(path: str) -> tuple[int, ...] | None:

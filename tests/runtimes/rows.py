@@ -4,6 +4,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 
 from tests.support.sandbox import Sandbox
+from tests.support.stores import fill_hermes, fill_opencode
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -66,5 +67,38 @@ ROWS = {
         memory="AGENTS.md",
         edited="/home/ada/code/billing_api.v2/migrations/0043_backfill.sql",
         settings={".pi/agent/settings.json": '{\n  "defaultProvider": "anthropic"\n}\n'},
+    ),
+    "hermes": Row(
+        fill=fill_hermes,
+        sessions=3,
+        typed="No, don't skip the test.",
+        said="I could skip it for now.",
+        call=("terminal", "rm -rf /home/ada/ledger/build"),
+        failure=("terminal", "FAILED test_month_end"),
+        injected=None,
+        bookkeeping="response_item_id",
+        refusal=("terminal", "user"),
+        skill=("release-notes", 1),
+        memory="USER.md",
+        edited="/home/ada/ledger/NOTES.md",
+        settings={
+            ".hermes/config.yaml": "# Mine\nmodel:\n  default: big  # for now\n  provider: nous\n"
+            "hooks:\n  post_llm_call:\n    - command: echo hi\n"
+        },
+    ),
+    "opencode": Row(
+        fill=fill_opencode,
+        sessions=4,
+        typed="No, don't skip the test.",
+        said="I could skip it for now.",
+        call=("bash", "rm -rf /home/ada/ledger/build"),
+        failure=("bash", "FAILED test_month_end"),
+        injected=None,
+        bookkeeping="step-finish",
+        refusal=("bash", "rule"),
+        skill=("release-notes", 1),
+        memory="AGENTS.md",
+        edited="/home/ada/ledger/NOTES.md",
+        settings={".config/opencode/opencode.jsonc": '{\n  // Mine\n  "model": "a/big"\n}\n'},
     ),
 }

@@ -1,0 +1,45 @@
+"""Hermes Agent."""
+
+import re
+from contextlib import suppress
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from agentctl.core.errors import Unreadable
+from agentctl.core.files import read_text
+from agentctl.core.home import Home
+from agentctl.runtimes.protocol import Runtime
+
+if TYPE_CHECKING:
+    from agentctl.runtimes.hermes import authoring, calls, knowledge, sessions, setup
+    from agentctl.runtimes.protocol import Parts
+    from agentctl.runtimes.transcripts import LineSessions, StoredSessions
+
+    _: Parts = (sessions, knowledge, setup, calls, authoring)
+    _forms: tuple[LineSessions, StoredSessions] = (sessions, sessions)
+
+SKILL_DIR_VARIABLE = "HERMES_SKILL_DIR"
+# Hermes stores a session for each model call. Those with this source are ours, and are not read.
+OWN_SOURCE = "agentctl"
+
+
+def base(home: Home) -> Path:
+    return home.runtime_home or home.moved("HERMES_HOME", ".hermes")
+
+
+def root(home: Home) -> Path:
+    """`hermes profile use NAME` moves everything to a folder of that profile's own."""
+    folder = base(home)
+    with suppress(OSError, Unreadable):
+        profile = read_text(folder / "active_profile", 4096).strip().lower()
+        if profile != "default" and re.fullmatch(r"[\w-]+", profile):
+            return folder / "profiles" / profile
+    return folder
+
+
+class Hermes(Runtime):
+    name = "hermes"
+    root = staticmethod(root)
+
+    def is_present(self, home: Home) -> bool:
+        return super().is_present(home) or bool(home.env.get(SKILL_DIR_VARIABLE))

@@ -1,0 +1,198 @@
+"""Hermes's messages, and the events in them. The database and the older files share one shape."""
+
+import json
+import re
+from collections.abc import Iterator
+from typing import Any
+
+import msgspec
+from msgspec import Struct
+
+from agentctl.core.events import Event, Kind, Role, strings_in
+from agentctl.core.jsonl import valid_utf8
+from agentctl.runtimes.hermes.permissions import decision_of
+from agentctl.runtimes.settings import as_object
+
+SKILL_OPENING = "[IMPORTANT: The user has invoked the "
+SPILL_MARKER = "<persisted-output>"
+
+_PARTS_PREFIX = "\0json:"
+_SUMMARY_OPENINGS = ("[CONTEXT COMPACTION", "[CONTEXT SUMMARY]", "[PRIOR CONTEXT")
+_INJECTED_OPENINGS = (
+    "[IMPORTANT: ",
+    "[SYSTEM: ",
+    "[System: ",
+    "[System note: ",
+    "[Your active task list was preserved",
+    "Review the conversation above and update the skill library",
+    "Review the conversation above and consider saving to memory",
+)
+# What Hermes puts before, and among, the words that a person typed.
+_PREAMBLE = re.compile(
+    r"\[(?:IMPORTANT: You are running as a scheduled|System note: ).*?\]\n\n", re.S
+)
+_INSTRUCTION = re.compile(
+    r"\n(?:The user has provided the following instruction alongside the skill invocation|"
+    r"User instruction): (.*?)(?=\n\n\[Runtime note:|\n\n\[Loaded as part of the |\Z)",
+    re.S,
+)
+_WRAPPER = re.compile(r'<untrusted_tool_result source="[^\n]*\n[^\n]*\n\n')
+_WRAPPER_END = "\n</untrusted_tool_result>"
+
+
+class Message(Struct, gc=False):
+    role: Any = None
+    content: Any = None
+    tool_calls: Any = None
+    reasoning: Any = None
+    tool_call_id: Any = None
+    tool_name: Any = None
+    name: Any = None
+    timestamp: Any = None
+
+
+def events_of(message: Message, record_id: str, timestamp: str, offset: int = 0) -> list[Event]:
+    events = list(_events(message))
+    for index, event in enumerate(events):
+        event.id, event.timestamp, event.offset = f"{record_id}:{index}", timestamp, offset
+    return events
+
+
+def is_summary(message: Message) -> bool:
+    return message.role != "tool" and any(
+        text.startswith(_SUMMARY_OPENINGS) for text in _texts(message.content)
+    )
+
+
+def identity(message: Message) -> int:
+    """The same in a copy, in which Hermes may have shortened a result or a call's arguments."""
+    calls = tuple(str(call.get("id")) for call in _calls(message))
+    ids = calls or _text(message.tool_call_id)
+    return hash((_text(message.role), ids or tuple(_texts(message.content))))
+
+
+def _events(message: Message) -> Iterator[Event]:
+    texts = _texts(message.content)
+    if message.role == "tool":
+        yield _result(message, texts)
+    elif message.role == "assistant":
+        yield from _said("assistant", _text(message.reasoning), "thinking")
+        for text in texts:
+            is_recap = text.startswith(_SUMMARY_OPENINGS)
+            yield from _said("system", text, "summary") if is_recap else _said("assistant", text)
+        yield from map(_call, _calls(message))
+    elif message.role == "user":
+        for text in texts:
+            yield from _typed(text)
+
+
+def _typed(text: str) -> Iterator[Event]:
+    if text.startswith(_SUMMARY_OPENINGS):
+        yield from _said("system", text, "summary")
+        return
+    if SKILL_OPENING in text and text.startswith("[IMPORTANT: "):
+        typed = _INSTRUCTION.search(text)
+        yield from _said("system", text[: typed.start()] if typed else text)
+        if typed:
+            yield from _after_preamble(typed[1])
+            yield from _said("system", text[typed.end() :].lstrip("\n"))
+        return
+    yield from _after_preamble(text)
+
+
+def _after_preamble(text: str) -> Iterator[Event]:
+    if preamble := _PREAMBLE.match(text):
+        yield from _said("system", preamble[0].rstrip())
+        text = text[preamble.end() :]
+    yield from _said("system" if text.startswith(_INJECTED_OPENINGS) else "user", text)
+
+
+def _said(role: Role, text: str, kind: Kind = "message") -> Iterator[Event]:
+    if text:
+        yield Event(id="", role=role, kind=kind, parts=[("", text)])
+
+
+def _calls(message: Message) -> list[dict[str, Any]]:
+    calls = message.tool_calls
+    calls = _leading_json(calls)[0] if isinstance(calls, str) else calls
+    return [call for call in calls if isinstance(call, dict)] if isinstance(calls, list) else []
+
+
+def _call(call: dict[str, Any]) -> Event:
+    function = as_object(call.get("function")) or call
+    arguments = function.get("arguments")
+    if isinstance(arguments, str):
+        # A model's arguments need not be JSON.
+        value, rest = _leading_json(arguments)
+        arguments = arguments if rest else value
+    return Event(
+        id="",
+        role="assistant",
+        kind="tool_call",
+        parts=list(strings_in(arguments)),
+        tool=_text(function.get("name")) or None,
+        call_id=_text(call.get("id")) or None,
+        input=arguments,
+    )
+
+
+def _result(message: Message, texts: list[str]) -> Event:
+    event = Event(
+        id="",
+        role="tool",
+        kind="tool_result",
+        parts=[],
+        tool=_text(message.tool_name) or _text(message.name) or None,
+        call_id=_text(message.tool_call_id) or None,
+    )
+    for text in texts:
+        if wrapper := _WRAPPER.match(text):
+            text = text[wrapper.end() :].replace(_WRAPPER_END, "", 1)
+        # Hermes appends hints to a result's JSON.
+        value, rest = _leading_json(text)
+        event.parts += [part for part in (*strings_in(value), ("", rest)) if part[1]]
+        fields = as_object(value)
+        event.decision = event.decision or decision_of(fields)
+        event.is_error |= bool(
+            fields.get("exit_code")
+            or fields.get("error")
+            or fields.get("success") is False
+            or text.startswith("Error executing tool")
+        )
+        if text.startswith(SPILL_MARKER) and (named := re.search("saved to: (.+)", text)):
+            event.spill = named[1]
+    return event
+
+
+def _texts(content: object) -> list[str]:
+    if isinstance(content, str):
+        if not content.startswith(_PARTS_PREFIX):
+            return [content]
+        content = _leading_json(content.removeprefix(_PARTS_PREFIX))[0]
+    if isinstance(content, dict):
+        content = content.get("content") or [content]
+    blocks = content if isinstance(content, list) else [content]
+    return [text for it in blocks if (text := _text(it) or _text(as_object(it).get("text")))]
+
+
+def _text(value: object) -> str:
+    return value if isinstance(value, str) else ""
+
+
+def _leading_json(text: str) -> tuple[Any, str]:
+    """The object or list that opens the text, if one does, and the rest."""
+    if not text.startswith(("{", "[")):
+        return None, text
+    try:
+        return msgspec.json.decode(text), ""
+    except (msgspec.DecodeError, RecursionError):
+        pass
+    try:
+        value, end = json.JSONDecoder(parse_constant=lambda _: None).raw_decode(text)
+        rest = text[end:]
+        # `[1] started` is a line of text.
+        if rest.strip() and not (isinstance(value, dict) and rest.startswith("\n")):
+            return None, text
+        return json.loads(valid_utf8(json.dumps(value, ensure_ascii=False))), rest.strip()
+    except (ValueError, RecursionError):
+        return None, text

@@ -1,0 +1,99 @@
+"""Hermes's `post_llm_call` hook, its model setting, and how a job starts it."""
+
+import re
+from pathlib import Path
+
+from agentctl.core.files import MIB, read_text
+from agentctl.core.home import Home
+from agentctl.core.problems import Problems
+from agentctl.runtimes.hermes import SKILL_DIR_VARIABLE, base, root
+from agentctl.runtimes.hermes.config import CONFIG_FILE, read_config
+from agentctl.runtimes.settings import Settings, as_object, as_text, read_settings, with_entry
+from agentctl.runtimes.setup import JOB_PROMPT, PROVIDER_KEY, Fitting, Hook, UnexpectedShape
+
+_EVENT = "post_llm_call"
+_HOOK_SECONDS = 10
+_OURS = re.compile(r"agentctl/learn/hook\.py'? hermes$")
+
+
+def settings_files(root: Path) -> list[Path]:
+    return [root / CONFIG_FILE]
+
+
+def own_files(root: Path, fitting: Fitting) -> dict[Path, str | None]:
+    return {}
+
+
+def fitted(path: Path, settings: Settings, fitting: Fitting) -> Settings:
+    hooks = settings.get("hooks") or {}
+    entries = hooks.get(_EVENT) or [] if isinstance(hooks, dict) else None
+    if not isinstance(entries, list):
+        raise UnexpectedShape(f"`hooks` is not a mapping whose `{_EVENT}` is a list")
+    wanted = [{"command": _command(fitting.hook), "timeout": _HOOK_SECONDS}] if fitting.hook else []
+    if [entry for entry in entries if _is_ours(entry)] == wanted:
+        return dict(settings)
+    kept = [entry for entry in entries if not _is_ours(entry)]
+    return with_entry(settings, "hooks", with_entry(hooks, _EVENT, kept + wanted))
+
+
+def model_settings(model: str, settings: Settings) -> dict[str, str]:
+    return {"model" if isinstance(settings.get("model"), str) else "model.default": model}
+
+
+def warnings(root: Path, settings: Settings, fitting: Fitting) -> dict[str, str]:
+    """Consent to a hook is the user's to give."""
+    is_accepting = str(settings.get("hooks_auto_accept")).lower() in ("1", "true", "yes", "on")
+    if not fitting.hook or is_accepting:
+        return {}
+    approvals = read_settings(root / "shell-hooks-allowlist.json", Problems("")).get("approvals")
+    for approval in map(as_object, approvals if isinstance(approvals, list) else ()):
+        if (approval.get("event"), approval.get("command")) == (_EVENT, _command(fitting.hook)):
+            return {}
+    return {
+        "hook_not_trusted": "Hermes will review no turns until the hook is approved: start "
+        "`hermes` once in a terminal, as the agent, and answer its question"
+    }
+
+
+def folder_variables(home: Home) -> dict[str, str]:
+    variables = {}
+    if base(home) != home.path / ".hermes":
+        variables["HERMES_HOME"] = str(base(home))
+    if skills := home.env.get(SKILL_DIR_VARIABLE):
+        variables[SKILL_DIR_VARIABLE] = str(home.expand(skills))
+    return variables
+
+
+def job_arguments(session_id: str, model: str | None) -> list[str]:
+    """Not `-z`, which skips approvals, and exits 0 after a failed call."""
+    chosen = ["--model", model] if model else []
+    return ["chat", "--quiet", "--cli", "--source", "cron", *chosen, f"--query={JOB_PROMPT}"]
+
+
+def job_session(home: Home, given: str, printed: str) -> str | None:
+    return next(reversed(re.findall(r"^session_id: (\S+)$", printed, re.MULTILINE)), None)
+
+
+def has_login(home: Home) -> bool:
+    ignored = Problems(home.agent)
+    config = read_config(root(home), ignored)
+    names = [name for name, value in home.env.items() if value]
+    with ignored.reading(root(home)):
+        names += re.findall(r"(?m)^(?:export )?(\w+)=\S", read_text(root(home) / ".env", MIB))
+    logins = read_settings(root(home) / "auth.json", ignored)
+    # A server of one's own may need no key.
+    return bool(
+        any(map(PROVIDER_KEY.fullmatch, names))
+        or any(logins.get(key) for key in ("providers", "credential_pool"))
+        or any(as_object(config.get("model")).get(key) for key in ("api_key", "base_url"))
+        or any(config.get(key) for key in ("providers", "custom_providers"))
+    )
+
+
+def _command(hook: Hook) -> str:
+    """Hermes splits it into words, but runs no shell."""
+    return f"env {hook.shell_line()}" if hook.env else hook.shell_line()
+
+
+def _is_ours(entry: object) -> bool:
+    return bool(_OURS.search(as_text(as_object(entry).get("command"))))

@@ -1,0 +1,77 @@
+"""opencode's `session.idle` plugin, its model setting, and how a job starts it."""
+
+import json
+import re
+from pathlib import Path
+
+from agentctl.core.files import MIB, read_text
+from agentctl.core.home import Home
+from agentctl.core.problems import Problems
+from agentctl.runtimes.opencode import CONFIG_DIR_VARIABLE, JOB_TITLE, data_folder, root, usual_root
+from agentctl.runtimes.settings import Settings, read_settings
+from agentctl.runtimes.setup import PROVIDER_KEY, Fitting
+
+_PLUGIN = Path(__file__).with_name("plugin.js").read_text(encoding="utf-8")
+# In the order in which they are loaded: the last wins.
+_CONFIG_FILES = ("config.json", "opencode.json", "opencode.jsonc")
+
+
+def settings_files(root: Path) -> list[Path]:
+    return [root / _CONFIG_FILES[-1]]
+
+
+def own_files(root: Path, fitting: Fitting) -> dict[Path, str | None]:
+    hook = fitting.hook
+    text = _PLUGIN.replace("AGENTCTL_HOOK", json.dumps(hook._asdict())) if hook else None
+    return {root / "plugins/agentctl-turn-review.js": text}
+
+
+def fitted(path: Path, settings: Settings, fitting: Fitting) -> Settings:
+    return dict(settings)
+
+
+def model_settings(model: str, settings: Settings) -> dict[str, str]:
+    return {"model": model}
+
+
+def warnings(root: Path, settings: Settings, fitting: Fitting) -> dict[str, str]:
+    if not fitting.model or "/" in fitting.model:
+        return {}
+    return {"model_ignored": f"opencode cannot use {fitting.model!r}: write it as PROVIDER/MODEL"}
+
+
+def folder_variables(home: Home) -> dict[str, str]:
+    variables = {}
+    for name, usual in (("XDG_CONFIG_HOME", ".config"), ("XDG_DATA_HOME", ".local/share")):
+        if home.moved(name, usual) != home.path / usual:
+            variables[name] = str(home.moved(name, usual))
+    if root(home) != usual_root(home):
+        variables[CONFIG_DIR_VARIABLE] = str(root(home))
+    if (database := home.env.get("OPENCODE_DB")) and database != ":memory:":
+        variables["OPENCODE_DB"] = database
+    return variables
+
+
+def job_arguments(session_id: str, model: str | None) -> list[str]:
+    return ["run", "--title", JOB_TITLE + session_id, *(["--model", model] if model else [])]
+
+
+def job_session(home: Home, given: str, printed: str) -> str | None:
+    from agentctl.runtimes.opencode import sessions, store
+
+    ignored = Problems(home.agent)
+    paths = sessions.databases_of(home, ignored)
+    return next(filter(None, (store.titled(it, JOB_TITLE + given, ignored) for it in paths)), None)
+
+
+def has_login(home: Home) -> bool:
+    """A login that is kept in the database is not looked for."""
+    ignored = Problems(home.agent)
+    for path in (it / name for it in (root(home), usual_root(home)) for name in _CONFIG_FILES):
+        with ignored.reading(path):
+            if re.search(r'"(apiKey|baseURL)"\s*:', read_text(path, MIB)):
+                return True
+    return bool(
+        any(value and PROVIDER_KEY.fullmatch(name) for name, value in home.env.items())
+        or read_settings(data_folder(home) / "auth.json", ignored)
+    )
