@@ -38,6 +38,6 @@ def variables_of(entry: AgentEntry, runtimes: Sequence[Runtime], home: Home) -> 
         variables[ENV_FILE_VARIABLE] = str(home.expand(entry.env_file))
     for field in fields(Limits):
         if (value := getattr(entry, field.name)) is not None:
-            text = str(value)
+            text = "\n".join(value) if isinstance(value, tuple) else str(value)
             variables[field.encode_name] = text.lower() if isinstance(value, bool) else text
     return variables

@@ -5,10 +5,12 @@ from typing import Annotated
 
 import typer
 
+from agentctl.cli import tuning
 from agentctl.cli.options import AGENT, Limit, OneAgent, Output, Since
 from agentctl.cli.output import format_of, print_value, tell_problems
 from agentctl.cli.verb import Verb, run_verb
 from agentctl.core.errors import EXIT_FAILED, EXIT_PARTIAL
+from agentctl.core.times import parse_since
 from agentctl.store.diary import Dream
 
 app = typer.Typer()
@@ -39,11 +41,16 @@ def run(
     retry: Annotated[
         bool, typer.Option("--retry", help="Call a model that has been failing, without waiting.")
     ] = False,
+    since: Annotated[
+        str | None,
+        typer.Option(metavar="WHEN", help="Mine history from this time on, such as 90d."),
+    ] = None,
     output: Output = None,
 ) -> None:
     """Run the dream-cycle now. It is for the agent's own user, or root.
 
     $ agentctl dream run self --dry-run
+    $ agentctl dream run self --since 90d
     $ sudo agentctl dream run ada
     """
     from msgspec.structs import asdict
@@ -57,6 +64,7 @@ def run(
         dry_run=dry_run,
         if_due=if_due,
         retry=retry,
+        since=since and parse_since(since),
     )
     fields = asdict(done) if done else {"schema": 1, "status": "not_due"}
     document = {**fields, "agent": agent, "dry_run": dry_run}
@@ -83,10 +91,13 @@ def log(
     run_verb(ctx, "dream.log", agent, since=since, limit=limit)
 
 
+app.command()(tuning.tasks)
+app.command()(tuning.tune)
+
+
 def _summary(done: Dream | None, dry_run: bool) -> Iterator[str]:
     from agentctl.cli.render.screen import Screen
     from agentctl.cli.render.table import Column, table
-    from agentctl.cli.render.values import tally
 
     if done is None:
         yield "Not due."
@@ -98,8 +109,7 @@ def _summary(done: Dream | None, dry_run: bool) -> Iterator[str]:
         Column("reason", [each.reason for each in done.outcomes], least=30),
     ]
     yield from table(columns, Screen.of_stdout())
-    did = tally(each.result for each in done.outcomes) or (
-        "failed" if done.errors else "nothing to do"
-    )
+    did = done.summary
+    yield f"{done.counts.in_words().capitalize()}."
     spent = f"{done.calls} model calls, {done.tokens:,} tokens, {done.seconds:g} seconds"
     yield f"Dry run: {did}. Nothing was written." if dry_run else f"{did.capitalize()}. {spent}."

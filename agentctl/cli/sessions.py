@@ -10,7 +10,7 @@ from typer._types import TyperChoice
 from agentctl.cli.options import Agent, Limit, Since, choice, setting
 from agentctl.cli.verb import Verb, VerbGroup, run_verb
 from agentctl.core.events import Lane, Role
-from agentctl.verbs.queries import DEFAULT_SEARCH_LIMIT, MAX_CONTEXT
+from agentctl.verbs.queries import DEFAULT_SEARCH_LIMIT, MAX_CONTEXT, GapKind
 
 
 class AgentFirst(VerbGroup):
@@ -160,3 +160,20 @@ def perms(
     """
     agent = setting(ctx, "agent")
     run_verb(ctx, "sessions.perms", agent, all=all, since=since, lane=lane, limit=limit)
+
+
+@app.command(cls=Verb)
+def gaps(
+    ctx: typer.Context,
+    kind: Annotated[GapKind | None, choice(help="Only gaps of this kind.")] = None,
+    since: Since = None,
+    limit: Limit = 50,
+) -> None:
+    """List failures and their fixes, corrections, repeated refusals, slow steps and wins.
+
+    What came up in the most sessions is first. No model is called.
+
+    $ agentctl sessions self gaps --since 90d
+    $ agentctl sessions self gaps --kind correction
+    """
+    run_verb(ctx, "sessions.gaps", setting(ctx, "agent"), kind=kind, since=since, limit=limit)

@@ -80,6 +80,9 @@ class Problems:
         except TimedOut as error:
             self.error(error)
 
+    def restart_clock(self, timeout: float) -> None:
+        self._timeout, self._deadline = timeout, time.monotonic() + timeout
+
     def seconds_left(self) -> float:
         return self._deadline - time.monotonic()
 

@@ -1,6 +1,7 @@
 """How alike two texts are, by the words that they share."""
 
 import re
+from collections.abc import Set
 
 _FILLER = "a an and are as at be by do for from how if in is it of on or the this to use when with"
 
@@ -10,6 +11,6 @@ def words_of(text: str) -> set[str]:
     return {word.removesuffix("s") for word in words}
 
 
-def likeness(one: set[str], other: set[str]) -> float:
+def likeness(one: Set[str], other: Set[str]) -> float:
     """From 0, for no word in common, to 1."""
     return len(one & other) / (len(one | other) or 1)

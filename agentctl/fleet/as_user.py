@@ -37,6 +37,7 @@ def run_as(
     deadline: float,
     max_bytes: int,
     env: Mapping[str, str] | None = None,
+    pass_fds: tuple[int, ...] = (),
 ) -> bytes:
     """The module's output, which its user could have tampered with."""
     identity: dict[str, Any] = {}
@@ -54,6 +55,7 @@ def run_as(
             # The change of folder comes before the change of user.
             cwd="/",
             umask=0o077,
+            pass_fds=pass_fds,
             **identity,
         )
     except PermissionError as error:

@@ -12,6 +12,7 @@ from agentctl.learn.limits import Limits
 from agentctl.store.spend import Call, spend_log
 
 REVIEW_TASK = "review"
+TUNE_TASKS = ("replay", "judge", "reflect")
 # A busy day must leave the night something to compose with.
 REVIEW_SHARE = 0.75
 FAILURES_BEFORE_BACK_OFF = 2
@@ -42,12 +43,18 @@ def recent_calls(home: Path, problems: Problems) -> list[Call]:
 
 def check_budget(calls: Sequence[Call], limits: Limits, wanted: Call) -> None:
     """The day is the last 24 hours, so that no midnight allows twice the budget."""
-    day_start = format_time(datetime.now(UTC) - _DAY)
-    today = [wanted, *(call for call in calls if call.at > day_start)]
+    today = [wanted, *_of_today(calls)]
+    if wanted.task in TUNE_TASKS:
+        _check_tuning(today, limits, 0)
     _check(today, limits, 1, "the daily budget")
     if wanted.task == REVIEW_TASK:
         reviews = [call for call in today if call.task == REVIEW_TASK]
         _check(reviews, limits, REVIEW_SHARE, "the reviews' share of the daily budget")
+
+
+def check_room_to_tune(home: Path, limits: Limits, needed: int, problems: Problems) -> None:
+    """A trial that ran out half way would have spent its calls for nothing."""
+    _check_tuning(_of_today(recent_calls(home, problems)), limits, needed)
 
 
 def check_back_off(calls: Sequence[Call], wanted: Call) -> None:
@@ -69,8 +76,10 @@ def check_back_off(calls: Sequence[Call], wanted: Call) -> None:
 
 
 def _check(calls: Sequence[Call], limits: Limits, share: float, name: str) -> None:
+    # Tuning's calls have a budget of their own, but a budget of none is for all.
+    counted = [call for call in calls if call.task not in TUNE_TASKS or not limits.daily_calls]
     for spent, budget, unit, key in (
-        (len(calls), limits.daily_calls, "model calls", "daily_calls"),
+        (len(counted), limits.daily_calls, "model calls", "daily_calls"),
         (sum(call.tokens for call in calls), limits.daily_tokens, "tokens", "daily_tokens"),
     ):
         # A budget of one call still allows one review.
@@ -80,3 +89,19 @@ def _check(calls: Sequence[Call], limits: Limits, share: float, name: str) -> No
                 hint=f"wait, or raise it with `agentctl agents set AGENT {key} N` and apply",
                 code="over_budget",
             )
+
+
+def _check_tuning(today: Sequence[Call], limits: Limits, needed: int) -> None:
+    left = limits.tune_calls - sum(call.task in TUNE_TASKS for call in today)
+    if needed > left:
+        raise ModelUnavailable(
+            f"tuning needs up to {max(1, needed)} model calls, and {max(0, left)} of its "
+            f"{limits.tune_calls} a day are left",
+            hint="wait, or raise it with `agentctl agents set AGENT tune_calls N` and apply",
+            code="over_budget",
+        )
+
+
+def _of_today(calls: Sequence[Call]) -> list[Call]:
+    day_start = format_time(datetime.now(UTC) - _DAY)
+    return [call for call in calls if call.at > day_start]

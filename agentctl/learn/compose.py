@@ -1,11 +1,12 @@
 """Turning pending candidates into skills and memory. A model proposes, and this decides."""
 
 from collections.abc import Iterator
-from datetime import UTC, datetime, timedelta
+from datetime import UTC, datetime
 from functools import partial
 from typing import cast
 
 from agentctl.core.errors import TimedOut
+from agentctl.core.redaction import redact
 from agentctl.core.times import format_time
 from agentctl.core.writes import CannotStore
 from agentctl.learn.adoption import is_over_budget, is_taken
@@ -16,19 +17,19 @@ from agentctl.learn.drafting import Reply, draft
 from agentctl.learn.evidence import Case, case_for, is_vouched_for
 from agentctl.learn.form import faults_of
 from agentctl.learn.guard import reasons_to_hold
-from agentctl.learn.learner import Learner
+from agentctl.learn.learner import NIGHT, Learner
 from agentctl.learn.library import Key, Kind, Library
+from agentctl.learn.registries import Registries
 from agentctl.runtimes import RUNTIMES, runtimes_of
 from agentctl.runtimes.authoring import NoPlace
 from agentctl.runtimes.protocol import ReadOnlyRuntime
 from agentctl.store.changes import done_changes
 from agentctl.store.diary import Outcome
-from agentctl.store.verdicts import Proposal, Status, verdict_log
+from agentctl.store.verdicts import SENT_BACK, Proposal, Status, verdict_log
 from agentctl.store.withdrawals import withdrawn_sessions
+from agentctl.verbs.rows import CandidateRow
 
 MOST_CANDIDATES = 100
-# Long enough that a second run adds nothing, and short enough for one that caught up late.
-NIGHT = timedelta(hours=12)
 
 _STATUS_OF: dict[str, Status] = {"covered": "covered", "reject": "rejected"}
 _ENDS_THE_PHASE = (ModelUnavailable, TimedOut, CannotStore)
@@ -44,11 +45,21 @@ def compose(learner: Learner) -> Iterator[Outcome]:
         with learner.reporting(f"candidate {row.id}", unless=_ENDS_THE_PHASE):
             cases.append(case_for(learner, row, withdrawn))
     cases.sort(key=lambda case: (*(-n for n in case.strength), case.candidate.created_at))
-    allowed = _new_skills_allowed(learner)
+    allowed, registries = _new_skills_allowed(learner), Registries(learner)
     for case in cases:
         row = case.candidate
         with learner.reporting(f"candidate {row.id}", unless=_ENDS_THE_PHASE):
             decision = _without_a_model(learner, case, allowed)
+            if not decision and (found := _in_a_registry(registries, row)):
+                settle(learner, "compose", row, found)
+                yield Outcome(
+                    phase="compose",
+                    result="discovered",
+                    name=row.title,
+                    candidate=row.id,
+                    reason=found.reason,
+                )
+                continue
             if not decision and learner.dry_run:
                 allowed -= row.kind == "skill"
                 seen = f"its anchor is in {len(case.sessions)} of its sessions"
@@ -82,6 +93,14 @@ def _without_a_model(learner: Learner, case: Case, new_skills_allowed: int) -> D
     if row.kind == "skill" and _live_skills(learner) >= limits.max_skills:
         return Decision("pending", f"over the cap of {limits.max_skills} live skills (max_skills)")
     return None
+
+
+def _in_a_registry(registries: Registries, row: CandidateRow) -> Decision | None:
+    """A person who sends the candidate back has seen the match, and wants a skill of their own."""
+    if row.kind != "skill" or row.reason == SENT_BACK or not (skill := registries.match_for(row)):
+        return None
+    found = f"the registry {skill.registry} has the skill {skill.name!r}, at {skill.path}"
+    return Decision("needs_review", redact(f"{found}; install it, or `curate retry` this"))
 
 
 def _with_a_model(learner: Learner, case: Case) -> Decision:

@@ -1,22 +1,24 @@
-"""The dream-cycle: compose, age and merge, then a line in the diary."""
+"""The dream-cycle: age, mine, compose, merge and tune, then a line in the diary."""
 
 import time
-from collections.abc import Callable, Iterator
 from contextlib import nullcontext
 from datetime import datetime
+from functools import partial
 
-from agentctl.core.times import format_time, now
+from agentctl.core.times import format_time
 from agentctl.learn.inbox import add_candidates
 from agentctl.learn.learner import Learner
 from agentctl.learn.locks import Locked, locked
 from agentctl.learn.transaction import writing
 from agentctl.runtimes import runtimes_of
 from agentctl.runtimes.protocol import ReadOnlyRuntime
-from agentctl.store.diary import Dream, Outcome, diary
+from agentctl.store.diary import Dream, diary
 from agentctl.store.reviews import review_log
 
 
-def run(learner: Learner, if_due: bool = False, retry: bool = False) -> Dream | None:
+def run(
+    learner: Learner, if_due: bool = False, retry: bool = False, since: str | None = None
+) -> Dream | None:
     """None if it was not due."""
     if if_due and not is_due(learner):
         return None
@@ -24,7 +26,7 @@ def run(learner: Learner, if_due: bool = False, retry: bool = False) -> Dream | 
     try:
         with nullcontext() if learner.dry_run else locked(learner.home.path, "dream", wait=0):
             # The run that held the lock a moment ago may have been the one that was due.
-            return None if if_due and not is_due(learner) else _dream(learner)
+            return None if if_due and not is_due(learner) else _dream(learner, since)
     except Locked:
         if if_due:
             return None
@@ -45,34 +47,25 @@ def is_due(learner: Learner) -> bool:
     return scheduled is not None and last < format_time(scheduled)
 
 
-def _dream(learner: Learner) -> Dream:
+def _dream(learner: Learner, since: str | None) -> Dream:
     from agentctl.learn.age import age
     from agentctl.learn.compose import compose
     from agentctl.learn.merge import merge
+    from agentctl.learn.night import Night
+    from agentctl.learn.pull_request import offer
+    from agentctl.learn.tune.nightly import tune_nightly
 
-    started, clock = now(), time.monotonic()
-    outcomes: list[Outcome] = []
+    night = Night(learner)
     with learner.reporting():
         _tidy_up(learner)
     # Ageing needs no model, so a slow one must not use up its time. It also makes room under the
     # cap on live skills.
-    phases: tuple[Callable[[Learner], Iterator[Outcome]], ...] = (age, compose, merge)
-    for phase in phases:
-        with learner.reporting():
-            for outcome in phase(learner):
-                outcomes.append(outcome)
-    errors = learner.problems.errors
-    did_some = any(each.result != "pending" for each in outcomes)
-    dream = Dream(
-        started=started,
-        seconds=round(time.monotonic() - clock, 2),
-        status="ok" if not errors else "partial" if did_some else "failed",
-        outcomes=tuple(outcomes),
-        calls=learner.calls,
-        tokens=learner.tokens,
-        errors=tuple(errors),
-        warnings=tuple(learner.problems.warnings),
-    )
+    night.run(age)
+    night.mine(since)
+    for phase in (compose, merge, tune_nightly):
+        night.run(phase)
+    night.run(partial(offer, dream=night.entry()))
+    dream = night.entry()
     if not learner.dry_run:
         diary(learner.home.path).append(dream)
     return dream

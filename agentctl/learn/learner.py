@@ -1,7 +1,8 @@
 """The agent that is learning, as each stage of the loop sees it."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from datetime import timedelta
 from pathlib import Path
 from typing import Any
 
@@ -14,11 +15,14 @@ from agentctl.core.redaction import redact
 from agentctl.fleet.local import home_of
 from agentctl.fleet.routing import own_member
 from agentctl.learn.limits import limits_from
+from agentctl.learn.locks import locked
 from agentctl.store.roster import Roster
 from agentctl.verbs.answer import Answer
 from agentctl.verbs.table import answer, make_query
 
 RUN_SECONDS = 600
+# Long enough that a second run adds nothing, and short enough for one that caught up late.
+NIGHT = timedelta(hours=12)
 
 
 class Learner:
@@ -32,6 +36,7 @@ class Learner:
         # What this run has spent.
         self.calls = 0
         self.tokens = 0
+        self.on_call: Callable[[], object] = lambda: None
 
     def ask(
         self,
@@ -47,6 +52,17 @@ class Learner:
         timeout = min(timeout, max(0.001, self.problems.seconds_left()))
         home = replace(self.home, workspace=Path(workspace)) if workspace else self.home
         return answer(home, make_query(verb, {**options, "timeout": timeout}))
+
+    @contextmanager
+    def for_tuning(self) -> Iterator[None]:
+        """Tuning has a lock and a clock of its own. The run's clock stands still meanwhile."""
+        left = self.problems.seconds_left()
+        self.problems.restart_clock(self.limits.tune_minutes * 60)
+        try:
+            with locked(self.home.path, "tune", wait=0):
+                yield
+        finally:
+            self.problems.restart_clock(left)
 
     @contextmanager
     def reporting(self, what: str = "", unless: tuple[type[Exception], ...] = ()) -> Iterator[None]:

@@ -8,8 +8,12 @@ from msgspec import Meta, Struct, field
 
 from agentctl.core.errors import BadInput
 
+MAX_TUNE_MINUTES = 240
+
 Count = Annotated[int, Meta(ge=0)]
 Positive = Annotated[int, Meta(ge=1)]
+Hours = Annotated[int, Meta(ge=0, le=10**6)]
+Minutes = Annotated[int, Meta(ge=1, le=MAX_TUNE_MINUTES)]
 
 
 class Limits(Struct, frozen=True, kw_only=True):
@@ -28,6 +32,17 @@ class Limits(Struct, frozen=True, kw_only=True):
     stale_days: Positive = field(name="DREAM_STALE_DAYS", default=30)
     archive_days: Positive = field(name="DREAM_ARCHIVE_DAYS", default=90)
     merge_weekly: bool = field(name="DREAM_MERGE_WEEKLY", default=False)
+    lookback_hours: Hours = field(name="DREAM_LOOKBACK_HOURS", default=24)
+    # One a line.
+    skill_registries: str = field(name="DREAM_SKILL_REGISTRIES", default="")
+    preferences: str = field(name="DREAM_PREFERENCES", default="")
+    tune_nightly: bool = field(name="AGENTCTL_TUNE_NIGHTLY", default=False)
+    tune_calls: Count = field(name="DREAM_TUNE_CALLS", default=300)
+    tune_minutes: Minutes = field(name="DREAM_TUNE_MINUTES", default=30)
+    tune_regressions: bool = field(name="DREAM_TUNE_REGRESSIONS", default=True)
+    pr_on_complete: bool = field(name="DREAM_PR_ON_COMPLETE", default=False)
+    pr_repo: str | None = field(name="DREAM_PR_REPO", default=None)
+    pr_folder: str = field(name="DREAM_PR_FOLDER", default="skills")
 
 
 def limits_from(env: Mapping[str, str]) -> Limits:

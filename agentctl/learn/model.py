@@ -126,6 +126,7 @@ def _start(learner: Learner, runtime: str, task: str, tokens: int) -> Call:
             check_back_off(calls, call)
         spend_log(home.path).append(call)
     learner.calls += 1
+    learner.on_call()
     return call
 
 

@@ -4,6 +4,8 @@ import os
 import re
 import shlex
 
+from agentctl.core.events import Event
+
 MAX_COMMAND_CHARS = 4000
 
 _OPERATOR_CHARS = "();|&\n"
@@ -16,6 +18,14 @@ _HAS_SUBCOMMANDS = (
     "agentctl|apt|apt-get|aws|az|brew|bun|bundle|cargo|deno|docker|dotnet|gcloud|gh|git|go|gradle|"
     "helm|kubectl|make|mvn|npm|npx|pip3?|pnpm|podman|poetry|sudo|systemctl|terraform|uvx?|yarn"
 )
+# What they run says more than they do.
+_RUNNERS = r"(uv|npm|pnpm|yarn|bun|poetry|pipenv) run|(bundle|pnpm) exec|python[\d.]* -m"
+
+
+def shell_command(call: Event) -> str | None:
+    """What a call has a shell run. Runtimes give it as one string, or as the words of one."""
+    words = [text for key, text in call.parts if key in ("command", "cmd")]
+    return words[-1] if words[1:-1] in (["-c"], ["-lc"]) else " ".join(words) or None
 
 
 def simple_commands(command: str) -> list[list[str]]:
@@ -46,6 +56,14 @@ def command_prefix(command: str) -> str | None:
     if re.fullmatch(rf"({_HAS_SUBCOMMANDS}) [a-z][\w:-]*", " ".join(words[:2])):
         return " ".join(words[:2])
     return words[0] if words else None
+
+
+def program_of(command: str) -> str | None:
+    """Like `command_prefix`, but for telling failures apart: `npm run build`, `git commit`."""
+    if run := re.search(rf"(?<![\w-])({_RUNNERS}) [a-z][\w:-]*", command[:MAX_COMMAND_CHARS]):
+        return run[0]
+    prefix = command_prefix(command)
+    return prefix and re.sub(r"^git .* ", "git ", prefix)
 
 
 def printed_skill_files(command: str) -> list[str]:

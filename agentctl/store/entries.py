@@ -9,13 +9,16 @@ from agentctl.core.errors import did_you_mean
 from agentctl.store.fields import (
     Command,
     Count,
+    Joined,
     Line,
+    Listed,
     Login,
     Lower,
     Name,
     Place,
     Positive,
     Prose,
+    Registry,
     Schedule,
     ScheduleOrOff,
     Section,
@@ -66,6 +69,16 @@ class AgentEntry(Versioned):
     stale_days: Positive | None = None
     archive_days: Positive | None = None
     merge_weekly: bool | None = None
+    lookback_hours: Annotated[int, Field(ge=0, le=10**6)] | None = None
+    skill_registries: Annotated[tuple[Registry, ...], Field(max_length=20), Listed] | None = None
+    preferences: Annotated[Prose, Field(max_length=8000), Joined] | None = None
+    tune_nightly: bool | None = None
+    tune_calls: Count | None = None
+    tune_minutes: Annotated[int, Field(ge=1, le=240)] | None = None
+    tune_regressions: bool | None = None
+    pr_on_complete: bool | None = None
+    pr_repo: Place | None = None
+    pr_folder: Line | None = None
 
     @field_validator("runtime")
     @classmethod

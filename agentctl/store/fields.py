@@ -40,6 +40,13 @@ def _matching(pattern: str, wanted: str) -> AfterValidator:
     return AfterValidator(check)
 
 
+def _listed(value: object) -> object:
+    """On the command line a list is `a, b` or `[a, b]`."""
+    if not isinstance(value, str):
+        return value
+    return [each.strip(" '\"") for each in value.strip("[] ").split(",") if each.strip()]
+
+
 def _command(text: str) -> str:
     shlex.split(text)
     return text
@@ -71,6 +78,8 @@ def _schedule(text: str) -> str:
 Lower = BeforeValidator(lambda value: value.strip().lower() if isinstance(value, str) else value)
 # To YAML they are part of the value, so a model or a label would silently be another.
 Unquoted = BeforeValidator(_unquoted)
+Listed = BeforeValidator(_listed)
+Joined = BeforeValidator(lambda v: "\n".join(map(str, v)) if isinstance(v, list) else v)
 Name = Annotated[
     str,
     _matching(
@@ -83,6 +92,9 @@ Word = Annotated[str, _matching(r"[^\s\x00-\x1f-][^\s\x00-\x1f]{0,255}", "one wo
 Line = Annotated[str, _matching(r"[^\x00-\x1f\x7f]{1,4096}", "one line of text"), Unquoted]
 Prose = Annotated[str, Field(min_length=1, max_length=100_000), _matching(r"[^\x00]*", "text")]
 Place = Annotated[Line, _matching(r"(/|~/).*|~", "a path that starts with `/` or `~/`")]
+Registry = Annotated[
+    Line, _matching(r"(/|~/|\w+://|[\w.-]+@[\w.-]+:).*", "a git URL, or a path from `/` or `~/`")
+]
 Command = Annotated[Line, AfterValidator(_command)]
 Schedule = Annotated[str, AfterValidator(_schedule)]
 ScheduleOrOff = Annotated[str, Lower, AfterValidator(lambda s: s if s == "off" else _schedule(s))]

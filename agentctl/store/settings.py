@@ -12,7 +12,7 @@ from agentctl.store.places import user_config_dir
 VERSION_VARIABLE = "AGENTCTL_SCHEMA"
 ENV_FILE_VARIABLE = "AGENTCTL_ENV_FILE"
 # Whether a person sees a change first is the ledger's to say. A session can export anything.
-NEVER_FROM_THE_PROCESS = ("AGENTCTL_ADOPT", "AGENTCTL_TUNE_ADOPT")
+NEVER_FROM_THE_PROCESS = ("AGENTCTL_ADOPT", "AGENTCTL_TUNE_ADOPT", "AGENTCTL_TUNE_NIGHTLY")
 
 _HEADER = "# Written by `agentctl apply`. Change it with `agentctl agents set`, then apply.\n"
 

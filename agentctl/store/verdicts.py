@@ -7,10 +7,14 @@ from msgspec import Struct
 
 from agentctl.core.problems import Problems
 from agentctl.store.journal import Entry, Log, journal
+from agentctl.store.trials import Scores
 
 Status = Literal[
     "pending", "composed", "covered", "staged", "needs_review", "rejected", "withdrawn"
 ]
+
+# The reason of a candidate that `curate retry` has made pending again.
+SENT_BACK = "sent back by a person"
 
 
 class Proposal(Struct, frozen=True, kw_only=True):
@@ -30,6 +34,8 @@ class Proposal(Struct, frozen=True, kw_only=True):
     # The sessions that its evidence came from.
     sessions: tuple[str, ...] = ()
     anchor: str = ""
+    # For an edit that was put to the gate.
+    scores: Scores | None = None
 
 
 class Verdict(Entry, frozen=True, kw_only=True):

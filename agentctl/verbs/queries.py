@@ -12,6 +12,7 @@ DEFAULT_SEARCH_LIMIT = 200
 MAX_CONTEXT = 1000
 
 SkillState = Literal["active", "stale", "archived"]
+GapKind = Literal["failure", "correction", "unknown", "refusal", "slow", "win"]
 CandidateKind = Literal["skill", "memory"]
 CandidateStatus = Literal[
     "pending", "composed", "covered", "staged", "needs_review", "rejected", "withdrawn"
@@ -57,6 +58,10 @@ class Grep(Recent, frozen=True, kw_only=True, tag="sessions.grep"):
 class Perms(Recent, frozen=True, kw_only=True, tag="sessions.perms"):
     lane: Lane | None = None
     all: bool = False
+
+
+class Gaps(Recent, frozen=True, kw_only=True, tag="sessions.gaps"):
+    kind: GapKind | None = None
 
 
 class ListSessions(Recent, frozen=True, kw_only=True, tag="sessions.list"):

@@ -6,9 +6,12 @@ from msgspec import UNSET, Meta, Struct, UnsetType
 
 from agentctl.core.events import Cause, Kind, Lane, Role
 from agentctl.core.problems import Problem
-from agentctl.store.diary import Outcome
+from agentctl.store.diary import Counts, Outcome
+from agentctl.verbs.queries import GapKind
 
 SNIPPET_CHARS = 500
+
+Priority = Literal["high", "medium", "low"]
 
 
 def doc(text: str) -> Meta:
@@ -99,6 +102,33 @@ class DecisionRow(Row, kw_only=True):
     cause: DecidedBy
 
 
+class Moment(Struct, kw_only=True, gc=False):
+    """One place where a gap showed."""
+
+    session_id: SessionId
+    event_id: EventId
+    timestamp: Time
+    cwd: Cwd
+    anchor: Annotated[str, doc("Verbatim text of that event, as redacted.")]
+
+
+class GapRow(Row, kw_only=True):
+    """One thing that went wrong, or right, in one or more sessions. It is always redacted."""
+
+    runtime: RuntimeName
+    id: Annotated[str, doc("A hash of its signature, which ignores paths, numbers and ids.")]
+    kind: Annotated[GapKind, doc("`unknown` is where the agent said that it did not know how.")]
+    priority: Annotated[Priority, doc("`high` from 5 sessions, `medium` from 2.")]
+    worth: Annotated[int, doc("Orders gaps that are in as many sessions; 0 may be an accident.")]
+    sessions: Annotated[int, doc("The number of distinct sessions.")]
+    count: Annotated[int, doc("How often it happened.")]
+    title: Annotated[str, doc("The gap in a line.")]
+    fix: Annotated[str | None, doc("What worked afterwards, or a rule that would allow it.")]
+    first_seen: Annotated[str, doc("The first time.")]
+    last_seen: Annotated[str, doc("The latest time.")]
+    moments: Annotated[list[Moment], doc("One from each of at most 10 sessions.")]
+
+
 class SessionRow(Row, kw_only=True):
     """One session."""
 
@@ -184,6 +214,8 @@ class DreamRow(Row, kw_only=True):
     started: Annotated[str, doc("When it began.")]
     seconds: Annotated[float, doc("How long it took.")]
     status: Annotated[str, doc("`ok`; with errors, `partial` if it did anything, else `failed`.")]
+    summary: Annotated[str, doc("The night in a line.")]
+    counts: Annotated[Counts, doc("What it found and made.")]
     outcomes: Annotated[tuple[Outcome, ...], doc("What it did, and what it left.")]
     calls: Annotated[int, doc("The model calls that it made.")]
     tokens: Annotated[int, doc("The tokens that they used.")]

@@ -48,6 +48,7 @@ _VERBS = (
         Shape(rows.Refusal, ("last_seen",)),
         ("all", Shape(rows.DecisionRow, ("timestamp", "event_id"))),
     ),
+    Verb(queries.Gaps, "gaps", Shape(rows.GapRow, ("sessions", "worth", "count", "last_seen"))),
     Verb(queries.ListSessions, "session_list", Shape(rows.SessionRow, ("timestamp", "path"))),
     Verb(queries.ShowSession, "session_show", Shape(rows.EventRow, ())),
     Verb(queries.ListMemory, "memory", Shape(rows.MemoryRow, ("modified", "path"))),

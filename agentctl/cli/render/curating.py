@@ -47,10 +47,15 @@ def candidate_page(shown: "Shown") -> Iterator[str]:
         yield escape(f'{session or "no session"}  "{each.anchor}"  {" ".join(each.files)}'.rstrip())
     yield from ["", *conversation(shown.events, screen)] if shown.events else []
     yield from ["", screen.paint("Diff", BOLD)] if shown.diff else []
-    for line in shown.diff.split("\n") if shown.diff else []:
-        yield screen.paint(_with_nothing_hidden(line), _DIFF_STYLES.get(line[:1], ""))
+    yield from diff_lines(shown.diff)
     if shown.obstacle:
         yield from ["", escape(f"It cannot be adopted as it is: {shown.obstacle}")]
+
+
+def diff_lines(diff: str) -> Iterator[str]:
+    screen = Screen.of_stdout()
+    for line in diff.split("\n") if diff else []:
+        yield screen.paint(_with_nothing_hidden(line), _DIFF_STYLES.get(line[:1], ""))
 
 
 def history_table(versions: Sequence["Version"]) -> Iterable[str]:

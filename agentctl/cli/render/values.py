@@ -2,7 +2,6 @@
 
 import os
 import re
-from collections import Counter
 from collections.abc import Iterable
 from datetime import datetime
 from itertools import pairwise
@@ -61,8 +60,3 @@ def short_size(size: float) -> str:
             return f"{size:.0f} {unit}"
         size /= 1000
     return f"{size:.1f} GB"
-
-
-def tally(words: Iterable[str]) -> str:
-    """As in `2 composed, 1 needs review`."""
-    return ", ".join(f"{n} {word.replace('_', ' ')}" for word, n in Counter(words).most_common())

@@ -12,7 +12,6 @@ from agentctl.cli.render.values import (
     short_ids,
     short_path,
     short_size,
-    tally,
 )
 from agentctl.cli.streams import BOLD, DIM, GREEN, RED, YELLOW
 from agentctl.core.events import strings_in
@@ -188,8 +187,20 @@ def _dreams(items: Sequence[rows.DreamRow]) -> list[Column]:
         _verdict(items, "status"),
         _field(items, "calls", drop=1),
         _field(items, "tokens", drop=2),
-        Column("did", [tally(each.result for each in item.outcomes) for item in items], least=20),
+        _field(items, "summary", least=20),
         Column("problem", [each.message if each else None for each in problems], least=24),
+    ]
+
+
+def _gaps(items: Sequence[rows.GapRow]) -> list[Column]:
+    return [
+        _verdict(items, "priority", drop=3),
+        _field(items, "sessions"),
+        _field(items, "runtime", drop=4),
+        _field(items, "kind"),
+        _field(items, "title", "what", least=36),
+        _field(items, "fix", "then", least=20, drop=1),
+        Column("session", short_ids(item.moments[0].session_id for item in items), drop=2),
     ]
 
 
@@ -220,6 +231,7 @@ VIEWS: Mapping[type[rows.Row], Callable[[Any], list[Column]]] = {
     rows.MemoryRow: _memories,
     rows.SkillRow: _skills,
     rows.CandidateRow: _candidates,
+    rows.GapRow: _gaps,
     rows.DreamRow: _dreams,
     rows.ChangeRow: _changes,
     rows.MatchRow: _matches,

@@ -13,7 +13,7 @@ from agentctl.learn.learner import Learner
 from agentctl.learn.library import Library
 from agentctl.learn.transaction import Write, commit, writing
 from agentctl.store.changes import Edit, done_changes, read_version
-from agentctl.store.verdicts import Proposal, Verdict, latest_verdicts, verdict_log
+from agentctl.store.verdicts import SENT_BACK, Proposal, Verdict, latest_verdicts, verdict_log
 from agentctl.store.withdrawals import withdrawn_sessions
 from agentctl.verbs.rows import CandidateRow, EventRow
 
@@ -101,7 +101,7 @@ def reject(learner: Learner, id: str, reason: str | None = None) -> Done:
 
 
 def retry(learner: Learner, id: str) -> Done:
-    return _set_status(learner, id, "retry", "sent back by a person")
+    return _set_status(learner, id, "retry", SENT_BACK)
 
 
 def _set_status(learner: Learner, id: str, action: str, reason: str) -> Done:

@@ -1,0 +1,219 @@
+"""`dream tasks` and `dream tune`."""
+
+import os
+from collections.abc import Callable, Iterator, Sequence
+from itertools import count
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from agentctl.cli.options import OneAgent, Output, Since
+from agentctl.cli.output import format_of, print_items, print_value, tell_problems
+from agentctl.cli.streams import STDERR, escape, tell, write_stderr
+from agentctl.core.errors import EXIT_FAILED, BadInput, Unreadable
+from agentctl.core.times import parse_since
+
+if TYPE_CHECKING:
+    from agentctl.learn.tune.commands import Tuned
+    from agentctl.store.tasks import Task
+
+_COMMANDS = "agentctl.learn.tune.commands"
+
+Reviewed = Annotated[
+    bool, typer.Option("--reviewed", help="You have read the file, and it may go to the model.")
+]
+
+
+def tasks(
+    ctx: typer.Context,
+    agent: OneAgent,
+    since: Since = None,
+    export: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="Write them to a new file, to review.")
+    ] = None,
+    import_: Annotated[
+        Path | None,
+        typer.Option("--import", metavar="FILE", help="From now on, use this file's tasks."),
+    ] = None,
+    for_: Annotated[
+        str | None,
+        typer.Option("--for", metavar="NAME", help="The skill or memory that the import is for."),
+    ] = None,
+    reviewed: Reviewed = False,
+    forget: Annotated[bool, typer.Option("--forget", help="Take back an import.")] = False,
+    output: Output = None,
+) -> None:
+    """List the tasks that edits are tested on: those imported, else requests that recur.
+
+    Requests are taken from the last 30 days, unless you give --since.
+
+    $ agentctl dream tasks self --since 90d --export tasks.jsonl
+    $ agentctl dream tasks self --import tasks.jsonl --for write-brief
+    """
+    from msgspec.structs import asdict
+
+    from agentctl.learn.entry import operate
+    from agentctl.learn.tune.commands import Listing
+
+    if sum(map(bool, (export, import_, forget))) > 1 or (for_ and not (import_ or forget)):
+        raise BadInput(
+            "cannot use those options together",
+            hint="give one of --export, --import and --forget; --for goes with the last two",
+        )
+    if import_ or forget:
+        given = _read(import_, reviewed) if import_ else []
+        found = operate(agent, f"{_COMMANDS}:keep", Listing, tasks=given, name=for_)
+        tell("note", f"imported {len(given)} tasks" if import_ else "the import is forgotten")
+    else:
+        found = operate(agent, f"{_COMMANDS}:listing", Listing, since=since and parse_since(since))
+    if export and found.tasks:
+        _export(export, found.tasks)
+    items = [{"agent": agent, **asdict(task)} for task in found.tasks]
+    print_items(ctx, items, lambda: _table(found.tasks), warnings=found.warnings)
+
+
+def tune(
+    ctx: typer.Context,
+    agent: OneAgent,
+    name: Annotated[str, typer.Argument(metavar="NAME", help="A learned skill or memory.")],
+    file: Annotated[
+        Path | None, typer.Option("--tasks", metavar="FILE", help="Use this file's tasks.")
+    ] = None,
+    reviewed: Reviewed = False,
+    since: Since = None,
+    runtime: Annotated[
+        str | None, typer.Option(metavar="NAME", help="If two runtimes have one of that name.")
+    ] = None,
+    no_regression: Annotated[
+        bool, typer.Option("--no-regression", help="Refuse an edit that makes any task worse.")
+    ] = False,
+    estimate: Annotated[
+        bool, typer.Option("--estimate", help="Only say how many model calls it would make.")
+    ] = False,
+    dry_run: Annotated[
+        bool, typer.Option("--dry-run", help="Call the model, but stage nothing.")
+    ] = False,
+    yes: Annotated[bool, typer.Option("-y", "--yes", help="On a terminal, do not ask.")] = False,
+    output: Output = None,
+) -> None:
+    """Look for a small edit to a skill or memory, and stage it if it wins on held-out tasks.
+
+    $ agentctl dream tune self write-brief --estimate
+    $ agentctl dream tune self write-brief --tasks tasks.jsonl --no-regression
+    """
+    from msgspec.structs import asdict
+
+    from agentctl.learn.entry import operate
+    from agentctl.learn.tune.commands import Estimate, Tuned
+    from agentctl.learn.tune.gate import LEAST_HELD_OUT
+
+    which = {
+        "name": name,
+        "runtime": runtime,
+        "since": since and parse_since(since),
+        "tasks": _read(file, reviewed) if file else None,
+    }
+    cost = operate(agent, f"{_COMMANDS}:estimate", Estimate, **which)
+    plan = (
+        f"{cost.training} training and {cost.held_out} held-out tasks: "
+        f"at most {cost.most_calls} model calls"
+    )
+    if cost.held_out < LEAST_HELD_OUT:
+        tell("warning", f"with fewer than {LEAST_HELD_OUT} held-out tasks, no edit can pass")
+    if estimate:
+        document = {"schema": 1, "agent": agent, **asdict(cost)}
+        print_value(document, format_of(ctx), lambda: [f"{plan}."])
+        return
+    tell("note", plan)
+    if not yes and os.isatty(0) and os.isatty(STDERR) and not typer.confirm("Go on?", err=True):
+        return
+    done = operate(
+        agent,
+        f"{_COMMANDS}:tune",
+        Tuned,
+        _progress(cost.most_calls),
+        dry_run=dry_run,
+        no_regression=no_regression,
+        **which,
+    )
+    write_stderr(b"\r\x1b[K" * os.isatty(STDERR))
+    sizes = {"training": cost.training, "held_out": cost.held_out}
+    document = asdict(done.trial) | sizes | asdict(done) | {"agent": agent, "dry_run": dry_run}
+    del document["trial"]
+    print_value(document, format_of(ctx), lambda: _report(agent, done, dry_run))
+    tell_problems("warning", done.warnings)
+    tell_problems("error", done.errors)
+    ctx.exit(EXIT_FAILED if done.errors else 0)
+
+
+def _read(path: Path, is_vouched_for: bool) -> "list[Task]":
+    from agentctl.core.files import read_text
+    from agentctl.store.tasks import MAX_FILE_BYTES, parse_tasks
+
+    try:
+        tasks, is_reviewed = parse_tasks(read_text(path, MAX_FILE_BYTES), str(path))
+    except (OSError, Unreadable) as error:
+        known = Unreadable.because(path, error) if isinstance(error, OSError) else error
+        raise BadInput(known.message, hint=known.hint, code="bad_tasks") from error
+    if not tasks:
+        raise BadInput(f"{path} holds no task", hint="see docs/tuning.md", code="bad_tasks")
+    if not (is_reviewed or is_vouched_for):
+        raise BadInput(
+            f"{path} is not marked reviewed, so it goes to no model",
+            hint='read it, then make its first line {"reviewed": true}, or pass --reviewed',
+            code="not_reviewed",
+        )
+    return tasks
+
+
+def _export(path: Path, tasks: "Sequence[Task]") -> None:
+    from agentctl.core.writes import replace_file
+    from agentctl.store.tasks import render_tasks
+
+    if os.path.lexists(path):
+        raise BadInput(f"{path} exists, and may hold your edits", hint="name a new file")
+    replace_file(path, render_tasks(tasks))
+    tell("note", f"wrote {len(tasks)} tasks to {path}; mark it reviewed, then --import it")
+
+
+def _progress(most: int) -> Callable[[], None]:
+    numbers = count(1)
+
+    def show() -> None:
+        line = f"model call {(number := next(numbers))} of at most {most}"
+        if os.isatty(STDERR):
+            write_stderr(f"\r{line}".encode())
+        elif number % 10 == 0:
+            tell("note", line)
+
+    return show
+
+
+def _table(tasks: "Sequence[Task]") -> list[str]:
+    from agentctl.cli.render.screen import Screen
+    from agentctl.cli.render.table import Column, table
+
+    judges = [", ".join(f"{c.op} {c.arg}" for c in it.judge.checks) or "rubric" for it in tasks]
+    columns = [
+        Column("task id", [str(task.task_id) for task in tasks], least=12, drop=2),
+        Column("sessions", [len(task.sessions) or None for task in tasks]),
+        Column("for", [task.skill for task in tasks], least=14, drop=1),
+        Column("judge", judges, least=16),
+        Column("request", [task.task for task in tasks], least=30),
+    ]
+    return table(columns, Screen.of_stdout())
+
+
+def _report(agent: str, done: "Tuned", dry_run: bool) -> Iterator[str]:
+    from agentctl.cli.render.curating import diff_lines
+
+    trial = done.trial
+    yield from [*diff_lines(done.diff), ""] if done.diff else []
+    yield escape(f"{trial.name}: {trial.reason}. {trial.calls} model calls.")
+    if trial.status == "composed":
+        yield escape(f"Adopted. To undo it: agentctl curate rollback {agent} {trial.name}")
+    elif trial.candidate:
+        yield escape(f"To apply it: agentctl curate adopt {agent} {trial.candidate}")
+    else:
+        yield f"{'Dry run: nothing' if dry_run else 'Nothing'} was staged."

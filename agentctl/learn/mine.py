@@ -1,0 +1,181 @@
+"""From the gaps in recent history to candidates and recurring issues. It calls no model."""
+
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from datetime import UTC, datetime, timedelta
+from typing import NamedTuple
+
+from agentctl.core.times import format_time, now
+from agentctl.learn.inbox import add_candidates
+from agentctl.learn.learner import NIGHT, RUN_SECONDS, Learner
+from agentctl.learn.likeness import resembles
+from agentctl.learn.unreviewed import mark_of
+from agentctl.store.candidates import Candidate, noticed_log
+from agentctl.store.diary import Outcome, diary
+from agentctl.store.gaps import GapSeen, gap_log
+from agentctl.store.reviews import review_log
+from agentctl.store.withdrawals import withdrawn_sessions
+from agentctl.verbs.gaps import WORTH_OF_A_LESSON, priority_of
+from agentctl.verbs.own_traces import OWN_PROMPT_MARK
+from agentctl.verbs.rows import CandidateRow, GapRow, Moment
+
+RECURRING_SESSIONS = 3
+MOST_EXCERPTS = 50
+MOST_CANDIDATES = 10
+EXCERPTS_EACH = 5
+MOST_GAPS = 500
+
+_IDEAS = {
+    "failure": "This failed",
+    "correction": "The person corrected the agent in these words",
+    "unknown": "The agent said that it could not do this",
+    "refusal": "This was refused, and trying it again is wasted work",
+    "slow": "This step was slow",
+    "win": "The person was pleased with how this request was met",
+}
+
+
+class Mined(NamedTuple):
+    # The sessions of the look-back, but for our own.
+    sessions: int = 0
+    gaps: Sequence[GapRow] = ()
+    outcomes: Sequence[Outcome] = ()
+
+
+class _Gap(NamedTuple):
+    row: GapRow
+    moments: list[Moment]
+    # On earlier nights, and on all.
+    before: set[str]
+    sessions: int
+
+
+def mine(learner: Learner, since: str | None) -> Mined:
+    since = since or _look_back(learner)
+    answer = learner.ask("sessions.gaps", since=since, timeout=RUN_SECONDS / 4)
+    for problem in answer.errors:
+        learner.problems.warn("partly_mined", f"mining may have missed some: {problem.message}")
+    listed = learner.ask("sessions.list", since=since).items
+    sessions = sum(OWN_PROMPT_MARK not in (row.title or "") for row in listed)
+    gaps = _with_earlier_nights(learner, answer.items[:MOST_GAPS])
+    lines = list(_candidates(learner, gaps))
+    seen = [_seen(gap) for gap in gaps if gap.sessions > len(gap.before)]
+    if not learner.dry_run:
+        add_candidates(learner.home.path, [line for line, _ in lines], learner.problems)
+        if seen:
+            gap_log(learner.home.path).append(*seen)
+    result = "would_note" if learner.dry_run else "noted"
+    outcomes = {
+        line.id: Outcome(
+            phase="mine", result=result, name=line.title, candidate=line.id, reason=_extent(gap)
+        )
+        for line, gap in lines
+    }
+    recurring = [
+        Outcome(phase="mine", result="recurring", name=gap.row.title, reason=_extent(gap))
+        for gap in gaps
+        if _seen(gap).recurring
+    ]
+    return Mined(sessions, answer.items, [*outcomes.values(), *recurring[:MOST_EXCERPTS]])
+
+
+def _look_back(learner: Learner) -> str:
+    """After a night that was slept through, it reaches back to the last run."""
+    start = format_time(datetime.now(UTC) - timedelta(hours=learner.limits.lookback_hours))
+    last = next(diary(learner.home.path).newest_first(learner.problems), None)
+    return min(start, last.started) if last else start
+
+
+def _with_earlier_nights(learner: Learner, rows: Sequence[GapRow]) -> list[_Gap]:
+    withdrawn = withdrawn_sessions(learner.home.path, learner.problems)
+    earlier: dict[str, set[str]] = defaultdict(set)
+    for entry in gap_log(learner.home.path).read(learner.problems):
+        earlier[entry.gap].update(set(entry.sessions) - withdrawn)
+    gaps = []
+    for row in rows:
+        if moments := [each for each in row.moments if each.session_id not in withdrawn]:
+            sessions = earlier[row.id].union(each.session_id for each in moments)
+            gaps.append(_Gap(row, moments, earlier[row.id], len(sessions)))
+    return sorted(gaps, key=lambda gap: (-gap.sessions, -gap.row.worth))
+
+
+def _seen(gap: _Gap) -> GapSeen:
+    is_now_recurring = len(gap.before) < RECURRING_SESSIONS <= gap.sessions
+    return GapSeen(
+        gap=gap.row.id,
+        sessions=tuple(it.session_id for it in gap.moments if it.session_id not in gap.before),
+        recurring=gap.row.title if is_now_recurring and gap.row.kind != "win" else None,
+    )
+
+
+def _candidates(learner: Learner, gaps: Sequence[_Gap]) -> Iterator[tuple[Candidate, _Gap]]:
+    """The caps are counted in the journal, so that a second run does not reset them."""
+    home, problems = learner.home.path, learner.problems
+    dusk = format_time(datetime.now(UTC) - NIGHT)
+    noticed = noticed_log(home).read(problems)
+    tonight = [it.line.id for it in noticed if it.at > dusk and it.line.source == "mined"]
+    known: list[CandidateRow] = learner.ask("candidates").items
+    reviewed = {mark for review in review_log(home).read(problems) for mark in review.events}
+    for gap in gaps:
+        if gap.sessions == 1 and not _teaches_alone(gap, reviewed):
+            continue
+        lines = [_line(gap, moment) for moment in gap.moments[:EXCERPTS_EACH]]
+        for line in _new(lines, known):
+            if len(tonight) < MOST_EXCERPTS and len({*tonight, line.id}) <= MOST_CANDIDATES:
+                tonight.append(line.id)
+                yield line, gap
+
+
+def _teaches_alone(gap: _Gap, reviewed: set[str]) -> bool:
+    """What a review has read and passed over is worth another look only when it comes again."""
+    row, moment = gap.row, gap.moments[0]
+    return (
+        row.worth >= WORTH_OF_A_LESSON
+        and mark_of(moment.timestamp, moment.event_id) not in reviewed
+    )
+
+
+def _new(lines: Sequence[Candidate], known: Sequence[CandidateRow]) -> list[Candidate]:
+    first = lines[0]
+    for row in known:
+        if row.id == first.id:
+            has = {each.session_id for each in row.evidence}
+            return [it for it in lines if row.status == "pending" and it.session_id not in has]
+    for row in known:
+        is_noticed = any(
+            each.session_id == line.session_id
+            and (each.anchor in line.anchor or line.anchor in each.anchor)
+            for each in row.evidence
+            for line in lines
+        )
+        is_refused = row.status in ("rejected", "withdrawn") and resembles(first, row)
+        # A failure that taught nothing is worth another look once it has a fix.
+        if (is_noticed or is_refused) and row.id != first.id.removesuffix("f"):
+            return []
+    return list(lines)
+
+
+def _line(gap: _Gap, moment: Moment) -> Candidate:
+    row = gap.row
+    is_fixed = row.kind == "failure" and bool(row.fix)
+    idea = f"{_IDEAS[row.kind]} ({_extent(gap)}): {row.title}"
+    if row.fix and row.kind != "refusal":
+        idea += f"\nThe agent then {row.fix}."
+    return Candidate(
+        id=f"c-{row.id.removeprefix('g-')}{'f' * is_fixed}",
+        created_at=now(),
+        runtime=row.runtime,
+        kind="memory" if row.kind in ("correction", "refusal") else "skill",
+        title=row.title[:120],
+        idea=idea,
+        session_id=moment.session_id,
+        anchor=moment.anchor,
+        cwd=moment.cwd,
+        source="mined",
+    )
+
+
+def _extent(gap: _Gap) -> str:
+    sessions = max(gap.sessions, gap.row.sessions)
+    plural = "s" * (sessions > 1)
+    return f"{priority_of(sessions)}: {gap.row.kind} in {sessions} session{plural}"

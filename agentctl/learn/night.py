@@ -1,0 +1,74 @@
+"""What one run of the dream-cycle has done so far, and the diary entry that says so."""
+
+import time
+from collections import Counter
+from collections.abc import Callable, Iterator
+
+from agentctl.core.times import now
+from agentctl.learn.learner import Learner
+from agentctl.learn.mine import Mined, mine
+from agentctl.store.diary import Counts, Dream, Outcome
+
+# One quiet session says little about what an agent needs.
+ENOUGH_SESSIONS = 2
+
+_NEED_A_SKILL = {"composed", "staged", "pending", "needs_review", "discovered", "would_compose"}
+
+
+class Night:
+    """A phase that fails is reported, and keeps what it had done."""
+
+    def __init__(self, learner: Learner) -> None:
+        self._learner = learner
+        self._started, self._clock = now(), time.monotonic()
+        self._outcomes: list[Outcome] = []
+        self._mined: Mined | None = None
+
+    def run(self, phase: Callable[[Learner], Iterator[Outcome]]) -> None:
+        with self._learner.reporting():
+            for outcome in phase(self._learner):
+                self._outcomes.append(outcome)
+
+    def mine(self, since: str | None) -> None:
+        if since or self._learner.limits.lookback_hours:
+            with self._learner.reporting("mining"):
+                self._mined = mine(self._learner, since)
+                self._outcomes += self._mined.outcomes
+
+    def entry(self) -> Dream:
+        learner, errors = self._learner, self._learner.problems.errors
+        did_some = any(it.result != "pending" and it.phase != "mine" for it in self._outcomes)
+        return Dream(
+            started=self._started,
+            seconds=round(time.monotonic() - self._clock, 2),
+            status="ok" if not errors else "partial" if did_some else "failed",
+            summary=self._summary(),
+            counts=self._counts(),
+            outcomes=tuple(self._outcomes),
+            calls=learner.calls,
+            tokens=learner.tokens,
+            errors=tuple(errors),
+            warnings=tuple(learner.problems.warnings),
+        )
+
+    def _counts(self) -> Counts:
+        kinds = Counter(gap.kind for gap in (self._mined.gaps if self._mined else ()) if gap.worth)
+        results = Counter(outcome.result for outcome in self._outcomes)
+        return Counts(
+            wins=kinds["win"],
+            failures=kinds["failure"],
+            gaps=kinds.total() - kinds["win"] - kinds["failure"],
+            discovered=results["discovered"] + results["covered"],
+            authored=results["composed"] + results["staged"],
+            needs_review=results["needs_review"] + results["discovered"],
+        )
+
+    def _summary(self) -> str:
+        results = Counter(outcome.result for outcome in self._outcomes)
+        parts = [f"{n} {result.replace('_', ' ')}" for result, n in results.most_common()]
+        if errors := self._learner.problems.errors:
+            parts.insert(0, f"{len(errors)} failed")
+        elif not _NEED_A_SKILL & results.keys() and "would_note" not in results:
+            is_thin = self._mined and self._mined.sessions < ENOUGH_SESSIONS
+            parts.insert(0, "insufficient history" if is_thin else "no new skills needed")
+        return ", ".join(parts)

@@ -1,0 +1,45 @@
+"""Running git or gh for the dream-cycle: on the agent's own login, and with nobody to ask."""
+
+from collections.abc import Mapping, Sequence
+
+from agentctl.core.errors import AgentctlError
+from agentctl.core.files import MIB
+from agentctl.core.home import Home
+from agentctl.core.redaction import redact
+from agentctl.fleet.child import run_child
+from agentctl.store.settings import for_job
+
+_UNATTENDED = {
+    "GIT_TERMINAL_PROMPT": "0",
+    "GIT_ALLOW_PROTOCOL": "https:http:ssh:git:file",
+    "GH_PROMPT_DISABLED": "1",
+    "GH_NO_UPDATE_NOTIFIER": "1",
+}
+# Set inside a git hook, they would aim every command at that hook's repository.
+_MISLEADING = ("GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE")
+
+
+class ProgramFailed(AgentctlError):
+    code = "program_failed"
+
+
+def run_program(
+    home: Home,
+    command: Sequence[str],
+    deadline: float,
+    stdin: bytes = b"",
+    folder: str = "/",
+    env: Mapping[str, str] = {},
+) -> bytes:
+    own = {name: value for name, value in for_job(home.env).items() if name not in _MISLEADING}
+    hint = f"run `{command[0]}` by hand as the agent, to check its login"
+    try:
+        done = run_child(
+            command, stdin, deadline, 64 * MIB, cwd=folder, env={**own, **_UNATTENDED, **env}
+        )
+    except OSError as error:
+        raise ProgramFailed(f"cannot run {command[0]}: {error.strerror}", hint=hint) from error
+    if done.status:
+        said = " ".join(redact(done.stderr).split())[:300] or f"exit status {done.status}"
+        raise ProgramFailed(f"{command[0]} failed: {said}", hint=hint)
+    return done.stdout

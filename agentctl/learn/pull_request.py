@@ -1,0 +1,153 @@
+"""Offering the night's skills to a repository. Its work tree, index and HEAD are never touched."""
+
+import os
+import re
+import time
+from collections.abc import Iterator, Mapping
+from contextlib import suppress
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+from agentctl.core.errors import AgentctlError
+from agentctl.core.writes import replace_file
+from agentctl.learn.learner import Learner
+from agentctl.learn.library import Lesson, Library
+from agentctl.learn.programs import ProgramFailed, run_program
+from agentctl.runtimes.folders import real
+from agentctl.store.diary import Dream, Outcome, diary
+from agentctl.store.places import state_dir
+
+SECONDS = 90
+
+_GIT = ("git", "-c", f"core.hooksPath={os.devnull}", "-c", "core.fsmonitor=")
+_REMOTE = "origin"
+_BASES = tuple(f"refs/remotes/{_REMOTE}/{name}" for name in ("HEAD", "main", "master"))
+
+
+class _Repository:
+    def __init__(self, learner: Learner, top: Path, scratch: str) -> None:
+        self.top = top
+        self._home = learner.home
+        self._deadline = time.monotonic() + SECONDS
+        self._env = {"GIT_INDEX_FILE": f"{scratch}/index"}
+
+    def run(self, *command: str, stdin: bytes = b"") -> bytes:
+        return run_program(self._home, command, self._deadline, stdin, str(self.top), self._env)
+
+    def git(self, *arguments: str, stdin: bytes = b"") -> str:
+        return os.fsdecode(self.run(*_GIT, *arguments, stdin=stdin)).strip()
+
+    def ask(self, *arguments: str) -> str | None:
+        with suppress(ProgramFailed):
+            return self.git(*arguments)
+        return None
+
+    def trees(self, base: str | None, files: Mapping[str, bytes]) -> tuple[str, str]:
+        """Before and after, made in an index of our own."""
+        self.git("read-tree", base or "--empty")
+        before = self.git("write-tree")
+        for path, text in files.items():
+            blob = self.git("hash-object", "-w", "--no-filters", "--stdin", stdin=text)
+            self.git("update-index", "--add", "--cacheinfo", "100644", blob, path)
+        return before, self.git("write-tree")
+
+    def commit(self, tree: str, parent: str, message: str) -> str:
+        unknown = not self.ask("config", "user.email")
+        identity = ("-c", "user.name=agentctl", "-c", "user.email=agentctl@localhost") * unknown
+        return self.git(*identity, "commit-tree", "-p", parent, tree, stdin=message.encode())
+
+
+def offer(learner: Learner, dream: Dream) -> Iterator[Outcome]:
+    if learner.dry_run or not learner.limits.pr_on_complete or not (skills := _new_skills(learner)):
+        return
+    name = f"{dream.started[:10]}-{os.urandom(3).hex()}"
+    with TemporaryDirectory(prefix="agentctl-") as scratch:
+        repository = _repository_for(learner, skills[0], scratch)
+        # From what is published, so that no commit of the person's own goes out with ours.
+        published = next(filter(None, (_full_name(repository, ref) for ref in _BASES)), None)
+        base = published or repository.ask("rev-parse", "-q", "--verify", "HEAD")
+        files = {_path_in(repository, learner, skill): skill.text for skill in skills}
+        before, after = repository.trees(base, files)
+        if before == after:
+            return
+        title = f"Learn {', '.join(skill.key.name for skill in skills)}"[:200]
+        if base:
+            commit = repository.commit(after, base, f"{title}\n")
+            repository.git("update-ref", f"refs/heads/dream/{name}", commit, "")
+        try:
+            if published and _has_token(repository):
+                link = _open(repository, f"dream/{name}", published, title, body_of(dream))
+                yield Outcome(phase="offer", result="pull_request", name=link, reason=title)
+                return
+            why = "gh has no token" if published else f"there is no branch on {_REMOTE} to offer to"
+        except AgentctlError as error:
+            learner.problems.error(error)
+            why = "the pull request could not be opened"
+        patch = state_dir(learner.home.path) / "patches" / f"{name}.patch"
+        replace_file(patch, repository.run(*_GIT, "diff-tree", "-p", "--binary", before, after))
+        yield Outcome(phase="offer", result="patch", name=str(patch), reason=why)
+
+
+def body_of(dream: Dream) -> str:
+    """In a fence that nothing inside it can close, so that no word becomes a link or a mention."""
+    lines = [
+        f"{it.result}: {it.name}" + f" ({it.reason})" * bool(it.reason) for it in dream.outcomes
+    ]
+    text = "\n".join([dream.summary, dream.counts.in_words(), "", *lines])[:60_000]
+    fence = "`" * max(3, *(len(run) + 1 for run in re.findall("`*", text)))
+    return f"The diary of the dream-cycle of {dream.started}:\n\n{fence}text\n{text}\n{fence}\n"
+
+
+def _new_skills(learner: Learner) -> list[Lesson]:
+    """Since the last run, so with those that a person adopted by day."""
+    last = next(diary(learner.home.path).newest_first(learner.problems), None)
+    library = Library(learner)
+    return [
+        lesson
+        for key, lesson in sorted(library.live.items())
+        if key.kind == "skill" and not lesson.is_edited
+        if any(change.at > (last.at if last else "") for change, _ in library.history.get(key, ()))
+    ]
+
+
+def _repository_for(learner: Learner, skill: Lesson, scratch: str) -> _Repository:
+    home, named = learner.home, learner.limits.pr_repo
+    for folder in [home.expand(named)] if named else [real(skill.path).parent, home.workspace]:
+        if top := _Repository(learner, folder, scratch).ask("rev-parse", "--show-toplevel"):
+            return _Repository(learner, Path(top), scratch)
+    if named:
+        raise AgentctlError(
+            f"cannot offer the night's skills: {named} is not a git repository",
+            hint="correct it with `agentctl agents set AGENT pr_repo FOLDER`, and apply",
+            code="no_repository",
+        )
+    # A patch needs no history.
+    repository = _Repository(learner, Path(scratch), scratch)
+    repository.git("init", "-q")
+    return repository
+
+
+def _path_in(repository: _Repository, learner: Learner, skill: Lesson) -> str:
+    if (path := real(skill.path)).is_relative_to(repository.top):
+        return str(path.relative_to(repository.top))
+    return str(Path(learner.limits.pr_folder, skill.key.name, path.name))
+
+
+def _full_name(repository: _Repository, ref: str) -> str | None:
+    return repository.ask("rev-parse", "-q", "--verify", "--symbolic-full-name", ref)
+
+
+def _has_token(repository: _Repository) -> bool:
+    url = repository.git("remote", "get-url", _REMOTE)
+    host = re.match(r"(?:\w+://)?(?:[^@/]*@)?(\w[\w.-]*)[:/]", url)
+    with suppress(ProgramFailed):
+        return bool(repository.run("gh", "auth", "token", *(("-h", host[1]) if host else ())))
+    return False
+
+
+def _open(repository: _Repository, branch: str, base: str, title: str, body: str) -> str:
+    repository.git("push", "-q", _REMOTE, f"refs/heads/{branch}:refs/heads/{branch}")
+    into = base.removeprefix(f"refs/remotes/{_REMOTE}/")
+    create = ("gh", "pr", "create", "--head", branch, "--base", into, "--title", title)
+    said = repository.run(*create, "--body-file", "-", stdin=body.encode())
+    return said.decode(errors="replace").strip().rpartition("\n")[2] or branch

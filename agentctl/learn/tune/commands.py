@@ -1,0 +1,110 @@
+"""`dream tasks` and `dream tune`. Each function takes a Learner; see `entry.py`."""
+
+import msgspec
+from msgspec import Struct
+from msgspec.structs import replace
+
+from agentctl.core.errors import BadInput
+from agentctl.core.problems import Problem
+from agentctl.learn.budget import check_room_to_tune
+from agentctl.learn.curate import diff_of
+from agentctl.learn.learner import Learner
+from agentctl.learn.library import Lesson, Library
+from agentctl.learn.tune import trial
+from agentctl.learn.tune.split import Split
+from agentctl.learn.tune.task_sets import all_tasks, tasks_for
+from agentctl.store.tasks import Imported, Task, import_log
+from agentctl.store.trials import Trial
+
+
+class Listing(Struct, kw_only=True):
+    tasks: list[Task]
+    warnings: list[Problem]
+
+
+class Estimate(Struct, kw_only=True):
+    name: str
+    training: int
+    held_out: int
+    most_calls: int
+
+
+class Tuned(Struct, kw_only=True):
+    trial: Trial
+    diff: str
+    errors: list[Problem]
+    warnings: list[Problem]
+
+
+def listing(learner: Learner, since: str | None) -> Listing:
+    return Listing(tasks=all_tasks(learner, since), warnings=learner.problems.warnings)
+
+
+def keep(learner: Learner, tasks: object, name: str | None) -> Listing:
+    """`tasks` were reviewed by a person."""
+    name = name and Library(learner).key_named(name).name
+    kept = [replace(it, skill=name or it.skill) for it in _tasks(tasks)]
+    import_log(learner.home.path).append(Imported(skill=name, tasks=tuple(kept)))
+    return Listing(tasks=kept, warnings=[])
+
+
+def estimate(
+    learner: Learner, name: str, runtime: str | None, since: str | None, tasks: object
+) -> Estimate:
+    lesson, sides = _prepared(learner, name, runtime, since, tasks)
+    calls = trial.most_calls(sides)
+    check_room_to_tune(learner.home.path, learner.limits, calls, learner.problems)
+    training, held_out = map(len, sides)
+    return Estimate(name=lesson.key.name, training=training, held_out=held_out, most_calls=calls)
+
+
+def tune(
+    learner: Learner,
+    name: str,
+    runtime: str | None,
+    since: str | None,
+    tasks: object,
+    no_regression: bool,
+) -> Tuned:
+    learner.backs_off = False
+    if no_regression:
+        learner.limits = replace(learner.limits, tune_regressions=False)
+    with learner.for_tuning():
+        tried = trial.tune(learner, *_prepared(learner, name, runtime, since, tasks))
+    if tried.error:
+        learner.problems.error(tried.error)
+    old, new = tried.old, tried.new or tried.old
+    return Tuned(
+        trial=tried.trial,
+        diff=diff_of([(old.name, old.body.encode(), new.body.encode())]),
+        errors=learner.problems.errors,
+        warnings=learner.problems.warnings,
+    )
+
+
+def _prepared(
+    learner: Learner, name: str, runtime: str | None, since: str | None, given: object
+) -> tuple[Lesson, Split]:
+    library, agent = Library(learner), learner.home.agent
+    lesson = library.live.get(library.key_named(name, runtime))
+    if not lesson or lesson.is_edited:
+        state = "was edited by a person, and is theirs" if lesson else "is not live"
+        raise BadInput(
+            f"cannot tune {name!r}: it {state}",
+            hint=f"see `agentctl curate history {agent} {name}`",
+        )
+    if given is None:
+        tasks = tasks_for(lesson, all_tasks(learner, since))
+    else:
+        tasks = [it for it in _tasks(given) if not it.skill or tasks_for(lesson, [it])]
+    if not tasks:
+        raise BadInput(
+            f"there is no task for {name!r}",
+            hint=f"see `agentctl dream tasks {agent} --since 90d`, or give some with --tasks FILE",
+            code="no_tasks",
+        )
+    return lesson, trial.split_for(learner, lesson, tasks)
+
+
+def _tasks(given: object) -> list[Task]:
+    return msgspec.convert(given, list[Task])

@@ -1,0 +1,75 @@
+"""The dream-cycle's tuning phase: the gate for compose's updates, then the ledger's tuning."""
+
+from collections.abc import Iterator
+from datetime import UTC, datetime
+from functools import cache, partial
+
+from agentctl.core.times import format_time
+from agentctl.learn.budget import ModelUnavailable, check_room_to_tune
+from agentctl.learn.learner import NIGHT, Learner
+from agentctl.learn.library import Key, Lesson, Library
+from agentctl.learn.tune.gate import LEAST_HELD_OUT
+from agentctl.learn.tune.split import Split
+from agentctl.learn.tune.task_sets import all_tasks, tasks_for
+from agentctl.learn.tune.trial import Tried, gate_update, most_calls, split_for, tune
+from agentctl.store.diary import Outcome
+from agentctl.store.trials import trial_log
+from agentctl.store.verdicts import Verdict, latest_verdicts
+
+
+def tune_nightly(learner: Learner) -> Iterator[Outcome]:
+    """On its own clock and budget, and with at most one trial a night for each skill or memory."""
+    if learner.dry_run:
+        return
+    home, problems = learner.home.path, learner.problems
+    trials = list(trial_log(home).read(problems))
+    last_tried = {(it.kind, it.runtime, it.name): it.at for it in trials}
+    gated = {it.candidate for it in trials if it.result != "failed"}
+    dusk = format_time(datetime.now(UTC) - NIGHT)
+    waiting: dict[Key, Verdict] = {
+        Key(edit.kind, edit.runtime, edit.name): verdict
+        for verdict in latest_verdicts(home, problems).values()
+        if verdict.status == "staged" and (edit := verdict.proposal) and edit.action == "update"
+    }
+    if not (waiting or learner.limits.tune_nightly):
+        return
+    tasks = cache(partial(all_tasks, learner))
+    with learner.for_tuning():
+        lessons = [it for it in Library(learner).live.values() if not it.is_edited]
+        lessons.sort(key=lambda it: (it.key not in waiting, last_tried.get(it.key, "")))
+        for lesson in lessons:
+            staged = waiting.get(lesson.key)
+            is_due = staged.candidate not in gated if staged else learner.limits.tune_nightly
+            if is_due and last_tried.get(lesson.key, "") < dusk:
+                sides = split_for(learner, lesson, tasks_for(lesson, tasks()))
+                if tried := _tried(learner, lesson, sides, staged):
+                    yield _outcome(tried)
+                    if tried.error:
+                        raise tried.error
+
+
+def _tried(learner: Learner, lesson: Lesson, sides: Split, staged: Verdict | None) -> Tried | None:
+    """No call is spent where nothing could pass."""
+    if len(sides.held_out) < LEAST_HELD_OUT:
+        has_tasks = staged and sides.held_out
+        return gate_update(learner, lesson, Split([], []), staged) if staged and has_tasks else None
+    if staged and staged.proposal and staged.proposal.based_on != {lesson.key.name: lesson.version}:
+        return None
+    try:
+        calls = most_calls(sides, is_edit_given=bool(staged))
+        check_room_to_tune(learner.home.path, learner.limits, calls, learner.problems)
+    except ModelUnavailable as error:
+        learner.problems.warn(error.code, f"{lesson.key.name} was not tuned: {error.message}")
+        return None
+    return gate_update(learner, lesson, sides, staged) if staged else tune(learner, lesson, sides)
+
+
+def _outcome(tried: Tried) -> Outcome:
+    trial = tried.trial
+    return Outcome(
+        phase="tune",
+        result=trial.status or trial.result,
+        name=trial.name,
+        candidate=trial.candidate,
+        reason=trial.reason,
+    )

@@ -1,0 +1,63 @@
+"""Having a model answer a task under a skill or a memory, with no tools, and judging the answer."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from pydantic import BaseModel, Field
+
+from agentctl.core.redaction import redact
+from agentctl.learn.budget import ModelUnavailable
+from agentctl.learn.drafting import Text
+from agentctl.learn.learner import Learner
+from agentctl.learn.model import ask_model, ask_text
+from agentctl.learn.prompts import instructions, quoted
+from agentctl.learn.tune.checks import holds
+from agentctl.learn.tune.gate import REPLAYS, scores_of
+from agentctl.store.tasks import MAX_TEXT_CHARS, Task
+from agentctl.store.trials import Scores
+from agentctl.store.verdicts import Proposal
+
+
+class Replay(NamedTuple):
+    task: Task
+    reply: str
+    # Why it did not pass.
+    faults: list[str]
+
+
+class _Judged(BaseModel):
+    passed: bool = Field(alias="pass")
+    reason: Text = ""
+
+
+def calls_for(tasks: Sequence[Task]) -> int:
+    return sum(1 + (task.judge.kind == "rubric") for task in tasks)
+
+
+def replay(learner: Learner, text: Proposal, task: Task) -> Replay:
+    about = f"{text.name}: {text.description}\n\n{text.body}"
+    parts = [instructions("replay"), f"<{text.kind}>\n{redact(about)}\n</{text.kind}>"]
+    prompt = "\n\n".join([*parts, f"<request>\n{redact(task.task)}\n</request>"])
+    reply = ask_text(learner, text.runtime, "replay", prompt).replace("\r\n", "\n").strip()
+    if not reply:
+        # It would pass every `not_contains`, and fail all else for a cause that is not the text's.
+        raise ModelUnavailable("the model gave an empty reply", hint="check the model")
+    faults = [f"{it.op}: {it.arg}" for it in task.judge.checks if not holds(it, reply)]
+    reply = redact(reply)[:MAX_TEXT_CHARS]
+    if task.judge.kind == "rubric":
+        record = {"request": task.task, "rubric": task.judge.rubric, "earlier": task.outcome}
+        record = {name: redact(value) for name, value in record.items()} | {"answer": reply}
+        prompt = f"{instructions('judge')}\n\n{quoted('case', record)}"
+        judged = ask_model(learner, text.runtime, "judge", prompt, _Judged)
+        faults += [] if judged.passed else [judged.reason[:500] or "it does not meet the rubric"]
+    return Replay(task, reply, faults)
+
+
+def compare(learner: Learner, old: Proposal, new: Proposal, tasks: Sequence[Task]) -> Scores:
+    """The sides take turns, so that a model which drifts in the night favours neither."""
+    passes: list[list[int]] = [[0] * len(tasks), [0] * len(tasks)]
+    for round in range(REPLAYS):
+        for number, task in enumerate(tasks):
+            for side in (0, 1) if (round + number) % 2 else (1, 0):
+                passes[side][number] += not replay(learner, (old, new)[side], task).faults
+    return scores_of(*passes)

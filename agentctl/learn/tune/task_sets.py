@@ -1,0 +1,27 @@
+"""Which tasks an agent has, and which of them are for one skill or memory."""
+
+from collections.abc import Sequence
+
+from agentctl.core.words import words_of
+from agentctl.learn.learner import Learner
+from agentctl.learn.library import Lesson
+from agentctl.learn.tune.harvest import harvest
+from agentctl.store.tasks import Task, imported_tasks
+
+SHARED_WORDS = 2
+
+
+def all_tasks(learner: Learner, since: str | None = None) -> list[Task]:
+    """Once a person has imported some, only those: they may have left the others out on purpose."""
+    return imported_tasks(learner.home.path, learner.problems) or harvest(learner, since)
+
+
+def tasks_for(lesson: Lesson, tasks: Sequence[Task]) -> list[Task]:
+    words = words_of(f"{lesson.key.name} {lesson.description}")
+
+    def is_for(task: Task) -> bool:
+        if task.skill:
+            return task.skill.lower() == lesson.key.name.lower()
+        return len(words & words_of(task.task)) >= SHARED_WORDS
+
+    return list(filter(is_for, tasks))

@@ -1,0 +1,149 @@
+"""One trial: an edit is found or given, put to the gate, and staged if it has earned that."""
+
+from collections.abc import Callable, Sequence
+from typing import NamedTuple
+
+from msgspec.structs import replace
+
+from agentctl.core.errors import AgentctlError
+from agentctl.core.redaction import redact
+from agentctl.core.signature import digest_of
+from agentctl.learn.budget import check_room_to_tune
+from agentctl.learn.decisions import Decision, stage
+from agentctl.learn.guard import reasons_to_hold
+from agentctl.learn.learner import Learner
+from agentctl.learn.library import Lesson
+from agentctl.learn.tune.gate import LEAST_HELD_OUT, REPLAYS, result_of
+from agentctl.learn.tune.optimiser import ATTEMPTS, edited
+from agentctl.learn.tune.replay import calls_for, compare, replay
+from agentctl.learn.tune.split import Split, hash_of, split
+from agentctl.store.tasks import Task
+from agentctl.store.trials import Result, Scores, Trial, trial_log
+from agentctl.store.verdicts import Proposal, Status, Verdict, latest_verdicts, verdict_log
+
+_REASONS: dict[Result, str] = {
+    "passed": "passed the gate",
+    "no_gain": "no gain that can be told from noise",
+    "regressed": "a gain, but regressions are forbidden",
+    "unverified": f"unverified, with fewer than {LEAST_HELD_OUT} held-out tasks",
+}
+
+
+class Tried(NamedTuple):
+    trial: Trial
+    old: Proposal
+    new: Proposal | None = None
+    error: AgentctlError | None = None
+
+
+def split_for(learner: Learner, lesson: Lesson, tasks: Sequence[Task]) -> Split:
+    trials = trial_log(learner.home.path).read(learner.problems)
+    return split(tasks, (it for it in trials if (it.kind, it.runtime, it.name) == lesson.key))
+
+
+def most_calls(sides: Split, is_edit_given: bool = False) -> int:
+    to_find = 0 if is_edit_given else calls_for(sides.training) + ATTEMPTS
+    return to_find + 2 * REPLAYS * calls_for(sides.held_out)
+
+
+def tune(learner: Learner, lesson: Lesson, sides: Split) -> Tried:
+    def find(old: Proposal) -> Proposal | str:
+        replays = [replay(learner, old, task) for task in sides.training]
+        if not (failures := [each for each in replays if each.faults]):
+            return "no training task fails" if replays else "there is no task to train on"
+        new = edited(learner, old, failures)
+        return "the model proposed no edit" if new == old else new
+
+    check_room_to_tune(learner.home.path, learner.limits, most_calls(sides), learner.problems)
+    trial, old, new, error = _try(learner, lesson, sides, find)
+    is_promising = trial.scores and trial.scores.candidate > trial.scores.baseline
+    if new and is_promising and trial.result in ("passed", "unverified") and not learner.dry_run:
+        known = "\n".join([old.body, *(task.task for task in sides.training)])
+        # What the text already held was let through before.
+        holds = [
+            reason
+            for reason in reasons_to_hold(new.body, known.__contains__)
+            if reason not in reasons_to_hold(old.body, known.__contains__)
+        ]
+        status: Status = "staged" if trial.result == "passed" and not holds else "needs_review"
+        reason = "; held: ".join([trial.reason, *holds])
+        id = f"c-{digest_of(lesson.version, new.body, trial.at)}"
+        decision = Decision(status, reason, replace(new, scores=trial.scores))
+        stage(learner, "tune", id, lesson.key, f"Tune {lesson.key.name}", decision, "tune")
+        trial = replace(trial, candidate=id, status=status, reason=reason)
+    return Tried(_concluded(learner, trial), old, new, error)
+
+
+def gate_update(learner: Learner, lesson: Lesson, sides: Split, staged: Verdict) -> Tried:
+    """For an edit that compose has staged. It stays staged unless the gate finds it wanting."""
+    from agentctl.learn.transaction import writing
+
+    home, problems, proposal = learner.home.path, learner.problems, staged.proposal
+    assert proposal
+    tried = _try(learner, lesson, sides, lambda _: proposal)
+    trial = replace(tried.trial, candidate=staged.candidate)
+    status: Status = "rejected" if trial.result in ("no_gain", "regressed") else "staged"
+    with writing(home, problems):
+        # A person may have decided while the tasks were replayed.
+        if latest_verdicts(home, problems).get(staged.candidate) == staged:
+            trial = replace(trial, status=status)
+            scored = replace(proposal, scores=trial.scores)
+            verdict = Verdict(
+                candidate=staged.candidate, status=status, reason=trial.reason, proposal=scored
+            )
+            verdict_log(home).append(verdict)
+    return tried._replace(trial=_concluded(learner, trial))
+
+
+def _try(
+    learner: Learner, lesson: Lesson, sides: Split, find: Callable[[Proposal], Proposal | str]
+) -> Tried:
+    calls_before, (kind, runtime, name) = learner.calls, lesson.key
+    old = Proposal(
+        action="update",
+        kind=kind,
+        runtime=runtime,
+        name=name,
+        description=lesson.description,
+        body=lesson.body,
+        type=lesson.type,
+        based_on={name: lesson.version},
+        sessions=lesson.sessions,
+    )
+
+    def trial(result: Result, reason: str, scores: Scores | None = None) -> Trial:
+        return Trial(
+            kind=kind,
+            runtime=runtime,
+            name=name,
+            result=result,
+            reason=f"{reason}: {scores.in_words()}" if scores else reason,
+            scores=scores,
+            calls=learner.calls - calls_before,
+            training=tuple(map(hash_of, sides.training)),
+            held_out=tuple(map(hash_of, sides.held_out)),
+        )
+
+    try:
+        if isinstance(new := find(old), str):
+            return Tried(trial("no_edit", new), old)
+        if not sides.held_out:
+            return Tried(trial("unverified", _REASONS["unverified"]), old, new)
+        scores = compare(learner, old, new, sides.held_out)
+    except AgentctlError as error:
+        return Tried(trial("failed", f"the gate failed: {redact(error.message)}"), old, error=error)
+    result = result_of(scores, learner.limits.tune_regressions)
+    return Tried(trial(result, _REASONS[result], scores), old, new)
+
+
+def _concluded(learner: Learner, trial: Trial) -> Trial:
+    from agentctl.learn.curate.candidates import adopt
+
+    is_earned = (trial.result, trial.status) == ("passed", "staged")
+    if trial.candidate and is_earned and learner.limits.tune_adopt == "auto":
+        with learner.reporting(f"adopting {trial.candidate}"):
+            adopt(learner, trial.candidate)
+            trial = replace(trial, status="composed")
+    if not learner.dry_run:
+        trial_log(learner.home.path).append(trial)
+    return trial

@@ -1,0 +1,143 @@
+"""Tasks to replay, and the JSON Lines file in which a person reviews them or brings their own."""
+
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import Annotated, Any, NamedTuple
+
+import msgspec
+from msgspec import Meta, Struct
+
+from agentctl.core.errors import BadInput, did_you_mean
+from agentctl.core.files import MIB
+from agentctl.core.problems import Problems
+from agentctl.store.journal import Entry, Log, journal
+
+SCHEMA = 1
+MAX_FILE_BYTES = 4 * MIB
+MAX_TASKS = 200
+MAX_TEXT_CHARS = 20_000
+OPS = ("contains", "not_contains", "regex", "section_present", "max_chars", "min_chars")
+
+Text = Annotated[str, Meta(max_length=MAX_TEXT_CHARS)]
+
+
+class Check(Struct, frozen=True):
+    op: str
+    arg: Text | int
+
+
+class Judge(Struct, frozen=True, omit_defaults=True):
+    """A `rule` has checks, which must all hold. A model judges by a `rubric`."""
+
+    kind: str
+    checks: Annotated[tuple[Check, ...], Meta(max_length=50)] = ()
+    rubric: Text = ""
+
+
+class Task(Struct, frozen=True, kw_only=True, omit_defaults=True):
+    task_id: Text | int
+    task: Text
+    judge: Judge
+    # What the agent answered at the time.
+    outcome: Text = ""
+    # The skill or memory that it is for.
+    skill: str | None = None
+    sessions: tuple[str, ...] = ()
+
+
+class TaskFile(NamedTuple):
+    tasks: list[Task]
+    is_reviewed: bool
+
+
+class Imported(Entry, frozen=True, kw_only=True):
+    """Reviewed tasks, in place of any that were imported before for this skill, or for none."""
+
+    skill: str | None
+    tasks: tuple[Task, ...]
+
+
+def import_log(home: Path) -> Log[Imported]:
+    return journal(home, "tasks", Imported)
+
+
+def imported_tasks(home: Path, problems: Problems) -> list[Task]:
+    latest = {entry.skill: entry.tasks for entry in import_log(home).read(problems)}
+    return [task for tasks in latest.values() for task in tasks]
+
+
+def render_tasks(tasks: Sequence[Task]) -> bytes:
+    note = "Take out what is private, and mend the checks. Then set reviewed to true."
+    lines = [{"schema": SCHEMA, "reviewed": False, "note": note}, *tasks]
+    return b"".join(msgspec.json.format(msgspec.json.encode(it), indent=0) + b"\n" for it in lines)
+
+
+def parse_tasks(text: str, source: str) -> TaskFile:
+    """Any fault refuses the whole file: a task that was skipped would change the result."""
+    tasks: dict[str | int, Task] = {}
+    is_reviewed = False
+    for number, line in enumerate(text.split("\n"), 1):
+        try:
+            if not line.strip():
+                continue
+            record = _lowered(msgspec.json.decode(line.strip(), type=dict[str, Any]))
+            if not record.keys() & {"task_id", "task", "judge"} and "reviewed" in record:
+                is_reviewed = _is_marked(record)
+                continue
+            task = _checked(msgspec.convert(record, Task))
+            if tasks.setdefault(task.task_id, task) is not task:
+                raise ValueError(f"two tasks have the id {task.task_id!r}")
+            if len(tasks) > MAX_TASKS:
+                raise ValueError(f"there are more than {MAX_TASKS} tasks")
+        except (ValueError, RecursionError) as error:
+            raise BadInput(
+                f"cannot read {source}, line {number}: {error}",
+                hint="each line is one JSON object; docs/tuning.md gives its form",
+                code="bad_tasks",
+            ) from error
+    return TaskFile(list(tasks.values()), is_reviewed)
+
+
+def _lowered(value: Any) -> Any:
+    if isinstance(value, list):
+        return [_lowered(each) for each in value]
+    if isinstance(value, dict):
+        return {key.strip().lower(): _lowered(it) for key, it in value.items() if it is not None}
+    return value
+
+
+def _is_marked(header: dict[str, Any]) -> bool:
+    if str(header.get("schema", SCHEMA)) != str(SCHEMA):
+        raise ValueError(f"its schema is {header['schema']}, and this agentctl reads {SCHEMA}")
+    return str(header["reviewed"]).strip().lower() in ("true", "yes")
+
+
+def _checked(task: Task) -> Task:
+    kind, judge = task.judge.kind.strip().lower(), task.judge
+    if kind not in ("rule", "rubric"):
+        raise ValueError(f"there is no judge {kind[:80]!r}; use `rule` or `rubric`")
+    if not (judge.checks if kind == "rule" else judge.rubric.strip()):
+        raise ValueError(f"its judge has no {'checks' if kind == 'rule' else 'rubric'}")
+    if not task.task.strip():
+        raise ValueError("its task is empty")
+    judge = Judge(kind, tuple(_checks(judge.checks)), judge.rubric)
+    return msgspec.structs.replace(task, task_id=str(task.task_id), judge=judge)
+
+
+def _checks(checks: Sequence[Check]) -> Iterator[Check]:
+    import regex
+
+    for check in checks:
+        op, arg = check.op.strip().lower(), str(check.arg)
+        if op not in OPS:
+            nearest = did_you_mean(op, OPS) or f"; use one of {', '.join(OPS)}"
+            raise ValueError(f"there is no op {check.op[:80]!r}{nearest}")
+        if op.endswith("_chars") and not arg.strip().isdecimal():
+            raise ValueError(f"{op} needs a whole number, not {arg[:80]!r}")
+        if not arg.strip():
+            raise ValueError(f"{op} has nothing to look for")
+        try:
+            regex.compile(arg if op == "regex" else "")
+        except regex.error as error:
+            raise ValueError(f"the regex {arg[:80]!r} is not valid: {error}") from error
+        yield Check(op, int(arg) if op.endswith("_chars") else arg)

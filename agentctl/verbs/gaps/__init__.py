@@ -1,0 +1,98 @@
+"""`sessions gaps`: what keeps going wrong, or right, grouped over sessions."""
+
+from collections import defaultdict
+from collections.abc import Iterator
+from functools import partial
+
+from agentctl.core.home import Home
+from agentctl.core.problems import Problems
+from agentctl.core.signature import digest_of, gist_of, grouped_by_gist, signature_of
+from agentctl.search.history import History
+from agentctl.verbs.gaps.signals import Signal, signals_in
+from agentctl.verbs.queries import Gaps
+from agentctl.verbs.rows import GapRow, Priority
+
+HIGH_SESSIONS = 5
+MEDIUM_SESSIONS = 2
+MOST_MOMENTS = 10
+
+# Among gaps that are in as many sessions, the order in which a person would want them.
+_WORTH = {"correction": 6, "failure": 4, "refusal": 3, "unknown": 3, "slow": 2, "win": 1}
+_WORTH_OF_A_GUESS = 2
+# A correction in so many words, or a failure with its fix.
+WORTH_OF_A_LESSON = 5
+_IN_PROSE = ("correction", "unknown", "win")
+# Once is an accident, or a wait for a person.
+_ONLY_IF_REPEATED = ("refusal", "slow")
+
+
+def run(home: Home, query: Gaps, problems: Problems) -> list[GapRow]:
+    signals = History(home, problems, query.since).collect(
+        partial(signals_in, since=query.since or "")
+    )
+    signals.sort(key=lambda signal: (signal.moment.timestamp, signal.moment.event_id))
+    wanted = [signal for signal in signals if query.kind in (None, signal.kind)]
+    return [_row(home.agent, group) for group in _groups(wanted)]
+
+
+def priority_of(sessions: int) -> Priority:
+    return (
+        "high" if sessions >= HIGH_SESSIONS else "medium" if sessions >= MEDIUM_SESSIONS else "low"
+    )
+
+
+def _groups(signals: list[Signal]) -> Iterator[list[Signal]]:
+    """Each oldest first."""
+    alike: dict[tuple[str, ...], list[Signal]] = defaultdict(list)
+    for signal in signals:
+        signature = "" if signal.kind in _IN_PROSE else _signature(signal)
+        alike[signal.runtime, signal.kind, signature].append(signal)
+    for (_, kind, _), group in alike.items():
+        yield from grouped_by_gist(group, lambda it: it.text) if kind in _IN_PROSE else [group]
+
+
+def _signature(signal: Signal) -> str:
+    if signal.kind in _IN_PROSE:
+        return " ".join(sorted(gist_of(signal.text)))
+    # A script is known by its name, which `signature_of` would take for any path.
+    program = signal.subject if signal.kind == "refusal" else signal.subject.rpartition("/")[2]
+    return f"{program} {signature_of(signal.text)}"
+
+
+def _row(agent: str, group: list[Signal]) -> GapRow:
+    first, last = group[0], group[-1]
+    fixed = [signal for signal in group if signal.fix]
+    # One for each session: its last with a fix, which lies nearest to what worked.
+    best = {signal.moment.session_id: signal for signal in (*group, *fixed)}
+    told = sorted(best.values(), key=lambda it: (bool(it.fix), it.moment.timestamp), reverse=True)
+    return GapRow(
+        agent=agent,
+        runtime=first.runtime,
+        id=f"g-{digest_of(first.runtime, first.kind, _signature(first))}",
+        kind=first.kind,
+        priority=priority_of(len(best)),
+        worth=_worth(group),
+        sessions=len(best),
+        count=len(group),
+        title=_title(told[0]),
+        fix=told[0].fix,
+        first_seen=first.moment.timestamp,
+        last_seen=last.moment.timestamp,
+        moments=[signal.moment for signal in told[:MOST_MOMENTS]],
+    )
+
+
+def _worth(group: list[Signal]) -> int:
+    kind = group[0].kind
+    if len(group) == 1 and kind in _ONLY_IF_REPEATED:
+        return 0
+    if all(signal.is_a_guess for signal in group):
+        return _WORTH_OF_A_GUESS
+    return _WORTH[kind] + any(signal.fix for signal in group)
+
+
+def _title(signal: Signal) -> str:
+    kind, subject, text = signal.kind, signal.subject, signal.text
+    if kind == "correction" and subject:
+        return f"{text} (on refusing {subject})"
+    return f"{subject}{': ' if kind == 'failure' else ' '}{text}".strip()

@@ -1,0 +1,105 @@
+"""What the words of an event say of how the work went. The patterns know English alone."""
+
+import re
+
+MAX_ANCHOR_CHARS = 240
+# Anything longer is a new task or a paste, whatever words it holds.
+_LONGEST_REMARK = 1200
+_WORDS_OF_A_REASON = 5
+_ERROR_CHARS = 20_000
+
+_SENTENCE = re.compile(r"[^\s].*?(?:[.!?](?=\s)|$)", re.MULTILINE)
+_CORRECTS = re.compile(
+    r"^(no|nope|wrong|stop)\b(?! (problem|worries|thanks|thank|need|rush|idea))[,.!:;—–-]"
+    r"|^(please )?(don['’]?t|do not|never|always|stop \w+ing)\b(?! (worry|mind|know|think))"
+    r"|\b(that|this|it)(['’]s| is) (wrong|incorrect|not (what|right|how|the))"
+    r"|\bi (said|told you|asked (for|you)|meant)\b|\b(from now on|next time)\b"
+    r"|\byou (should(n['’]?t| not)? have|shouldn['’]?t|forgot|missed|broke|keep)\b"
+    r"|\buse\b.{1,60}(\binstead\b|,? not \w)|\bwe (don['’]?t|never|always|only) \w",
+    re.IGNORECASE,
+)
+_PRAISES = re.compile(
+    r"^\W*(perfect|excellent|awesome|brilliant|exactly|well done|(great|good|nice) (job|work))\b"
+    r"|\b(that|it|this|everything) (works|worked|fixed it|did (it|the trick))\b(?!.*\?)",
+    re.IGNORECASE,
+)
+_HEDGES = re.compile(r"\b(but|however|except|not|if|how|until|sure)\b|n['’]t\b", re.IGNORECASE)
+_DOES_NOT_KNOW = re.compile(
+    r"\bI(?: (?:do not|don['’]t) (?:know (?:how|where|which)|have (?:access|a way|a tool))"
+    r"|(?:['’]m| am) (?:not sure how|not familiar with|unable to|not able to)"
+    r"| (?:could not|couldn['’]t|cannot|can['’]t) (?:figure out|work out|find a way|determine))\b"
+)
+_REASON_GIVEN = re.compile(
+    r"(?:reason for the rejection|the user said|following feedback):\s*(\S[^\n]*)", re.IGNORECASE
+)
+# The runtime talking to the model about its own tools, or about a call that never ran.
+_DEBRIS = re.compile(
+    r"<tool_use_error>|InputValidationError|Validation failed for tool|Sibling tool call errored"
+    r"|Cancelled|\[Request interrupted|(Operation|Command|Request was) aborted|Interrupted by user"
+    r"|File (has not been read yet|has been (unexpectedly )?modified|content .* exceeds)"
+    r"|String to replace not found|Could not find (the exact text|edits|oldString)"
+    r"|Found \d+ (matches|occurrences)|No changes (to make|made)|(File|Path) does not exist|EISDIR"
+    r"|ENOENT: no such file or directory, (open|access|stat)|File not found"
+)
+_NOISE = re.compile(
+    r"(Error: )?(Exit code|Command exited with code|Process exited with code):? -?\d+$"
+    r"|\(no output\)|warn|Traceback|at |File \"|[\W\d_]*$",
+    re.IGNORECASE,
+)
+_EXCEPTION = re.compile(r"(E +)?[\w.]*(Error|Exception): ")
+_NAMES_A_FAULT = re.compile(
+    r"error|fatal|fail|denied|not found|no such|cannot|can't|could not|unable|invalid|unknown"
+    r"|missing|refused|panic|timed out|ERR\b",
+    re.IGNORECASE,
+)
+
+
+def correction_in(text: str) -> str | None:
+    for sentence in _SENTENCE.finditer(text if len(text) <= _LONGEST_REMARK else ""):
+        if _CORRECTS.search(sentence[0]):
+            # "No." needs the words that follow it.
+            said = _anchor(sentence[0] if len(sentence[0]) > 20 else text[sentence.start() :])
+            return said if " " in said else None
+    return None
+
+
+def steering_in(text: str) -> str | None:
+    """What a person types after refusing a call may say what was wrong with it, in any words."""
+    is_a_remark = len(text) <= _LONGEST_REMARK and len(text.split()) >= _WORDS_OF_A_REASON
+    return _anchor(text).rstrip("\\ ") if is_a_remark else None
+
+
+def reason_in(refusal: str) -> str | None:
+    given = _REASON_GIVEN.search(refusal)
+    return _anchor(given[1]) if given else None
+
+
+def praise_in(text: str) -> str | None:
+    first = _SENTENCE.search(text[:_LONGEST_REMARK])
+    is_praise = first and _PRAISES.search(first[0]) and not _HEDGES.search(text[:_LONGEST_REMARK])
+    return _anchor(text) if is_praise else None
+
+
+def admission_in(text: str) -> str | None:
+    found = _DOES_NOT_KNOW.search(text)
+    rest = found and _SENTENCE.match(text[found.start() : found.start() + MAX_ANCHOR_CHARS])
+    return rest[0] if rest else None
+
+
+def fault_in(output: str) -> str | None:
+    """The line that says most about a failure. None if there is nothing in it to learn from."""
+    if _DEBRIS.match(output.removeprefix("Error: ")):
+        return None
+    ends = f"{output[:_ERROR_CHARS]}\n{output[_ERROR_CHARS:][-_ERROR_CHARS:]}"
+    lines = [line for raw in ends.splitlines() if not _NOISE.match(line := raw.strip())]
+    # A traceback ends with its cause, and a compiler starts with it.
+    ranked = (
+        *filter(_EXCEPTION.match, reversed(lines)),
+        *filter(_NAMES_A_FAULT.search, lines),
+    )
+    return _anchor(ranked[0]) if ranked else None
+
+
+def _anchor(text: str) -> str:
+    line = text.strip().partition("\n")[0].strip()
+    return line if len(line) <= MAX_ANCHOR_CHARS else line[:MAX_ANCHOR_CHARS].rsplit(" ", 1)[0]
