@@ -23,6 +23,7 @@ from agentctl.learn.registries import Registries
 from agentctl.runtimes import RUNTIMES, runtimes_of
 from agentctl.runtimes.authoring import NoPlace
 from agentctl.runtimes.protocol import ReadOnlyRuntime
+from agentctl.store.candidates import noticed_log
 from agentctl.store.changes import done_changes
 from agentctl.store.diary import Outcome
 from agentctl.store.verdicts import SENT_BACK, Proposal, Status, verdict_log
@@ -194,4 +195,6 @@ def _new_skills_allowed(learner: Learner) -> int:
         if (change.kind, change.action) == ("skill", "create")
         for verdict in change.verdicts
     }
-    return learner.limits.max_new_skills - sum(at > dusk for at in (created | staged).values())
+    shared = {it.line.id for it in noticed_log(home).read(problems) if it.line.source == "shared"}
+    tonight = {id for id, at in (created | staged).items() if at > dusk}
+    return learner.limits.max_new_skills - len(tonight - shared)

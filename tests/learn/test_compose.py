@@ -28,6 +28,7 @@ def test_a_candidate_becomes_a_valid_stamped_skill_that_cites_its_evidence(night
 
 
 def test_the_model_sees_the_evidence_the_files_and_what_exists_but_no_secret(night, box):
+    box.env["DREAM_LOOKBACK_HOURS"] = "0"
     box.write(box.workspace / "db/1.sql", f"alter table pears;\n-- {KEY}\n")
     box.write(".claude/skills/db/SKILL.md", "---\ndescription: Migration help\n---\nUse plums.\n")
     box.write(".claude/CLAUDE.md", "Always say figs.")
@@ -183,6 +184,7 @@ def test_one_time_out_with_no_fix_makes_no_skill(night, box):
 
 
 def test_a_search_for_an_anchor_is_no_evidence(night, box):
+    box.env["DREAM_LOOKBACK_HOURS"] = "0"
     search = {"command": "agentctl sessions self grep 'use plums'"}
     write_claude(box, call("a", "Bash", search), result("a", "use plums"), session=FORK)
     row = night.compose(skill_reply(), session_id=FORK, anchor="use plums")
@@ -247,3 +249,13 @@ def test_only_one_run_at_a_time(night, box):
     with locked(box.home, "dream"):
         assert box.run("dream", "run", "self").returncode == 1
         assert box.run("dream", "run", "self", "--if-due").json()["status"] == "not_due"
+
+
+def test_skills_that_another_agent_shared_do_not_use_up_the_night(night, box):
+    from agentctl.learn.curate.share import receive
+
+    for name in ("one", "two", "three"):
+        offered = skill_reply(f"shared-{name}", kind="skill", runtime="claude")
+        receive(learner_of(box), offered, "ada")
+
+    assert night.compose(skill_reply())["status"] == "composed"

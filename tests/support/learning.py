@@ -25,6 +25,8 @@ with open(folder / "calls.jsonl", "a+") as log:
 script = json.loads((folder / "script.json").read_text())[task]
 replies = script["replies"]
 reply = replies[min(number - script["from"], len(replies) - 1)]
+while isinstance(reply, dict) and "if" in reply:
+    reply = reply["then" if reply["if"] in asked["prompt"] else "else"]
 if isinstance(reply, dict) and "fail" in reply:
     sys.exit(reply["fail"])
 print(reply if isinstance(reply, str) else json.dumps(reply))
@@ -51,6 +53,10 @@ def skill_reply(name="add-migration", **fields):
     return {"action": "create", "name": name, "description": description, "body": BODY, **fields}
 
 
+def when(in_the_prompt, then, otherwise):
+    return {"if": in_the_prompt, "then": then, "else": otherwise}
+
+
 class ScriptedModel:
     """Sets itself as the sandbox's model command."""
 
@@ -62,7 +68,7 @@ class ScriptedModel:
         box.env["AGENTCTL_MODEL_COMMAND"] = shlex.join(command)
 
     def script(self, task, *replies):
-        """Each is text, JSON, or `{"fail": stderr}`. The last one repeats."""
+        """Each is text, JSON, `{"fail": stderr}` or `when(...)`. The last one repeats."""
         self._script[task] = {"from": len(self.calls(task)), "replies": replies}
         (self._folder / "script.json").write_text(json.dumps(self._script))
 

@@ -193,6 +193,7 @@ def _dreams(items: Sequence[rows.DreamRow]) -> list[Column]:
 
 
 def _gaps(items: Sequence[rows.GapRow]) -> list[Column]:
+    best = (next((it.session_id for it in item.moments), None) for item in items)
     return [
         _verdict(items, "priority", drop=3),
         _field(items, "sessions"),
@@ -200,7 +201,7 @@ def _gaps(items: Sequence[rows.GapRow]) -> list[Column]:
         _field(items, "kind"),
         _field(items, "title", "what", least=36),
         _field(items, "fix", "then", least=20, drop=1),
-        Column("session", short_ids(item.moments[0].session_id for item in items), drop=2),
+        Column("session", short_ids(best), drop=2),
     ]
 
 
