@@ -73,14 +73,14 @@ class Sandbox:
         assert document["errors"] == []
         return document["items"]
 
-    def run(self, *args, env=None, prefix=(), **options):
+    def run(self, *args, env=None, prefix=(), timeout=120, **options):
         done = subprocess.run(
             [*prefix, COMMAND, *args],
             env={**self.env, **(env or {})},
             cwd=self.workspace,
             capture_output=True,
             encoding="utf-8",
-            timeout=120,
+            timeout=timeout,
             **options,
         )
         assert "Traceback" not in done.stderr

@@ -1,0 +1,130 @@
+import itertools
+from datetime import UTC, datetime, timedelta
+
+import pytest
+import time_machine
+
+from agentctl.learn import dream
+from tests.support.dreaming import files_of
+from tests.support.learning import ScriptedModel, add_candidate, learner_of, skill_reply
+from tests.support.repos import Repo
+from tests.support.transcripts import reply, user
+from tests.support.work import correction, failure, session_id, write_sessions
+
+NO_SKILLS = {"DREAM_MAX_NEW_SKILLS": "0"}
+LISTED = "---\nname: add-migration\ndescription: Add a schema migration\n---\nSteps.\n"
+
+
+def run(box, **variables):
+    done = dream.run(learner_of(box, **variables))
+    assert done.errors == ()
+    return done
+
+
+def results(done, result):
+    return [outcome for outcome in done.outcomes if outcome.result == result]
+
+
+def test_a_failure_that_recurs_becomes_a_skill_with_no_review(box):
+    model = ScriptedModel(box)
+    model.script("compose", skill_reply("install-first"))
+    write_sessions(box, 3, failure)
+
+    done = run(box)
+
+    [row] = box.items("candidates")
+    assert (row["source"], row["status"], row["count"]) == ("mined", "composed", 3)
+    assert "ran `npm install`" in row["idea"]
+    assert [call["task"] for call in model.calls()] == ["compose"]
+    assert [it.reason for it in results(done, "recurring")] == ["medium: failure in 3 sessions"]
+    [entry] = box.items("dream.log")
+    none = dict.fromkeys(("wins", "gaps", "discovered", "needs_review"), 0)
+    assert entry["counts"] == {"failures": 1, "authored": 1, **none}
+
+    assert run(box).summary == "no new skills needed"
+    assert len(model.calls()) == 1
+
+
+def test_a_gap_that_comes_once_a_night_adds_up_and_is_recorded_once(box):
+    recurring = []
+    for number in range(4):
+        for old in box.home.glob(".claude/projects/*/*"):
+            old.unlink()
+        write_sessions(box, 1, failure, first=number)
+        with time_machine.travel(datetime.now(UTC) + timedelta(minutes=number)):
+            recurring.append(len(results(run(box, **NO_SKILLS), "recurring")))
+    assert recurring == [0, 0, 1, 0]
+
+
+def test_the_diary_tells_too_little_history_from_nothing_to_learn(box):
+    assert run(box).summary == "insufficient history"
+    write_sessions(box, 2, lambda _: [user("Hello"), reply("Hello.")])
+    assert run(box).summary == "no new skills needed"
+
+
+def test_since_reaches_past_the_look_back_and_a_dry_run_writes_nothing(box):
+    write_sessions(box, 2, lambda _: correction())
+    before = files_of(box.home)
+
+    def noted(*options):
+        done = box.run(
+            "dream", "run", "self", "--dry-run", *options, env={"DREAM_LOOKBACK_HOURS": "1"}
+        )
+        return done.stdout.count("would_note")
+
+    assert (noted(), noted("--since", "90d")) == (0, 1)
+    assert files_of(box.home) == before
+
+
+def test_a_night_takes_at_most_50_excerpts_however_often_it_runs(box):
+    errors = ["".join(letters) for letters in itertools.product("abcd", repeat=2)]
+    write_sessions(box, 6, lambda n: [it for e in errors for it in failure(n, f"lost {e}")])
+
+    for _ in range(2):
+        run(box, **NO_SKILLS)
+        assert sum(row["count"] for row in box.items("candidates")) == 50
+
+
+def test_what_was_rejected_or_withdrawn_is_not_mined_again(box):
+    write_sessions(box, 2, failure)
+    run(box, **NO_SKILLS)
+    [row] = box.items("candidates")
+    assert box.run("curate", "reject", "self", row["id"]).returncode == 0
+    write_sessions(box, 1, lambda n: [*failure(n), *correction()], first=2)
+    assert box.run("curate", "withdraw", "self", "--session", session_id(2)).returncode == 0
+    write_sessions(box, 1, failure, first=3)
+
+    run(box, **NO_SKILLS)
+
+    assert [it["status"] for it in box.items("candidates")] == ["rejected"]
+
+
+@pytest.mark.parametrize("is_git", [False, True])
+def test_a_registrys_skill_is_reported_and_never_installed(night, box, is_git):
+    repo = Repo(box.root / "registry")
+    repo.write("db/add-migration/SKILL.md", text=LISTED)
+    repo.commit()
+    registry = f"file://{repo.path}" if is_git else str(repo.path)
+    box.env |= {"DREAM_SKILL_REGISTRIES": registry, "DREAM_LOOKBACK_HOURS": "0"}
+
+    row = night.compose(skill_reply())
+
+    assert row["status"] == "needs_review" and "db/add-migration/SKILL.md" in row["reason"]
+    assert (night.model.calls(), night.states()) == ([], {})
+    assert box.items("dream.log")[0]["counts"]["discovered"] == 1
+
+    night.curate("retry", row["id"])
+    night.run()
+    assert night.states() == {"add-migration": "active"}
+
+
+def test_a_registry_that_is_unreachable_or_has_no_match_stops_nothing(night, box):
+    box.write(box.root / "other/pdf/SKILL.md", "---\ndescription: Add a page to a PDF\n---\n")
+    places = [box.root / "gone", f"file://{box.root}/gone.git", box.root / "other"]
+    night.model.script("compose", skill_reply())
+    add_candidate(box)
+
+    done = night.run(DREAM_SKILL_REGISTRIES="\n".join(map(str, places)))
+
+    assert [warning.code for warning in done.warnings] == ["registry_unreachable"] * 2
+    assert (done.status, night.states()) == ("ok", {"add-migration": "active"})

@@ -1,0 +1,137 @@
+"""With the real git and gh. GitHub is a local repository and a mock on a Unix socket."""
+
+import json
+import re
+import shutil
+import socketserver
+import threading
+from http.server import BaseHTTPRequestHandler
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+import pytest
+
+from tests.support.dreaming import files_of
+from tests.support.learning import add_candidate, skill_reply
+from tests.support.repos import Repo
+from tests.support.system import require
+
+URL = "https://github.com/example/skills"
+SKILL = "skills/add-migration/SKILL.md"
+REPOSITORY = {
+    "id": "R1",
+    "name": "skills",
+    "owner": {"login": "example"},
+    "viewerPermission": "WRITE",
+    "defaultBranchRef": {"name": "main"},
+}
+
+
+class GitHub(BaseHTTPRequestHandler):
+    def do_POST(self):
+        asked = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
+        if "createPullRequest" in asked["query"]:
+            self.server.opened.append(asked["variables"]["input"])
+            data = {"createPullRequest": {"pullRequest": {"id": "P1", "url": f"{URL}/pull/1"}}}
+        elif "pullRequests" in asked["query"]:
+            data = {"repository": {"pullRequests": {"nodes": []}}}
+        else:
+            data = {"repo_000" if "repo_000" in asked["query"] else "repository": REPOSITORY}
+        self.send_response(self.server.status)
+        self.send_header("Content-Type", "application/json")
+        self.end_headers()
+        self.wfile.write(json.dumps({"data": data}).encode())
+
+    def log_message(self, *_):
+        pass
+
+
+@pytest.fixture
+def github(box):
+    require(shutil.which("gh"), "gh")
+    with (
+        TemporaryDirectory() as folder,
+        socketserver.UnixStreamServer(f"{folder}/s", GitHub) as server,
+    ):
+        server.opened, server.status = [], 200
+        box.write(".config/gh/config.yml", f"http_unix_socket: {folder}/s\n")
+        threading.Thread(target=server.serve_forever, args=(0.01,)).start()
+        yield server
+        server.shutdown()
+
+
+@pytest.fixture
+def origin(box):
+    origin = Repo(box.root / "origin")
+    origin.commit("README.md")
+    return origin
+
+
+@pytest.fixture
+def clone(box, origin):
+    """With a commit that is not published, and changes that are not committed."""
+    origin.git("clone", str(origin.path), str(box.workspace))
+    clone = Repo(box.workspace)
+    clone.git("remote", "set-url", "origin", f"{URL}.git")
+    clone.git("config", f"url.{origin.path}.pushInsteadOf", f"{URL}.git")
+    clone.commit("private.txt")
+    clone.write("staged.txt", "README.md")
+    clone.git("add", "staged.txt")
+    return clone
+
+
+def dream(night, status=0, **env):
+    env |= {"DREAM_PR_ON_COMPLETE": "true", "DREAM_LOOKBACK_HOURS": "0"}
+    done = night.box.run("dream", "run", "self", env=env, prefix=("unshare", "-rn"))
+    assert done.returncode == status, done.stdout + done.stderr
+    return [it for it in night.box.items("dream.log")[0]["outcomes"] if it["phase"] == "offer"]
+
+
+def learn(night):
+    add_candidate(night.box)
+    night.model.script("compose", skill_reply())
+
+
+def undisturbed(clone):
+    outside = {
+        path: text for path, text in files_of(clone.path).items() if ".git" not in path.parts
+    }
+    return outside, [(clone.path / ".git" / name).read_bytes() for name in ("index", "HEAD")]
+
+
+def test_the_nights_skills_become_one_pull_request_with_the_diary(night, github, origin, clone):
+    learn(night)
+    before = undisturbed(clone)
+
+    [offer] = dream(night, GH_TOKEN="made-up")
+
+    [opened] = github.opened
+    assert (offer["result"], offer["name"]) == ("pull_request", f"{URL}/pull/1")
+    assert re.fullmatch(r"dream/\d{4}-\d\d-\d\d-\w+", branch := opened["headRefName"])
+    assert opened["baseRefName"] == "main" and "composed: add-migration" in opened["body"]
+    assert origin.git("diff", "--name-only", "main", branch) == SKILL
+    assert undisturbed(clone) == before
+
+    assert dream(night, GH_TOKEN="made-up") == []
+    assert len(github.opened) == 1
+
+
+@pytest.mark.parametrize(("token", "status"), [({}, 0), ({"GH_TOKEN": "expired"}, 4)])
+def test_with_no_token_or_a_bad_one_there_is_a_patch(night, github, origin, clone, token, status):
+    learn(night)
+    github.status = 401
+
+    [offer] = dream(night, status, **token)
+
+    origin.git("apply", offer["name"])
+    assert (origin.path / SKILL).read_text() == (
+        night.skills / "add-migration/SKILL.md"
+    ).read_text()
+
+
+def test_with_no_repository_there_is_a_patch_but_never_an_empty_one(night, origin):
+    assert dream(night) == []
+    learn(night)
+    [offer] = dream(night)
+    origin.git("apply", offer["name"])
+    assert list(Path(offer["name"]).parent.iterdir()) == [Path(offer["name"])]

@@ -1,0 +1,107 @@
+import itertools
+import json
+import stat
+
+import pytest
+
+from agentctl.core.errors import BadInput
+from agentctl.store.tasks import parse_tasks
+from tests.support.transcripts import reply, user
+from tests.support.work import shell, write_sessions
+
+TASK = {
+    "task_id": "a",
+    "task": "Brief me",
+    "judge": {"kind": "rule", "checks": [{"op": "max_chars", "arg": 9}]},
+}
+KEY = "ghp_" + "a1B2" * 9
+
+
+def tasks(box, *options, status=0):
+    done = box.run("dream", "tasks", "self", *options)
+    assert done.returncode == status, done.stderr
+    return done
+
+
+def release(number):
+    asked = user(f"Cut release 1.{number} of the billing service, token={KEY}")
+    return [asked, *shell("ls", ""), *shell(f"make release V={number}", "ok"), reply("Released.")]
+
+
+def test_a_request_that_recurs_is_a_task_with_its_outcome_and_checks(box):
+    write_sessions(box, 3, release)
+    write_sessions(box, 1, lambda _: [user("Draw me a small pear"), reply("O")], first=3)
+    write_sessions(box, 2, lambda _: [user("yes go"), reply("Going.")], first=4)
+
+    [task] = tasks(box).items
+
+    assert task["task"].startswith("Cut release 1.2 of") and KEY not in task["task"]
+    assert (task["outcome"], len(task["sessions"])) == ("Released.", 3)
+    assert task["judge"] == {"kind": "rule", "checks": [{"op": "contains", "arg": "make release"}]}
+
+
+def test_a_correction_goes_into_the_rubric(box):
+    said = "No, always tag the commit first."
+    write_sessions(box, 2, lambda n: [*release(n), *[user(said)] * n])
+    [task] = tasks(box).items
+    assert task["judge"]["kind"] == "rubric" and said in task["judge"]["rubric"]
+
+
+def test_at_most_40_are_harvested(box):
+    words = ["".join(letters) for letters in itertools.product("bcdfghk", repeat=2)]
+    requests = [f"{word}ora {word}ima {word}ulo" for word in words]
+    write_sessions(box, 2, lambda _: [it for r in requests for it in (user(r), reply("Done."))])
+    assert len(tasks(box).items) == 40
+
+
+def test_an_export_is_private_and_comes_back_only_once_it_is_marked(box):
+    write_sessions(box, 2, release)
+    path = box.workspace / "tasks.jsonl"
+    tasks(box, "--export", path)
+    assert stat.S_IMODE(path.stat().st_mode) == 0o600
+    assert "may hold your edits" in tasks(box, "--export", path, status=2).stderr
+    path.write_text(path.read_text().replace("billing", "some"))
+    assert "not marked reviewed" in tasks(box, "--import", path, status=2).stderr
+
+    path.write_text(path.read_text().replace('"reviewed": false', '"reviewed": true'))
+    tasks(box, "--import", path)
+
+    assert ["some service" in task["task"] for task in tasks(box).items] == [True]
+    tasks(box, "--forget")
+    assert ["billing" in task["task"] for task in tasks(box).items] == [True]
+
+
+def test_a_file_as_people_save_it_reads_the_same(box):
+    messy = {
+        "Task_ID": "a",
+        "TASK": "Brief me",
+        "judge": {"kind": "Rule", "checks": [{"op": "MAX_CHARS", "arg": "9"}]},
+    }
+    path = box.write("tasks.jsonl", f'\ufeff{{"Reviewed": "Yes"}}\r\n\r\n {json.dumps(messy)} \r\n')
+    [task] = tasks(box, "--import", path).items
+    assert {key: task[key] for key in TASK} == TASK
+
+
+def with_check(op, arg):
+    return {**TASK, "task_id": "b", "judge": {"kind": "rule", "checks": [{"op": op, "arg": arg}]}}
+
+
+@pytest.mark.parametrize(
+    ("record", "cause"),
+    [
+        (with_check("tool_called", "x"), "there is no op 'tool_called'"),
+        (with_check("regex", "("), "the regex '(' is not valid"),
+        (with_check("max_chars", "many"), "needs a whole number"),
+        (with_check("contains", " "), "has nothing to look for"),
+        ({**TASK, "judge": {"kind": "exact"}}, "there is no judge 'exact'"),
+        ({**TASK, "judge": {"kind": "rule"}}, "has no checks"),
+        (TASK, "two tasks have the id 'a'"),
+        ({"task": "x"}, "task_id"),
+        ({"reviewed": True, "schema": 2}, "its schema is 2"),
+        ([], "Expected `object`"),
+    ],
+)
+def test_a_fault_refuses_the_file_by_line_and_name(record, cause):
+    with pytest.raises(BadInput) as refused:
+        parse_tasks(f"{json.dumps(TASK)}\n{json.dumps(record)}", "t.jsonl")
+    assert "t.jsonl, line 2" in refused.value.message and cause in refused.value.message
