@@ -14,6 +14,7 @@ COMMANDS = {
     "cron": Entry("agentctl.cli.cron:app", "Run an agent's scheduled job."),
     "dream": Entry("agentctl.cli.dream:app", "Compose skills and memory, and read the diary."),
     "curate": Entry("agentctl.cli.curate:app", "Review, keep or take back what was learned."),
+    "think": Entry("agentctl.cli.think:app", "Reason about a hard question in the background."),
     "agents": Entry("agentctl.cli.agents:app", "Declare agents, and change their settings."),
     "hosts": Entry("agentctl.cli.hosts:app", "Enrol the other machines of the fleet."),
     "audit": Entry("agentctl.cli.audit:app", "Show who read whom, and who was refused."),

@@ -13,8 +13,8 @@ from agentctl.verbs.queries import Query
 from agentctl.verbs.rows import Hit
 from agentctl.verbs.table import in_order, shape_of
 
-# Of many agents only one has a given session. That the rest do not is no news.
-_NOT_HERE = "unknown_session"
+# Of many agents only one has a given session or run. That the rest do not is no news.
+_NOT_HERE = ("unknown_session", "unknown_run")
 
 
 class Merge:
@@ -40,9 +40,9 @@ class Merge:
             if all(error.exit_status == EXIT_BAD_INPUT for _, error in failures):
                 raise failures[0][1]
         elif answer.items:
-            answer.warnings = [each for each in answer.warnings if each.code != _NOT_HERE]
+            answer.warnings = [each for each in answer.warnings if each.code not in _NOT_HERE]
         for name, error in failures:
-            if error.code == _NOT_HERE:
+            if error.code in _NOT_HERE:
                 answer.agents.answered += 1
             else:
                 answer.errors.append(Problem(name, error.code, error.message, error.hint))

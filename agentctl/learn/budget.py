@@ -13,6 +13,7 @@ from agentctl.store.spend import Call, spend_log
 
 REVIEW_TASK = "review"
 TUNE_TASKS = ("replay", "judge", "reflect")
+THINK_TASKS = ("think_gate", "think", "think_judge", "think_distil")
 # A busy day must leave the night something to compose with.
 REVIEW_SHARE = 0.75
 FAILURES_BEFORE_BACK_OFF = 2
@@ -47,9 +48,10 @@ def check_budget(calls: Sequence[Call], limits: Limits, wanted: Call) -> None:
     if wanted.task in TUNE_TASKS:
         _check_tuning(today, limits, 0)
     _check(today, limits, 1, "the daily budget")
-    if wanted.task == REVIEW_TASK:
-        reviews = [call for call in today if call.task == REVIEW_TASK]
-        _check(reviews, limits, REVIEW_SHARE, "the reviews' share of the daily budget")
+    if wanted.task in (by_day := (REVIEW_TASK, *THINK_TASKS)):
+        whose = "the reviews'" if wanted.task == REVIEW_TASK else "thinking's"
+        spent = [call for call in today if call.task in by_day]
+        _check(spent, limits, REVIEW_SHARE, f"{whose} share of the daily budget")
 
 
 def check_room_to_tune(home: Path, limits: Limits, needed: int, problems: Problems) -> None:

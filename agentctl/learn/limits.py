@@ -13,6 +13,7 @@ MAX_TUNE_MINUTES = 240
 Count = Annotated[int, Meta(ge=0)]
 Positive = Annotated[int, Meta(ge=1)]
 Hours = Annotated[int, Meta(ge=0, le=10**6)]
+Complexity = Annotated[int, Meta(ge=1, le=10)]
 Minutes = Annotated[int, Meta(ge=1, le=MAX_TUNE_MINUTES)]
 
 
@@ -43,11 +44,22 @@ class Limits(Struct, frozen=True, kw_only=True):
     pr_on_complete: bool = field(name="DREAM_PR_ON_COMPLETE", default=False)
     pr_repo: str | None = field(name="DREAM_PR_REPO", default=None)
     pr_folder: str = field(name="DREAM_PR_FOLDER", default="skills")
+    think_auto: bool = field(name="DREAM_AUTO_ENABLED", default=False)
+    think_autostart: bool = field(name="DREAM_AUTO_AUTOSTART", default=True)
+    think_min_complexity: Complexity = field(name="DREAM_AUTO_MIN_COMPLEXITY", default=7)
+    think_max_inject: Count = field(name="DREAM_AUTO_MAX_INJECT", default=3)
+    think_verbose: bool = field(name="DREAM_AUTO_VERBOSE", default=False)
+
+
+_SWITCHES = {each.encode_name for each in msgspec.structs.fields(Limits) if each.type is bool}
+_SWITCH_WORDS = {"on": "true", "yes": "true", "off": "false", "no": "false"}
 
 
 def limits_from(env: Mapping[str, str]) -> Limits:
     try:
         given = {name: value.strip() for name, value in env.items() if value.strip()}
+        for name in _SWITCHES & given.keys():
+            given[name] = _SWITCH_WORDS.get(given[name].lower(), given[name])
         return msgspec.convert(given, Limits, strict=False)
     except msgspec.ValidationError as error:
         cause, _, place = str(error).partition(" - at `$.")

@@ -14,6 +14,7 @@ from agentctl.core.redaction import redact
 from agentctl.core.times import now
 from agentctl.learn.budget import (
     REVIEW_TASK,
+    THINK_TASKS,
     ModelUnavailable,
     check_back_off,
     check_budget,
@@ -111,6 +112,7 @@ def _start(learner: Learner, runtime: str, task: str, tokens: int) -> Call:
         )
     home = learner.home
     key: ModelKey = "skill_model" if task == REVIEW_TASK else "cron_model"
+    key = "model" if task in THINK_TASKS else key
     with locked(home.path, "spend"):
         call = Call(
             id=os.urandom(6).hex(),

@@ -79,6 +79,11 @@ class AgentEntry(Versioned):
     pr_on_complete: bool | None = None
     pr_repo: Place | None = None
     pr_folder: Line | None = None
+    think_auto: bool | None = None
+    think_autostart: bool | None = None
+    think_min_complexity: Annotated[int, Field(ge=1, le=10)] | None = None
+    think_max_inject: Annotated[int, Field(ge=0, le=5)] | None = None
+    think_verbose: bool | None = None
 
     @field_validator("runtime")
     @classmethod

@@ -8,7 +8,7 @@ from agentctl.runtimes.transcripts import Sessions
 # Opens every prompt, so that a session which one of our calls leaves behind can be told apart.
 OWN_PROMPT_MARK = "[agentctl model call]"
 READS_HISTORY = re.compile(
-    r"\bagentctl\s[^\n;|&]{0,80}?\b(sessions|mem|skills|candidates|recall|dream|curate|report)\b"
+    r"\bagentctl\s[^\n;|&]{0,80}?\b(sessions|mem|skills|candidates|recall|dream|think|curate|report)\b"
     r"|^mcp__agentctl|turn-review-candidates|/state/agentctl"
     r"|\.claude/projects|\.pi/agent/sessions|/(projects|sessions)/\S{0,400}\.jsonl"
 )

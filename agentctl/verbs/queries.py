@@ -5,6 +5,7 @@ from typing import Annotated, Literal
 from msgspec import Meta, Struct
 
 from agentctl.core.events import Lane, Role
+from agentctl.store.thinking import Status as RunStatus
 
 DEFAULT_TIMEOUT = 60.0
 MAX_TIMEOUT = 3600
@@ -91,6 +92,14 @@ class ListCandidates(Recent, frozen=True, kw_only=True, tag="candidates"):
 
 class DreamLog(Recent, frozen=True, kw_only=True, tag="dream.log"):
     pass
+
+
+class ListThinking(Recent, frozen=True, kw_only=True, tag="think.list"):
+    status: RunStatus | None = None
+
+
+class ShowThinking(Query, frozen=True, kw_only=True, tag="think.show"):
+    run: str
 
 
 class WorkspaceChanges(Recent, frozen=True, kw_only=True, tag="ws.changes"):

@@ -55,6 +55,8 @@ _VERBS = (
     Verb(queries.ListSkills, "skills", Shape(rows.SkillRow, ("name", "runtime"), descending=False)),
     Verb(queries.ListCandidates, "candidates", Shape(rows.CandidateRow, ("created_at", "id"))),
     Verb(queries.DreamLog, "dream_log", Shape(rows.DreamRow, ("started",))),
+    Verb(queries.ListThinking, "thinking", Shape(rows.ThinkRow, ("started", "id"))),
+    Verb(queries.ShowThinking, "thinking", Shape(rows.ThinkTreeRow, ("started", "id"))),
     Verb(queries.WorkspaceChanges, "ws_changes", Shape(rows.ChangeRow, ("timestamp",))),
     Verb(
         queries.WorkspaceSearch,

@@ -34,7 +34,7 @@ def make(row_type, filler="x", **given):
                 return value(name, inner)
             case inspect.LiteralType(values=(first, *_)):
                 return first
-            case inspect.IntType() | inspect.BoolType():
+            case inspect.IntType() | inspect.FloatType() | inspect.BoolType():
                 return 1
             case inspect.ListType():
                 return []

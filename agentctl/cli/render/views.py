@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 from agentctl.cli.render.conversation import conversation, speaker, speaker_style
 from agentctl.cli.render.screen import Screen
 from agentctl.cli.render.table import Cell, Column, table
+from agentctl.cli.render.thinking import drawn, percent
 from agentctl.cli.render.values import (
     local_time,
     short_event_ids,
@@ -35,6 +36,8 @@ def render(items: Sequence[rows.Row], screen: Screen) -> Iterable[str]:
     kind = type(items[0])
     if kind is rows.EventRow:
         return conversation([item for item in items if isinstance(item, rows.EventRow)], screen)
+    if kind is rows.ThinkTreeRow:
+        return drawn([item for item in items if isinstance(item, rows.ThinkTreeRow)], screen)
     columns = VIEWS[kind](items)
     # A view with lines of its own between the items, as with -C, places the agent itself.
     if columns[0].header != "agent":
@@ -205,6 +208,19 @@ def _gaps(items: Sequence[rows.GapRow]) -> list[Column]:
     ]
 
 
+def _runs(items: Sequence[rows.ThinkRow]) -> list[Column]:
+    return [
+        _field(items, "id"),
+        _time(items, "started", "started", drop=3),
+        _verdict(items, "status"),
+        _field(items, "trigger", drop=5),
+        _field(items, "steps", drop=4),
+        Column("confidence", [percent(item.confidence) for item in items], drop=2),
+        _field(items, "question", least=30),
+        _field(items, "error", least=20, drop=1),
+    ]
+
+
 def _changes(items: Sequence[rows.ChangeRow]) -> list[Column]:
     return [
         _time(items, "timestamp", "time", drop=1),
@@ -234,6 +250,7 @@ VIEWS: Mapping[type[rows.Row], Callable[[Any], list[Column]]] = {
     rows.CandidateRow: _candidates,
     rows.GapRow: _gaps,
     rows.DreamRow: _dreams,
+    rows.ThinkRow: _runs,
     rows.ChangeRow: _changes,
     rows.MatchRow: _matches,
 }

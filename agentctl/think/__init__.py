@@ -1,0 +1,1 @@
+"""Background thinking. The hook imports this package, so it must import nothing."""
