@@ -80,7 +80,7 @@ def parse_tasks(text: str, source: str) -> TaskFile:
         try:
             if not line.strip():
                 continue
-            record = _lowered(msgspec.json.decode(line.strip(), type=dict[str, Any]))
+            record = _tidied(msgspec.json.decode(line.strip(), type=dict[str, Any]))
             if not record.keys() & {"task_id", "task", "judge"} and "reviewed" in record:
                 is_reviewed = _is_marked(record)
                 continue
@@ -98,12 +98,13 @@ def parse_tasks(text: str, source: str) -> TaskFile:
     return TaskFile(list(tasks.values()), is_reviewed)
 
 
-def _lowered(value: Any) -> Any:
+def _tidied(value: Any) -> Any:
     if isinstance(value, list):
-        return [_lowered(each) for each in value]
+        return [_tidied(each) for each in value]
     if isinstance(value, dict):
-        return {key.strip().lower(): _lowered(it) for key, it in value.items() if it is not None}
-    return value
+        return {key.strip().lower(): _tidied(it) for key, it in value.items() if it is not None}
+    # As pandas and spreadsheets write a whole number.
+    return int(value) if isinstance(value, float) and value.is_integer() else value
 
 
 def _is_marked(header: dict[str, Any]) -> bool:

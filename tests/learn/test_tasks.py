@@ -75,7 +75,7 @@ def test_a_file_as_people_save_it_reads_the_same(box):
     messy = {
         "Task_ID": "a",
         "TASK": "Brief me",
-        "judge": {"kind": "Rule", "checks": [{"op": "MAX_CHARS", "arg": "9"}]},
+        "judge": {"kind": "Rule", "checks": [{"op": "MAX_CHARS", "arg": 9.0}]},
     }
     path = box.write("tasks.jsonl", f'\ufeff{{"Reviewed": "Yes"}}\r\n\r\n {json.dumps(messy)} \r\n')
     [task] = tasks(box, "--import", path).items
