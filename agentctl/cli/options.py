@@ -1,12 +1,14 @@
 """Options and arguments that several commands share."""
 
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, get_args
 
 import typer
 from typer import _click
+from typer._types import TyperChoice
 
 from agentctl.cli.streams import write_lines
 from agentctl.core.errors import BadInput, Unreadable
+from agentctl.core.events import Role
 
 BAD_USAGE = "bad_usage"
 
@@ -85,6 +87,16 @@ Since = Annotated[
         metavar="WHEN",
         help="Only from this time on: 90m, 24h, 30d, 2w, yesterday, a date or a timestamp.",
     ),
+]
+Roles = Annotated[
+    list[str] | None,
+    typer.Option(
+        click_type=TyperChoice(get_args(Role), case_sensitive=False),
+        help="Only events of this role. Repeatable.",
+    ),
+]
+OfSession = Annotated[
+    str | None, typer.Option(metavar="ID", help="Only this session: its id, or the start.")
 ]
 Limit = Annotated[int, typer.Option(min=0, metavar="N", help="At most N items; 0 is no limit.")]
 Sample = Annotated[bool, typer.Option("--sample", help="Read the bundled sample home.")]

@@ -5,6 +5,7 @@ from agentctl.cli.options import Output, Sample, Version
 
 COMMANDS = {
     "sessions": Entry("agentctl.cli.sessions:app", "Search and read an agent's sessions."),
+    "recall": Entry("agentctl.cli.recall:app", "Find what was said about something, best first."),
     "mem": Entry("agentctl.cli.mem:app", "List what an agent remembers."),
     "skills": Entry("agentctl.cli.skills:app", "List an agent's skills."),
     "candidates": Entry("agentctl.cli.candidates:app", "List ideas for skills and memories."),
@@ -15,6 +16,7 @@ COMMANDS = {
     "dream": Entry("agentctl.cli.dream:app", "Compose skills and memory, and read the diary."),
     "curate": Entry("agentctl.cli.curate:app", "Review, keep or take back what was learned."),
     "think": Entry("agentctl.cli.think:app", "Reason about a hard question in the background."),
+    "index": Entry("agentctl.cli.index:app", "Keep up the index that `recall` searches."),
     "agents": Entry("agentctl.cli.agents:app", "Declare agents, and change their settings."),
     "hosts": Entry("agentctl.cli.hosts:app", "Enrol the other machines of the fleet."),
     "audit": Entry("agentctl.cli.audit:app", "Show who read whom, and who was refused."),

@@ -1,15 +1,14 @@
 """`sessions AGENT ...`: an agent's transcripts."""
 
-from typing import Annotated, get_args
+from typing import Annotated
 
 import typer
 from typer import _click
 from typer._click.exceptions import MissingParameter
-from typer._types import TyperChoice
 
-from agentctl.cli.options import Agent, Limit, Since, choice, setting
+from agentctl.cli.options import Agent, Limit, OfSession, Roles, Since, choice, setting
 from agentctl.cli.verb import Verb, VerbGroup, run_verb
-from agentctl.core.events import Lane, Role
+from agentctl.core.events import Lane
 from agentctl.verbs.queries import DEFAULT_SEARCH_LIMIT, MAX_CONTEXT, GapKind
 
 
@@ -72,19 +71,11 @@ def grep(
     fixed_strings: Annotated[
         bool, typer.Option("-F", "--fixed-strings", help="Take the pattern as plain text.")
     ] = False,
-    role: Annotated[
-        list[str] | None,
-        typer.Option(
-            click_type=TyperChoice(get_args(Role), case_sensitive=False),
-            help="Only events of this role. Repeatable.",
-        ),
-    ] = None,
+    role: Roles = None,
     tool: Annotated[
         str | None, typer.Option(metavar="NAME", help="Only this tool's calls and results.")
     ] = None,
-    session: Annotated[
-        str | None, typer.Option(metavar="ID", help="Only this session: its id, or the start.")
-    ] = None,
+    session: OfSession = None,
     since: Since = None,
     lane: OfLane = None,
     context: Context = 0,

@@ -1,7 +1,7 @@
 """What the commands of all verbs share: their common options, and the way to ask and print."""
 
 from collections.abc import Mapping
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 from typer import _click
@@ -11,8 +11,11 @@ from agentctl.cli.options import Labels, Output, Sample, parse_labels, setting
 from agentctl.cli.output import exit_status, format_of, print_answer
 from agentctl.core.errors import BadInput
 from agentctl.verbs.answer import Answer
-from agentctl.verbs.queries import DEFAULT_TIMEOUT, MAX_TIMEOUT, Query
+from agentctl.verbs.queries import DEFAULT_TIMEOUT, MAX_TIMEOUT, Query, Recall
 from agentctl.verbs.table import answer, make_query
+
+if TYPE_CHECKING:
+    from agentctl.fleet.own_recall import Patience
 
 
 def _common_options(
@@ -52,18 +55,29 @@ class VerbGroup(Group):
 
 
 def run_verb(ctx: typer.Context, verb: str, agent: str | None, **options: object) -> None:
+    finish_verb(ctx, ask_verb(ctx, verb, agent, options))
+
+
+def ask_verb(
+    ctx: typer.Context,
+    verb: str,
+    agent: str | None,
+    options: dict[str, object],
+    patience: "Patience | None" = None,
+) -> Answer[Any]:
     common = {"redact": not ctx.params["no_redact"], "timeout": ctx.params["timeout"]}
     query = make_query(verb, options | common)
-    ask = _ask_sample if setting(ctx, "sample") else _ask_fleet
-    result = ask(agent, query, parse_labels(ctx.params["label"]))
-    print_answer(result, format_of(ctx))
-    ctx.exit(exit_status(result))
-
-
-def _ask_fleet(agent: str | None, query: Query, labels: Mapping[str, str]) -> Answer[Any]:
+    labels = parse_labels(ctx.params["label"])
+    if setting(ctx, "sample"):
+        return _ask_sample(agent, query, labels)
     from agentctl.fleet.routing import ask
 
-    return ask(agent, query, labels)
+    return ask(agent, query, labels, patience)
+
+
+def finish_verb(ctx: typer.Context, result: Answer[Any]) -> None:
+    print_answer(result, format_of(ctx))
+    ctx.exit(exit_status(result))
 
 
 def _ask_sample(agent: str | None, query: Query, labels: Mapping[str, str]) -> Answer[Any]:
@@ -75,4 +89,8 @@ def _ask_sample(agent: str | None, query: Query, labels: Mapping[str, str]) -> A
             hint="ask for `self`, or leave out --sample",
             code="unknown_agent",
         )
+    if isinstance(query, Recall):
+        from agentctl.fleet.own_recall import answer_unstored
+
+        return answer_unstored(sample_home(), query)
     return answer(sample_home(), query)

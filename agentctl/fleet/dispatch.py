@@ -19,7 +19,7 @@ from agentctl.fleet.merge import Merge
 from agentctl.fleet.slots import WORKERS_FOR_A_CALLER, Slots
 from agentctl.store.roster import Member, Roster
 from agentctl.verbs.answer import Answer
-from agentctl.verbs.queries import Query
+from agentctl.verbs.queries import Query, Recall
 from agentctl.verbs.table import name_of
 
 HOSTS_AT_ONCE = 32
@@ -56,6 +56,13 @@ def dispatch(
     log("allowed", agents=names)
 
     merge = Merge(query, asked=len(names))
+    # The host that a query comes from has asked the database already.
+    if isinstance(query, Recall) and not caller.peer:
+        from agentctl.fleet.shared_recall import ask_postgres
+
+        known = [name for name in names if name in roster.members]
+        answered = set(ask_postgres(roster.folder, known, query, merge))
+        names = [name for name in names if name not in answered]
     local: list[_Errand] = []
     by_host: dict[str, list[str]] = defaultdict(list)
     for name in names:

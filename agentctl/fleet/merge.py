@@ -29,7 +29,7 @@ class Merge:
         try:
             if isinstance(outcome, AgentctlError):
                 raise outcome
-            self._add(names, outcome, sender)
+            self.take(names, outcome, sender)
         except AgentctlError as error:
             self._failures += [(name, error) for name in names]
 
@@ -51,7 +51,11 @@ class Merge:
         self._cut()
         return answer
 
-    def _add(self, names: Sequence[str], reply: bytes, sender: str) -> None:
+    def warn(self, warning: Problem) -> None:
+        self._answer.warnings.append(warning)
+
+    def take(self, names: Sequence[str], reply: bytes, sender: str) -> None:
+        """Raises if the reply cannot be used, and then takes none of it."""
         row = shape_of(self._query).row
         part: Answer[Any] = wire.read_reply(reply, Answer[row], sender)  # type: ignore[valid-type]
         # The sender may lie, but only about the agents that it was asked for.

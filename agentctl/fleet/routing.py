@@ -2,22 +2,27 @@
 
 import os
 from collections.abc import Mapping
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from agentctl.core.errors import AgentctlError, BadInput
 from agentctl.core.home import Home
 from agentctl.core.problems import Problem
-from agentctl.fleet.local import answer_here
+from agentctl.fleet.local import answer_here, home_of
 from agentctl.store.roster import Member, Roster, own_entry
 from agentctl.verbs.answer import Answer
-from agentctl.verbs.queries import Query
+from agentctl.verbs.queries import Query, Recall
 from agentctl.verbs.table import shape_of
+
+if TYPE_CHECKING:
+    from agentctl.fleet.own_recall import Patience
 
 # agentd keeps to the query's own time-out. This only guards against a daemon that has hung.
 PROXY_GRACE_SECONDS = 2
 
 
-def ask(agent: str | None, query: Query, labels: Mapping[str, str]) -> Answer[Any]:
+def ask(
+    agent: str | None, query: Query, labels: Mapping[str, str], patience: "Patience | None" = None
+) -> Answer[Any]:
     """With no agent, every one that the caller may read."""
     if labels and agent not in (None, "all"):
         raise BadInput(f"-l narrows `all`, not {agent!r}", hint="ask for `all`, or leave out -l")
@@ -27,13 +32,13 @@ def ask(agent: str | None, query: Query, labels: Mapping[str, str]) -> Answer[An
         if agent != "self":
             raise
         # The operator's mistake must not keep a user from their own files.
-        answer = _ask_self(None, query)
+        answer = _ask_self(None, query, patience)
         answer.warnings.append(Problem("self", error.code, error.message))
         return answer
     is_alone = not (roster.members or roster.broken or labels)
     if agent == "self" or (is_alone and agent in (None, "all")):
-        return _ask_self(roster, query)
-    return _ask_fleet(roster, [] if agent is None else [agent], labels, query)
+        return _ask_self(roster, query, patience)
+    return _ask_fleet(roster, [] if agent is None else [agent], labels, query, patience)
 
 
 def own_member(roster: Roster | None, home: Home) -> Member | None:
@@ -42,13 +47,24 @@ def own_member(roster: Roster | None, home: Home) -> Member | None:
     return own[0] if own else own_entry(home.path)
 
 
-def _ask_self(roster: Roster | None, query: Query) -> Answer[Any]:
-    home = Home.of_caller()
-    return answer_here(own_member(roster, home), home, query)
+def _ask_self(roster: Roster | None, query: Query, patience: "Patience | None") -> Answer[Any]:
+    return _as_owner(own_member(roster, Home.of_caller()), query, patience)
+
+
+def _as_owner(member: Member | None, query: Query, patience: "Patience | None") -> Answer[Any]:
+    if isinstance(query, Recall):
+        from agentctl.fleet.own_recall import answer_own
+
+        return answer_own(home_of(member, Home.of_caller()), query, patience)
+    return answer_here(member, Home.of_caller(), query)
 
 
 def _ask_fleet(
-    roster: Roster, agents: list[str], labels: Mapping[str, str], query: Query
+    roster: Roster,
+    agents: list[str],
+    labels: Mapping[str, str],
+    query: Query,
+    patience: "Patience | None",
 ) -> Answer[Any]:
     from agentctl.fleet.access import identify, targets
 
@@ -59,9 +75,9 @@ def _ask_fleet(
         return dispatch(caller, roster, agents, labels, query)
     names = targets(caller, roster, agents, labels)
     if len(names) == 1 and names[0] in caller.agents:
-        return answer_here(roster.members[names[0]], Home.of_caller(), query)
+        return _as_owner(roster.members[names[0]], query, patience)
     if not (agents or labels or caller.reads_all or caller.agents):
-        return _ask_self(roster, query)
+        return _ask_self(roster, query, patience)
     return _ask_agentd(roster, agents, labels, query)
 
 

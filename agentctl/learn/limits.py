@@ -7,6 +7,7 @@ import msgspec
 from msgspec import Meta, Struct, field
 
 from agentctl.core.errors import BadInput
+from agentctl.recall.settings import DAYS_VARIABLE, DEFAULT_DAYS
 
 MAX_TUNE_MINUTES = 240
 
@@ -53,6 +54,7 @@ class Limits(Struct, frozen=True, kw_only=True):
 
 _SWITCHES = {each.encode_name for each in msgspec.structs.fields(Limits) if each.type is bool}
 _SWITCH_WORDS = {"on": "true", "yes": "true", "off": "false", "no": "false"}
+    recall_days: Positive = field(name=DAYS_VARIABLE, default=DEFAULT_DAYS)
 
 
 def limits_from(env: Mapping[str, str]) -> Limits:

@@ -172,9 +172,9 @@ class History:
         return self.read(unnamed, lambda reader: reader.head().session_id) or ""
 
     def _is_earlier(self, transcript: Transcript, other: Transcript) -> bool:
-        return _place(transcript) != _place(other) and self._age(transcript) < self._age(other)
+        return _place(transcript) != _place(other) and self.age(transcript) < self.age(other)
 
-    def _age(self, transcript: Transcript) -> tuple[str, str, str]:
+    def age(self, transcript: Transcript) -> tuple[str, str, str]:
         """A fork opens with its own time where it can. Else it is the one that went on longer."""
         place = _place(transcript)
         if place not in self._ages:

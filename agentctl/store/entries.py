@@ -84,6 +84,7 @@ class AgentEntry(Versioned):
     think_min_complexity: Annotated[int, Field(ge=1, le=10)] | None = None
     think_max_inject: Annotated[int, Field(ge=0, le=5)] | None = None
     think_verbose: bool | None = None
+    recall_days: Positive | None = None
 
     @field_validator("runtime")
     @classmethod

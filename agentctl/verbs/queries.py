@@ -10,6 +10,7 @@ from agentctl.store.thinking import Status as RunStatus
 DEFAULT_TIMEOUT = 60.0
 MAX_TIMEOUT = 3600
 DEFAULT_SEARCH_LIMIT = 200
+DEFAULT_RECALL_LIMIT = 10
 MAX_CONTEXT = 1000
 
 SkillState = Literal["active", "stale", "archived"]
@@ -73,6 +74,14 @@ class ShowSession(Query, frozen=True, kw_only=True, tag="sessions.show"):
     session: str
     event: str | None = None
     context: Context = 0
+
+
+class Recall(Recent, frozen=True, kw_only=True, tag="recall"):
+    query: str
+    role: tuple[Role, ...] = ()
+    session: str | None = None
+    full: bool = False
+    limit: Limit = DEFAULT_RECALL_LIMIT
 
 
 class ListMemory(Recent, frozen=True, kw_only=True, tag="mem"):

@@ -71,6 +71,14 @@ class HitCount(Row, kw_only=True):
     count: Annotated[int, doc("The number of matching events.")]
 
 
+class Recalled(EventRow, kw_only=True):
+    """A message from the index, with the text around the query's words. Its file may be gone."""
+
+    match_start: MatchStart
+    match_end: MatchEnd
+    score: Annotated[float, doc("From 0 to 1. Above 0.5, the message has every word.")]
+
+
 class Refusal(Row, kw_only=True):
     """Refusals of one tool, subject, lane and cause."""
 

@@ -51,6 +51,7 @@ _VERBS = (
     Verb(queries.Gaps, "gaps", Shape(rows.GapRow, ("sessions", "worth", "count", "last_seen"))),
     Verb(queries.ListSessions, "session_list", Shape(rows.SessionRow, ("timestamp", "path"))),
     Verb(queries.ShowSession, "session_show", Shape(rows.EventRow, ())),
+    Verb(queries.Recall, "recall", Shape(rows.Recalled, ("score", "timestamp", "event_id"))),
     Verb(queries.ListMemory, "memory", Shape(rows.MemoryRow, ("modified", "path"))),
     Verb(queries.ListSkills, "skills", Shape(rows.SkillRow, ("name", "runtime"), descending=False)),
     Verb(queries.ListCandidates, "candidates", Shape(rows.CandidateRow, ("created_at", "id"))),
@@ -114,7 +115,11 @@ def answer(home: Home, query: Query) -> Answer[Any]:
     problems = Problems(home.agent, query.timeout)
     module = import_module(f"agentctl.verbs.{VERBS[name_of(query)].module}")
     run: Callable[[Home, Query, Problems], list[rows.Row]] = module.run
-    items, truncated = in_order(run(home, query, problems), query)
+    return answer_of(run(home, query, problems), query, problems)
+
+
+def answer_of(found: list[Any], query: Query, problems: Problems) -> Answer[Any]:
+    items, truncated = in_order(found, query)
     return Answer(
         items=items,
         truncated=truncated,

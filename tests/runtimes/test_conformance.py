@@ -104,6 +104,18 @@ def test_a_hit_leads_to_its_session(row, ask, find):
     assert find(row.typed, session=hit["session_id"], since=hit["timestamp"]) == [hit]
 
 
+def test_recall_finds_what_grep_finds_and_reads_nothing_twice(row, ask, find, box):
+    first, second = (box.run("index", "update", "self").json() for _ in range(2))
+
+    assert (first["errors"], first["warnings"], second["added"]) == ([], [], 0)
+    for text in (row.typed, row.said):
+        [live] = find(text)
+        best = ask("recall", query=text, full=True, limit=0)[0]
+        assert text in best["text"]
+        for field in ("session_id", "event_id", "timestamp", "role", "lane", "cwd", "line"):
+            assert best[field] == live[field]
+
+
 def test_refusals_are_listed_or_said_not_to_be_recorded(name, row, ask, box):
     refusals = [(it["tool"], it["cause"]) for it in ask("sessions.perms")]
     warnings = box.ask("sessions.perms")["warnings"]

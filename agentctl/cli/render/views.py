@@ -73,7 +73,7 @@ def _path(items: Sequence[object], name: str, header: str, drop: int) -> Column:
     return Column(header, paths, least=24, drop=drop, style=DIM, keep_end=True)
 
 
-def _excerpt(item: rows.Hit | rows.MatchRow) -> Cell:
+def _excerpt(item: rows.Hit | rows.MatchRow | rows.Recalled) -> Cell:
     return Cell(item.text, match=(item.match_start, item.match_end))
 
 
@@ -102,6 +102,19 @@ def _hits(hits: Sequence[rows.Hit]) -> list[Column]:
 
 def _neighbour(event: rows.EventRow) -> _HitLine:
     return _HitLine(who=Cell(speaker(event), DIM), text=Cell(event.text, DIM))
+
+
+def _recalled(items: Sequence[rows.Recalled]) -> list[Column]:
+    events = short_event_ids(item.event_id for item in items)
+    speakers = [Cell(speaker(item), speaker_style(item)) for item in items]
+    return [
+        Column("score", [f"{item.score:.2f}" for item in items], drop=4, style=DIM),
+        _time(items, "timestamp", "time", drop=2),
+        _session(items),
+        Column("event", events, drop=3, style=DIM, from_width=WIDE),
+        Column("from", speakers, least=12, drop=1),
+        Column("text", [_excerpt(item) for item in items], least=32),
+    ]
 
 
 def _counts(items: Sequence[rows.HitCount]) -> list[Column]:
@@ -242,6 +255,7 @@ def _matches(items: Sequence[rows.MatchRow]) -> list[Column]:
 VIEWS: Mapping[type[rows.Row], Callable[[Any], list[Column]]] = {
     rows.Hit: _hits,
     rows.HitCount: _counts,
+    rows.Recalled: _recalled,
     rows.Refusal: _refusals,
     rows.DecisionRow: _decisions,
     rows.SessionRow: _sessions,

@@ -2,11 +2,12 @@
 
 from collections.abc import Collection, Iterator
 
-from agentctl.core.errors import BadInput
 from agentctl.learn.curate import Done
 from agentctl.learn.curate.lessons import bring_back, put
+from agentctl.learn.indexing import erase_withdrawn
 from agentctl.learn.learner import Learner
 from agentctl.learn.library import Key, Lesson, Library
+from agentctl.learn.session_ids import session_meant
 from agentctl.learn.transaction import writing
 from agentctl.store.changes import done_changes
 from agentctl.store.verdicts import Verdict, latest_verdicts, verdict_log
@@ -46,7 +47,11 @@ def withdraw(learner: Learner, session: str) -> list[Done]:
             )
             for it in _tainted(Library(learner), bad)
         ]
-        return [*done, *_candidates(learner, rows, session, bad)]
+        done += _candidates(learner, rows, session, bad)
+    if cause := erase_withdrawn(learner):
+        note = f"recall may hold it until its next update: {cause}"
+        done.append(Done(action="withdraw", kind="session", name=session, changed=False, note=note))
+    return done
 
 
 def _tainted(library: Library, bad: Collection[str]) -> list[Lesson]:
@@ -112,15 +117,5 @@ def _whole_id(learner: Learner, start: str, rows: list[CandidateRow]) -> str:
         *(it for lesson in Library(learner).live.values() for it in lesson.sessions),
         *(row.session_id for row in learner.ask("sessions.list").items),
     }
-    wanted = start.strip().lower()
-    found = {it for it in known if it.lower() == wanted}
-    found = found or {it for it in known if wanted and it.lower().startswith(wanted)}
-    if len(found) != 1:
-        raise BadInput(
-            f"{start!r} starts {len(found)} sessions"
-            if found
-            else f"there is no session {start!r}",
-            hint=f"`agentctl candidates {learner.home.agent} -o json` has each one's whole id",
-            code="ambiguous_session" if found else "unknown_session",
-        )
-    return found.pop()
+    hint = f"`agentctl candidates {learner.home.agent} -o json` has each one's whole id"
+    return session_meant(start, known, hint)

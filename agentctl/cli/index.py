@@ -1,0 +1,154 @@
+"""`index ...`: the upkeep of what `recall` searches."""
+
+import os
+import sys
+from typing import Annotated
+
+import typer
+
+from agentctl.cli.options import OneAgent, Output, agent_argument
+from agentctl.cli.output import format_of, print_value, tell_problems
+from agentctl.cli.progress import progress_bar
+from agentctl.cli.streams import escape
+from agentctl.core.errors import EXIT_PARTIAL, BadInput, Denied
+
+app = typer.Typer()
+
+_OPERATIONS = "agentctl.learn.indexing"
+_MAX_URL_CHARS = 1 << 16
+
+Whose = Annotated[str | None, agent_argument("`self`, or as root an agent of this host.")]
+Agentd = Annotated[
+    bool, typer.Option("--agentd", help="In place of an agent: the one role that reads them all.")
+]
+
+
+@app.callback()
+def index() -> None:
+    """Keep up the index that `recall` searches.
+
+    $ agentctl index update self
+    $ agentctl index forget self 488eb15a
+    """
+
+
+@app.command()
+def update(ctx: typer.Context, agent: OneAgent, output: Output = None) -> None:
+    """Index what is new, now. Each night does so too, and so does an agent's own `recall`.
+
+    $ sudo agentctl index update ada
+    """
+    _run(ctx, agent, "update")
+
+
+@app.command()
+def forget(
+    ctx: typer.Context,
+    agent: OneAgent,
+    session: Annotated[
+        str, typer.Argument(metavar="SESSION", help="The session's id, or the start of it.")
+    ],
+    output: Output = None,
+) -> None:
+    """Erase a session from the index, for good. Its transcript is left alone.
+
+    $ agentctl index forget self 488eb15a
+    """
+    _run(ctx, agent, "forget", session=session)
+
+
+@app.command()
+def connect(
+    ctx: typer.Context, agent: Whose = None, agentd: Agentd = False, output: Output = None
+) -> None:
+    """Give an agent, or agentd, a role in PostgreSQL, and its URL.
+
+    It reads an administrator's URL from standard input, and does not keep it. Run it again for a
+    new password.
+
+    $ sudo agentctl index connect ada < admin.url
+    $ sudo agentctl index connect --agentd < admin.url
+    """
+    from agentctl.recall.roles import grant
+
+    name = _name(agent, agentd)
+    path = _keep(agent, grant(_admin_url(), name))
+    said = f"Connected {name or 'agentd'}. Its URL is in {path}."
+    document = {"schema": 1, "agent": agent, "path": path}
+    print_value(document, format_of(ctx), lambda: [escape(said)])
+
+
+@app.command()
+def disconnect(
+    ctx: typer.Context, agent: Whose = None, agentd: Agentd = False, output: Output = None
+) -> None:
+    """Drop an agent's role and rows from PostgreSQL. The index in its home stays.
+
+    It reads an administrator's URL from standard input.
+
+    $ sudo agentctl index disconnect ada < admin.url
+    """
+    from agentctl.recall.roles import revoke
+
+    name = _name(agent, agentd)
+    changed = revoke(_admin_url(), name)
+    _keep(agent, None)
+    said = f"Disconnected {name or 'agentd'}." if changed else "It had no role in that database."
+    document = {"schema": 1, "agent": agent, "changed": changed}
+    print_value(document, format_of(ctx), lambda: [escape(said)])
+
+
+def _run(ctx: typer.Context, agent: str, operation: str, **arguments: object) -> None:
+    from agentctl.learn.entry import operate
+    from agentctl.learn.indexing import Indexed
+
+    with progress_bar() as progress:
+        # A worker has no terminal.
+        arguments |= {"progress": progress} if agent == "self" else {}
+        done = operate(agent, f"{_OPERATIONS}:{operation}", Indexed, **arguments)
+    said = f"Forgot {done.session_id}. " if done.session_id else ""
+    said += (
+        f"The index has {done.messages:,} messages: {done.added:,} new, {done.removed:,} erased."
+    )
+    said += "" if done.sent is None else f" Sent {done.sent:,} to PostgreSQL."
+    print_value(done, format_of(ctx), lambda: [escape(said)])
+    tell_problems("warning", done.warnings)
+    tell_problems("error", done.errors)
+    ctx.exit(EXIT_PARTIAL if done.errors else 0)
+
+
+def _name(agent: str | None, agentd: bool) -> str | None:
+    """None for agentd. Raises now if the URL could not be kept, before a password has changed."""
+    from agentctl.learn.entry import operate
+
+    if bool(agent) == agentd:
+        raise BadInput("give an agent or --agentd, but not both", hint="run it once for each")
+    if not agent:
+        if os.geteuid():
+            raise Denied("only root may do this for agentd", hint="run it with sudo")
+        return None
+    name = operate(agent, f"{_OPERATIONS}:name_in_the_fleet", str)
+    # A worker's word is not taken for whose role it gets.
+    return name if agent == "self" else agent
+
+
+def _keep(agent: str | None, url: str | None) -> str:
+    from agentctl.learn.entry import operate
+    from agentctl.recall.settings import URL_FILE, keep_url
+    from agentctl.store.places import config_dir
+
+    if agent:
+        return operate(agent, f"{_OPERATIONS}:set_url", str, url=url)
+    return keep_url(config_dir() / URL_FILE, url)
+
+
+def _admin_url() -> str:
+    """Never an argument, which `ps` would show."""
+    if sys.stdin.isatty():
+        return str(typer.prompt("An administrator's URL", hide_input=True, err=True)).strip()
+    if not (url := sys.stdin.buffer.read(_MAX_URL_CHARS).decode("utf-8-sig", "replace").strip()):
+        raise BadInput(
+            "there is no URL on standard input",
+            hint="give one such as postgresql://USER:PASSWORD@HOST/DATABASE, with `< FILE`",
+        )
+    return url

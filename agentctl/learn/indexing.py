@@ -1,0 +1,126 @@
+"""What an agent does to its own recall index. Each function takes a Learner; see `entry.py`."""
+
+import math
+import os
+import pwd
+from collections.abc import Iterator
+from contextlib import suppress
+
+from msgspec import Struct
+
+from agentctl.core.errors import AgentctlError
+from agentctl.core.home import Home
+from agentctl.core.problems import Problem, Problems
+from agentctl.learn.learner import Learner
+from agentctl.learn.session_ids import session_meant
+from agentctl.recall import sqlite
+from agentctl.recall.postgres import Unavailable, database_at
+from agentctl.recall.settings import keep_url, own_url_path, url_in
+from agentctl.recall.update import Progress, Update, only_writer
+from agentctl.store.diary import Outcome
+from agentctl.store.forgotten import Forgotten, forgotten_log, forgotten_sessions
+
+# A first build that needs more goes on the next night.
+_SHARE_OF_A_NIGHT = 0.3
+
+
+class Indexed(Struct, kw_only=True):
+    schema: int = 1
+    agent: str
+    # With `forget`: the whole id.
+    session_id: str | None = None
+    added: int
+    removed: int
+    messages: int
+    # To PostgreSQL; None if the agent has none, or it could not be reached.
+    sent: int | None
+    errors: list[Problem]
+    warnings: list[Problem]
+
+
+def update(learner: Learner, progress: Progress | None = None) -> Indexed:
+    """Whoever watches the progress can stop it. A worker keeps to its time."""
+    return _update(
+        learner.home, math.inf if progress else learner.problems.seconds_left(), progress
+    )
+
+
+def nightly(learner: Learner) -> Iterator[Outcome]:
+    """It has no outcomes, and its troubles are warnings: the night is about what was learned."""
+    if not learner.dry_run:
+        try:
+            seconds = learner.problems.seconds_left() * _SHARE_OF_A_NIGHT
+            troubles = [(it.code, it.message) for it in _update(learner.home, seconds).errors]
+        except AgentctlError as error:
+            troubles = [(error.code, error.message)]
+        for code, message in troubles:
+            learner.problems.warn(code, f"recall: {message}")
+    yield from ()
+
+
+def forget(learner: Learner, session: str, progress: Progress | None = None) -> Indexed:
+    home = learner.home.path
+    session = _whole_id(learner, session)
+    if session not in forgotten_sessions(home, learner.problems):
+        forgotten_log(home).append(Forgotten(session_id=session))
+    done = update(learner, progress)
+    done.session_id = session
+    return done
+
+
+def erase_withdrawn(learner: Learner) -> str | None:
+    """Why recall still holds a session that was withdrawn, if it does."""
+    if not (sqlite.index_path(learner.home.path).exists() or own_url_path(learner.home).exists()):
+        return None
+    try:
+        return next((error.message for error in update(learner).errors), None)
+    except AgentctlError as error:
+        return error.message
+
+
+def name_in_the_fleet(learner: Learner) -> str:
+    """With no entry in the ledger, a user goes by their login."""
+    agent = learner.home.agent
+    return (
+        f"{pwd.getpwuid(os.geteuid()).pw_name}@{os.uname().nodename}" if agent == "self" else agent
+    )
+
+
+def set_url(learner: Learner, url: str | None) -> str:
+    return keep_url(own_url_path(learner.home), url)
+
+
+def _update(home: Home, seconds: float, progress: Progress | None = None) -> Indexed:
+    problems, sent = Problems(home.agent, seconds), None
+    with only_writer(home, problems), sqlite.writing(home.path, home.agent) as index:
+        work = Update(home, index, problems, progress)
+        work.read_transcripts()
+        try:
+            if url := url_in(own_url_path(home)):
+                with database_at(url, seconds) as database:
+                    sent = work.ship(database)
+        except AgentctlError as error:
+            cause = f"{error.message}; its copy catches up at the next update"
+            problems.error(AgentctlError(cause, hint=error.hint, code=error.code))
+        return Indexed(
+            agent=home.agent,
+            added=work.added,
+            removed=work.removed,
+            messages=index.count(),
+            sent=sent,
+            errors=problems.errors,
+            warnings=problems.warnings,
+        )
+
+
+def _whole_id(learner: Learner, start: str) -> str:
+    """Its transcript may be gone by now, and so may the index that PostgreSQL's copy came from."""
+    home = learner.home
+    known = forgotten_sessions(home.path, learner.problems)
+    known |= {row.session_id for row in learner.ask("sessions.list").items}
+    with sqlite.reading(home.path, home.agent) as index:
+        known |= index.sessions() if index else set()
+    if url := url_in(own_url_path(home)):
+        with suppress(Unavailable), database_at(url, learner.problems.seconds_left()) as database:
+            known |= database.sessions()
+    return session_meant(start, known, hint="`agentctl recall -o json` has each one's whole id")

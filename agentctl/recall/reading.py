@@ -1,0 +1,110 @@
+"""From a home's transcripts to messages. Nothing else in recall knows how sessions are kept."""
+
+from collections.abc import Iterator, Sequence
+from hashlib import blake2b
+
+from agentctl.core.events import Event
+from agentctl.core.jsonl import valid_utf8
+from agentctl.core.redaction import redact
+from agentctl.recall.messages import Message
+from agentctl.recall.sqlite import Bookmark
+from agentctl.runtimes.transcripts import Transcript
+from agentctl.search.history import History, key_of
+from agentctl.search.line_reader import LineReader
+from agentctl.search.reader import Reader
+from agentctl.verbs.own_traces import is_own_prompt, recalls
+
+# A longer text keeps its two ends, which is where a log has its command and its failure.
+MAX_SAID_CHARS = 100_000
+MAX_TOOL_CHARS = 8000
+
+_CUT = "\n[…]\n"
+# People look for what was asked and concluded more than for the output in between.
+_WEIGHTS = {"message": 1.0, "summary": 0.8, "thinking": 0.7, "tool_call": 0.6, "tool_result": 0.5}
+_WEIGHT_OF_INJECTED = 0.3
+_CHARS_AT_HALF_WEIGHT = 4000
+
+
+def in_order_of_age(history: History, transcripts: Sequence[Transcript]) -> list[Transcript]:
+    """History that a fork copied belongs to the session that is read first."""
+    return sorted(transcripts, key=history.age) if len(transcripts) > 1 else list(transcripts)
+
+
+def read_on(reader: Reader, bookmark: Bookmark | None) -> Iterator[tuple[Bookmark, Message | None]]:
+    """Each event from the bookmark on: its own bookmark, and its message if it is to be kept."""
+    session_id = _storable(reader.head().session_id)
+    echoes: dict[str | None, bool] = {}
+    for event in _events_from(reader, bookmark):
+        if is_own_prompt(event):
+            return
+        key = _key(event)
+        message = None if _is_echo(reader, event, echoes) else _message(reader, event, key)
+        yield Bookmark("", session_id, event.offset, key), message
+
+
+def _events_from(reader: Reader, bookmark: Bookmark | None) -> Iterator[Event]:
+    """The last event is read again. If it has moved, or is a row that may change, so are all."""
+    start = bookmark.offset if bookmark else 0
+    if bookmark and isinstance(reader, LineReader) and reader.line_start_from(start) == start:
+        on_that_line = reader.events(start=start, end=reader.line_start_from(start + 1))
+        if bookmark.key in map(_key, list(on_that_line)):
+            return reader.events(start=start)
+    return reader.events()
+
+
+def _is_echo(reader: Reader, event: Event, echoes: dict[str | None, bool]) -> bool:
+    """A search of earlier sessions repeats them, the forgotten ones too."""
+    if event.kind == "tool_call":
+        echoes[event.call_id] = recalls(event, reader.sessions)
+        return echoes[event.call_id]
+    if event.kind != "tool_result":
+        return False
+    if event.call_id in echoes:
+        return echoes.pop(event.call_id)
+    call = reader.partner(event)
+    return call is not None and recalls(call, reader.sessions)
+
+
+def _message(reader: Reader, event: Event, key: int) -> Message | None:
+    reader.load_spill(event)
+    text = "\n".join(redact(text, name) for name, text in event.parts)
+    most = MAX_TOOL_CHARS if event.kind in ("tool_call", "tool_result") else MAX_SAID_CHARS
+    if len(text) > most:
+        text = text[: most // 2] + _CUT + text[-most // 2 :]
+    if not (text := _storable(text.strip())):
+        return None
+    is_injected = event.role == "system" and event.kind == "message"
+    weight = _WEIGHT_OF_INJECTED if is_injected else _WEIGHTS[event.kind]
+    cwd, tool = reader.cwd(event), reader.tool(event)
+    return Message(
+        key=key,
+        digest=_hash(text),
+        weight=round(weight / (1 + len(text) / _CHARS_AT_HALF_WEIGHT), 4),
+        timestamp=reader.timestamp(event),
+        session_id=_storable(reader.session_id(event)),
+        role=event.role,
+        kind=event.kind,
+        runtime=reader.transcript.runtime,
+        event_id=_storable(event.id),
+        lane=reader.lane(event),
+        cwd=cwd and _storable(cwd),
+        path=_storable(reader.path),
+        line=reader.line_number(event.offset),
+        tool=tool and _storable(tool),
+        is_error=event.is_error,
+        text=text,
+    )
+
+
+def _key(event: Event) -> int:
+    return _hash(" ".join(key_of(event)))
+
+
+def _hash(text: str) -> int:
+    digest = blake2b(text.encode(errors="replace"), digest_size=8).digest()
+    return int.from_bytes(digest, signed=True)
+
+
+def _storable(text: str) -> str:
+    """PostgreSQL's text holds no NUL, and neither store takes half an emoji."""
+    return (text if text.isascii() else valid_utf8(text).decode()).replace("\0", " ")

@@ -1,0 +1,223 @@
+"""The index in an agent's home. PostgreSQL's copy is made from it, so an outage loses nothing."""
+
+import os
+import sqlite3
+from collections.abc import Collection, Iterable, Iterator, Sequence
+from contextlib import closing, contextmanager
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import msgspec
+from msgspec import Struct
+
+from agentctl.core.errors import AgentctlError
+from agentctl.core.writes import storing
+from agentctl.recall.messages import COLUMNS, Match, Message, Scope
+from agentctl.recall.words import indexed_terms
+from agentctl.store.places import state_dir
+
+VERSION = 1
+
+_SECONDS_FOR_A_WRITER = 30
+# AUTOINCREMENT, since PostgreSQL's copy knows how far it has got by the id.
+_SCHEMA = f"""
+BEGIN;
+CREATE TABLE messages (id INTEGER PRIMARY KEY AUTOINCREMENT, {COLUMNS}, UNIQUE (key));
+CREATE INDEX without_text ON messages (id, digest, weight, timestamp, role, session_id);
+CREATE INDEX by_time ON messages (timestamp);
+CREATE INDEX by_session ON messages (session_id);
+CREATE VIRTUAL TABLE terms USING fts5(words, content='', detail=none, columnsize=0, tokenize=ascii);
+CREATE TABLE bookmarks (source BLOB PRIMARY KEY, version, session_id, offset, key) WITHOUT ROWID;
+CREATE TABLE state (json);
+INSERT INTO state VALUES (json_object('origin', hex(randomblob(8))));
+PRAGMA user_version = {VERSION};
+COMMIT;
+"""
+_MATCHING = """
+SELECT id, :agent, digest, weight
+FROM terms CROSS JOIN messages INDEXED BY without_text ON id = terms.rowid
+WHERE terms MATCH :terms AND timestamp >= :since
+  AND (:roles = '[]' OR role IN (SELECT value FROM json_each(:roles)))
+  AND (:session = '' OR instr(lower(session_id), :session) = 1)
+  AND (:hidden = '[]' OR session_id NOT IN (SELECT value FROM json_each(:hidden)))
+ORDER BY terms.rowid DESC LIMIT :most
+"""
+_AMONG = "IN (SELECT value FROM json_each(?))"
+
+
+class State(Struct, frozen=True):
+    # Tells this file from one that was built in its place.
+    origin: str
+    # When an update last reached the end of every transcript.
+    updated: str = ""
+    days: int = 0
+    # How much of the journal's forgetting has been carried out.
+    erased: str = ""
+
+
+class Bookmark(NamedTuple):
+    """How far a transcript has been read: to the event of this key, at this offset."""
+
+    version: str
+    session_id: str
+    offset: int = 0
+    key: int = 0
+
+
+class Index:
+    def __init__(self, connection: sqlite3.Connection, agent: str) -> None:
+        self._run = connection.execute
+        self._agent = agent
+        self.commit = connection.commit
+
+    def matching(self, terms: Sequence[str], scope: Scope, most: int | None) -> list[Match]:
+        values = {
+            **scope._asdict(),
+            "agent": self._agent,
+            "terms": " ".join(f'"{term}"' for term in terms),
+            "roles": _json(scope.roles),
+            "hidden": _json(scope.hidden),
+            "most": min(most or -1, 1 << 62),
+        }
+        return self._run(_MATCHING, values).fetchall()
+
+    def fetch(self, ids: Sequence[int]) -> dict[int, Message]:
+        return self._messages(f"id {_AMONG}", _json(ids))
+
+    def after(self, id: int, most: int) -> dict[int, Message]:
+        return self._messages("id > ? ORDER BY id LIMIT ?", id, most)
+
+    def last_id(self) -> int:
+        return int(self._run("SELECT coalesce(max(id), 0) FROM messages").fetchone()[0])
+
+    def count(self) -> int:
+        return int(self._run("SELECT count(*) FROM messages").fetchone()[0])
+
+    def sessions(self) -> set[str]:
+        return {row[0] for row in self._run("SELECT DISTINCT session_id FROM messages")}
+
+    def keys_of(self, session_id: str) -> list[int]:
+        rows = self._run("SELECT key FROM messages WHERE session_id = ?", [session_id])
+        return [row[0] for row in rows]
+
+    def state(self) -> State:
+        return msgspec.json.decode(self._run("SELECT json FROM state").fetchone()[0], type=State)
+
+    def set_state(self, state: State) -> None:
+        self._run("UPDATE state SET json = ?", [_json(state)])
+
+    def add(self, message: Message) -> bool:
+        """False for a copy. A message that has grown, as one in a database may, is replaced."""
+        held = "SELECT session_id, digest, length(text) FROM messages WHERE key = ?"
+        if old := self._run(held, [message.key]).fetchone():
+            session_id, digest, length = old
+            has_grown = digest != message.digest and length < len(message.text)
+            if session_id != message.session_id or not has_grown:
+                return False
+            self._delete("key = ?", message.key)
+        marks = ",".join("?" * len(message))
+        id = self._run(f"INSERT INTO messages ({COLUMNS}) VALUES ({marks})", message).lastrowid
+        self._run(
+            "INSERT INTO terms (rowid, words) VALUES (?, ?)", [id, indexed_terms(message.text)]
+        )
+        return True
+
+    def expire(self, oldest: str) -> int:
+        return self._delete("timestamp < ?", oldest)
+
+    def erase(self, sessions: Collection[str], keys: Collection[int]) -> int:
+        erased = self._delete(f"session_id {_AMONG} OR key {_AMONG}", _json(sessions), _json(keys))
+        if erased:
+            # Until its segments are merged, FTS5 only marks a word as deleted.
+            self._run("INSERT INTO terms (terms) VALUES ('optimize')")
+        return erased
+
+    def versions(self) -> dict[bytes, str]:
+        return dict(self._run("SELECT source, version FROM bookmarks"))
+
+    def bookmark(self, source: bytes) -> Bookmark | None:
+        row = self._run("SELECT * FROM bookmarks WHERE source = ?", [source]).fetchone()
+        return Bookmark(*row[1:]) if row else None
+
+    def set_bookmark(self, source: bytes, bookmark: Bookmark) -> None:
+        self._run("REPLACE INTO bookmarks VALUES (?, ?, ?, ?, ?)", [source, *bookmark])
+
+    def drop_bookmarks(self, sources: Iterable[bytes]) -> None:
+        for source in sources:
+            self._run("DELETE FROM bookmarks WHERE source = ?", [source])
+
+    def drop_bookmarks_of(self, session_id: str) -> None:
+        self._run("DELETE FROM bookmarks WHERE session_id = ?", [session_id])
+
+    def _messages(self, condition: str, *values: object) -> dict[int, Message]:
+        rows = self._run(f"SELECT id, {COLUMNS} FROM messages WHERE {condition}", values)
+        return {row[0]: Message._make(row[1:]) for row in rows}
+
+    def _delete(self, condition: str, *values: object) -> int:
+        ids = self._run(f"SELECT id FROM messages WHERE {condition}", values).fetchall()
+        # In order, or FTS5 writes a segment for each.
+        for (id,) in sorted(ids):
+            [(text,)] = self._run("DELETE FROM messages WHERE id = ? RETURNING text", [id])
+            forget = "INSERT INTO terms (terms, rowid, words) VALUES ('delete', ?, ?)"
+            self._run(forget, [id, indexed_terms(text)])
+        return len(ids)
+
+
+def index_path(home: Path) -> Path:
+    return state_dir(home) / "recall.db"
+
+
+@contextmanager
+def reading(home: Path, agent: str) -> Iterator[Index | None]:
+    """None where there is no index yet. Nothing is written, so a read-only mount will do."""
+    path = index_path(home)
+    if not path.is_file():
+        yield None
+        return
+    with _connected(f"{path.as_uri()}?mode=ro", path) as connection:
+        yield Index(connection, agent) if _version(connection, path) else None
+
+
+@contextmanager
+def writing(home: Path | None, agent: str) -> Iterator[Index]:
+    """With no home, an index in memory. What is not committed is dropped."""
+    path = home and index_path(home)
+    if path:
+        with storing(path):
+            path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+            if not path.exists():
+                os.close(os.open(path, os.O_WRONLY | os.O_CREAT, 0o600))
+    with _connected(path.as_uri() if path else "file::memory:", path) as connection:
+        # Not WAL: a worker under a read-only mount could not make its side files, and erased text
+        # would linger in them.
+        connection.executescript("PRAGMA secure_delete = ON; PRAGMA cache_size = -65536")
+        if not _version(connection, path):
+            connection.executescript(_SCHEMA)
+        yield Index(connection, agent)
+
+
+@contextmanager
+def _connected(uri: str, path: Path | None) -> Iterator[sqlite3.Connection]:
+    try:
+        with closing(sqlite3.connect(uri, uri=True, timeout=_SECONDS_FOR_A_WRITER)) as connection:
+            yield connection
+    except sqlite3.DatabaseError as error:
+        name = getattr(error, "sqlite_errorname", "")
+        if name.startswith(("SQLITE_CORRUPT", "SQLITE_NOTADB")):
+            hint = "move it away, and the next update builds one from the transcripts that are left"
+        else:
+            hint = "check the space with `df`; then, as its owner, run `agentctl index update self`"
+        raise AgentctlError(f"cannot use {path}: {error}", hint=hint, code="bad_index") from error
+
+
+def _version(connection: sqlite3.Connection, path: Path | None) -> int:
+    version: int = connection.execute("PRAGMA user_version").fetchone()[0]
+    if version > VERSION:
+        raise AgentctlError(
+            f"{path} is from a newer agentctl", hint="upgrade this one", code="newer_schema"
+        )
+    return version
+
+
+def _json(value: Any) -> str:
+    return msgspec.json.encode(value).decode()

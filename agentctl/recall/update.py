@@ -1,0 +1,184 @@
+"""Bringing a home's index up to date. Only its owner does this: agentd cannot import it."""
+
+import fcntl
+import os
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from functools import partial
+from typing import TYPE_CHECKING
+
+from msgspec.structs import replace
+
+from agentctl.core.errors import TimedOut
+from agentctl.core.home import Home
+from agentctl.core.problems import Problems
+from agentctl.core.times import from_epoch, now
+from agentctl.core.writes import storing
+from agentctl.recall.forgetting import Forgetting
+from agentctl.recall.settings import days_in
+from agentctl.recall.sqlite import Bookmark, Index
+from agentctl.runtimes.transcripts import Transcript
+from agentctl.search.history import History, oldest_mtime
+from agentctl.search.reader import Reader
+from agentctl.store.places import state_dir
+from agentctl.store.settings import effective
+
+if TYPE_CHECKING:
+    from agentctl.recall.postgres import Database
+
+# What is being done, how much of it is done, and how much there is.
+Progress = Callable[[str, int, int], None]
+
+# What a kill can cost, and how long a reader may have to wait.
+_SECONDS_BETWEEN_COMMITS = 2
+# An update that finds nothing new writes nothing, unless its last note is this old.
+_SECONDS_STILL_FRESH = 3600
+_SHIPPED_AT_ONCE = 1000
+
+
+class Update:
+    def __init__(
+        self, home: Home, index: Index, problems: Problems, progress: Progress | None = None
+    ) -> None:
+        """Make it inside `only_writer`."""
+        self._home, self._index, self._problems = home, index, problems
+        self._progress = progress or (lambda *_: None)
+        self._days = days_in(effective(home.path, home.env))
+        self._oldest = from_epoch(time.time() - self._days * 86400)
+        self._forgetting = Forgetting(home.path)
+        self._committed = time.monotonic()
+        self.added = self.removed = 0
+
+    def read_transcripts(self) -> None:
+        """At the deadline it reports that, and keeps what it has done."""
+        index, state = self._index, self._index.state()
+        if state.erased != self._forgetting.stamp:
+            self._forgetting.begin(index)
+        if self._days > state.days:
+            index.drop_bookmarks(index.versions())
+        failures = len(self._problems.errors)
+        try:
+            self._read_changed()
+        except TimedOut:
+            self._problems.error(_unfinished(self._home, "the index"))
+        self._forgetting.write()
+        if state.erased != self._forgetting.stamp:
+            self.removed += index.erase(self._forgetting.sessions, self._forgetting.keys)
+        self.removed += index.expire(self._oldest)
+        after = replace(state, days=self._days, erased=self._forgetting.stamp)
+        if len(self._problems.errors) == failures and (self.added or _is_old(state.updated)):
+            after = replace(after, updated=now())
+        if after != state:
+            index.set_state(after)
+        index.commit()
+
+    def ship(self, database: "Database") -> int:
+        """Send what PostgreSQL lacks, and say how much that was. It holds the note of how far."""
+        state, copy = self._index.state(), database.own_copy()
+        if copy.erased != state.erased:
+            database.erase(self._forgetting.sessions, self._forgetting.keys, state.erased)
+        database.expire(self._oldest)
+        first = done = copy.shipped if copy.origin == state.origin else 0
+        sent, last = 0, self._index.last_id()
+        while batch := self._index.after(done, _SHIPPED_AT_ONCE):
+            if self._problems.seconds_left() < 0:
+                raise _unfinished(self._home, "PostgreSQL's copy")
+            database.add(list(batch.values()), state.origin, done := max(batch))
+            sent += len(batch)
+            self._progress("Sending", done - first, last - first)
+        if copy.updated != state.updated:
+            database.set_updated(state.updated)
+        return sent
+
+    def _read_changed(self) -> None:
+        history, versions = History(self._home, self._problems), self._index.versions()
+        changed = [
+            transcript
+            for transcript in history.transcripts
+            if versions.pop(_source(transcript), None) != _version(transcript)
+        ]
+        # Their messages stay.
+        self._index.drop_bookmarks(versions)
+        too_old = oldest_mtime(self._oldest)
+        if not (changed := [transcript for transcript in changed if transcript.mtime >= too_old]):
+            return
+        from agentctl.recall.reading import in_order_of_age
+
+        done, total = 0, sum(transcript.size for transcript in changed)
+        for transcript in in_order_of_age(history, changed):
+            self._problems.check_deadline()
+            self._progress("Indexing", done, total)
+            history.read(transcript, self._read)
+            done += transcript.size
+        self._progress("Indexing", total, total)
+
+    def _read(self, reader: Reader) -> None:
+        from agentctl.recall.reading import read_on
+
+        source = _source(reader.transcript)
+        note, last = partial(self._index.set_bookmark, source), self._index.bookmark(source)
+        try:
+            for last, message in read_on(reader, last):  # noqa: B020
+                if message and not self._forgetting.refuses(message):
+                    self.added += message.timestamp >= self._oldest and self._index.add(message)
+                if time.monotonic() > self._committed + _SECONDS_BETWEEN_COMMITS:
+                    note(last)
+                    self._forgetting.write()
+                    self._index.commit()
+                    self._committed = time.monotonic()
+        except TimedOut:
+            if last:
+                note(last._replace(version=""))
+            raise
+        note((last or Bookmark("", ""))._replace(version=_version(reader.transcript)))
+
+
+@contextmanager
+def only_writer(home: Home, problems: Problems) -> Iterator[None]:
+    """Waits until the deadline. Not `filelock`, whose import would take longer than a query."""
+    path = state_dir(home.path) / "locks" / "recall"
+    with storing(path):
+        state_dir(home.path).mkdir(mode=0o700, parents=True, exist_ok=True)
+        path.parent.mkdir(exist_ok=True)
+        descriptor = os.open(path, os.O_RDWR | os.O_CREAT, 0o600)
+    try:
+        while not _takes(descriptor):
+            if problems.seconds_left() < 0:
+                raise TimedOut(
+                    "another agentctl is updating the index, which may lack the latest sessions",
+                    hint="wait for it to end, then try again",
+                    code="locked",
+                )
+            time.sleep(0.02)
+        yield
+    finally:
+        os.close(descriptor)
+
+
+def _takes(descriptor: int) -> bool:
+    try:
+        fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
+    except BlockingIOError:
+        return False
+    return True
+
+
+def _source(transcript: Transcript) -> bytes:
+    return f"{transcript.path}\0{transcript.key or ''}".encode(errors="surrogatepass")
+
+
+def _version(transcript: Transcript) -> str:
+    return f"{transcript.size} {transcript.mtime:f}"
+
+
+def _is_old(updated: str) -> bool:
+    return updated < from_epoch(time.time() - _SECONDS_STILL_FRESH)
+
+
+def _unfinished(home: Home, what: str) -> TimedOut:
+    return TimedOut(
+        f"there was no time to bring {what} up to date; what was done is kept",
+        hint=f"run `agentctl index update {home.agent}`",
+        code="index_behind",
+    )

@@ -1,0 +1,74 @@
+"""`recall`. This only reads an index: `fleet/own_recall.py` updates an owner's first."""
+
+import time
+
+from agentctl.core.errors import AgentctlError, BadInput
+from agentctl.core.home import Home
+from agentctl.core.problems import Problems
+from agentctl.core.redaction import redact
+from agentctl.core.times import from_epoch
+from agentctl.recall import sqlite
+from agentctl.recall.messages import Scope, Store
+from agentctl.recall.ranking import search, snippet
+from agentctl.recall.words import query_terms
+from agentctl.store.forgotten import forgotten_sessions
+from agentctl.verbs.queries import Recall
+from agentctl.verbs.rows import SNIPPET_CHARS, Recalled
+
+# One missed night is no news.
+STALE_SECONDS = 2 * 86400
+
+
+def run(home: Home, query: Recall, problems: Problems) -> list[Recalled]:
+    check(query)
+    with sqlite.reading(home.path, home.agent) as index:
+        if not index:
+            raise not_indexed(home.agent)
+        report_age(index.state().updated, problems)
+        return rows_from(index, query, forgotten_sessions(home.path, problems), problems)
+
+
+def check(query: Recall) -> None:
+    """Before any work is done for it."""
+    query_terms(query.query)
+    if not query.redact:
+        raise BadInput(
+            "recall holds only redacted text",
+            hint="use `agentctl sessions self grep --no-redact`",
+        )
+    if query.session is not None and not (query.session.strip() and query.session.isprintable()):
+        raise BadInput(
+            f"cannot use {query.session!r} for --session", hint="give an id, or the start of one"
+        )
+
+
+def rows_from(store: Store, query: Recall, hidden: set[str], problems: Problems) -> list[Recalled]:
+    session = (query.session or "").strip().lower()
+    scope = Scope(query.since or "", query.role, session, sorted(hidden))
+    found, shares = search(store, query.query, scope, query.limit, problems)
+    found.sort(key=lambda it: (it.score, it.message.timestamp, it.message.event_id), reverse=True)
+    rows = []
+    for agent, message, score in found[: query.limit + 1 if query.limit else None]:
+        fields = message._asdict()
+        del fields["key"], fields["digest"], fields["weight"]
+        # Again, since today's rules may know a secret that those of its day did not.
+        whole = redact(message.text)
+        text, start, end = snippet(whole, shares, 2 * len(whole) if query.full else SNIPPET_CHARS)
+        fields |= {"text": text, "is_error": bool(message.is_error)}
+        rows.append(Recalled(agent=agent, **fields, match_start=start, match_end=end, score=score))
+    return rows
+
+
+def report_age(updated: str, problems: Problems) -> None:
+    if not updated:
+        problems.error(not_indexed(problems.agent))
+    elif updated < from_epoch(time.time() - STALE_SECONDS):
+        problems.warn("stale_index", f"its index lacks what was said since {updated}")
+
+
+def not_indexed(agent: str) -> AgentctlError:
+    return AgentctlError(
+        "its index has not been built yet, or not to the end",
+        hint=f"wait for its dream-cycle, or run `sudo agentctl index update {agent}` on its host",
+        code="not_indexed",
+    )
