@@ -1,14 +1,16 @@
 """An owner's own `recall`, which brings the index up to date first. No worker comes here."""
 
+from functools import partial
 from typing import Any, NamedTuple
 
 from agentctl.core.errors import AgentctlError
 from agentctl.core.home import Home
-from agentctl.core.problems import Problems
+from agentctl.core.problems import Problem, Problems
 from agentctl.recall import sqlite
 from agentctl.recall.messages import Store
 from agentctl.recall.settings import own_url_path, url_in
 from agentctl.recall.update import Progress, Update, only_writer
+from agentctl.search.parallel import on_the_side
 from agentctl.store.forgotten import forgotten_sessions
 from agentctl.verbs import recall
 from agentctl.verbs.answer import Answer
@@ -27,22 +29,32 @@ class Patience(NamedTuple):
     seconds: float | None
 
 
+class _Found(NamedTuple):
+    rows: list[Recalled]
+    problems: list[Problem]
+
+
+class _Updated(NamedTuple):
+    has_changed: bool
+    from_postgres: _Found | None
+
+
 def answer_own(home: Home, query: Recall, patience: Patience | None = None) -> Answer[Any]:
     recall.check(query)
     seconds = (patience and patience.seconds) or query.timeout * _SHARE_FOR_THE_UPDATE
-    updating, rows = Problems(home.agent, seconds), None
+    problems = Problems(home.agent, seconds)
+    from_the_home = partial(_from_the_home, home, query)
+    update = partial(_update, home, query, problems, patience.progress if patience else None)
+    found = None
     try:
-        with only_writer(home, updating), sqlite.writing(home.path, home.agent) as index:
-            update = Update(home, index, updating, patience.progress if patience else None)
-            update.read_transcripts()
-            rows = _from_postgres(home, query, update, updating)
+        with only_writer(home, problems):
+            # To see that thousands of transcripts hold nothing new takes as long as a search does.
+            early, updated = on_the_side(from_the_home, update)
+        found = updated.from_postgres or (None if updated.has_changed else early)
     except AgentctlError as error:
         # On a full disk, what the index has is still worth an answer.
-        updating.error(error)
-    if rows is None:
-        with sqlite.reading(home.path, home.agent) as stored:
-            rows = _search(stored, home, query, updating) if stored else []
-    return answer_of(rows, query, updating)
+        problems.error(error)
+    return _answer(found or from_the_home(), query, problems)
 
 
 def answer_unstored(home: Home, query: Recall) -> Answer[Any]:
@@ -51,12 +63,23 @@ def answer_unstored(home: Home, query: Recall) -> Answer[Any]:
     problems = Problems(home.agent, query.timeout)
     with sqlite.writing(None, home.agent) as index:
         Update(home, index, problems).read_transcripts()
-        return answer_of(_search(index, home, query, problems), query, problems)
+        return _answer(_search(index, home, query), query, problems)
 
 
-def _from_postgres(
-    home: Home, query: Recall, update: Update, problems: Problems
-) -> list[Recalled] | None:
+def _update(home: Home, query: Recall, problems: Problems, progress: Progress | None) -> _Updated:
+    with sqlite.writing(home.path, home.agent) as index:
+        update = Update(home, index, problems, progress)
+        update.read_transcripts()
+        has_changed = bool(update.added or update.removed)
+        return _Updated(has_changed, _from_postgres(home, query, update, problems))
+
+
+def _from_the_home(home: Home, query: Recall) -> _Found:
+    with sqlite.reading(home.path, home.agent) as index:
+        return _search(index, home, query) if index else _Found([], [])
+
+
+def _from_postgres(home: Home, query: Recall, update: Update, problems: Problems) -> _Found | None:
     """None if there is none to be had. The home's own index then answers, with nothing missing."""
     try:
         if not (url := url_in(own_url_path(home))):
@@ -66,17 +89,21 @@ def _from_postgres(
         with database_at(url, query.timeout) as database:
             update.ship(database)
             database.names = {database.own_copy().id: home.agent}
-            return _search(database, home, query, problems)
+            return _search(database, home, query)
     except AgentctlError as error:
         problems.warn(error.code, f"{error.message}; the index in the home answered")
         return None
 
 
-def _search(store: Store, home: Home, query: Recall, report_to: Problems) -> list[Recalled]:
+def _search(store: Store, home: Home, query: Recall) -> _Found:
     """With a deadline of its own, since the update may have used up the other."""
     problems, rows = Problems(home.agent, query.timeout), []
     with problems.until_timeout():
         rows = recall.rows_from(store, query, forgotten_sessions(home.path, problems), problems)
-    for problem in problems.all:
-        report_to.add(problem)
-    return rows
+    return _Found(rows, problems.all)
+
+
+def _answer(found: _Found, query: Recall, problems: Problems) -> Answer[Any]:
+    for problem in found.problems:
+        problems.add(problem)
+    return answer_of(found.rows, query, problems)

@@ -1,4 +1,4 @@
-"""The dream-cycle: age, mine, compose, merge and tune, then a line in the diary."""
+"""The dream-cycle: age, index, mine, compose, merge and tune, then a line in the diary."""
 
 import time
 from contextlib import nullcontext
@@ -50,6 +50,7 @@ def is_due(learner: Learner) -> bool:
 def _dream(learner: Learner, since: str | None) -> Dream:
     from agentctl.learn.age import age
     from agentctl.learn.compose import compose
+    from agentctl.learn.indexing import update_recall
     from agentctl.learn.merge import merge
     from agentctl.learn.night import Night
     from agentctl.learn.pull_request import offer
@@ -61,6 +62,8 @@ def _dream(learner: Learner, since: str | None) -> Dream:
     # Ageing needs no model, so a slow one must not use up its time. It also makes room under the
     # cap on live skills.
     night.run(age)
+    # Before any model is called, so that a slow one cannot leave the index behind.
+    night.run(update_recall)
     night.mine(since)
     for phase in (compose, merge, tune_nightly):
         night.run(phase)

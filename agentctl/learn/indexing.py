@@ -45,7 +45,7 @@ def update(learner: Learner, progress: Progress | None = None) -> Indexed:
     )
 
 
-def nightly(learner: Learner) -> Iterator[Outcome]:
+def update_recall(learner: Learner) -> Iterator[Outcome]:
     """It has no outcomes, and its troubles are warnings: the night is about what was learned."""
     if not learner.dry_run:
         try:

@@ -34,6 +34,7 @@ class Limits(Struct, frozen=True, kw_only=True):
     stale_days: Positive = field(name="DREAM_STALE_DAYS", default=30)
     archive_days: Positive = field(name="DREAM_ARCHIVE_DAYS", default=90)
     merge_weekly: bool = field(name="DREAM_MERGE_WEEKLY", default=False)
+    recall_days: Positive = field(name=DAYS_VARIABLE, default=DEFAULT_DAYS)
     lookback_hours: Hours = field(name="DREAM_LOOKBACK_HOURS", default=24)
     # One a line.
     skill_registries: str = field(name="DREAM_SKILL_REGISTRIES", default="")
@@ -54,7 +55,6 @@ class Limits(Struct, frozen=True, kw_only=True):
 
 _SWITCHES = {each.encode_name for each in msgspec.structs.fields(Limits) if each.type is bool}
 _SWITCH_WORDS = {"on": "true", "yes": "true", "off": "false", "no": "false"}
-    recall_days: Positive = field(name=DAYS_VARIABLE, default=DEFAULT_DAYS)
 
 
 def limits_from(env: Mapping[str, str]) -> Limits:

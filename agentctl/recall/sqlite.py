@@ -53,6 +53,8 @@ class State(Struct, frozen=True):
     days: int = 0
     # How much of the journal's forgetting has been carried out.
     erased: str = ""
+    # A checksum of the list of transcripts, if every one was read to its end.
+    listed: int | None = None
 
 
 class Bookmark(NamedTuple):

@@ -6,6 +6,7 @@ import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import partial
+from operator import attrgetter
 from typing import TYPE_CHECKING
 
 from msgspec.structs import replace
@@ -57,17 +58,30 @@ class Update:
             self._forgetting.begin(index)
         if self._days > state.days:
             index.drop_bookmarks(index.versions())
-        failures = len(self._problems.errors)
+        failures, listed = len(self._problems.errors), None
         try:
-            self._read_changed()
+            history = History(self._home, self._problems)
+            listed = _checksum(history.transcripts)
+            if (listed, self._days, self._forgetting.stamp) != (
+                state.listed,
+                state.days,
+                state.erased,
+            ):
+                self._read_changed(history)
         except TimedOut:
             self._problems.error(_unfinished(self._home, "the index"))
+        is_whole = len(self._problems.errors) == failures
         self._forgetting.write()
         if state.erased != self._forgetting.stamp:
             self.removed += index.erase(self._forgetting.sessions, self._forgetting.keys)
         self.removed += index.expire(self._oldest)
-        after = replace(state, days=self._days, erased=self._forgetting.stamp)
-        if len(self._problems.errors) == failures and (self.added or _is_old(state.updated)):
+        after = replace(
+            state,
+            days=self._days,
+            erased=self._forgetting.stamp,
+            listed=listed if is_whole else None,
+        )
+        if is_whole and (self.added or _is_old(state.updated)):
             after = replace(after, updated=now())
         if after != state:
             index.set_state(after)
@@ -91,8 +105,8 @@ class Update:
             database.set_updated(state.updated)
         return sent
 
-    def _read_changed(self) -> None:
-        history, versions = History(self._home, self._problems), self._index.versions()
+    def _read_changed(self, history: History) -> None:
+        versions = self._index.versions()
         changed = [
             transcript
             for transcript in history.transcripts
@@ -162,6 +176,11 @@ def _takes(descriptor: int) -> bool:
     except BlockingIOError:
         return False
     return True
+
+
+def _checksum(transcripts: list[Transcript]) -> int:
+    """Far cheaper than a look at each bookmark. Numbers hash alike in every process."""
+    return hash(tuple(map(attrgetter("size", "mtime"), transcripts)))
 
 
 def _source(transcript: Transcript) -> bytes:

@@ -70,6 +70,32 @@ def share_out(
             os.waitpid(pid, 0)
 
 
+def on_the_side(side: Callable[[], Result], main: Callable[[], Task]) -> tuple[Result | None, Task]:
+    """Run `side` in a fork while `main` runs here. It gives None if it fails, or cannot fork."""
+    if _cores() < 2 or _has_threads():
+        return None, main()
+    import pickle
+
+    reader, writer = os.pipe()
+    with open(reader, "rb") as pipe:
+        try:
+            if not (pid := os.fork()):
+                _be_child(lambda: pickle.dumps(side()), writer)
+        except OSError:
+            return None, main()
+        finally:
+            os.close(writer)
+        try:
+            done = main()
+            try:
+                return pickle.load(pipe), done
+            except (EOFError, pickle.UnpicklingError):
+                return None, done
+        finally:
+            os.kill(pid, signal.SIGKILL)
+            os.waitpid(pid, 0)
+
+
 def _queue_of(tasks: Sequence[Task]) -> tuple[int, Iterator[Task]]:
     batch = -(-len(tasks) // MAX_BATCHES)
     queue, filler = os.pipe()

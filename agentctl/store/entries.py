@@ -69,6 +69,7 @@ class AgentEntry(Versioned):
     stale_days: Positive | None = None
     archive_days: Positive | None = None
     merge_weekly: bool | None = None
+    recall_days: Positive | None = None
     lookback_hours: Annotated[int, Field(ge=0, le=10**6)] | None = None
     skill_registries: Annotated[tuple[Registry, ...], Field(max_length=20), Listed] | None = None
     preferences: Annotated[Prose, Field(max_length=8000), Joined] | None = None
@@ -84,7 +85,6 @@ class AgentEntry(Versioned):
     think_min_complexity: Annotated[int, Field(ge=1, le=10)] | None = None
     think_max_inject: Annotated[int, Field(ge=0, le=5)] | None = None
     think_verbose: bool | None = None
-    recall_days: Positive | None = None
 
     @field_validator("runtime")
     @classmethod

@@ -28,14 +28,14 @@ def render_env(variables: Mapping[str, str]) -> str:
 
 def read_env(path: Path) -> dict[str, str]:
     """Raises FileNotFoundError. No `$NAME` in a value is expanded."""
-    from dotenv.parser import parse_stream
-
     try:
         text = read_text(path, MIB)
     except FileNotFoundError:
         raise
     except OSError as error:
         raise Unreadable.because(path, error) from error
+    from dotenv.parser import parse_stream
+
     variables = {}
     for binding in parse_stream(io.StringIO(text)):
         if binding.error or "\0" in binding.original.string:

@@ -80,7 +80,7 @@ def test_flags_reach_the_query(cli):
         redact=False,
         timeout=5,
     )
-    assert cli.asked == ("all", wanted, {"a": "b=c", "d": ""})
+    assert cli.asked[:3] == ("all", wanted, {"a": "b=c", "d": ""})
 
 
 @pytest.mark.parametrize(

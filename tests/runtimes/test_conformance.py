@@ -104,7 +104,8 @@ def test_a_hit_leads_to_its_session(row, ask, find):
     assert find(row.typed, session=hit["session_id"], since=hit["timestamp"]) == [hit]
 
 
-def test_recall_finds_what_grep_finds_and_reads_nothing_twice(row, ask, find, box):
+def test_recall_finds_what_grep_finds_and_reads_nothing_twice(name, row, ask, find, box):
+    declare(box, runtime=name)
     first, second = (box.run("index", "update", "self").json() for _ in range(2))
 
     assert (first["errors"], first["warnings"], second["added"]) == ([], [], 0)
