@@ -1,0 +1,1 @@
+"""`agentctl demo`: the real loop over a copy of the sample, with a scripted model."""
