@@ -1,4 +1,4 @@
-"""A scripted Messages API, for the real runtimes to talk to.
+"""A scripted Messages and Responses API, for the real runtimes to talk to.
 
     server.script(ToolCall("Bash", {"command": "ls"}), "Done.")
     server.script({"candidates": []}, when="[agentctl model call]")
@@ -14,6 +14,8 @@ import threading
 from contextlib import suppress
 from dataclasses import dataclass
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+
+from tests.support import responses_api
 
 INPUT_TOKENS = 1234
 OUTPUT_TOKENS = 56
@@ -92,16 +94,21 @@ class ModelServer:
 class _Handler(BaseHTTPRequestHandler):
     def do_POST(self):
         content = self.rfile.read(int(self.headers.get("content-length", 0)))
-        if not self.path.partition("?")[0].endswith("/v1/messages"):
+        path = self.path.partition("?")[0]
+        if path.endswith("/v1/responses"):
+            body, stream = responses_api.conversation(json.loads(content)), responses_api.events
+        elif path.endswith("/v1/messages"):
+            body, stream = json.loads(content), _events
+        else:
             return self._fail(Failure(404, f"no such path: {self.path}"))
-        request = Request(json.loads(content), self.headers)
+        request = Request(body, self.headers)
         reply = self.server.reply_to(request)
         if isinstance(reply, Failure):
             return self._fail(reply)
         message = _message(request.model, reply if isinstance(reply, list) else [reply])
         if not request.body.get("stream"):
             return self._send(200, "application/json", json.dumps(message))
-        events = (f"event: {e['type']}\ndata: {json.dumps(e)}\n\n" for e in _events(message))
+        events = (f"event: {e['type']}\ndata: {json.dumps(e)}\n\n" for e in stream(message))
         return self._send(200, "text/event-stream", "".join(events))
 
     def log_message(self, *_):
