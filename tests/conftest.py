@@ -13,7 +13,7 @@ from tests.support.system import Machine, install_for_everyone, open_folder, req
 def scratch_environment(tmp_path, monkeypatch):
     """No test may reach the real home, the system ledger or a runtime's real folders."""
     for name in list(os.environ):
-        if name.startswith(("AGENTCTL_", "CLAUDE_", "PI_", "XDG_")):
+        if name.startswith(("AGENTCTL_", "CLAUDE_", "CODEX_", "COPILOT_", "PI_", "XDG_")):
             monkeypatch.delenv(name)
     monkeypatch.setenv("HOME", str(tmp_path / "home"))
     monkeypatch.setenv("AGENTCTL_CONFIG_DIR", str(tmp_path / "etc"))

@@ -38,6 +38,8 @@ class Event(Struct, kw_only=True, gc=False):
     decision: Decision | None = None
     # The side file that holds a result's whole text, as the record names it.
     spill: str | None = None
+    # A `whole` call is a script. Each `step` is a call that it made, and lies before its result.
+    script: Literal["whole", "step"] | None = None
     # Where the record's line starts in its file; in a database, the record's place in its session.
     offset: int = 0
 

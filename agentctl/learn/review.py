@@ -144,6 +144,6 @@ def _files_edited(source: Shown, runtime: str) -> tuple[str, ...]:
         os.path.normpath(path).removeprefix(f"{source.event.cwd}/")
         for event in events[max(0, place - EVENTS_TO_AN_EDIT) : place + EVENTS_TO_AN_EDIT]
         if event.kind == "tool_call" and event.call_id not in failed
-        if (path := RUNTIMES[runtime].sessions.edited_path(event))
+        for path in RUNTIMES[runtime].sessions.edited_paths(event)
     ]
     return tuple(map(redact, dict.fromkeys(paths)))[-MAX_FILES:]

@@ -4,13 +4,17 @@ from collections.abc import Mapping
 
 from agentctl.core.home import Home
 from agentctl.runtimes.claude import Claude
+from agentctl.runtimes.codex import Codex
+from agentctl.runtimes.copilot import Copilot
+from agentctl.runtimes.cursor import Cursor
 from agentctl.runtimes.hermes import Hermes
 from agentctl.runtimes.opencode import Opencode
 from agentctl.runtimes.pi import Pi
 from agentctl.runtimes.protocol import Runtime
 
 RUNTIMES: Mapping[str, Runtime] = {
-    runtime.name: runtime for runtime in (Claude(), Pi(), Hermes(), Opencode())
+    runtime.name: runtime
+    for runtime in (Claude(), Pi(), Hermes(), Codex(), Opencode(), Copilot(), Cursor())
 }
 
 

@@ -1,13 +1,14 @@
 """What a runtime knows beyond its sessions: its skills and its memory."""
 
 import os
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Literal, NamedTuple, Protocol
 
 from agentctl.core.frontmatter import Document, read_document
 from agentctl.core.home import Home
 from agentctl.core.problems import Problems
+from agentctl.runtimes.folders import Walk
 
 SKILL_FILE = "SKILL.md"
 
@@ -64,6 +65,19 @@ class SkillLoader:
             return read_document(path)
         return None
 
+    def under(self, top: Path, most_depth: int) -> Iterator[Document]:
+        """Each SKILL.md within so many folders of `top`, but for those in hidden folders."""
+        walk, folders = Walk(self._problems), [(top, 0)]
+        while folders:
+            folder, depth = folders.pop()
+            entries = [path for path in walk.enter(folder) if not path.name.startswith(".")]
+            self.drop_misspelt(entries)
+            if folder / SKILL_FILE in entries and (document := self.read(folder / SKILL_FILE)):
+                yield document
+            if depth < most_depth:
+                inner = (path for path in entries if not self.drop_broken_link(path))
+                folders += reversed([(path, depth + 1) for path in inner])
+
     def claim(self, name: str, path: Path) -> bool:
         first = self._names.setdefault(name, path)
         if first != path:
@@ -88,3 +102,11 @@ class SkillLoader:
         for path in entries:
             if path.name != SKILL_FILE and path.name.lower() == SKILL_FILE.lower():
                 self.drop(path, f"its name must be {SKILL_FILE}, in just that letter case")
+
+
+def plain_skills(runtime: str, folders: Iterable[Path], problems: Problems) -> Iterator[Skill]:
+    """Each `NAME/SKILL.md`, for a runtime whose finer rules are not known."""
+    loader = SkillLoader(runtime, problems)
+    for folder in folders:
+        for document in loader.under(folder, 1):
+            yield Skill(document.fields.get("name") or document.path.parent.name, document)

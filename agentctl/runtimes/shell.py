@@ -78,3 +78,9 @@ def printed_skill_files(command: str) -> list[str]:
         for word in words[1:]
         if os.path.basename(word) == "SKILL.md"
     ]
+
+
+def patched_files(patch: str) -> list[str]:
+    """Each file that a patch in the `*** Begin Patch` form names."""
+    named = re.findall(r"^\*\*\* (?:\w+ File|Move to): *(\S.*)", patch, re.MULTILINE)
+    return [path.strip() for path in named]

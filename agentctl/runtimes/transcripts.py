@@ -17,6 +17,9 @@ from agentctl.core.times import recorded_time
 if TYPE_CHECKING:
     from agentctl.runtimes.database import Databases
 
+# The ending of a JSON Lines file that is compressed.
+COMPRESSED = ".zst"
+
 
 class Transcript(Struct, gc=False):
     """One session's records: a JSON Lines file or, with a `key`, what a `Conversation` reads."""
@@ -32,6 +35,8 @@ class Transcript(Struct, gc=False):
     # The session's name inside the file. In a file of many sessions, `mtime` is this one's last
     # change, and `size` may be an estimate.
     key: str | None = None
+    # Where no record says.
+    cwd: str | None = None
 
 
 class Stamp(NamedTuple):
@@ -73,7 +78,7 @@ class Sessions(Protocol):
 
     def skill_uses(self, event: Event) -> list[SkillUse]: ...
 
-    def edited_path(self, call: Event) -> str | None: ...
+    def edited_paths(self, call: Event) -> list[str]: ...
 
     def subject(self, call: Event, refusal: str = "") -> Subject:
         """`refusal` is the text of the call's result, which may name the part that was refused."""
@@ -86,6 +91,17 @@ class LineSessions(Sessions, Protocol):
         """Nothing for an unknown record: runtimes add types without notice. Raises DecodeError."""
 
     def stamp(self, line: bytes) -> Stamp: ...
+
+
+class LinkedSessions(LineSessions, Protocol):
+    """What a runtime adds if a line's events need something that an earlier line says."""
+
+    LINK_MARKERS: tuple[str, ...]
+
+    def linker(
+        self, transcript: Transcript, lines: Callable[[], Iterator[tuple[int, bytes]]]
+    ) -> Callable[[Event], None]:
+        """Completes each event. `lines` scans the file for the markers, and gives offsets too."""
 
 
 # Given pieces of records as they are stored, the places in the list of those that may be wanted.

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Hashable, Iterable, Iterator
 from functools import cache, partial
+from math import inf
 from operator import attrgetter
 from typing import TYPE_CHECKING, TypeVar
 
@@ -31,6 +32,7 @@ Place = tuple[str, str | None]
 
 # A record is no newer than its file, give or take the clock of a file server.
 CLOCK_SLACK_SECONDS = 600
+OPENING_BYTES = 128 * 1024
 
 
 def key_of(event: Event) -> EventKey:
@@ -64,10 +66,12 @@ class History:
         self._databases: Databases | None = None
         self._is_scanning = False
 
-    def read(self, transcript: Transcript, use: Callable[[Reader], T]) -> T | None:
+    def read(
+        self, transcript: Transcript, use: Callable[[Reader], T], enough: float = inf
+    ) -> T | None:
         """What `use` makes of a transcript; None, and a report, if it cannot be read."""
         try:
-            reader = self._open(transcript)
+            reader = self._open(transcript, enough)
             try:
                 return use(reader)
             finally:
@@ -78,6 +82,10 @@ class History:
         finally:
             if not self._is_scanning:
                 self._close_databases()
+
+    def peek(self, transcript: Transcript, use: Callable[[Reader], T]) -> T | None:
+        """`read`, for a use of the first records alone: a compressed file is not inflated whole."""
+        return self.read(transcript, use, OPENING_BYTES)
 
     def scan(
         self,
@@ -151,9 +159,9 @@ class History:
         self._numbers = {}
         return bool(ids)
 
-    def _open(self, transcript: Transcript) -> Reader:
+    def _open(self, transcript: Transcript, enough: float) -> Reader:
         if transcript.key is None:
-            return LineReader(transcript, self.home, self.problems, self._lanes)
+            return LineReader(transcript, self.home, self.problems, self._lanes, enough)
         from agentctl.runtimes.database import Databases
         from agentctl.search.stored_reader import StoredReader
 
@@ -169,7 +177,7 @@ class History:
         if transcript.key is not None:
             return transcript.session_id
         unnamed = replace(transcript, session_id="")
-        return self.read(unnamed, lambda reader: reader.head().session_id) or ""
+        return self.peek(unnamed, lambda reader: reader.head().session_id) or ""
 
     def _is_earlier(self, transcript: Transcript, other: Transcript) -> bool:
         return _place(transcript) != _place(other) and self.age(transcript) < self.age(other)

@@ -3,6 +3,7 @@
 import os
 import time
 from collections.abc import Callable, Iterator, Sequence
+from functools import cache, cached_property
 from typing import TypeVar, cast
 
 import msgspec
@@ -13,7 +14,13 @@ from agentctl.core.home import Home
 from agentctl.core.jsonl import salvage
 from agentctl.core.problems import Problems
 from agentctl.core.times import from_epoch
-from agentctl.runtimes.transcripts import LineSessions, Stamp, Transcript
+from agentctl.runtimes.transcripts import (
+    COMPRESSED,
+    LineSessions,
+    LinkedSessions,
+    Stamp,
+    Transcript,
+)
 from agentctl.search.lines import EVERY_LINE, GLANCE, LineFile
 from agentctl.search.prefilter import Prefilter
 from agentctl.search.reader import Reader
@@ -28,17 +35,30 @@ _STEP_BACK_BYTES = MIB
 # A last line with no newline is taken to be on its way for this long, and damaged after that.
 _STILL_WRITING_SECONDS = 300
 _UNDECODABLE = (msgspec.DecodeError, UnicodeDecodeError, RecursionError)
+_marked = cache(Prefilter.for_markers)
 
 
 class LineReader(LineFile, Reader):
     def __init__(
-        self, transcript: Transcript, home: Home, problems: Problems, lanes: Callable[[], Lanes]
+        self,
+        transcript: Transcript,
+        home: Home,
+        problems: Problems,
+        lanes: Callable[[], Lanes],
+        enough: float,
     ) -> None:
-        LineFile.__init__(self, transcript.path, problems)
+        LineFile.__init__(self, transcript.path, problems, enough)
         Reader.__init__(self, transcript, home, problems, lanes)
         self._format = cast(LineSessions, self.sessions)
         self._head: Stamp | None = None
         self._index: dict[tuple[Kind, str], int] | None = None
+
+    @cached_property
+    def _link(self) -> Callable[[Event], None] | None:
+        if not hasattr(self._format, "linker"):
+            return None
+        linked = cast(LinkedSessions, self._format)
+        return linked.linker(self.transcript, lambda: self.lines(_marked(linked.LINK_MARKERS)))
 
     def events(
         self, prefilter: Prefilter = EVERY_LINE, start: int = 0, end: int | None = None
@@ -49,7 +69,8 @@ class LineReader(LineFile, Reader):
     def head(self) -> Stamp:
         """What the file's first records say of its session. The time is the first in the file."""
         if self._head is None:
-            timestamp, session_id, cwd, lane = "", self.transcript.session_id, None, None
+            timestamp, lane = "", None
+            session_id, cwd = self.transcript.session_id, self.transcript.cwd
             for stamp in self._stamps(0, _HEAD_BYTES):
                 timestamp, session_id = timestamp or stamp.timestamp, session_id or stamp.session_id
                 cwd, lane = cwd or stamp.cwd, lane or stamp.lane
@@ -114,6 +135,8 @@ class LineReader(LineFile, Reader):
         events, damaged = self._decode(self._format.events, line)
         for event in events:
             event.offset = offset
+            if self._link:
+                self._link(event)
         if damaged and (
             line.endswith(b"\n") or time.time() - self.transcript.mtime > _STILL_WRITING_SECONDS
         ):
@@ -139,4 +162,4 @@ class LineReader(LineFile, Reader):
         return found, damaged
 
     def _stem(self) -> str:
-        return os.path.basename(self.path).removesuffix(".jsonl")
+        return os.path.basename(self.path).removesuffix(COMPRESSED).removesuffix(".jsonl")

@@ -6,6 +6,7 @@ process, and the copy leaves the bytes in the CPU's cache for the prefilter's pa
 
 import os
 from collections.abc import Iterator, Sequence
+from math import inf
 from typing import Any
 
 import stringzilla
@@ -13,6 +14,7 @@ import stringzilla
 from agentctl.core.errors import Unreadable
 from agentctl.core.files import MIB, not_utf8, open_regular
 from agentctl.core.problems import Problems
+from agentctl.runtimes.transcripts import COMPRESSED
 from agentctl.search.needles import Finder
 from agentctl.search.prefilter import Prefilter
 
@@ -31,7 +33,8 @@ _spare_buffers: list[bytearray] = []
 
 
 class LineFile:
-    def __init__(self, path: str, problems: Problems) -> None:
+    def __init__(self, path: str, problems: Problems, enough: float = inf) -> None:
+        """Of a compressed file, no more than `enough` bytes need be had."""
         self.path = path
         self._problems = problems
         self._descriptor, status = open_regular(path)
@@ -40,9 +43,20 @@ class LineFile:
         self._counted = (0, 1)
         # The offset and bytes of the window whose lines are being given out.
         self._window = _NO_WINDOW
+        self._inflated: memoryview | None = None
+        if path.endswith(COMPRESSED):
+            from agentctl.search.compressed import inflate
+
+            try:
+                self._inflated = memoryview(inflate(path, self._descriptor, problems, enough))
+            except BaseException:
+                self.close()
+                raise
+            self.size = len(self._inflated)
 
     def close(self) -> None:
         os.close(self._descriptor)
+        self._inflated = None
 
     def lines(
         self,
@@ -58,7 +72,7 @@ class LineFile:
         try:
             while start < end:
                 self._problems.check_deadline()
-                filled = os.preadv(self._descriptor, [view[: end - start]], start)
+                filled = self._read_into(view[: end - start], start)
                 if start == 0 and buffer.startswith((b"\xff\xfe", b"\xfe\xff"), 0, filled):
                     raise not_utf8(self.path)
                 is_last = filled < len(view) or start + filled == end
@@ -92,7 +106,7 @@ class LineFile:
         return 0 if before < 0 else before + self._line_length(before, self.size)
 
     def line_at(self, offset: int) -> bytes:
-        return os.pread(self._descriptor, self._line_length(offset, self.size), offset)
+        return self._read(self._line_length(offset, self.size), offset)
 
     def line_number(self, offset: int) -> int:
         """Counted on demand, from the last answer, as most files have no hit."""
@@ -104,6 +118,18 @@ class LineFile:
         self._counted = (offset, number)
         return number
 
+    def _read(self, size: int, offset: int) -> bytes:
+        if self._inflated is None:
+            return os.pread(self._descriptor, size, offset)
+        return bytes(self._inflated[offset : offset + size])
+
+    def _read_into(self, view: memoryview, offset: int) -> int:
+        if self._inflated is None:
+            return os.preadv(self._descriptor, [view], offset)
+        data = self._inflated[offset : offset + len(view)]
+        view[: len(data)] = data
+        return len(data)
+
     def _newlines(self, start: int, end: int) -> int:
         count = 0
         first, data = self._window
@@ -112,12 +138,12 @@ class LineFile:
             end = first
         for position in range(start, end, WINDOW // 4):
             size = min(WINDOW // 4, end - position)
-            count += _count(os.pread(self._descriptor, size, position), b"\n")
+            count += _count(self._read(size, position), b"\n")
         return count
 
     def _line_length(self, start: int, end: int) -> int:
         position = start
-        while chunk := os.pread(self._descriptor, min(GLANCE, end - position), position):
+        while chunk := self._read(min(GLANCE, end - position), position):
             if (newline := chunk.find(b"\n")) >= 0:
                 return position + newline + 1 - start
             position += len(chunk)
@@ -128,7 +154,7 @@ class LineFile:
         self, prefilter: Prefilter, offset: int, length: int
     ) -> Iterator[tuple[int, bytes]]:
         if length <= MAX_LINE:
-            line = os.pread(self._descriptor, length, offset)
+            line = self._read(length, offset)
             if prefilter.may_match(line):
                 yield offset, line
             return

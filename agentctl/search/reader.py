@@ -65,8 +65,14 @@ class Reader(ABC):
     def cwd(self, event: Event) -> str | None:
         return event.cwd or self.head().cwd
 
+    def is_subagent(self) -> bool:
+        transcript = self.transcript
+        return transcript.is_subagent or (
+            not transcript.session_id and self.head().lane == "subagent"
+        )
+
     def lane(self, event: Event | None = None) -> Lane:
-        if self.transcript.is_subagent:
+        if self.is_subagent():
             return "subagent"
         session_id = self.session_id(event) if event else self.head().session_id
         journaled = self._lanes().get((self.transcript.runtime, session_id))

@@ -19,19 +19,19 @@ def edits_since(home: Home, since: str, problems: Problems) -> dict[str, list[tu
         for runtime in runtimes_of(home)
     }
 
-    def edits(reader: Reader) -> Iterator[tuple[EventKey, tuple[str, str, str]]]:
+    def edits(reader: Reader) -> Iterator[tuple[EventKey, tuple[str, str, list[str]]]]:
         for event in reader.events(prefilters[reader.transcript.runtime]):
-            path = reader.sessions.edited_path(event) if event.kind == "tool_call" else None
-            if not path or reader.timestamp(event) < since:
+            paths = reader.sessions.edited_paths(event) if event.kind == "tool_call" else []
+            if not paths or reader.timestamp(event) < since:
                 continue
             if (result := reader.partner(event)) and result.is_error:
                 continue
-            if path.startswith("~/"):
-                path = str(home.expand(path))
-            path = os.path.normpath(os.path.join(reader.cwd(event) or "", path))
-            yield key_of(event), (reader.timestamp(event), reader.session_id(event), path)
+            paths = [str(home.expand(path)) if path.startswith("~/") else path for path in paths]
+            paths = [os.path.normpath(os.path.join(reader.cwd(event) or "", it)) for it in paths]
+            yield key_of(event), (reader.timestamp(event), reader.session_id(event), paths)
 
     by_path: dict[str, list[tuple[str, str]]] = defaultdict(list)
-    for timestamp, session_id, path in sorted(History(home, problems, since).collect(edits)):
-        by_path[path].append((timestamp, session_id))
+    for timestamp, session_id, paths in sorted(History(home, problems, since).collect(edits)):
+        for path in paths:
+            by_path[path].append((timestamp, session_id))
     return dict(by_path)

@@ -2,12 +2,14 @@
 
 from collections.abc import Callable, Iterator
 from functools import cache
+from operator import itemgetter
 
 from agentctl.core.events import Event
 from agentctl.search.masking import Masked
 from agentctl.search.pattern import Pattern
 from agentctl.search.prefilter import Prefilter
 from agentctl.search.reader import Reader
+from agentctl.search.scripts import without_echoes
 from agentctl.verbs.queries import Grep
 
 Match = tuple[Event, Masked, tuple[int, int]]
@@ -29,6 +31,14 @@ class Matcher:
         floor: Callable[[], str] = str,
     ) -> Iterator[Match]:
         """Events older than `floor` are passed over. Those of other lanes are only reported."""
+        return without_echoes(self._all(reader, in_other_lane, floor), itemgetter(0), reader)
+
+    def _all(
+        self,
+        reader: Reader,
+        in_other_lane: Callable[[Reader, Event], None],
+        floor: Callable[[], str],
+    ) -> Iterator[Match]:
         query, is_lines = self._query, reader.transcript.key is None
         prefilter = self._prefilter(Prefilter.for_json if is_lines else Prefilter.for_records)
         # A fork's copy of a result names a side file in its parent's folder.

@@ -21,7 +21,7 @@ def is_own_prompt(event: Event) -> bool:
 
 def recalls(call: Event, sessions: Sessions) -> bool:
     """Whether it reads a skill, or searches earlier sessions or lessons."""
-    if sessions.edited_path(call):
+    if sessions.edited_paths(call):
         return False
     texts = [call.tool or "", *(text for _, text in call.parts)]
     reads_skill = any(

@@ -47,7 +47,8 @@ def _decisions(
             or reader.timestamp(event) < (query.since or "")
         ):
             continue
-        call = reader.partner(event)
+        # A decision that is a record of its own may say what was asked, and name no call.
+        call = reader.partner(event) or (event if event.input else None)
         if call and query.redact:
             call.input = redact_json(call.input)
         row = DecisionRow(

@@ -50,8 +50,8 @@ def _describe(reader: Reader, query: ListSessions) -> SessionRow:
         path=reader.path,
         started=head.timestamp,
         timestamp=max(head.timestamp, reader.last_time()),
-        title=None if transcript.is_subagent else _title(reader, query.redact),
-        subagents=int(transcript.is_subagent),
+        title=None if reader.is_subagent() else _title(reader, query.redact),
+        subagents=int(reader.is_subagent()),
         size=reader.bytes_stored(),
     )
 

@@ -28,7 +28,10 @@ def run(home: Home, query: ShowSession, problems: Problems) -> list[EventRow]:
                 code="unknown_session",
             )
         # The session's own transcript, then each subagent's.
-        for transcript in sorted(history.transcripts, key=lambda t: (t.is_subagent, t.mtime)):
+        in_order = sorted(
+            history.transcripts, key=lambda t: (bool(history.peek(t, Reader.is_subagent)), t.mtime)
+        )
+        for transcript in in_order:
             read = _read_all if query.event is None else _read_around
             history.read(transcript, partial(read, query=query, rows=rows))
             if query.event is not None and rows:

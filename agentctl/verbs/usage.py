@@ -73,9 +73,11 @@ def _times_used(home: Home, skills: Sequence[SkillRow], problems: Problems) -> d
         runtime = reader.transcript.runtime
         for event in reader.events(prefilters[runtime]):
             used = set()
-            for use in reader.sessions.skill_uses(event):
+            # What a script read, its steps say too.
+            for use in () if event.script == "whole" else reader.sessions.skill_uses(event):
                 used |= index.find(use, runtime, reader.cwd(event))
-            if used and event.kind == "tool_call":
+            # A call has no id where the runtime keeps no results.
+            if used and event.kind == "tool_call" and event.call_id:
                 result = reader.partner(event)
                 if result is None or result.is_error:
                     continue

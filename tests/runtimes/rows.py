@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass, field
 
-from tests.support.sandbox import Sandbox
+from tests.support.sandbox import FIXTURES, Sandbox
 from tests.support.stores import fill_hermes, fill_opencode
 
 
@@ -100,5 +100,53 @@ ROWS = {
         memory="AGENTS.md",
         edited="/home/ada/ledger/NOTES.md",
         settings={".config/opencode/opencode.jsonc": '{\n  // Mine\n  "model": "a/big"\n}\n'},
+    ),
+    "codex": Row(
+        fill=lambda box: box.with_home(FIXTURES / "codex"),
+        sessions=6,
+        typed="Re-run the checks both ways",
+        said="Fails by default, passes with TZ=UTC.",
+        call=("exec_command", "rm -rf /home/ada/ledger/build"),
+        failure=("exec_command", "CHANGES.md: No such file"),
+        injected="Ada wants failing tests fixed",
+        bookkeeping="gAAAAmock",
+        refusal=("exec_command", "unattended"),
+        skill=("release-notes", 2),
+        memory="AGENTS.md",
+        edited="/home/ada/ledger/NOTES.md",
+        settings={
+            ".codex/config.toml": '# Mine\nmodel = "big"  # for now\nnotify = ["say", "done"]\n\n'
+            '[projects."/srv/a.b"]\ntrust_level = "trusted"\n'
+        },
+    ),
+    "copilot": Row(
+        fill=lambda box: box.with_home(FIXTURES / "copilot"),
+        sessions=2,
+        typed="No, don't skip the test.",
+        said="I could skip it for now.",
+        call=("bash", "rm -rf /home/ada/ledger/build"),
+        failure=("bash", "FAILED test_month_end"),
+        injected="List merged changes",
+        bookkeeping="current_datetime",
+        refusal=("bash", "unattended"),
+        skill=("release-notes", 1),
+        memory="copilot-instructions.md",
+        edited="/home/ada/ledger/NOTES.md",
+    ),
+    "cursor": Row(
+        fill=lambda box: box.with_home(FIXTURES / "cursor").write(
+            box.workspace / ".cursor/rules/tests.mdc", "Fix failing tests."
+        ),
+        sessions=3,
+        typed="No, don't skip the test.",
+        said="I could skip it for now.",
+        call=("Shell", "rm -rf /home/ada/ledger/build"),
+        failure=None,
+        injected="<attached_files>",
+        bookkeeping="user_query",
+        refusal=None,
+        skill=("release-notes", 1),
+        memory="tests.mdc",
+        edited="/home/ada/ledger/NOTES.md",
     ),
 }

@@ -11,6 +11,7 @@ from agentctl.core.problems import Problems
 from agentctl.runtimes.claude import root
 from agentctl.runtimes.claude.permissions import APPROVAL_MARKERS, REFUSAL_MARKERS, subject
 from agentctl.runtimes.claude.records import events, stamp
+from agentctl.runtimes.settings import as_texts
 from agentctl.runtimes.shell import printed_skill_files
 from agentctl.runtimes.transcripts import SkillUse, Transcript, argument, jsonl_files
 
@@ -20,7 +21,7 @@ __all__ = [
     "REFUSAL_MARKERS",
     "SKILL_MARKERS",
     "SPILL_MARKER",
-    "edited_path",
+    "edited_paths",
     "events",
     "skill_uses",
     "spill_path",
@@ -101,7 +102,7 @@ def skill_uses(event: Event) -> list[SkillUse]:
     return [SkillUse(path=path)] if path else []
 
 
-def edited_path(call: Event) -> str | None:
+def edited_paths(call: Event) -> list[str]:
     if call.tool not in _EDIT_TOOLS:
-        return None
-    return argument(call, "file_path") or argument(call, "notebook_path")
+        return []
+    return as_texts(argument(call, "file_path") or argument(call, "notebook_path"))

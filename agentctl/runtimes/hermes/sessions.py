@@ -12,7 +12,8 @@ from agentctl.runtimes.hermes import files, root, store
 from agentctl.runtimes.hermes.files import events, stamp
 from agentctl.runtimes.hermes.permissions import APPROVAL_MARKERS, REFUSAL_MARKERS, subject
 from agentctl.runtimes.hermes.records import SKILL_OPENING, SPILL_MARKER
-from agentctl.runtimes.shell import printed_skill_files
+from agentctl.runtimes.settings import as_texts
+from agentctl.runtimes.shell import patched_files, printed_skill_files
 from agentctl.runtimes.transcripts import Conversation, SkillUse, Transcript, argument
 
 __all__ = [
@@ -22,7 +23,7 @@ __all__ = [
     "SKILL_MARKERS",
     "SPILL_MARKER",
     "conversation",
-    "edited_path",
+    "edited_paths",
     "events",
     "skill_uses",
     "spill_path",
@@ -87,8 +88,7 @@ def _named(name: str) -> SkillUse:
     return SkillUse(name=name.strip().rpartition("/")[2])
 
 
-def edited_path(call: Event) -> str | None:
+def edited_paths(call: Event) -> list[str]:
     if call.tool not in ("patch", "write_file"):
-        return None
-    in_patch = re.search(r"^\*\*\* \w+ File: *(.+)", argument(call, "patch") or "", re.MULTILINE)
-    return argument(call, "path") or (in_patch[1].strip() if in_patch else None)
+        return []
+    return as_texts(argument(call, "path")) or patched_files(argument(call, "patch") or "")

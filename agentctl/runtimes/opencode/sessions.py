@@ -13,7 +13,8 @@ from agentctl.runtimes.database import Databases
 from agentctl.runtimes.knowledge import SKILL_FILE
 from agentctl.runtimes.opencode import data_folder, store
 from agentctl.runtimes.opencode.records import REFUSAL_MARKERS, SKILL_FOOTER, TYPED_SKILL
-from agentctl.runtimes.shell import command_prefix, printed_skill_files
+from agentctl.runtimes.settings import as_texts
+from agentctl.runtimes.shell import command_prefix, patched_files, printed_skill_files
 from agentctl.runtimes.transcripts import Conversation, SkillUse, Subject, Transcript, argument
 
 __all__ = [
@@ -23,7 +24,7 @@ __all__ = [
     "SKILL_MARKERS",
     "SPILL_MARKER",
     "conversation",
-    "edited_path",
+    "edited_paths",
     "skill_uses",
     "spill_path",
     "subject",
@@ -85,12 +86,10 @@ def skill_uses(event: Event) -> list[SkillUse]:
     return [SkillUse(path=path)] if path else []
 
 
-def edited_path(call: Event) -> str | None:
+def edited_paths(call: Event) -> list[str]:
     if call.tool not in _EDIT_TOOLS:
-        return None
-    patch = argument(call, "patchText") or ""
-    in_patch = re.search(r"^\*\*\* \w+ File: *(.+)", patch, re.MULTILINE)
-    return argument(call, "filePath") or (in_patch[1].strip() if in_patch else None)
+        return []
+    return as_texts(argument(call, "filePath")) or patched_files(argument(call, "patchText") or "")
 
 
 def subject(call: Event, refusal: str = "") -> Subject:
@@ -98,4 +97,5 @@ def subject(call: Event, refusal: str = "") -> Subject:
     if call.tool == "bash" and (prefix := command_prefix(argument(call, "command") or "")):
         return Subject(prefix, json.dumps({"bash": {f"{prefix} *": "allow"}}, ensure_ascii=False))
     # The same error may have been for the tool or for a folder outside the project.
-    return Subject(edited_path(call) or argument(call, "filePath") or argument(call, "url"), None)
+    named = argument(call, "filePath") or argument(call, "url")
+    return Subject(next(iter(edited_paths(call)), named), None)

@@ -10,7 +10,7 @@ from agentctl.core.home import Home
 from agentctl.core.problems import Problems
 from agentctl.runtimes.pi import SESSION_DIR_VARIABLE, root
 from agentctl.runtimes.pi.records import SKILL_OPENING, events, stamp
-from agentctl.runtimes.settings import read_settings
+from agentctl.runtimes.settings import as_texts, read_settings
 from agentctl.runtimes.shell import printed_skill_files
 from agentctl.runtimes.transcripts import SkillUse, Subject, Transcript, argument, jsonl_files
 
@@ -20,7 +20,7 @@ __all__ = [
     "REFUSAL_MARKERS",
     "SKILL_MARKERS",
     "SPILL_MARKER",
-    "edited_path",
+    "edited_paths",
     "events",
     "skill_uses",
     "spill_path",
@@ -76,8 +76,8 @@ def skill_uses(event: Event) -> list[SkillUse]:
     return [SkillUse(path=path)] if path else []
 
 
-def edited_path(call: Event) -> str | None:
-    return argument(call, "path") if call.tool in ("edit", "write") else None
+def edited_paths(call: Event) -> list[str]:
+    return as_texts(argument(call, "path")) if call.tool in ("edit", "write") else []
 
 
 def subject(call: Event, refusal: str = "") -> Subject:

@@ -135,8 +135,8 @@ class _Scan:
         if not (self._unfixed or self._correction):
             return
         step = None
-        if path := self._reader.sessions.edited_path(call):
-            step = f"edited {_shown(redact(os.path.basename(path)))}"
+        if paths := self._reader.sessions.edited_paths(call):
+            step = f"edited {_shown(redact(os.path.basename(paths[0])))}"
         elif command and subject not in _PROBES:
             step = f"ran `{_shown(redact(command))}`"
         if self._correction and step:

@@ -1,0 +1,180 @@
+"""The lines of a Codex rollout, and the events in them.
+
+Codex writes each message twice: as the item that the model is sent, and as an event for the screen.
+Prompts are read from the events, since only those are sure to be typed. All else is read from the
+items, but for what a script did, which only the events tell.
+"""
+
+import re
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+import msgspec
+from msgspec import Struct
+
+from agentctl.core.events import Event, Kind, Lane, Role
+from agentctl.runtimes.codex import tools
+from agentctl.runtimes.settings import as_object, as_text
+from agentctl.runtimes.transcripts import Stamp, content_id, time_of
+
+# Before Codex marked what a person typed, only the opening told injected text from a prompt.
+_INJECTED = re.compile(
+    r"# AGENTS\.md instructions|Warning: (apply_patch was|The maximum number of unified exec)"
+    r"|<(environment_context|user_instructions|skill|turn_aborted|user_shell_command|user_action"
+    r"|subagent_notification)>"
+)
+_LANES: dict[str, Lane] = {
+    "cli": "interactive",
+    "vscode": "interactive",
+    "exec": "headless",
+    "mcp": "headless",
+}
+
+
+class Payload(Struct, gc=False):
+    """Each type of record uses these names in its own way."""
+
+    type: Any = None
+    id: Any = None
+    role: Any = None
+    content: Any = None
+    summary: Any = None
+    message: Any = None
+    error: Any = None
+    name: Any = None
+    call_id: Any = None
+    arguments: Any = None
+    input: Any = None
+    action: Any = None
+    output: Any = None
+    started_at_ms: Any = None
+    item: tools.Item | None = None
+    marks: Any = msgspec.field(name="internal_chat_message_metadata_passthrough", default=None)
+
+
+class Metadata(Struct, gc=False):
+    # On any item that a subagent was given from its parent's history.
+    inherited_user_message: Any = None
+
+
+class Envelope(Struct, gc=False):
+    type: Any = None
+    timestamp: Any = None
+
+
+class Line(Envelope, gc=False):
+    # Only in the format that also records what a script did.
+    ordinal: Any = None
+    payload: Payload | None = None
+    metadata: Metadata | None = None
+
+
+class Meta(Struct, gc=False):
+    id: Any = None
+    session_id: Any = None
+    cwd: Any = None
+    source: Any = None
+
+
+class Opening(Struct, gc=False):
+    payload: Meta = msgspec.field(default_factory=Meta)
+
+
+_decode_line = msgspec.json.Decoder(Line).decode
+_decode_envelope = msgspec.json.Decoder(Envelope).decode
+_decode_opening = msgspec.json.Decoder(Opening).decode
+
+
+def stamp(line: bytes) -> Stamp:
+    envelope = _decode_envelope(line)
+    if envelope.type != "session_meta":
+        return Stamp(time_of(envelope.timestamp))
+    meta = _decode_opening(line).payload
+    subagent = as_object(meta.source).get("subagent")
+    parent = as_object(as_object(subagent).get("thread_spawn")).get("parent_thread_id")
+    # A subagent's `session_id` is that of the session at the top.
+    session_id = (subagent and (as_text(meta.session_id) or as_text(parent))) or as_text(meta.id)
+    lane = "subagent" if subagent else _LANES.get(as_text(meta.source), "unknown")
+    return Stamp(time_of(envelope.timestamp), session_id, as_text(meta.cwd) or None, lane)
+
+
+def events(line: bytes) -> Sequence[Event]:
+    try:
+        record = _decode_line(line)
+    except msgspec.ValidationError:
+        if _decode_envelope(line).type == "response_item":
+            raise
+        return ()
+    payload = record.payload
+    if payload is None or (record.metadata and record.metadata.inherited_user_message):
+        return ()
+    if not (found := list(_events(record, payload))):
+        return ()
+    name, timestamp = line, record.timestamp
+    # A subagent's copy of injected text is unmarked and stamped anew, but keeps these two.
+    if found[0].role == "system" and (made := as_object(payload.marks).get("create_time")):
+        name, timestamp = f"{payload.id} {made}".encode(), made
+    record_id, timestamp = content_id(name), time_of(timestamp)
+    for index, event in enumerate(found):
+        event.id, event.timestamp = f"{record_id}:{index}", event.timestamp or timestamp
+    return found
+
+
+def _events(record: Line, payload: Payload) -> Iterator[Event]:
+    if record.type == "response_item":
+        yield from _item(payload, has_steps=record.ordinal is not None)
+    elif record.type == "compacted":
+        yield from _said("system", tools.texts_of(payload.message), "summary")
+    elif record.type != "event_msg":
+        return
+    elif payload.type == "user_message":
+        yield from _said("user", tools.texts_of(payload.message))
+    elif payload.type == "item_completed" and payload.item:
+        if payload.item.type == "UserMessage":
+            yield from _said("user", tools.texts_of(payload.item.content))
+        else:
+            yield from tools.step(payload.item, time_of(payload.started_at_ms))
+    elif payload.type == "task_complete":
+        for failure in _said("assistant", tools.texts_of(as_object(payload.error).get("message"))):
+            failure.is_error = True
+            yield failure
+
+
+def _item(payload: Payload, has_steps: bool) -> Iterator[Event]:
+    call_id = as_text(payload.call_id) or None
+    if payload.type == "message" and payload.role == "assistant":
+        yield from _said("assistant", tools.texts_of(payload.content))
+    elif payload.type == "message" and payload.role == "user":
+        yield from _said("system", list(_injected(payload)))
+    elif payload.type == "agent_message":
+        yield from _said("system", tools.texts_of(payload.content))
+    elif payload.type == "reasoning":
+        texts = tools.texts_of(payload.summary) + tools.texts_of(payload.content)
+        yield from _said("assistant", texts, "thinking")
+    elif payload.type == "function_call":
+        yield tools.call(as_text(payload.name), call_id, tools.decoded(payload.arguments))
+    elif payload.type == "custom_tool_call":
+        call = tools.call(as_text(payload.name), call_id, payload.input)
+        call.script = "whole" if has_steps and call.tool == tools.SCRIPT_TOOL else None
+        yield call
+    elif payload.type in ("local_shell_call", "web_search_call"):
+        action = {key: value for key, value in as_object(payload.action).items() if key != "type"}
+        yield tools.call(payload.type.removesuffix("_call"), call_id, action)
+    elif payload.type in ("function_call_output", "custom_tool_call_output"):
+        yield tools.result(call_id, tools.texts_of(payload.output), has_steps)
+
+
+def _injected(message: Payload) -> Iterator[str]:
+    blocks = message.content if isinstance(message.content, list) else [message.content]
+    kinds = as_object(message.marks).get("content_item_kinds")
+    if not (isinstance(kinds, list) and len(kinds) == len(blocks)):
+        kinds = ["unknown"] * len(blocks)
+    for block, kind in zip(blocks, map(as_text, kinds), strict=True):
+        for text in tools.texts_of([block]):
+            if _INJECTED.match(text) if kind == "unknown" else not kind.startswith("user."):
+                yield text
+
+
+def _said(role: Role, texts: list[str], kind: Kind = "message") -> Iterator[Event]:
+    for text in texts:
+        yield Event(id="", role=role, kind=kind, parts=[("", text)])

@@ -1,0 +1,111 @@
+"""Where Codex keeps its rollouts, and what its tool calls mean."""
+
+import re
+from collections.abc import Iterator
+from os import PathLike
+
+import msgspec
+
+from agentctl.core.events import Event
+from agentctl.core.files import list_folder
+from agentctl.core.home import Home
+from agentctl.core.problems import Problems
+from agentctl.runtimes.codex import root
+from agentctl.runtimes.codex.permissions import REFUSAL_MARKERS
+from agentctl.runtimes.codex.records import events, stamp
+from agentctl.runtimes.codex.tools import SCRIPT_TOOL
+from agentctl.runtimes.shell import (
+    command_prefix,
+    patched_files,
+    printed_skill_files,
+    shell_command,
+)
+from agentctl.runtimes.transcripts import COMPRESSED, SkillUse, Subject, Transcript
+
+__all__ = [
+    "APPROVAL_MARKERS",
+    "EDIT_MARKERS",
+    "REFUSAL_MARKERS",
+    "SKILL_MARKERS",
+    "SPILL_MARKER",
+    "edited_paths",
+    "events",
+    "skill_uses",
+    "spill_path",
+    "stamp",
+    "subject",
+    "transcripts",
+]
+
+APPROVAL_MARKERS: tuple[str, ...] = ()
+SPILL_MARKER = ""
+SKILL_MARKERS: tuple[str, ...] = ("SKILL.md", "<skill>")
+EDIT_MARKERS: tuple[str, ...] = ("*** Begin Patch", '"FileChange"')
+
+# Year, month and day.
+_DATE_FOLDERS = 3
+_SKILL = re.compile(r"<skill>\s*<name>([^<\n]*)</name>\s*<path>([^<\n]*)</path>")
+_SCRIPT_COMMAND = re.compile(r"""\bcmd["']?\s*+:\s*+(["'`])((?:(?!\1)[^\\]|\\.)*+)\1""", re.DOTALL)
+
+
+def transcripts(home: Home, problems: Problems) -> Iterator[Transcript]:
+    for name in ("sessions", "archived_sessions"):
+        yield from _rollouts(root(home) / name, _DATE_FOLDERS, problems)
+
+
+def _rollouts(folder: PathLike[str], depth: int, problems: Problems) -> Iterator[Transcript]:
+    entries = {entry.name: entry for entry in list_folder(folder, problems)}
+    for name, entry in entries.items():
+        plain = name.removesuffix(COMPRESSED)
+        if not plain.endswith(".jsonl"):
+            yield from _rollouts(entry, depth - 1, problems) if depth else ()
+        # While a file is being compressed there are both, and only the plain one is whole.
+        elif name == plain or plain not in entries:
+            try:
+                status = entry.stat()
+            except OSError as error:
+                problems.cannot_read(entry.path, error)
+            else:
+                # The name has the thread's id, which for a subagent is not the session's.
+                yield Transcript("codex", entry.path, status.st_mtime, status.st_size, "")
+
+
+def spill_path(home: Home, transcript: Transcript, named: str) -> str | None:
+    return None
+
+
+def skill_uses(event: Event) -> list[SkillUse]:
+    """There is no skill tool: `$name` injects a skill, and the model reads one with the shell."""
+    if event.role == "system" and (named := _SKILL.match(event.parts[0][1])):
+        return [SkillUse(named[1], named[2])]
+    if event.kind != "tool_call":
+        return []
+    return [SkillUse(path=path) for line in _commands(event) for path in printed_skill_files(line)]
+
+
+def edited_paths(call: Event) -> list[str]:
+    if call.script == "step" and call.tool == "apply_patch":
+        return [text for key, text in call.parts if key in ("path", "move_path")]
+    if call.tool == "apply_patch" or "apply_patch" in (shell_command(call) or "")[:1000]:
+        return [path for _, text in call.parts for path in patched_files(text)]
+    return []
+
+
+def subject(call: Event, refusal: str = "") -> Subject:
+    if paths := edited_paths(call):
+        return Subject(paths[0], None)
+    prefixes = list(dict.fromkeys(map(command_prefix, _commands(call))))
+    # Of a script's commands, only a refusal that names one tells which it was.
+    named = prefixes if len(prefixes) < 2 else [it for it in prefixes if f"`{it}" in refusal]
+    if not (named and named[0]):
+        return Subject(None, None)
+    pattern = ", ".join(msgspec.json.encode(word).decode() for word in named[0].split())
+    return Subject(named[0], f'prefix_rule(pattern=[{pattern}], decision="allow")')
+
+
+def _commands(call: Event) -> list[str]:
+    """Of a script, those that it spells out."""
+    if call.tool == SCRIPT_TOOL and isinstance(call.input, str):
+        literals = (found[2] for found in _SCRIPT_COMMAND.finditer(call.input))
+        return [re.sub(r"\\(.)", lambda it: it[1].replace("n", "\n"), text) for text in literals]
+    return [line] if (line := shell_command(call)) else []

@@ -1,0 +1,154 @@
+"""Codex's tool calls and their results, called directly or by a script in code mode."""
+
+import re
+from collections.abc import Iterator
+from typing import Any
+
+import msgspec
+from msgspec import Struct
+
+from agentctl.core.events import Event, strings_in
+from agentctl.runtimes.codex.permissions import decision_of
+from agentctl.runtimes.settings import as_object, as_text, as_texts
+
+SCRIPT_TOOL = "exec"
+
+# No result has an error flag. What Codex puts before the output, or in its place, has to tell.
+_HEADER = re.compile(
+    r"(?:(?:Chunk ID|Wall time|Original token count|Total output lines)\b[^\n]*+\n"
+    r"|(?P<exit>(?:Process exited with code|Exit code:) (?P<code>-?\d{1,10}))\n"
+    r"|(?P<running>Process running)[^\n]*+\n"
+    r"|Script (?P<script>\w+)[^\n]*+\n){1,8}Output:\n?"
+)
+_FAILURE = re.compile(
+    r"\w+ (verification )?failed\b|failed to parse function arguments|unsupported (custom tool )?"
+    r"call|aborted by user|execution error|tool call error|failed in sandbox"
+)
+
+
+class Item(Struct, gc=False):
+    """What an `item_completed` event says was done."""
+
+    type: Any = None
+    id: Any = None
+    content: Any = None
+    command: Any = None
+    cwd: Any = None
+    status: Any = None
+    aggregated_output: Any = None
+    changes: Any = None
+    stdout: Any = None
+    stderr: Any = None
+
+
+def texts_of(content: object) -> list[str]:
+    """From a string or a list of blocks. Images and encrypted blocks have no `text`."""
+    blocks = content if isinstance(content, list) else [content]
+    texts = (block.get("text") if isinstance(block, dict) else block for block in blocks)
+    return [text for text in texts if text and isinstance(text, str)]
+
+
+def decoded(value: object) -> object:
+    """JSON inside a JSON string. What a model wrote wrongly stays text."""
+    try:
+        return msgspec.json.decode(value) if isinstance(value, str) else value
+    except (msgspec.DecodeError, RecursionError):
+        return value
+
+
+def call(tool: str, call_id: str | None, arguments: object) -> Event:
+    folder = as_text(as_object(arguments).get("workdir"))
+    return Event(
+        id="",
+        role="assistant",
+        kind="tool_call",
+        parts=list(strings_in(arguments)),
+        cwd=folder if folder.startswith("/") else None,
+        tool=tool or None,
+        call_id=call_id,
+        input=arguments,
+    )
+
+
+def result(call_id: str | None, texts: list[str], has_steps: bool) -> Event:
+    event = Event(id="", role="tool", kind="tool_result", parts=[], call_id=call_id)
+    header = _HEADER.match(texts[0]) if texts else None
+    if header:
+        texts = [texts[0][header.end() :], *texts[1:]]
+    if header and (header["exit"] or header["running"]):
+        event.is_error = bool(int(header["code"] or 0))
+        texts = [header["exit"], *texts] if event.is_error else texts
+    elif header and header["script"]:
+        event.decision = next(filter(None, map(decision_of, texts)), None)
+        texts, has_failed_command = _unwrapped(texts)
+        # A command that is an event of its own has its own failure.
+        event.is_error = header["script"] == "failed" or (has_failed_command and not has_steps)
+        event.script = "whole" if has_steps else None
+    elif texts:
+        event.decision = None if header else decision_of(texts[0])
+        is_failure = not header and _FAILURE.match(texts[0])
+        texts, has_failed_command = _unwrapped(texts)
+        event.is_error = bool(is_failure or has_failed_command)
+    event.is_error |= event.decision is not None
+    event.parts = [("", text) for text in texts if text]
+    return event
+
+
+def _unwrapped(texts: list[str]) -> tuple[list[str], bool]:
+    """A command's output may come as JSON, with its exit status."""
+    outputs, has_failed = [], False
+    for text in texts:
+        fields = as_object(decoded(text)) if text.startswith("{") else {}
+        ending = fields if "wall_time_seconds" in fields else as_object(fields.get("metadata"))
+        is_wrapped = "wall_time_seconds" in ending or "duration_seconds" in ending
+        outputs += texts_of(fields.get("output")) if is_wrapped else [text]
+        has_failed |= is_wrapped and bool(ending.get("exit_code"))
+    return outputs, has_failed
+
+
+def step(item: Item, started: str) -> Iterator[Event]:
+    """A script's command or patch. That of a direct call has the call's id, and is a copy."""
+    if not as_text(item.id).startswith("exec-"):
+        return
+    if item.type == "CommandExecution":
+        made = call("exec_command", item.id, {"cmd": command_line(item.command)})
+        made.cwd, printed = _folder(as_text(item.cwd)), [item.aggregated_output]
+    elif item.type == "FileChange":
+        changes = [_change(*entry) for entry in sorted(as_object(item.changes).items())]
+        made, printed = (
+            call("apply_patch", item.id, {"changes": changes}),
+            [item.stdout, item.stderr],
+        )
+    else:
+        return
+    made.script, made.timestamp = "step", started
+    yield made
+    yield Event(
+        id="",
+        role="tool",
+        kind="tool_result",
+        parts=[("", text) for text in texts_of(printed)],
+        tool=made.tool,
+        call_id=item.id,
+        is_error=item.status != "completed",
+        script="step",
+    )
+
+
+def command_line(command: object) -> str | list[str]:
+    """What a shell was given to run, else the words as they are."""
+    words = as_texts(command)
+    return words[2] if len(words) == 3 and words[1] in ("-c", "-lc") else words
+
+
+def _change(path: str, change: object) -> dict[str, object]:
+    details = as_object(change)
+    return {"path": path, **{key: it for key, it in details.items() if it and key != "type"}}
+
+
+def _folder(url: str) -> str | None:
+    if "%" in url and url.startswith("file://"):
+        from urllib.parse import unquote
+
+        url = unquote(url)
+    return url.removeprefix("file://") or None

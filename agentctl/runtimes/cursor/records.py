@@ -1,0 +1,131 @@
+"""The lines of a Cursor transcript. They have no ids, no results, and a time only in a prompt."""
+
+import re
+from bisect import bisect_right
+from collections.abc import Callable, Iterator, Sequence
+from datetime import datetime, timedelta, timezone
+from functools import cache
+from typing import Any
+
+import msgspec
+from msgspec import Struct
+
+from agentctl.core.events import Event, Role, strings_in
+from agentctl.core.jsonl import salvage
+from agentctl.core.times import format_time
+from agentctl.runtimes.settings import Settings, as_object, as_text
+from agentctl.runtimes.transcripts import Stamp, Transcript, content_id
+
+LINK_MARKERS: tuple[str, ...] = ("<timestamp>",)
+
+_OPENING, _CLOSING = "<user_query>", "</user_query>"
+_TAG = re.compile(r"<timestamp>([^<]{0,100})</timestamp>")
+# Such as `Saturday, May 23, 2026, 10:15 AM (UTC+5:30)`.
+_TIME = re.compile(
+    r"(?P<month>[a-z]{3})[a-z]* (?P<day>\d+), (?P<year>\d{4}),? (?:at )?"
+    r"(?P<hour>\d+):(?P<minute>\d+)\s*(?P<half>[ap]m)? "
+    r"\(utc(?:(?P<sign>[-+])(?P<hours>\d\d?)(?::(?P<minutes>\d\d))?)?\)"
+)
+_MONTHS = ("jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec")
+
+
+class Line(Struct, gc=False):
+    role: Any = None
+    message: Any = None
+
+
+_decode = msgspec.json.Decoder(Line).decode
+
+
+def stamp(line: bytes) -> Stamp:
+    record = _decode(line)
+    texts = (as_text(block.get("text")) for block in _blocks(record) if record.role == "user")
+    return Stamp(next(filter(None, map(time_in, texts)), ""))
+
+
+def events(line: bytes) -> Sequence[Event]:
+    record = _decode(line)
+    found: list[Event] = []
+    for block in _blocks(record):
+        if isinstance(text := block.get("text"), str) and block.get("type") == "text":
+            found += prompt(text) if record.role == "user" else said("assistant", text)
+        elif block.get("type") == "tool_use":
+            found.append(call(as_text(block.get("name")), block.get("input")))
+    for index, event in enumerate(found):
+        event.id = str(index)
+    return found
+
+
+def _blocks(record: Line) -> list[Settings]:
+    content = as_object(record.message).get("content")
+    if record.role not in ("user", "assistant"):
+        return []
+    if isinstance(content, list):
+        return list(map(as_object, content))
+    return [{"type": "text", "text": content}]
+
+
+def prompt(text: str) -> list[Event]:
+    """Around what was typed stands what Cursor added: rules, open files, attached skills."""
+    before, opened, rest = text.partition(_OPENING)
+    typed, closed, after = rest.rpartition(_CLOSING)
+    added = _TAG.split(before)[::2]
+    if not opened:
+        role: Role = "system" if "".join(added).lstrip().startswith("<") else "user"
+        return [event for piece in added for event in said(role, piece)]
+    typed, after = (typed, after) if closed else (rest, "")
+    pieces = [event for piece in added for event in said("system", piece)]
+    return [*pieces, *said("user", typed), *said("system", after)]
+
+
+def said(role: Role, text: str) -> list[Event]:
+    text = text.strip()
+    return [Event(id="", role=role, kind="message", parts=[("", text)])] if text else []
+
+
+def call(tool: str, arguments: object) -> Event:
+    parts = list(strings_in(arguments))
+    return Event(id="", role="assistant", kind="tool_call", parts=parts, tool=tool, input=arguments)
+
+
+def time_in(prompt: str) -> str:
+    tag = _TAG.search(prompt.partition(_OPENING)[0])
+    if not (time := tag and _TIME.search(tag[1].lower())):
+        return ""
+    hour = int(time["hour"])
+    hour = hour % 12 + 12 * (time["half"] == "pm") if time["half"] else hour
+    ahead = timedelta(hours=int(time["hours"] or 0), minutes=int(time["minutes"] or 0))
+    try:
+        day = int(time["year"]), _MONTHS.index(time["month"]) + 1, int(time["day"])
+        zone = timezone(-ahead if time["sign"] == "-" else ahead)
+        return format_time(datetime(*day, hour, int(time["minute"]), tzinfo=zone))
+    except (ValueError, OverflowError):
+        return ""
+
+
+def event_id(transcript: Transcript, offset: int, index: object) -> str:
+    """By its place, since the same words in two sessions are two events."""
+    name = transcript.path.rpartition("/")[2]
+    return f"{offset:08x}{content_id(name.encode(errors='replace'))}:{index}"
+
+
+def linker(
+    transcript: Transcript, lines: Callable[[], Iterator[tuple[int, bytes]]]
+) -> Callable[[Event], None]:
+    """Each event has the time of the prompt before it."""
+
+    @cache
+    def times() -> list[tuple[int, str]]:
+        return [
+            (offset, time)
+            for offset, line in lines()
+            for record in salvage(line).records
+            if (time := stamp(record).timestamp)
+        ]
+
+    def link(event: Event) -> None:
+        event.id = event_id(transcript, event.offset, event.id)
+        place = bisect_right(times(), event.offset, key=lambda entry: entry[0])
+        event.timestamp = times()[place - 1][1] if place else ""
+
+    return link
