@@ -10,6 +10,7 @@ OWN_PROMPT_MARK = "[agentctl model call]"
 READS_HISTORY = re.compile(
     r"\bagentctl\s[^\n;|&]{0,80}?\b(sessions|mem|skills|candidates|recall|dream|think|curate|report)\b"
     r"|^mcp__agentctl|turn-review-candidates|/state/agentctl"
+    r"|\.codex/(archived_)?sessions|\.copilot/session-state|/agent-transcripts"
     r"|\.claude/projects|\.pi/agent/sessions|/(projects|sessions)/\S{0,400}\.jsonl"
 )
 
