@@ -37,7 +37,7 @@ class PlainText:
         for number, (speaker, text) in enumerate(self._turns):
             timestamp = (speaker == "user" and time_in(text)) or timestamp
             for index, event in enumerate(prompt(text) if speaker == "user" else _reply(text)):
-                event.id = event_id(self._transcript, number, index)
+                event.id = event_id(self._transcript, number, str(index))
                 event.offset, event.timestamp = number, timestamp
                 yield event
 

@@ -52,7 +52,7 @@ def events(line: bytes) -> Sequence[Event]:
         elif block.get("type") == "tool_use":
             found.append(call(as_text(block.get("name")), block.get("input")))
     for index, event in enumerate(found):
-        event.id = str(index)
+        event.id = f"{content_id(line)}:{index}"
     return found
 
 
@@ -103,9 +103,10 @@ def time_in(prompt: str) -> str:
         return ""
 
 
-def event_id(transcript: Transcript, offset: int, index: object) -> str:
+def event_id(transcript: Transcript, offset: int, within: str) -> str:
     """By its place, since the same words in two sessions are two events."""
-    name = transcript.path.rpartition("/")[2]
+    record, _, index = within.rpartition(":")
+    name = transcript.path.rpartition("/")[2] + record
     return f"{offset:08x}{content_id(name.encode(errors='replace'))}:{index}"
 
 
