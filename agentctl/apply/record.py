@@ -6,7 +6,8 @@ from typing import Any
 import msgspec
 from msgspec import UNSET, Struct, field
 
-from agentctl.core.errors import AgentctlError
+from agentctl.core.errors import AgentctlError, Unreadable
+from agentctl.core.files import MIB, read_bytes
 from agentctl.store.places import state_dir
 
 SCHEMA = 1
@@ -32,6 +33,15 @@ class _File(Struct):
 
 def record_path(home: Path) -> Path:
     return state_dir(home) / "applied.json"
+
+
+def read_record(home: Path) -> list[Installed]:
+    try:
+        return parse_record(home, read_bytes(record_path(home), MIB))
+    except FileNotFoundError:
+        return []
+    except OSError as error:
+        raise Unreadable.because(record_path(home), error) from error
 
 
 def parse_record(home: Path, content: bytes | None) -> list[Installed]:

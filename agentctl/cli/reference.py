@@ -137,9 +137,18 @@ def _items() -> Iterator[str]:
     for row in pending:
         yield from (f"### {row.__name__}", row.__doc__ or "", _fields(row))
         for field in _struct(row).fields:
-            inner = getattr(_bare(field.type), "item_type", None)
-            if isinstance(inner, types.StructType) and inner.cls not in pending:
-                pending.append(inner.cls)
+            pending += [inner for inner in _structs_in(field.type) if inner not in pending]
+
+
+def _structs_in(kind: types.Type) -> list[type]:
+    match _bare(kind):
+        case types.UnionType(types=members):
+            return [struct for member in members for struct in _structs_in(member)]
+        case types.ListType(item_type=item) | types.VarTupleType(item_type=item):
+            return _structs_in(item)
+        case types.StructType(cls=struct):
+            return [struct]
+    return []
 
 
 def _client_verbs() -> str:

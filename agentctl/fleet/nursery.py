@@ -11,7 +11,6 @@ import signal
 import socket
 import sys
 from contextlib import suppress
-from importlib import import_module
 from typing import NoReturn
 
 import msgspec
@@ -59,7 +58,7 @@ class Nursery:
         if not message:
             return False
         order = msgspec.json.decode(message, type=Order)
-        import_module(f"agentctl.verbs.{VERBS[order.verb].module}")
+        VERBS[order.verb].load()
         # Or a collection in the worker would touch, and so copy, every page.
         gc.freeze()
         try:

@@ -44,7 +44,7 @@ def recent_calls(home: Path, problems: Problems) -> list[Call]:
 
 def check_budget(calls: Sequence[Call], limits: Limits, wanted: Call) -> None:
     """The day is the last 24 hours, so that no midnight allows twice the budget."""
-    today = [wanted, *_of_today(calls)]
+    today = [wanted, *of_today(calls)]
     if wanted.task in TUNE_TASKS:
         _check_tuning(today, limits, 0)
     _check(today, limits, 1, "the daily budget")
@@ -56,14 +56,19 @@ def check_budget(calls: Sequence[Call], limits: Limits, wanted: Call) -> None:
 
 def check_room_to_tune(home: Path, limits: Limits, needed: int, problems: Problems) -> None:
     """A trial that ran out half way would have spent its calls for nothing."""
-    _check_tuning(_of_today(recent_calls(home, problems)), limits, needed)
+    _check_tuning(of_today(recent_calls(home, problems)), limits, needed)
 
 
-def check_back_off(calls: Sequence[Call], wanted: Call) -> None:
+def failures_in_a_row(calls: Sequence[Call], wanted: Call) -> list[Call]:
+    """Newest first."""
     # Setting another model, or a model command, is a mend, and is tried at once.
     alike = [call for call in calls if (call.via, call.model) == (wanted.via, wanted.model)]
     ended = (call for call in alike if call.phase != "started")
-    failures = list(takewhile(lambda call: call.phase == "failed", ended))
+    return list(takewhile(lambda call: call.phase == "failed", ended))
+
+
+def check_back_off(calls: Sequence[Call], wanted: Call) -> None:
+    failures = failures_in_a_row(calls, wanted)
     if (doublings := len(failures) - FAILURES_BEFORE_BACK_OFF) < 0:
         return
     pause = min(FIRST_PAUSE * 2 ** min(doublings, 20), LONGEST_PAUSE)
@@ -104,6 +109,6 @@ def _check_tuning(today: Sequence[Call], limits: Limits, needed: int) -> None:
         )
 
 
-def _of_today(calls: Sequence[Call]) -> list[Call]:
+def of_today(calls: Sequence[Call]) -> list[Call]:
     day_start = format_time(datetime.now(UTC) - _DAY)
     return [call for call in calls if call.at > day_start]

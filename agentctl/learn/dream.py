@@ -2,13 +2,12 @@
 
 import time
 from contextlib import nullcontext
-from datetime import datetime
 from functools import partial
 
-from agentctl.core.times import format_time
 from agentctl.learn.inbox import add_candidates
 from agentctl.learn.learner import Learner
 from agentctl.learn.locks import Locked, locked
+from agentctl.learn.schedule import last_scheduled
 from agentctl.learn.transaction import writing
 from agentctl.runtimes import runtimes_of
 from agentctl.runtimes.protocol import ReadOnlyRuntime
@@ -35,16 +34,9 @@ def run(
 
 def is_due(learner: Learner) -> bool:
     """Whether a scheduled time has passed since the last run, even one that was slept through."""
-    from cronsim import CronSim
-
-    schedule = learner.limits.dream_schedule
-    if schedule == "off":
+    if not (scheduled := last_scheduled(learner.limits.dream_schedule, time.time())):
         return False
-    last = max((dream.at for dream in diary(learner.home.path).read(learner.problems)), default="")
-    # With no zone, as cron's own times are local. The second makes this very minute count.
-    local = datetime.fromtimestamp(time.time() + 1)  # noqa: DTZ006
-    scheduled = next(CronSim(schedule, local, reverse=True), None)
-    return scheduled is not None and last < format_time(scheduled)
+    return all(dream.at < scheduled for dream in diary(learner.home.path).read(learner.problems))
 
 
 def _dream(learner: Learner, since: str | None) -> Dream:

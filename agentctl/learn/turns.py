@@ -21,7 +21,7 @@ from agentctl.learn.learner import Learner, own_home
 from agentctl.learn.locks import Locked, locked
 from agentctl.runtimes import RUNTIMES
 from agentctl.store.lanes import SessionLane, journaled_lanes, lane_log
-from agentctl.store.places import state_dir
+from agentctl.store.pulses import turn_counter
 from agentctl.store.reviews import Review, review_log
 
 # A failure that goes on is journaled this often, and not at each turn.
@@ -40,7 +40,7 @@ def turn_ended(runtime: str, payload: bytes, was_reviewing: bool) -> None:
         learner = Learner(_home_for(runtime))
         _note_lane(learner, runtime, payload)
         # A line for each turn. Appending loses none of many hooks at once.
-        counter = state_dir(learner.home.path) / f"turns-v1.{runtime}"
+        counter = turn_counter(learner.home.path, runtime)
         append_lines(counter, b"\n", durable=False)
         if counter.stat().st_size >= learner.limits.review_every:
             with suppress(Locked), locked(learner.home.path, "review", wait=0):

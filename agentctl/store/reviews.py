@@ -17,5 +17,16 @@ class Review(Entry, frozen=True, kw_only=True):
     error: Problem | None = None
 
 
+class ReviewEnd(Entry, frozen=True, kw_only=True):
+    """A review without its hashes, which are nearly all of the file."""
+
+    runtime: str
+    error: Problem | None = None
+
+
+def review_ends(home: Path) -> Log[ReviewEnd]:
+    return Log(review_log(home).path, ReviewEnd)
+
+
 def review_log(home: Path) -> Log[Review]:
     return journal(home, "reviews", Review)

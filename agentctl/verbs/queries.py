@@ -111,6 +111,10 @@ class ShowThinking(Query, frozen=True, kw_only=True, tag="think.show"):
     run: str
 
 
+class Status(Recent, frozen=True, kw_only=True, tag="status"):
+    """With no `since`, the funnel is that of the last 30 days."""
+
+
 class WorkspaceChanges(Recent, frozen=True, kw_only=True, tag="ws.changes"):
     """With no `since`, the last 24 hours."""
 

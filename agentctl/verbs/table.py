@@ -4,6 +4,7 @@ from collections.abc import Callable, Mapping
 from datetime import date
 from importlib import import_module
 from operator import attrgetter
+from types import ModuleType
 from typing import Any, NamedTuple
 
 import msgspec
@@ -12,7 +13,7 @@ from agentctl.core.errors import BadInput, did_you_mean
 from agentctl.core.home import Home
 from agentctl.core.problems import Problems
 from agentctl.core.times import parse_since
-from agentctl.verbs import queries, rows
+from agentctl.verbs import health_rows, queries, rows
 from agentctl.verbs.answer import AgentCounts, Answer
 from agentctl.verbs.queries import Query
 
@@ -33,6 +34,14 @@ class Verb(NamedTuple):
     shape: Shape
     # A flag of the query that asks for another kind of row.
     variant: tuple[str, Shape] | None = None
+    package: str = "verbs"
+
+    def load(self) -> ModuleType:
+        return import_module(f"agentctl.{self.package}.{self.module}")
+
+
+def _of_health(query: type[Query], module: str, row: type[rows.Row]) -> Verb:
+    return Verb(query, module, Shape(row, ("agent",), descending=False), package="health")
 
 
 _VERBS = (
@@ -64,6 +73,7 @@ _VERBS = (
         "ws_search",
         Shape(rows.MatchRow, ("path", "line"), descending=False),
     ),
+    _of_health(queries.Status, "status", health_rows.StatusRow),
 )
 VERBS: Mapping[str, Verb] = {str(verb.query.__struct_config__.tag): verb for verb in _VERBS}
 
@@ -113,7 +123,7 @@ def in_order(items: list[Any], query: Query) -> tuple[list[Any], bool]:
 
 def answer(home: Home, query: Query) -> Answer[Any]:
     problems = Problems(home.agent, query.timeout)
-    module = import_module(f"agentctl.verbs.{VERBS[name_of(query)].module}")
+    module = VERBS[name_of(query)].load()
     run: Callable[[Home, Query, Problems], list[rows.Row]] = module.run
     return answer_of(run(home, query, problems), query, problems)
 

@@ -20,14 +20,16 @@ from agentctl.verbs.rows import SkillRow
 MAX_PATH_CHARS = 4096
 
 
-def add_usage(home: Home, skills: Sequence[SkillRow], problems: Problems) -> None:
-    """Set `uses` and `last_used` of each row."""
+def add_usage(
+    home: Home, skills: Sequence[SkillRow], problems: Problems, since: str | None = None
+) -> None:
+    """Set `uses` and `last_used` of each row. The journal is trusted for those before `since`."""
     if not skills:
         return
-    times = _times_used(home, skills, problems)
+    times = _times_used(home, skills, problems, since)
     for other, number_of_row in _shared_with_others(home, skills, problems):
         numbers, rows = zip(*number_of_row, strict=True)
-        for place, found in _times_used(other, rows, problems).items():
+        for place, found in _times_used(other, rows, problems, since).items():
             times[numbers[place]] += found
     journaled = standings(home.path, problems)
     for number, skill in enumerate(skills):
@@ -61,7 +63,9 @@ def _shared_with_others(
             yield other, shared
 
 
-def _times_used(home: Home, skills: Sequence[SkillRow], problems: Problems) -> dict[int, list[str]]:
+def _times_used(
+    home: Home, skills: Sequence[SkillRow], problems: Problems, since: str | None
+) -> dict[int, list[str]]:
     """By each skill's number."""
     index = _SkillIndex(home, skills)
     prefilters = {
@@ -85,7 +89,7 @@ def _times_used(home: Home, skills: Sequence[SkillRow], problems: Problems) -> d
                 yield key_of(event), (used, reader.timestamp(event))
 
     times: dict[int, list[str]] = defaultdict(list)
-    for used, timestamp in History(home, problems).collect(uses):
+    for used, timestamp in History(home, problems, since).collect(uses):
         for number in used:
             times[number].append(timestamp)
     return times

@@ -38,6 +38,8 @@ def make(row_type, filler="x", **given):
                 return 1
             case inspect.ListType():
                 return []
+            case inspect.StructType(cls=inner, fields=fields):
+                return inner(**{each.name: value(each.name, each.type) for each in fields})
             case inspect.VarTupleType(item_type=inspect.StructType(cls=inner, fields=fields)):
                 return (inner(**{each.name: value(each.name, each.type) for each in fields}),)
         return "2020-03-01T23:30:00.000Z" if name in TIMES else filler

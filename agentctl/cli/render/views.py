@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any, NamedTuple
 
+from agentctl.cli.render import status
 from agentctl.cli.render.conversation import conversation, speaker, speaker_style
 from agentctl.cli.render.screen import Screen
 from agentctl.cli.render.table import Cell, Column, table
@@ -16,7 +17,7 @@ from agentctl.cli.render.values import (
 )
 from agentctl.cli.streams import BOLD, DIM, GREEN, RED, YELLOW
 from agentctl.core.events import strings_in
-from agentctl.verbs import rows
+from agentctl.verbs import health_rows, rows
 
 # From this width on, a column of event ids leaves enough room for the text.
 WIDE = 100
@@ -267,4 +268,5 @@ VIEWS: Mapping[type[rows.Row], Callable[[Any], list[Column]]] = {
     rows.ThinkRow: _runs,
     rows.ChangeRow: _changes,
     rows.MatchRow: _matches,
+    health_rows.StatusRow: status.columns,
 }

@@ -1,0 +1,117 @@
+"""`status` for a person: a line for each agent, the worst first, and then what to do."""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Iterator, Sequence
+from typing import get_args
+
+from agentctl.cli.render.screen import Screen
+from agentctl.cli.render.table import Cell, Column, table
+from agentctl.cli.render.text import one_line, wrap
+from agentctl.cli.streams import BOLD, DIM, GREEN, MATCH, YELLOW
+from agentctl.core.figures import age, counted, short_count
+from agentctl.core.problems import Problem
+from agentctl.verbs.health_rows import Health, StatusRow
+
+NEARLY_SPENT = 0.7
+_ORDER = get_args(Health)
+_STYLES = {"broken": MATCH, "ok": GREEN, "idle": DIM, "off": YELLOW}
+
+
+def columns(rows: Sequence[StatusRow]) -> list[Column]:
+    def funnel(name: str, header: str, drop: int) -> Column:
+        return Column(header, [getattr(row.funnel, name) for row in rows], drop=drop)
+
+    skills = [f"{it.skills.active}/{it.skills.stale}/{it.skills.archived}" for it in rows]
+    lasts = (row.last_error for row in rows)
+    errors = [f"{age(it.at)} {it.type}: {it.message}" if it else None for it in lasts]
+    return [
+        Column("agent", [row.agent for row in rows], least=12, style=BOLD),
+        # In capitals, so that it stands out where there is no colour.
+        Column("health", [Cell(_word(row.health), _STYLES[row.health]) for row in rows]),
+        Column("review", [age(row.last_review) for row in rows], drop=3),
+        Column("dream", [age(row.last_dream) for row in rows], drop=3),
+        funnel("reviews", "reviews", 6),
+        funnel("candidates", "ideas", 4),
+        funnel("composed", "made", 2),
+        funnel("used_again", "used", 2),
+        Column("skills", skills, drop=5),
+        Column("wait", [row.waiting.count or None for row in rows], drop=1, style=YELLOW),
+        Column("tokens", [_tokens(row) for row in rows], drop=1),
+        Column("last error", errors, least=18, drop=7, style=DIM),
+    ]
+
+
+def lines(rows: Sequence[StatusRow], errors: Sequence[Problem], screen: Screen) -> Iterator[str]:
+    rows = sorted(rows, key=lambda row: _ORDER.index(row.health))
+    silent = {error.agent for error in errors} - {row.agent for row in rows}
+    yield from table(columns(rows), screen)
+    yield ""
+    legend = "REVIEW, DREAM: time since the last. SKILLS: active/stale/archived. TOKENS: in 24h."
+    yield from _paragraph(legend, DIM, screen)
+    yield from _paragraph(_summary(rows, len(silent)), BOLD, screen)
+    for row in rows:
+        for fault in row.faults:
+            yield from advice(f"{row.agent}: {fault.message}", fault.fix, MATCH, screen)
+    alike: dict[tuple[str, str], list[str]] = defaultdict(list)
+    for error in errors:
+        alike[error.message, error.hint or ""].append(error.agent)
+    for (message, hint), agents in alike.items():
+        yield from advice(f"{', '.join(agents)}: {message}", hint, MATCH, screen)
+    for message, fix in _chores(rows):
+        yield from advice(message, fix, YELLOW, screen)
+
+
+def advice(message: str, fix: str, style: str, screen: Screen) -> Iterator[str]:
+    yield ""
+    yield from _paragraph(message, style, screen)
+    # Not wrapped, so that a command can be copied whole.
+    yield f"  fix: {one_line(fix)}"
+
+
+def _paragraph(text: str, style: str, screen: Screen) -> Iterable[str]:
+    return (screen.paint(line, style) for line in wrap(one_line(text), screen.width))
+
+
+def _word(health: Health) -> str:
+    return health.upper() if health == "broken" else health
+
+
+def _tokens(row: StatusRow) -> Cell:
+    budget = row.budget
+    text = f"{short_count(budget.tokens)}/{short_count(budget.daily_tokens)}"
+    return Cell(text, YELLOW if budget.share >= NEARLY_SPENT else "")
+
+
+def _summary(rows: Sequence[StatusRow], silent: int) -> str:
+    healths = Counter(row.health for row in rows)
+    parts = [f"{silent} not answering"] * bool(silent)
+    parts += [f"{healths[health]} {health}" for health in _ORDER if healths[health]]
+    tokens = short_count(sum(row.budget.tokens for row in rows))
+    made, used = (sum(getattr(it.funnel, key) for it in rows) for key in ("composed", "used_again"))
+    return (
+        f"{counted(len(rows) + silent, 'agent')}: {', '.join(parts)}. {tokens} tokens in 24 hours. "
+        f"{counted(made, 'lesson')} since {rows[0].since[:10]}, {used} used again."
+    )
+
+
+def _chores(rows: Sequence[StatusRow]) -> Iterator[tuple[str, str]]:
+    def whom(some: Sequence[StatusRow]) -> str:
+        return some[0].agent if len(some) == 1 else "all"
+
+    if waiting := [row for row in rows if row.waiting.count]:
+        count = counted(
+            sum(row.waiting.count for row in waiting), "candidate waits", "candidates wait"
+        )
+        longest = age(min(row.waiting.since or "" for row in waiting))
+        commands = [
+            f"`agentctl candidates {whom(waiting)} --status {status}`"
+            for status in ("staged", "needs_review")
+            if any(getattr(row.waiting, status) for row in waiting)
+        ]
+        yield (
+            f"{count} for a person, the oldest for {longest}",
+            f"see {' and '.join(commands)}, then `agentctl curate adopt` or `reject`",
+        )
+    if off := [row for row in rows if row.health == "off"]:
+        names = ", ".join(row.agent for row in off)
+        yield f"learning is off for {names}", f"`agentctl doctor {whom(off)}` says why"

@@ -1,0 +1,54 @@
+"""`status`: whether learning works, what it costs, and what needs a person."""
+
+from typing import Annotated
+
+import typer
+
+from agentctl.cli.options import AGENT, Limit, Since, setting
+from agentctl.cli.output import exit_status, format_of, tell_problems
+from agentctl.cli.streams import write_lines
+from agentctl.cli.verb import Verb, ask_verb, finish_verb
+from agentctl.core.errors import BadInput
+
+app = typer.Typer()
+
+
+@app.command(cls=Verb)
+def status(
+    ctx: typer.Context,
+    agent: Annotated[str | None, AGENT] = None,
+    since: Since = None,
+    prometheus: Annotated[
+        bool, typer.Option("--prometheus", help="Print metrics, in Prometheus's text format.")
+    ] = False,
+    limit: Limit = 0,
+) -> None:
+    """Show whether each agent is learning, what that costs, and what waits for a person.
+
+    With no agent, it asks every agent that you may read. The funnel is that of the last 30 days,
+    unless `--since` is given.
+
+    $ agentctl status
+    $ agentctl status all -l team=billing --since 7d
+    $ agentctl status all --prometheus
+    """
+    if prometheus:
+        if setting(ctx, "output"):
+            raise BadInput("--prometheus is a format of its own", hint="leave out -o")
+        # Or a failure would print its JSON document where the metrics are expected.
+        ctx.params["output"] = "table"
+    answer = ask_verb(ctx, "status", agent, {"since": since, "limit": limit})
+    if prometheus:
+        from agentctl.cli.render import prometheus as metrics
+
+        # An agent that did not answer is in the metrics, which are whole: hence exit 0.
+        write_lines(metrics.lines(answer))
+    elif answer.items and format_of(ctx) == "table":
+        from agentctl.cli.render.screen import Screen
+        from agentctl.cli.render.status import lines
+
+        write_lines(lines(answer.items, answer.errors, Screen.of_stdout()))
+        tell_problems("warning", answer.warnings)
+        ctx.exit(exit_status(answer))
+    else:
+        finish_verb(ctx, answer)

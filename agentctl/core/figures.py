@@ -1,0 +1,27 @@
+"""Numbers and ages, as a person takes them in at a glance."""
+
+import time
+
+from agentctl.core.times import recorded_time, to_epoch
+
+
+def short_count(number: float) -> str:
+    for unit in ("", "k", "M"):
+        if number < 999.5:
+            return f"{number:.{int(number < 9.95)}f}".removesuffix(".0") + unit
+        number /= 1000
+    return f"{number:.1f}G"
+
+
+def age(timestamp: str | None) -> str:
+    """Such as `5m`, `3h` or `12d`."""
+    if not (moment := recorded_time(timestamp)):
+        return "never"
+    minutes = max(0, int(time.time() - to_epoch(moment)) // 60)
+    if minutes < 60:
+        return f"{minutes}m"
+    return f"{minutes // 60}h" if minutes < 48 * 60 else f"{minutes // (24 * 60)}d"
+
+
+def counted(number: int, noun: str, plural: str = "") -> str:
+    return f"{number:,} {noun if number == 1 else plural or f'{noun}s'}"

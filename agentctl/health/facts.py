@@ -1,0 +1,184 @@
+"""What one home's journal and files say of the loop. Each part is read once, if it is needed."""
+
+import re
+import time
+from collections.abc import Iterator
+from functools import cached_property
+from operator import attrgetter
+from pathlib import Path
+
+from msgspec.structs import replace
+
+from agentctl.apply.record import read_record, record_path
+from agentctl.core.errors import AgentctlError
+from agentctl.core.home import Home
+from agentctl.core.problems import Problem, Problems
+from agentctl.core.redaction import redact
+from agentctl.core.times import from_epoch
+from agentctl.learn.budget import recent_calls
+from agentctl.learn.limits import Limits, limits_from
+from agentctl.learn.schedule import last_scheduled
+from agentctl.runtimes import RUNTIMES
+from agentctl.runtimes.transcripts import Transcript
+from agentctl.search.history import History
+from agentctl.store.changes import Change, done_changes
+from agentctl.store.diary import Dream, diary
+from agentctl.store.pulses import changed_at
+from agentctl.store.reviews import ReviewEnd, review_ends
+from agentctl.store.settings import effective, env_path
+from agentctl.store.skill_states import watch_log
+from agentctl.store.spend import Call
+from agentctl.store.thinking import Failures, read
+from agentctl.store.verdicts import Verdict, latest_verdicts
+from agentctl.verbs import candidates, skills, thinking
+from agentctl.verbs.health_rows import ErrorSource, LoopError
+from agentctl.verbs.queries import ListCandidates, ListSkills, ListThinking
+from agentctl.verbs.rows import CandidateRow, SkillRow, ThinkRow
+from agentctl.verbs.usage import add_usage
+
+# The hourly line makes up for a missed start, and the diary is written at the end of a run.
+GRACE_SECONDS = 2 * 3600
+
+_CRASH = "internal"
+
+
+class Facts:
+    def __init__(self, home: Home, problems: Problems, redacts: bool) -> None:
+        self.home, self.problems, self.redacts = home, problems, redacts
+        self.shown = redact if redacts else str
+        self.limits = Limits()
+        # The runtimes that apply has put a hook in.
+        self.hooked: list[str] = []
+        # The latest scheduled dream-cycle that has had time to end.
+        self.due: str | None = None
+        self.bad_settings: AgentctlError | None = None
+        try:
+            self.hooked = [it.runtime for it in read_record(home.path) if it.runtime in RUNTIMES]
+            self.home = replace(home, env=effective(home.path, home.env))
+            self.limits = limits_from(self.home.env)
+            self.due = _night_due(self.limits)
+        except AgentctlError as error:
+            self.bad_settings = error
+
+    def command(self, words: str) -> str:
+        """One that changes something, as whoever looks after this agent would type it."""
+        sudo = "" if self.home.agent == "self" else "sudo "
+        return f"`{sudo}agentctl {words.replace('AGENT', self.home.agent)}`"
+
+    @cached_property
+    def hooked_at(self) -> str:
+        return changed_at(record_path(self.home.path)) or ""
+
+    @cached_property
+    def settings_at(self) -> str:
+        return changed_at(env_path(self.home.path)) or ""
+
+    @cached_property
+    def transcripts(self) -> list[Transcript]:
+        """Newest first."""
+        return History(self.home, self.problems).transcripts
+
+    @cached_property
+    def last_session(self) -> str | None:
+        return from_epoch(self.transcripts[0].mtime) if self.transcripts else None
+
+    @cached_property
+    def reviews(self) -> list[ReviewEnd]:
+        return list(review_ends(self.home.path).read(self.problems))
+
+    @cached_property
+    def dreams(self) -> list[Dream]:
+        return list(diary(self.home.path).read(self.problems))
+
+    @cached_property
+    def calls(self) -> list[Call]:
+        """Those of the last few days, newest first."""
+        return recent_calls(self.home.path, self.problems)
+
+    @cached_property
+    def changes(self) -> list[Change]:
+        return done_changes(self.home.path, self.problems)
+
+    @cached_property
+    def verdicts(self) -> dict[str, Verdict]:
+        return latest_verdicts(self.home.path, self.problems)
+
+    @cached_property
+    def candidates(self) -> list[CandidateRow]:
+        return candidates.run(self.home, ListCandidates(redact=self.redacts), self.problems)
+
+    @cached_property
+    def waiting(self) -> list[tuple[str, CandidateRow]]:
+        """The candidates that wait for a person, each with the time that it began to."""
+        return [
+            (self.verdicts[row.id].at if row.id in self.verdicts else row.created_at, row)
+            for row in self.candidates
+            if row.status in ("staged", "needs_review")
+        ]
+
+    @cached_property
+    def lessons(self) -> list[Change]:
+        """The change that first put each learned skill or memory in effect."""
+        first: dict[tuple[str, str, str], Change] = {}
+        for change in self.changes:
+            if change.action in ("create", "merge"):
+                first.setdefault((change.kind, change.runtime, change.name), change)
+        return list(first.values())
+
+    @cached_property
+    def skills(self) -> list[SkillRow]:
+        """Archived ones first. Those that an agent wrote have their uses. None is redacted."""
+        # Why a runtime drops a skill is for `doctor` to say.
+        quiet = Problems(self.home.agent, self.problems.seconds_left())
+        rows = [
+            row
+            for state in ("archived", None)
+            for row in skills.run(self.home, ListSkills(state=state, redact=False), quiet)
+        ]
+        for error in quiet.errors:
+            self.problems.add(error)
+        learned = [row for row in rows if row.created_by]
+        add_usage(self.home, learned, self.problems, self._uses_journaled_until())
+        return rows
+
+    @cached_property
+    def thinking(self) -> list[ThinkRow]:
+        """Newest first."""
+        runs = thinking.run(self.home, ListThinking(redact=self.redacts), self.problems)
+        return sorted(runs, key=attrgetter("started"), reverse=True)
+
+    def errors_since(self, since: str) -> list[LoopError]:
+        """Oldest first."""
+        errors = [
+            LoopError(at=at, source=source, type=kind, message=self.shown(message))
+            for at, source, kind, message in self._errors()
+            if at >= since
+        ]
+        return sorted(errors, key=attrgetter("at"))
+
+    def _errors(self) -> Iterator[tuple[str, ErrorSource, str, str]]:
+        for review in self.reviews:
+            if error := review.error:
+                yield review.at, "review", _type_of(error), error.message
+        for dream in self.dreams:
+            for error in dream.errors:
+                yield dream.at, "dream", _type_of(error), error.message
+        for run in self.thinking:
+            with self.problems.reading(run.path):
+                for it in read(Path(run.path), Failures).failures:
+                    yield it.at, "think", it.type if it.code == _CRASH else it.code, it.message
+
+    def _uses_journaled_until(self) -> str | None:
+        """Each night copies the uses to the journal, so only later transcripts need a look."""
+        watches = {it.runtime: it.at for it in watch_log(self.home.path).read(self.problems)}
+        return min(watches.values(), default=self.lessons[0].at if self.lessons else None)
+
+
+def _night_due(limits: Limits) -> str | None:
+    grace = GRACE_SECONDS + limits.tune_nightly * limits.tune_minutes * 60
+    return last_scheduled(limits.dream_schedule, time.time() - grace)
+
+
+def _type_of(error: Problem) -> str:
+    crash = error.code == _CRASH and re.search(r"unexpected (\w+): ", error.message)
+    return crash[1] if crash else error.code

@@ -1,0 +1,117 @@
+"""Why an agent is not learning. A fault lasts only as long as its cause is in evidence."""
+
+from collections.abc import Iterator
+
+from agentctl.health.facts import Facts
+from agentctl.health.silence import TURNS_TO_BE_SURE, last_turn, unheard_turns
+from agentctl.learn.budget import (
+    FAILURES_BEFORE_BACK_OFF,
+    REVIEW_TASK,
+    ModelUnavailable,
+    check_budget,
+    failures_in_a_row,
+)
+from agentctl.store.spend import Call
+from agentctl.verbs.health_rows import Fault
+
+# The spend log says better than these whether the model is failing now.
+_OF_THE_MODEL = ("model_failed", "model_timeout", "backing_off", "over_budget")
+
+
+def faults_of(facts: Facts) -> list[Fault]:
+    if error := facts.bad_settings:
+        fix = f"{error.hint}; then run {facts.command('apply AGENT')}"
+        return [Fault(code="bad_settings", message=facts.shown(error.message), fix=fix)]
+    if not facts.hooked:
+        return []
+    of_calls = [*_failing_model(facts), *_used_up_budget(facts)]
+    faults = [*_silent_hooks(facts), *_missed_night(facts), *of_calls]
+    faults += [*_failing_reviews(facts), *_failing_dream(facts, is_explained=bool(of_calls))]
+    for fault in faults:
+        fault.message = facts.shown(fault.message)
+        fault.fix = facts.shown(fault.fix.replace("AGENT ", f"{facts.home.agent} "))
+    return faults
+
+
+def to_the_minute(timestamp: str) -> str:
+    return f"{timestamp[:10]} {timestamp[11:16]} UTC"
+
+
+def _silent_hooks(facts: Facts) -> Iterator[Fault]:
+    for runtime in facts.hooked:
+        if (turns := unheard_turns(facts, runtime)) >= TURNS_TO_BE_SURE:
+            last = last_turn(facts, runtime)
+            since = f"last fired, at {to_the_minute(last)}" if last else "was installed"
+            yield Fault(
+                code="hook_silent",
+                message=f"{runtime} has ended {turns} turns unreviewed since its hook {since}",
+                fix=f"run {facts.command('apply AGENT')}, and start its sessions afresh",
+            )
+
+
+def _missed_night(facts: Facts) -> Iterator[Fault]:
+    due = facts.due
+    if due and due > facts.settings_at and all(dream.at < due for dream in facts.dreams):
+        yield Fault(
+            code="night_missed",
+            message=f"the dream-cycle that was due at {to_the_minute(due)} has not run",
+            fix=f"run {facts.command('dream run AGENT')}; "
+            f"`agentctl doctor {facts.home.agent}` checks the scheduler",
+        )
+
+
+def _failing_model(facts: Facts) -> Iterator[Fault]:
+    # Reviews have a model of their own. One that is no longer called is no longer a fault.
+    ended = [call for call in reversed(facts.calls) if call.phase != "started"]
+    latest = {call.task == REVIEW_TASK: call for call in ended}
+    for call in {(call.via, call.model): call for call in latest.values()}.values():
+        if len(failures := failures_in_a_row(facts.calls, call)) >= FAILURES_BEFORE_BACK_OFF:
+            yield Fault(
+                code="model_failing",
+                message=f"the last {len(failures)} model calls failed: {failures[0].error}",
+                fix="mend its login or model, then try it with "
+                + facts.command("doctor AGENT --call-model"),
+            )
+
+
+def _used_up_budget(facts: Facts) -> Iterator[Fault]:
+    if not (facts.limits.daily_calls and facts.limits.daily_tokens):
+        return
+    # The next review is taken to be as large as the last.
+    tokens = next((call.tokens for call in facts.calls if call.task == REVIEW_TASK), 1)
+    wanted = Call(id="", phase="started", task=REVIEW_TASK, model=None, tokens=tokens)
+    try:
+        check_budget(facts.calls, facts.limits, wanted)
+    except ModelUnavailable as error:
+        key = "daily_tokens" if "daily_tokens" in error.hint else "daily_calls"
+        more = facts.command(f"agents set AGENT {key} {2 * getattr(facts.limits, key)}")
+        fix = f"wait, or run {more} and {facts.command('apply AGENT')}"
+        yield Fault(code="over_budget", message=error.message, fix=fix)
+
+
+def _failing_reviews(facts: Facts) -> Iterator[Fault]:
+    for runtime in facts.hooked:
+        errors = [review.error for review in facts.reviews if review.runtime == runtime][-2:]
+        error = errors[1] if len(errors) == 2 and errors[0] else None
+        if error and error.code not in _OF_THE_MODEL:
+            yield Fault(
+                code="review_failing",
+                message=f"the reviews of {runtime} keep failing: {error.message}",
+                fix=f"{error.hint}; `agentctl doctor {facts.home.agent}` checks the rest",
+            )
+
+
+def _failing_dream(facts: Facts, is_explained: bool) -> Iterator[Fault]:
+    """One night that went wrong in part may be an accident."""
+    nights = [dream.status for dream in facts.dreams[-2:]]
+    if nights[-1:] != ["failed"] and (len(nights) < 2 or "ok" in nights):
+        return
+    errors = facts.dreams[-1].errors
+    if error := next(
+        (it for it in errors if not is_explained or it.code not in _OF_THE_MODEL), None
+    ):
+        yield Fault(
+            code="dream_failing",
+            message=f"the last dream-cycle failed: {error.message}",
+            fix=f"{error.hint}; then run {facts.command('dream run AGENT --retry')}",
+        )

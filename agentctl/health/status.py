@@ -1,0 +1,79 @@
+"""`status`: one row for an agent, from its journal and its newest transcripts."""
+
+import time
+from collections import Counter
+
+from agentctl.core.home import Home
+from agentctl.core.problems import Problems
+from agentctl.core.times import from_epoch, recorded_time
+from agentctl.health.facts import Facts
+from agentctl.health.faults import faults_of
+from agentctl.health.silence import last_turn
+from agentctl.learn.budget import TUNE_TASKS, of_today
+from agentctl.runtimes import runtimes_of
+from agentctl.verbs.health_rows import Budget, Funnel, Health, SkillCounts, StatusRow, Waiting
+from agentctl.verbs.queries import Status
+
+DAY = 86400
+FUNNEL_DAYS = 30
+
+
+def run(home: Home, query: Status, problems: Problems) -> list[StatusRow]:
+    since = query.since or from_epoch(time.time() - FUNNEL_DAYS * DAY)
+    return [status_of(Facts(home, problems, query.redact), since)]
+
+
+def status_of(facts: Facts, since: str) -> StatusRow:
+    faults = faults_of(facts)
+    statuses = Counter(row.status for row in facts.candidates)
+    return StatusRow(
+        agent=facts.home.agent,
+        runtimes=[runtime.name for runtime in runtimes_of(facts.home)],
+        health="broken" if faults else _health(facts),
+        faults=faults,
+        last_session=facts.last_session,
+        last_turn=max(filter(None, (last_turn(facts, it) for it in facts.hooked)), default=None),
+        last_review=max((it.at for it in facts.reviews if not it.error), default=None),
+        last_dream=max((it.at for it in facts.dreams), default=None),
+        since=since,
+        funnel=_funnel(facts, since),
+        skills=SkillCounts(**Counter(str(row.state or "handwritten") for row in facts.skills)),
+        pending=statuses["pending"],
+        waiting=Waiting(
+            staged=statuses["staged"],
+            needs_review=statuses["needs_review"],
+            since=min((at for at, _ in facts.waiting), default=None),
+        ),
+        budget=_budget(facts),
+        last_error=next(reversed(facts.errors_since(since)), None),
+    )
+
+
+def _health(facts: Facts) -> Health:
+    if not (facts.hooked and facts.limits.daily_calls and facts.limits.daily_tokens):
+        return "off"
+    return "ok" if (facts.last_session or "") > from_epoch(time.time() - DAY) else "idle"
+
+
+def _funnel(facts: Facts, since: str) -> Funnel:
+    lessons = [change for change in facts.lessons if change.at >= since]
+    last_used = {(row.runtime, row.name): row.last_used or "" for row in facts.skills}
+    return Funnel(
+        reviews=sum(it.at >= since and not it.error for it in facts.reviews),
+        candidates=sum((recorded_time(it.created_at) or "") >= since for it in facts.candidates),
+        composed=len(lessons),
+        used_again=sum(
+            it.kind == "skill" and last_used.get((it.runtime, it.name), "") > it.at
+            for it in lessons
+        ),
+    )
+
+
+def _budget(facts: Facts) -> Budget:
+    today = of_today(facts.calls)
+    return Budget(
+        calls=sum(call.task not in TUNE_TASKS for call in today),
+        daily_calls=facts.limits.daily_calls,
+        tokens=sum(call.tokens for call in today),
+        daily_tokens=facts.limits.daily_tokens,
+    )

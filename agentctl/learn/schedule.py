@@ -1,0 +1,24 @@
+"""When the dream-cycle is meant to run."""
+
+from datetime import datetime
+
+from agentctl.core.errors import BadInput
+from agentctl.core.times import format_time
+
+
+def last_scheduled(schedule: str, by: float) -> str | None:
+    """The latest time of a schedule up to that epoch time. None for `off`."""
+    from cronsim import CronSim, CronSimError
+
+    if schedule.lower() == "off":
+        return None
+    # With no zone, as cron's own times are local. The second makes this very minute count.
+    local = datetime.fromtimestamp(by + 1)  # noqa: DTZ006
+    try:
+        scheduled = next(CronSim(schedule, local, reverse=True), None)
+    except CronSimError as error:
+        raise BadInput(
+            f"cannot use {schedule!r} for DREAM_SCHEDULE: {str(error).lower()}",
+            hint="unset the variable, or set `dream_schedule` with `agentctl agents set` and apply",
+        ) from error
+    return format_time(scheduled) if scheduled else None

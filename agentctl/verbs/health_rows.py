@@ -1,0 +1,99 @@
+"""The items of `status`, `doctor` and `report`."""
+
+from typing import Annotated, Literal
+
+from msgspec import Struct
+
+from agentctl.verbs.rows import Row, doc
+
+Health = Literal["broken", "ok", "idle", "off"]
+ErrorSource = Literal["review", "dream", "think"]
+FaultCode = Literal[
+    "hook_silent",
+    "night_missed",
+    "model_failing",
+    "over_budget",
+    "review_failing",
+    "dream_failing",
+    "bad_settings",
+]
+
+
+class Fault(Struct, kw_only=True):
+    """One reason why an agent is not learning."""
+
+    code: Annotated[FaultCode, doc("A stable name for it.")]
+    message: Annotated[str, doc("What is wrong.")]
+    fix: Annotated[str, doc("What to do, with the command in backticks.")]
+
+
+class Funnel(Struct, kw_only=True):
+    """What came of the work since `since`."""
+
+    reviews: Annotated[int, doc("Reviews that got an answer.")] = 0
+    candidates: Annotated[int, doc("Ideas that were first noticed, by any means.")] = 0
+    composed: Annotated[int, doc("New skills and memories that went live.")] = 0
+    used_again: Annotated[int, doc("The skills among those that a session has since used.")] = 0
+
+
+class SkillCounts(Struct, kw_only=True):
+    """An agent's skills, by state."""
+
+    active: Annotated[int, doc("Learned, and in use or new.")] = 0
+    stale: Annotated[int, doc("Learned, idle, and still loaded.")] = 0
+    archived: Annotated[int, doc("Learned, and no longer loaded.")] = 0
+    handwritten: Annotated[int, doc("Written or edited by a person.")] = 0
+
+
+class Waiting(Struct, kw_only=True):
+    """The candidates that wait for a person."""
+
+    staged: Annotated[int, doc("Drafts that wait for `curate adopt`.")] = 0
+    needs_review: Annotated[int, doc("Those that were held.")] = 0
+    since: Annotated[str | None, doc("When the longest wait began.")] = None
+
+    @property
+    def count(self) -> int:
+        return self.staged + self.needs_review
+
+
+class Budget(Struct, kw_only=True):
+    """The last 24 hours."""
+
+    calls: Annotated[int, doc("Model calls, without tuning's, which have a budget apart.")] = 0
+    daily_calls: Annotated[int, doc("The most that are allowed.")] = 0
+    tokens: Annotated[int, doc("The tokens of all calls.")] = 0
+    daily_tokens: Annotated[int, doc("The most that are allowed.")] = 0
+
+    @property
+    def share(self) -> float:
+        """Of the budget that is nearer its end."""
+        return max(self.calls / (self.daily_calls or 1), self.tokens / (self.daily_tokens or 1))
+
+
+class LoopError(Struct, kw_only=True):
+    """An error that the loop journaled."""
+
+    at: Annotated[str, doc("When it last happened.")]
+    source: Annotated[ErrorSource, doc("What met it.")]
+    type: Annotated[str, doc("Its code; for a crash, the exception's class.")]
+    message: Annotated[str, doc("The cause.")]
+
+
+class StatusRow(Row, kw_only=True):
+    """Whether one agent is learning, what that costs, and what needs a person."""
+
+    runtimes: Annotated[list[str], doc("The runtimes that it has.")]
+    health: Annotated[Health, doc("`idle`: no session for 24 hours. `off`: it is not to learn.")]
+    faults: Annotated[list[Fault], doc("Why it is `broken`.")]
+    last_session: Annotated[str | None, doc("When a transcript last changed.")]
+    last_turn: Annotated[str | None, doc("When the hook last fired.")]
+    last_review: Annotated[str | None, doc("The last review that got an answer.")]
+    last_dream: Annotated[str | None, doc("When the last dream-cycle ended.")]
+    since: Annotated[str, doc("Where the funnel starts.")]
+    funnel: Annotated[Funnel, doc("From reviews to skills in use.")]
+    skills: Annotated[SkillCounts, doc("Its skills as they are now.")]
+    pending: Annotated[int, doc("Candidates that wait for the next dream-cycle.")]
+    waiting: Annotated[Waiting, doc("Candidates that wait for a person.")]
+    budget: Annotated[Budget, doc("What it has spent, and may spend.")]
+    last_error: Annotated[LoopError | None, doc("The latest since `since`, mended or not.")]
