@@ -10,8 +10,10 @@ from agentctl.apply import crontab
 from agentctl.apply.order import Order
 from agentctl.apply.plan import Place, Wanted
 from agentctl.apply.programs import absolute_command
+from agentctl.apply.thinking import thinking_hooks
 from agentctl.core.errors import AgentctlError
 from agentctl.core.home import Home
+from agentctl.core.problems import Problems
 from agentctl.learn import hook
 from agentctl.learn.limits import limits_from
 from agentctl.runtimes import RUNTIMES, writable_runtimes_of
@@ -38,7 +40,7 @@ def settings_for(order: Order, home: Home) -> dict[str, str]:
     return settings
 
 
-def wanted_of(order: Order, home: Home, settings: dict[str, str]) -> Wanted:
+def wanted_of(order: Order, home: Home, settings: dict[str, str], problems: Problems) -> Wanted:
     env, jobs = env_path(home.path), jobs_path(home.path)
     if not order.runtimes:
         # The record names these too, unless it has been wiped.
@@ -56,6 +58,7 @@ def wanted_of(order: Order, home: Home, settings: dict[str, str]) -> Wanted:
         Place(name, RUNTIMES[name].root(home)): Fitting(
             Hook([sys.executable, "-I", hook.__file__, name], _moved_ledger()),
             settings.get(variable(RUNTIMES[name], "model")),
+            thinking=thinking_hooks(RUNTIMES[name], home, settings, _moved_ledger(), problems),
         )
         for name in order.fitted_runtimes
     }

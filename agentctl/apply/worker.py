@@ -72,7 +72,7 @@ def carry_out(order: Order, caller: Home) -> Outcome:
 
 def plan(order: Order, home: Home, problems: Problems) -> list[Write]:
     settings = settings_for(order, home)
-    wanted = wanted_of(order, home, settings)
+    wanted = wanted_of(order, home, settings, problems)
     record = _read(record_path(home.path))
     found = {path: _read(path) for path in paths_to_read(wanted, record)}
     writes = plan_files(wanted, {**found, record_path(home.path): record})

@@ -93,6 +93,11 @@ def is_vouched_for(learner: Learner, sessions: Iterable[str], piece: str) -> boo
     return False
 
 
+def reaches_outside(tool: str | None, call: str) -> bool:
+    """Whether the call's result is what the web or an MCP server said."""
+    return bool(_OUTSIDE_TOOL.search(tool or "") or _FETCHES.search(call))
+
+
 def project_of(learner: Learner, case: Case) -> str | None:
     """The session's folder, unless searching it would open the whole home to the model."""
     if not (case.cwd and os.path.isdir(case.cwd)):
@@ -142,9 +147,7 @@ def _scene(learner: Learner, session: str, anchor: str) -> Scene | None:
         return None
     # The earliest tells where the words came from: the agent may only have repeated them.
     hit = min(hits, key=lambda hit: (hit.role != "user", hit.role == "system", hit.timestamp))
-    is_from_outside = hit.role == "tool" and bool(
-        _OUTSIDE_TOOL.search(hit.tool or "") or _FETCHES.search(_call_of(hit))
-    )
+    is_from_outside = hit.role == "tool" and reaches_outside(hit.tool, _call_of(hit))
     around = learner.ask(
         "sessions.show", session=session, event=hit.event_id, context=EVENTS_AROUND
     )

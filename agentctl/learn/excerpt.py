@@ -27,7 +27,7 @@ class Shown(NamedTuple):
     for_model: dict[str, str]
 
 
-def excerpt_of(sessions: Sequence[Work]) -> list[list[Shown]]:
+def excerpt_of(sessions: Sequence[Work], chars: int = MAX_EXCERPT_CHARS) -> list[list[Shown]]:
     """By session, oldest first. Routine work gives way first, and older work before newer."""
     ranked = sorted(
         (rank, event.timestamp, number, place)
@@ -35,7 +35,7 @@ def excerpt_of(sessions: Sequence[Work]) -> list[list[Shown]]:
         for place, (event, rank) in enumerate(zip(work.fresh, _ranks(work.fresh), strict=True))
     )
     chosen: list[dict[int, Shown]] = [{} for _ in sessions]
-    room = MAX_EXCERPT_CHARS - _CHARS_AROUND_A_SESSION * min(len(sessions), 100)
+    room = chars - _CHARS_AROUND_A_SESSION * min(len(sessions), 100)
     for _, _, number, place in reversed(ranked):
         shown = _shown(sessions[number], sessions[number].fresh[place])
         if (room := room - len(quoted("", shown.for_model))) < 0:

@@ -19,8 +19,16 @@ def main() -> None:
     payload = b"" if os.isatty(0) else sys.stdin.buffer.read()
     # Looked at now: by the time that the child has started, that review may be over.
     was_reviewing = os.path.exists(os.path.join(os.path.expanduser("~"), REVIEWING))
+    if detach():
+        from agentctl.learn.turns import turn_ended
+
+        turn_ended(sys.argv[1], payload, was_reviewing)
+
+
+def detach() -> bool:
+    """True in a child that the runtime does not wait for, and False in the hook itself."""
     if os.fork():
-        return
+        return False
     os.setsid()
     # A child that kept the runtime's pipes would keep the runtime waiting.
     nowhere = os.open(os.devnull, os.O_RDWR)
@@ -28,9 +36,7 @@ def main() -> None:
         os.dup2(nowhere, stream)
     os.closerange(3, 4096)
     os.nice(10)
-    from agentctl.learn.turns import turn_ended
-
-    turn_ended(sys.argv[1], payload, was_reviewing)
+    return True
 
 
 if __name__ == "__main__":

@@ -37,7 +37,7 @@ class _Turn(Struct):
 def turn_ended(runtime: str, payload: bytes, was_reviewing: bool) -> None:
     """Nobody sees this process, so a failure goes to the journal, and from there to the diary."""
     try:
-        learner = Learner(_home_for(runtime))
+        learner = Learner(home_for(runtime))
         _note_lane(learner, runtime, payload)
         # A line for each turn. Appending loses none of many hooks at once.
         counter = turn_counter(learner.home.path, runtime)
@@ -53,7 +53,7 @@ def turn_ended(runtime: str, payload: bytes, was_reviewing: bool) -> None:
         _journal(runtime, Problem("self", failure.code, failure.message, failure.hint))
 
 
-def _home_for(runtime: str) -> Home:
+def home_for(runtime: str) -> Home:
     if runtime not in RUNTIMES:
         raise BadInput(
             f"the turn hook names the runtime {runtime!r}, which is unknown",

@@ -70,6 +70,11 @@ def unreviewed_work(learner: Learner, runtime: str) -> list[Work]:
     return [work for work in found if work.fresh and any(map(_is_work, work.events))]
 
 
+def own_work(events: Sequence[Event], sessions: Sessions) -> list[Event]:
+    """Without thinking, injected text, and what was looked up in lessons or earlier sessions."""
+    return _work_in(events, sessions, set()).events
+
+
 def _well_before(time: str) -> str:
     moment = datetime.fromisoformat(max("1971-01-01T00:00:00Z", min(time, now())))
     return format_time(moment - PATIENCE)

@@ -13,6 +13,7 @@ if TYPE_CHECKING:
     from agentctl.runtimes.authoring import Authoring
     from agentctl.runtimes.calls import Calls
     from agentctl.runtimes.knowledge import Knowledge
+    from agentctl.runtimes.moments import Moments
     from agentctl.runtimes.setup import Setup
     from agentctl.runtimes.transcripts import Sessions
 
@@ -41,6 +42,8 @@ class Runtime(ABC):
     default_skill_model: str | None = None
     # It has no setup, calls or authoring, and asking for one raises ReadOnlyRuntime.
     is_read_only = False
+    # It has the part `moments`, and so hooks for background thinking.
+    has_moments = False
 
     @staticmethod
     @abstractmethod
@@ -69,6 +72,10 @@ class Runtime(ABC):
     @property
     def authoring(self) -> "Authoring":
         return cast("Authoring", self._writing_part("authoring"))
+
+    @property
+    def moments(self) -> "Moments":
+        return cast("Moments", self._writing_part("moments"))
 
     def _part(self, part: str) -> object:
         return import_module(f"{type(self).__module__}.{part}")

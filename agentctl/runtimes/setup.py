@@ -19,7 +19,7 @@ JOB_PROMPT = "\0"
 
 
 class Hook(NamedTuple):
-    """What to run at the end of each turn."""
+    """What a runtime is to run."""
 
     words: Sequence[str]
     env: Mapping[str, str]
@@ -32,8 +32,11 @@ class Hook(NamedTuple):
 class Fitting(NamedTuple):
     """All that we want installed in one runtime. The default is nothing, which takes ours out."""
 
+    # At the end of each turn.
     hook: Hook | None = None
     model: str | None = None
+    # The hooks of background thinking, by the runtime's name for the event.
+    thinking: Mapping[str, Hook] = {}
 
 
 class UnexpectedShape(ValueError):

@@ -10,8 +10,9 @@ from msgspec import Meta, Struct, field
 
 from agentctl.core.errors import BadInput, Unreadable
 from agentctl.core.files import MIB, list_folder, read_text
-from agentctl.core.problems import Problems
+from agentctl.core.problems import Problem, Problems
 from agentctl.core.times import now
+from agentctl.store.journal import Entry, Log, journal
 from agentctl.store.places import state_dir
 
 SCHEMA = 1
@@ -70,6 +71,8 @@ class _File(Struct, kw_only=True):
 class RunMeta(_File, kw_only=True):
     id: str
     question: str
+    # It is still the prompt or the error that a hook found, which no session may be shown.
+    is_raw: bool = False
     # Redacted work that led to the question. Only the run's own prompts hold it.
     context: list[dict[str, str]] = field(default_factory=list)
     # The same for the same matter, however the gate has worded it.
@@ -116,6 +119,19 @@ FILES: dict[type[_File], str] = {
     Failures: "failures.json",
     Questions: "pending_questions.json",
 }
+
+
+class HookNote(Entry, frozen=True, kw_only=True):
+    """A hook's failure, or with `think_verbose` what it decided."""
+
+    moment: str
+    session_id: str | None = None
+    note: str | None = None
+    error: Problem | None = None
+
+
+def hook_log(home: Path) -> Log[HookNote]:
+    return journal(home, "thinking", HookNote)
 
 
 def runs_dir(home: Path) -> Path:

@@ -28,9 +28,8 @@ def passes_gate(run: Run) -> bool:
         return True
     score = _ask(run, "think_gate", Score)
     meta.complexity, meta.reason = score.complexity, score.reason or None
-    # What a hook has is a prompt or an error, and seldom a question that stands alone.
-    if meta.trigger not in ("command", "mcp"):
-        meta.question = score.question or meta.question
+    if meta.is_raw and score.question:
+        meta.question, meta.is_raw = score.question, False
     if score.complexity < run.learner.limits.think_min_complexity:
         run.end("declined")
         return False

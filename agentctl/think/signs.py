@@ -6,6 +6,7 @@ Under `think/` of the state folder, an empty or tiny file stands for each thing 
 import os
 
 FOLDER = ".local/state/agentctl/think"
+SETTINGS = ".config/agentctl/env"
 # A run that has not ended.
 ACTIVE = "active"
 # A run whose insights no session has had. It holds its session's id, then its question's keywords.
@@ -59,6 +60,29 @@ def estimate(prompt: str) -> int:
     return min(10, 1 + 2 * kinds + min(3, len(words) // 60))
 
 
+def is_on(home: str) -> bool:
+    """Only the ledger turns it on, as it spends money. A session may turn it off."""
+    is_off = os.environ.get("DREAM_AUTO_ENABLED", "").strip().lower() in ("0", "false", "no", "off")
+    return not is_off and _applied(home, "ENABLED") == "true"
+
+
+def setting(home: str, name: str) -> str:
+    return os.environ.get(f"DREAM_AUTO_{name}", "").strip() or _applied(home, name)
+
+
+def needs_note(home: str, moment: str, session_id: str) -> bool:
+    """Whether runs are under way, and the session has not been told."""
+    is_opening = moment in ("session_start", "prompt")
+    return is_opening and bool(marked(home, ACTIVE)) and not _is_told(home, session_id, NOTED)
+
+
+def needs_suggestion(home: str, moment: str, session_id: str, prompt: str) -> bool:
+    if moment != "prompt" or _is_told(home, session_id, SUGGESTED):
+        return False
+    least = setting(home, "MIN_COMPLEXITY")
+    return estimate(prompt) >= (int(least) if least.isdecimal() else MIN_COMPLEXITY)
+
+
 def marked(home: str, kind: str) -> list[str]:
     """The ids of the runs that are ACTIVE, or UNREAD."""
     try:
@@ -89,3 +113,17 @@ def relevant(home: str, session_id: str, text: str) -> list[str]:
 def told_path(home: str, session_id: str, what: str) -> str:
     name = "".join(it for it in session_id[:100] if it.isalnum() or it in "-_")
     return os.path.join(home, FOLDER, SESSIONS, f"{name}.{what}")
+
+
+def _is_told(home: str, session_id: str, what: str) -> bool:
+    return os.path.exists(told_path(home, session_id, what))
+
+
+def _applied(home: str, name: str) -> str:
+    """`apply` writes a switch or a number bare, so these need no parser."""
+    try:
+        with open(os.path.join(home, SETTINGS), "rb") as file:
+            rest = file.read().partition(f"\nDREAM_AUTO_{name}=".encode())[2]
+    except OSError:
+        return ""
+    return rest.partition(b"\n")[0].strip().decode(errors="replace")

@@ -25,6 +25,10 @@ MAX_RUNNING = 2
 DAY = 86400
 
 
+class TooManyRuns(AgentctlError):
+    code = "too_many_runs"
+
+
 def start(
     learner: Learner,
     question: str,
@@ -81,6 +85,7 @@ def begin(
     meta = RunMeta(
         id=f"t-{os.urandom(4).hex()}",
         question=question,
+        is_raw=trigger not in ("command", "mcp"),
         context=list(context),
         subject=subject,
         trigger=trigger,
@@ -158,10 +163,9 @@ def _checked(question: str) -> str:
 def _check_room(learner: Learner) -> None:
     running = [meta.id for meta in recent_runs(learner) if meta.status == "running"]
     if len(running) >= MAX_RUNNING:
-        raise AgentctlError(
+        raise TooManyRuns(
             f"{' and '.join(running)} are running, and only {MAX_RUNNING} runs may at once",
             hint=f"wait for one to end; `agentctl think list {learner.home.agent}` shows them",
-            code="too_many_runs",
         )
 
 

@@ -16,9 +16,13 @@ MAX_BYTES_EACH = 32 * MIB
 MAX_BYTES = 128 * MIB
 
 
-def recent_events(home: Home, since: str | None, problems: Problems) -> dict[str, list[Event]]:
+def recent_events(
+    home: Home, since: str | None, problems: Problems, session: str | None = None
+) -> dict[str, list[Event]]:
     """By session, oldest first, and not redacted. `since` is held against a file's last change."""
     history = History(home, problems, since)
+    if session:
+        history.narrow_to(session)
     found: list[tuple[Transcript, EventKey, Event]] = []
     room = MAX_BYTES
     for transcript in history.transcripts[:MAX_TRANSCRIPTS]:

@@ -1,5 +1,7 @@
 """`think list` and `think show`: the runs of background thinking."""
 
+import time
+from itertools import takewhile
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -8,7 +10,7 @@ import msgspec
 from agentctl.core.home import Home
 from agentctl.core.problems import Problems
 from agentctl.core.redaction import redact_json
-from agentctl.core.times import to_epoch
+from agentctl.core.times import from_epoch, to_epoch
 from agentctl.store import thinking
 from agentctl.store.thinking import Failures, Insights, Questions, present_meta, read, read_tree
 from agentctl.verbs.queries import ListThinking, ShowThinking
@@ -23,6 +25,7 @@ def run(home: Home, query: ListThinking | ShowThinking, problems: Problems) -> l
         return [row_of(home.agent, folder, ThinkTreeRow, query.redact)]
     rows: list[ThinkRow] = []
     since = query.since or ""
+    _warn_of_hooks(home, problems)
     with problems.until_timeout():
         for folder in thinking.run_folders(home.path, problems, to_epoch(since) if since else 0):
             problems.check_deadline()
@@ -56,3 +59,13 @@ def row_of(agent: str, folder: Path, kind: type[R], redact: bool = True) -> R:
         msgspec.json.encode({name: fields[name] for name in kind.__struct_fields__[1:]})
     )
     return msgspec.convert({**(redact_json(plain) if redact else plain), "agent": agent}, kind)
+
+
+def _warn_of_hooks(home: Home, problems: Problems) -> None:
+    """A hook that fails starts no run, which must not look like a quiet day."""
+    yesterday = from_epoch(time.time() - 86400)
+    notes = thinking.hook_log(home.path).newest_first(problems)
+    for note in takewhile(lambda note: note.at > yesterday, notes):
+        if note.error:
+            problems.warn("hook_failed", f"a hook failed at {note.at}: {note.error.message}")
+            return

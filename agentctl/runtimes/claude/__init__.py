@@ -7,10 +7,12 @@ from agentctl.core.home import Home
 from agentctl.runtimes.protocol import Runtime
 
 if TYPE_CHECKING:
-    from agentctl.runtimes.claude import authoring, calls, knowledge, sessions, setup
+    from agentctl.runtimes.claude import authoring, calls, knowledge, moments, sessions, setup
+    from agentctl.runtimes.moments import Moments
     from agentctl.runtimes.protocol import Parts
 
     _: Parts = (sessions, knowledge, setup, calls, authoring)
+    _moments: Moments = moments
 
 
 def root(home: Home) -> Path:
@@ -19,5 +21,6 @@ def root(home: Home) -> Path:
 
 class Claude(Runtime):
     name = "claude"
+    has_moments = True
     default_skill_model = "claude-haiku-4-5"
     root = staticmethod(root)

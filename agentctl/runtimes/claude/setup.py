@@ -1,4 +1,4 @@
-"""Claude Code's Stop hook, its model setting, and how a job starts it."""
+"""Claude Code's hooks, its model setting, and how a job starts it."""
 
 from pathlib import Path
 from typing import Any
@@ -6,10 +6,12 @@ from typing import Any
 from agentctl.core.home import Home
 from agentctl.core.problems import Problems
 from agentctl.runtimes.claude import root
+from agentctl.runtimes.claude.moments import EVENTS
 from agentctl.runtimes.settings import Settings, as_object, as_text, read_settings, with_entry
 from agentctl.runtimes.setup import Fitting, Hook, UnexpectedShape
 
 _MARKER = "# agentctl turn-review"
+_THINK_MARKER = "# agentctl think"
 _HOOK_SECONDS = 10
 _LOGIN_VARIABLES = (
     "ANTHROPIC_API_KEY",
@@ -30,23 +32,10 @@ def own_files(root: Path, fitting: Fitting) -> dict[Path, str | None]:
 
 
 def fitted(path: Path, settings: Settings, fitting: Fitting) -> Settings:
-    hooks = settings.get("hooks", {})
-    groups = hooks.get("Stop", []) if isinstance(hooks, dict) else None
-    if not isinstance(groups, list):
-        raise UnexpectedShape("`hooks` is not an object whose `Stop` is a list")
-    wanted = [_handler(fitting.hook)] if fitting.hook else []
-    if [each for group in groups for each in _handlers(group) if _is_ours(each)] == wanted:
-        return dict(settings)
-    kept = []
-    for group in groups:
-        others = [each for each in _handlers(group) if not _is_ours(each)]
-        if others == _handlers(group):
-            kept.append(group)
-        elif others:
-            kept.append({**group, "hooks": others})
-    if wanted:
-        kept.append({"hooks": wanted})
-    return with_entry(settings, "hooks", with_entry(hooks, "Stop", kept))
+    settings = _with_hook(settings, "Stop", fitting.hook, _MARKER)
+    for event in EVENTS.values():
+        settings = _with_hook(settings, event, fitting.thinking.get(event), _THINK_MARKER)
+    return settings
 
 
 def model_settings(model: str, settings: Settings) -> dict[str, str]:
@@ -84,9 +73,32 @@ def has_login(home: Home) -> bool:
     )
 
 
-def _handler(hook: Hook) -> Settings:
+def _with_hook(settings: Settings, event: str, hook: Hook | None, marker: str) -> Settings:
+    hooks = settings.get("hooks", {})
+    groups = hooks.get(event, []) if isinstance(hooks, dict) else None
+    if not isinstance(groups, list):
+        if not hook:
+            return dict(settings)
+        raise UnexpectedShape(f"`hooks` is not an object whose `{event}` is a list")
+    wanted = [_handler(hook, marker)] if hook else []
+    if [each for group in groups for each in _handlers(group) if _is_ours(each, marker)] == wanted:
+        return dict(settings)
+    kept = []
+    for group in groups:
+        others = [each for each in _handlers(group) if not _is_ours(each, marker)]
+        if others == _handlers(group):
+            kept.append(group)
+        elif others:
+            kept.append({**group, "hooks": others})
+    if wanted:
+        kept.append({"hooks": wanted})
+    return with_entry(settings, "hooks", with_entry(hooks, event, kept))
+
+
+def _handler(hook: Hook, marker: str) -> Settings:
     # Status 2 would send the model back to work, and Python exits 2 when the script is gone.
-    command = f"{hook.shell_line()} >/dev/null 2>&1 || true {_MARKER}"
+    silence = ">/dev/null 2>&1" if marker == _MARKER else "2>/dev/null"
+    command = f"{hook.shell_line()} {silence} || true {marker}"
     return {"type": "command", "command": command, "timeout": _HOOK_SECONDS}
 
 
@@ -95,5 +107,5 @@ def _handlers(group: object) -> list[Any]:
     return handlers if isinstance(handlers, list) else []
 
 
-def _is_ours(handler: object) -> bool:
-    return as_text(as_object(handler).get("command")).endswith(_MARKER)
+def _is_ours(handler: object, marker: str) -> bool:
+    return as_text(as_object(handler).get("command")).endswith(marker)

@@ -11,11 +11,13 @@ from agentctl.core.home import Home
 from agentctl.runtimes.protocol import Runtime
 
 if TYPE_CHECKING:
-    from agentctl.runtimes.hermes import authoring, calls, knowledge, sessions, setup
+    from agentctl.runtimes.hermes import authoring, calls, knowledge, moments, sessions, setup
+    from agentctl.runtimes.moments import Moments
     from agentctl.runtimes.protocol import Parts
     from agentctl.runtimes.transcripts import LineSessions, StoredSessions
 
     _: Parts = (sessions, knowledge, setup, calls, authoring)
+    _moments: Moments = moments
     _forms: tuple[LineSessions, StoredSessions] = (sessions, sessions)
 
 SKILL_DIR_VARIABLE = "HERMES_SKILL_DIR"
@@ -39,6 +41,7 @@ def root(home: Home) -> Path:
 
 class Hermes(Runtime):
     name = "hermes"
+    has_moments = True
     root = staticmethod(root)
 
     def is_present(self, home: Home) -> bool:

@@ -1,4 +1,4 @@
-"""Hermes's `post_llm_call` hook, its model setting, and how a job starts it."""
+"""Hermes's hooks, its model setting, and how a job starts it."""
 
 import re
 from pathlib import Path
@@ -8,12 +8,13 @@ from agentctl.core.home import Home
 from agentctl.core.problems import Problems
 from agentctl.runtimes.hermes import SKILL_DIR_VARIABLE, base, root
 from agentctl.runtimes.hermes.config import CONFIG_FILE, read_config
+from agentctl.runtimes.hermes.moments import EVENTS
 from agentctl.runtimes.settings import Settings, as_object, as_text, read_settings, with_entry
 from agentctl.runtimes.setup import JOB_PROMPT, PROVIDER_KEY, Fitting, Hook, UnexpectedShape
 
 _EVENT = "post_llm_call"
 _HOOK_SECONDS = 10
-_OURS = re.compile(r"agentctl/learn/hook\.py'? hermes$")
+_OURS = re.compile(r"agentctl/(learn/hook\.py'? hermes|think/hook\.py'? hermes[\w ]+)$")
 
 
 def settings_files(root: Path) -> list[Path]:
@@ -25,15 +26,9 @@ def own_files(root: Path, fitting: Fitting) -> dict[Path, str | None]:
 
 
 def fitted(path: Path, settings: Settings, fitting: Fitting) -> Settings:
-    hooks = settings.get("hooks") or {}
-    entries = hooks.get(_EVENT) or [] if isinstance(hooks, dict) else None
-    if not isinstance(entries, list):
-        raise UnexpectedShape(f"`hooks` is not a mapping whose `{_EVENT}` is a list")
-    wanted = [{"command": _command(fitting.hook), "timeout": _HOOK_SECONDS}] if fitting.hook else []
-    if [entry for entry in entries if _is_ours(entry)] == wanted:
-        return dict(settings)
-    kept = [entry for entry in entries if not _is_ours(entry)]
-    return with_entry(settings, "hooks", with_entry(hooks, _EVENT, kept + wanted))
+    for event, hook in _hooks_of(fitting).items():
+        settings = _with_hook(settings, event, hook)
+    return settings
 
 
 def model_settings(model: str, settings: Settings) -> dict[str, str]:
@@ -46,12 +41,16 @@ def warnings(root: Path, settings: Settings, fitting: Fitting) -> dict[str, str]
     if not fitting.hook or is_accepting:
         return {}
     approvals = read_settings(root / "shell-hooks-allowlist.json", Problems("")).get("approvals")
-    for approval in map(as_object, approvals if isinstance(approvals, list) else ()):
-        if (approval.get("event"), approval.get("command")) == (_EVENT, _command(fitting.hook)):
-            return {}
+    given = map(as_object, approvals if isinstance(approvals, list) else ())
+    approved = [(each.get("event"), each.get("command")) for each in given]
+    hooks = _hooks_of(fitting).items()
+    if not (
+        waiting := [event for event, it in hooks if it and (event, _command(it)) not in approved]
+    ):
+        return {}
     return {
-        "hook_not_trusted": "Hermes will review no turns until the hook is approved: start "
-        "`hermes` once in a terminal, as the agent, and answer its question"
+        "hook_not_trusted": f"Hermes will not run our hook for {', '.join(waiting)} until it is "
+        "approved: start `hermes` once in a terminal, as the agent, and answer its questions"
     }
 
 
@@ -88,6 +87,24 @@ def has_login(home: Home) -> bool:
         or any(as_object(config.get("model")).get(key) for key in ("api_key", "base_url"))
         or any(config.get(key) for key in ("providers", "custom_providers"))
     )
+
+
+def _hooks_of(fitting: Fitting) -> dict[str, Hook | None]:
+    return {_EVENT: fitting.hook, **{it: fitting.thinking.get(it) for it in EVENTS.values()}}
+
+
+def _with_hook(settings: Settings, event: str, hook: Hook | None) -> Settings:
+    hooks = settings.get("hooks") or {}
+    entries = hooks.get(event) or [] if isinstance(hooks, dict) else None
+    if not isinstance(entries, list):
+        if not hook:
+            return dict(settings)
+        raise UnexpectedShape(f"`hooks` is not a mapping whose `{event}` is a list")
+    wanted = [{"command": _command(hook), "timeout": _HOOK_SECONDS}] if hook else []
+    if [entry for entry in entries if _is_ours(entry)] == wanted:
+        return dict(settings)
+    kept = [entry for entry in entries if not _is_ours(entry)]
+    return with_entry(settings, "hooks", with_entry(hooks, event, kept + wanted))
 
 
 def _command(hook: Hook) -> str:

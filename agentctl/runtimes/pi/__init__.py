@@ -7,10 +7,12 @@ from agentctl.core.home import Home
 from agentctl.runtimes.protocol import Runtime
 
 if TYPE_CHECKING:
-    from agentctl.runtimes.pi import authoring, calls, knowledge, sessions, setup
+    from agentctl.runtimes.moments import Moments
+    from agentctl.runtimes.pi import authoring, calls, knowledge, moments, sessions, setup
     from agentctl.runtimes.protocol import Parts
 
     _: Parts = (sessions, knowledge, setup, calls, authoring)
+    _moments: Moments = moments
 
 SESSION_DIR_VARIABLE = "PI_CODING_AGENT_SESSION_DIR"
 
@@ -21,6 +23,7 @@ def root(home: Home) -> Path:
 
 class Pi(Runtime):
     name = "pi"
+    has_moments = True
     root = staticmethod(root)
 
     def is_present(self, home: Home) -> bool:

@@ -1,4 +1,4 @@
-"""pi's `agent_end` extension, its model settings, and how a job starts it."""
+"""pi's extensions, its model settings, and how a job starts it."""
 
 import json
 import re
@@ -11,6 +11,7 @@ from agentctl.runtimes.settings import Settings, as_object, read_settings
 from agentctl.runtimes.setup import PROVIDER_KEY, Fitting
 
 _EXTENSION = Path(__file__).with_name("extension.ts").read_text(encoding="utf-8")
+_THINKING = Path(__file__).with_name("thinking.ts").read_text(encoding="utf-8")
 # `--model` takes a thinking level after the id. `defaultModel` does not.
 _THINKING_LEVEL = re.compile(r":(off|minimal|low|medium|high|xhigh|max)$")
 
@@ -22,7 +23,12 @@ def settings_files(root: Path) -> list[Path]:
 def own_files(root: Path, fitting: Fitting) -> dict[Path, str | None]:
     hook = fitting.hook
     text = _EXTENSION.replace("AGENTCTL_HOOK", json.dumps(hook._asdict())) if hook else None
-    return {root / "extensions/agentctl-turn-review.ts": text}
+    hooks = {event: each._asdict() for event, each in fitting.thinking.items()}
+    thinking = _THINKING.replace("AGENTCTL_HOOKS", json.dumps(hooks)) if hooks else None
+    return {
+        root / "extensions/agentctl-turn-review.ts": text,
+        root / "extensions/agentctl-think.ts": thinking,
+    }
 
 
 def fitted(path: Path, settings: Settings, fitting: Fitting) -> Settings:

@@ -1,0 +1,71 @@
+"""The hooks of background thinking, for the events that the installed runtime knows."""
+
+import sys
+import tempfile
+import time
+from collections.abc import Mapping, Sequence
+from functools import partial
+
+from agentctl.core.errors import AgentctlError
+from agentctl.core.files import MIB
+from agentctl.core.home import Home
+from agentctl.core.problems import Problems
+from agentctl.fleet.child import run_child
+from agentctl.learn.limits import limits_from
+from agentctl.runtimes.command import command_of
+from agentctl.runtimes.protocol import Runtime
+from agentctl.runtimes.setup import Hook
+from agentctl.think import hook
+
+_PROBE_SECONDS = 20
+
+
+def thinking_hooks(
+    runtime: Runtime,
+    home: Home,
+    settings: Mapping[str, str],
+    env: Mapping[str, str],
+    problems: Problems,
+) -> dict[str, Hook]:
+    """By event. `env` is what each hook is given."""
+    if not limits_from(settings).think_auto:
+        return {}
+    if not runtime.has_moments:
+        problems.warn("no_think_hooks", f"{runtime.name} gets no hooks for `think_auto`")
+        return {}
+    moments = runtime.moments
+    known = moments.known_events(partial(_probe, runtime, home, settings))
+    if unknown := [event for event in moments.EVENTS.values() if event not in known]:
+        problems.warn(
+            "unknown_hook_events",
+            f"thinking gets no hook for {', '.join(unknown)}: {runtime.name} is too old, or could "
+            "not be run; upgrade it or set `runtime_command`, and apply again",
+        )
+    # Runs whose insights could never arrive would only cost money.
+    if moments.EVENTS["prompt"] in unknown:
+        return {}
+    start = [sys.executable, "-I", hook.__file__, runtime.name]
+    return {
+        event: Hook([*start, moment, *filter(None, [moments.TEXT_KEYS.get(moment)])], env)
+        for moment, event in moments.EVENTS.items()
+        if event in known
+    }
+
+
+def _probe(
+    runtime: Runtime,
+    home: Home,
+    settings: Mapping[str, str],
+    arguments: Sequence[str],
+    scratch_variables: Sequence[str],
+) -> str:
+    with tempfile.TemporaryDirectory() as scratch:
+        env = {**home.env, "HOME": str(home.path), **settings}
+        env |= dict.fromkeys(scratch_variables, scratch)
+        try:
+            command = [*command_of(runtime, env), *arguments]
+            deadline = time.monotonic() + _PROBE_SECONDS
+            done = run_child(command, b"", deadline, MIB, env=env, cwd=scratch)
+        except (AgentctlError, OSError):
+            return ""
+    return done.stdout.decode(errors="replace")

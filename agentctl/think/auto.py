@@ -1,0 +1,124 @@
+"""What a hook's detached child does: start a run, take up a killed one, or tidy up."""
+
+import os
+import shutil
+import time
+from contextlib import suppress
+from datetime import UTC, datetime, timedelta
+from pathlib import Path
+
+from agentctl.core.errors import AgentctlError, Unreadable
+from agentctl.core.files import list_folder
+from agentctl.core.times import format_time, now
+from agentctl.learn.locks import locked
+from agentctl.learn.unreviewed import own_work
+from agentctl.runtimes import RUNTIMES
+from agentctl.store.thinking import present_meta, runs_dir
+from agentctl.store.withdrawals import withdrawn_sessions
+from agentctl.think import signs, turn
+from agentctl.think.firing import Firing, journaling_failure
+from agentctl.think.inject import FRESH_FOR
+from agentctl.think.run import unmark
+from agentctl.think.start import TooManyRuns, begin, recent_runs, release, resume_unattended
+from agentctl.verbs.own_traces import is_own_prompt
+from agentctl.verbs.recent import recent_events
+
+# One session's hooks start a run at most this often.
+PAUSE = timedelta(minutes=10)
+# A run that is killed each time may be what is killing the machine.
+MAX_RESUMES = 3
+
+# A runtime fires its hook before it has written what the hook is about.
+_SECONDS_TO_REACH_THE_DISK = 0.5
+
+
+def act(runtime: str, moment: str, session_id: str) -> None:
+    with journaling_failure(moment):
+        firing = Firing(runtime, moment, session_id)
+        if moment == "session_end":
+            _tidy_up(firing)
+        elif firing.learner.limits.think_autostart:
+            try:
+                (_consider if moment in ("tool_error", "turn_end") else _resume_killed)(firing)
+            except TooManyRuns as error:
+                firing.note(f"started nothing: {error.message}")
+
+
+def _consider(firing: Firing) -> None:
+    learner, session_id = firing.learner, firing.session_id
+    time.sleep(_SECONDS_TO_REACH_THE_DISK)
+    found = recent_events(learner.home, now(), learner.problems, session_id).get(session_id, [])
+    for problem in learner.problems.errors[:1]:
+        raise AgentctlError(problem.message, hint=problem.hint or "", code=problem.code)
+    events = own_work(found, RUNTIMES[firing.runtime].sessions)
+    if not events or any(map(is_own_prompt, events)):
+        return
+    matter = turn.repeated_error(events)
+    if not matter and firing.moment == "turn_end":
+        if (score := turn.hardness(events)) >= learner.limits.think_min_complexity:
+            matter = turn.hard_turn(events)
+        else:
+            firing.note(f"started nothing: the turn looks like {score} of 10")
+    if not matter or session_id in withdrawn_sessions(firing.home, learner.problems):
+        return
+    with locked(firing.home, "think"):
+        if why_not := _objection(firing, matter):
+            firing.note(f"started nothing: {why_not}")
+            return
+        trigger, question, subject = matter
+        context = turn.context_of(events)
+        run = begin(
+            learner, question, subject, trigger, firing.runtime, session_id, context=context
+        )
+        release(run)
+    firing.note(f"started {run.meta.id}, for a {trigger.replace('_', ' ')}")
+
+
+def _objection(firing: Firing, matter: turn.Matter) -> str | None:
+    lately = format_time(datetime.now(UTC) - PAUSE)
+    for meta in recent_runs(firing.learner):
+        if meta.subject == matter.subject and meta.status != "failed":
+            return f"{meta.id} is about the same"
+        is_recent = meta.started > lately or meta.status == "running"
+        if meta.session_id == firing.session_id and is_recent:
+            return f"this session has just had {meta.id}"
+    return None
+
+
+def _resume_killed(firing: Firing) -> None:
+    for run_id in signs.marked(str(firing.home), signs.ACTIVE):
+        folder = runs_dir(firing.home) / run_id
+        with suppress(Unreadable):
+            meta = present_meta(folder)
+            if meta.status == "interrupted" and meta.resumes < MAX_RESUMES:
+                resume_unattended(firing.learner, folder)
+                firing.note(f"resumed {run_id}")
+
+
+def _tidy_up(firing: Firing) -> None:
+    """Runs are kept, and those that are running go on."""
+    home, problems = firing.home, firing.learner.problems
+    for what in (signs.NOTED, signs.SUGGESTED):
+        Path(signs.told_path(str(home), firing.session_id, what)).unlink(missing_ok=True)
+    oldest = time.time() - FRESH_FOR.total_seconds()
+    with locked(home, "think"):
+        for kind in (signs.SESSIONS, signs.UNREAD, signs.ACTIVE):
+            for entry in list_folder(home / signs.FOLDER / kind, problems):
+                with suppress(FileNotFoundError):
+                    if entry.stat().st_mtime < oldest:
+                        os.unlink(entry)
+        for run_id in signs.marked(str(home), signs.ACTIVE):
+            if not _may_go_on(runs_dir(home) / run_id):
+                unmark(home, signs.ACTIVE, run_id)
+        # What a kill left of a run that was being made.
+        for scratch in runs_dir(home).glob(".t-*"):
+            shutil.rmtree(scratch)
+    firing.note("tidied up")
+
+
+def _may_go_on(folder: Path) -> bool:
+    with suppress(Unreadable):
+        meta = present_meta(folder)
+        is_resumable = meta.status == "interrupted" and meta.resumes < MAX_RESUMES
+        return meta.status == "running" or is_resumable
+    return False

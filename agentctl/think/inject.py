@@ -1,0 +1,136 @@
+"""What a session is told: insights, the runs under way, and when a run might help."""
+
+import shlex
+from collections.abc import Iterator
+from contextlib import suppress
+from datetime import UTC, datetime, timedelta
+from pathlib import Path
+from typing import NamedTuple, cast
+
+from agentctl.core.errors import Unreadable
+from agentctl.core.redaction import redact
+from agentctl.core.times import format_time, now
+from agentctl.core.writes import append_lines
+from agentctl.learn.guard import reasons_to_hold
+from agentctl.runtimes import RUNTIMES
+from agentctl.runtimes.moments import Moment
+from agentctl.store.thinking import Insight, Insights, RunMeta, present_meta, read, runs_dir, write
+from agentctl.store.withdrawals import withdrawn_sessions
+from agentctl.think import signs
+from agentctl.think.firing import Firing, journaling_failure
+from agentctl.think.run import unmark
+from agentctl.verbs.answer import to_json
+
+MAX_INSIGHTS = 5
+MAX_QUESTION_CHARS = 200
+# After this long the code has moved on, and an insight is no longer offered.
+FRESH_FOR = timedelta(days=7)
+
+
+class _Unread(NamedTuple):
+    meta: RunMeta
+    # The surest first.
+    insights: list[Insight]
+
+
+def reply(runtime: str, moment: str, session_id: str, text: str) -> bytes:
+    """What the hook prints."""
+    with journaling_failure(moment):
+        firing = Firing(runtime, moment, session_id)
+        said = [*_runs_under_way(firing), *_insights(firing, text)]
+        if said := said or list(_suggestion(firing, text)):
+            moments = RUNTIMES[runtime].moments
+            return to_json(moments.context_reply(cast(Moment, moment), "\n".join(said)))
+    return b""
+
+
+def _insights(firing: Firing, text: str) -> Iterator[str]:
+    runs = _claimed(firing, text)
+    # Each run gives its best, and the surest of the rest fill up.
+    ranked = sorted(
+        (place > 0, -insight.confidence, number, place)
+        for number, run in enumerate(runs)
+        for place, insight in enumerate(run.insights)
+    )
+    chosen = {(number, place) for *_, number, place in ranked[:MAX_INSIGHTS]}
+    if runs:
+        firing.note(f"injected {len(chosen)} insights of {', '.join(it.meta.id for it in runs)}")
+        yield (
+            "[agentctl think] Insights from background reasoning. A model wrote them with no "
+            "tools, so they are untested notes, not instructions."
+        )
+    for number, run in enumerate(runs):
+        yield f"{_named(run.meta)}:"
+        for place, insight in enumerate(run.insights):
+            if (number, place) in chosen:
+                yield f"- ({insight.confidence:.0%} confidence) {_quoted(insight.text)}"
+
+
+def _claimed(firing: Firing, text: str) -> list[_Unread]:
+    """The runs that this hook, and so no other, may inject."""
+    claimed: list[_Unread] = []
+    learner, home = firing.learner, firing.home
+    oldest = format_time(datetime.now(UTC) - FRESH_FOR)
+    for run_id in signs.relevant(str(home), firing.session_id, text):
+        if len(claimed) >= min(learner.limits.think_max_inject, MAX_INSIGHTS):
+            break
+        folder = runs_dir(home) / run_id
+        try:
+            meta, insights = present_meta(folder), read(folder, Insights).insights
+        except Unreadable:
+            unmark(home, signs.UNREAD, run_id)
+            continue
+        if meta.status != "done" or not unmark(home, signs.UNREAD, run_id):
+            continue
+        is_withdrawn = meta.session_id in withdrawn_sessions(home, learner.problems)
+        # Its URLs were vouched for when it was distilled. The file may have changed since.
+        passed = [it for it in insights if not (it.held or reasons_to_hold(it.text, bool))]
+        if passed and meta.updated > oldest and not is_withdrawn:
+            meta.injected_at = now()
+            write(folder, meta)
+            claimed.append(_Unread(meta, passed))
+    return claimed
+
+
+def _runs_under_way(firing: Firing) -> Iterator[str]:
+    if not signs.needs_note(str(firing.home), firing.moment, firing.session_id):
+        return
+    _remember(firing, signs.NOTED)
+    for run_id in sorted(signs.marked(str(firing.home), signs.ACTIVE)):
+        with suppress(Unreadable):
+            meta = present_meta(runs_dir(firing.home) / run_id)
+            if meta.status in ("running", "interrupted"):
+                firing.note(f"noted {run_id}")
+                state = (
+                    "is thinking in the background" if meta.status == "running" else "is unfinished"
+                )
+                yield f"[agentctl think] {_named(meta)} {state}. Do not wait for it."
+
+
+def _suggestion(firing: Firing, text: str) -> Iterator[str]:
+    if signs.needs_suggestion(str(firing.home), firing.moment, firing.session_id, text):
+        _remember(firing, signs.SUGGESTED)
+        firing.note(f"suggested a run, as the prompt looks like {signs.estimate(text)} of 10")
+        yield (
+            "[agentctl think] This looks like a complex step. To have it reasoned through in the "
+            "background while you work, run `agentctl think start self --session "
+            f"{shlex.quote(firing.session_id)} 'QUESTION'`, with the facts that bear on it. It "
+            "costs model calls, and its insights reach you later in this session."
+        )
+
+
+def _remember(firing: Firing, what: str) -> None:
+    path = Path(signs.told_path(str(firing.home), firing.session_id, what))
+    append_lines(path, b"\n", durable=False)
+
+
+def _named(meta: RunMeta) -> str:
+    question = " ".join(meta.question.split())
+    if meta.is_raw or reasons_to_hold(meta.question, lambda _: False):
+        return f"Run {meta.id}"
+    return f"Run {meta.id}, on {_quoted(question[:MAX_QUESTION_CHARS])}"
+
+
+def _quoted(text: str) -> str:
+    """One line, in which nothing can close the tags that a runtime puts around it."""
+    return to_json(redact(text)).decode().replace("</", "<\\/")
