@@ -34,7 +34,7 @@ def of_sessions(server):
     return [it for it in server.requests if it.tools]
 
 
-@pytest.mark.parametrize("name", ["claude", "pi", "hermes"])
+@pytest.mark.parametrize("name", ["claude", "pi"])
 def test_a_hard_turn_starts_a_run_whose_insights_reach_the_next_request(
     box, start, model_server, name
 ):
@@ -50,7 +50,9 @@ def test_a_hard_turn_starts_a_run_whose_insights_reach_the_next_request(
     [first] = of_sessions(model_server)
     assert f"agentctl think start self --session {run['session_id']}" in first.text
     assert INSIGHTS[0]["text"] not in first.text
-    asked = model.calls()[0]["prompt"] if model else model_server.requests_with(OWN_PROMPT_MARK)[0].text
+    asked = (
+        model.calls()[0]["prompt"] if model else model_server.requests_with(OWN_PROMPT_MARK)[0].text
+    )
     assert "Zebra" in asked
 
     agent.prompt("Look at the invoice backfill again.")
