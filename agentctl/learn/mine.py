@@ -44,7 +44,6 @@ class Mined(NamedTuple):
 
 class _Gap(NamedTuple):
     row: GapRow
-    moments: list[Moment]
     # On earlier nights, and on all.
     before: set[str]
     sessions: int
@@ -59,7 +58,7 @@ def mine(learner: Learner, since: str | None) -> Mined:
     sessions = sum(OWN_PROMPT_MARK not in (row.title or "") for row in listed)
     gaps = _with_earlier_nights(learner, answer.items[:MOST_GAPS])
     lines = list(_candidates(learner, gaps))
-    seen = [_seen(gap) for gap in gaps if gap.sessions > len(gap.before)]
+    seen = [entry for entry in map(_seen, gaps) if entry.sessions]
     if not learner.dry_run:
         add_candidates(learner.home.path, [line for line, _ in lines], learner.problems)
         if seen:
@@ -93,9 +92,8 @@ def _with_earlier_nights(learner: Learner, rows: Sequence[GapRow]) -> list[_Gap]
         earlier[entry.gap].update(set(entry.sessions) - withdrawn)
     gaps = []
     for row in rows:
-        if moments := [each for each in row.moments if each.session_id not in withdrawn]:
-            sessions = earlier[row.id].union(each.session_id for each in moments)
-            gaps.append(_Gap(row, moments, earlier[row.id], len(sessions)))
+        sessions = earlier[row.id].union(each.session_id for each in row.moments)
+        gaps.append(_Gap(row, earlier[row.id], max(len(sessions), row.sessions)))
     return sorted(gaps, key=lambda gap: (-gap.sessions, -gap.row.worth))
 
 
@@ -103,7 +101,7 @@ def _seen(gap: _Gap) -> GapSeen:
     is_now_recurring = len(gap.before) < RECURRING_SESSIONS <= gap.sessions
     return GapSeen(
         gap=gap.row.id,
-        sessions=tuple(it.session_id for it in gap.moments if it.session_id not in gap.before),
+        sessions=tuple(it.session_id for it in gap.row.moments if it.session_id not in gap.before),
         recurring=gap.row.title if is_now_recurring and gap.row.kind != "win" else None,
     )
 
@@ -119,7 +117,7 @@ def _candidates(learner: Learner, gaps: Sequence[_Gap]) -> Iterator[tuple[Candid
     for gap in gaps:
         if gap.sessions == 1 and not _teaches_alone(gap, reviewed):
             continue
-        lines = [_line(gap, moment) for moment in gap.moments[:EXCERPTS_EACH]]
+        lines = [_line(gap, moment) for moment in gap.row.moments[:EXCERPTS_EACH]]
         for line in _new(lines, known):
             if len(tonight) < MOST_EXCERPTS and len({*tonight, line.id}) <= MOST_CANDIDATES:
                 tonight.append(line.id)
@@ -128,7 +126,7 @@ def _candidates(learner: Learner, gaps: Sequence[_Gap]) -> Iterator[tuple[Candid
 
 def _teaches_alone(gap: _Gap, reviewed: set[str]) -> bool:
     """What a review has read and passed over is worth another look only when it comes again."""
-    row, moment = gap.row, gap.moments[0]
+    row, moment = gap.row, gap.row.moments[0]
     return (
         row.worth >= WORTH_OF_A_LESSON
         and mark_of(moment.timestamp, moment.event_id) not in reviewed
@@ -146,6 +144,7 @@ def _new(lines: Sequence[Candidate], known: Sequence[CandidateRow]) -> list[Cand
             each.session_id == line.session_id
             and (each.anchor in line.anchor or line.anchor in each.anchor)
             for each in row.evidence
+            if each.anchor
             for line in lines
         )
         is_refused = row.status in ("rejected", "withdrawn") and resembles(first, row)
@@ -176,6 +175,5 @@ def _line(gap: _Gap, moment: Moment) -> Candidate:
 
 
 def _extent(gap: _Gap) -> str:
-    sessions = max(gap.sessions, gap.row.sessions)
-    plural = "s" * (sessions > 1)
-    return f"{priority_of(sessions)}: {gap.row.kind} in {sessions} session{plural}"
+    plural = "s" * (gap.sessions > 1)
+    return f"{priority_of(gap.sessions)}: {gap.row.kind} in {gap.sessions} session{plural}"

@@ -85,11 +85,16 @@ class Registries:
 
 def _skills_in(top: Path, registry: str) -> Iterator[Listed]:
     problems, count = Problems(registry, SECONDS_EACH), 0
-    for folder, folders, files in os.walk(top):
+    for folder, folders, _ in os.walk(top):
         problems.check_deadline()
         folders[:] = sorted(set(folders) - {".git", "node_modules"})
-        if SKILL_FILE in files and (count := count + 1) <= MOST_SKILLS:
-            with problems.reading(path := Path(folder, SKILL_FILE)):
+        # The walk enters no link, as one may loop, but a skill is often installed as one.
+        links = [each for each in folders if os.path.islink(os.path.join(folder, each))]
+        paths = (Path(folder, each, SKILL_FILE) for each in ("", *links))
+        for path in filter(os.path.isfile, paths):
+            if (count := count + 1) > MOST_SKILLS:
+                raise AgentctlError(f"it has more than {MOST_SKILLS:,} skills", hint="split it")
+            with problems.reading(path):
                 fields = read_document(path).fields
                 name = fields.get("name", path.parent.name)[:100]
                 words = words_of(f"{name} {fields.get('description', '')[:1024]}")

@@ -8,8 +8,8 @@ from agentctl.learn import dream
 from tests.support.dreaming import files_of
 from tests.support.learning import ScriptedModel, add_candidate, learner_of, skill_reply
 from tests.support.repos import Repo
-from tests.support.transcripts import reply, user
-from tests.support.work import correction, failure, session_id, write_sessions
+from tests.support.transcripts import ago, reply, user
+from tests.support.work import correction, failure, session_id, shell, write_sessions
 
 NO_SKILLS = {"DREAM_MAX_NEW_SKILLS": "0"}
 LISTED = "---\nname: add-migration\ndescription: Add a schema migration\n---\nSteps.\n"
@@ -128,3 +128,31 @@ def test_a_registry_that_is_unreachable_or_has_no_match_stops_nothing(night, box
 
     assert [warning.code for warning in done.warnings] == ["registry_unreachable"] * 2
     assert (done.status, night.states()) == ("ok", {"add-migration": "active"})
+
+
+def test_no_word_of_a_withdrawn_session_speaks_for_a_gap_that_others_share(box):
+    planted = [*failure(2)[:2], *shell("make planted", "ok"), *shell("npm test", "ok")]
+    write_sessions(box, 2, failure)
+    write_sessions(box, 1, lambda _: [{**it, "timestamp": ago(minutes=1)} for it in planted], 2)
+    assert "planted" in box.items("sessions.gaps")[0]["fix"]
+    assert box.run("curate", "withdraw", "self", "--session", session_id(2)).returncode == 0
+
+    run(box, **NO_SKILLS)
+
+    [row] = box.items("candidates")
+    assert "in 2 sessions" in row["idea"] and "planted" not in row["idea"]
+
+
+def test_a_candidate_with_no_anchor_hides_no_gap_of_its_session(box):
+    write_sessions(box, 2, failure)
+    add_candidate(box, session_id=session_id(0), anchor="", source="tune", status="needs_review")
+    assert len(results(run(box, **NO_SKILLS), "noted")) == 1
+
+
+def test_a_registry_may_be_a_folder_of_links_to_skills(night, box):
+    skill = box.write(box.root / "elsewhere/add-migration/SKILL.md", LISTED).parent
+    (registry := box.root / "registry").mkdir()
+    (registry / skill.name).symlink_to(skill)
+    (registry / "loop").symlink_to(registry)
+    box.env |= {"DREAM_SKILL_REGISTRIES": str(registry), "DREAM_LOOKBACK_HOURS": "0"}
+    assert night.compose(skill_reply())["status"] == "needs_review"

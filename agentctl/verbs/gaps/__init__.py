@@ -8,6 +8,7 @@ from agentctl.core.home import Home
 from agentctl.core.problems import Problems
 from agentctl.core.signature import digest_of, gist_of, grouped_by_gist, signature_of
 from agentctl.search.history import History
+from agentctl.store.withdrawals import withdrawn_sessions
 from agentctl.verbs.gaps.signals import Signal, signals_in
 from agentctl.verbs.queries import Gaps
 from agentctl.verbs.rows import GapRow, Priority
@@ -31,7 +32,12 @@ def run(home: Home, query: Gaps, problems: Problems) -> list[GapRow]:
         partial(signals_in, since=query.since or "")
     )
     signals.sort(key=lambda signal: (signal.moment.timestamp, signal.moment.event_id))
-    wanted = [signal for signal in signals if query.kind in (None, signal.kind)]
+    withdrawn = withdrawn_sessions(home.path, problems)
+    wanted = [
+        signal
+        for signal in signals
+        if query.kind in (None, signal.kind) and signal.moment.session_id not in withdrawn
+    ]
     return [_row(home.agent, group) for group in _groups(wanted)]
 
 
