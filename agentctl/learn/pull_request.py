@@ -3,8 +3,9 @@
 import os
 import re
 import time
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
+from itertools import filterfalse
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
@@ -19,7 +20,10 @@ from agentctl.store.places import state_dir
 
 SECONDS = 90
 
-_GIT = ("git", "-c", f"core.hooksPath={os.devnull}", "-c", "core.fsmonitor=")
+# Splitting an index of ours would expire the shared half of the repository's own.
+_SETTINGS = (f"core.hooksPath={os.devnull}", "core.fsmonitor=", "core.splitIndex=false")
+_GIT = ("git", *(word for setting in _SETTINGS for word in ("-c", setting)))
+_IDENTITY = {"user.name": "agentctl", "user.email": "agentctl@localhost"}
 _REMOTE = "origin"
 _BASES = tuple(f"refs/remotes/{_REMOTE}/{name}" for name in ("HEAD", "main", "master"))
 
@@ -52,14 +56,24 @@ class _Repository:
         return before, self.git("write-tree")
 
     def commit(self, tree: str, parent: str, message: str) -> str:
-        unknown = not self.ask("config", "user.email")
-        identity = ("-c", "user.name=agentctl", "-c", "user.email=agentctl@localhost") * unknown
+        unset = (f"{key}={it}" for key, it in _IDENTITY.items() if not self.ask("config", key))
+        identity = (word for setting in unset for word in ("-c", setting))
         return self.git(*identity, "commit-tree", "-p", parent, tree, stdin=message.encode())
 
 
 def offer(learner: Learner, dream: Dream) -> Iterator[Outcome]:
     if learner.dry_run or not learner.limits.pr_on_complete or not (skills := _new_skills(learner)):
         return
+    try:
+        yield from _offer(learner, dream, skills)
+    except AgentctlError:
+        reason = "it could not be offered, and the next run tries again"
+        for skill in skills:
+            yield Outcome(phase="offer", result="pending", name=skill.key.name, reason=reason)
+        raise
+
+
+def _offer(learner: Learner, dream: Dream, skills: Sequence[Lesson]) -> Iterator[Outcome]:
     name = f"{dream.started[:10]}-{os.urandom(3).hex()}"
     with TemporaryDirectory(prefix="agentctl-") as scratch:
         repository = _repository_for(learner, skills[0], scratch)
@@ -74,17 +88,23 @@ def offer(learner: Learner, dream: Dream) -> Iterator[Outcome]:
         if base:
             commit = repository.commit(after, base, f"{title}\n")
             repository.git("update-ref", f"refs/heads/dream/{name}", commit, "")
+        # Made first, as a push that hangs uses up the time.
+        changes = repository.run(*_GIT, "diff-tree", "-p", "--binary", before, after)
         try:
-            if published and _has_token(repository):
-                link = _open(repository, f"dream/{name}", published, title, body_of(dream))
+            if published and (project := _project_of(repository)):
+                link = _open(repository, project, f"dream/{name}", published, title, body_of(dream))
                 yield Outcome(phase="offer", result="pull_request", name=link, reason=title)
                 return
-            why = "gh has no token" if published else f"there is no branch on {_REMOTE} to offer to"
+            why = (
+                f"gh has no token for {_REMOTE}"
+                if published
+                else f"there is no branch on {_REMOTE} to offer to"
+            )
         except AgentctlError as error:
             learner.problems.error(error)
             why = "the pull request could not be opened"
         patch = state_dir(learner.home.path) / "patches" / f"{name}.patch"
-        replace_file(patch, repository.run(*_GIT, "diff-tree", "-p", "--binary", before, after))
+        replace_file(patch, changes)
         yield Outcome(phase="offer", result="patch", name=str(patch), reason=why)
 
 
@@ -100,7 +120,8 @@ def body_of(dream: Dream) -> str:
 
 def _new_skills(learner: Learner) -> list[Lesson]:
     """Since the last run, so with those that a person adopted by day."""
-    last = next(diary(learner.home.path).newest_first(learner.problems), None)
+    runs = diary(learner.home.path).newest_first(learner.problems)
+    last = next(filterfalse(_could_not_offer, runs), None)
     library = Library(learner)
     return [
         lesson
@@ -110,11 +131,19 @@ def _new_skills(learner: Learner) -> list[Lesson]:
     ]
 
 
+def _could_not_offer(dream: Dream) -> bool:
+    return any((it.phase, it.result) == ("offer", "pending") for it in dream.outcomes)
+
+
 def _repository_for(learner: Learner, skill: Lesson, scratch: str) -> _Repository:
     home, named = learner.home, learner.limits.pr_repo
     for folder in [home.expand(named)] if named else [real(skill.path).parent, home.workspace]:
         if top := _Repository(learner, folder, scratch).ask("rev-parse", "--show-toplevel"):
-            return _Repository(learner, Path(top), scratch)
+            repository = _Repository(learner, Path(top), scratch)
+            # A home is often a public repository, which ignores what is to stay private.
+            path = _path_in(repository, learner, skill)
+            if named or not repository.ask("check-ignore", "--", path):
+                return repository
     if named:
         raise AgentctlError(
             f"cannot offer the night's skills: {named} is not a git repository",
@@ -137,17 +166,25 @@ def _full_name(repository: _Repository, ref: str) -> str | None:
     return repository.ask("rev-parse", "-q", "--verify", "--symbolic-full-name", ref)
 
 
-def _has_token(repository: _Repository) -> bool:
+def _project_of(repository: _Repository) -> str | None:
+    """Origin as HOST/OWNER/NAME, if gh has a token for it."""
     url = repository.git("remote", "get-url", _REMOTE)
-    host = re.match(r"(?:\w+://)?(?:[^@/]*@)?(\w[\w.-]*)[:/]", url)
+    found = re.fullmatch(
+        r"(?:\w+://)?(?:[^@/]*@)?(\w[\w.-]*)(?::\d+/|[:/])([^/]+/[^/]+?)(?:\.git)?/?", url
+    )
     with suppress(ProgramFailed):
-        return bool(repository.run("gh", "auth", "token", *(("-h", host[1]) if host else ())))
-    return False
+        if found and repository.run("gh", "auth", "token", "-h", found[1]):
+            return f"{found[1]}/{found[2]}"
+    return None
 
 
-def _open(repository: _Repository, branch: str, base: str, title: str, body: str) -> str:
-    repository.git("push", "-q", _REMOTE, f"refs/heads/{branch}:refs/heads/{branch}")
+def _open(
+    repository: _Repository, project: str, branch: str, base: str, title: str, body: str
+) -> str:
+    alone = ("--no-follow-tags", "--recurse-submodules=no")
+    repository.git("push", "-q", *alone, _REMOTE, f"refs/heads/{branch}:refs/heads/{branch}")
     into = base.removeprefix(f"refs/remotes/{_REMOTE}/")
     create = ("gh", "pr", "create", "--head", branch, "--base", into, "--title", title)
-    said = repository.run(*create, "--body-file", "-", stdin=body.encode())
+    # Left to choose, gh prefers a remote named `upstream`, which may be strangers'.
+    said = repository.run(*create, "--repo", project, "--body-file", "-", stdin=body.encode())
     return said.decode(errors="replace").strip().rpartition("\n")[2] or branch

@@ -1,6 +1,7 @@
 """With the real git and gh. GitHub is a local repository and a mock on a Unix socket."""
 
 import json
+import os
 import re
 import shutil
 import socketserver
@@ -11,6 +12,7 @@ from tempfile import TemporaryDirectory
 
 import pytest
 
+from agentctl.learn import pull_request
 from tests.support.dreaming import files_of
 from tests.support.learning import add_candidate, skill_reply
 from tests.support.repos import Repo
@@ -30,6 +32,7 @@ REPOSITORY = {
 class GitHub(BaseHTTPRequestHandler):
     def do_POST(self):
         asked = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
+        self.server.asked += json.dumps(asked)
         if "createPullRequest" in asked["query"]:
             self.server.opened.append(asked["variables"]["input"])
             data = {"createPullRequest": {"pullRequest": {"id": "P1", "url": f"{URL}/pull/1"}}}
@@ -53,7 +56,7 @@ def github(box):
         TemporaryDirectory() as folder,
         socketserver.UnixStreamServer(f"{folder}/s", GitHub) as server,
     ):
-        server.opened, server.status = [], 200
+        server.opened, server.asked, server.status = [], "", 200
         box.write(".config/gh/config.yml", f"http_unix_socket: {folder}/s\n")
         threading.Thread(target=server.serve_forever, args=(0.01,)).start()
         yield server
@@ -135,3 +138,52 @@ def test_with_no_repository_there_is_a_patch_but_never_an_empty_one(night, origi
     [offer] = dream(night)
     origin.git("apply", offer["name"])
     assert list(Path(offer["name"]).parent.iterdir()) == [Path(offer["name"])]
+
+
+def test_only_the_branch_goes_out_and_only_to_origin(night, github, origin, clone):
+    clone.git("remote", "add", "upstream", "https://github.com/strangers/skills.git")
+    clone.git("tag", "-am", "Private", "private", "origin/main")
+    clone.git("config", "push.followTags", "true")
+    clone.git("config", "user.email", "ada@example.com")
+    clone.git("config", "user.useConfigOnly", "true")
+    learn(night)
+
+    [offer] = dream(night, GH_TOKEN="made-up")
+
+    assert offer["result"] == "pull_request"
+    assert "strangers" not in github.asked and origin.git("tag") == ""
+
+
+def test_a_split_index_that_has_lain_idle_is_not_expired(night, clone):
+    clone.git("config", "core.splitIndex", "true")
+    clone.git("update-index", "--split-index")
+    status = clone.git("status", "--short")
+    for shared in clone.path.glob(".git/sharedindex.*"):
+        os.utime(shared, (1, 1))
+    learn(night)
+    dream(night)
+    assert clone.git("status", "--short") == status
+
+
+def test_a_repository_that_ignores_the_skills_is_not_offered_them(night, box):
+    dotfiles = Repo(box.home)
+    dotfiles.write(".gitignore", text=".*/\n")
+    dotfiles.commit()
+    learn(night)
+    [offer] = dream(night)
+    assert offer["result"] == "patch" and dotfiles.git("branch", "--list", "dream/*") == ""
+
+
+def test_skills_that_could_not_be_offered_are_offered_by_the_next_run(night, box):
+    learn(night)
+    dream(night, 4, DREAM_PR_REPO=str(box.root / "mistyped"))
+    assert [it["result"] for it in dream(night)] == ["patch"]
+    assert dream(night) == []
+
+
+def test_a_push_that_hangs_still_leaves_a_patch(night, github, origin, clone, monkeypatch):
+    monkeypatch.setattr(pull_request, "SECONDS", 4)
+    clone.git("config", "remote.origin.receivepack", "sleep 60 #")
+    learn(night)
+    done = night.run(DREAM_PR_ON_COMPLETE="true", DREAM_LOOKBACK_HOURS="0", GH_TOKEN="made-up")
+    assert (done.status, done.outcomes[-1].result) == ("partial", "patch")
