@@ -41,7 +41,9 @@ def tasks(
         typer.Option("--for", metavar="NAME", help="The skill or memory that the import is for."),
     ] = None,
     reviewed: Reviewed = False,
-    forget: Annotated[bool, typer.Option("--forget", help="Take back an import.")] = False,
+    forget: Annotated[
+        bool, typer.Option("--forget", help="Take back every import, or that --for one.")
+    ] = False,
     output: Output = None,
 ) -> None:
     """List the tasks that edits are tested on: those imported, else requests that recur.
@@ -69,6 +71,8 @@ def tasks(
         found = operate(agent, f"{_COMMANDS}:listing", Listing, since=since and parse_since(since))
     if export and found.tasks:
         _export(export, found.tasks)
+    elif export:
+        tell("warning", f"there are no tasks, so {export} was not written")
     items = [{"agent": agent, **asdict(task)} for task in found.tasks]
     print_items(ctx, items, lambda: _table(found.tasks), warnings=found.warnings)
 

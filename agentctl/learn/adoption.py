@@ -111,7 +111,9 @@ def size_of(texts: Iterable[Lesson | Proposal]) -> int:
 def is_over_budget(learner: Learner, library: Library, proposal: Proposal) -> bool:
     if proposal.kind != "memory":
         return False
-    others = neighbours(library, proposal, path_of(learner, proposal))
+    # An edit is written where the memory is, whichever folder its session was in.
+    live = library.live.get(Key(proposal.kind, proposal.runtime, proposal.name))
+    others = neighbours(library, proposal, live.path if live else path_of(learner, proposal))
     staying = [lesson for lesson in others if lesson.key.name not in (proposal.based_on or {})]
     return size_of([*staying, proposal]) > budget_of(learner, proposal)
 

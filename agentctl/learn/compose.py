@@ -1,5 +1,6 @@
 """Turning pending candidates into skills and memory. A model proposes, and this decides."""
 
+import re
 from collections.abc import Iterator
 from datetime import UTC, datetime
 from functools import partial
@@ -16,7 +17,7 @@ from agentctl.learn.decisions import Decision, settle
 from agentctl.learn.drafting import Reply, draft
 from agentctl.learn.evidence import Case, case_for, is_vouched_for
 from agentctl.learn.form import faults_of
-from agentctl.learn.guard import reasons_to_hold
+from agentctl.learn.guard import reasons_to_hold, whole
 from agentctl.learn.learner import NIGHT, Learner
 from agentctl.learn.library import Key, Kind, Library
 from agentctl.learn.registries import Registries
@@ -128,7 +129,8 @@ def _judged(
         return Decision("needs_review", f"it would change {proposal.name!r}, a person's: {why}")
 
     def is_known(piece: str) -> bool:
-        return bool(old and piece in old.body) or is_vouched_for(learner, case.sessions, piece)
+        is_there = bool(old and re.search(whole(piece), old.body))
+        return is_there or is_vouched_for(learner, case.sessions, piece)
 
     holds = reasons_to_hold(f"{proposal.description}\n{proposal.body}", is_known)
     if all(scene.is_from_outside for scene in case.scenes):

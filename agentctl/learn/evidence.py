@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from agentctl.core.errors import AgentctlError
+from agentctl.learn.guard import whole
 from agentctl.learn.learner import Learner
 from agentctl.verbs.own_traces import READS_HISTORY
 from agentctl.verbs.rows import CandidateRow, EventRow, Hit
@@ -82,8 +83,7 @@ def case_for(learner: Learner, candidate: CandidateRow, withdrawn: Collection[st
 
 def is_vouched_for(learner: Learner, sessions: Iterable[str], piece: str) -> bool:
     """Whether a person typed it, or the agent ran it, in one of these sessions."""
-    # `https://a.co` is not vouched for by `https://a.com`.
-    pattern = r"\s+".join(map(re.escape, piece.split())) + r"(?![\w-]|\.\w)"
+    pattern = whole(piece)
     for session in sessions:
         hits = learner.ask(
             "sessions.grep", session=session, pattern=pattern, role=["user", "assistant"]

@@ -57,6 +57,11 @@ def reasons_to_hold(text: str, is_vouched_for: Callable[[str], bool]) -> list[st
     return [*_invisible(text), *_shapes(text), *_unvouched(text, is_vouched_for)]
 
 
+def whole(piece: str) -> str:
+    """A pattern for a piece of text: `https://a.co` is not vouched for by `https://a.com`."""
+    return r"\s+".join(map(re.escape, piece.split())) + r"(?![\w-]|\.\w)"
+
+
 def is_invisible(char: str) -> bool:
     is_unseen = unicodedata.category(char) in ("Cc", "Cf", "Co", "Zl", "Zp")
     return (is_unseen and char not in "\n\t") or bool(re.match(_BLANK, char))

@@ -51,7 +51,10 @@ class TaskFile(NamedTuple):
 
 
 class Imported(Entry, frozen=True, kw_only=True):
-    """Reviewed tasks, in place of any that were imported before for this skill, or for none."""
+    """Reviewed tasks, in place of any that were imported before for this skill, or for none.
+
+    With no skill and no tasks, it takes back every import.
+    """
 
     skill: str | None
     tasks: tuple[Task, ...]
@@ -62,7 +65,9 @@ def import_log(home: Path) -> Log[Imported]:
 
 
 def imported_tasks(home: Path, problems: Problems) -> list[Task]:
-    latest = {entry.skill: entry.tasks for entry in import_log(home).read(problems)}
+    latest: dict[str | None, tuple[Task, ...]] = {}
+    for entry in import_log(home).read(problems):
+        latest = (latest | {entry.skill: entry.tasks}) if entry.skill or entry.tasks else {}
     return [task for tasks in latest.values() for task in tasks]
 
 
@@ -75,15 +80,17 @@ def render_tasks(tasks: Sequence[Task]) -> bytes:
 def parse_tasks(text: str, source: str) -> TaskFile:
     """Any fault refuses the whole file: a task that was skipped would change the result."""
     tasks: dict[str | int, Task] = {}
-    is_reviewed = False
+    marks = []
     for number, line in enumerate(text.split("\n"), 1):
         try:
             if not line.strip():
                 continue
             record = _tidied(msgspec.json.decode(line.strip(), type=dict[str, Any]))
             if not record.keys() & {"task_id", "task", "judge"} and "reviewed" in record:
-                is_reviewed = _is_marked(record)
+                marks.append(_is_marked(record))
                 continue
+            if "reviewed" in record and not _is_marked(record):
+                marks.append(False)
             task = _checked(msgspec.convert(record, Task))
             if tasks.setdefault(task.task_id, task) is not task:
                 raise ValueError(f"two tasks have the id {task.task_id!r}")
@@ -95,7 +102,8 @@ def parse_tasks(text: str, source: str) -> TaskFile:
                 hint="each line is one JSON object; docs/tuning.md gives its form",
                 code="bad_tasks",
             ) from error
-    return TaskFile(list(tasks.values()), is_reviewed)
+    # Files are joined with `cat`, and one's mark must not vouch for another's tasks.
+    return TaskFile(list(tasks.values()), bool(marks) and all(marks))
 
 
 def _tidied(value: Any) -> Any:

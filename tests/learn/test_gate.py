@@ -2,10 +2,11 @@ import itertools
 import random
 
 import pytest
+from msgspec.structs import replace
 
 from agentctl.learn.tune.checks import holds
 from agentctl.learn.tune.gate import chance_of, result_of, scores_of
-from agentctl.learn.tune.split import hash_of, split
+from agentctl.learn.tune.split import marks_of, split
 from agentctl.store.tasks import Check, Judge, Task
 from agentctl.store.trials import Trial
 from tests.support.gate_simulation import false_adoptions, true_adoptions
@@ -49,7 +50,7 @@ def test_half_is_held_out_in_any_order_and_no_task_changes_sides():
     first = split(tasks(range(20)), [])
     assert first == split(tasks(reversed(range(20))), [])
     assert tuple(map(len, first)) == (10, 10)
-    sides = {name: tuple(map(hash_of, side)) for name, side in first._asdict().items()}
+    sides = {name: marks_of(side) for name, side in first._asdict().items()}
     trial = Trial(kind="skill", runtime="pi", name="a", result="no_gain", reason="", **sides)
 
     later = split(tasks(range(40)), [trial])
@@ -58,8 +59,23 @@ def test_half_is_held_out_in_any_order_and_no_task_changes_sides():
     assert tuple(map(len, later)) == (20, 20)
 
 
-def test_a_copy_of_a_held_out_task_is_not_trained_on():
-    assert split(tasks(range(4), "The same"), []).training == []
+def test_copies_of_a_task_count_once():
+    assert tuple(map(len, split(tasks(range(20), "The same"), []))) == (0, 1)
+
+
+@pytest.mark.parametrize(
+    "change",
+    [lambda it: {"task_id": f"new-{it.task_id}"}, lambda it: {"task": f"Please do {it.task}"}],
+)
+def test_a_task_keeps_its_side_under_another_id_or_in_a_later_sessions_words(change):
+    harvested = [replace(it, sessions=("s",)) for it in tasks(range(20))]
+    first = split(harvested, [])
+    sides = {name: marks_of(side) for name, side in first._asdict().items()}
+    trial = Trial(kind="skill", runtime="pi", name="a", result="no_gain", reason="", **sides)
+
+    later = split([replace(it, **change(it)) for it in harvested], [trial])
+
+    assert set(later.held_out) == {replace(it, **change(it)) for it in first.held_out}
 
 
 @pytest.mark.parametrize(

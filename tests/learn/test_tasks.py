@@ -105,3 +105,18 @@ def test_a_fault_refuses_the_file_by_line_and_name(record, cause):
     with pytest.raises(BadInput) as refused:
         parse_tasks(f"{json.dumps(TASK)}\n{json.dumps(record)}", "t.jsonl")
     assert "t.jsonl, line 2" in refused.value.message and cause in refused.value.message
+
+
+@pytest.mark.parametrize(
+    "records",
+    [
+        [{"reviewed": False}, TASK, {"reviewed": True}, with_check("contains", "x")],
+        [{"reviewed": True}, {**TASK, "reviewed": False}],
+    ],
+)
+def test_a_file_with_any_part_marked_unreviewed_is_not_reviewed(records):
+    assert not parse_tasks("\n".join(map(json.dumps, records)), "t.jsonl").is_reviewed
+
+
+def test_an_export_of_nothing_says_that_it_wrote_no_file(box):
+    assert "was not written" in tasks(box, "--export", box.home / "tasks.jsonl").stderr

@@ -1,9 +1,14 @@
 import json
 import re
+from datetime import UTC, datetime, timedelta
 
 import pytest
+import time_machine
 
-from tests.support.learning import BODY, skill_reply, when
+from tests.support.dreaming import ANCHOR, memory_reply
+from tests.support.learning import BODY, add_candidate, skill_reply, when
+from tests.support.transcripts import user
+from tests.support.work import session_id, write_sessions
 
 NAME = "add-migration"
 RULE = "End each answer with a Rollback section."
@@ -22,7 +27,7 @@ class Tuning:
         self.model.script("replay", OBEYS)
         self.model.script("reflect", EDIT)
 
-    def file(self, count=20, is_reviewed=True, judge=None):
+    def file(self, count=20, is_reviewed=True, judge=None, sessions=()):
         def task(n):
             checks = [
                 {"op": "section_present", "arg": "Rollback"},
@@ -32,6 +37,7 @@ class Tuning:
                 "task_id": n,
                 "task": f"Add column-{n}-",
                 "judge": judge or {"kind": "rule", "checks": checks},
+                "sessions": sessions,
             }
 
         lines = [{"reviewed": is_reviewed}, *map(task, range(count))]
@@ -47,6 +53,12 @@ class Tuning:
     def keep(self, **file):
         done = self.box.run("dream", "tasks", "self", "--import", self.file(**file), "--for", NAME)
         assert done.returncode == 0, done.stderr
+
+    def fail_every_replay(self):
+        """With no Python to start for each call, which is most of a trial's time."""
+        script = '[ $AGENTCTL_TASK = replay ] && echo "Do it." || exec "$@"'
+        command = self.box.env["AGENTCTL_MODEL_COMMAND"]
+        self.box.env["AGENTCTL_MODEL_COMMAND"] = f"sh -c '{script}' - {command}"
 
     def is_untouched(self):
         return self.path.read_bytes() == self.before and not self.box.items(
@@ -88,7 +100,7 @@ def test_a_real_gain_is_staged_with_its_scores_and_adopted_by_a_person(tuning, n
     assert f"+- {RULE}" in shown and "0.00 to 1.00" in shown
 
     night.curate("adopt", trial["candidate"])
-    assert RULE in tuning.path.read_text()
+    assert tuning.path.read_text().replace(f"- {RULE}\n", "") == tuning.before.decode()
     night.curate("rollback", NAME)
     assert tuning.path.read_bytes() == tuning.before
 
@@ -105,7 +117,7 @@ def test_too_few_tasks_is_unverified_and_adopt_refuses_a_file_that_changed(tunin
 
 
 def test_an_edit_that_does_nothing_is_not_staged(tuning):
-    tuning.model.script("replay", "Do it.")
+    tuning.fail_every_replay()
     assert tuning.tune().json()["result"] == "no_gain"
     assert tuning.is_untouched()
 
@@ -187,3 +199,88 @@ def test_an_update_from_compose_meets_the_gate_when_there_are_tasks(
     assert row["status"] == status and reason in row["reason"]
     assert tuning.path.read_bytes() == tuning.before
     assert tuning.model.calls("reflect") == []
+
+
+def update(rule):
+    return skill_reply(action="update", body=BODY.replace("## Rules\n", f"## Rules\n- {rule}\n"))
+
+
+def next_night(night, days=1):
+    with time_machine.travel(datetime.now(UTC) + timedelta(days=days)):
+        assert night.run().errors == ()
+
+
+def test_an_update_that_waits_meets_the_gate_once_there_are_enough_tasks(tuning, night):
+    tuning.keep(count=4)
+    assert "unverified" in night.compose(update("Be nice."), id="c-update")["reason"]
+    tuning.keep()
+    tuning.fail_every_replay()
+    next_night(night)
+    assert night.candidate("c-update")["status"] == "rejected"
+
+
+def test_each_of_two_updates_meets_the_gate_and_so_does_one_that_is_sent_back(tuning, night, box):
+    tuning.keep()
+    tuning.fail_every_replay()
+    ids = [add_candidate(box, f"c-{n}", title=f"Update {n}") for n in range(2)]
+    tuning.model.script("compose", update("Be nice."))
+    for days in range(2):
+        next_night(night, days)
+    assert [night.candidate(id)["status"] for id in ids] == ["rejected"] * 2
+
+    night.curate("retry", ids[0])
+    next_night(night, 2)
+    assert night.candidate(ids[0])["status"] == "rejected"
+
+
+def test_an_update_is_not_tested_on_tasks_from_the_session_that_it_came_from(tuning, night, box):
+    write_sessions(box, 1, lambda _: [user(ANCHOR)])
+    tuning.keep(sessions=[session_id(0)])
+    row = night.compose(update(RULE), id="c-update", session_id=session_id(0))
+    assert row["status"] == "staged" and tuning.model.calls("replay") == []
+
+
+def test_a_file_imported_twice_counts_once_and_forget_takes_back_both(tuning, box):
+    tuning.keep(count=10)
+    assert box.run("dream", "tasks", "self", "--import", tuning.file(10)).returncode == 0
+    assert box.run("dream", "tune", "self", NAME, "--estimate").json()["held_out"] == 5
+
+    assert box.run("dream", "tasks", "self", "--forget").returncode == 0
+    assert box.run("dream", "tasks", "self").items == []
+
+
+def test_withdrawing_a_session_takes_back_its_tasks_and_the_edit_that_they_led_to(
+    tuning, night, box
+):
+    write_sessions(box, 1, lambda _: [user("Add a column")])
+    tuning.keep(count=2, sessions=[session_id(0)])
+    night.curate("adopt", box.run("dream", "tune", "self", NAME).json()["candidate"])
+
+    night.curate("withdraw", "--session", session_id(0))
+
+    assert tuning.path.read_bytes() == tuning.before
+    assert box.run("dream", "tasks", "self").items == []
+    assert "no task" in tuning.tune(sessions=[session_id(0)], status=2).stderr
+
+
+@pytest.mark.parametrize(
+    ("there", "added"),
+    [
+        ("<!-- A note -->", "<!-- Another -->"),
+        ("See https://docs.acme.test/migrate", "See https://docs.acme.te"),
+    ],
+)
+def test_what_the_text_already_holds_is_no_cover_for_an_edit(tuning, night, there, added):
+    night.curate("adopt", night.compose(update(there), id="c-update")["id"])
+    tuning.model.script("reflect", {"edits": [{"new": RULE}, {"new": added}]})
+    assert "held: " in tuning.tune(count=2).json()["reason"]
+
+
+def test_a_tuned_memory_must_fit_beside_the_others_in_its_own_folder(tuning, night, box):
+    for name in ("one", "two"):
+        night.compose(memory_reply(name), id=f"c-{name}", kind="memory", title=name)
+    done = box.run("dream", "tune", "self", "one", "--tasks", tuning.file(2))
+    adopt = ("curate", "adopt", "self", done.json()["candidate"])
+
+    assert "does not fit" in box.run(*adopt, env={"DREAM_MEMORY_CHARS": "120"}).stderr
+    assert box.run(*adopt).returncode == 0

@@ -12,7 +12,7 @@ from agentctl.learn.learner import Learner
 from agentctl.learn.library import Lesson, Library
 from agentctl.learn.tune import trial
 from agentctl.learn.tune.split import Split
-from agentctl.learn.tune.task_sets import all_tasks, tasks_for
+from agentctl.learn.tune.task_sets import all_tasks, not_withdrawn, tasks_for
 from agentctl.store.tasks import Imported, Task, import_log
 from agentctl.store.trials import Trial
 
@@ -96,7 +96,8 @@ def _prepared(
     if given is None:
         tasks = tasks_for(lesson, all_tasks(learner, since))
     else:
-        tasks = [it for it in _tasks(given) if not it.skill or tasks_for(lesson, [it])]
+        tasks = not_withdrawn(learner, _tasks(given))
+        tasks = [it for it in tasks if not it.skill or tasks_for(lesson, [it])]
     if not tasks:
         raise BadInput(
             f"there is no task for {name!r}",

@@ -11,10 +11,10 @@ from agentctl.learn.library import Key, Lesson, Library
 from agentctl.learn.tune.gate import LEAST_HELD_OUT
 from agentctl.learn.tune.split import Split
 from agentctl.learn.tune.task_sets import all_tasks, tasks_for
-from agentctl.learn.tune.trial import Tried, gate_update, most_calls, split_for, tune
+from agentctl.learn.tune.trial import REASONS, Tried, gate_update, most_calls, split_for, tune
 from agentctl.store.diary import Outcome
 from agentctl.store.trials import trial_log
-from agentctl.store.verdicts import Verdict, latest_verdicts
+from agentctl.store.verdicts import Proposal, Verdict, latest_verdicts
 
 
 def tune_nightly(learner: Learner) -> Iterator[Outcome]:
@@ -22,24 +22,37 @@ def tune_nightly(learner: Learner) -> Iterator[Outcome]:
     if learner.dry_run:
         return
     home, problems = learner.home.path, learner.problems
-    trials = list(trial_log(home).read(problems))
-    last_tried = {(it.kind, it.runtime, it.name): it.at for it in trials}
-    gated = {it.candidate for it in trials if it.result != "failed"}
+    last_tried = {
+        (it.kind, it.runtime, it.name): it.at
+        for it in trial_log(home).read(problems)
+        if it.calls or it.result != "unverified"
+    }
     dusk = format_time(datetime.now(UTC) - NIGHT)
-    waiting: dict[Key, Verdict] = {
-        Key(edit.kind, edit.runtime, edit.name): verdict
+    updates = [
+        (verdict, edit)
         for verdict in latest_verdicts(home, problems).values()
         if verdict.status == "staged" and (edit := verdict.proposal) and edit.action == "update"
-    }
-    if not (waiting or learner.limits.tune_nightly):
+    ]
+    if not (updates or learner.limits.tune_nightly):
         return
+
+    def waiting_on(lesson: Lesson) -> list[tuple[Verdict, Proposal]]:
+        """One that was written against an older version can never be adopted."""
+        return [
+            (verdict, edit)
+            for verdict, edit in updates
+            if Key(edit.kind, edit.runtime, edit.name) == lesson.key
+            and edit.based_on == {edit.name: lesson.version}
+        ]
+
     tasks = cache(partial(all_tasks, learner))
     with learner.for_tuning():
         lessons = [it for it in Library(learner).live.values() if not it.is_edited]
-        lessons.sort(key=lambda it: (it.key not in waiting, last_tried.get(it.key, "")))
+        lessons.sort(key=lambda it: (not waiting_on(it), last_tried.get(it.key, "")))
         for lesson in lessons:
-            staged = waiting.get(lesson.key)
-            is_due = staged.candidate not in gated if staged else learner.limits.tune_nightly
+            waiting = waiting_on(lesson)
+            staged = next((verdict for verdict, edit in waiting if not edit.scores), None)
+            is_due = staged if waiting else learner.limits.tune_nightly
             if is_due and last_tried.get(lesson.key, "") < dusk:
                 sides = split_for(learner, lesson, tasks_for(lesson, tasks()))
                 if tried := _tried(learner, lesson, sides, staged):
@@ -50,11 +63,13 @@ def tune_nightly(learner: Learner) -> Iterator[Outcome]:
 
 def _tried(learner: Learner, lesson: Lesson, sides: Split, staged: Verdict | None) -> Tried | None:
     """No call is spent where nothing could pass."""
+    if staged and staged.proposal:
+        # Its author has read these sessions, so their tasks are not held out from it.
+        read = set(staged.proposal.sessions) - set(lesson.sessions)
+        sides = Split([], [task for task in sides.held_out if read.isdisjoint(task.sessions)])
     if len(sides.held_out) < LEAST_HELD_OUT:
-        has_tasks = staged and sides.held_out
-        return gate_update(learner, lesson, Split([], []), staged) if staged and has_tasks else None
-    if staged and staged.proposal and staged.proposal.based_on != {lesson.key.name: lesson.version}:
-        return None
+        is_news = staged and sides.held_out and staged.reason != REASONS["unverified"]
+        return gate_update(learner, lesson, Split([], []), staged) if staged and is_news else None
     try:
         calls = most_calls(sides, is_edit_given=bool(staged))
         check_room_to_tune(learner.home.path, learner.limits, calls, learner.problems)

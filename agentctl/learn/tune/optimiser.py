@@ -50,7 +50,10 @@ def edited(learner: Learner, text: Proposal, failures: Sequence[Replay]) -> Prop
 
     def attempt() -> Proposal:
         reply = ask_model(learner, text.runtime, "reflect", "\n\n".join(parts), _Edits)
-        return _with(text, reply.edits[:MOST_EDITS])
+        new = _with(text, reply.edits[:MOST_EDITS])
+        # So that withdrawing one of them takes the edit back.
+        shown_from = (it for failure in failures[:MOST_FAILURES] for it in failure.task.sessions)
+        return replace(new, sessions=tuple(dict.fromkeys((*text.sessions, *shown_from))))
 
     try:
         return attempt()
@@ -75,7 +78,7 @@ def _with(text: Proposal, edits: Sequence[_Edit]) -> Proposal:
 
 def _added(body: str, line: str) -> str:
     """To a skill's rules, or to the end of a memory."""
-    if line in body:
+    if line.removeprefix("- ") in ("", *(it.removeprefix("- ") for it in body.split("\n"))):
         return body
     rules = re.search(r"(?ims)^## +Rules:? *$.*?(?=\s*^## |\s*\Z)", body)
     if not rules:

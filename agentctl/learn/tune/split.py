@@ -13,24 +13,32 @@ class Split(NamedTuple):
     held_out: list[Task]
 
 
-def hash_of(task: Task) -> str:
-    return digest_of(str(task.task_id), _text_of(task))
+def marks_of(tasks: Iterable[Task]) -> tuple[str, ...]:
+    """What a later trial knows these tasks by."""
+    # A harvested task is worded as in its latest session, and named after its earliest.
+    return tuple(
+        mark
+        for task in tasks
+        for mark in (_hash_of(task), *([digest_of("id", str(task.task_id))] * bool(task.sessions)))
+    )
 
 
 def split(tasks: Sequence[Task], earlier: Iterable[Trial]) -> Split:
     """The half with the lowest hashes is held out, but a task that has had a side keeps it."""
-    is_held_out: dict[str, bool] = {}
+    trained_on: set[str] = set()
+    tested_on: set[str] = set()
     for trial in earlier:
-        is_held_out |= dict.fromkeys(trial.training, False) | dict.fromkeys(trial.held_out, True)
-    ordered = sorted(tasks, key=hash_of)
-    room = (len(tasks) + 1) // 2 - sum(is_held_out.get(hash_of(task), False) for task in tasks)
-    new = [hash_of(task) for task in ordered if hash_of(task) not in is_held_out]
-    is_held_out |= {digest: place < room for place, digest in enumerate(new)}
-    held_out = [task for task in ordered if is_held_out[hash_of(task)]]
-    # A copy under another id would show the optimiser a held-out task.
-    hidden = set(map(_text_of, held_out))
-    return Split([task for task in ordered if _text_of(task) not in hidden], held_out)
+        trained_on.update(trial.training)
+        tested_on.update(trial.held_out)
+    # Copies would count as separate evidence, or show the optimiser a held-out task.
+    distinct = {_hash_of(task): task for task in tasks}
+    ordered = [distinct[digest] for digest in sorted(distinct)]
+    unseen = [task for task in ordered if trained_on.isdisjoint(marks_of([task]))]
+    new = [task for task in unseen if tested_on.isdisjoint(marks_of([task]))]
+    room = max(0, (len(ordered) + 1) // 2 - (len(unseen) - len(new)))
+    held_out = [task for task in unseen if task not in new[room:]]
+    return Split([task for task in ordered if task not in held_out], held_out)
 
 
-def _text_of(task: Task) -> str:
-    return " ".join(task.task.casefold().split())
+def _hash_of(task: Task) -> str:
+    return digest_of(*task.task.casefold().split())

@@ -7,13 +7,20 @@ from agentctl.learn.learner import Learner
 from agentctl.learn.library import Lesson
 from agentctl.learn.tune.harvest import harvest
 from agentctl.store.tasks import Task, imported_tasks
+from agentctl.store.withdrawals import withdrawn_sessions
 
 SHARED_WORDS = 2
 
 
 def all_tasks(learner: Learner, since: str | None = None) -> list[Task]:
     """Once a person has imported some, only those: they may have left the others out on purpose."""
-    return imported_tasks(learner.home.path, learner.problems) or harvest(learner, since)
+    imported = imported_tasks(learner.home.path, learner.problems)
+    return not_withdrawn(learner, imported) if imported else harvest(learner, since)
+
+
+def not_withdrawn(learner: Learner, tasks: Sequence[Task]) -> list[Task]:
+    withdrawn = withdrawn_sessions(learner.home.path, learner.problems)
+    return [task for task in tasks if withdrawn.isdisjoint(task.sessions)]
 
 
 def tasks_for(lesson: Lesson, tasks: Sequence[Task]) -> list[Task]:

@@ -1,27 +1,29 @@
 """One trial: an edit is found or given, put to the gate, and staged if it has earned that."""
 
+import re
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 from msgspec.structs import replace
 
 from agentctl.core.errors import AgentctlError
+from agentctl.core.frontmatter import parse_document
 from agentctl.core.redaction import redact
 from agentctl.core.signature import digest_of
 from agentctl.learn.budget import check_room_to_tune
 from agentctl.learn.decisions import Decision, stage
-from agentctl.learn.guard import reasons_to_hold
+from agentctl.learn.guard import reasons_to_hold, whole
 from agentctl.learn.learner import Learner
 from agentctl.learn.library import Lesson
 from agentctl.learn.tune.gate import LEAST_HELD_OUT, REPLAYS, result_of
 from agentctl.learn.tune.optimiser import ATTEMPTS, edited
 from agentctl.learn.tune.replay import calls_for, compare, replay
-from agentctl.learn.tune.split import Split, hash_of, split
+from agentctl.learn.tune.split import Split, marks_of, split
 from agentctl.store.tasks import Task
 from agentctl.store.trials import Result, Scores, Trial, trial_log
 from agentctl.store.verdicts import Proposal, Status, Verdict, latest_verdicts, verdict_log
 
-_REASONS: dict[Result, str] = {
+REASONS: dict[Result, str] = {
     "passed": "passed the gate",
     "no_gain": "no gain that can be told from noise",
     "regressed": "a gain, but regressions are forbidden",
@@ -52,19 +54,13 @@ def tune(learner: Learner, lesson: Lesson, sides: Split) -> Tried:
         if not (failures := [each for each in replays if each.faults]):
             return "no training task fails" if replays else "there is no task to train on"
         new = edited(learner, old, failures)
-        return "the model proposed no edit" if new == old else new
+        return "the model proposed no edit" if new.body == old.body else new
 
     check_room_to_tune(learner.home.path, learner.limits, most_calls(sides), learner.problems)
     trial, old, new, error = _try(learner, lesson, sides, find)
     is_promising = trial.scores and trial.scores.candidate > trial.scores.baseline
     if new and is_promising and trial.result in ("passed", "unverified") and not learner.dry_run:
-        known = "\n".join([old.body, *(task.task for task in sides.training)])
-        # What the text already held was let through before.
-        holds = [
-            reason
-            for reason in reasons_to_hold(new.body, known.__contains__)
-            if reason not in reasons_to_hold(old.body, known.__contains__)
-        ]
+        holds = _holds(old.body, new.body, sides.training)
         status: Status = "staged" if trial.result == "passed" and not holds else "needs_review"
         reason = "; held: ".join([trial.reason, *holds])
         id = f"c-{digest_of(lesson.version, new.body, trial.at)}"
@@ -72,6 +68,18 @@ def tune(learner: Learner, lesson: Lesson, sides: Split) -> Tried:
         stage(learner, "tune", id, lesson.key, f"Tune {lesson.key.name}", decision, "tune")
         trial = replace(trial, candidate=id, status=status, reason=reason)
     return Tried(_concluded(learner, trial), old, new, error)
+
+
+def _holds(old: str, new: str, training: Sequence[Task]) -> list[str]:
+    """What the text already held was let through before, but vouches for no more of its kind."""
+    known = "\n".join([old, *(task.task for task in training)])
+
+    def reasons(text: str) -> list[str]:
+        return reasons_to_hold(text, lambda piece: bool(re.search(whole(piece), known)))
+
+    added = "\n".join(line for line in new.split("\n") if line not in old.split("\n"))
+    before = reasons(old)
+    return list(dict.fromkeys(reasons(added) + [it for it in reasons(new) if it not in before]))
 
 
 def gate_update(learner: Learner, lesson: Lesson, sides: Split, staged: Verdict) -> Tried:
@@ -109,6 +117,8 @@ def _try(
         type=lesson.type,
         based_on={name: lesson.version},
         sessions=lesson.sessions,
+        anchor=parse_document(lesson.text.decode(errors="replace"), lesson.path).stamp("anchor")
+        or "",
     )
 
     def trial(result: Result, reason: str, scores: Scores | None = None) -> Trial:
@@ -120,20 +130,20 @@ def _try(
             reason=f"{reason}: {scores.in_words()}" if scores else reason,
             scores=scores,
             calls=learner.calls - calls_before,
-            training=tuple(map(hash_of, sides.training)),
-            held_out=tuple(map(hash_of, sides.held_out)),
+            training=marks_of(sides.training),
+            held_out=marks_of(sides.held_out),
         )
 
     try:
         if isinstance(new := find(old), str):
             return Tried(trial("no_edit", new), old)
         if not sides.held_out:
-            return Tried(trial("unverified", _REASONS["unverified"]), old, new)
+            return Tried(trial("unverified", REASONS["unverified"]), old, new)
         scores = compare(learner, old, new, sides.held_out)
     except AgentctlError as error:
         return Tried(trial("failed", f"the gate failed: {redact(error.message)}"), old, error=error)
     result = result_of(scores, learner.limits.tune_regressions)
-    return Tried(trial(result, _REASONS[result], scores), old, new)
+    return Tried(trial(result, REASONS[result], scores), old, new)
 
 
 def _concluded(learner: Learner, trial: Trial) -> Trial:
