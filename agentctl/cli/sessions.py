@@ -157,6 +157,12 @@ def perms(
 def gaps(
     ctx: typer.Context,
     kind: Annotated[GapKind | None, choice(help="Only gaps of this kind.")] = None,
+    cron: Annotated[
+        bool | None,
+        typer.Option(
+            help="Read scheduled sessions, or not. By default, all but Hermes's are read."
+        ),
+    ] = None,
     since: Since = None,
     limit: Limit = 50,
 ) -> None:
@@ -167,4 +173,5 @@ def gaps(
     $ agentctl sessions self gaps --since 90d
     $ agentctl sessions self gaps --kind correction
     """
-    run_verb(ctx, "sessions.gaps", setting(ctx, "agent"), kind=kind, since=since, limit=limit)
+    agent = setting(ctx, "agent")
+    run_verb(ctx, "sessions.gaps", agent, kind=kind, cron=cron, since=since, limit=limit)

@@ -36,6 +36,7 @@ class Limits(Struct, frozen=True, kw_only=True):
     merge_weekly: bool = field(name="DREAM_MERGE_WEEKLY", default=False)
     recall_days: Positive = field(name=DAYS_VARIABLE, default=DEFAULT_DAYS)
     lookback_hours: Hours = field(name="DREAM_LOOKBACK_HOURS", default=24)
+    mine_cron: bool | None = field(name="DREAM_MINE_CRON", default=None)
     # One a line.
     skill_registries: str = field(name="DREAM_SKILL_REGISTRIES", default="")
     preferences: str = field(name="DREAM_PREFERENCES", default="")

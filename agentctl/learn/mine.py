@@ -10,6 +10,7 @@ from agentctl.learn.inbox import add_candidates
 from agentctl.learn.learner import NIGHT, RUN_SECONDS, Learner
 from agentctl.learn.likeness import resembles
 from agentctl.learn.unreviewed import mark_of
+from agentctl.runtimes import RUNTIMES
 from agentctl.store.candidates import Candidate, noticed_log
 from agentctl.store.diary import Outcome, diary
 from agentctl.store.gaps import GapSeen, gap_log
@@ -17,7 +18,7 @@ from agentctl.store.reviews import review_log
 from agentctl.store.withdrawals import withdrawn_sessions
 from agentctl.verbs.gaps import WORTH_OF_A_LESSON, priority_of
 from agentctl.verbs.own_traces import OWN_PROMPT_MARK
-from agentctl.verbs.rows import CandidateRow, GapRow, Moment
+from agentctl.verbs.rows import CandidateRow, GapRow, Moment, SessionRow
 
 RECURRING_SESSIONS = 3
 MOST_EXCERPTS = 50
@@ -36,8 +37,8 @@ _IDEAS = {
 
 
 class Mined(NamedTuple):
-    # The sessions of the look-back, but for our own.
-    sessions: int = 0
+    # Those of the look-back that were mined, newest first.
+    sessions: Sequence[SessionRow] = ()
     gaps: Sequence[GapRow] = ()
     outcomes: Sequence[Outcome] = ()
 
@@ -51,11 +52,17 @@ class _Gap(NamedTuple):
 
 def mine(learner: Learner, since: str | None) -> Mined:
     since = since or _look_back(learner)
-    answer = learner.ask("sessions.gaps", since=since, timeout=RUN_SECONDS / 4)
+    cron = learner.limits.mine_cron
+    answer = learner.ask("sessions.gaps", since=since, cron=cron, timeout=RUN_SECONDS / 4)
     for problem in answer.errors:
         learner.problems.warn("partly_mined", f"mining may have missed some: {problem.message}")
     listed = learner.ask("sessions.list", since=since).items
-    sessions = sum(OWN_PROMPT_MARK not in (row.title or "") for row in listed)
+    sessions = [
+        row
+        for row in listed
+        if OWN_PROMPT_MARK not in (row.title or "")
+        and RUNTIMES[row.runtime].is_mined(row.lane, cron)
+    ]
     gaps = _with_earlier_nights(learner, answer.items[:MOST_GAPS])
     lines = list(_candidates(learner, gaps))
     seen = [entry for entry in map(_seen, gaps) if entry.sessions]

@@ -69,6 +69,6 @@ class Night:
         if errors := self._learner.problems.errors:
             parts.insert(0, f"{len(errors)} failed")
         elif not _NEED_A_SKILL & results.keys() and "would_note" not in results:
-            is_thin = self._mined and self._mined.sessions < ENOUGH_SESSIONS
+            is_thin = self._mined and len(self._mined.sessions) < ENOUGH_SESSIONS
             parts.insert(0, "insufficient history" if is_thin else "no new skills needed")
         return ", ".join(parts)

@@ -10,6 +10,7 @@ from agentctl.core.errors import AgentctlError
 from agentctl.core.home import Home
 
 if TYPE_CHECKING:
+    from agentctl.core.events import Lane
     from agentctl.runtimes.authoring import Authoring
     from agentctl.runtimes.calls import Calls
     from agentctl.runtimes.knowledge import Knowledge
@@ -44,6 +45,8 @@ class Runtime(ABC):
     is_read_only = False
     # It has the part `moments`, and so hooks for background thinking.
     has_moments = False
+    # Whether its scheduled sessions are mined where nobody has said.
+    mines_cron = True
 
     @staticmethod
     @abstractmethod
@@ -52,6 +55,10 @@ class Runtime(ABC):
 
     def is_present(self, home: Home) -> bool:
         return os.path.lexists(self.root(home))
+
+    def is_mined(self, lane: "Lane", cron: bool | None) -> bool:
+        """`cron` is the user's word on scheduled sessions, if they have given one."""
+        return lane != "cron" or (self.mines_cron if cron is None else cron)
 
     @property
     def sessions(self) -> "Sessions":

@@ -71,6 +71,7 @@ class AgentEntry(Versioned):
     merge_weekly: bool | None = None
     recall_days: Positive | None = None
     lookback_hours: Annotated[int, Field(ge=0, le=10**6)] | None = None
+    mine_cron: bool | None = None
     skill_registries: Annotated[tuple[Registry, ...], Field(max_length=20), Listed] | None = None
     preferences: Annotated[Prose, Field(max_length=8000), Joined] | None = None
     tune_nightly: bool | None = None

@@ -64,6 +64,8 @@ class Perms(Recent, frozen=True, kw_only=True, tag="sessions.perms"):
 
 class Gaps(Recent, frozen=True, kw_only=True, tag="sessions.gaps"):
     kind: GapKind | None = None
+    # Whether to read scheduled sessions. None leaves it to each runtime.
+    cron: bool | None = None
 
 
 class ListSessions(Recent, frozen=True, kw_only=True, tag="sessions.list"):

@@ -1,11 +1,15 @@
 import json
 import random
 import time
+from contextlib import closing
 
 import pytest
 import time_machine
 
+from agentctl.learn.mine import mine
+from agentctl.learn.tune.harvest import harvest
 from tests.support.dreaming import ANCHOR, memory_reply
+from tests.support.learning import learner_of
 from tests.support.sandbox import FIXTURES
 from tests.support.stores import HERMES_DB, add_hermes, hermes_call, hermes_result, load, said
 
@@ -277,3 +281,35 @@ def test_a_learned_memory_is_one_entry_within_hermess_limit(night, box, store):
     assert old == before.split("\n§\n") and "Never edit an applied migration" in new
     night.curate("rollback", "append-only")
     assert path.read_text() == before
+
+
+@pytest.mark.parametrize("is_asked_for", [False, True])
+def test_cron_sessions_and_their_subagents_are_mined_only_if_asked_for(box, is_asked_for):
+    with closing(load(box.home / HERMES_DB, "hermes")) as store:
+        store.execute("DELETE FROM messages")
+        for name, source in (("a", "cron"), ("b", "cron"), ("c", "slack"), ("d", "slack")):
+            job = "report the queue depth" if source == "cron" else "deploy our billing service"
+            failure = {"output": f"Error: cannot {job}", "exit_code": 1}
+            work = [hermes_call("c", "terminal", {"command": f"./{source}.sh"})]
+            work += [hermes_result("c", "terminal", failure), said("assistant", "It failed.")]
+            add_hermes(store, name, said("user", job), *work, source=source)
+            child = {"source": "subagent", "parent_session_id": name}
+            add_hermes(store, f"{name}-child", said("user", job), *work, **child)
+    learner = learner_of(box, **({"DREAM_MINE_CRON": "true"} if is_asked_for else {}))
+    expected = set("abcd" if is_asked_for else "cd")
+
+    mined = mine(learner, None)
+
+    assert {row.session_id for row in mined.sessions} == expected
+    assert {it.session_id for gap in mined.gaps for it in gap.moments} == expected
+    assert {session for task in harvest(learner) for session in task.sessions} == expected
+    flags = ["--cron"] if is_asked_for else []
+    assert len(box.run("sessions", "self", "gaps", *flags).items) == len(expected) / 2
+
+
+def test_what_its_own_search_of_sessions_brings_back_is_not_mined_again(box, store):
+    failure = {"error": "Error: cannot reach the orchard"}
+    for tool in ("session_search", "web_extract"):
+        add_hermes(store, tool, hermes_call("c", tool, {}), hermes_result("c", tool, failure))
+    titles = [gap["title"] for gap in box.items("sessions.gaps") if "orchard" in gap["title"]]
+    assert [title.partition(":")[0] for title in titles] == ["web_extract"]

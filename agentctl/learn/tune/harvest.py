@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 from agentctl.core.signature import digest_of, gist_of, grouped_by_gist
 from agentctl.core.times import parse_since
 from agentctl.learn.learner import Learner
+from agentctl.runtimes import RUNTIMES
 from agentctl.runtimes.shell import program_of
 from agentctl.store.tasks import Check, Judge, Task
 from agentctl.store.withdrawals import withdrawn_sessions
@@ -48,7 +49,12 @@ def harvest(learner: Learner, since: str | None = None) -> list[Task]:
     for problem in answer.errors:
         learner.problems.warn("partly_read", f"some tasks may be missing: {problem.message}")
     skipped = withdrawn_sessions(learner.home.path, learner.problems)
-    skipped |= {hit.session_id for hit in answer.items if OWN_PROMPT_MARK in hit.text}
+    skipped |= {
+        hit.session_id
+        for hit in answer.items
+        if OWN_PROMPT_MARK in hit.text
+        or not RUNTIMES[hit.runtime].is_mined(hit.lane, learner.limits.mine_cron)
+    }
     prompts: list[Hit] = [
         hit
         for hit in reversed(answer.items)

@@ -43,6 +43,8 @@ class Hermes(Runtime):
     name = "hermes"
     has_moments = True
     root = staticmethod(root)
+    # Its own scheduler may run one prompt every few minutes, which would outvote all other work.
+    mines_cron = False
 
     def is_present(self, home: Home) -> bool:
         return super().is_present(home) or bool(home.env.get(SKILL_DIR_VARIABLE))

@@ -30,6 +30,8 @@ def invocation(home: Home, model: str | None) -> Invocation:
         "HERMES_HOME": str(root(home)),
         # No plugins or hooks. The flag of that name would also drop the provider's settings.
         "HERMES_SAFE_MODE": "1",
+        # Or it may stop to install the packages of tools that the call does not have.
+        "HERMES_DISABLE_LAZY_INSTALLS": "1",
         "HERMES_PREFILL_MESSAGES_FILE": "/dev/stdin",
         "HERMES_EPHEMERAL_SYSTEM_PROMPT": SYSTEM_PROMPT,
     }

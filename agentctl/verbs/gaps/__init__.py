@@ -7,7 +7,9 @@ from functools import partial
 from agentctl.core.home import Home
 from agentctl.core.problems import Problems
 from agentctl.core.signature import digest_of, gist_of, grouped_by_gist, signature_of
+from agentctl.runtimes import RUNTIMES
 from agentctl.search.history import History
+from agentctl.search.reader import Reader
 from agentctl.store.withdrawals import withdrawn_sessions
 from agentctl.verbs.gaps.signals import Signal, signals_in
 from agentctl.verbs.queries import Gaps
@@ -28,9 +30,9 @@ _ONLY_IF_REPEATED = ("refusal", "slow")
 
 
 def run(home: Home, query: Gaps, problems: Problems) -> list[GapRow]:
-    signals = History(home, problems, query.since).collect(
-        partial(signals_in, since=query.since or "")
-    )
+    history = History(home, problems, query.since)
+    _leave_out_jobs(history, query.cron)
+    signals = history.collect(partial(signals_in, since=query.since or ""))
     signals.sort(key=lambda signal: (signal.moment.timestamp, signal.moment.event_id))
     withdrawn = withdrawn_sessions(home.path, problems)
     wanted = [
@@ -45,6 +47,20 @@ def priority_of(sessions: int) -> Priority:
     return (
         "high" if sessions >= HIGH_SESSIONS else "medium" if sessions >= MEDIUM_SESSIONS else "low"
     )
+
+
+def _leave_out_jobs(history: History, cron: bool | None) -> None:
+    """With their subagents, whose own lane does not show whose they are."""
+    if all(RUNTIMES[each.runtime].is_mined("cron", cron) for each in history.transcripts):
+        return
+    found: set[str] = set()
+
+    def visit(reader: Reader) -> None:
+        if not RUNTIMES[reader.transcript.runtime].is_mined(reader.lane(), cron):
+            found.add(reader.head().session_id)
+
+    jobs = found.union(*history.scan(found, visit))
+    history.transcripts = [it for it in history.transcripts if history.session_id(it) not in jobs]
 
 
 def _groups(signals: list[Signal]) -> Iterator[list[Signal]]:
