@@ -42,6 +42,9 @@ def through_runtime(
     response = runtime.calls.response(done.stdout)
     if response is None or response.error or done.status:
         caller = f"{runtime.name} on {model}" if model else runtime.name
+        if response and not response.error:
+            # Only its status says that this is no reply. The text is then the cause.
+            done = done._replace(stderr=f"{response.text} {done.stderr}")
         raise _failed(caller, (response and response.error) or _cause_of(done), hint)
     return response
 

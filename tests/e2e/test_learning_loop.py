@@ -26,6 +26,8 @@ CORRECTION = "No, never edit an applied migration. Add a new one."
 PROCEDURE = {"kind": "skill", "title": "Add a column", "idea": "Give a default.", "anchor": ERROR}
 RULE = {"kind": "memory", "title": "Append only", "idea": "As told.", "anchor": CORRECTION}
 SKILL, MEMORY = skill_reply(), memory_reply(description="Applied migrations are append-only")
+# Hermes shows the model no more of a description than this.
+OFFER = SKILL["description"][:57]
 A_STEP = "Give each new NOT NULL column a default."
 
 
@@ -42,6 +44,8 @@ RUNTIMES = {
         lambda name, told: ToolCall("read", {"path": re.search(rf">(/\S+/{name}/\S+)<", told)[1]}),
         provider="anthropic/",
     ),
+    "hermes": Runtime(lambda name, told: ToolCall("skill_view", {"name": name})),
+    "opencode": Runtime(lambda name, told: ToolCall("skill", {"name": name}), "anthropic/"),
 }
 
 
@@ -115,7 +119,7 @@ def test_a_later_session_loads_what_was_learned_until_it_is_taken_back(loop, mod
         "Add a column", lambda request: loop.runtime.load_skill(SKILL["name"], request.text)
     )
 
-    assert SKILL["description"] in first.text and MEMORY["description"] in first.text
+    assert OFFER in first.text and MEMORY["description"] in first.text
     assert A_STEP not in first.text and A_STEP in second.text
     assert loop.agentctl("skills", "self", "--usage").items[0]["uses"] == 1
 
@@ -123,11 +127,13 @@ def test_a_later_session_loads_what_was_learned_until_it_is_taken_back(loop, mod
         loop.agentctl("curate", "rollback", "self", name)
     (last,) = loop.session("Add another")
 
-    assert SKILL["description"] not in last.text and MEMORY["description"] not in last.text
+    assert OFFER not in last.text and MEMORY["description"] not in last.text
     own = [it for it in model_server.requests if OWN_PROMPT_MARK not in it.text]
     assert {request.model for request in own} == {MODELS["model"]}
 
 
+# These two start slowly. tests/runtimes/test_real_stores.py refuses their keys in one call.
+@pytest.mark.parametrize("loop", sorted(RUNTIMES.keys() - {"hermes", "opencode"}), indirect=True)
 def test_a_night_on_a_refused_key_fails_and_what_is_staged_waits_for_a_person(loop, model_server):
     loop.agentctl("agents", "set", "self", "adopt", "review")
     loop.agentctl("apply", "self")
@@ -146,4 +152,4 @@ def test_a_night_on_a_refused_key_fails_and_what_is_staged_waits_for_a_person(lo
     loop.agentctl("curate", "adopt", "self", skill["id"])
 
     (request,) = loop.session("Add a column")
-    assert SKILL["description"] in request.text and MEMORY["description"] not in request.text
+    assert OFFER in request.text and MEMORY["description"] not in request.text

@@ -1,4 +1,4 @@
-"""The real Claude Code and pi, from `.ci/install-runtimes`, talking to a scripted model.
+"""The real runtimes, from `.ci/install-runtimes`, talking to a scripted model.
 
     def test_it(box, runtimes, model_server):
         claude = runtimes.in_sandbox(box, "claude")      # or .for_user(machine, account, "pi")
@@ -17,6 +17,7 @@ from contextlib import contextmanager
 from pathlib import Path
 
 import pytest
+import yaml
 
 from tests.support.model_server import ModelServer, ToolCall
 from tests.support.system import SYSTEM_PATH, require, require_root_and
@@ -28,6 +29,13 @@ KEY = "made-up-key"
 # What pi uses when no model is named.
 PI_MODEL = "claude-sonnet-4-6"
 
+_ROOTS = {
+    "claude": ".claude",
+    "pi": ".pi/agent",
+    "hermes": ".hermes",
+    "opencode": ".config/opencode",
+}
+_SHELL_TOOLS = {"claude": "Bash", "hermes": "terminal"}
 _CLONE_NEWNET = 0x40000000
 
 
@@ -54,6 +62,22 @@ def login_files(name, url):
             "CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC": "1",
         }
         return {"settings.json": {"env": env, "permissions": {"allow": ["Bash", "Read", "Skill"]}}}
+    if name == "hermes":
+        model = {"provider": "custom", "api_mode": "anthropic_messages", "default": PI_MODEL}
+        login = {"base_url": url, "api_key": KEY, "context_length": 200_000}
+        no_downloads = {"tirith_enabled": False, "allow_lazy_installs": False}
+        # As a user who has answered its question about hooks.
+        rest = {"hooks_auto_accept": True, "security": no_downloads}
+        return {"config.yaml": {"model": model | login, **rest}}
+    if name == "opencode":
+        provider = {"anthropic": {"options": {"baseURL": f"{url}/v1", "apiKey": KEY}}}
+        # As if it had fetched its plugin library, for which it would wait a minute. Ours needs none.
+        fetched = {"dependencies": {"@opencode-ai/plugin": "*"}}
+        return {
+            "opencode.json": {"provider": provider, "model": f"anthropic/{PI_MODEL}"},
+            "package-lock.json": {"packages": {"": fetched}},
+            "node_modules/.package-lock.json": {},
+        }
     return {
         "auth.json": {"anthropic": {"type": "api_key", "key": KEY}},
         "models.json": {"providers": {"anthropic": {"baseUrl": url}}},
@@ -71,11 +95,16 @@ class Agent:
 
     def bash(self, command):
         """A reply for the model server that has this runtime run a command."""
-        return ToolCall("Bash" if self.name == "claude" else "bash", {"command": command})
+        return ToolCall(_SHELL_TOOLS.get(self.name, "bash"), {"command": command})
 
     def prompt(self, text, *args, **options):
         """One headless session, which must succeed."""
-        done = self.run("-p", *args, input=text, **options)
+        if self.name == "hermes":
+            done = self.run("chat", "--quiet", *args, "--query", text, **options)
+        else:
+            # With a title, opencode makes no second call to think one up.
+            start = ["run", "--title", "Work"] if self.name == "opencode" else ["-p"]
+            done = self.run(*start, *args, input=text, **options)
         assert done.returncode == 0, done.stdout + done.stderr
         return done
 
@@ -114,9 +143,12 @@ class Runtimes:
         return Agent(name, root, lambda: machine.as_user(account) | {"cwd": home})
 
     def _log_in(self, name, home, root, write, env):
-        root = home / (root or {"claude": ".claude", "pi": ".pi/agent"}[name])
+        root = home / (root or _ROOTS[name])
         for path, content in login_files(name, self.server.url).items():
-            write(root / path, json.dumps(content, indent=2) + "\n")
+            is_yaml = path.endswith(".yaml")
+            write(
+                root / path, yaml.dump(content) if is_yaml else json.dumps(content, indent=2) + "\n"
+            )
         env["PATH"] = f"{BIN}:{env['PATH']}"
         return root
 

@@ -6,9 +6,12 @@ import msgspec
 
 from agentctl.core.home import Home
 from agentctl.core.jsonl import salvage
+from agentctl.core.writes import storing
 from agentctl.runtimes.calls import SYSTEM_PROMPT, Invocation, Response, token_count
-from agentctl.runtimes.opencode.setup import folder_variables
-from agentctl.runtimes.settings import Settings, as_object, as_text
+from agentctl.runtimes.opencode import CONFIG_DIR_VARIABLE
+from agentctl.runtimes.opencode.setup import configs, folder_variables, parsed
+from agentctl.runtimes.settings import as_object, as_text
+from agentctl.store.places import state_dir
 
 _AGENT = "agentctl"
 _NOTHING = {"*": "deny"}
@@ -23,10 +26,16 @@ def invocation(home: Home, model: str | None) -> Invocation:
     ]
     # An agent's own rules come after the user's, and the last one wins.
     agent = {"mode": "primary", "prompt": SYSTEM_PROMPT, "permission": _NOTHING}
-    config = _given_config(home)
+    # It may be where the provider is set.
+    config = parsed(home.env.get("OPENCODE_CONFIG_CONTENT", ""))
+    # Denying a server's tools does not keep it from starting.
+    servers = (name for each in configs(home) for name in as_object(each.get("mcp")))
+    config["mcp"] = {name: {"enabled": False} for name in servers}
     config |= {"agent": {_AGENT: agent}, "share": "disabled", "snapshot": False}
     env = {
         **home.env,
+        CONFIG_DIR_VARIABLE: _bare_folder(home),
+        # A moved folder must still be named, since the provider may be set there.
         **folder_variables(home),
         "OPENCODE_CONFIG_CONTENT": json.dumps(config),
         "OPENCODE_PERMISSION": json.dumps(_NOTHING),
@@ -39,10 +48,12 @@ def invocation(home: Home, model: str | None) -> Invocation:
     return Invocation(arguments, env)
 
 
-def _given_config(home: Home) -> Settings:
-    """It may be where the provider is set."""
-    records = salvage(home.env.get("OPENCODE_CONFIG_CONTENT", "").encode(errors="replace")).records
-    return as_object(msgspec.json.decode(records[0])) if records else {}
+def _bare_folder(home: Home) -> str:
+    """Where opencode then looks for AGENTS.md. It would install packages in one it could write."""
+    folder = state_dir(home.path) / "opencode-call"
+    with storing(folder):
+        folder.mkdir(mode=0o500, exist_ok=True)
+    return str(folder)
 
 
 def response(stdout: bytes) -> Response | None:

@@ -1,14 +1,14 @@
 """opencode's `session.idle` plugin, its model setting, and how a job starts it."""
 
 import json
-import re
+from collections.abc import Iterator
 from pathlib import Path
 
 from agentctl.core.files import MIB, read_text
 from agentctl.core.home import Home
 from agentctl.core.problems import Problems
 from agentctl.runtimes.opencode import CONFIG_DIR_VARIABLE, JOB_TITLE, data_folder, root, usual_root
-from agentctl.runtimes.settings import Settings, read_settings
+from agentctl.runtimes.settings import Settings, as_object, blank_comments, read_settings
 from agentctl.runtimes.setup import PROVIDER_KEY, Fitting
 
 _PLUGIN = Path(__file__).with_name("plugin.js").read_text(encoding="utf-8")
@@ -66,12 +66,28 @@ def job_session(home: Home, given: str, printed: str) -> str | None:
 
 def has_login(home: Home) -> bool:
     """A login that is kept in the database is not looked for."""
-    ignored = Problems(home.agent)
-    for path in (it / name for it in (root(home), usual_root(home)) for name in _CONFIG_FILES):
-        with ignored.reading(path):
-            if re.search(r'"(apiKey|baseURL)"\s*:', read_text(path, MIB)):
-                return True
+    providers = [it for each in configs(home) for it in as_object(each.get("provider")).values()]
+    options = [as_object(as_object(provider).get("options")) for provider in providers]
     return bool(
-        any(value and PROVIDER_KEY.fullmatch(name) for name, value in home.env.items())
-        or read_settings(data_folder(home) / "auth.json", ignored)
+        any(each.get("apiKey") or each.get("baseURL") for each in options)
+        or any(value and PROVIDER_KEY.fullmatch(name) for name, value in home.env.items())
+        or read_settings(data_folder(home) / "auth.json", Problems(home.agent))
     )
+
+
+def configs(home: Home) -> Iterator[Settings]:
+    """The user's own settings, the strongest last. opencode itself reports one that is broken."""
+    folders = (usual_root(home), home.path / ".opencode", root(home))
+    paths = [folder / name for folder in folders for name in _CONFIG_FILES]
+    paths += [home.expand(named)] if (named := home.env.get("OPENCODE_CONFIG")) else []
+    for path in paths:
+        with Problems(home.agent).reading(path):
+            yield parsed(read_text(path, MIB))
+    yield parsed(home.env.get("OPENCODE_CONFIG_CONTENT", ""))
+
+
+def parsed(text: str) -> Settings:
+    try:
+        return as_object(json.loads(blank_comments(text)))
+    except (ValueError, RecursionError):
+        return {}
