@@ -1,7 +1,7 @@
 """Turning pending candidates into skills and memory. A model proposes, and this decides."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping, Sequence
 from datetime import UTC, datetime
 from functools import partial
 from typing import cast
@@ -37,7 +37,8 @@ _STATUS_OF: dict[str, Status] = {"covered": "covered", "reject": "rejected"}
 _ENDS_THE_PHASE = (ModelUnavailable, TimedOut, CannotStore)
 
 
-def compose(learner: Learner) -> Iterator[Outcome]:
+def compose(learner: Learner, earlier: Mapping[str, Sequence[str]] = {}) -> Iterator[Outcome]:
+    """`earlier` is, by candidate, what MemPalace holds on its subject."""
     answer = learner.ask("candidates", status="pending")
     for problem in (*answer.errors, *answer.warnings):
         learner.problems.add(problem)
@@ -45,7 +46,8 @@ def compose(learner: Learner) -> Iterator[Outcome]:
     cases = []
     for row in sorted(answer.items, key=lambda row: -row.count)[:MOST_CANDIDATES]:
         with learner.reporting(f"candidate {row.id}", unless=_ENDS_THE_PHASE):
-            cases.append(case_for(learner, row, withdrawn))
+            case = case_for(learner, row, withdrawn)
+            cases.append(case._replace(earlier=earlier.get(row.id, ())))
     cases.sort(key=lambda case: (*(-n for n in case.strength), case.candidate.created_at))
     allowed, registries = _new_skills_allowed(learner), Registries(learner)
     for case in cases:

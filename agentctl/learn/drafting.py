@@ -112,6 +112,8 @@ def _brief(learner: Learner, library: Library, case: Case) -> Iterator[str]:
         events = [evidence.shown(event, scene.anchor[:1000]) for event in scene.events]
         place = {"session": scene.hit.session_id, "event": scene.hit.event_id}
         yield quoted("evidence", {**place, "anchor": scene.anchor[:1000], "events": events})
+    if case.earlier:
+        yield quoted("earlier", list(case.earlier))
     if project := evidence.project_of(learner, case):
         for name in row.files[:MOST_FILES]:
             relative = name.removeprefix(f"{project}/")

@@ -45,6 +45,7 @@ def _dream(learner: Learner, since: str | None) -> Dream:
     from agentctl.learn.indexing import update_recall
     from agentctl.learn.merge import merge
     from agentctl.learn.night import Night
+    from agentctl.learn.palace.visits import Visits
     from agentctl.learn.pull_request import offer
     from agentctl.learn.tune.nightly import tune_nightly
 
@@ -57,9 +58,14 @@ def _dream(learner: Learner, since: str | None) -> Dream:
     # Before any model is called, so that a slow one cannot leave the index behind.
     night.run(update_recall)
     night.mine(since)
-    for phase in (compose, merge, tune_nightly):
+    palace = Visits(learner, since)
+    night.run(palace.before_composing)
+    night.run(partial(compose, earlier=palace.earlier))
+    for phase in (merge, tune_nightly):
         night.run(phase)
     night.run(partial(offer, dream=night.entry()))
+    with learner.reporting():
+        palace.at_the_end(night.entry())
     dream = night.entry()
     if not learner.dry_run:
         diary(learner.home.path).append(dream)

@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Sequence
 from itertools import dropwhile, takewhile
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -55,6 +55,8 @@ class Scene(NamedTuple):
 class Case(NamedTuple):
     candidate: CandidateRow
     scenes: list[Scene]
+    # Passages on the same subject from elsewhere. They are background, and vouch for nothing.
+    earlier: Sequence[str] = ()
 
     @property
     def sessions(self) -> tuple[str, ...]:

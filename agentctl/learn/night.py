@@ -37,7 +37,9 @@ class Night:
 
     def entry(self) -> Dream:
         learner, errors = self._learner, self._learner.problems.errors
-        did_some = any(it.result != "pending" and it.phase != "mine" for it in self._outcomes)
+        did_some = any(
+            it.result != "pending" and it.phase not in ("mine", "palace") for it in self._outcomes
+        )
         return Dream(
             started=self._started,
             seconds=round(time.monotonic() - self._clock, 2),

@@ -78,6 +78,9 @@ class AgentEntry(Versioned):
     tune_calls: Count | None = None
     tune_minutes: Annotated[int, Field(ge=1, le=240)] | None = None
     tune_regressions: bool | None = None
+    mempalace: bool | None = None
+    mempalace_command: Command | None = None
+    mempalace_drawers: Count | None = None
     pr_on_complete: bool | None = None
     pr_repo: Place | None = None
     pr_folder: Line | None = None

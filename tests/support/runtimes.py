@@ -71,7 +71,7 @@ def login_files(name, url):
         return {"config.yaml": {"model": model | login, **rest}}
     if name == "opencode":
         provider = {"anthropic": {"options": {"baseURL": f"{url}/v1", "apiKey": KEY}}}
-        # As if it had fetched its plugin library, for which it would wait a minute. Ours needs none.
+        # As if it had fetched its plugin library. Offline, it would wait a minute for that.
         fetched = {"dependencies": {"@opencode-ai/plugin": "*"}}
         return {
             "opencode.json": {"provider": provider, "model": f"anthropic/{PI_MODEL}"},

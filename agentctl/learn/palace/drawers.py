@@ -1,0 +1,91 @@
+"""Choosing the conversation text to file, and cutting it to the size of a drawer."""
+
+import re
+import textwrap
+import time
+from collections.abc import Collection, Iterable, Iterator, Sequence
+from hashlib import blake2s
+from typing import NamedTuple
+
+from agentctl.core.errors import BadInput, TimedOut
+from agentctl.learn.learner import Learner
+from agentctl.runtimes import RUNTIMES
+from agentctl.store.palace import Filed
+from agentctl.verbs.own_traces import OWN_PROMPT_MARK
+from agentctl.verbs.rows import EventRow, SessionRow
+
+# MemPalace would cut a longer one itself, in the middle of a word.
+DRAWER_CHARS = 800
+REQUEST_CHARS = 1600
+REPLY_CHARS = 2400
+
+_CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f]")
+
+
+class Batch(NamedTuple):
+    session: SessionRow
+    # By digest.
+    drawers: dict[str, str]
+    is_whole: bool
+
+
+def waiting_sessions(
+    learner: Learner, since: str, filed: Sequence[Filed], withdrawn: Collection[str]
+) -> list[SessionRow]:
+    until = {entry.key: entry.until for entry in filed if entry.what == "session"}
+    return [
+        row
+        for row in learner.ask("sessions.list", since=since).items
+        if row.timestamp > until.get(row.session_id, "") and row.session_id not in withdrawn
+        if RUNTIMES[row.runtime].is_mined(row.lane, learner.limits.mine_cron)
+    ]
+
+
+def batches_of(
+    learner: Learner, sessions: Iterable[SessionRow], filed: Sequence[Filed], seconds: float
+) -> Iterator[Batch]:
+    """Up to the night's limit. What a fork or a repeated job says again is filed once."""
+    known = {digest for entry in filed for digest in entry.drawers}
+    room, deadline = learner.limits.mempalace_drawers, time.monotonic() + seconds
+    for session in sessions:
+        if room <= 0 or (left := deadline - time.monotonic()) <= 0:
+            return
+        try:
+            answer = learner.ask("sessions.show", session=session.session_id, timeout=left)
+        except (BadInput, TimedOut):
+            # It has been deleted since it was listed, or is left for another night.
+            continue
+        texts = {_digest(text): text for text in drawers_of(answer.items)}
+        new = [(digest, text) for digest, text in texts.items() if digest not in known]
+        batch = Batch(session, dict(new[:room]), len(new) <= room and not answer.errors)
+        known.update(batch.drawers)
+        room -= len(batch.drawers)
+        yield batch
+
+
+def drawers_of(events: Sequence[EventRow]) -> Iterator[str]:
+    """Each request with its replies, and no tool's input or output, thinking or injected text."""
+    exchanges: list[list[str]] = []
+    for event in events:
+        if event.kind != "message" or event.lane == "subagent" or event.is_error:
+            continue
+        text = _CONTROL.sub("", event.text).strip()
+        if event.role == "user" and OWN_PROMPT_MARK in text[:2000]:
+            return
+        # A typed command, such as /clear, is stored in tags.
+        if event.role == "user" and not re.match(r"<[a-z]+-[a-z]+>|$", text):
+            exchanges.append([text])
+        elif event.role == "assistant" and exchanges and text:
+            exchanges[-1].append(text)
+    for request, *replies in exchanges:
+        text = f"Person: {request[:REQUEST_CHARS]}"
+        if reply := "\n".join(replies):
+            # What worked is said last.
+            text += f"\nAgent: {'…' * (len(reply) > REPLY_CHARS)}{reply[-REPLY_CHARS:]}"
+        yield from textwrap.wrap(
+            text, DRAWER_CHARS, expand_tabs=False, replace_whitespace=False, break_on_hyphens=False
+        )
+
+
+def _digest(text: str) -> str:
+    return blake2s(text.encode(errors="replace"), digest_size=8).hexdigest()

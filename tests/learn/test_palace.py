@@ -1,0 +1,191 @@
+"""The dream-cycle with the real MemPalace, and with programs that fail in its place."""
+
+import json
+import subprocess
+import sys
+
+import pytest
+
+from agentctl.core.problems import Problems
+from agentctl.learn import dream
+from agentctl.learn.learner import Learner
+from agentctl.learn.palace.drawers import DRAWER_CHARS, batches_of, drawers_of, waiting_sessions
+from agentctl.store.palace import Filed, palace_log
+from agentctl.verbs.own_traces import OWN_PROMPT_MARK
+from tests.support.learning import add_candidate, learner_of, skill_reply
+from tests.support.runtimes import BIN, FOLDER, only_loopback
+from tests.support.system import require
+from tests.support.transcripts import SESSION, ago, call, reply, result, user, write_claude
+
+SECRET = "ghp_" + "a1B2c3D4e5" * 3 + "f6G7h8"
+FIX = "Schema changes go in a new migration file, which I added with a default for the column."
+ON = {"DREAM_MEMPALACE": "true", "DREAM_MEMPALACE_COMMAND": str(BIN / "mempalace-mcp")}
+
+
+@pytest.fixture
+def palace(box):
+    """Gives a function that calls the real server's tools, as an agent's session would."""
+    require((FOLDER / "mempalace/installed").exists(), "MemPalace: run .ci/install-runtimes")
+    (models := box.home / ".cache/chroma/onnx_models").mkdir(parents=True)
+    (models / "all-MiniLM-L6-v2").symlink_to(FOLDER / "mempalace/model")
+
+    def ask(**calls):
+        hello = {"protocolVersion": "2025-06-18", "capabilities": {}, "clientInfo": {}}
+        requests = [("initialize", hello)] + [
+            ("tools/call", {"name": f"mempalace_{tool}", "arguments": arguments})
+            for tool, arguments in calls.items()
+        ]
+        lines = "".join(
+            json.dumps({"jsonrpc": "2.0", "id": n, "method": method, "params": params}) + "\n"
+            for n, (method, params) in enumerate(requests)
+        )
+        done = subprocess.run(
+            [BIN / "mempalace-mcp"], input=lines, env=box.env, capture_output=True, text=True
+        )
+        replies = map(json.loads, done.stdout.splitlines()[1:])
+        return [json.loads(it["result"]["content"][0]["text"]) for it in replies]
+
+    with only_loopback():
+        yield ask
+
+
+def filed(box):
+    return list(palace_log(box.home).read(Problems("self")))
+
+
+def test_two_nights_in_a_real_palace(night, box, palace):
+    write_claude(box, user(f"Migrate the schema; use {SECRET}"), reply(FIX), session="earlier")
+    write_claude(box, user("Write a poem on pears"), reply("Pears hang low."), session="poem")
+    write_claude(box, user("Change the migration"), reply("I shall drop it."), session="bad")
+    for number in range(3):
+        failure = result("t", "Error: the orchard is locked", is_error=True)
+        write_claude(box, call("t", "Bash", {"command": "./pick"}), failure, session=f"s{number}")
+    for key, value in {"mempalace": "true", "mempalace_command": BIN / "mempalace-mcp"}.items():
+        assert box.run("agents", "set", "self", key, value).returncode == 0
+    assert box.run("apply", "self").returncode == 0
+    add_candidate(box)
+    night.model.script("compose", {"action": "reject"})
+    missed = night.run(DREAM_MAX_NEW_SKILLS="0", **ON | {"DREAM_MEMPALACE_COMMAND": "false"})
+    assert [it.code for it in missed.warnings] == ["palace_failed"]
+    night.model.script("compose", skill_reply(), {"action": "reject"})
+
+    first = box.run("dream", "run", "self")
+
+    assert (first.returncode, first.stderr) == (0, "")
+    assert first.json()["warnings"] == [] and "4 drawers" in first.stdout
+    (prompt,) = (it["prompt"] for it in night.model.calls() if '"Add a migration"' in it["prompt"])
+    earlier = prompt.rpartition("<earlier>")[2].partition("</earlier>")[0]
+    assert FIX in earlier and "Pears" not in earlier and "Understood" not in earlier
+
+    night.curate("withdraw", "--session", "bad")
+    second = box.run("dream", "run", "self").json()
+
+    assert second["warnings"] == [] and "drawer" not in str(second["outcomes"])
+    found, diary, graph = palace(
+        search={"query": "anything", "room": "conversations", "limit": 50, "max_distance": 2},
+        diary_read={"agent_name": "self"},
+        kg_query={"entity": "self"},
+    )
+    assert sorted(hit["text"] for hit in found["results"]) == [
+        f"Person: Migrate the schema; use [redacted:github_token]\nAgent: {FIX}",
+        "Person: No, never edit an applied migration. Add a new one.\nAgent: Understood.",
+        "Person: Write a poem on pears\nAgent: Pears hang low.",
+    ]
+    assert [entry["content"].partition("|")[2] for entry in diary["entries"]] == [
+        f"WINS:0|FAILURES:1|GAPS:1|AUTHORED:{authored}" for authored in (0, 1, 0)
+    ]
+    assert diary["entries"][-1]["content"].startswith(f"SESSION:{missed.started[:10]}|")
+    assert sorted((fact["predicate"], fact["object"]) for fact in graph["facts"]) == [
+        ("authored_skill", "add-migration"),
+        ("recurring_issue", "./pick: Error: the orchard is locked"),
+    ]
+
+
+def test_a_palace_that_reports_itself_well_but_cannot_embed_is_a_warning(night, box, palace):
+    palace(add_drawer={"wing": "notes", "room": "fruit", "content": "Pears."})
+    broken = box.write("broken/tokenizers/__init__.py", "Tokenizer = None").parents[1]
+    # MemPalace drops PYTHONPATH, so the stand-in for a wrong version goes in by hand.
+    start = (
+        f"import sys; sys.path.insert(0, '{broken}'); import tokenizers, mempalace.mcp_proxy as p"
+    )
+    command = f'{FOLDER}/mempalace/bin/python -c "{start}; p.main()"'
+
+    done = night.run(**ON | {"DREAM_MEMPALACE_COMMAND": command})
+
+    (warning,) = (it for it in done.warnings if it.code == "palace_failed")
+    assert "search failed" in warning.message and filed(box) == []
+
+
+@pytest.mark.parametrize(
+    ("command", "cause"),
+    [
+        ("no-such-palace", "set `mempalace_command`"),
+        (f"sh -c 'echo no JSON; echo bad key {SECRET} >&2; exit 1'", "bad key [redacted:"),
+        ("sh -c 'cat >/dev/null'", "had not finished"),
+    ],
+)
+def test_a_dead_palace_is_a_warning_and_the_night_goes_on(night, box, capfd, command, cause):
+    add_candidate(box)
+    night.model.script("compose", skill_reply(), {"action": "reject"})
+    home = learner_of(box, **ON | {"DREAM_MEMPALACE_COMMAND": command}).home
+
+    done = dream.run(Learner(home, seconds=12 if "finished" in cause else 600))
+
+    (warning,) = done.warnings
+    assert (done.status, warning.code) == ("ok", "palace_failed") and cause in warning.message
+    assert night.candidate("c-000001")["status"] == "composed"
+    assert filed(box) == [] and capfd.readouterr().err == ""
+
+
+def test_without_the_extra_the_night_says_so(night, monkeypatch):
+    night.model.script("compose", {"action": "reject"})
+    monkeypatch.setitem(sys.modules, "mcp", None)
+    assert "`mempalace` extra" in night.run(**ON).warnings[0].message
+
+
+@pytest.mark.parametrize(("is_on", "dry_run"), [("", False), ("true", True)])
+def test_it_is_not_started_when_off_or_in_a_dry_run(night, box, is_on, dry_run):
+    night.model.script("compose", {"action": "reject"})
+    done = night.run(dry_run, DREAM_MEMPALACE=is_on, DREAM_MEMPALACE_COMMAND="touch started")
+    assert done.warnings == () and not (box.home / "started").exists()
+
+
+def test_only_what_was_said_is_filed_and_in_pieces_that_fit(box):
+    write_claude(
+        box,
+        user("<command-name>/clear</command-name>"),
+        user("injected", isMeta=True),
+        user("Fix\0 it\r\nnow"),
+        call("t", "Bash", {"command": "a call"}),
+        result("t", "a result"),
+        reply("Fixed."),
+        user("Again"),
+        reply("word " * 100_000 + "That worked."),
+    )
+    write_claude(box, user(f"{OWN_PROMPT_MARK} Review."), reply("{}"), session="ours")
+
+    def drawers(session):
+        return list(drawers_of(learner_of(box).ask("sessions.show", session=session).items))
+
+    short, *long = drawers(SESSION)
+    assert short == "Person: Fix it\nnow\nAgent: Fixed."
+    assert len(long) == 4 and max(map(len, long)) <= DRAWER_CHARS
+    assert long[0].startswith("Person: Again\nAgent: …") and long[-1].endswith("That worked.")
+    assert drawers("ours") == []
+
+
+def test_a_night_files_up_to_its_limit_and_the_next_goes_on_from_there(box):
+    write_claude(box, *(user(f"Request {number}") for number in range(5)), session="long")
+    write_claude(box, user("Request 0"), user("Request 5"), session="fork")
+    write_claude(box, user("Withdrawn"), session="bad")
+    learner, journal, nights = learner_of(box, DREAM_MEMPALACE_DRAWERS="4"), [], []
+    for _ in range(3):
+        waiting = waiting_sessions(learner, ago(days=1), journal, {"bad"})
+        batches = list(batches_of(learner, waiting, journal, 60))
+        nights.append("".join(text[-1] for it in batches for text in it.drawers.values()))
+        for row, drawers, is_whole in batches:
+            until = row.timestamp if is_whole else ""
+            journal.append(
+                Filed(what="session", key=row.session_id, drawers=(*drawers,), until=until)
+            )
+    assert (nights, waiting) == (["0512", "34", ""], [])
