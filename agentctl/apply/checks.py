@@ -4,6 +4,7 @@ import os
 import site
 import stat
 import sys
+from importlib.util import find_spec
 from pathlib import Path
 
 from msgspec.structs import replace
@@ -18,6 +19,7 @@ from agentctl.core.problems import Problems
 from agentctl.learn.limits import limits_from
 from agentctl.runtimes import RUNTIMES
 from agentctl.runtimes.command import command_of
+from agentctl.runtimes.mcp_servers import INSTALL_THE_SDK
 from agentctl.runtimes.protocol import ReadOnlyRuntime
 from agentctl.store.settings import ENV_FILE_VARIABLE, for_job
 
@@ -31,6 +33,8 @@ def check_unattended(
         if RUNTIMES[name].is_read_only:
             problems.warn(ReadOnlyRuntime.code, ReadOnlyRuntime(name).message)
     _check_installation(problems)
+    if limits_from(settings).mcp and not find_spec("mcp"):
+        problems.warn("no_mcp_sdk", f"the MCP server will not start; {INSTALL_THE_SDK}")
     env = {"PATH": CRON_PATH, **settings}
     if named := settings.get(ENV_FILE_VARIABLE):
         try:

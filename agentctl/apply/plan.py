@@ -10,7 +10,7 @@ from agentctl.apply import crontab, syntax
 from agentctl.apply.record import Displaced, Installed, parse_record, record_path, render_record
 from agentctl.runtimes import RUNTIMES
 from agentctl.runtimes.settings import Settings
-from agentctl.runtimes.setup import Fitting, Setup, UnexpectedShape
+from agentctl.runtimes.setup import Fitting, Hook, Setup, UnexpectedShape
 
 # None is a file that does not exist.
 Files = Mapping[Path, bytes | None]
@@ -46,8 +46,10 @@ class Write(NamedTuple):
 
 def paths_to_read(wanted: Wanted, record: bytes | None) -> list[Path]:
     paths = list(wanted.files)
-    for place in [*_recorded(wanted.home, record), *wanted.fittings]:
+    recorded = _recorded(wanted.home, record)
+    for place in [*recorded, *wanted.fittings]:
         paths += [*place.settings_files, *place.setup.own_files(place.root, Fitting())]
+        paths += _servers(wanted.fittings.get(place, Fitting()), recorded.get(place))
     return paths
 
 
@@ -79,10 +81,17 @@ def _recorded(home: Path, record: bytes | None) -> dict[Place, Installed]:
     return {Place(i.runtime, Path(i.root)): i for i in installed if i.runtime in RUNTIMES}
 
 
+def _servers(fitting: Fitting, old: Installed | None) -> dict[Path, Hook | None]:
+    """By file. That of a runtime which never had our server is not even read."""
+    servers: dict[Path, Hook | None] = {Path(old.server): None} if old and old.server else {}
+    return servers | dict([fitting.server] if fitting.server else [])
+
+
 def _fit(
     place: Place, fitting: Fitting, old: Installed | None, found: Files
 ) -> tuple[Files, Installed]:
-    setup, paths = place.setup, place.settings_files
+    setup, servers = place.setup, _servers(fitting, old)
+    paths = list(dict.fromkeys([*place.settings_files, *servers]))
     files = {
         path: None if text is None else text.encode()
         for path, text in setup.own_files(place.root, fitting).items()
@@ -92,7 +101,9 @@ def _fit(
     for path in paths:
         before = syntax.parse(path, found[path])
         try:
-            settings = setup.fitted(path, before, fitting)
+            settings = setup.with_server(before, servers[path]) if path in servers else before
+            if path in place.settings_files:
+                settings = setup.fitted(path, settings, fitting)
             if path == paths[0]:
                 model = setup.model_settings(fitting.model, settings) if fitting.model else {}
                 settings, displaced = _with_values(settings, model, old.settings if old else {})
@@ -105,8 +116,9 @@ def _fit(
         # A comment that someone has written in it since keeps the file.
         files[path] = content if str(path) not in made or content.strip(b"{} \t\r\n") else None
     made = [path for path in made if files[Path(path)] is not None]
+    server = next((str(path) for path, command in servers.items() if command), UNSET)
     return files, Installed(
-        runtime=place.runtime, root=str(place.root), made=made, settings=displaced
+        runtime=place.runtime, root=str(place.root), made=made, settings=displaced, server=server
     )
 
 

@@ -4,7 +4,7 @@ from pathlib import Path
 from typing import Any
 
 import msgspec
-from msgspec import UNSET, Struct, field
+from msgspec import UNSET, Struct, UnsetType, field
 
 from agentctl.core.errors import AgentctlError, Unreadable
 from agentctl.core.files import MIB, read_bytes
@@ -24,6 +24,8 @@ class Installed(Struct, frozen=True, kw_only=True):
     # The settings files that were not there before.
     made: list[str] = field(default_factory=list)
     settings: dict[str, Displaced] = field(default_factory=dict)
+    # The file that registers our MCP server.
+    server: str | UnsetType = UNSET
 
 
 class _File(Struct):

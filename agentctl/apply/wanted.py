@@ -2,6 +2,7 @@
 
 import sys
 import zlib
+from contextlib import suppress
 from pathlib import Path
 
 from msgspec.structs import asdict
@@ -11,15 +12,19 @@ from agentctl.apply.order import Order
 from agentctl.apply.plan import Place, Wanted
 from agentctl.apply.programs import absolute_command
 from agentctl.apply.thinking import thinking_hooks
-from agentctl.core.errors import AgentctlError
+from agentctl.core.errors import AgentctlError, Unreadable
+from agentctl.core.files import read_bytes
 from agentctl.core.home import Home
 from agentctl.core.problems import Problems
 from agentctl.learn import hook
 from agentctl.learn.limits import limits_from
 from agentctl.runtimes import RUNTIMES, writable_runtimes_of
 from agentctl.runtimes.command import command_variable
+from agentctl.runtimes.mcp_servers import SERVER_ARGUMENTS
 from agentctl.runtimes.models import variable
-from agentctl.runtimes.setup import Fitting, Hook
+from agentctl.runtimes.protocol import Runtime
+from agentctl.runtimes.settings import MAX_SETTINGS_BYTES
+from agentctl.runtimes.setup import Fitting, Hook, Server
 from agentctl.store.jobs import AppliedJob, jobs_path, render_jobs
 from agentctl.store.places import SYSTEM_CONFIG, config_dir
 from agentctl.store.settings import env_path, read_env, render_env
@@ -45,7 +50,8 @@ def wanted_of(order: Order, home: Home, settings: dict[str, str], problems: Prob
     if not order.runtimes:
         # The record names these too, unless it has been wiped.
         emptied = {
-            Place(each.name, each.root(home)): Fitting() for each in writable_runtimes_of(home)
+            Place(each.name, each.root(home)): Fitting(server=_left_behind(each, home))
+            for each in writable_runtimes_of(home)
         }
         return Wanted(home.path, {env: None, jobs: None}, emptied, [])
     workspace = str(home.workspace if order.member.workspace else home.path)
@@ -59,6 +65,7 @@ def wanted_of(order: Order, home: Home, settings: dict[str, str], problems: Prob
             Hook([sys.executable, "-I", hook.__file__, name], _moved_ledger()),
             settings.get(variable(RUNTIMES[name], "model")),
             thinking=thinking_hooks(RUNTIMES[name], home, settings, _moved_ledger(), problems),
+            server=_server(RUNTIMES[name], home, settings),
         )
         for name in order.fitted_runtimes
     }
@@ -68,6 +75,24 @@ def wanted_of(order: Order, home: Home, settings: dict[str, str], problems: Prob
 def dream_schedule(settings: dict[str, str]) -> str | None:
     schedule = limits_from(settings).dream_schedule
     return None if schedule.lower() == "off" else schedule
+
+
+def _server(runtime: Runtime, home: Home, settings: dict[str, str]) -> Server | None:
+    if not limits_from(settings).mcp:
+        return _left_behind(runtime, home)
+    # Some runtimes pass on next to nothing of their own environment.
+    env = {**_moved_ledger(), **runtime.setup.folder_variables(home)}
+    command = Hook([sys.executable, *SERVER_ARGUMENTS, runtime.name], env)
+    return Server(runtime.setup.server_file(home), command)
+
+
+def _left_behind(runtime: Runtime, home: Home) -> Server | None:
+    """For when the record has been wiped. A file that cannot hold our server is not parsed."""
+    path = runtime.setup.server_file(home)
+    with suppress(OSError, Unreadable):
+        if SERVER_ARGUMENTS[-1].encode() in read_bytes(path, MAX_SETTINGS_BYTES):
+            return Server(path)
+    return None
 
 
 def _cron_lines(order: Order, home: Path, settings: dict[str, str]) -> list[bytes]:

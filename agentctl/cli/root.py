@@ -16,6 +16,7 @@ COMMANDS = {
     "dream": Entry("agentctl.cli.dream:app", "Compose skills and memory, and read the diary."),
     "curate": Entry("agentctl.cli.curate:app", "Review, keep or take back what was learned."),
     "think": Entry("agentctl.cli.think:app", "Reason about a hard question in the background."),
+    "mcp": Entry("agentctl.cli.mcp:app", "Serve agentctl's tools to an agent's session."),
     "index": Entry("agentctl.cli.index:app", "Keep up the index that `recall` searches."),
     "agents": Entry("agentctl.cli.agents:app", "Declare agents, and change their settings."),
     "hosts": Entry("agentctl.cli.hosts:app", "Enrol the other machines of the fleet."),

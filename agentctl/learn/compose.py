@@ -49,7 +49,7 @@ def compose(learner: Learner, earlier: Mapping[str, Sequence[str]] = {}) -> Iter
             case = case_for(learner, row, withdrawn)
             cases.append(case._replace(earlier=earlier.get(row.id, ())))
     cases.sort(key=lambda case: (*(-n for n in case.strength), case.candidate.created_at))
-    allowed, registries = _new_skills_allowed(learner), Registries(learner)
+    allowed, registries = new_skills_allowed(learner), Registries(learner)
     for case in cases:
         row = case.candidate
         with learner.reporting(f"candidate {row.id}", unless=_ENDS_THE_PHASE):
@@ -76,11 +76,11 @@ def compose(learner: Learner, earlier: Mapping[str, Sequence[str]] = {}) -> Iter
                 )
                 continue
             yield settle(learner, "compose", row, decision or _with_a_model(learner, case))
-            allowed = allowed if learner.dry_run else _new_skills_allowed(learner)
+            allowed = allowed if learner.dry_run else new_skills_allowed(learner)
 
 
-def _without_a_model(learner: Learner, case: Case, new_skills_allowed: int) -> Decision | None:
-    row, limits = case.candidate, learner.limits
+def _without_a_model(learner: Learner, case: Case, allowed: int) -> Decision | None:
+    row = case.candidate
     if row.kind not in ("skill", "memory"):
         return Decision("needs_review", f"its kind is {row.kind!r}, not skill or memory")
     if row.runtime not in [runtime.name for runtime in runtimes_of(learner.home)]:
@@ -91,11 +91,18 @@ def _without_a_model(learner: Learner, case: Case, new_skills_allowed: int) -> D
         return Decision("needs_review", "its anchor is not in its session, which may have expired")
     if len(case.sessions) == 1 and all(scene.is_a_passing_failure for scene in case.scenes):
         return Decision("rejected", "its evidence is one passing failure, with no fix")
-    if row.kind == "skill" and new_skills_allowed <= 0:
-        cap = f"{limits.max_new_skills} new skills a night (max_new_skills)"
-        return Decision("pending", f"over the cap of {cap}")
-    if row.kind == "skill" and _live_skills(learner) >= limits.max_skills:
-        return Decision("pending", f"over the cap of {limits.max_skills} live skills (max_skills)")
+    if row.kind == "skill" and (cap := cap_reached(learner, allowed)):
+        return Decision("pending", cap)
+    return None
+
+
+def cap_reached(learner: Learner, allowed: int) -> str | None:
+    """Why there can be no new skill now. `allowed` is from `new_skills_allowed`."""
+    limits = learner.limits
+    if allowed <= 0:
+        return f"over the cap of {limits.max_new_skills} new skills a night (max_new_skills)"
+    if _live_skills(learner) >= limits.max_skills:
+        return f"over the cap of {limits.max_skills} live skills (max_skills)"
     return None
 
 
@@ -182,7 +189,7 @@ def _live_skills(learner: Learner) -> int:
     )
 
 
-def _new_skills_allowed(learner: Learner) -> int:
+def new_skills_allowed(learner: Learner) -> int:
     """From the journal, so that neither a second run nor a kill resets it. Staged ones count."""
     home, problems = learner.home.path, learner.problems
     dusk = format_time(datetime.now(UTC) - NIGHT)

@@ -100,6 +100,12 @@ def reaches_outside(tool: str | None, call: str) -> bool:
     return bool(_OUTSIDE_TOOL.search(tool or "") or _FETCHES.search(call))
 
 
+def is_from_outside(learner: Learner, session: str, text: str) -> bool:
+    """Whether the session first met this text in web or MCP output."""
+    scene = _scene(learner, session, text)
+    return scene is not None and scene.is_from_outside
+
+
 def project_of(learner: Learner, case: Case) -> str | None:
     """The session's folder, unless searching it would open the whole home to the model."""
     if not (case.cwd and os.path.isdir(case.cwd)):

@@ -34,6 +34,7 @@ class Limits(Struct, frozen=True, kw_only=True):
     stale_days: Positive = field(name="DREAM_STALE_DAYS", default=30)
     archive_days: Positive = field(name="DREAM_ARCHIVE_DAYS", default=90)
     merge_weekly: bool = field(name="DREAM_MERGE_WEEKLY", default=False)
+    mcp: bool = field(name="AGENTCTL_MCP", default=False)
     recall_days: Positive = field(name=DAYS_VARIABLE, default=DEFAULT_DAYS)
     lookback_hours: Hours = field(name="DREAM_LOOKBACK_HOURS", default=24)
     mine_cron: bool | None = field(name="DREAM_MINE_CRON", default=None)

@@ -29,6 +29,13 @@ class Hook(NamedTuple):
         return variables + shlex.join(self.words)
 
 
+class Server(NamedTuple):
+    """Our MCP server, and the file that registers it. With no command, it is to be taken out."""
+
+    file: Path
+    command: Hook | None = None
+
+
 class Fitting(NamedTuple):
     """All that we want installed in one runtime. The default is nothing, which takes ours out."""
 
@@ -37,6 +44,7 @@ class Fitting(NamedTuple):
     model: str | None = None
     # The hooks of background thinking, by the runtime's name for the event.
     thinking: Mapping[str, Hook] = {}
+    server: Server | None = None
 
 
 class UnexpectedShape(ValueError):
@@ -59,6 +67,12 @@ class Setup(Protocol):
         It is pure, and knows our entries by their look. The model is left to `model_settings`.
         Raises UnexpectedShape.
         """
+
+    def server_file(self, home: Home) -> Path:
+        """Where the user's MCP servers are registered. It may be one of the `settings_files`."""
+
+    def with_server(self, settings: Settings, server: Hook | None) -> Settings:
+        """As `fitted`, for our MCP server in that file."""
 
     def model_settings(self, model: str, settings: Settings) -> Mapping[str, str]:
         """What makes `model` the model of new sessions. `a.b` is the key `b` in the table `a`.

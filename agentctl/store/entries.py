@@ -69,6 +69,7 @@ class AgentEntry(Versioned):
     stale_days: Positive | None = None
     archive_days: Positive | None = None
     merge_weekly: bool | None = None
+    mcp: bool | None = None
     recall_days: Positive | None = None
     lookback_hours: Annotated[int, Field(ge=0, le=10**6)] | None = None
     mine_cron: bool | None = None

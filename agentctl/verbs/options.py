@@ -4,13 +4,12 @@ from collections.abc import Mapping
 from reprlib import repr as brief
 
 import msgspec
-from msgspec import inspect
+from msgspec import Struct, inspect
 
 from agentctl.core.errors import BadInput, did_you_mean
-from agentctl.verbs.queries import Query
 
 
-def mistake_in(given: Mapping[str, object], verb: str, query: type[Query]) -> BadInput:
+def mistake_in(given: Mapping[str, object], verb: str, query: type[Struct]) -> BadInput:
     fields = {field.name: field for field in msgspec.structs.fields(query)}
     hint = f"the options of {verb} are {', '.join(sorted(fields))}"
     for name, value in given.items():
@@ -28,6 +27,10 @@ def mistake_in(given: Mapping[str, object], verb: str, query: type[Query]) -> Ba
 
 def _in_words(kind: inspect.Type) -> str:
     match kind:
+        case inspect.Metadata(type=inner):
+            return _in_words(inner)
+        case inspect.DictType():
+            return "an object whose values are text"
         case inspect.UnionType(types=types):
             return _in_words(next(each for each in types if each != inspect.NoneType()))
         case inspect.LiteralType(values=values):

@@ -7,7 +7,15 @@ from agentctl.core.home import Home
 from agentctl.core.problems import Problems
 from agentctl.runtimes.claude import root
 from agentctl.runtimes.claude.moments import EVENTS
-from agentctl.runtimes.settings import Settings, as_object, as_text, read_settings, with_entry
+from agentctl.runtimes.mcp_servers import SERVER_NAME, usual_entry, with_our_entry
+from agentctl.runtimes.settings import (
+    Settings,
+    as_object,
+    as_text,
+    as_texts,
+    read_settings,
+    with_entry,
+)
 from agentctl.runtimes.setup import Fitting, Hook, UnexpectedShape
 
 _MARKER = "# agentctl turn-review"
@@ -38,12 +46,28 @@ def fitted(path: Path, settings: Settings, fitting: Fitting) -> Settings:
     return settings
 
 
+def server_file(home: Home) -> Path:
+    return (root(home) if folder_variables(home) else home.path) / ".claude.json"
+
+
+def with_server(settings: Settings, server: Hook | None) -> Settings:
+    return with_our_entry(settings, "mcpServers", usual_entry(server), type="stdio")
+
+
 def model_settings(model: str, settings: Settings) -> dict[str, str]:
     return {"model": model}
 
 
 def warnings(root: Path, settings: Settings, fitting: Fitting) -> dict[str, str]:
-    return {}
+    """Leave to use a tool is the user's to give."""
+    rule, permissions = f"mcp__{SERVER_NAME}", as_object(settings.get("permissions"))
+    is_served = fitting.server and fitting.server.command
+    if not is_served or any(it.startswith(rule) for it in as_texts(permissions.get("allow"))):
+        return {}
+    return {
+        "mcp_not_allowed": "Claude Code will ask before each of agentctl's tools, and refuse them "
+        f"in jobs; to allow them, add `{rule}` to `permissions.allow` in {root / 'settings.json'}"
+    }
 
 
 def folder_variables(home: Home) -> dict[str, str]:
@@ -64,12 +88,11 @@ def has_login(home: Home) -> bool:
     ignored = Problems(home.agent)
     settings = read_settings(root(home) / "settings.json", ignored)
     env = {**home.env, **as_object(settings.get("env"))}
-    state = (root(home) if folder_variables(home) else home.path) / ".claude.json"
     return bool(
         any(env.get(name) for name in _LOGIN_VARIABLES)
         or settings.get("apiKeyHelper")
         or read_settings(root(home) / ".credentials.json", ignored).get("claudeAiOauth")
-        or read_settings(state, ignored).get("primaryApiKey")
+        or read_settings(server_file(home), ignored).get("primaryApiKey")
     )
 
 

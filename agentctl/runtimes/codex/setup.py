@@ -10,6 +10,7 @@ from agentctl.core.home import Home
 from agentctl.core.problems import Problems
 from agentctl.runtimes.codex import root
 from agentctl.runtimes.codex.config import CONFIG_FILE, read_config
+from agentctl.runtimes.mcp_servers import usual_entry, with_our_entry
 from agentctl.runtimes.settings import Settings, as_object, as_text, read_settings, with_entry
 from agentctl.runtimes.setup import Fitting, Hook, UnexpectedShape
 
@@ -38,6 +39,14 @@ def _wrapper(hook: Hook) -> list[str]:
     """Codex runs one program, and adds an argument that holds the prompts. Ours is not given it."""
     script = f'{hook.shell_line()} </dev/null >/dev/null 2>&1 & [ $# -lt 2 ] || exec "$@"'
     return ["/bin/sh", "-c", script, _MARKER]
+
+
+def server_file(home: Home) -> Path:
+    return root(home) / CONFIG_FILE
+
+
+def with_server(settings: Settings, server: Hook | None) -> Settings:
+    return with_our_entry(settings, "mcp_servers", usual_entry(server))
 
 
 def model_settings(model: str, settings: Settings) -> dict[str, str]:

@@ -9,6 +9,7 @@ from agentctl.core.problems import Problems
 from agentctl.runtimes.hermes import SKILL_DIR_VARIABLE, base, root
 from agentctl.runtimes.hermes.config import CONFIG_FILE, read_config
 from agentctl.runtimes.hermes.moments import EVENTS
+from agentctl.runtimes.mcp_servers import usual_entry, with_our_entry
 from agentctl.runtimes.settings import Settings, as_object, as_text, read_settings, with_entry
 from agentctl.runtimes.setup import JOB_PROMPT, PROVIDER_KEY, Fitting, Hook, UnexpectedShape
 
@@ -29,6 +30,14 @@ def fitted(path: Path, settings: Settings, fitting: Fitting) -> Settings:
     for event, hook in _hooks_of(fitting).items():
         settings = _with_hook(settings, event, hook)
     return settings
+
+
+def server_file(home: Home) -> Path:
+    return root(home) / CONFIG_FILE
+
+
+def with_server(settings: Settings, server: Hook | None) -> Settings:
+    return with_our_entry(settings, "mcp_servers", usual_entry(server))
 
 
 def model_settings(model: str, settings: Settings) -> dict[str, str]:

@@ -7,9 +7,10 @@ from pathlib import Path
 from agentctl.core.files import MIB, read_text
 from agentctl.core.home import Home
 from agentctl.core.problems import Problems
+from agentctl.runtimes.mcp_servers import with_our_entry
 from agentctl.runtimes.opencode import CONFIG_DIR_VARIABLE, JOB_TITLE, data_folder, root, usual_root
 from agentctl.runtimes.settings import Settings, as_object, blank_comments, read_settings
-from agentctl.runtimes.setup import PROVIDER_KEY, Fitting
+from agentctl.runtimes.setup import PROVIDER_KEY, Fitting, Hook
 
 _PLUGIN = Path(__file__).with_name("plugin.js").read_text(encoding="utf-8")
 # In the order in which they are loaded: the last wins.
@@ -28,6 +29,15 @@ def own_files(root: Path, fitting: Fitting) -> dict[Path, str | None]:
 
 def fitted(path: Path, settings: Settings, fitting: Fitting) -> Settings:
     return dict(settings)
+
+
+def server_file(home: Home) -> Path:
+    return settings_files(root(home))[0]
+
+
+def with_server(settings: Settings, server: Hook | None) -> Settings:
+    entry = {"command": list(server.words), "environment": dict(server.env)} if server else None
+    return with_our_entry(settings, "mcp", entry, type="local")
 
 
 def model_settings(model: str, settings: Settings) -> dict[str, str]:

@@ -6,9 +6,10 @@ from pathlib import Path
 
 from agentctl.core.home import Home
 from agentctl.core.problems import Problems
+from agentctl.runtimes.mcp_servers import usual_entry, with_our_entry
 from agentctl.runtimes.pi import SESSION_DIR_VARIABLE, root
 from agentctl.runtimes.settings import Settings, as_object, read_settings
-from agentctl.runtimes.setup import PROVIDER_KEY, Fitting
+from agentctl.runtimes.setup import PROVIDER_KEY, Fitting, Hook
 
 _EXTENSION = Path(__file__).with_name("extension.ts").read_text(encoding="utf-8")
 _THINKING = Path(__file__).with_name("thinking.ts").read_text(encoding="utf-8")
@@ -33,6 +34,15 @@ def own_files(root: Path, fitting: Fitting) -> dict[Path, str | None]:
 
 def fitted(path: Path, settings: Settings, fitting: Fitting) -> Settings:
     return dict(settings)
+
+
+def server_file(home: Home) -> Path:
+    return root(home) / "mcp.json"
+
+
+def with_server(settings: Settings, server: Hook | None) -> Settings:
+    # Otherwise the model reaches the tools only by writing a script.
+    return with_our_entry(settings, "mcpServers", usual_entry(server), exposure="direct")
 
 
 def model_settings(model: str, settings: Settings) -> dict[str, str]:

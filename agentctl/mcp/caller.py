@@ -1,0 +1,58 @@
+"""Whose call this is: the runtime that a write is for, and the session that it comes from.
+
+MCP does not name the session. But a runtime records each call, so the call is looked for.
+"""
+
+import time
+from typing import Any, NamedTuple
+
+from agentctl.core.errors import BadInput
+from agentctl.learn.learner import Learner, own_home
+from agentctl.runtimes import writable_runtimes_of
+from agentctl.runtimes.mcp_servers import SERVER_NAME
+from agentctl.verbs.rows import Hit
+
+# A person may take a while to allow the call.
+_RECENT = "30m"
+# Claude Code writes its transcript a moment after it has made the call.
+_PAUSES = (0, 0.1, 0.2, 0.5)
+_SECONDS_TO_LOOK = 5
+_CHARS_LOOKED_FOR = 200
+
+
+class Caller(NamedTuple):
+    learner: Learner
+    runtime: str
+    # Empty if the call is in no transcript.
+    sessions: tuple[str, ...]
+    cwd: str
+
+
+def caller_of(tool: str, argument: str, runtime: str | None) -> Caller:
+    """`argument` is a text that the call holds. Settings are read anew, as `apply` may have run."""
+    learner = Learner(own_home())
+    names = [each.name for each in writable_runtimes_of(learner.home)]
+    call = _recorded_call(learner, tool, argument.strip()[:_CHARS_LOOKED_FOR], runtime)
+    runtime = runtime or (call.runtime if call else names[0] if len(names) == 1 else None)
+    if runtime is None or runtime not in names:
+        raise BadInput(
+            f"this agent does not run {runtime!r}" if runtime else "cannot tell the runtime",
+            hint="start the server as `agentctl mcp --runtime NAME`; "
+            f"agentctl can write for {', '.join(names) or 'no runtime in this home'}",
+            code="unknown_runtime",
+        )
+    cwd = (call and call.cwd) or str(learner.home.workspace)
+    return Caller(learner, runtime, (call.session_id,) if call else (), cwd)
+
+
+def _recorded_call(learner: Learner, tool: str, text: str, runtime: str | None) -> Hit | None:
+    def recent(verb: str, **options: Any) -> list[Hit]:
+        found = learner.ask(verb, timeout=_SECONDS_TO_LOOK, since=_RECENT, **options)
+        return [row for row in found.items if runtime in (None, row.runtime)]
+
+    for pause in _PAUSES if text and recent("sessions.list") else ():
+        time.sleep(pause)
+        for hit in recent("sessions.grep", pattern=text, fixed_strings=True, role="assistant"):
+            if hit.tool and SERVER_NAME in hit.tool and hit.tool.endswith(tool):
+                return hit
+    return None

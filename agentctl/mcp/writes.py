@@ -1,0 +1,189 @@
+"""An agent's own proposal meets the dream-cycle's form, guard, limits and journal."""
+
+import re
+from collections.abc import Sequence
+from pathlib import Path
+
+from agentctl.core.errors import AgentctlError, BadInput, Denied, did_you_mean
+from agentctl.core.times import parse_since
+from agentctl.learn import adoption
+from agentctl.learn.compose import cap_reached, new_skills_allowed
+from agentctl.learn.curate.lessons import put
+from agentctl.learn.decisions import Decision, stage
+from agentctl.learn.evidence import is_from_outside, is_vouched_for
+from agentctl.learn.form import faults_of
+from agentctl.learn.guard import reasons_to_hold
+from agentctl.learn.learner import Learner
+from agentctl.learn.library import Key, Kind, Lesson, Library
+from agentctl.learn.transaction import Plan, commit, writing
+from agentctl.mcp.caller import Caller
+from agentctl.mcp.tool import Reply
+from agentctl.runtimes.authoring import NoPlace
+from agentctl.store.changes import version_of
+from agentctl.store.skill_states import Standing, standings
+from agentctl.store.verdicts import Proposal, Verdict, latest_verdicts, verdict_log
+from agentctl.store.withdrawals import withdrawn_sessions
+from agentctl.verbs.answer import to_json
+
+MOST_IN_A_DAY = 100
+
+_ID_START = "c-mcp-"
+_SENTENCES_TRACED = 6
+# A shorter one may well stand in a web page by chance.
+_LEAST_CHARS_TRACED = 40
+_MOST_LISTED = 20
+
+
+def learned(caller: Caller, kind: Kind, name: str) -> Lesson:
+    ours = {it.key.name: it for it in Library(caller.learner).of(kind, caller.runtime)}
+    if not (lesson := ours.get(name) or ours.get(name.lower())):
+        raise BadInput(
+            f"there is no learned {kind} {name[:80]!r}{did_you_mean(name[:80], ours)}",
+            hint="what a person wrote cannot be changed here; the learned ones are: "
+            + (", ".join(sorted(ours)[:100]) or "none"),
+            code=f"unknown_{kind}",
+        )
+    if lesson.is_edited:
+        raise Denied(
+            f"a person has edited {lesson.key.name!r}, which makes it theirs",
+            hint="tell the user what should change",
+        )
+    return lesson
+
+
+def propose(caller: Caller, proposal: Proposal, old: Lesson | None = None) -> Reply:
+    learner, home = caller.learner, caller.learner.home.path
+    if faults := faults_of(proposal):
+        raise BadInput("; ".join(faults), hint="mend that, and call again", code="invalid_draft")
+    text = (proposal.description, proposal.body, proposal.type)
+    if old and text == (old.description, old.body.strip(), old.type):
+        return Reply(f"Nothing changed: {proposal.name} says that already.")
+    holds = _reasons_to_hold(caller, proposal, old)
+    key = Key(proposal.kind, proposal.runtime, proposal.name)
+    id = _ID_START + version_of(to_json([key, text, proposal.based_on]))[:10]
+    with writing(home, learner.problems):
+        earlier = latest_verdicts(home, learner.problems).get(id)
+        if earlier and earlier.status == "rejected":
+            raise Denied("a person has rejected this very text", hint="do not offer it again")
+        if earlier and earlier.status in ("staged", "needs_review"):
+            return _waiting(id, earlier.reason or "")
+        library = Library(learner)
+        _check_limits(learner, proposal)
+        plan = _plan(learner, library, proposal, old)
+        waits = _why_it_waits(learner, proposal, holds)
+        # If a kill comes before the commit, a person can still adopt the draft.
+        first = waits or Decision("needs_review", "its write was cut short", proposal)
+        stage(learner, "mcp", id, key, proposal.name, first, "mcp")
+        if waits:
+            return _waiting(id, waits.reason)
+        reason = f"{proposal.action}d the {proposal.kind} {proposal.name}"
+        verdict = Verdict(candidate=id, status="composed", reason=reason)
+        commit(home, plan, learner.problems, [verdict])
+    return Reply(f"{reason.capitalize()}. It is loaded from your next session on.")
+
+
+def take_out(caller: Caller, lesson: Lesson) -> Reply:
+    learner, (kind, runtime, name) = caller.learner, lesson.key
+    ask_a_person = f"ask the user to run `agentctl curate archive {learner.home.agent} {name}`"
+    if learner.limits.adopt == "review":
+        raise Denied("adopt is `review`, so a person decides what is kept", hint=ask_a_person)
+    with writing(learner.home.path, learner.problems):
+        marks = standings(learner.home.path, learner.problems)
+        if kind == "skill" and marks.get((runtime, name), Standing()).pinned:
+            raise Denied(f"a person has pinned {name!r}", hint=ask_a_person)
+        put(learner, learned(caller, kind, name), None, "archive", "archived by the agent")
+    return Reply(f"Archived the {kind} {name}. A person can undo that with `curate restore`.")
+
+
+def _reasons_to_hold(caller: Caller, proposal: Proposal, old: Lesson | None) -> list[str]:
+    learner, text = caller.learner, f"{proposal.description}\n{proposal.body}"
+    before = f"{old.description}\n{old.body}" if old else ""
+
+    def is_known(piece: str) -> bool:
+        was_there = re.search(re.escape(piece) + r"(?![\w-]|\.\w)", before)
+        return bool(was_there) or is_vouched_for(learner, caller.sessions, piece)
+
+    holds = reasons_to_hold(text, is_known)
+    sentences = (it.strip(" -*#.0123456789") for it in re.split(r"\n|(?<=[.!?]) ", text))
+    new = [it for it in sentences if len(it) >= _LEAST_CHARS_TRACED and it not in before]
+    for sentence in sorted(new, key=len, reverse=True)[:_SENTENCES_TRACED]:
+        if any(is_from_outside(learner, session, sentence) for session in caller.sessions):
+            return [f"it repeats web or MCP output: {sentence[:80]!r}", *holds]
+    return holds
+
+
+def _check_limits(learner: Learner, proposal: Proposal) -> None:
+    home, problems = learner.home.path, learner.problems
+    if withdrawn_sessions(home, problems).intersection(proposal.sessions):
+        raise Denied("a person has withdrawn this session", hint="nothing is learned from it")
+    is_new_skill = (proposal.kind, proposal.action) == ("skill", "create")
+    if is_new_skill and (cap := cap_reached(learner, new_skills_allowed(learner))):
+        raise AgentctlError(cap, hint="patch a skill that you have, or try later", code="over_cap")
+    yesterday = parse_since("24h")
+    writes = sum(
+        it.at > yesterday and it.candidate.startswith(_ID_START) and bool(it.proposal)
+        for it in verdict_log(home).read(problems)
+    )
+    if writes >= MOST_IN_A_DAY:
+        raise AgentctlError(
+            f"over the cap of {MOST_IN_A_DAY} writes in 24 hours", hint="try later", code="over_cap"
+        )
+
+
+def _plan(learner: Learner, library: Library, proposal: Proposal, old: Lesson | None) -> Plan:
+    """Also for what will wait: the agent can mend now what would stop a person later."""
+    if not old and adoption.is_taken(learner, library, proposal):
+        raise BadInput(
+            f"the name {proposal.name!r} is taken, by a {proposal.kind} that is live or archived",
+            hint="choose another, or change the one that is there",
+            code="name_taken",
+        )
+    others: list[Lesson] = []
+    if proposal.kind == "memory":
+        path: Path = old.path if old else adoption.path_of(learner, proposal)
+        present = adoption.neighbours(library, proposal, path)
+        others = [it for it in present if it.key.name != proposal.name]
+        budget = adoption.budget_of(learner, proposal)
+        if (excess := adoption.size_of([*others, proposal]) - budget) > 0:
+            what = "the profile" if proposal.type == "user" else "memory"
+            raise AgentctlError(
+                f"{what} is full: this is {excess:,} characters over its budget of {budget:,}",
+                hint=_what_to_drop(library, others),
+                code="memory_full",
+            )
+    try:
+        return adoption.plan_for(learner, library, proposal, "written by the agent, over MCP")
+    except NoPlace as error:
+        hint = f"{error.hint}; or {_what_to_drop(library, others)}" if others else error.hint
+        raise NoPlace(error.message, hint=hint) from error
+
+
+def _what_to_drop(library: Library, present: Sequence[Lesson]) -> str:
+    def last_written(lesson: Lesson) -> str:
+        return max((change.at for change, _ in library.history.get(lesson.key, ())), default="")
+
+    oldest = sorted((it for it in present if not it.is_edited), key=last_written)[:_MOST_LISTED]
+    lines = [
+        f"\n- {it.key.name} ({adoption.size_of([it]):,} characters): {it.description[:200]}"
+        for it in oldest
+    ]
+    choices = ", or remove or shorten some of these, the oldest first:" if lines else ""
+    return f"shorten it{choices}{''.join(lines)}"
+
+
+def _why_it_waits(learner: Learner, proposal: Proposal, holds: Sequence[str]) -> Decision | None:
+    if holds:
+        return Decision("needs_review", f"held: {'; '.join(holds)}", proposal)
+    if learner.limits.adopt == "review":
+        return Decision("staged", "adopt is `review`", proposal)
+    # Memory is not among these: the night, too, rewrites it unseen to keep it within its budget.
+    if (proposal.kind, proposal.action, learner.limits.tune_adopt) == ("skill", "update", "review"):
+        return Decision("staged", "tune_adopt is `review`", proposal)
+    return None
+
+
+def _waiting(id: str, reason: str) -> Reply:
+    return Reply(
+        f"Not in effect yet ({reason}). It waits for a person as the candidate {id}. "
+        "Tell the user; do not adopt it yourself, or word it anew to get it through."
+    )
