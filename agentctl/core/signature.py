@@ -1,6 +1,8 @@
 """What two texts have in common when they differ only in their paths, numbers and ids."""
 
+import math
 import re
+from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable
 from hashlib import blake2s
 from typing import TypeVar
@@ -11,8 +13,8 @@ T = TypeVar("T")
 
 MAX_CHARS = 600
 ALIKE = 0.6
-# Comparing is quadratic, so later groups are joined only when their words are just the same.
-MOST_COMPARED = 500
+# Of the groups that share one rare word, the latest. It keeps the time from growing as a square.
+MOST_COMPARED = 100
 
 _VARIES = re.compile(r"[/\\\d]|\w\.[a-zA-Z]{1,5}\b|\[redacted:")
 _COURTESY = words_of("no nope please pls ok okay actually hey can could would you i me we just")
@@ -34,14 +36,23 @@ def digest_of(*parts: str) -> str:
 
 def grouped_by_gist(items: Iterable[T], text_of: Callable[[T], str]) -> list[list[T]]:
     """Each group is led by its first item. An item with no gist is in none."""
+    gists = [(gist, item) for item in items if (gist := gist_of(text_of(item)))]
+    uses = Counter(word for gist, _ in gists for word in gist)
     leaders: list[frozenset[str]] = []
+    led_by_word: dict[str, list[int]] = defaultdict(list)
     groups: dict[frozenset[str], list[T]] = {}
-    for item in items:
-        if not (gist := gist_of(text_of(item))):
-            continue
+    for gist, item in gists:
         if gist not in groups:
-            gist = next((it for it in leaders if likeness(gist, it) >= ALIKE), gist)
-        if gist not in groups and len(leaders) < MOST_COMPARED:
-            leaders.append(gist)
+            # Two gists that are alike must share one of their rarest words.
+            spare = len(gist) - math.ceil(round(ALIKE * len(gist), 6))
+            rarest = sorted(gist, key=lambda word: (uses[word], word))[: spare + 1]
+            near = {number for word in rarest for number in led_by_word[word][-MOST_COMPARED:]}
+            alike = (leaders[it] for it in sorted(near) if likeness(gist, leaders[it]) >= ALIKE)
+            if leader := next(alike, None):
+                gist = leader
+            else:
+                for word in rarest:
+                    led_by_word[word].append(len(leaders))
+                leaders.append(gist)
         groups.setdefault(gist, []).append(item)
     return list(groups.values())

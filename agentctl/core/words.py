@@ -13,4 +13,5 @@ def words_of(text: str) -> set[str]:
 
 def likeness(one: Set[str], other: Set[str]) -> float:
     """From 0, for no word in common, to 1."""
-    return len(one & other) / (len(one | other) or 1)
+    shared = len(one & other)
+    return shared / (len(one) + len(other) - shared or 1)

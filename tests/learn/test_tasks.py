@@ -5,7 +5,9 @@ import stat
 import pytest
 
 from agentctl.core.errors import BadInput
+from agentctl.learn.tune import harvest
 from agentctl.store.tasks import parse_tasks
+from tests.support.learning import learner_of
 from tests.support.transcripts import reply, user
 from tests.support.work import shell, write_sessions
 
@@ -120,3 +122,10 @@ def test_a_file_with_any_part_marked_unreviewed_is_not_reviewed(records):
 
 def test_an_export_of_nothing_says_that_it_wrote_no_file(box):
     assert "was not written" in tasks(box, "--export", box.home / "tasks.jsonl").stderr
+
+
+def test_a_harvest_that_is_cut_short_says_so(box, monkeypatch):
+    write_sessions(box, 3, release)
+    monkeypatch.setattr(harvest, "MOST_PROMPTS", 2)
+    harvest.harvest(learner := learner_of(box))
+    assert [warning.code for warning in learner.problems.warnings] == ["partly_read"]

@@ -1,6 +1,10 @@
+import itertools
+import random
+
 import pytest
 
-from agentctl.core.signature import signature_of
+from agentctl.core.signature import ALIKE, gist_of, grouped_by_gist, signature_of
+from agentctl.core.words import likeness
 from agentctl.verbs.own_traces import OWN_PROMPT_MARK
 from tests.support.sandbox import Sandbox
 from tests.support.transcripts import ago, call, reply, result, user, write_claude
@@ -121,3 +125,17 @@ def test_every_anchor_in_real_transcripts_is_verbatim(public, tmp_path):
             "session": moment["session_id"],
         }
         assert box.ask("sessions.grep", **options)["items"], moment
+
+
+def test_wordings_are_grouped_just_as_comparing_every_pair_would_however_many_there_are():
+    rng = random.Random(5)
+    words = ["".join(letters) for letters in itertools.product("bcdfghk", repeat=3)]
+    texts = [" ".join(rng.sample(words, rng.randint(1, 9))) for _ in range(700)]
+    texts += [f"{text} {rng.choice(words)}" for text in texts]
+    expected = {}
+    for text in texts:
+        gist = gist_of(text)
+        leader = next((it for it in expected if likeness(gist, it) >= ALIKE), gist)
+        expected.setdefault(gist if gist in expected else leader, []).append(text)
+
+    assert grouped_by_gist(texts, str) == list(expected.values())

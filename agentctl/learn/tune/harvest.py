@@ -48,6 +48,8 @@ def harvest(learner: Learner, since: str | None = None) -> list[Task]:
     answer = learner.ask("sessions.grep", since=since or parse_since(LOOK_BACK), **options)
     for problem in answer.errors:
         learner.problems.warn("partly_read", f"some tasks may be missing: {problem.message}")
+    if answer.truncated:
+        learner.problems.warn("partly_read", f"only the last {MOST_PROMPTS:,} requests were read")
     skipped = withdrawn_sessions(learner.home.path, learner.problems)
     skipped |= {
         hit.session_id
