@@ -26,7 +26,7 @@ from agentctl.store.roster import Member, Roster
 Result = TypeVar("Result")
 
 # The worker keeps to its own limits. This is for one that is stuck.
-_MOST_SECONDS = RUN_SECONDS + MAX_TUNE_MINUTES * 60 + 30
+_MOST_SECONDS = RUN_SECONDS + MAX_TUNE_MINUTES * 60 + 120
 
 
 class _Task(Struct):

@@ -165,7 +165,9 @@ def _line(gap: _Gap, moment: Moment) -> Candidate:
     row = gap.row
     is_fixed = row.kind == "failure" and bool(row.fix)
     idea = f"{_IDEAS[row.kind]} ({_extent(gap)}): {row.title}"
-    if row.fix and row.kind != "refusal":
+    if row.fix and row.kind == "refusal":
+        idea += "\nThis holds only in unattended runs, where nobody is there to approve the call."
+    elif row.fix:
         idea += f"\nThe agent then {row.fix}."
     return Candidate(
         id=f"c-{row.id.removeprefix('g-')}{'f' * is_fixed}",

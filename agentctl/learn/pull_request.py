@@ -62,7 +62,11 @@ class _Repository:
 
 
 def offer(learner: Learner, dream: Dream) -> Iterator[Outcome]:
-    if learner.dry_run or not learner.limits.pr_on_complete or not (skills := _new_skills(learner)):
+    if learner.dry_run or not learner.limits.pr_on_complete:
+        return
+    # A slow model may have used up the run's time, and the next run offers only what is newer.
+    learner.problems.restart_clock(SECONDS)
+    if not (skills := _new_skills(learner)):
         return
     try:
         yield from _offer(learner, dream, skills)

@@ -156,3 +156,12 @@ def test_a_registry_may_be_a_folder_of_links_to_skills(night, box):
     (registry / "loop").symlink_to(registry)
     box.env |= {"DREAM_SKILL_REGISTRIES": str(registry), "DREAM_LOOKBACK_HOURS": "0"}
     assert night.compose(skill_reply())["status"] == "needs_review"
+
+
+def test_a_refusal_for_want_of_a_person_is_no_lesson_for_sessions_that_have_one(box):
+    refusal = "Claude requested permissions to use Bash, but you haven't granted it yet."
+    write_sessions(box, 2, lambda _: shell("docker ps", refusal, is_error=True))
+    ScriptedModel(box).script("compose", {"action": "reject"})
+    run(box)
+    [row] = box.items("candidates")
+    assert "only in unattended runs" in row["idea"]

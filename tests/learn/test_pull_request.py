@@ -13,8 +13,10 @@ from tempfile import TemporaryDirectory
 import pytest
 
 from agentctl.learn import pull_request
+from agentctl.learn.night import Night
+from agentctl.store.diary import diary
 from tests.support.dreaming import files_of
-from tests.support.learning import add_candidate, skill_reply
+from tests.support.learning import add_candidate, learner_of, skill_reply
 from tests.support.repos import Repo
 from tests.support.system import require
 
@@ -187,3 +189,12 @@ def test_a_push_that_hangs_still_leaves_a_patch(night, github, origin, clone, mo
     learn(night)
     done = night.run(DREAM_PR_ON_COMPLETE="true", DREAM_LOOKBACK_HOURS="0", GH_TOKEN="made-up")
     assert (done.status, done.outcomes[-1].result) == ("partial", "patch")
+
+
+def test_skills_are_offered_though_the_night_has_used_up_its_time(night, box):
+    night.learn()
+    learner = learner_of(box, DREAM_PR_ON_COMPLETE="true")
+    entry = Night(learner).entry()
+    diary(box.home).path.unlink()
+    learner.problems.restart_clock(-1)
+    assert [it.result for it in pull_request.offer(learner, entry)] == ["patch"]
