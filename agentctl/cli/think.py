@@ -73,7 +73,7 @@ def start(
     else:
         text = sys.stdin.buffer.read(_MOST_BYTES_READ) if question == "-" else question
         operation, options["question"] = "start", _decoded(text)
-        options |= {"session_id": session and _decoded(session).strip(), "runtime": runtime}
+        options |= {"session_id": session and session.strip(), "runtime": runtime}
     run = operate(agent, f"agentctl.think.start:{operation}", ThinkTreeRow, **options)
     run.agent = agent
     print_value({"schema": 1, **asdict(run)}, format_of(ctx), lambda: _drawn(run))

@@ -1,6 +1,7 @@
 """Starting a run, or taking one up again. The verb `think.show` reads it."""
 
 import os
+import re
 import time
 from collections.abc import Sequence
 from contextlib import suppress
@@ -45,6 +46,7 @@ def start(
     model that fails raises nothing: the run's status is `failed`.
     """
     question = _checked(question)
+    session_id = session_id and _whole_id(learner, session_id)
     subject = digest_of(*question.casefold().split())
     with locked(learner.home.path, "think"):
         for meta in recent_runs(learner):
@@ -158,6 +160,22 @@ def _checked(question: str) -> str:
             code="too_large",
         )
     return redact(question.strip())
+
+
+def _whole_id(learner: Learner, session: str) -> str:
+    """Tables show only the start of an id. A session that has just begun may not be on disk yet."""
+    if not re.fullmatch(r"[\w.:-]{1,200}", session):
+        raise BadInput(
+            f"{session[:80]!r} is not a session's id",
+            hint=f"run `agentctl sessions {learner.home.agent} list` to see the ids",
+        )
+    try:
+        events = learner.ask("sessions.show", session=session, limit=1).items
+    except BadInput as error:
+        if error.code != "unknown_session":
+            raise
+        return session
+    return str(events[0].session_id) if events else session
 
 
 def _check_room(learner: Learner) -> None:

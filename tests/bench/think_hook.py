@@ -21,7 +21,7 @@ from tests.support.transcripts import SESSION, user, write_claude
 RUNS = 30
 TARGET = 1.2
 # Injecting happens once for each run, and loads the guard and the redaction.
-INJECTING_TARGET = 15
+INJECTING_TARGET = 10
 PROMPT = "Rename the helper, and update each caller and its test. " * 10
 
 

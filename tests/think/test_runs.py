@@ -15,6 +15,7 @@ from tests.support import faults
 from tests.support.learning import ScriptedModel, learner_of, settle
 from tests.support.system import wait_for
 from tests.support.thinking import DISTILLED, INSIGHTS, QUESTION, judged, script_run, thought
+from tests.support.transcripts import SESSION, user, write_claude
 
 FILES = ["exploration_tree", "failures", "insights", "meta", "pending_questions"]
 SECRET = "ghp_" + "a1B2c3D4e5F6" * 3
@@ -160,6 +161,12 @@ def test_a_bad_reply_is_sent_back_once_and_a_failed_run_goes_on_where_it_was(thi
     assert tasks(model) == ["gate", "think", "judge", "judge", "judge", "distil"]
 
 
+def test_a_session_is_named_by_the_start_of_its_id_or_before_it_is_on_disk(box, think):
+    write_claude(box, user("Go."))
+    for given, kept in ((SESSION[:8], SESSION), ("not-written-yet", "not-written-yet")):
+        assert start.start(learner_of(box), "Why?", session_id=given).session_id == kept
+
+
 def test_a_crash_keeps_its_real_type_and_traceback(box, think, monkeypatch):
     def settle_badly(*_):
         return {}[f"lost {SECRET}"]
@@ -278,6 +285,7 @@ def test_a_damaged_run_is_reported_and_stops_no_other(box, think, name, old, new
         (["start", "self", "x" * 8001], "longer than 8,000"),
         (["start", "self", b"caf\xe9?"], "not UTF-8"),
         (["start", "self", "Why?", "--runtime", "cluade"], "did you mean 'claude'"),
+        (["start", "self", "Why?", "--session", "a\nb"], "not a session's id"),
         (["show", "self", "../../journal"], "there is no run"),
     ],
 )
