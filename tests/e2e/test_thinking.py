@@ -12,7 +12,7 @@ from tests.support.system import wait_for
 from tests.support.thinking import DISTILLED, HARD, INSIGHTS, QUESTION, judged, script_run, thought
 
 HARD_PROMPT = "Why does the invoice backfill deadlock, and only sometimes? Zebra."
-FAILING = "sh -c 'echo lock wait timed out on invoices; exit 3'"
+FAILING = "ls no-such-invoices"
 
 
 @pytest.fixture
@@ -34,20 +34,24 @@ def of_sessions(server):
     return [it for it in server.requests if it.tools]
 
 
-@pytest.mark.parametrize("name", ["claude", "pi"])
-def test_a_hard_turn_starts_a_run_whose_insights_reach_the_next_request(
-    box, start, model_server, name
+@pytest.mark.parametrize(
+    ("name", "trigger"),
+    [("claude", "hard_turn"), ("pi", "hard_turn"), ("hermes", "repeated_error")],
+)
+def test_a_turn_starts_a_run_whose_insights_reach_the_next_request(
+    box, start, model_server, name, trigger
 ):
     agent = start(name)
     # Hermes takes seconds to start, for each of the four calls.
     model = script_run(ScriptedModel(box)) if name == "hermes" else None
+    model_server.script(*[agent.bash(FAILING)] * (3 if trigger == "repeated_error" else 0), "Done.")
 
     agent.prompt(HARD_PROMPT)
     settle(box)
 
     [run] = box.items("think.list")
-    assert (run["status"], run["trigger"], run["question"]) == ("done", "hard_turn", QUESTION)
-    [first] = of_sessions(model_server)
+    assert (run["status"], run["trigger"], run["question"]) == ("done", trigger, QUESTION)
+    first = of_sessions(model_server)[0]
     assert f"agentctl think start self --session {run['session_id']}" in first.text
     assert INSIGHTS[0]["text"] not in first.text
     asked = (
@@ -87,6 +91,6 @@ def test_a_repeated_error_starts_a_run_whose_insights_arrive_in_the_same_turn(
     settle(box)
 
     assert [it["trigger"] for it in box.items("think.list")] == ["repeated_error"]
-    assert "lock wait timed out" in model.calls()[0]["prompt"]
+    assert "No such file" in model.calls()[0]["prompt"]
     counts = [it.text.count(INSIGHTS[0]["text"]) for it in of_sessions(model_server)]
     assert counts == [0, 0, 0, 0, 1, 1]
