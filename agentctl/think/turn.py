@@ -33,7 +33,9 @@ def repeated_error(events: Sequence[Event]) -> Matter | None:
     turn, found = {id(it) for it in _latest_turn(events)}, None
     counts: dict[str, int] = defaultdict(int)
     for event in filter(_is_failure, events):
-        tool, error = event.tool or tools.get(event.call_id) or "a tool", _text_of(event)
+        tool = event.tool or tools.get(event.call_id) or "a tool"
+        # A later part may be the runtime's own warning, which it adds once an error repeats.
+        error = _text_of(event.parts[:1])
         # The last words of a traceback or a build tell more than the first.
         subject = digest_of(tool, signature_of(error[-300:]))
         counts[subject] += 1
@@ -77,7 +79,7 @@ def _latest_turn(events: Sequence[Event]) -> Sequence[Event]:
 
 
 def _prompt_of(turn: Sequence[Event]) -> str:
-    return _text_of(turn[0]) if turn and turn[0].role == "user" else ""
+    return _text_of(turn[0].parts) if turn and turn[0].role == "user" else ""
 
 
 def _is_failure(event: Event) -> bool:
@@ -86,5 +88,5 @@ def _is_failure(event: Event) -> bool:
     return event.kind == "tool_result" and event.is_error and not is_refusal
 
 
-def _text_of(event: Event) -> str:
-    return "\n".join(redact(text, key) for key, text in event.parts).strip()
+def _text_of(parts: Sequence[tuple[str, str]]) -> str:
+    return "\n".join(redact(text, key) for key, text in parts).strip()
