@@ -1,6 +1,7 @@
 """Timing whole processes side by side."""
 
 import os
+import resource
 import statistics
 import subprocess
 import time
@@ -18,10 +19,9 @@ def seconds(command, env):
 
 def cpu_seconds(command, env):
     """User and system time, of the command's children too."""
-    before = os.times()
+    before = resource.getrusage(resource.RUSAGE_CHILDREN)
     seconds(command, env)
-    after = os.times()
-    return sum(after[2:4]) - sum(before[2:4])
+    return sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2]) - sum(before[:2])
 
 
 def medians(commands, env, runs, clock=seconds):
@@ -64,6 +64,6 @@ def print_ratio(name, ours, peer_name, peer, target):
     verdict = "met" if ratio <= target else "**not met**"
     print(
         f"| {name} | {ours * 1000:,.0f} ms | {peer_name} | {peer * 1000:,.0f} ms "
-        f"| {ratio:.2f} | {target:.2g} | {verdict} |",
+        f"| {ratio:.2f} | {target:g} | {verdict} |",
         flush=True,
     )
