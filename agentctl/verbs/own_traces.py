@@ -9,7 +9,7 @@ from agentctl.runtimes.transcripts import Sessions
 OWN_PROMPT_MARK = "[agentctl model call]"
 READS_HISTORY = re.compile(
     r"\bagentctl\s[^\n;|&]{0,80}?\b(sessions|mem|skills|candidates|recall|dream|think|curate|report)\b"
-    r"|^mcp__agentctl|^agentctl_[a-z_]+$|turn-review-candidates|/state/agentctl"
+    r"|(^|tools\.)mcp__agentctl|^agentctl_[a-z_]+$|turn-review-candidates|/state/agentctl"
     r"|\.codex/(archived_)?sessions|\.copilot/session-state|/agent-transcripts"
     r"|^(session_search|agentctl_\w+|\w*mempalace_\w+)(\n|$)|\.hermes/state\.db|/opencode\.db"
     r"|\.claude/projects|\.pi/agent/sessions|/(projects|sessions)/\S{0,400}\.jsonl"

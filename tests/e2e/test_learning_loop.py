@@ -45,6 +45,9 @@ RUNTIMES = {
         provider="anthropic/",
     ),
     "hermes": Runtime(lambda name, told: ToolCall("skill_view", {"name": name})),
+    "codex": Runtime(
+        lambda name, told: ToolCall("exec_command", {"cmd": f"cat ~/.codex/skills/{name}/SKILL.md"})
+    ),
     "opencode": Runtime(lambda name, told: ToolCall("skill", {"name": name}), "anthropic/"),
 }
 

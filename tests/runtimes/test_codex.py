@@ -3,15 +3,22 @@
 import json
 import os
 import random
+import time
+import tomllib
 
 import pytest
 import regex
+import time_machine
 import zstandard
 
 from agentctl.core.home import Home
 from agentctl.core.problems import Problems
+from agentctl.core.times import now
+from agentctl.learn import dream
+from agentctl.runtimes import RUNTIMES
 from agentctl.search import compressed, lines
 from agentctl.verbs.edits import edits_since
+from agentctl.verbs.own_traces import recalls
 from tests.search.test_fast_path import SHAPES, some_literal, some_text
 from tests.support.codex import (
     DAY,
@@ -28,6 +35,8 @@ from tests.support.codex import (
     typed,
     write_rollout,
 )
+from tests.support.dreaming import ANCHOR
+from tests.support.learning import ScriptedModel, add_candidate, learner_of, skill_reply
 from tests.support.sandbox import FIXTURES
 
 NEW, OLD, CODE_MODE = "01a2ae0e-0dcd", "01a2ae14-93f3", "01a2ae15-4a71"
@@ -259,3 +268,112 @@ def test_memory_is_what_codex_loads_and_codex_home_moves_it(box):
         ("moved/memories/MEMORY.md", "index"),
         ("team", "instructions"),
     ]
+
+
+@pytest.mark.parametrize(
+    ("code", "subject"),
+    [
+        ("await tools.exec_command({cmd: 'cd x\\ngit push'})", "git push"),
+        ('run({"cmd": "ls"}); run({cmd: `git push ${remote}`})', "git push"),
+        ('run({cmd: "ls"}); run({cmd: "pwd"})', None),
+    ],
+)
+def test_a_refusal_in_a_script_names_its_command_where_that_can_be_told(box, code, subject):
+    refusal = REJECTED("`sh` rejected: policy forbids commands starting with `git push`")
+    write_rollout(box, *scripted(code, [f"Script error:\n{refusal}"], ending="failed"))
+    assert [(it["tool"], it["subject"]) for it in box.items("sessions.perms")] == [
+        ("exec", subject)
+    ]
+
+
+@pytest.mark.parametrize(
+    ("config", "env", "is_logged_in"),
+    [
+        ("", {}, False),
+        ("", {"CODEX_API_KEY": "k"}, True),
+        ('model_provider = "p"\n[model_providers.p]\nenv_key = "P_KEY"', {}, False),
+        ('model_provider = "p"\n[model_providers.p]\nenv_key = "P_KEY"', {"P_KEY": "k"}, True),
+        ('model_provider = "ollama"', {}, True),
+    ],
+)
+def test_a_login_is_that_of_the_chosen_provider(box, config, env, is_logged_in):
+    box.write(".codex/config.toml", config)
+    home = Home(agent="self", path=box.home, workspace=box.workspace, env=env)
+    assert RUNTIMES["codex"].setup.has_login(home) == is_logged_in
+
+
+@pytest.mark.parametrize(
+    "config",
+    [
+        '\ufeff# Mine\r\nnotify = [\r\n  "say",  # aloud\r\n  "café",\r\n]\r\n[tui]\r\nx = 1',
+        "notify = ['/bin/sh', '-c', 'say', 'café']\n",
+        '[projects."/srv"]\ntrust_level = "trusted"\n',
+    ],
+)
+def test_apply_goes_before_a_notify_program_and_leaves_no_trace(box, config):
+    path = box.write(".codex/config.toml", config)
+    box.write(".config/agentctl/self.yaml", "runtime: codex\n")
+    theirs = tomllib.loads(config.lstrip("\ufeff")).get("notify", [])
+
+    box.run("apply", "self")
+    words = tomllib.loads(path.read_text("utf-8-sig"))["notify"]
+    box.run("apply", "self", "--remove")
+
+    assert ("hook.py" in words[2], words[4:]) == (True, theirs)
+    assert path.read_bytes() == config.encode()
+
+
+def test_a_notify_that_is_no_list_is_refused_untouched(box):
+    path = box.write(".codex/config.toml", 'notify = "say done"\n')
+    box.write(".config/agentctl/self.yaml", "runtime: codex\n")
+    [error] = box.run("apply", "self").json()["errors"]
+    assert (error["code"], "`notify`" in error["message"]) == ("bad_settings", True)
+    assert path.read_text() == 'notify = "say done"\n'
+
+
+def test_a_command_that_fails_in_a_script_and_its_fix_are_mined(box):
+    error = "ModuleNotFoundError: No module named 'yaml'"
+    work = [("python x.py", error, "failed"), ("uv run python x.py", "ok", "completed")]
+    calls = [it for each in work for it in scripted("run()", [each[1]], step(*each))]
+    write_rollout(box, *typed("Run the export"), *calls)
+    [gap] = box.items("sessions.gaps")
+    assert (gap["kind"], gap["fix"]) == ("failure", "ran `uv run python x.py`")
+
+
+def test_a_task_from_code_mode_checks_for_the_command_and_not_the_script(box):
+    for session in "ab":
+        work = scripted("const r = await run()", ["ok"], step("make release", "ok"))
+        write_rollout(box, *typed("Cut a billing release"), *work, *said("Cut."), session=session)
+    [task] = box.run("dream", "tasks", "self").items
+    assert task["judge"]["checks"] == [{"op": "contains", "arg": "make release"}]
+
+
+def test_a_search_of_history_through_mcp_is_known_for_one(box):
+    answer = {"content": [{"type": "text", "text": "pear"}]}
+    fields = {"server": "agentctl", "tool": "mem", "status": "completed", "result": answer}
+    nested = completed("McpToolCall", id="exec-1", arguments={}, **fields)
+    direct = called("mem", {}, "Wall time: 0.1 seconds\nOutput:\npear")
+    direct[0]["payload"]["namespace"] = "mcp__agentctl"
+    records = [*scripted("text(await tools.mcp__agentctl__mem({}))", ["pear"], nested), *direct]
+    write_rollout(box, *records)
+    sessions = RUNTIMES["codex"].sessions
+    events = [event for it in records for event in sessions.events(json.dumps(it).encode())]
+
+    assert [recalls(it, sessions) for it in events if it.kind == "tool_call"] == [True] * 3
+    assert found(box, "pear", "tool") == ["mcp__agentctl__mem"] * 2
+
+
+def test_a_learned_skill_ages_unless_a_prompt_names_it(box):
+    model = ScriptedModel(box)
+    write_rollout(box, *typed(f"No, {ANCHOR}. Add a new one."))
+    for name in ("named", "unused"):
+        add_candidate(box, f"c-{name}", runtime="codex", session_id="s1")
+        model.script("compose", skill_reply(name))
+        assert dream.run(learner_of(box)).errors == ()
+    with time_machine.travel(time.time() + 100 * 86400):
+        text = f"<skill>\n<name>named</name>\n<path>{box.home}/.codex/skills/named/SKILL.md</path>"
+        use = message("user", text) | {"timestamp": now()}
+        os.utime(write_rollout(box, use, session="s2"), (time.time(),) * 2)
+        dream.run(learner_of(box))
+    assert [it["name"] for it in box.items("skills", state="active")] == ["named"]
+    assert not (box.home / ".codex/skills/unused").exists()

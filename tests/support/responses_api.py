@@ -29,7 +29,8 @@ def _item(block):
     if block["type"] == "text":
         content = [{"type": "output_text", "text": block["text"]}]
         return {"type": "message", "role": "assistant", "content": content}
-    call = {"call_id": block["id"], "name": block["name"]}
+    namespace, _, name = block["name"].rpartition(".")
+    call = {"call_id": block["id"], "name": name, "namespace": namespace or None}
     # Code mode and apply_patch take plain text.
     if isinstance(block["input"], str):
         return {"type": "custom_tool_call", **call, "input": block["input"]}

@@ -17,8 +17,10 @@ from contextlib import contextmanager
 from pathlib import Path
 
 import pytest
+import tomlkit
 import yaml
 
+from tests.support import codex
 from tests.support.model_server import ModelServer, ToolCall
 from tests.support.system import SYSTEM_PATH, require, require_root_and
 
@@ -33,6 +35,7 @@ _ROOTS = {
     "claude": ".claude",
     "pi": ".pi/agent",
     "hermes": ".hermes",
+    "codex": ".codex",
     "opencode": ".config/opencode",
 }
 _SHELL_TOOLS = {"claude": "Bash", "hermes": "terminal"}
@@ -69,6 +72,8 @@ def login_files(name, url):
         # As a user who has answered its question about hooks.
         rest = {"hooks_auto_accept": True, "security": no_downloads}
         return {"config.yaml": {"model": model | login, **rest}}
+    if name == "codex":
+        return {"config.toml": codex.settings(url, KEY)}
     if name == "opencode":
         provider = {"anthropic": {"options": {"baseURL": f"{url}/v1", "apiKey": KEY}}}
         # As if it had fetched its plugin library. Offline, it would wait a minute for that.
@@ -95,12 +100,16 @@ class Agent:
 
     def bash(self, command):
         """A reply for the model server that has this runtime run a command."""
+        if self.name == "codex":
+            return ToolCall("exec_command", {"cmd": command, "login": False})
         return ToolCall(_SHELL_TOOLS.get(self.name, "bash"), {"command": command})
 
     def prompt(self, text, *args, **options):
         """One headless session, which must succeed."""
         if self.name == "hermes":
             done = self.run("chat", "--quiet", *args, "--query", text, **options)
+        elif self.name == "codex":
+            done = self.run("exec", "--skip-git-repo-check", *args, "-", input=text, **options)
         else:
             # With a title, opencode makes no second call to think one up.
             start = ["run", "--title", "Work"] if self.name == "opencode" else ["-p"]
@@ -145,10 +154,8 @@ class Runtimes:
     def _log_in(self, name, home, root, write, env):
         root = home / (root or _ROOTS[name])
         for path, content in login_files(name, self.server.url).items():
-            is_yaml = path.endswith(".yaml")
-            write(
-                root / path, yaml.dump(content) if is_yaml else json.dumps(content, indent=2) + "\n"
-            )
+            dump = {".yaml": yaml.dump, ".toml": tomlkit.dumps}.get(Path(path).suffix)
+            write(root / path, dump(content) if dump else json.dumps(content, indent=2) + "\n")
         env["PATH"] = f"{BIN}:{env['PATH']}"
         return root
 

@@ -27,7 +27,7 @@ EVENTS_OF_A_TURN = 300
 MOST_CHECKS = 3
 _TEXT_CHARS = 4000
 
-_SHELL_TOOL = re.compile(r"bash|shell|exec|terminal", re.IGNORECASE)
+_SHELL_TOOL = re.compile(r"bash|shell|exec_command|terminal", re.IGNORECASE)
 # Any way of doing the task might use these, or none.
 _INCIDENTAL = re.compile(
     r"(ls|cat|grep|rg|find|head|tail|echo|pwd|wc|sed|cd|mkdir|which|git (status|diff|log|show))$"

@@ -4,7 +4,9 @@ No one switch takes Codex's tools away. Some come from features, some from MCP s
 mode from its catalogue of models, so Codex is first asked what it has of each.
 """
 
+import re
 import subprocess
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
@@ -28,6 +30,7 @@ _FEATURES_OFF = (
     *("memories", "request_permissions_tool", "defer_async_user_messaging", "shell_snapshot"),
     "unbounded_connection_retries",
 )
+_REACHES_THE_MODEL = re.compile("auth|identity|proxy")
 _SETTINGS = (
     "notify=[]",
     'web_search="disabled"',
@@ -61,9 +64,7 @@ class Server(msgspec.Struct):
 def invocation(home: Home, model: str | None) -> Invocation:
     env = {**home.env, "CODEX_HOME": str(root(home))}
     try:
-        # Codex refuses the name of a feature that this version lacks.
-        known = {line.partition(" ")[0] for line in _ask(env, "features", "list").splitlines()}
-        disabled = [f"--disable={name}" for name in _FEATURES_OFF if name in known]
+        disabled = [f"--disable={name}" for name in _unwanted(_ask(env, "features", "list"))]
         listed = _ask(env, "mcp", "list", "--json", *disabled)
         servers = msgspec.json.decode(listed, type=list[Server])
         catalogue = msgspec.json.decode(_ask(env, "debug", "models", "--bundled"), type=Catalogue)
@@ -85,6 +86,15 @@ def invocation(home: Home, model: str | None) -> Invocation:
         "-",
     ]
     return Invocation(arguments, env)
+
+
+def _unwanted(listing: str) -> Iterator[str]:
+    """Only from the listing, since Codex refuses the name of a feature that this version lacks."""
+    for name, stage, state in re.findall(r"^(\S+) +(\S.*?) +(true|false)$", listing, re.MULTILINE):
+        # There are some hundred of these, and any that the user has turned on may bring a tool.
+        is_on_trial = state == "true" and stage not in ("stable", "removed")
+        if name in _FEATURES_OFF or (is_on_trial and not _REACHES_THE_MODEL.search(name)):
+            yield name
 
 
 def _ask(env: dict[str, str], *arguments: str) -> str:

@@ -42,6 +42,7 @@ class Payload(Struct, gc=False):
     message: Any = None
     error: Any = None
     name: Any = None
+    namespace: Any = None
     call_id: Any = None
     arguments: Any = None
     input: Any = None
@@ -152,7 +153,9 @@ def _item(payload: Payload, has_steps: bool) -> Iterator[Event]:
         texts = tools.texts_of(payload.summary) + tools.texts_of(payload.content)
         yield from _said("assistant", texts, "thinking")
     elif payload.type == "function_call":
-        yield tools.call(as_text(payload.name), call_id, tools.decoded(payload.arguments))
+        tool, namespace = as_text(payload.name), as_text(payload.namespace)
+        tool = f"{namespace.rstrip('_')}__{tool}" if namespace.startswith("mcp__") else tool
+        yield tools.call(tool, call_id, tools.decoded(payload.arguments))
     elif payload.type == "custom_tool_call":
         call = tools.call(as_text(payload.name), call_id, payload.input)
         call.script = "whole" if has_steps and call.tool == tools.SCRIPT_TOOL else None

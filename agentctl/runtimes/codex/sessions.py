@@ -44,8 +44,12 @@ EDIT_MARKERS: tuple[str, ...] = ("*** Begin Patch", '"FileChange"')
 
 # Year, month and day.
 _DATE_FOLDERS = 3
+# How much of a script is searched for its commands.
+_SCRIPT_CHARS = 20_000
 _SKILL = re.compile(r"<skill>\s*<name>([^<\n]*)</name>\s*<path>([^<\n]*)</path>")
-_SCRIPT_COMMAND = re.compile(r"""\bcmd["']?\s*+:\s*+(["'`])((?:(?!\1)[^\\]|\\.)*+)\1""", re.DOTALL)
+# `cmd: "..."`, in any of JavaScript's three quotes.
+_STRING = "|".join(rf"{quote}(?:[^{quote}\\]|\\.)*{quote}" for quote in "\"'`")
+_SCRIPT_COMMAND = re.compile(rf"""\bcmd["']?\s*:\s*({_STRING})""", re.DOTALL)
 
 
 def transcripts(home: Home, problems: Problems) -> Iterator[Transcript]:
@@ -106,6 +110,6 @@ def subject(call: Event, refusal: str = "") -> Subject:
 def _commands(call: Event) -> list[str]:
     """Of a script, those that it spells out."""
     if call.tool == SCRIPT_TOOL and isinstance(call.input, str):
-        literals = (found[2] for found in _SCRIPT_COMMAND.finditer(call.input))
+        literals = (it[1:-1] for it in _SCRIPT_COMMAND.findall(call.input[:_SCRIPT_CHARS]))
         return [re.sub(r"\\(.)", lambda it: it[1].replace("n", "\n"), text) for text in literals]
     return [line] if (line := shell_command(call)) else []

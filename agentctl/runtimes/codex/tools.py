@@ -39,6 +39,11 @@ class Item(Struct, gc=False):
     changes: Any = None
     stdout: Any = None
     stderr: Any = None
+    server: Any = None
+    tool: Any = None
+    arguments: Any = None
+    result: Any = None
+    error: Any = None
 
 
 def texts_of(content: object) -> list[str]:
@@ -107,7 +112,7 @@ def _unwrapped(texts: list[str]) -> tuple[list[str], bool]:
 
 
 def step(item: Item, started: str) -> Iterator[Event]:
-    """A script's command or patch. That of a direct call has the call's id, and is a copy."""
+    """A call that a script made. The item of a direct call has the call's id, and is a copy."""
     if not as_text(item.id).startswith("exec-"):
         return
     if item.type == "CommandExecution":
@@ -115,10 +120,12 @@ def step(item: Item, started: str) -> Iterator[Event]:
         made.cwd, printed = _folder(as_text(item.cwd)), [item.aggregated_output]
     elif item.type == "FileChange":
         changes = [_change(*entry) for entry in sorted(as_object(item.changes).items())]
-        made, printed = (
-            call("apply_patch", item.id, {"changes": changes}),
-            [item.stdout, item.stderr],
-        )
+        made = call("apply_patch", item.id, {"changes": changes})
+        printed = [item.stdout, item.stderr]
+    elif item.type == "McpToolCall":
+        made = call(f"mcp__{item.server}__{item.tool}", item.id, item.arguments)
+        failure = as_object(item.error).get("message")
+        printed = [*texts_of(as_object(item.result).get("content")), failure]
     else:
         return
     made.script, made.timestamp = "step", started
