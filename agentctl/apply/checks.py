@@ -1,6 +1,10 @@
-"""What would go wrong later, under cron, where nobody is watching."""
+"""What would go wrong later, under cron, where nobody is watching.
+
+Each finding has its fix as its hint. To `apply` they are warnings, and to `doctor` failures.
+"""
 
 import os
+import shlex
 import site
 import stat
 import sys
@@ -15,9 +19,10 @@ from agentctl.apply.plan import Files, Wanted
 from agentctl.apply.wanted import dream_schedule
 from agentctl.core.errors import AgentctlError
 from agentctl.core.home import Home
-from agentctl.core.problems import Problems
+from agentctl.core.problems import Problem, Problems
 from agentctl.learn.limits import limits_from
 from agentctl.runtimes import RUNTIMES
+from agentctl.runtimes.checkup import edit
 from agentctl.runtimes.command import command_of
 from agentctl.runtimes.mcp_servers import INSTALL_THE_SDK
 from agentctl.runtimes.protocol import ReadOnlyRuntime
@@ -41,22 +46,32 @@ def check_unattended(
             _check_private(Path(named), problems)
             env = for_job(env)
         except AgentctlError as error:
-            problems.warn("bad_env_file", f"{error.message}; {error.hint}")
+            fix = f"correct it with {edit(Path(named))}" if os.path.exists(named) else error.hint
+            _find(problems, "bad_env_file", error.message, fix)
     if order.jobs and order.member.workspace and not os.path.isdir(home.workspace):
-        problems.warn("no_workspace", f"jobs run in {home.workspace}, which is not a folder")
-    if not (order.jobs or (dream_schedule(settings) and not limits_from(settings).model_command)):
-        return
-    for name in order.fitted_runtimes:
+        message = f"jobs run in {home.workspace}, which is not a folder"
+        fix = f"as the agent, run `mkdir -p {shlex.quote(str(home.workspace))}`"
+        _find(problems, "no_workspace", message, fix)
+    for name in order.fitted_runtimes if runs_unattended(order, settings) else ():
         try:
             command_of(RUNTIMES[name], env)
         except AgentctlError as error:
-            problems.warn("no_runtime", f"under cron, agentctl {error.message}; {error.hint}")
+            _find(problems, "no_runtime", f"under cron, agentctl {error.message}", error.hint)
         if not RUNTIMES[name].setup.has_login(replace(home, env=env)):
-            problems.warn(
+            _find(
+                problems,
                 "no_login",
-                f"under cron, {name} would find no login; log in to {name} as this user, or put "
-                "its key in a 0600 file and name that as `env_file`",
+                f"under cron, {name} would find no login",
+                f"as the agent, run `{name}` and log in; or put its key in a 0600 file, and name "
+                "that with `agentctl agents set AGENT env_file PATH`",
             )
+
+
+def runs_unattended(order: Order, settings: dict[str, str]) -> bool:
+    """Whether anything that cron starts needs the runtime."""
+    return bool(
+        order.jobs or (dream_schedule(settings) and not limits_from(settings).model_command)
+    )
 
 
 def check_fittings(wanted: Wanted, files: Files, problems: Problems) -> None:
@@ -64,8 +79,17 @@ def check_fittings(wanted: Wanted, files: Files, problems: Problems) -> None:
     for place, fitting in wanted.fittings.items():
         path = place.settings_files[0]
         settings = syntax.parse(path, files[path])
+        fixes = {
+            "model_ignored": "run `agentctl agents set AGENT model PROVIDER/MODEL`, and apply",
+            "hook_not_trusted": f"start `{place.runtime}` once in a terminal, as the agent, and "
+            "answer its questions",
+        }
         for code, why in place.setup.warnings(place.root, settings, fitting).items():
-            problems.warn(code, why)
+            _find(problems, code, why, fixes.get(code, f"change that with {edit(path)}"))
+
+
+def _find(problems: Problems, code: str, message: str, fix: str) -> None:
+    problems.add(Problem(problems.agent, code, message, fix))
 
 
 def _check_private(path: Path, problems: Problems) -> None:
@@ -73,17 +97,20 @@ def _check_private(path: Path, problems: Problems) -> None:
         status = path.stat()
     except OSError:
         return
-    mode = stat.S_IMODE(status.st_mode)
+    mode, quoted = stat.S_IMODE(status.st_mode), shlex.quote(str(path))
     if status.st_uid != os.geteuid():
-        problems.warn("bad_env_file", f"the env_file {path} is not the agent's own; `chown` it")
+        message = f"the env_file {path} is not the agent's own"
+        _find(problems, "bad_env_file", message, f"run `sudo chown -h {os.geteuid()} {quoted}`")
     elif mode & 0o077:
-        problems.warn("bad_env_file", f"the env_file {path} has mode {mode:04o}; `chmod 600` it")
+        message = f"the env_file {path} has mode {mode:04o}"
+        _find(problems, "bad_env_file", message, f"as the agent, run `chmod 600 {quoted}`")
 
 
 def _check_installation(problems: Problems) -> None:
     if Path(__file__).is_relative_to(site.getusersitepackages()):
-        problems.warn(
+        _find(
+            problems,
             "interpreter_unreachable",
-            f"hooks and jobs run `{sys.executable} -I`, which does not see `pip install --user`; "
-            "install agentctl with `uv tool install` or `pipx install`",
+            f"hooks and jobs run `{sys.executable} -I`, which does not see `pip install --user`",
+            "in a clone of agentctl, run `uv tool install .` or `pipx install .`",
         )

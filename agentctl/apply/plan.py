@@ -118,7 +118,12 @@ def _fit(
     made = [path for path in made if files[Path(path)] is not None]
     server = next((str(path) for path, command in servers.items() if command), UNSET)
     return files, Installed(
-        runtime=place.runtime, root=str(place.root), made=made, settings=displaced, server=server
+        runtime=place.runtime,
+        root=str(place.root),
+        made=made,
+        settings=displaced,
+        events=list(fitting.thinking),
+        server=server,
     )
 
 

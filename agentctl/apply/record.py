@@ -24,6 +24,8 @@ class Installed(Struct, frozen=True, kw_only=True):
     # The settings files that were not there before.
     made: list[str] = field(default_factory=list)
     settings: dict[str, Displaced] = field(default_factory=dict)
+    # Those that thinking has a hook for.
+    events: list[str] = field(default_factory=list)
     # The file that registers our MCP server.
     server: str | UnsetType = UNSET
 

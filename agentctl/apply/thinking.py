@@ -19,6 +19,9 @@ from agentctl.think import hook
 
 _PROBE_SECONDS = 20
 
+# By runtime.
+KnownEvents = Mapping[str, Sequence[str]]
+
 
 def thinking_hooks(
     runtime: Runtime,
@@ -26,15 +29,17 @@ def thinking_hooks(
     settings: Mapping[str, str],
     env: Mapping[str, str],
     problems: Problems,
+    events: KnownEvents | None,
 ) -> dict[str, Hook]:
-    """By event. `env` is what each hook is given."""
+    """By event. `env` is what each hook is given. With no `events`, the runtime is asked."""
     if not limits_from(settings).think_auto:
         return {}
     if not runtime.has_moments:
         problems.warn("no_think_hooks", f"{runtime.name} gets no hooks for `think_auto`")
         return {}
     moments = runtime.moments
-    known = moments.known_events(partial(_probe, runtime, home, settings))
+    probe = partial(_probe, runtime, home, settings)
+    known = moments.known_events(probe) if events is None else events.get(runtime.name, ())
     if unknown := [event for event in moments.EVENTS.values() if event not in known]:
         problems.warn(
             "unknown_hook_events",

@@ -11,7 +11,7 @@ from agentctl.apply import crontab
 from agentctl.apply.order import Order
 from agentctl.apply.plan import Place, Wanted
 from agentctl.apply.programs import absolute_command
-from agentctl.apply.thinking import thinking_hooks
+from agentctl.apply.thinking import KnownEvents, thinking_hooks
 from agentctl.core.errors import AgentctlError, Unreadable
 from agentctl.core.files import read_bytes
 from agentctl.core.home import Home
@@ -45,7 +45,13 @@ def settings_for(order: Order, home: Home) -> dict[str, str]:
     return settings
 
 
-def wanted_of(order: Order, home: Home, settings: dict[str, str], problems: Problems) -> Wanted:
+def wanted_of(
+    order: Order,
+    home: Home,
+    settings: dict[str, str],
+    problems: Problems,
+    events: KnownEvents | None,
+) -> Wanted:
     env, jobs = env_path(home.path), jobs_path(home.path)
     if not order.runtimes:
         # The record names these too, unless it has been wiped.
@@ -64,7 +70,9 @@ def wanted_of(order: Order, home: Home, settings: dict[str, str], problems: Prob
         Place(name, RUNTIMES[name].root(home)): Fitting(
             Hook([sys.executable, "-I", hook.__file__, name], _moved_ledger()),
             settings.get(variable(RUNTIMES[name], "model")),
-            thinking=thinking_hooks(RUNTIMES[name], home, settings, _moved_ledger(), problems),
+            thinking=thinking_hooks(
+                RUNTIMES[name], home, settings, _moved_ledger(), problems, events
+            ),
             server=_server(RUNTIMES[name], home, settings),
         )
         for name in order.fitted_runtimes

@@ -10,14 +10,11 @@ import msgspec
 from msgspec import Struct
 
 from agentctl.apply import crontab
-from agentctl.apply.checks import check_fittings, check_unattended
 from agentctl.apply.describe import describe
 from agentctl.apply.order import Order, Outcome
-from agentctl.apply.plan import Wanted, Write, paths_to_read, plan_crontab, plan_files
-from agentctl.apply.record import record_path
-from agentctl.apply.wanted import settings_for, wanted_of
-from agentctl.core.errors import AgentctlError, Unreadable
-from agentctl.core.files import read_bytes
+from agentctl.apply.plan import Write
+from agentctl.apply.survey import read_present, survey_of
+from agentctl.core.errors import AgentctlError
 from agentctl.core.home import Home
 from agentctl.core.problems import Problems
 from agentctl.core.writes import replace_file, storing
@@ -26,7 +23,6 @@ from agentctl.fleet.as_user import account_of, run_as
 from agentctl.fleet.confine import check_dropped
 from agentctl.fleet.local import home_of
 from agentctl.learn.locks import locked
-from agentctl.runtimes.settings import MAX_SETTINGS_BYTES
 from agentctl.store.places import config_dir
 
 _SECONDS = 60
@@ -71,16 +67,10 @@ def carry_out(order: Order, caller: Home) -> Outcome:
 
 
 def plan(order: Order, home: Home, problems: Problems) -> list[Write]:
-    settings = settings_for(order, home)
-    wanted = wanted_of(order, home, settings, problems)
-    record = _read(record_path(home.path))
-    found = {path: _read(path) for path in paths_to_read(wanted, record)}
-    writes = plan_files(wanted, {**found, record_path(home.path): record})
-    if order.runtimes:
-        check_fittings(wanted, found | {w.path: w.after for w in writes if w.path}, problems)
-        check_unattended(order, home, settings, problems)
-    # Last, so that no line can fire before the files that it needs are there.
-    return writes + _plan_crontab(order, wanted, problems)
+    survey = survey_of(order, home)
+    for finding in survey.findings:
+        problems.warn(finding.code, "; ".join(filter(None, [finding.message, finding.hint])))
+    return survey.writes
 
 
 def execute(writes: Sequence[Write], home: Path) -> Iterator[Write]:
@@ -99,32 +89,14 @@ def execute(writes: Sequence[Write], home: Path) -> Iterator[Write]:
         yield write
 
 
-def _plan_crontab(order: Order, wanted: Wanted, problems: Problems) -> list[Write]:
-    try:
-        return plan_crontab(wanted, crontab.read(wanted.home))
-    except crontab.NoCrontab as error:
-        if wanted.cron_lines or not order.runtimes:
-            problems.warn(error.code, error.message)
-        return []
-
-
 def _check_unchanged(write: Write, home: Path) -> None:
     # The agent may edit a file after planning; refuse rather than lose that edit.
-    if (_read(write.path) if write.path else crontab.read(home)) != write.before:
+    if (read_present(write.path) if write.path else crontab.read(home)) != write.before:
         raise AgentctlError(
             f"left {write.path or 'the crontab'} alone: it changed after the plan was made",
             hint="apply again",
             code="changed_since_plan",
         )
-
-
-def _read(path: Path) -> bytes | None:
-    try:
-        return read_bytes(path, MAX_SETTINGS_BYTES)
-    except FileNotFoundError:
-        return None
-    except OSError as error:
-        raise Unreadable.because(path, error) from error
 
 
 if __name__ == "__main__":

@@ -47,7 +47,7 @@ _EXIT_STATUSES = (
     (errors.EXIT_BAD_INPUT, "Bad usage or input."),
     (errors.EXIT_DENIED, "Denied."),
     (errors.EXIT_PARTIAL, "Partial: `errors` says what may be missing."),
-    (errors.EXIT_DIFFERS, "`diff` found something to change."),
+    (errors.EXIT_DIFFERS, "`diff` found something to change, or `doctor` a failure."),
     (EXIT_INTERRUPTED, "Interrupted."),
 )
 _SCALARS = {

@@ -21,6 +21,7 @@ COMMANDS = {
     "agents": Entry("agentctl.cli.agents:app", "Declare agents, and change their settings."),
     "hosts": Entry("agentctl.cli.hosts:app", "Enrol the other machines of the fleet."),
     "status": Entry("agentctl.cli.status:app", "See who is learning, and who needs you."),
+    "doctor": Entry("agentctl.cli.doctor:app", "Find what keeps an agent from learning."),
     "audit": Entry("agentctl.cli.audit:app", "Show who read whom, and who was refused."),
     "demo": Entry("agentctl.cli.demo:app", "Watch an agent learn, with a scripted model."),
     "completion": Entry("agentctl.cli.completion:app", "Print a shell's completion script."),

@@ -7,6 +7,7 @@ import sys
 MAX_MEMORY = 1 << 30
 
 _PR_SET_NO_NEW_PRIVS = 38
+_PR_GET_NO_NEW_PRIVS = 39
 
 
 def become(login: str, uid: int, gid: int) -> None:
@@ -44,3 +45,13 @@ def confine(seconds: float) -> None:
         arguments = map(ctypes.c_ulong, (1, 0, 0, 0))
         if ctypes.CDLL(None).prctl(_PR_SET_NO_NEW_PRIVS, *arguments):
             raise PermissionError("the worker cannot set no_new_privs")
+
+
+def is_confined() -> bool:
+    """Whether a set-id program would run without its rights here, as it does in a worker."""
+    import ctypes
+
+    arguments = map(ctypes.c_ulong, (0, 0, 0, 0))
+    return sys.platform == "linux" and bool(
+        ctypes.CDLL(None).prctl(_PR_GET_NO_NEW_PRIVS, *arguments)
+    )

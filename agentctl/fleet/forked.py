@@ -16,6 +16,7 @@ from msgspec import Struct
 from agentctl.fleet import wire
 from agentctl.fleet.as_user import PATH, output_of, worker_failed
 from agentctl.fleet.child import Finished, exchange, no_answer
+from agentctl.store.places import config_dir
 
 _SECONDS_TO_TAKE_AN_ORDER = 10
 
@@ -51,7 +52,7 @@ class _Link:
                 [sys.executable, "-I", "-B", "-m", "agentctl.fleet.nursery"],
                 stdin=theirs.fileno(),
                 stdout=subprocess.DEVNULL,
-                env={"PATH": PATH, "LANG": "C.UTF-8"},
+                env={"PATH": PATH, "LANG": "C.UTF-8", "AGENTCTL_CONFIG_DIR": str(config_dir())},
                 cwd="/",
                 umask=0o077,
                 start_new_session=True,

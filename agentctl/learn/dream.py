@@ -1,7 +1,7 @@
 """The dream-cycle: age, index, mine, compose, merge and tune, then a line in the diary."""
 
 import time
-from contextlib import nullcontext
+from contextlib import nullcontext, suppress
 from functools import partial
 
 from agentctl.learn.inbox import add_candidates
@@ -12,6 +12,7 @@ from agentctl.learn.transaction import writing
 from agentctl.runtimes import runtimes_of
 from agentctl.runtimes.protocol import ReadOnlyRuntime
 from agentctl.store.diary import Dream, diary
+from agentctl.store.pulses import scheduler_pulse
 from agentctl.store.reviews import review_log
 
 
@@ -19,6 +20,10 @@ def run(
     learner: Learner, if_due: bool = False, retry: bool = False, since: str | None = None
 ) -> Dream | None:
     """None if it was not due."""
+    if if_due and not learner.dry_run:
+        # A full disk is for the run itself to report.
+        with suppress(OSError):
+            scheduler_pulse(learner.home.path).touch(mode=0o600)
     if if_due and not is_due(learner):
         return None
     learner.backs_off = not retry

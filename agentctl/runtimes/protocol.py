@@ -13,6 +13,7 @@ if TYPE_CHECKING:
     from agentctl.core.events import Lane
     from agentctl.runtimes.authoring import Authoring
     from agentctl.runtimes.calls import Calls
+    from agentctl.runtimes.checkup import Checkup
     from agentctl.runtimes.knowledge import Knowledge
     from agentctl.runtimes.moments import Moments
     from agentctl.runtimes.setup import Setup
@@ -43,6 +44,9 @@ class Runtime(ABC):
     default_skill_model: str | None = None
     # It has no setup, calls or authoring, and asking for one raises ReadOnlyRuntime.
     is_read_only = False
+    has_checkup = False
+    # The setting that says how long it keeps a transcript, if it deletes any.
+    retention_setting: str | None = None
     # It has the part `moments`, and so hooks for background thinking.
     has_moments = False
     # Whether its scheduled sessions are mined where nobody has said.
@@ -83,6 +87,10 @@ class Runtime(ABC):
     @property
     def moments(self) -> "Moments":
         return cast("Moments", self._writing_part("moments"))
+
+    @property
+    def checkup(self) -> "Checkup | None":
+        return cast("Checkup", self._part("checkup")) if self.has_checkup else None
 
     def _part(self, part: str) -> object:
         return import_module(f"{type(self).__module__}.{part}")

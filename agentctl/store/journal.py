@@ -16,6 +16,7 @@ from agentctl.store.places import state_dir
 SCHEMA = 1
 
 _BLOCK_BYTES = 1 << 16
+_REMEDY = "`agentctl doctor` says how to clear it"
 
 
 class Entry(Struct, frozen=True, kw_only=True):
@@ -40,6 +41,14 @@ class Log(Generic[E]):
 
     def read(self, problems: Problems) -> Iterator[E]:
         """Oldest first. A line that cannot be used is a warning, and the rest are still read."""
+        for number, entry in self.lines(problems):
+            if isinstance(entry, Exception):
+                problems.warn("damaged_line", f"{self.path}:{number}: skipped: {entry}; {_REMEDY}")
+            else:
+                yield entry
+
+    def lines(self, problems: Problems) -> Iterator[tuple[int, E | Exception]]:
+        """By its number, each line's entry, or what is wrong with it."""
         decode = msgspec.json.Decoder(self._type).decode
         with problems.reading(self.path), open(open_regular(self.path)[0], "rb") as file:
             for number, line in enumerate(file, 1):
@@ -47,12 +56,12 @@ class Log(Generic[E]):
                     entry = decode(line)
                 except (msgspec.DecodeError, UnicodeDecodeError, RecursionError) as error:
                     if line.endswith(b"\n") and not line.isspace():
-                        problems.warn("damaged_line", f"{self.path}:{number}: skipped: {error}")
+                        yield number, error
                     continue
                 if entry.schema > SCHEMA:
                     problems.warn("newer_schema", f"{self.path} has lines from a newer agentctl")
                 else:
-                    yield entry
+                    yield number, entry
 
     def newest_first(self, problems: Problems) -> Iterator[E]:
         """For a reader that stops early: the cost is that of the lines it takes."""
@@ -61,9 +70,9 @@ class Log(Generic[E]):
             for line in _lines_backwards(file):
                 try:
                     entry = decode(line)
-                except (msgspec.DecodeError, UnicodeDecodeError, RecursionError) as error:
+                except (msgspec.DecodeError, UnicodeDecodeError, RecursionError):
                     if line.endswith(b"\n") and not line.isspace():
-                        problems.warn("damaged_line", f"{self.path}: skipped a line: {error}")
+                        problems.warn("damaged_line", f"{self.path}: skipped a line; {_REMEDY}")
                     continue
                 if entry.schema > SCHEMA:
                     problems.warn("newer_schema", f"{self.path} has lines from a newer agentctl")

@@ -30,7 +30,10 @@ class Ledger:
     Hold `locked()` from the first read to the last write of a change.
     """
 
-    def __init__(self, runtimes: Collection[str], folder: Path | None = None) -> None:
+    def __init__(
+        self, runtimes: Collection[str], folder: Path | None = None, home: Path | None = None
+    ) -> None:
+        self._home = home
         self.runtimes = runtimes
         self.folder = folder or config_dir()
 
@@ -42,7 +45,7 @@ class Ledger:
 
     def agent_path(self, name: str) -> Path:
         if name == "self":
-            return user_config_dir(Path.home()) / "self.yaml"
+            return user_config_dir(self._home or Path.home()) / "self.yaml"
         return self.folder / "agents" / f"{valid_name(name)}.yaml"
 
     def host_path(self, name: str) -> Path:

@@ -11,6 +11,11 @@ def turn_counter(home: Path, runtime: str) -> Path:
     return state_dir(home) / f"turns-v1.{runtime}"
 
 
+def scheduler_pulse(home: Path) -> Path:
+    """Each `dream run --if-due` touches it, and cron starts one an hour."""
+    return state_dir(home) / "scheduler-v1"
+
+
 def changed_at(path: Path) -> str | None:
     try:
         return from_epoch(path.stat().st_mtime)

@@ -2,7 +2,7 @@
 
 from typing import Annotated, Literal
 
-from msgspec import Struct
+from msgspec import UNSET, Struct, UnsetType
 
 from agentctl.verbs.rows import Row, doc
 
@@ -17,6 +17,21 @@ FaultCode = Literal[
     "dream_failing",
     "bad_settings",
 ]
+Check = Literal[
+    "drift",
+    "hook",
+    "runtime",
+    "login",
+    "model",
+    "scheduler",
+    "loop",
+    "retention",
+    "skills",
+    "journal",
+    "proxy",
+    "host",
+]
+Result = Literal["fail", "warn", "ok", "skip"]
 
 
 class Fault(Struct, kw_only=True):
@@ -97,3 +112,13 @@ class StatusRow(Row, kw_only=True):
     waiting: Annotated[Waiting, doc("Candidates that wait for a person.")]
     budget: Annotated[Budget, doc("What it has spent, and may spend.")]
     last_error: Annotated[LoopError | None, doc("The latest since `since`, mended or not.")]
+
+
+class CheckRow(Row, kw_only=True):
+    """One finding of `doctor`. For the proxy and the hosts, `agent` is `self`."""
+
+    check: Annotated[Check, doc("What was checked. One check may have several findings.")]
+    result: Annotated[Result, doc("`warn`: learning goes on. `skip`: it does not apply.")]
+    message: Annotated[str, doc("What was found.")]
+    fix: Annotated[str | None, doc("What to do, with the command in backticks.")] = None
+    entry: Annotated[str | UnsetType, doc("For `drift`: a hash of the entry that it used.")] = UNSET

@@ -117,6 +117,10 @@ class Status(Recent, frozen=True, kw_only=True, tag="status"):
     """With no `since`, the funnel is that of the last 30 days."""
 
 
+class Doctor(Query, frozen=True, kw_only=True, tag="doctor"):
+    pass
+
+
 class WorkspaceChanges(Recent, frozen=True, kw_only=True, tag="ws.changes"):
     """With no `since`, the last 24 hours."""
 

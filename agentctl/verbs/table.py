@@ -74,6 +74,7 @@ _VERBS = (
         Shape(rows.MatchRow, ("path", "line"), descending=False),
     ),
     _of_health(queries.Status, "status", health_rows.StatusRow),
+    _of_health(queries.Doctor, "doctor", health_rows.CheckRow),
 )
 VERBS: Mapping[str, Verb] = {str(verb.query.__struct_config__.tag): verb for verb in _VERBS}
 

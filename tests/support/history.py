@@ -1,5 +1,6 @@
 """Months of one agent's learning, made up and written straight into its journal."""
 
+import itertools
 import os
 import random
 import time
@@ -37,6 +38,8 @@ LESSONS = {
 }
 REFUSED = ("docker compose up -d", "git push origin main", "npm publish", "kubectl get pods")
 
+_numbers = itertools.count(1)
+
 
 def days_ago(days):
     return from_epoch(time.time() - days * DAY)
@@ -51,7 +54,6 @@ class Past:
 
     def __init__(self, home):
         self.home = Path(home)
-        self._numbers = iter(range(1, 10**9))
 
     def write(self, path, content, days=0):
         path = self.home / path
@@ -83,7 +85,7 @@ class Past:
     def refusals(self, days, commands, entrypoint="sdk-cli"):
         records, at = [], {"timestamp": days_ago(days), "entrypoint": entrypoint}
         for command in commands:
-            id = f"t{next(self._numbers)}"
+            id = f"t{next(_numbers)}"
             cause = "This command requires approval"
             if entrypoint == "cli":
                 cause = "The user doesn't want to proceed with this tool use."
@@ -92,7 +94,7 @@ class Past:
 
     def call(self, days, task="review", tokens=4000, error=None, model="claude-haiku-4-5"):
         fields = {"task": task, "model": model, "via": "claude", "tokens": tokens, "error": error}
-        phase, id = "failed" if error else "answered", str(next(self._numbers))
+        phase, id = "failed" if error else "answered", str(next(_numbers))
         self.add(spend_log(self.home), Call(at=days_ago(days), id=id, phase=phase, **fields))
 
     def review(self, days, code=None, message="it went wrong"):
@@ -107,7 +109,7 @@ class Past:
         self.add(watch_log(self.home), Watch(at=at, runtime="claude", since=at))
 
     def candidate(self, days, title, anchor="never do that", status=None, reason=None):
-        at, id = days_ago(days), f"c-{next(self._numbers):06x}"
+        at, id = days_ago(days), f"c-{next(_numbers):06x}"
         fields = {"runtime": "claude", "kind": "skill", "idea": title, "session_id": SESSION}
         idea = Candidate(id=id, created_at=at, title=title, anchor=anchor, **fields)
         self.add(noticed_log(self.home), Noticed(at=at, line=idea))
@@ -133,14 +135,14 @@ class Past:
 
     def archive(self, days, name):
         source = self.home / ".claude/skills" / name
-        target = archive_dir(self.home, "claude") / str(next(self._numbers)) / name
+        target = archive_dir(self.home, "claude") / str(next(_numbers)) / name
         target.parent.mkdir(parents=True)
         source.rename(target)
         self._change(days, "archive", name, "idle for 90 days", Move(str(source), str(target)))
 
     def thought(self, days, question, thoughts, insight="Lock the rows in one order.", crash=None):
         """`thoughts` are (parent, state, confidence, text)."""
-        id, at = f"t-{next(self._numbers):06x}", days_ago(days)
+        id, at = f"t-{next(_numbers):06x}", days_ago(days)
         meta = thinking.RunMeta(
             id=id, question=question, subject=id, trigger="hard_turn", runtime="claude", started=at
         )
@@ -161,7 +163,7 @@ class Past:
 
     def _change(self, days, action, name, reason, step, verdicts=()):
         fields = {"kind": "skill", "runtime": "claude", "name": name, "reason": reason}
-        id, at = f"x-{next(self._numbers)}", days_ago(days)
+        id, at = f"x-{next(_numbers)}", days_ago(days)
         entry = Change(
             at=at, id=id, phase="done", action=action, steps=(step,), verdicts=verdicts, **fields
         )

@@ -52,13 +52,18 @@ def lines(rows: Sequence[StatusRow], errors: Sequence[Problem], screen: Screen) 
     for row in rows:
         for fault in row.faults:
             yield from advice(f"{row.agent}: {fault.message}", fault.fix, MATCH, screen)
+    yield from unanswered(errors, screen)
+    for message, fix in _chores(rows):
+        yield from advice(message, fix, YELLOW, screen)
+
+
+def unanswered(errors: Sequence[Problem], screen: Screen) -> Iterator[str]:
+    """A dead host is named once, with all its agents."""
     alike: dict[tuple[str, str], list[str]] = defaultdict(list)
     for error in errors:
         alike[error.message, error.hint or ""].append(error.agent)
     for (message, hint), agents in alike.items():
         yield from advice(f"{', '.join(agents)}: {message}", hint, MATCH, screen)
-    for message, fix in _chores(rows):
-        yield from advice(message, fix, YELLOW, screen)
 
 
 def advice(message: str, fix: str, style: str, screen: Screen) -> Iterator[str]:

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any, NamedTuple
 
-from agentctl.cli.render import status
+from agentctl.cli.render import doctor, status
 from agentctl.cli.render.conversation import conversation, speaker, speaker_style
 from agentctl.cli.render.screen import Screen
 from agentctl.cli.render.table import Cell, Column, table
@@ -269,4 +269,5 @@ VIEWS: Mapping[type[rows.Row], Callable[[Any], list[Column]]] = {
     rows.ChangeRow: _changes,
     rows.MatchRow: _matches,
     health_rows.StatusRow: status.columns,
+    health_rows.CheckRow: doctor.columns,
 }

@@ -23,4 +23,6 @@ class Claude(Runtime):
     name = "claude"
     has_moments = True
     default_skill_model = "claude-haiku-4-5"
+    has_checkup = True
+    retention_setting = "cleanupPeriodDays"
     root = staticmethod(root)

@@ -59,7 +59,9 @@ def model_settings(model: str, settings: Settings) -> dict[str, str]:
 
 
 def warnings(root: Path, settings: Settings, fitting: Fitting) -> dict[str, str]:
-    """Leave to use a tool is the user's to give."""
+    if fitting.hook and settings.get("disableAllHooks") is True:
+        return {"hook_disabled": "Claude Code will review no turns while `disableAllHooks` is set"}
+    # Leave to use a tool is the user's to give.
     rule, permissions = f"mcp__{SERVER_NAME}", as_object(settings.get("permissions"))
     is_served = fitting.server and fitting.server.command
     if not is_served or any(it.startswith(rule) for it in as_texts(permissions.get("allow"))):

@@ -42,6 +42,8 @@ def root(home: Home) -> Path:
 class Hermes(Runtime):
     name = "hermes"
     has_moments = True
+    has_checkup = True
+    retention_setting = "sessions.retention_days"
     root = staticmethod(root)
     # Its own scheduler may run one prompt every few minutes, which would outvote all other work.
     mines_cron = False

@@ -59,7 +59,7 @@ def warnings(root: Path, settings: Settings, fitting: Fitting) -> dict[str, str]
         return {}
     return {
         "hook_not_trusted": f"Hermes will not run our hook for {', '.join(waiting)} until it is "
-        "approved: start `hermes` once in a terminal, as the agent, and answer its questions"
+        "approved"
     }
 
 

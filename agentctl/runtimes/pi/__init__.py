@@ -24,6 +24,7 @@ def root(home: Home) -> Path:
 class Pi(Runtime):
     name = "pi"
     has_moments = True
+    has_checkup = True
     root = staticmethod(root)
 
     def is_present(self, home: Home) -> bool:

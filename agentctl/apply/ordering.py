@@ -1,0 +1,66 @@
+"""From an agent's entry to the order for its home."""
+
+import os
+from hashlib import blake2s
+
+import msgspec
+from msgspec.structs import replace
+
+from agentctl.apply.order import JobOrder, Order
+from agentctl.apply.variables import backfilled, variables_of
+from agentctl.core.errors import AgentctlError, BadInput
+from agentctl.core.home import Home
+from agentctl.fleet.local import home_of
+from agentctl.runtimes import RUNTIMES, runtimes_of
+from agentctl.runtimes.protocol import ReadOnlyRuntime
+from agentctl.store.entries import AgentEntry
+from agentctl.store.roster import Member
+
+
+def member_of(name: str, entry: AgentEntry) -> Member:
+    return msgspec.convert({**entry.given(), "name": name}, Member)
+
+
+def own_view(home: Home) -> Home:
+    """For a ledger's agent, the entry alone says where its folders are, as when root applies it."""
+    return replace(home, env={"PATH": home.env.get("PATH", os.defpath)})
+
+
+def fingerprint_of(entry: AgentEntry) -> str:
+    """The same for an entry and for the copy that `apply` gives its host."""
+    fields = msgspec.json.encode(backfilled(entry).given(), order="sorted")
+    return blake2s(fields, digest_size=6).hexdigest()
+
+
+def order_of(name: str, entry: AgentEntry, base: Home, dry_run: bool) -> Order:
+    member = member_of(name, entry)
+    name_one = f"name one with `agentctl agents set {name} runtime {'|'.join(RUNTIMES)}`"
+    home = home_of(member, base)
+    # Looking for them opens the home, which is for its own user to do.
+    runtimes = runtimes_of(home) if entry.runtime or name == "self" else []
+    if not runtimes:
+        raise AgentctlError(
+            f"found no runtime for {home.path}", hint=name_one, code="unknown_runtime"
+        )
+    fitted = [runtime for runtime in runtimes if not runtime.is_read_only]
+    if not fitted and (entry.crons or entry.model):
+        raise BadInput(
+            ReadOnlyRuntime(runtimes[0].name).message,
+            hint="take `crons` and `model` out of its entry, with `agentctl agents unset`",
+            code=ReadOnlyRuntime.code,
+        )
+    if len(fitted) > 1 and (
+        entry.crons or entry.model or entry.runtime_home or entry.runtime_command
+    ):
+        raise BadInput(
+            f"{home.path} has {' and '.join(runtime.name for runtime in fitted)}, and `crons`, "
+            "`model`, `runtime_home` and `runtime_command` are for one runtime",
+            hint=name_one,
+        )
+    return Order(
+        member=member,
+        runtimes=[runtime.name for runtime in runtimes],
+        variables=variables_of(entry, fitted, home),
+        jobs=[JobOrder(**job.model_dump()) for job in entry.crons],
+        dry_run=dry_run,
+    )

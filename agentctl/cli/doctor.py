@@ -1,0 +1,74 @@
+"""`doctor`: what would keep an agent from learning, and the command that mends it."""
+
+from typing import Annotated
+
+import typer
+
+from agentctl.cli.options import AGENT, Limit, setting
+from agentctl.cli.output import exit_status, format_of, print_answer, tell_problems
+from agentctl.cli.streams import write_lines
+from agentctl.cli.verb import Verb, ask_verb
+from agentctl.core.errors import EXIT_DIFFERS, BadInput
+from agentctl.core.problems import Problem
+from agentctl.fleet.proxy import NoProxy
+from agentctl.verbs.answer import Answer
+from agentctl.verbs.health_rows import CheckRow
+
+app = typer.Typer()
+
+
+@app.command(cls=Verb)
+def doctor(
+    ctx: typer.Context,
+    agent: Annotated[str | None, AGENT] = None,
+    call_model: Annotated[
+        bool,
+        typer.Option("--call-model", help="Also try its models, with two small calls a runtime."),
+    ] = False,
+    limit: Limit = 0,
+) -> None:
+    """Check all that learning depends on. Each failure names its fix, and gives exit status 5.
+
+    With no agent, it asks every agent that you may read. Only `--call-model` spends or writes
+    anything, and that is for the agent's own user, or root on its host.
+
+    $ agentctl doctor
+    $ sudo agentctl doctor ada --call-model
+    """
+    is_sample = setting(ctx, "sample")
+    if call_model and is_sample:
+        raise BadInput("the sample has no model to call", hint="leave out --call-model")
+    try:
+        answer = ask_verb(ctx, "doctor", agent, {"limit": limit})
+    except NoProxy as error:
+        answer = Answer.of_failure(Problem("self", error.code, error.message, error.hint))
+    if call_model:
+        answer.items = _with_calls(answer.items)
+    if agent != "self" and not is_sample:
+        from agentctl.health.from_outside import add_fleet_checks
+
+        add_fleet_checks(answer)
+    if answer.items and format_of(ctx) == "table":
+        from agentctl.cli.render.doctor import lines
+        from agentctl.cli.render.screen import Screen
+
+        write_lines(lines(answer.items, answer.errors, Screen.of_stdout()))
+        tell_problems("warning", answer.warnings)
+    else:
+        print_answer(answer, format_of(ctx))
+    has_failed = any(row.result == "fail" for row in answer.items)
+    ctx.exit(exit_status(answer) or (EXIT_DIFFERS if has_failed else 0))
+
+
+def _with_calls(rows: list[CheckRow]) -> list[CheckRow]:
+    from agentctl.health.live_call import call_models
+
+    for agent in dict.fromkeys(row.agent for row in rows):
+        called = call_models(agent)
+        # What was just tried outranks what the journal said. Warnings are of other matters.
+        if any(row.result != "warn" for row in called):
+            rows = [
+                it for it in rows if (it.agent, it.check) != (agent, "model") or it.result == "warn"
+            ]
+        rows += called
+    return sorted(rows, key=lambda row: row.agent)

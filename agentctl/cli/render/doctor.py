@@ -1,0 +1,67 @@
+"""`doctor` for a person: every check of one agent, or a line for each of many; then the fixes."""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Sequence
+from typing import get_args
+
+from agentctl.cli.render.screen import Screen
+from agentctl.cli.render.status import advice, unanswered
+from agentctl.cli.render.table import Cell, Column, table
+from agentctl.cli.streams import BOLD, DIM, GREEN, MATCH, YELLOW
+from agentctl.core.figures import counted
+from agentctl.core.problems import Problem
+from agentctl.verbs.health_rows import CheckRow, Result
+
+_ORDER = get_args(Result)
+_STYLES = {"fail": MATCH, "warn": YELLOW, "ok": GREEN, "skip": DIM}
+_OF_THE_FLEET = ("proxy", "host")
+
+
+def columns(rows: Sequence[CheckRow]) -> list[Column]:
+    return [
+        Column("check", [row.check for row in rows]),
+        Column("result", [_cell(row.result) for row in rows]),
+        Column("finding", [row.message for row in rows], least=24),
+    ]
+
+
+def lines(rows: Sequence[CheckRow], errors: Sequence[Problem], screen: Screen) -> Iterator[str]:
+    by_agent: dict[str, list[CheckRow]] = defaultdict(list)
+    for row in rows:
+        if row.check not in _OF_THE_FLEET:
+            by_agent[row.agent].append(row)
+    if len(by_agent) > 1:
+        yield from table(_overview(by_agent), screen)
+        yield ""
+        yield from table(columns([row for row in rows if row.check in _OF_THE_FLEET]), screen)
+    else:
+        yield from table(columns(rows), screen)
+    for row in sorted(rows, key=lambda row: _ORDER.index(row.result)):
+        if row.fix:
+            whose = "" if row.agent == "self" else f"{row.agent}: "
+            yield from advice(whose + row.message, row.fix, _STYLES[row.result], screen)
+    said = [row.message for row in rows if row.check in _OF_THE_FLEET]
+    yield from unanswered([it for it in errors if not any(it.message in s for s in said)], screen)
+    results = Counter(row.result for row in rows)
+    parts = [f"{results['ok']} passed", f"{results['fail']} failed"]
+    parts += [counted(results["warn"], "warning")] * bool(results["warn"])
+    if silent := {error.agent for error in errors} - by_agent.keys() - {"self"}:
+        parts.append(f"{counted(len(silent), 'agent')} not checked")
+    yield from ("", screen.paint(f"{', '.join(parts)}.", BOLD))
+
+
+def _cell(result: Result) -> Cell:
+    return Cell(result.upper() if result == "fail" else result, _STYLES[result])
+
+
+def _overview(by_agent: dict[str, list[CheckRow]]) -> list[Column]:
+    worst = {
+        name: min((it.result for it in rows), key=_ORDER.index) for name, rows in by_agent.items()
+    }
+    names = sorted(by_agent, key=lambda name: _ORDER.index(worst[name]))
+    amiss = (dict.fromkeys(row.check for row in by_agent[name] if row.fix) for name in names)
+    return [
+        Column("agent", names, least=12, style=BOLD),
+        Column("result", [_cell(worst[name]) for name in names]),
+        Column("checks", [", ".join(checks) for checks in amiss], least=12),
+    ]

@@ -1,0 +1,73 @@
+"""Whether cron will start the dream-cycle and the jobs."""
+
+import os
+import shutil
+import time
+from pathlib import Path
+
+from agentctl.apply.survey import Survey
+from agentctl.core.figures import age
+from agentctl.core.times import from_epoch
+from agentctl.fleet.confine import is_confined
+from agentctl.health.checks import Chart
+from agentctl.store.pulses import changed_at, scheduler_pulse
+
+# The hourly line, and some time for it to start.
+PULSE_SECONDS = 70 * 60
+# Debian's cron and cronie both keep it here.
+_PID_FILE = Path("/run/crond.pid")
+
+
+def check_scheduler(chart: Chart, survey: Survey) -> None:
+    facts = chart.facts
+    unread = next((it for it in survey.findings if it.code == "no_crontab"), None)
+    if not facts.settings_at:
+        chart.otherwise("scheduler", "skip", "apply writes the crontab")
+    elif any(write.path is None for write in survey.writes):
+        chart.add("scheduler", "fail", "the crontab differs from its entry", f"run {chart.apply}")
+    elif not survey.wanted.cron_lines:
+        chart.otherwise("scheduler", "skip", "nothing is scheduled")
+    elif not shutil.which("crontab"):
+        fix = f"run `sudo apt install cron` and {chart.apply}"
+        chart.add("scheduler", "fail", "cron is not installed", fix)
+    # `crontab` needs its group to read the table, and a worker may gain nothing.
+    elif unread and not is_confined():
+        fix = f"see that {chart.as_agent('crontab -l')} works, and run {chart.apply}"
+        chart.add("scheduler", "fail", unread.message, fix)
+    else:
+        _check_pulse(chart, is_table_right=not unread)
+
+
+def _check_pulse(chart: Chart, is_table_right: bool) -> None:
+    facts, lately = chart.facts, from_epoch(time.time() - PULSE_SECONDS)
+    pulse = changed_at(scheduler_pulse(facts.home.path))
+    is_beating = (pulse or "") > lately
+    is_expected = facts.limits.dream_schedule != "off" and facts.settings_at < lately
+    if not _is_cron_running(has_pulse=is_beating):
+        fix = "run `sudo systemctl enable --now cron` on its host"
+        chart.add("scheduler", "fail", "cron's daemon is not running", fix)
+    elif is_expected and not is_beating:
+        when = f"for {age(pulse)}" if pulse else "since apply"
+        # With all else in order, a machine that was asleep is the likeliest cause.
+        chart.add(
+            "scheduler",
+            "warn" if is_table_right else "fail",
+            f"cron has not started its hourly line {when}",
+            f"unless the machine was asleep, run {chart.apply}, and read `journalctl -u cron`",
+        )
+    table = "the crontab matches" if is_table_right else "only `diff` can compare the crontab"
+    last = f"last started agentctl {age(pulse)} ago" if pulse else "is running"
+    chart.otherwise("scheduler", "ok", f"cron {last}; {table}")
+
+
+def _is_cron_running(has_pulse: bool) -> bool:
+    """A scheduler that keeps no pid file is known by its pulse alone."""
+    try:
+        os.kill(int(_PID_FILE.read_bytes()), 0)
+    except PermissionError:
+        return True
+    except FileNotFoundError:
+        return has_pulse
+    except (ProcessLookupError, ValueError):
+        return False
+    return True

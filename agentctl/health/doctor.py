@@ -1,0 +1,81 @@
+"""`doctor`, in one home. It calls no model and starts no runtime."""
+
+from collections.abc import Mapping
+from typing import get_args
+
+from agentctl.apply.ordering import fingerprint_of, order_of, own_view
+from agentctl.apply.survey import survey_of
+from agentctl.apply.variables import backfilled
+from agentctl.core.errors import AgentctlError
+from agentctl.core.home import Home
+from agentctl.core.problems import Problems
+from agentctl.health.checks import Chart
+from agentctl.health.checks.fitting import check_fitting, say_hooks_are_well
+from agentctl.health.checks.journal import check_journal
+from agentctl.health.checks.runtimes import check_retention, check_skills
+from agentctl.health.checks.scheduler import check_scheduler
+from agentctl.health.facts import Facts
+from agentctl.health.faults import faults_of
+from agentctl.runtimes import RUNTIMES
+from agentctl.store.entries import AgentEntry
+from agentctl.store.ledger import Ledger
+from agentctl.verbs.health_rows import Check, CheckRow, FaultCode
+from agentctl.verbs.queries import Doctor
+
+_CHECK_OF: Mapping[FaultCode, Check] = {
+    "hook_silent": "hook",
+    "night_missed": "scheduler",
+    "model_failing": "model",
+    "over_budget": "loop",
+    "review_failing": "loop",
+    "dream_failing": "loop",
+    "bad_settings": "drift",
+}
+
+
+def run(home: Home, query: Doctor, problems: Problems) -> list[CheckRow]:
+    entry = Ledger(RUNTIMES, home=home.path).agent(home.agent)
+    # What it meets on the way is a result, and comes with its fix.
+    facts = Facts(home, Problems(home.agent, problems.seconds_left()), query.redact)
+    chart = Chart(facts, entry.user or home.agent)
+    with problems.until_timeout():
+        for fault in faults_of(facts):
+            chart.add(_CHECK_OF[fault.code], "fail", fault.message, fault.fix)
+        _check_against_entry(chart, backfilled(entry), home)
+        check_retention(chart)
+        check_skills(chart)
+        check_journal(chart)
+        _say_the_rest_is_well(chart)
+    for row in chart.rows:
+        if row.check == "drift":
+            row.entry = fingerprint_of(entry)
+    return sorted(chart.rows, key=lambda row: get_args(Check).index(row.check))
+
+
+def _check_against_entry(chart: Chart, entry: AgentEntry, home: Home) -> None:
+    if home.agent != "self":
+        home = own_view(home)
+    try:
+        order = order_of(home.agent, entry, home, dry_run=True)
+        survey = survey_of(order, home, may_start_runtime=False)
+    except AgentctlError as error:
+        chart.add("drift", "fail", error.message, f"{error.hint}; then run {chart.apply}")
+        return
+    check_fitting(chart, order, survey)
+    check_scheduler(chart, survey)
+    say_hooks_are_well(chart)
+
+
+def _say_the_rest_is_well(chart: Chart) -> None:
+    facts = chart.facts
+    if not facts.hooked:
+        return
+    if any(call.phase == "answered" for call in facts.calls):
+        chart.otherwise("model", "ok", "it has answered lately, and is not failing now")
+    chart.otherwise("model", "skip", "no call was answered lately; `--call-model` tries one")
+    if facts.limits.daily_calls and facts.limits.daily_tokens:
+        chart.otherwise("loop", "ok", "no review or dream-cycle is failing, and budget is left")
+    else:
+        key = "daily_tokens" if facts.limits.daily_calls else "daily_calls"
+        fix = f"run {facts.command(f'agents unset AGENT {key}')} and {chart.apply}"
+        chart.add("loop", "warn", f"learning is off, as `{key}` is 0", fix)

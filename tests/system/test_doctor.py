@@ -1,0 +1,109 @@
+"""`doctor` and `status` with real users, cron, agentd and hosts."""
+
+import json
+from pathlib import Path
+
+import pytest
+
+from agentctl.store.pulses import scheduler_pulse
+from agentctl.store.settings import env_path
+from tests.support.cron import Cron
+from tests.support.history import backdate
+from tests.support.system import wait_for
+
+LOGIN = '{"env": {"ANTHROPIC_API_KEY": "made-up"}}'
+
+
+def found(done, check, agent=None):
+    return [row for row in done.items if row["check"] == check and agent in (None, row["agent"])]
+
+
+@pytest.fixture
+def cron(machine):
+    return Cron(machine)
+
+
+@pytest.fixture
+def ada(machine, cron):
+    account = machine.add_agent("ada", runtime_command="/bin/true")
+    machine.write(account, ".claude/settings.json", LOGIN)
+    cron.run("apply", "ada")
+    return account
+
+
+def test_the_scheduler_from_a_stopped_daemon_to_a_lost_line(machine, cron, ada):
+    def scheduler(user):
+        [row] = found(cron.run("doctor", "ada", user=user), "scheduler")
+        return row["result"], row["message"]
+
+    assert scheduler(ada) == scheduler(None) == ("fail", "cron's daemon is not running")
+    cron.start()
+    wait_for(lambda: scheduler(ada)[0] == "ok", "cron")
+    assert cron.run("doctor", "self", user=ada).returncode == 0
+
+    home = Path(ada.pw_dir)
+    cron.run("dream", "run", "self", "--if-due", user=ada)
+    backdate(env_path(home), 0.1)
+    assert scheduler(None)[0] == "ok"
+    backdate(scheduler_pulse(home), 0.1)
+    assert scheduler(ada)[0] == "warn"
+    cron.install(ada, b"\n")
+    assert scheduler(ada) == ("fail", "the crontab differs from its entry")
+    assert scheduler(None) == ("fail", "cron has not started its hourly line for 2h")
+
+
+def test_a_journal_that_root_took_over_and_a_full_disk(machine, cron, ada):
+    state = f"{ada.pw_dir}/.local/state/agentctl"
+    machine.start([*cron.enter(), "mount", "-t", "tmpfs", "-o", "size=1m", "tmpfs", state]).wait()
+    owner, disk = found(cron.run("doctor", "ada"), "journal")
+    assert (owner["result"], "`sudo chown -hR" in owner["fix"]) == ("fail", True)
+    assert (disk["result"], "only 1 MiB free" in disk["message"]) == ("fail", True)
+
+
+def test_root_may_call_an_agents_model_and_an_admin_agent_may_not(machine, cron, ada):
+    boss = machine.add_agent("boss", admin=True)
+    cron.run("agents", "set", "ada", "model_command", "/bin/echo hello")
+    cron.run("apply", "ada")
+    machine.start_agentd()
+    for user, results in ((boss, ["skip", "warn"]), (None, ["ok", "ok"])):
+        done = machine.run("doctor", "ada", "--call-model", user=user)
+        assert [row["result"] for row in found(done, "model")] == results
+
+
+def test_both_are_authorised_and_audited_and_a_dead_proxy_is_a_failure(machine, fleet):
+    for verb in ("status", "doctor"):
+        assert machine.run(verb, "bob", user=fleet.ada).returncode == 3
+        done = machine.run(verb, user=fleet.boss)
+        assert done.json()["agents"] == {"asked": 3, "answered": 3}
+        logged = [it for it in fleet.audit() if it["verb"] == verb and "bob" in it["agents"]]
+        assert {(it["caller"], it["decision"]) for it in logged} == {
+            ("ada", "denied"),
+            ("boss", "allowed"),
+        }
+    assert found(done, "proxy")[0]["result"] == "ok"
+    fleet.daemon.kill()
+    fleet.daemon.wait()
+    for user in (fleet.boss, None):
+        [row] = found(machine.run("doctor", user=user), "proxy")
+        assert (row["result"], "`sudo systemctl restart" in row["fix"]) == ("fail", True)
+
+
+def test_a_dead_host_and_a_copy_that_is_out_of_date(network):
+    control, far, dead = network.control, network.add_host("far"), network.add_host("dead")
+    for host, name in ((far, "ada"), (dead, "bob")):
+        host.add_agent(name)
+        network.enrol(host)
+    far.run("apply", "ada")
+    dead.stop(dead.sshd)
+
+    done = control.run("doctor")
+    assert (done.returncode, [it["agent"] for it in done.json()["errors"]]) == (4, ["bob"])
+    assert [row["result"] for row in found(done, "host")] == ["fail", "ok"]
+    assert found(done, "drift", "ada")[0]["result"] == "ok"
+    control.run("agents", "set", "ada", "adopt", "review")
+    [drift] = found(control.run("doctor", "ada"), "drift")
+    assert (drift["result"], drift["fix"]) == ("fail", "run `sudo agentctl apply ada`")
+
+    assert 'agentctl_up{agent="bob"} 0' in control.run("status", "--prometheus").stdout
+    assert "bob: cannot reach host 'dead'" in control.run("status", "-o", "table").stdout
+    assert json.loads(control.run("status").stdout)["errors"][0]["code"] == "unreachable"
