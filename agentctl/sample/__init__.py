@@ -1,6 +1,7 @@
 """A small home to try the verbs on.
 
-The real Claude Code and pi wrote its transcripts, against a scripted model.
+The real Claude Code and pi wrote its transcripts, against a scripted model. Its run of
+thinking is scripted too.
 """
 
 from pathlib import Path
