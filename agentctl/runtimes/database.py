@@ -28,6 +28,10 @@ MAX_TRIES = 5
 BUSY_SECONDS = 5
 
 _STEPS_BETWEEN_LOOKS_AT_THE_CLOCK = 1_000_000
+# An older `group_concat` may end its result at a NUL, with which some of Hermes's values begin.
+_JOINS_PAST_A_NUL = sqlite3.sqlite_version_info >= (3, 40)
+_MAPPED_BYTES = 2048 * MIB
+_NOT_WORTH_A_RETRY = (sqlite3.SQLITE_BUSY, sqlite3.SQLITE_TOOBIG)
 _OWN_TABLES = ("json_each", "sqlite_master")
 
 
@@ -60,7 +64,7 @@ class Database:
             except sqlite3.Error as error:
                 # The runtime may have opened or closed the database since we looked at its files.
                 failure = str(error)
-                if getattr(error, "sqlite_errorcode", None) == sqlite3.SQLITE_BUSY:
+                if getattr(error, "sqlite_errorcode", None) in _NOT_WORTH_A_RETRY:
                     break
             self.close()
         raise Unreadable(
@@ -90,6 +94,18 @@ class Database:
             batch = rowids[start : start + ROWS_AT_ONCE]
             found = {row[0]: row for row in self._select(table, columns, batch)}
             yield from (found[rowid] for rowid in batch if rowid in found)
+
+    def may_hold(self, table: str, columns: str, session_id: str, sieve: Sieve | None) -> bool:
+        """A first look at a whole session, which spares Python an object for each of its values."""
+        if sieve is None or not _JOINS_PAST_A_NUL:
+            return True
+        joined = ", ".join(f"group_concat({name}, '')" for name in columns.split(", "))
+        try:
+            (texts,) = self.rows(f"SELECT {joined} FROM {table} WHERE session_id = ?", session_id)
+        except Unreadable:
+            # It may only be too long to join.
+            return True
+        return any(True for text in texts if text for _ in sieve([text]))
 
     def sift(
         self, table: str, columns: str, rowids: Sequence[int], sieve: Sieve | None
@@ -136,6 +152,9 @@ class Database:
         connection = sqlite3.connect(uri, timeout=BUSY_SECONDS, uri=True)
         if "vfs" in options:
             connection.execute("PRAGMA locking_mode = EXCLUSIVE")
+        elif wal and not options:
+            # Only under SQLite's locks: a file that shrinks under a map ends the process.
+            connection.execute(f"PRAGMA mmap_size = {_MAPPED_BYTES}")
         connection.text_factory = bytes
         connection.setlimit(sqlite3.SQLITE_LIMIT_LENGTH, MAX_VALUE_BYTES)
         connection.set_authorizer(self._authorize)

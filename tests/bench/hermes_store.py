@@ -8,6 +8,7 @@ import argparse
 import json
 import os
 import random
+import sqlite3
 import subprocess
 import tempfile
 from contextlib import closing
@@ -63,10 +64,14 @@ def build(path, gigabytes):
             add_hermes(store, session, said("user", f"Find the {RARE}."))
 
 
-def like_scan(path, texts):
+def like_scan(path, texts, is_closed):
     columns = ("content", "tool_calls", "reasoning")
     tests = " OR ".join(f"{column} LIKE '%{text}%'" for text in texts for column in columns)
-    return ["sqlite3", f"file:{path}?immutable=1", f"SELECT count(*) FROM messages WHERE {tests}"]
+    return [
+        "sqlite3",
+        f"file:{path}?{'immutable=1' if is_closed else 'mode=ro'}",
+        f"SELECT count(*) FROM messages WHERE {tests}",
+    ]
 
 
 def measure(home, options):
@@ -76,14 +81,28 @@ def measure(home, options):
     env = {"HOME": str(home), "PATH": os.environ["PATH"], "AGENTCTL_CONFIG_DIR": str(home / "etc")}
     print(f"{path.stat().st_size / 1e9:.2f} GB\n")
     print_header("pattern", "agentctl", "peer", "its time", "ratio", "target", "")
-    for name, (arguments, texts) in CASES.items():
-        commands = [[COMMAND, "sessions", "self", "grep", *arguments], like_scan(path, texts)]
-        ours, peers = (json.loads(subprocess.check_output(it, env=env)) for it in commands)
-        if not len(ours["items"]) == peers == HITS:
-            raise SystemExit(f"{name}: {len(ours['items'])} and {peers} hits, not {HITS}")
-        times = medians(commands, env, options.runs, cpu_seconds if options.cpu else seconds)
-        print_ratio(name, times[0], "sqlite3", times[1], TARGET)
-    print(f"\npeak memory: {peak_private_mb(commands[0], env):.0f} MB")
+    with closing(sqlite3.connect(path)) as hermes:
+        # Hermes leaves its WAL behind even when it exits.
+        hermes.execute("SELECT count(*) FROM sqlite_master").fetchall()
+        for name in CASES:
+            command = compare(name, path, env, options)
+        peak = peak_private_mb(command, env)
+    compare("a rare word", path, env, options, is_closed=True)
+    print(f"\npeak memory: {peak:.0f} MB")
+
+
+def compare(name, path, env, options, is_closed=False):
+    arguments, texts = CASES[name]
+    commands = [
+        [COMMAND, "sessions", "self", "grep", *arguments],
+        like_scan(path, texts, is_closed),
+    ]
+    ours, peers = (json.loads(subprocess.check_output(it, env=env)) for it in commands)
+    if not len(ours["items"]) == peers == HITS:
+        raise SystemExit(f"{name}: {len(ours['items'])} and {peers} hits, not {HITS}")
+    times = medians(commands, env, options.runs, cpu_seconds if options.cpu else seconds)
+    print_ratio(name + ", with no WAL" * is_closed, times[0], "sqlite3", times[1], TARGET)
+    return commands[0]
 
 
 def main():

@@ -61,6 +61,24 @@ def test_text_is_found_however_deeply_it_is_quoted(store, find):
             assert find(piece, fixed_strings=True, ignore_case=ignore_case) == sorted(expected)
 
 
+@pytest.mark.parametrize("limit", [None, 100_000], ids=["joined", "too long to join"])
+def test_the_first_look_at_a_session_drops_no_match(store, find, monkeypatch, limit):
+    if limit:
+        monkeypatch.setattr("agentctl.runtimes.database.MAX_VALUE_BYTES", limit)
+    parts = said("user", "\0json:" + json.dumps([{"type": "text", "text": "x" * 60_000}]))
+    add_hermes(store, "s", parts, parts, said("user", "pear"))
+    assert find("pear") == ["pear"]
+
+
+def test_a_huge_result_and_times_that_step_backwards(store, find):
+    huge = hermes_result("c", "terminal", {"output": "word " * 4_000_000 + "pear"})
+    add_hermes(
+        store, "s", huge, said("user", "pear old", timestamp=1e9), said("user", "pear\u2028")
+    )
+    hits = find("pear", since="1d")
+    assert len(hits) == 2 and max(map(len, hits)) <= 500
+
+
 def test_images_ids_and_json_syntax_are_not_text(store, find):
     image = {"type": "image_url", "image_url": {"url": "data:image/png;base64,pear"}}
     add_hermes(store, "s", said("user", "\0json:" + json.dumps([image])))

@@ -91,8 +91,10 @@ class StoredSession:
         return self._database.size("messages", _TEXTS, self._key)
 
     def events(self, sieve: Sieve | None = None, last: int | None = None) -> Iterator[Event]:
-        rowids = self._rowids(self._key)
         texts = self._database.columns("messages", *_TEXTS)
+        if not self._database.may_hold("messages", texts, self._key, sieve):
+            return
+        rowids = self._rowids(self._key)
         wanted = self._database.sift("messages", texts, rowids[-last:] if last else rowids, sieve)
         if not wanted:
             return

@@ -78,6 +78,8 @@ class StoredSession:
         return self._database.size("part", ["data"], self._key)
 
     def events(self, sieve: Sieve | None = None, last: int | None = None) -> Iterator[Event]:
+        if not any(self._database.may_hold(it, "data", self._key, sieve) for it in TABLES[1:]):
+            return
         # A message holds no text of its own, but for the cause of a failed reply.
         order = self._database.rows(
             "SELECT message.rowid, part.rowid FROM message "
