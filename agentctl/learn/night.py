@@ -66,7 +66,7 @@ class Night:
         )
 
     def _summary(self) -> str:
-        results = Counter(outcome.result for outcome in self._outcomes)
+        results = Counter(it.result for it in self._outcomes if it.phase != "palace")
         parts = [f"{n} {result.replace('_', ' ')}" for result, n in results.most_common()]
         if errors := self._learner.problems.errors:
             parts.insert(0, f"{len(errors)} failed")

@@ -1,7 +1,7 @@
 """Time grep on a large Hermes store beside sqlite3's LIKE scan of the same three columns.
 
 `uv run python -m tests.bench.hermes_store --help`. The store has no search tables, which are most
-of a real one's bytes and which neither side reads.
+of a real one's bytes and which neither side reads. It needs the `sqlite3` program.
 """
 
 import argparse

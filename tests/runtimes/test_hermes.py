@@ -285,6 +285,7 @@ def test_ageing_leaves_the_curators_skills_to_it(night, box, store):
 
 
 def test_a_learned_memory_is_one_entry_within_hermess_limit(night, box, store):
+    box.env["DREAM_LOOKBACK_HOURS"] = "0"
     add_hermes(store, "s", said("user", f"No, {ANCHOR}."))
     path = box.home / ".hermes/memories/MEMORY.md"
     before, where = path.read_text(), {"kind": "memory", "runtime": "hermes", "session_id": "s"}
