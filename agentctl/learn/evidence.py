@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 from agentctl.core.errors import AgentctlError
 from agentctl.learn.guard import whole
 from agentctl.learn.learner import Learner
-from agentctl.verbs.own_traces import READS_HISTORY
+from agentctl.search.own_traces import READS_HISTORY
 from agentctl.verbs.rows import CandidateRow, EventRow, Hit
 
 MOST_SCENES = 3
@@ -22,7 +22,7 @@ _SECONDS_FOR_A_FILE = 5
 
 _OUTSIDE_TOOL = re.compile(r"web|fetch|browser|mcp", re.IGNORECASE)
 _SHELL_TOOL = re.compile(r"bash|shell|exec|terminal", re.IGNORECASE)
-_FETCHES = re.compile(r"\b(curl|wget|lynx|gh (api|issue view|pr view))\b")
+_FETCHES = re.compile(r"\b(curl|wget|lynx|gh (api|issue view|pr view))\b|\btools\.mcp__")
 _PASSING = re.compile(
     r"timed? ?out|ETIMEDOUT|ECONNRESET|EAI_AGAIN|temporar(il)?y|rate.?limit|too many requests"
     r"|connection (reset|refused)|network is unreachable|could not resolve host|\b(429|50[234])\b",

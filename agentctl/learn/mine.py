@@ -11,13 +11,13 @@ from agentctl.learn.learner import NIGHT, RUN_SECONDS, Learner
 from agentctl.learn.likeness import resembles
 from agentctl.learn.unreviewed import mark_of
 from agentctl.runtimes import RUNTIMES
+from agentctl.search.own_traces import OWN_PROMPT_MARK
 from agentctl.store.candidates import Candidate, noticed_log
 from agentctl.store.diary import Outcome, diary
 from agentctl.store.gaps import GapSeen, gap_log
 from agentctl.store.reviews import review_log
 from agentctl.store.withdrawals import withdrawn_sessions
 from agentctl.verbs.gaps import WORTH_OF_A_LESSON, priority_of
-from agentctl.verbs.own_traces import OWN_PROMPT_MARK
 from agentctl.verbs.rows import CandidateRow, GapRow, Moment, SessionRow
 
 RECURRING_SESSIONS = 3

@@ -26,9 +26,9 @@ from agentctl.learn.locks import locked
 from agentctl.runtimes import RUNTIMES
 from agentctl.runtimes.calls import Response
 from agentctl.runtimes.models import ModelKey, choose
+from agentctl.search.own_traces import OWN_PROMPT_MARK
 from agentctl.store.settings import for_job
 from agentctl.store.spend import Call, spend_log
-from agentctl.verbs.own_traces import OWN_PROMPT_MARK
 
 Reply = TypeVar("Reply", bound=BaseModel)
 

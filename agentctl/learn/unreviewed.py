@@ -12,9 +12,9 @@ from agentctl.core.times import format_time, now
 from agentctl.learn.learner import Learner
 from agentctl.runtimes import RUNTIMES
 from agentctl.runtimes.transcripts import Sessions
+from agentctl.search.own_traces import is_own_prompt, recalls
 from agentctl.store.reviews import review_log
 from agentctl.store.withdrawals import withdrawn_sessions
-from agentctl.verbs.own_traces import is_own_prompt, recalls
 from agentctl.verbs.recent import recent_events
 
 # What did not fit in a review waits this long for room in another. It also covers a clock's drift.

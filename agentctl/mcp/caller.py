@@ -3,6 +3,7 @@
 MCP does not name the session. But a runtime records each call, so the call is looked for.
 """
 
+import re
 import time
 from typing import Any, NamedTuple
 
@@ -53,6 +54,7 @@ def _recorded_call(learner: Learner, tool: str, text: str, runtime: str | None) 
     for pause in _PAUSES if text and recent("sessions.list") else ():
         time.sleep(pause)
         for hit in recent("sessions.grep", pattern=text, fixed_strings=True, role="assistant"):
-            if hit.tool and SERVER_NAME in hit.tool and hit.tool.endswith(tool):
+            # A script that calls the tool has its name in the text.
+            if hit.tool and re.search(rf"{SERVER_NAME}__?{tool}\b", f"{hit.tool} {hit.text}"):
                 return hit
     return None

@@ -11,8 +11,8 @@ from agentctl.recall.sqlite import Bookmark
 from agentctl.runtimes.transcripts import Transcript
 from agentctl.search.history import History, key_of
 from agentctl.search.line_reader import LineReader
+from agentctl.search.own_traces import is_own_prompt, recalls
 from agentctl.search.reader import Reader
-from agentctl.verbs.own_traces import is_own_prompt, recalls
 
 # A longer text keeps its two ends, which is where a log has its command and its failure.
 MAX_SAID_CHARS = 100_000

@@ -74,8 +74,9 @@ DECLARE
 BEGIN
     RETURN QUERY
     SELECT m.id, m.agent, m.digest, m.weight FROM messages m
-    WHERE m.terms @@ query AND m.agent = ANY (allowed)
-        AND (cardinality(allowed) <> 1 OR m.agent = allowed[1])
+    WHERE m.terms @@ query
+        -- Only `=` can walk one agent's rows in time. With both, the planner would expect too few.
+        AND CASE cardinality(allowed) WHEN 1 THEN m.agent = allowed[1] ELSE m.agent = ANY (allowed) END
         AND (since = '' OR m.timestamp >= since)
         AND (cardinality(roles) = 0 OR m.role = ANY (roles))
         AND (session = '' OR starts_with(lower(m.session_id), session))

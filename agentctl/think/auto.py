@@ -13,6 +13,7 @@ from agentctl.core.times import format_time, now
 from agentctl.learn.locks import locked
 from agentctl.learn.unreviewed import own_work
 from agentctl.runtimes import RUNTIMES
+from agentctl.search.own_traces import is_own_prompt
 from agentctl.store.thinking import present_meta, runs_dir
 from agentctl.store.withdrawals import withdrawn_sessions
 from agentctl.think import signs, turn
@@ -20,7 +21,6 @@ from agentctl.think.firing import Firing, journaling_failure
 from agentctl.think.inject import FRESH_FOR
 from agentctl.think.run import unmark
 from agentctl.think.start import TooManyRuns, begin, recent_runs, release, resume_unattended
-from agentctl.verbs.own_traces import is_own_prompt
 from agentctl.verbs.recent import recent_events
 
 # One session's hooks start a run at most this often.

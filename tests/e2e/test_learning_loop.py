@@ -11,7 +11,7 @@ from typing import NamedTuple
 import pytest
 import skills_ref
 
-from agentctl.verbs.own_traces import OWN_PROMPT_MARK
+from agentctl.search.own_traces import OWN_PROMPT_MARK
 from tests.support.dreaming import memory_reply
 from tests.support.learning import settle, skill_reply
 from tests.support.model_server import Failure, ToolCall

@@ -5,8 +5,8 @@ import json
 import pytest
 
 from agentctl.core.problems import Problems
+from agentctl.search.own_traces import OWN_PROMPT_MARK
 from agentctl.store.thinking import hook_log
-from agentctl.verbs.own_traces import OWN_PROMPT_MARK
 from tests.support.learning import ScriptedModel, settle
 from tests.support.system import wait_for
 from tests.support.thinking import DISTILLED, HARD, INSIGHTS, QUESTION, judged, script_run, thought

@@ -8,8 +8,8 @@ from msgspec.structs import replace
 from agentctl.core.problems import Problems
 from agentctl.learn.budget import ModelUnavailable
 from agentctl.learn.model import ask_text
+from agentctl.search.own_traces import OWN_PROMPT_MARK
 from agentctl.store.spend import spend_log
-from agentctl.verbs.own_traces import OWN_PROMPT_MARK
 from tests.support.learning import learner_of
 from tests.support.model_server import INPUT_TOKENS, OUTPUT_TOKENS, Failure
 from tests.support.runtimes import KEY, NAMES, PI_MODEL

@@ -1,12 +1,15 @@
 """`memory` and `skill_manage` keep to the dream-cycle's rules."""
 
+import json
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
+from agentctl.core.times import now
 from agentctl.mcp import server, writes
+from tests.support import codex
 from tests.support.learning import BODY, skill_reply
-from tests.support.transcripts import SESSION, call, result, user
+from tests.support.transcripts import FORK, SESSION, call, line, result, user
 
 SKILL = skill_reply()
 A_RULE = "Never edit a migration that has been applied."
@@ -211,3 +214,22 @@ def test_with_several_runtimes_and_no_recorded_call_the_server_must_be_told(tool
     assert "does not run 'codex'" in add("codex").text
     assert not add("pi").is_error
     assert "Indent with tabs." in (tools.box.home / ".pi/agent/AGENTS.md").read_text()
+
+
+@pytest.mark.parametrize("is_a_script", [False, True])
+def test_codexs_call_is_found_and_is_not_recalled(tools, is_a_script):
+    script = f"await tools.mcp__agentctl__memory({json.dumps(note())})"
+    direct = {"name": "memory", "namespace": "mcp__agentctl", "arguments": json.dumps(note())}
+    made = (
+        codex.item("custom_tool_call", name="exec", input=script)
+        if is_a_script
+        else codex.item("function_call", **direct)
+    )
+    records = [codex.record("session_meta", id=FORK, cwd="/srv/app"), made | {"timestamp": now()}]
+    path = f"{codex.DAY}/rollout-2026-12-25T10-00-00-{FORK}.jsonl"
+    tools.box.write(path, b"".join(map(line, records)))
+
+    assert not server.call(server.all_tools(), "memory", note(), "codex").is_error
+
+    assert [row["session_id"] for row in tools.box.items("candidates")] == [FORK]
+    assert tools.data("session_search", query="indent")["items"] == []

@@ -5,7 +5,7 @@ import pytest
 
 from agentctl.core.signature import ALIKE, gist_of, grouped_by_gist, signature_of
 from agentctl.core.words import likeness
-from agentctl.verbs.own_traces import OWN_PROMPT_MARK
+from agentctl.search.own_traces import OWN_PROMPT_MARK
 from tests.support.sandbox import Sandbox
 from tests.support.transcripts import ago, call, reply, result, user, write_claude
 from tests.support.work import correction, failure, session_id, shell, write_sessions

@@ -11,10 +11,10 @@ from agentctl.core.times import parse_since
 from agentctl.learn.learner import Learner
 from agentctl.runtimes import RUNTIMES
 from agentctl.runtimes.shell import program_of
+from agentctl.search.own_traces import OWN_PROMPT_MARK
 from agentctl.store.tasks import Check, Judge, Task
 from agentctl.store.withdrawals import withdrawn_sessions
 from agentctl.verbs.gaps.phrases import correction_in, praise_in
-from agentctl.verbs.own_traces import OWN_PROMPT_MARK
 from agentctl.verbs.rows import EventRow, Hit
 
 LOOK_BACK = "30d"

@@ -10,9 +10,9 @@ from agentctl.core.events import Event
 from agentctl.core.redaction import redact
 from agentctl.runtimes.shell import program_of, shell_command
 from agentctl.search.history import EventKey, key_of
+from agentctl.search.own_traces import is_own_prompt, recalls
 from agentctl.search.reader import Reader
 from agentctl.verbs.gaps import phrases
-from agentctl.verbs.own_traces import is_own_prompt, recalls
 from agentctl.verbs.queries import GapKind
 from agentctl.verbs.rows import Moment
 
