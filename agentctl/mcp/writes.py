@@ -12,7 +12,7 @@ from agentctl.learn.curate.lessons import put
 from agentctl.learn.decisions import Decision, stage
 from agentctl.learn.evidence import is_from_outside, is_vouched_for
 from agentctl.learn.form import faults_of
-from agentctl.learn.guard import reasons_to_hold
+from agentctl.learn.guard import reasons_to_hold, whole
 from agentctl.learn.learner import Learner
 from agentctl.learn.library import Key, Kind, Lesson, Library
 from agentctl.learn.transaction import Plan, commit, writing
@@ -100,7 +100,7 @@ def _reasons_to_hold(caller: Caller, proposal: Proposal, old: Lesson | None) -> 
     before = f"{old.description}\n{old.body}" if old else ""
 
     def is_known(piece: str) -> bool:
-        was_there = re.search(re.escape(piece) + r"(?![\w-]|\.\w)", before)
+        was_there = re.search(whole(piece), before)
         return bool(was_there) or is_vouched_for(learner, caller.sessions, piece)
 
     holds = reasons_to_hold(text, is_known)

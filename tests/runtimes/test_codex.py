@@ -17,8 +17,8 @@ from agentctl.core.times import now
 from agentctl.learn import dream
 from agentctl.runtimes import RUNTIMES
 from agentctl.search import compressed, lines
+from agentctl.search.own_traces import recalls
 from agentctl.verbs.edits import edits_since
-from agentctl.verbs.own_traces import recalls
 from tests.search.test_fast_path import SHAPES, some_literal, some_text
 from tests.support.codex import (
     DAY,
