@@ -23,6 +23,7 @@ _SECONDS_FOR_A_FILE = 5
 _OUTSIDE_TOOL = re.compile(r"web|fetch|browser|mcp", re.IGNORECASE)
 _SHELL_TOOL = re.compile(r"bash|shell|exec|terminal", re.IGNORECASE)
 _FETCHES = re.compile(r"\b(curl|wget|lynx|gh (api|issue view|pr view))\b|\btools\.mcp__")
+_READS_A_SKILL = re.compile(r"SKILL\.md|^skill(_view)?\n")
 _PASSING = re.compile(
     r"timed? ?out|ETIMEDOUT|ECONNRESET|EAI_AGAIN|temporar(il)?y|rate.?limit|too many requests"
     r"|connection (reset|refused)|network is unreachable|could not resolve host|\b(429|50[234])\b",
@@ -165,7 +166,7 @@ def _scene(learner: Learner, session: str, anchor: str) -> Scene | None:
 def _is_recalled(hit: Hit) -> bool:
     """A lesson that the agent has read back is no evidence for itself."""
     call = _call_of(hit)
-    return bool(READS_HISTORY.search(call)) or (hit.role == "tool" and "SKILL.md" in call)
+    return bool(READS_HISTORY.search(call) or (hit.role == "tool" and _READS_A_SKILL.search(call)))
 
 
 def _call_of(hit: Hit) -> str:

@@ -5,6 +5,7 @@ from contextlib import closing
 
 import pytest
 import time_machine
+import yaml
 
 from agentctl.learn.mine import mine
 from agentctl.learn.tune.harvest import harvest
@@ -332,3 +333,27 @@ def test_what_its_own_search_of_sessions_brings_back_is_not_mined_again(box, sto
         add_hermes(store, tool, hermes_call("c", tool, {}), hermes_result("c", tool, failure))
     titles = [gap["title"] for gap in box.items("sessions.gaps") if "orchard" in gap["title"]]
     assert [title.partition(":")[0] for title in titles] == ["web_extract"]
+
+
+def test_a_skill_that_was_read_back_is_no_evidence_for_a_new_one(night, store):
+    viewed = hermes_result("c", "skill_view", {"content": "Always prune in winter."})
+    add_hermes(store, "s", hermes_call("c", "skill_view", {"name": "orchard"}), viewed)
+    where = {"runtime": "hermes", "session_id": "s", "anchor": "Always prune in winter."}
+    assert "anchor is not in" in night.compose({"action": "reject"}, **where)["reason"]
+
+
+def test_apply_keeps_other_hooks_and_leaves_consent_to_the_user(box):
+    config = box.write(".hermes/config.yaml", "hooks:\n  post_llm_call:\n    - command: echo hi\n")
+    box.write(".config/agentctl/self.yaml", "runtime: hermes")
+
+    def warnings():
+        return [it["code"] for it in box.run("apply", "self").json()["warnings"]]
+
+    assert "hook_not_trusted" in warnings()
+    settings = yaml.safe_load(config.read_text())
+    theirs, ours = settings["hooks"]["post_llm_call"]
+    assert (list(settings), theirs) == (["hooks"], {"command": "echo hi"})
+    assert list(config.parent.iterdir()) == [config]
+    approval = {"event": "post_llm_call", "command": ours["command"]}
+    box.write(".hermes/shell-hooks-allowlist.json", json.dumps({"approvals": [approval]}))
+    assert "hook_not_trusted" not in warnings()
