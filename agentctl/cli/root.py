@@ -22,6 +22,7 @@ COMMANDS = {
     "hosts": Entry("agentctl.cli.hosts:app", "Enrol the other machines of the fleet."),
     "status": Entry("agentctl.cli.status:app", "See who is learning, and who needs you."),
     "doctor": Entry("agentctl.cli.doctor:app", "Find what keeps an agent from learning."),
+    "report": Entry("agentctl.cli.report:app", "Write a page about what was learned and spent."),
     "audit": Entry("agentctl.cli.audit:app", "Show who read whom, and who was refused."),
     "demo": Entry("agentctl.cli.demo:app", "Watch an agent learn, with a scripted model."),
     "completion": Entry("agentctl.cli.completion:app", "Print a shell's completion script."),

@@ -6,28 +6,20 @@ from collections.abc import Iterable
 from contextlib import suppress
 
 from agentctl.core.errors import AgentctlError
+from agentctl.core.visible import escape as escape
 
 STDOUT = 1
 STDERR = 2
 
 BOLD, DIM, RED, GREEN, YELLOW, CYAN, MATCH = "1", "2", "31", "32", "33", "36", "1;31"
 
-# Controls (C0, DEL, C1), line separators, whatever reorders text, and bytes that were not UTF-8.
-_UNSAFE = r"[\x00-\x1f\x7f-\x9f\u061c\u200e\u200f\u2028-\u202e\u2066-\u2069\ud800-\udfff]"
-# The same in encoded JSON, which has C0 escaped. A pattern with a fixed first byte scans fast.
+# What `escape` spells out, in encoded JSON, which has C0 escaped. A fixed first byte scans fast.
 _UNSAFE_IN_JSON = (
     rb"\x7f",
     rb"\xc2[\x80-\x9f]",
     rb"\xd8\x9c",
     rb"\xe2(?:\x80[\x8e\x8f\xa8-\xae]|\x81[\xa6-\xa9])",
 )
-
-
-def escape(text: str) -> str:
-    """The text on one line, with each unsafe character spelled out, as in `\\x1b`."""
-    if text.isprintable():
-        return text
-    return re.sub(_UNSAFE, lambda found: found[0].encode("unicode_escape").decode(), text)
 
 
 def escape_json(data: bytes) -> bytes:

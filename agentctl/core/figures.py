@@ -23,5 +23,9 @@ def age(timestamp: str | None) -> str:
     return f"{minutes // 60}h" if minutes < 48 * 60 else f"{minutes // (24 * 60)}d"
 
 
+def ago(timestamp: str | None) -> str:
+    return {"never": "never", "0m": "just now"}.get(old := age(timestamp), f"{old} ago")
+
+
 def counted(number: int, noun: str, plural: str = "") -> str:
     return f"{number:,} {noun if number == 1 else plural or f'{noun}s'}"

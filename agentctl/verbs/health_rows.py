@@ -85,6 +85,11 @@ class Budget(Struct, kw_only=True):
         """Of the budget that is nearer its end."""
         return max(self.calls / (self.daily_calls or 1), self.tokens / (self.daily_tokens or 1))
 
+    @property
+    def is_nearly_spent(self) -> bool:
+        """A little short of the share at which reviews stop."""
+        return self.share >= 0.7
+
 
 class LoopError(Struct, kw_only=True):
     """An error that the loop journaled."""

@@ -121,6 +121,10 @@ class Doctor(Query, frozen=True, kw_only=True, tag="doctor"):
     pass
 
 
+class Report(Recent, frozen=True, kw_only=True, tag="report"):
+    """With no `since`, the last 120 days."""
+
+
 class WorkspaceChanges(Recent, frozen=True, kw_only=True, tag="ws.changes"):
     """With no `since`, the last 24 hours."""
 

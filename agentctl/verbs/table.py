@@ -13,7 +13,7 @@ from agentctl.core.errors import BadInput, did_you_mean
 from agentctl.core.home import Home
 from agentctl.core.problems import Problems
 from agentctl.core.times import parse_since
-from agentctl.verbs import health_rows, queries, rows
+from agentctl.verbs import health_rows, queries, report_rows, rows
 from agentctl.verbs.answer import AgentCounts, Answer
 from agentctl.verbs.queries import Query
 
@@ -75,6 +75,7 @@ _VERBS = (
     ),
     _of_health(queries.Status, "status", health_rows.StatusRow),
     _of_health(queries.Doctor, "doctor", health_rows.CheckRow),
+    _of_health(queries.Report, "report", report_rows.ReportRow),
 )
 VERBS: Mapping[str, Verb] = {str(verb.query.__struct_config__.tag): verb for verb in _VERBS}
 

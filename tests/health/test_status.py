@@ -1,9 +1,12 @@
 import subprocess
 import sys
 
+import msgspec
 import pytest
 
+from agentctl.health.needs import needs_of
 from agentctl.learn import hook
+from agentctl.verbs.health_rows import StatusRow
 from tests.support.dreaming import files_of
 from tests.support.history import Past, backdate, days_ago, live_through
 from tests.support.learning import add_candidate, settle, skill_reply
@@ -186,3 +189,11 @@ def test_the_table_says_what_needs_a_person_and_fits_80_columns(box):
     assert "1 candidate waits for a person, the oldest for 3d" in text
     assert "`agentctl dream run self --retry`" in text
     assert max(len(line) for line in text.splitlines() if "fix:" not in line) <= 80
+
+
+def test_a_fault_that_strikes_many_agents_is_said_once(box, past):
+    past.dream(0, "failed", "unreadable")
+    row = msgspec.convert(status(box), StatusRow)
+    rows = [msgspec.structs.replace(row, agent=f"a{number}") for number in range(30)]
+    assert [len(need.agents) for need in needs_of(rows[:3], [])] == [1, 1, 1]
+    assert [len(need.agents) for need in needs_of(rows, [])] == [30]

@@ -71,6 +71,14 @@ def test_git_reads_a_workspace_under_tmp_as_it_does_for_the_agent(host):
         assert own and host.run("agentctl ws " + verb.format("ada"), "boss").items == own
 
 
+def test_status_doctor_and_report_work_under_the_hardening(host):
+    host.run("agentctl apply ada")
+    assert host.run("agentctl status ada", "olga").items[0]["health"] in ("ok", "idle")
+    assert host.run("agentctl report ada --file ~/page.html", "olga").items
+    results = {it["check"]: it for it in host.run("agentctl doctor ada", "olga", check=False).items}
+    assert {results[check]["result"] for check in ("drift", "hook", "journal", "proxy")} == {"ok"}
+
+
 def test_the_daemon_can_write_only_its_log(host):
     inside = f"nsenter --mount -t {daemon(host)} touch"
     for folder in ("/etc/agentctl", "/opt", "/home/ada", "/tmp", "/var/log", "/run", "/dev/shm"):

@@ -212,3 +212,33 @@ def _use_and_age(past, dice, day, skills):
         elif idle == 90:
             past.archive(day, name)
             del skills[name]
+
+
+THOUGHTS = [
+    (0, "dead_end", 0.4, "The batch may be large enough to time out."),
+    (1, "weak", 0.2, "But the log says deadlock, and not time-out."),
+    (0, "kept", 0.55, "Two jobs update invoices and lines, in opposite orders."),
+    (3, "repeated", 0.5, "Two jobs touch the same tables."),
+    (3, "kept", 0.7, "The backfill sorts by date, and the biller by id."),
+    (5, "kept", 0.9, "Sorting both by id would remove the cycle."),
+]
+
+
+def live_as_a_fleet(homes, days=120):
+    """The first few agents each have something wrong."""
+    pasts = [live_through(home, days, seed) for seed, home in enumerate(homes)]
+    for number, past in enumerate(pasts):
+        if number % 4 == 0:
+            past.candidate(number % 5 + 1, "Retry uploads with back-off", status="staged")
+        if number % 7 == 0:
+            question = "Why does the invoice backfill deadlock under load?"
+            crash = "KeyError" if number == 7 else None
+            past.thought(number + 1, question, THOUGHTS[: 3 if crash else 6], crash=crash)
+    for past in pasts[1:2]:
+        past.hook_fired(3)
+        past.turns(0.5, count=14)
+    for past in pasts[2:3]:
+        for days_back in (0.003, 0.002, 0.001):
+            past.call(days_back, error=(cause := "claude failed: API Error: 401 invalid x-api-key"))
+            past.review(days_back, "model_failed", cause)
+    return pasts

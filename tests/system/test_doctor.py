@@ -1,4 +1,4 @@
-"""`doctor` and `status` with real users, cron, agentd and hosts."""
+"""`doctor`, `status` and `report` with real users, cron, agentd and hosts."""
 
 import json
 from pathlib import Path
@@ -70,10 +70,11 @@ def test_root_may_call_an_agents_model_and_an_admin_agent_may_not(machine, cron,
         assert [row["result"] for row in found(done, "model")] == results
 
 
-def test_both_are_authorised_and_audited_and_a_dead_proxy_is_a_failure(machine, fleet):
-    for verb in ("status", "doctor"):
-        assert machine.run(verb, "bob", user=fleet.ada).returncode == 3
-        done = machine.run(verb, user=fleet.boss)
+def test_all_three_are_authorised_and_audited_and_a_dead_proxy_is_a_failure(machine, fleet):
+    page = Path(fleet.boss.pw_dir, "page.html")
+    for verb, *options in (["status"], ["report", "--file", page], ["doctor"]):
+        assert machine.run(verb, "bob", *options, user=fleet.ada).returncode == 3
+        done = machine.run(verb, *options, user=fleet.boss)
         assert done.json()["agents"] == {"asked": 3, "answered": 3}
         logged = [it for it in fleet.audit() if it["verb"] == verb and "bob" in it["agents"]]
         assert {(it["caller"], it["decision"]) for it in logged} == {
@@ -107,3 +108,5 @@ def test_a_dead_host_and_a_copy_that_is_out_of_date(network):
     assert 'agentctl_up{agent="bob"} 0' in control.run("status", "--prometheus").stdout
     assert "bob: cannot reach host 'dead'" in control.run("status", "-o", "table").stdout
     assert json.loads(control.run("status").stdout)["errors"][0]["code"] == "unreachable"
+    assert control.run("report", "--file", "/root/page.html").returncode == 4
+    assert "1 of 2 agents needs you" in control.path("/root/page.html").read_text()

@@ -5,11 +5,12 @@ from collections.abc import Iterator, Sequence
 from typing import get_args
 
 from agentctl.cli.render.screen import Screen
-from agentctl.cli.render.status import advice, unanswered
+from agentctl.cli.render.status import advice
 from agentctl.cli.render.table import Cell, Column, table
 from agentctl.cli.streams import BOLD, DIM, GREEN, MATCH, YELLOW
 from agentctl.core.figures import counted
 from agentctl.core.problems import Problem
+from agentctl.health.needs import Need, unanswered
 from agentctl.verbs.health_rows import CheckRow, Result
 
 _ORDER = get_args(Result)
@@ -38,10 +39,12 @@ def lines(rows: Sequence[CheckRow], errors: Sequence[Problem], screen: Screen) -
         yield from table(columns(rows), screen)
     for row in sorted(rows, key=lambda row: _ORDER.index(row.result)):
         if row.fix:
-            whose = "" if row.agent == "self" else f"{row.agent}: "
-            yield from advice(whose + row.message, row.fix, _STYLES[row.result], screen)
+            need = Need(row.check, [row.agent], row.message, row.fix)
+            yield from advice(need, _STYLES[row.result], screen)
     said = [row.message for row in rows if row.check in _OF_THE_FLEET]
-    yield from unanswered([it for it in errors if not any(it.message in s for s in said)], screen)
+    for need in unanswered(errors):
+        if not any(need.message in message for message in said):
+            yield from advice(need, MATCH, screen)
     results = Counter(row.result for row in rows)
     parts = [f"{results['ok']} passed", f"{results['fail']} failed"]
     parts += [counted(results["warn"], "warning")] * bool(results["warn"])

@@ -1,6 +1,6 @@
 """`status` for a person: a line for each agent, the worst first, and then what to do."""
 
-from collections import Counter, defaultdict
+from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from typing import get_args
 
@@ -10,9 +10,9 @@ from agentctl.cli.render.text import one_line, wrap
 from agentctl.cli.streams import BOLD, DIM, GREEN, MATCH, YELLOW
 from agentctl.core.figures import age, counted, short_count
 from agentctl.core.problems import Problem
+from agentctl.health.needs import Need, needs_of
 from agentctl.verbs.health_rows import Health, StatusRow
 
-NEARLY_SPENT = 0.7
 _ORDER = get_args(Health)
 _STYLES = {"broken": MATCH, "ok": GREEN, "idle": DIM, "off": YELLOW}
 
@@ -49,28 +49,16 @@ def lines(rows: Sequence[StatusRow], errors: Sequence[Problem], screen: Screen) 
     legend = "REVIEW, DREAM: time since the last. SKILLS: active/stale/archived. TOKENS: in 24h."
     yield from _paragraph(legend, DIM, screen)
     yield from _paragraph(_summary(rows, len(silent)), BOLD, screen)
-    for row in rows:
-        for fault in row.faults:
-            yield from advice(f"{row.agent}: {fault.message}", fault.fix, MATCH, screen)
-    yield from unanswered(errors, screen)
-    for message, fix in _chores(rows):
-        yield from advice(message, fix, YELLOW, screen)
+    for need in [*needs_of(rows, errors), *_waiting(rows)]:
+        yield from advice(need, YELLOW if need.code in ("off", "waiting") else MATCH, screen)
 
 
-def unanswered(errors: Sequence[Problem], screen: Screen) -> Iterator[str]:
-    """A dead host is named once, with all its agents."""
-    alike: dict[tuple[str, str], list[str]] = defaultdict(list)
-    for error in errors:
-        alike[error.message, error.hint or ""].append(error.agent)
-    for (message, hint), agents in alike.items():
-        yield from advice(f"{', '.join(agents)}: {message}", hint, MATCH, screen)
-
-
-def advice(message: str, fix: str, style: str, screen: Screen) -> Iterator[str]:
+def advice(need: Need, style: str, screen: Screen) -> Iterator[str]:
+    whose = "" if need.agents in ([], ["self"]) else f"{', '.join(need.agents)}: "
     yield ""
-    yield from _paragraph(message, style, screen)
+    yield from _paragraph(whose + need.message, style, screen)
     # Not wrapped, so that a command can be copied whole.
-    yield f"  fix: {one_line(fix)}"
+    yield f"  fix: {one_line(need.fix)}"
 
 
 def _paragraph(text: str, style: str, screen: Screen) -> Iterable[str]:
@@ -84,7 +72,7 @@ def _word(health: Health) -> str:
 def _tokens(row: StatusRow) -> Cell:
     budget = row.budget
     text = f"{short_count(budget.tokens)}/{short_count(budget.daily_tokens)}"
-    return Cell(text, YELLOW if budget.share >= NEARLY_SPENT else "")
+    return Cell(text, YELLOW if budget.is_nearly_spent else "")
 
 
 def _summary(rows: Sequence[StatusRow], silent: int) -> str:
@@ -99,24 +87,20 @@ def _summary(rows: Sequence[StatusRow], silent: int) -> str:
     )
 
 
-def _chores(rows: Sequence[StatusRow]) -> Iterator[tuple[str, str]]:
-    def whom(some: Sequence[StatusRow]) -> str:
-        return some[0].agent if len(some) == 1 else "all"
-
-    if waiting := [row for row in rows if row.waiting.count]:
-        count = counted(
-            sum(row.waiting.count for row in waiting), "candidate waits", "candidates wait"
-        )
-        longest = age(min(row.waiting.since or "" for row in waiting))
-        commands = [
-            f"`agentctl candidates {whom(waiting)} --status {status}`"
-            for status in ("staged", "needs_review")
-            if any(getattr(row.waiting, status) for row in waiting)
-        ]
-        yield (
-            f"{count} for a person, the oldest for {longest}",
-            f"see {' and '.join(commands)}, then `agentctl curate adopt` or `reject`",
-        )
-    if off := [row for row in rows if row.health == "off"]:
-        names = ", ".join(row.agent for row in off)
-        yield f"learning is off for {names}", f"`agentctl doctor {whom(off)}` says why"
+def _waiting(rows: Sequence[StatusRow]) -> Iterator[Need]:
+    if not (waiting := [row for row in rows if row.waiting.count]):
+        return
+    count = counted(sum(it.waiting.count for it in waiting), "candidate waits", "candidates wait")
+    longest = age(min(row.waiting.since or "" for row in waiting))
+    whom = waiting[0].agent if len(waiting) == 1 else "all"
+    commands = [
+        f"`agentctl candidates {whom} --status {status}`"
+        for status in ("staged", "needs_review")
+        if any(getattr(row.waiting, status) for row in waiting)
+    ]
+    yield Need(
+        "waiting",
+        [],
+        f"{count} for a person, the oldest for {longest}",
+        f"see {' and '.join(commands)}, then `agentctl curate adopt` or `reject`",
+    )

@@ -6,7 +6,7 @@ from agentctl.apply import syntax
 from agentctl.apply.checks import runs_unattended
 from agentctl.apply.order import Order
 from agentctl.apply.survey import Survey
-from agentctl.core.figures import age, counted
+from agentctl.core.figures import ago, counted
 from agentctl.health.checks import Chart
 from agentctl.health.silence import last_turn
 from agentctl.verbs.health_rows import Check
@@ -47,7 +47,7 @@ def check_fitting(chart: Chart, order: Order, survey: Survey) -> None:
 def say_hooks_are_well(chart: Chart) -> None:
     for runtime in chart.facts.hooked if all(it.check != "hook" for it in chart.rows) else ():
         last = last_turn(chart.facts, runtime)
-        fired = f"fired {age(last)} ago" if last else "has yet to see a turn"
+        fired = f"fired {ago(last)}" if last else "has yet to see a turn"
         chart.add("hook", "ok", f"the hook of {runtime} is installed, and {fired}")
 
 

@@ -6,7 +6,7 @@ import time
 from pathlib import Path
 
 from agentctl.apply.survey import Survey
-from agentctl.core.figures import age
+from agentctl.core.figures import age, ago
 from agentctl.core.times import from_epoch
 from agentctl.fleet.confine import is_confined
 from agentctl.health.checks import Chart
@@ -56,7 +56,7 @@ def _check_pulse(chart: Chart, is_table_right: bool) -> None:
             f"unless the machine was asleep, run {chart.apply}, and read `journalctl -u cron`",
         )
     table = "the crontab matches" if is_table_right else "only `diff` can compare the crontab"
-    last = f"last started agentctl {age(pulse)} ago" if pulse else "is running"
+    last = f"last started agentctl {ago(pulse)}" if pulse else "is running"
     chart.otherwise("scheduler", "ok", f"cron {last}; {table}")
 
 

@@ -1,0 +1,137 @@
+"""`report`: one agent's history, summed where it lies, so that little has to travel."""
+
+import re
+import time
+from collections import Counter
+from operator import attrgetter
+from pathlib import Path
+
+from msgspec.structs import asdict
+
+from agentctl.core.events import Cause, Lane
+from agentctl.core.home import Home
+from agentctl.core.problems import Problems
+from agentctl.core.signature import signature_of
+from agentctl.core.times import from_epoch, recorded_time
+from agentctl.health.facts import Facts
+from agentctl.health.lives import lives_of
+from agentctl.health.status import DAY, status_of
+from agentctl.learn.budget import REVIEW_TASK, THINK_TASKS, TUNE_TASKS
+from agentctl.store.spend import Call, spend_log
+from agentctl.verbs import perms, thinking
+from agentctl.verbs.queries import Perms, Report
+from agentctl.verbs.report_rows import (
+    MAX_LISTED,
+    MAX_RUNS,
+    MAX_SKILLS,
+    Day,
+    ErrorGroup,
+    LaneCount,
+    Purpose,
+    ReportRow,
+    SkillLife,
+    Spend,
+    WaitingIdea,
+)
+from agentctl.verbs.rows import Refusal, ThinkTreeRow
+
+REPORT_DAYS = 120
+
+
+def run(home: Home, query: Report, problems: Problems) -> list[ReportRow]:
+    since = query.since or from_epoch((time.time() // DAY - REPORT_DAYS + 1) * DAY)
+    facts = Facts(home, problems, query.redact)
+    status, lives = status_of(facts, since), lives_of(facts)
+    # Each call is journaled twice, and its last line counts.
+    calls = [*{it.id: it for it in spend_log(home.path).read(problems) if it.at >= since}.values()]
+    runs = [run for run in facts.thinking if run.started >= since and run.status != "declined"]
+    trees = []
+    for run in runs[:MAX_RUNS]:
+        with problems.reading(run.path):
+            trees.append(thinking.row_of(home.agent, Path(run.path), ThinkTreeRow, query.redact))
+    waiting = [
+        WaitingIdea(id=row.id, title=row.title, status=row.status, reason=row.reason, since=at)
+        for at, row in facts.waiting
+    ]
+    errors = _errors(facts, since)
+    # Last, as it alone reads every transcript, and a time-out then costs nothing else.
+    refusals = _refusals(facts, since)
+    lanes = Counter[tuple[Lane, Cause]]()
+    for it in refusals:
+        lanes[it.lane, it.cause] += it.count
+    row = ReportRow(
+        agent=home.agent,
+        status=status,
+        days=_days(facts, since, calls, lives),
+        spend=_spend(calls),
+        skills=lives[:MAX_SKILLS],
+        waiting=sorted(waiting, key=attrgetter("since"))[:MAX_LISTED],
+        lanes=[LaneCount(lane=lane, cause=cause, count=n) for (lane, cause), n in lanes.items()],
+        refusals=sorted(refusals, key=attrgetter("count"), reverse=True)[:MAX_LISTED],
+        runs=len(runs),
+        trees=trees,
+        errors=errors,
+    )
+    return [row]
+
+
+def _days(facts: Facts, since: str, calls: list[Call], lives: list[SkillLife]) -> list[Day]:
+    days: dict[str, Day] = {}
+
+    def day(at: str) -> Day:
+        """One from before `since` is counted in nothing."""
+        new = Day(date=at[:10])
+        return days.setdefault(new.date, new) if at >= since else new
+
+    for review in (it for it in facts.reviews if not it.error):
+        day(review.at).reviews += 1
+    for candidate in facts.candidates:
+        day(recorded_time(candidate.created_at) or "").candidates += 1
+    for lesson in facts.lessons:
+        day(lesson.at).composed += 1
+    for life in lives:
+        for at in {at[:10]: at for at in life.used_at}.values():
+            day(at).used += 1
+    for call in calls:
+        tokens, purpose = day(call.at).tokens, _purpose_of(call)
+        tokens[purpose] = tokens.get(purpose, 0) + call.tokens
+    return sorted(days.values(), key=attrgetter("date"))
+
+
+def _purpose_of(call: Call) -> Purpose:
+    if call.task == REVIEW_TASK:
+        return "review"
+    return "tune" if call.task in TUNE_TASKS else "think" if call.task in THINK_TASKS else "dream"
+
+
+def _spend(calls: list[Call]) -> list[Spend]:
+    groups: dict[tuple[Purpose, str | None], Spend] = {}
+    for call in calls:
+        purpose = _purpose_of(call)
+        spend = groups.setdefault((purpose, call.model), Spend(purpose=purpose, model=call.model))
+        spend.calls += 1
+        spend.failed += call.phase == "failed"
+        spend.tokens += call.tokens
+    return list(groups.values())
+
+
+def cause_of(message: str) -> str:
+    """Without paths, numbers and ids, but with an HTTP status: 401 and 429 are not one cause."""
+    return " ".join(
+        [signature_of(message), *re.findall(r"(?<!\S)[45]\d\d(?![^\s:,])", message)[:1]]
+    )
+
+
+def _errors(facts: Facts, since: str) -> list[ErrorGroup]:
+    groups: dict[tuple[str, ...], ErrorGroup] = {}
+    for error in facts.errors_since(since):
+        key = (error.type, error.source, cause_of(error.message))
+        groups[key] = ErrorGroup(
+            **asdict(error), count=groups[key].count + 1 if key in groups else 1
+        )
+    return sorted(groups.values(), key=attrgetter("count"), reverse=True)[:MAX_LISTED]
+
+
+def _refusals(facts: Facts, since: str) -> list[Refusal]:
+    rows = perms.run(facts.home, Perms(since=since, redact=facts.redacts), facts.problems)
+    return [row for row in rows if isinstance(row, Refusal)]
