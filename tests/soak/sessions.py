@@ -56,6 +56,7 @@ def _codex(id, said, command, output):
     ]
     records = [
         {"type": "session_meta", "payload": {"id": id, "cwd": "/srv/app", "source": "exec"}},
+        {"type": "event_msg", "payload": {"type": "user_message", "message": said}},
         *({"type": "response_item", "payload": item} for item in items),
     ]
     name = time.strftime(f"%Y/%m/%d/rollout-%Y-%m-%dT%H-%M-%S-{id}")
