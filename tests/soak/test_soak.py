@@ -34,7 +34,7 @@ QUERIES = [
     ("sessions", "all", "grep", "deploy", "--limit", "50"),
     ("candidates", "all"),
     ("skills", "all", "--usage"),
-    ("mem", "all"),
+    ("status", "all"),
     ("recall", "all", "deploy token"),
 ]
 
@@ -140,9 +140,7 @@ def check_what_was_learned_and_kept(fleet):
         assert (home / layout.skills / "by-hand/SKILL.md").read_bytes() == BY_HAND
         assert (home / layout.skills / EDITED / "SKILL.md").read_bytes().endswith(EDIT)
         assert (home / layout.notes).read_bytes().startswith(NOTE)
-        assert states[IN_USE] == "active", name
-        # Hermes ages its own skills.
-        assert states[UNUSED] == ("active" if runtime == "hermes" else "archived"), name
+        assert (states[IN_USE], states[UNUSED]) == ("active", "archived"), name
     outcomes = [it for night in fleet.ask("dream", "log", "all").items for it in night["outcomes"]]
     assert not [it for it in outcomes if it["phase"] == "age" and it["name"] == IN_USE]
 
