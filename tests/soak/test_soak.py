@@ -26,8 +26,8 @@ STRETCHES = [
     (24, {"control": "dead model", "far": "dead model"}),
     (39, {}),
     (43, {"lab": "full disk"}),
-    (55, {}),
-    (62, {"far": "dead host"}),
+    (63, {}),
+    (70, {"far": "dead host"}),
     (DAYS, {}),
 ]
 QUERIES = [
