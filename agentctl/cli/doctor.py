@@ -33,7 +33,7 @@ def doctor(
     anything, and that is for the agent's own user, or root on its host.
 
     $ agentctl doctor
-    $ sudo agentctl doctor ada --call-model
+    $ agentctl doctor self
     """
     is_sample = setting(ctx, "sample")
     if call_model and is_sample:

@@ -29,7 +29,7 @@ def report(
     given. Only you can read the file. Off a terminal, the page's data is printed too.
 
     $ agentctl report
-    $ agentctl report all -l team=billing --since 30d --file billing.html
+    $ agentctl report all --since 30d --file month.html
     """
     from agentctl.report import write_report
 

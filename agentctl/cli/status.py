@@ -29,8 +29,7 @@ def status(
     unless `--since` is given.
 
     $ agentctl status
-    $ agentctl status all -l team=billing --since 7d
-    $ agentctl status all --prometheus
+    $ agentctl status all --since 7d
     """
     if prometheus:
         if setting(ctx, "output"):

@@ -53,7 +53,8 @@ def test_every_help_has_an_example(box, ctx):
 @pytest.mark.parametrize("example", VERB_EXAMPLES)
 def test_every_verb_example_runs_on_the_sample(box, example):
     done = box.run("--sample", *shlex.split(example)[1:])
-    assert (done.returncode, done.json()["errors"]) == (0, [])
+    # The sample has not been applied, which `doctor` finds.
+    assert (done.returncode, done.json()["errors"]) == (5 if "doctor" in example else 0, [])
 
 
 def test_help_needs_no_agent(box):
@@ -150,7 +151,7 @@ def test_ctrl_c_is_quiet(box):
     [
         ("se", ["sessions"]),
         ("sessions s", ["self"]),
-        ("sessions self ''", ["list", "grep", "show", "perms"]),
+        ("sessions self ''", ["list", "grep", "show", "perms", "gaps"]),
         ("sessions self grep x --ro", ["--role"]),
         ("sessions self grep x --role a", ["assistant"]),
         ("skills self --state ''", ["active", "stale", "archived"]),

@@ -96,6 +96,17 @@ def test_a_hook_that_is_there_and_does_not_fire(home):
     assert "3 turns unreviewed" in amiss(home)["hook"]["message"]
 
 
+def test_a_hook_that_hermes_has_not_approved(box):
+    box.write(".hermes/config.yaml", "{}")
+    box.run("apply", "self")
+    assert "start `hermes`" in amiss(box)["hook"]["fix"]
+
+
+def test_a_machine_without_cron(home, monkeypatch):
+    monkeypatch.setenv("PATH", "/nonexistent")
+    assert amiss(home)["scheduler"]["message"] == "cron is not installed"
+
+
 def test_an_entry_that_changed_since_apply(home):
     home.run("agents", "set", "self", "skill_model", "small-1")
     assert results(home) == {"drift": "fail"}
@@ -185,6 +196,14 @@ def test_the_descriptions_that_the_real_claude_cuts_or_leaves_out(box, runtimes)
     claude.prompt("Hello", "--model", "claude-haiku-4-5")
     [row] = [row for row in box.items("doctor") if row["check"] == "skills"]
     assert row["message"] == "claude's latest session cut the description of wordy"
+
+
+def test_the_descriptions_that_the_real_codex_cuts(box, runtimes):
+    codex = runtimes.in_sandbox(box, "codex")
+    skill(box, "brief", '"Use when:  it is short"', ".agents")
+    skill(box, "wordy", "word " * 400, ".agents")
+    codex.prompt("Hello")
+    assert amiss(box)["skills"]["message"] == "codex's latest session cut the description of wordy"
 
 
 def test_a_default_model_that_the_real_pi_replaces(box, runtimes, model_server):

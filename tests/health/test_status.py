@@ -1,12 +1,17 @@
+import os
 import subprocess
 import sys
 
 import msgspec
 import pytest
+import time_machine
 
+from agentctl.apply.record import Installed, record_path, render_record
 from agentctl.health.needs import needs_of
 from agentctl.learn import hook
+from agentctl.runtimes import RUNTIMES
 from agentctl.verbs.health_rows import StatusRow
+from tests.runtimes.rows import ROWS
 from tests.support.dreaming import files_of
 from tests.support.history import Past, backdate, days_ago, live_through
 from tests.support.learning import add_candidate, settle, skill_reply
@@ -80,6 +85,15 @@ def test_a_hook_that_stops_while_sessions_go_on_is_broken_until_it_fires(box, pa
     subprocess.run(command, input=b"{}", env=box.env, check=True)
     settle(box)
     assert verdict(box) == ("idle",)
+
+
+@pytest.mark.parametrize("name", [name for name, it in RUNTIMES.items() if not it.is_read_only])
+def test_the_turns_that_each_real_runtime_recorded_give_a_silent_hook_away(box, name):
+    ROWS[name].fill(box)
+    installed = [Installed(runtime=name, root=str(box.home))]
+    os.utime(box.write(record_path(box.home), render_record(installed)), (1e9, 1e9))
+    with time_machine.travel("2040-01-01"):
+        assert "hook_silent" in verdict(box)
 
 
 @pytest.mark.parametrize("case", ["one long turn", "before apply", "own calls", "two turns"])

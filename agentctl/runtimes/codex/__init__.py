@@ -21,4 +21,5 @@ def root(home: Home) -> Path:
 
 class Codex(Runtime):
     name = "codex"
+    has_checkup = True
     root = staticmethod(root)

@@ -1,0 +1,38 @@
+"""The descriptions that Codex cut. It records the listing that each session was shown."""
+
+import re
+from collections.abc import Iterator, Sequence
+from operator import attrgetter
+
+from agentctl.core.events import strings_in
+from agentctl.core.home import Home
+from agentctl.core.problems import Problems
+from agentctl.runtimes.checkup import Concern, early_record, edit, some_names
+from agentctl.runtimes.codex.sessions import transcripts
+from agentctl.runtimes.knowledge import Skill
+
+_ENTRY = re.compile(r"^- (.+?): (.*?) ?\(file: [^\n]*\)$", re.MULTILINE)
+
+
+def concerns(home: Home, skills: Sequence[Skill], problems: Problems) -> Iterator[Concern]:
+    sessions = (it for it in transcripts(home, problems) if not it.is_subagent)
+    if not (latest := max(sessions, key=attrgetter("mtime"), default=None)):
+        return
+    record = early_record(latest.path, b"<skills_instructions>", problems)
+    listed = dict(_ENTRY.findall("\n".join(text for _, text in strings_in(record))))
+    cut = [
+        skill
+        for skill in skills
+        if skill.name in listed and skill.document.modified < latest.mtime
+        if len(listed[skill.name]) < _length_of(skill)
+    ]
+    if cut:
+        yield Concern(
+            "skills",
+            f"codex's latest session cut the description of {some_names(cut)}",
+            f"keep fewer skills, or shorten them, as with {edit(cut[0].document.path)}",
+        )
+
+
+def _length_of(skill: Skill) -> int:
+    return len(" ".join(skill.document.fields.get("description", "").split()))
