@@ -65,6 +65,12 @@ class Facts:
         sudo = "" if self.home.agent == "self" else "sudo "
         return f"`{sudo}agentctl {words.replace('AGENT', self.home.agent)}`"
 
+    def personal(self, fix: str) -> str:
+        """A hint that was worded for any agent, as it applies to this one."""
+        change = self.command("agents ")[:-1]
+        named = fix.replace("`agentctl agents ", change).replace(" AGENT ", f" {self.home.agent} ")
+        return self.shown(named)
+
     @cached_property
     def hooked_at(self) -> str:
         return changed_at(record_path(self.home.path)) or ""

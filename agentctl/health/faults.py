@@ -29,7 +29,7 @@ def faults_of(facts: Facts) -> list[Fault]:
     faults += [*_failing_reviews(facts), *_failing_dream(facts, is_explained=bool(of_calls))]
     for fault in faults:
         fault.message = facts.shown(fault.message)
-        fault.fix = facts.shown(fault.fix.replace("AGENT ", f"{facts.home.agent} "))
+        fault.fix = facts.personal(fault.fix)
     return faults
 
 

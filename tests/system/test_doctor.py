@@ -82,6 +82,9 @@ def test_all_three_are_authorised_and_audited_and_a_dead_proxy_is_a_failure(mach
             ("boss", "allowed"),
         }
     assert found(done, "proxy")[0]["result"] == "ok"
+    text = machine.run("doctor", "-o", "table", user=fleet.boss).stdout
+    assert "ada, bob, boss: under cron, claude would find no login" in text
+    assert "`sudo agentctl agents set ada env_file PATH`; likewise" in text
     fleet.daemon.kill()
     fleet.daemon.wait()
     for user in (fleet.boss, None):

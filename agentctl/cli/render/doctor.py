@@ -37,10 +37,8 @@ def lines(rows: Sequence[CheckRow], errors: Sequence[Problem], screen: Screen) -
         yield from table(columns([row for row in rows if row.check in _OF_THE_FLEET]), screen)
     else:
         yield from table(columns(rows), screen)
-    for row in sorted(rows, key=lambda row: _ORDER.index(row.result)):
-        if row.fix:
-            need = Need(row.check, [row.agent], row.message, row.fix)
-            yield from advice(need, _STYLES[row.result], screen)
+    for result, need in _fixes(rows):
+        yield from advice(need, _STYLES[result], screen)
     said = [row.message for row in rows if row.check in _OF_THE_FLEET]
     for need in unanswered(errors):
         if not any(need.message in message for message in said):
@@ -51,6 +49,16 @@ def lines(rows: Sequence[CheckRow], errors: Sequence[Problem], screen: Screen) -
     if silent := {error.agent for error in errors} - by_agent.keys() - {"self"}:
         parts.append(f"{counted(len(silent), 'agent')} not checked")
     yield from ("", screen.paint(f"{', '.join(parts)}.", BOLD))
+
+
+def _fixes(rows: Sequence[CheckRow]) -> Iterator[tuple[Result, Need]]:
+    """Failures first. A finding that agents share is said once, with the fix for the first."""
+    alike: dict[tuple[Result, str], list[CheckRow]] = defaultdict(list)
+    for row in sorted((it for it in rows if it.fix), key=lambda it: _ORDER.index(it.result)):
+        alike[row.result, row.message].append(row)
+    for (result, message), [first, *others] in alike.items():
+        fix = f"{first.fix}; likewise for the rest" if others else str(first.fix)
+        yield result, Need(first.check, [it.agent for it in (first, *others)], message, fix)
 
 
 def _cell(result: Result) -> Cell:

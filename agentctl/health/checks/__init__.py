@@ -24,8 +24,7 @@ class Chart:
     def add(self, check: Check, result: Result, message: str, fix: str | None = None) -> None:
         agent, shown = self.facts.home.agent, self.facts.shown
         if fix:
-            fix = fix.replace(" AGENT ", f" {agent} ")
-            fix = shown(fix.replace("`$EDITOR", self.as_agent("$EDITOR")[:-1]))
+            fix = self.facts.personal(fix.replace("`$EDITOR", self.as_agent("$EDITOR")[:-1]))
         self.rows.append(
             CheckRow(agent=agent, check=check, result=result, message=shown(message), fix=fix)
         )

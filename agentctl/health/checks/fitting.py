@@ -9,6 +9,7 @@ from agentctl.apply.survey import Survey
 from agentctl.core.figures import ago, counted
 from agentctl.health.checks import Chart
 from agentctl.health.silence import last_turn
+from agentctl.runtimes.protocol import ReadOnlyRuntime
 from agentctl.verbs.health_rows import Check
 
 # Any other finding is about an extra, without which learning goes on.
@@ -29,6 +30,7 @@ _SAID_ELSEWHERE = ("no_crontab", "read_only_runtime")
 def check_fitting(chart: Chart, order: Order, survey: Survey) -> None:
     _check_drift(chart, survey)
     if not order.fitted_runtimes:
+        chart.add("hook", "skip", ReadOnlyRuntime(order.runtimes[0]).message)
         return
     _check_hooks(chart, survey)
     for finding in survey.findings:
