@@ -21,7 +21,7 @@ from agentctl.core.errors import AgentctlError
 from agentctl.core.home import Home
 from agentctl.core.problems import Problem, Problems
 from agentctl.learn.limits import limits_from
-from agentctl.runtimes import RUNTIMES
+from agentctl.runtimes import RUNTIMES, writable_runtimes_of
 from agentctl.runtimes.checkup import edit
 from agentctl.runtimes.command import command_of
 from agentctl.runtimes.mcp_servers import INSTALL_THE_SDK
@@ -37,6 +37,9 @@ def check_unattended(
     for name in order.runtimes:
         if RUNTIMES[name].is_read_only:
             problems.warn(ReadOnlyRuntime.code, ReadOnlyRuntime(name).message)
+    for name in (it.name for it in writable_runtimes_of(home) if it.name not in order.runtimes):
+        message = f"left {name} alone, since it has no session in this home"
+        _find(problems, "unused_runtime", message, "apply again once you have used it")
     _check_installation(problems)
     if limits_from(settings).mcp and not find_spec("mcp"):
         problems.warn("no_mcp_sdk", f"the MCP server will not start; {INSTALL_THE_SDK}")
@@ -83,6 +86,7 @@ def check_fittings(wanted: Wanted, files: Files, problems: Problems) -> None:
             "model_ignored": "run `agentctl agents set AGENT model PROVIDER/MODEL`, and apply",
             "hook_not_trusted": f"start `{place.runtime}` once in a terminal, as the agent, and "
             "answer its questions",
+            "slow_start": f"start `{place.runtime}` once, as the agent, while it can reach npm",
         }
         for code, why in place.setup.warnings(place.root, settings, fitting).items():
             _find(problems, code, why, fixes.get(code, f"change that with {edit(path)}"))

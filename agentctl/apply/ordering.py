@@ -7,11 +7,12 @@ import msgspec
 from msgspec.structs import replace
 
 from agentctl.apply.order import JobOrder, Order
+from agentctl.apply.record import read_record
 from agentctl.apply.variables import backfilled, variables_of
 from agentctl.core.errors import AgentctlError, BadInput
 from agentctl.core.home import Home
 from agentctl.fleet.local import home_of
-from agentctl.runtimes import RUNTIMES, runtimes_of
+from agentctl.runtimes import RUNTIMES, runtimes_of, used_runtimes_of
 from agentctl.runtimes.protocol import ReadOnlyRuntime
 from agentctl.store.entries import AgentEntry
 from agentctl.store.roster import Member
@@ -57,9 +58,14 @@ def order_of(name: str, entry: AgentEntry, base: Home, dry_run: bool) -> Order:
             "`model`, `runtime_home` and `runtime_command` are for one runtime",
             hint=name_one,
         )
+    if len(fitted) > 1:
+        # One that has its hook keeps it, though its transcripts have since expired.
+        hooked = [each.runtime for each in read_record(home.path)]
+        used = used_runtimes_of(home)
+        fitted = [runtime for runtime in fitted if runtime in used or runtime.name in hooked]
     return Order(
         member=member,
-        runtimes=[runtime.name for runtime in runtimes],
+        runtimes=[each.name for each in runtimes if each.is_read_only or each in fitted],
         variables=variables_of(entry, fitted, home),
         jobs=[JobOrder(**job.model_dump()) for job in entry.crons],
         dry_run=dry_run,

@@ -7,7 +7,7 @@ from agentctl.learn.budget import REVIEW_TASK
 from agentctl.learn.entry import operate
 from agentctl.learn.learner import Learner
 from agentctl.learn.model import ask_text
-from agentctl.runtimes import writable_runtimes_of
+from agentctl.runtimes import used_runtimes_of
 from agentctl.store.settings import for_job
 from agentctl.verbs.health_rows import CheckRow
 
@@ -33,7 +33,7 @@ def try_each(learner: Learner) -> list[CheckRow]:
     # A review has its session's key. Here, as under cron, `env_file` stands in for that.
     learner.home = replace(learner.home, env=for_job(learner.home.env))
     learner.backs_off, agent, rows = False, learner.home.agent, []
-    for runtime in writable_runtimes_of(learner.home):
+    for runtime in used_runtimes_of(learner.home):
         for task, key in _TASKS.items():
             message = f"the `{key}` of {runtime.name} answered"
             row = CheckRow(agent=agent, check="model", result="ok", message=message)

@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 
 from agentctl.core.home import Home
+from agentctl.core.problems import Problems
 from agentctl.runtimes.claude import Claude
 from agentctl.runtimes.codex import Codex
 from agentctl.runtimes.copilot import Copilot
@@ -27,3 +28,19 @@ def runtimes_of(home: Home) -> list[Runtime]:
 
 def writable_runtimes_of(home: Home) -> list[Runtime]:
     return [runtime for runtime in runtimes_of(home) if not runtime.is_read_only]
+
+
+def used_runtimes_of(home: Home) -> list[Runtime]:
+    """Of the writable ones, those that have a session; all of them, where none has.
+
+    A folder alone says little: some runtimes make theirs when they are only asked their version.
+    """
+    runtimes = writable_runtimes_of(home)
+    used = [it for it in runtimes if _has_a_session(it, home)] if len(runtimes) > 1 else []
+    return used or runtimes
+
+
+def _has_a_session(runtime: Runtime, home: Home) -> bool:
+    """One that cannot be read just now counts."""
+    problems = Problems(home.agent)
+    return bool(next(runtime.sessions.transcripts(home, problems), None) or problems.errors)

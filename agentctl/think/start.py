@@ -14,7 +14,7 @@ from agentctl.core.redaction import redact
 from agentctl.core.signature import digest_of
 from agentctl.learn.learner import Learner
 from agentctl.learn.locks import locked
-from agentctl.runtimes import RUNTIMES, writable_runtimes_of
+from agentctl.runtimes import RUNTIMES, used_runtimes_of
 from agentctl.store.thinking import RunMeta, Trigger, find_run, present_meta, run_folders, runs_dir
 from agentctl.think.run import Run, create, reopen
 from agentctl.think.worker import hand_over
@@ -198,7 +198,7 @@ def _runtime_for(learner: Learner, given: str | None) -> str | None:
     if given and home.runtime not in (None, given):
         # The entry's runtime_home is that of the entry's runtime.
         learner.home = replace(home, runtime=given, runtime_home=None)
-    name = given or home.runtime or next((it.name for it in writable_runtimes_of(home)), None)
+    name = given or home.runtime or next((it.name for it in used_runtimes_of(home)), None)
     if not (name or learner.limits.model_command):
         raise AgentctlError(
             f"found no runtime in {home.path} to call a model through",

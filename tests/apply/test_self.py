@@ -2,6 +2,7 @@
 
 import json
 import os
+import shutil
 import subprocess
 
 import pytest
@@ -13,6 +14,7 @@ from agentctl.core.home import Home
 from agentctl.core.problems import Problems
 from agentctl.store.roster import Member
 from agentctl.store.settings import env_path, read_env
+from tests.support.stores import fill_opencode
 from tests.support.system import wait_for
 
 SETTINGS = ".claude/settings.json"
@@ -232,3 +234,26 @@ def test_a_mistaken_command_is_explained(box, words):
     done = box.run("apply", *words.split())
     assert done.returncode == 2
     assert done.json()["errors"][0]["hint"]
+
+
+def test_a_runtime_that_is_only_installed_is_left_alone_until_it_is_used(sample):
+    unused = [sample.home / name for name in (".hermes", ".codex", ".config/opencode")]
+    for folder in unused:
+        folder.mkdir(parents=True)
+    broken = sample.write(".codex/config.toml", "model = [")
+
+    warnings = apply(sample)["warnings"]
+
+    assert [path for folder in unused for path in folder.iterdir()] == [broken]
+    about_them = [it for it in warnings if "hermes" in it["message"].lower()]
+    assert [it["code"] for it in about_them] == ["unused_runtime"]
+    assert "hermes" not in str(sample.run("doctor", "self").items).replace("hermes deletes no", "")
+
+    broken.unlink()
+    fill_opencode(sample)
+    assert "slow_start" in warned(apply(sample))
+    assert (unused[2] / "plugins/agentctl-turn-review.js").exists()
+    (unused[2] / "node_modules").mkdir()
+    shutil.rmtree(sample.home / ".claude/projects")
+    again = apply(sample)
+    assert (again["changes"], "slow_start" in warned(again)) == ([], False)

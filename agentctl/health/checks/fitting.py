@@ -25,6 +25,8 @@ _CHECK_OF: Mapping[str, Check] = {
 }
 # Another check has its own words for these.
 _SAID_ELSEWHERE = ("no_crontab", "read_only_runtime")
+# Nothing is wrong until it is used, and then it is drift.
+_HARMLESS = ("unused_runtime",)
 
 
 def check_fitting(chart: Chart, order: Order, survey: Survey) -> None:
@@ -34,7 +36,7 @@ def check_fitting(chart: Chart, order: Order, survey: Survey) -> None:
         return
     _check_hooks(chart, survey)
     for finding in survey.findings:
-        if finding.code not in _SAID_ELSEWHERE:
+        if finding.code not in _SAID_ELSEWHERE + _HARMLESS:
             check = _CHECK_OF.get(finding.code)
             fix = finding.hint or f"see to that, and run {chart.apply}"
             chart.add(check or "runtime", "fail" if check else "warn", finding.message, fix)

@@ -13,7 +13,7 @@ from agentctl.learn.form import faults_of
 from agentctl.learn.guard import reasons_to_hold
 from agentctl.learn.learner import Learner
 from agentctl.learn.library import Key, Library
-from agentctl.runtimes import writable_runtimes_of
+from agentctl.runtimes import used_runtimes_of
 from agentctl.store.changes import version_of
 from agentctl.store.verdicts import Proposal, latest_verdicts
 
@@ -38,7 +38,7 @@ def export(learner: Learner, name: str, runtime: str | None) -> Proposal:
 def receive(learner: Learner, offered: Any, sender: str) -> Done:
     """The sender could have made it up, so only its text is used, and that is checked here."""
     sent = msgspec.convert(offered, Proposal)
-    runtimes = [runtime.name for runtime in writable_runtimes_of(learner.home)]
+    runtimes = [runtime.name for runtime in used_runtimes_of(learner.home)]
     if not runtimes:
         raise AgentctlError(
             "the agent has no runtime that agentctl can write a skill for",

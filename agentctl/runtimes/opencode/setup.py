@@ -1,6 +1,7 @@
 """opencode's `session.idle` plugin, its model setting, and how a job starts it."""
 
 import json
+import os
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -45,9 +46,17 @@ def model_settings(model: str, settings: Settings) -> dict[str, str]:
 
 
 def warnings(root: Path, settings: Settings, fitting: Fitting) -> dict[str, str]:
-    if not fitting.model or "/" in fitting.model:
-        return {}
-    return {"model_ignored": f"opencode cannot use {fitting.model!r}: write it as PROVIDER/MODEL"}
+    found = {}
+    if fitting.model and "/" not in fitting.model:
+        found["model_ignored"] = (
+            f"opencode cannot use {fitting.model!r}: write it as PROVIDER/MODEL"
+        )
+    if fitting.hook and not os.path.isdir(root / "node_modules"):
+        found["slow_start"] = (
+            "with a plugin, such as our hook, opencode first fetches a package from npm, and "
+            "without npm each start waits over a minute"
+        )
+    return found
 
 
 def folder_variables(home: Home) -> dict[str, str]:
