@@ -9,6 +9,7 @@ import yaml
 
 from agentctl.learn.mine import mine
 from agentctl.learn.tune.harvest import harvest
+from agentctl.runtimes.hermes import OWN_QUERY
 from tests.support.dreaming import ANCHOR, memory_reply
 from tests.support.learning import learner_of
 from tests.support.sandbox import FIXTURES
@@ -140,8 +141,11 @@ def test_a_branch_counts_under_its_parent_and_is_found_in_either(store, find):
 
 
 def test_lanes_subagents_and_our_own_calls(box, store, find):
-    for source in ("cron", "telegram", "tool", "agentctl"):
+    for source in ("cron", "telegram", "tool"):
         add_hermes(store, source, said("user", "pear"), source=source)
+    call = [said("user", OWN_QUERY), said("assistant", "pear")]
+    add_hermes(store, "ours", *call, source="tool")
+    box.write(".hermes/sessions/session_ours.json", json.dumps({"messages": call}))
     add_hermes(store, "child", said("user", "pear"), source="subagent", parent_session_id="cron")
     assert find("pear", "session_id", "lane") == [
         ("cron", "cron"),

@@ -100,6 +100,8 @@ def test_a_call_brings_only_its_prompt_leaves_no_session_and_names_a_refused_key
     assert "PRIVATE" not in json.dumps(request.body)
     assert not ran.exists()
     assert box.items("sessions.list") == []
+    if name == "hermes":
+        assert "No sessions found" in agent.run("sessions", "list").stdout
     kept = [path.name for path, data in files_of(box.home).items() if b"/x Read" in data]
     # Hermes keeps a copy of any request that fails.
     assert [file for file in kept if not file.startswith("request_dump_")] == []

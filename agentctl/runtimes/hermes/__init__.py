@@ -21,8 +21,10 @@ if TYPE_CHECKING:
     _forms: tuple[LineSessions, StoredSessions] = (sessions, sessions)
 
 SKILL_DIR_VARIABLE = "HERMES_SKILL_DIR"
-# Hermes stores a session for each model call. Those with this source are ours, and are not read.
-OWN_SOURCE = "agentctl"
+# Hermes stores a session for each model call, and keeps this source out of its lists and searches.
+OWN_SOURCE = "tool"
+# The sessions that open with this are ours, and are not read.
+OWN_QUERY = "Answer agentctl's message above, in the form that it asks."
 
 
 def base(home: Home) -> Path:

@@ -8,16 +8,15 @@ import msgspec
 
 from agentctl.core.home import Home
 from agentctl.runtimes.calls import SYSTEM_PROMPT, Invocation, Response
-from agentctl.runtimes.hermes import OWN_SOURCE, root
+from agentctl.runtimes.hermes import OWN_QUERY, OWN_SOURCE, root
 
-_QUERY = "Answer the message above, in the form that it asks."
 # What a session passes to its hook, and would bring tools or that session's identity with it.
 _INHERITED = ("HERMES_KANBAN", "HERMES_SESSION_", "HERMES_TUI")
 
 
 def invocation(home: Home, model: str | None) -> Invocation:
     arguments = [
-        *["chat", "--quiet", "--cli", "--query", _QUERY],
+        *["chat", "--quiet", "--cli", "--query", OWN_QUERY],
         *(["--model", model] if model else []),
         # An empty list would mean the usual tools. This set has none unless a plugin adds them.
         *["--toolsets", "context_engine"],

@@ -42,9 +42,10 @@ _INVOKED = re.compile(
 
 def transcripts(home: Home, problems: Problems) -> Iterator[Transcript]:
     spills = any(map(os.path.isdir, _spill_folders(home)))
-    stored = store.transcripts(str(root(home) / "state.db"), spills, problems)
+    stored, ours = store.transcripts(str(root(home) / "state.db"), spills, problems)
     yield from stored
-    yield from files.transcripts(root(home) / "sessions", {it.key or "" for it in stored}, problems)
+    known = ours | {it.key or "" for it in stored}
+    yield from files.transcripts(root(home) / "sessions", known, problems)
 
 
 def conversation(transcript: Transcript, databases: Databases, problems: Problems) -> Conversation:

@@ -8,7 +8,7 @@ from agentctl.core.events import Decision, Event, Lane
 from agentctl.core.problems import Problems
 from agentctl.core.times import recorded_time
 from agentctl.runtimes.database import Database, Row, epoch_of, root_of, text_of
-from agentctl.runtimes.hermes import OWN_SOURCE
+from agentctl.runtimes.hermes import OWN_QUERY, OWN_SOURCE
 from agentctl.runtimes.hermes.copies import Original, copies_in
 from agentctl.runtimes.hermes.records import Message, events_of, identity, is_summary
 from agentctl.runtimes.transcripts import Sieve, Stamp, Transcript
@@ -32,17 +32,21 @@ def lane_of(source: str) -> Lane:
     return _LANES.get(source, "interactive")
 
 
-def transcripts(path: str, has_side_files: bool, problems: Problems) -> list[Transcript]:
-    """Indexes answer most of this: a session's own row holds a long system prompt."""
+def transcripts(
+    path: str, has_side_files: bool, problems: Problems
+) -> tuple[list[Transcript], set[str]]:
+    """The agent's sessions, and the ids of those that our own model calls left.
+
+    Indexes answer most of this: a session's own row holds a long system prompt.
+    """
     with problems.reading(path), closing(Database(path, TABLES, problems)) as database:
         if database.is_empty():
-            return []
+            return [], set()
         rows = database.rows(
             "SELECT id, (SELECT max(timestamp) FROM messages WHERE session_id = sessions.id) "
-            "FROM sessions WHERE id NOT IN (SELECT id FROM sessions WHERE source = ?)",
-            OWN_SOURCE,
+            "FROM sessions"
         )
-        parents = _delegators(database)
+        parents, ours = _delegators(database), _own_calls(database)
         size = 1 + os.path.getsize(path) // max(1, len(rows))
         return [
             Transcript(
@@ -56,9 +60,19 @@ def transcripts(path: str, has_side_files: bool, problems: Problems) -> list[Tra
                 key,
             )
             for name, latest in rows
-            if latest is not None
-        ]
-    return []
+            if latest is not None and text_of(name) not in ours
+        ], ours
+    return [], set()
+
+
+def _own_calls(database: Database) -> set[str]:
+    rows = database.rows(
+        "SELECT id FROM sessions WHERE source = ? AND ? = (SELECT content FROM messages "
+        "WHERE session_id = sessions.id AND role = 'user' ORDER BY timestamp LIMIT 1)",
+        OWN_SOURCE,
+        OWN_QUERY,
+    )
+    return {text_of(name) for (name,) in rows}
 
 
 def _delegators(database: Database) -> dict[str, str]:
