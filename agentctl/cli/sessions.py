@@ -159,9 +159,7 @@ def gaps(
     kind: Annotated[GapKind | None, choice(help="Only gaps of this kind.")] = None,
     cron: Annotated[
         bool | None,
-        typer.Option(
-            help="Read scheduled sessions, or not. By default, all but Hermes's are read."
-        ),
+        typer.Option(help="Read scheduled sessions, or not. The default depends on the runtime."),
     ] = None,
     since: Since = None,
     limit: Limit = 50,

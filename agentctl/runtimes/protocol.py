@@ -51,6 +51,8 @@ class Runtime(ABC):
     has_moments = False
     # Whether its scheduled sessions are mined where nobody has said.
     mines_cron = True
+    # A regular expression for a tool's name or arguments, when the call reads its earlier sessions.
+    history_pattern: str
 
     @staticmethod
     @abstractmethod

@@ -3,6 +3,7 @@
 import re
 
 from agentctl.core.events import Event
+from agentctl.runtimes import RUNTIMES
 from agentctl.runtimes.transcripts import Sessions
 
 # Opens every prompt, so that a session which one of our calls leaves behind can be told apart.
@@ -10,9 +11,8 @@ OWN_PROMPT_MARK = "[agentctl model call]"
 READS_HISTORY = re.compile(
     r"\bagentctl\s[^\n;|&]{0,80}?\b(sessions|mem|skills|candidates|recall|dream|think|curate|report)\b"
     r"|(^|tools\.)mcp__agentctl|^agentctl_[a-z_]+$|turn-review-candidates|/state/agentctl"
-    r"|\.codex/(archived_)?sessions|\.copilot/session-state|/agent-transcripts"
-    r"|^(session_search|agentctl_\w+|\w*mempalace_\w+)(\n|$)|\.hermes/state\.db|/opencode\.db"
-    r"|\.claude/projects|\.pi/agent/sessions|/(projects|sessions)/\S{0,400}\.jsonl"
+    r"|^(agentctl_\w+|\w*mempalace_\w+)(\n|$)|/(projects|sessions)/\S{0,400}\.jsonl|"
+    + "|".join(runtime.history_pattern for runtime in RUNTIMES.values())
 )
 
 

@@ -1,6 +1,7 @@
 """The same questions for every runtime. A new one adds its row to `rows.py`."""
 
 import json
+import re
 import tomllib
 
 import pytest
@@ -8,6 +9,7 @@ import pytest
 from agentctl.core.home import Home
 from agentctl.core.problems import Problems
 from agentctl.runtimes import RUNTIMES
+from agentctl.search.own_traces import READS_HISTORY
 from agentctl.verbs.edits import edits_since
 from tests.runtimes.rows import ROWS
 from tests.support.sandbox import REPO
@@ -60,6 +62,13 @@ def test_every_runtime_has_a_row_and_is_under_the_import_contract():
     ]
     assert set(ROWS) == set(RUNTIMES)
     assert set(protected) == {type(runtime).__module__ for runtime in RUNTIMES.values()}
+
+
+def test_reading_its_transcripts_is_known_for_a_look_at_history(name, row, box):
+    home = Home(agent="self", path=box.home, workspace=box.workspace, env=box.env)
+    paths = {it.path for it in RUNTIMES[name].sessions.transcripts(home, Problems("self"))}
+    assert paths and all(re.search(RUNTIMES[name].history_pattern, path) for path in paths)
+    assert all(READS_HISTORY.search(f"grep pear {path}") for path in paths)
 
 
 def test_a_runtime_that_is_not_in_the_home_loads_none_of_its_parts(sample):

@@ -21,6 +21,7 @@ def root(home: Home) -> Path:
 
 class Claude(Runtime):
     name = "claude"
+    history_pattern = r"\.claude/projects"
     has_moments = True
     default_skill_model = "claude-haiku-4-5"
     has_checkup = True

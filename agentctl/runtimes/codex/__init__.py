@@ -21,5 +21,6 @@ def root(home: Home) -> Path:
 
 class Codex(Runtime):
     name = "codex"
+    history_pattern = r"\.codex/(archived_)?sessions"
     has_checkup = True
     root = staticmethod(root)

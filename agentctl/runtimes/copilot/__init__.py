@@ -21,5 +21,6 @@ def root(home: Home) -> Path:
 
 class Copilot(Runtime):
     name = "copilot"
+    history_pattern = r"\.copilot/session-(state|store)"
     is_read_only = True
     root = staticmethod(root)

@@ -21,5 +21,6 @@ def root(home: Home) -> Path:
 
 class Cursor(Runtime):
     name = "cursor"
+    history_pattern = r"/agent-transcripts"
     is_read_only = True
     root = staticmethod(root)

@@ -43,6 +43,7 @@ def root(home: Home) -> Path:
 
 class Hermes(Runtime):
     name = "hermes"
+    history_pattern = r"\.hermes/state\.db|^session_search(\n|$)"
     has_moments = True
     has_checkup = True
     retention_setting = "sessions.retention_days"

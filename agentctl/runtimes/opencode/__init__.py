@@ -37,6 +37,7 @@ def data_folder(home: Home) -> Path:
 
 class Opencode(Runtime):
     name = "opencode"
+    history_pattern = r"/opencode(-[\w.-]+)?\.db"
     root = staticmethod(root)
 
     def is_present(self, home: Home) -> bool:

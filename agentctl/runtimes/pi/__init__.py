@@ -23,6 +23,7 @@ def root(home: Home) -> Path:
 
 class Pi(Runtime):
     name = "pi"
+    history_pattern = r"\.pi/agent/sessions"
     has_moments = True
     has_checkup = True
     root = staticmethod(root)
