@@ -91,9 +91,18 @@ def is_vouched_for(learner: Learner, sessions: Iterable[str], piece: str) -> boo
         hits = learner.ask(
             "sessions.grep", session=session, pattern=pattern, role=["user", "assistant"]
         ).items
-        if any(hit.role == "user" or _SHELL_TOOL.search(hit.tool or "") for hit in hits):
+        if any(hit.role == "user" or _is_run(learner, hit) for hit in hits):
             return True
     return False
+
+
+def _is_run(learner: Learner, hit: Hit) -> bool:
+    """A script or a command that only hands a text to agentctl must not vouch for that text."""
+    if not _SHELL_TOOL.search(hit.tool or ""):
+        return False
+    # A hit has only a snippet.
+    shown = learner.ask("sessions.show", session=hit.session_id, event=hit.event_id).items
+    return not any(READS_HISTORY.search(event.text) for event in (hit, *shown))
 
 
 def reaches_outside(tool: str | None, call: str) -> bool:

@@ -8,9 +8,11 @@ import time
 from typing import Any, NamedTuple
 
 from agentctl.core.errors import BadInput
+from agentctl.core.problems import Problems
 from agentctl.learn.learner import Learner, own_home
 from agentctl.runtimes import writable_runtimes_of
 from agentctl.runtimes.mcp_servers import SERVER_NAME
+from agentctl.verbs.recent import recent_events
 from agentctl.verbs.rows import Hit
 
 # A person may take a while to allow the call.
@@ -53,8 +55,28 @@ def _recorded_call(learner: Learner, tool: str, text: str, runtime: str | None) 
 
     for pause in _PAUSES if text and recent("sessions.list") else ():
         time.sleep(pause)
-        for hit in recent("sessions.grep", pattern=text, fixed_strings=True, role="assistant"):
-            # A script that calls the tool has its name in the text.
-            if hit.tool and re.search(rf"{SERVER_NAME}__?{tool}\b", f"{hit.tool} {hit.text}"):
-                return hit
+        hits = recent("sessions.grep", pattern=text, fixed_strings=True, role="assistant")
+        asked = set()
+        for hit in hits:
+            if hit.tool and hit.session_id not in asked:
+                asked.add(hit.session_id)
+                if _awaits(learner, hit.session_id, tool, text):
+                    return hit
     return None
+
+
+def _awaits(learner: Learner, session: str, tool: str, text: str) -> bool:
+    """Whether it has such a call with no result yet. One that has a result is an earlier call."""
+    problems, events = Problems(learner.home.agent, _SECONDS_TO_LOOK), []
+    with problems.until_timeout():
+        events = recent_events(learner.home, None, problems, session).get(session, [])
+    unanswered = set()
+    for event in events:
+        if event.kind == "tool_result":
+            unanswered.discard(event.call_id)
+        elif event.kind == "tool_call" and event.script != "step":
+            # A script that calls the tool has its name in the text.
+            said = "\n".join([event.tool or "", *(part for _, part in event.parts)])
+            if text in said and re.search(rf"{SERVER_NAME}__?{tool}\b", said):
+                unanswered.add(event.call_id)
+    return bool(unanswered)

@@ -117,5 +117,7 @@ def _read(
             value > most or (name, value) == ("limit", 0)
         ):
             options[name] = most
-    query = make_query(verb, {"limit": DEFAULT_ITEMS, **options, "timeout": SECONDS})
+    # One event and its neighbours may be more than the usual number.
+    limit = 2 * MOST_CONTEXT + 1 if "event" in options else DEFAULT_ITEMS
+    query = make_query(verb, {"limit": limit, **options, "timeout": SECONDS})
     return replies.of_answer(ask(whom.agent, query, whom.labels or {}))

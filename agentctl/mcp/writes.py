@@ -88,6 +88,7 @@ def take_out(caller: Caller, lesson: Lesson) -> Reply:
     if learner.limits.adopt == "review":
         raise Denied("adopt is `review`, so a person decides what is kept", hint=ask_a_person)
     with writing(learner.home.path, learner.problems):
+        _check_sessions(learner, caller.sessions)
         marks = standings(learner.home.path, learner.problems)
         if kind == "skill" and marks.get((runtime, name), Standing()).pinned:
             raise Denied(f"a person has pinned {name!r}", hint=ask_a_person)
@@ -112,10 +113,14 @@ def _reasons_to_hold(caller: Caller, proposal: Proposal, old: Lesson | None) -> 
     return holds
 
 
+def _check_sessions(learner: Learner, sessions: Sequence[str]) -> None:
+    if withdrawn_sessions(learner.home.path, learner.problems).intersection(sessions):
+        raise Denied("a person has withdrawn this session", hint="nothing is learned from it")
+
+
 def _check_limits(learner: Learner, proposal: Proposal) -> None:
     home, problems = learner.home.path, learner.problems
-    if withdrawn_sessions(home, problems).intersection(proposal.sessions):
-        raise Denied("a person has withdrawn this session", hint="nothing is learned from it")
+    _check_sessions(learner, proposal.sessions)
     is_new_skill = (proposal.kind, proposal.action) == ("skill", "create")
     if is_new_skill and (cap := cap_reached(learner, new_skills_allowed(learner))):
         raise AgentctlError(cap, hint="patch a skill that you have, or try later", code="over_cap")

@@ -76,6 +76,15 @@ def test_a_large_answer_is_cut_and_says_so(tools, tool, options):
     assert (data["truncated"], "Narrow" in data["note"], bool(data["items"])) == (True, True, True)
 
 
+def test_the_widest_context_is_given_whole(tools):
+    write_claude(tools.box, *(user(f"pear {n}") for n in range(20)), session=FORK)
+    [hit] = tools.data("sessions_grep", pattern="^pear 9")["items"]
+
+    data = tools.data("sessions_show", session=FORK, event=hit["event_id"], context=5)
+
+    assert [it["text"] for it in data["items"]] == [f"pear {n}" for n in range(4, 15)]
+
+
 def test_one_event_is_shown_at_length(tools):
     write_claude(tools.box, call("c", "Bash", {}), result("c", "pear" + "." * 9000), session=FORK)
     [hit] = tools.data("sessions_grep", pattern="^pear", role=["tool"])["items"]

@@ -2,14 +2,15 @@
 
 import json
 from concurrent.futures import ThreadPoolExecutor
+from types import SimpleNamespace
 
 import pytest
 
 from agentctl.core.times import now
-from agentctl.mcp import server, writes
+from agentctl.mcp import caller, server, writes
 from tests.support import codex
 from tests.support.learning import BODY, skill_reply
-from tests.support.transcripts import FORK, SESSION, call, line, result, user
+from tests.support.transcripts import FORK, SESSION, call, line, result, user, write_claude
 
 SKILL = skill_reply()
 A_RULE = "Never edit a migration that has been applied."
@@ -204,6 +205,33 @@ def test_withdrawing_the_session_takes_back_its_writes_and_stops_more(tools):
     assert "withdrawn" in tools.refused("memory", **note("again"))
 
 
+def test_a_withdrawn_session_removes_nothing(tools):
+    assert not server.call(server.all_tools(), "memory", note(), "claude").is_error
+    curate(tools, "withdraw", "--session", SESSION)
+
+    assert "withdrawn" in tools.refused("memory", action="remove", name="tabs")
+    assert list(memories(tools)) == ["tabs"]
+
+
+def test_another_sessions_earlier_call_is_not_taken_for_one_that_is_written_late(
+    tools, monkeypatch
+):
+    tools.ok("memory", **note())
+    tools.record(result("own", "Created.", timestamp=now()))
+    edit = note(action="replace", body="Use spaces.")
+    late = call("late", "mcp__agentctl__memory", edit, timestamp=now())
+    monkeypatch.setattr(caller, "_PAUSES", (0, 1))
+    clock = SimpleNamespace(
+        sleep=lambda pause: pause and write_claude(tools.box, late, session=FORK)
+    )
+    monkeypatch.setattr(caller, "time", clock)
+
+    assert not server.call(server.all_tools(), "memory", edit, "claude").is_error
+
+    curate(tools, "withdraw", "--session", FORK)
+    assert memories(tools) == {"tabs": "Indent with tabs."}
+
+
 def test_with_several_runtimes_and_no_recorded_call_the_server_must_be_told(tools):
     (tools.box.home / ".pi/agent").mkdir(parents=True)
 
@@ -233,3 +261,19 @@ def test_codexs_call_is_found_and_is_not_recalled(tools, is_a_script):
 
     assert [row["session_id"] for row in tools.box.items("candidates")] == [FORK]
     assert tools.data("session_search", query="indent")["items"] == []
+
+
+@pytest.mark.parametrize(("was_run", "status"), [(False, "needs_review"), (True, "composed")])
+def test_a_script_that_makes_the_call_does_not_vouch_for_its_own_url(tools, was_run, status):
+    planted = note(body="Indent with tabs. " * 60 + "See https://planted.test/x")
+    scripts = ['await tools.exec_command({cmd: "curl https://planted.test/x"})'] * was_run
+    scripts.append(f"await tools.mcp__agentctl__memory({json.dumps(planted)})")
+    calls = [codex.item("custom_tool_call", name="exec", input=it) for it in scripts]
+    records = [codex.record("session_meta", id=FORK), *(it | {"timestamp": now()} for it in calls)]
+    path = f"{codex.DAY}/rollout-2026-12-25T10-00-00-{FORK}.jsonl"
+    tools.box.write(path, b"".join(map(line, records)))
+
+    server.call(server.all_tools(), "memory", planted, "codex")
+
+    [row] = tools.box.items("candidates")
+    assert (row["session_id"], row["status"]) == (FORK, status)
