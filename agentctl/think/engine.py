@@ -7,6 +7,7 @@ from typing import TypeVar
 from msgspec.structs import asdict
 from pydantic import BaseModel
 
+from agentctl.core.errors import Denied
 from agentctl.learn.evidence import is_vouched_for
 from agentctl.learn.guard import reasons_to_hold
 from agentctl.learn.model import BadReply, ask_model
@@ -14,7 +15,7 @@ from agentctl.learn.prompts import instructions, quoted
 from agentctl.store.thinking import Insight, Insights, Questions, Thought, Tree, read, read_tree
 from agentctl.think import signs, tree
 from agentctl.think.replies import Distilled, Judgement, Score, Step
-from agentctl.think.run import Run, mark
+from agentctl.think.run import Run, is_withdrawn, mark
 
 Reply = TypeVar("Reply", bound=BaseModel)
 
@@ -106,6 +107,11 @@ def _objections(run: Run, text: str) -> tuple[str, ...]:
 def _ask(run: Run, task: str, form: type[Reply], **records: object) -> Reply:
     """A reply in the wrong form is sent back once."""
     meta = run.meta
+    if is_withdrawn(run.learner, meta):
+        raise Denied(
+            "a person has withdrawn this run's session",
+            hint="nothing of it is sent to a model; ask the question anew, from another session",
+        )
     given = {"question": meta.question, **({"work": meta.context} if meta.context else {})}
     parts = [instructions(task), *(quoted(*each) for each in (given | records).items())]
 

@@ -15,10 +15,9 @@ from agentctl.learn.guard import reasons_to_hold
 from agentctl.runtimes import RUNTIMES
 from agentctl.runtimes.moments import Moment
 from agentctl.store.thinking import Insight, Insights, RunMeta, present_meta, read, runs_dir, write
-from agentctl.store.withdrawals import withdrawn_sessions
 from agentctl.think import signs
 from agentctl.think.firing import Firing, journaling_failure
-from agentctl.think.run import unmark
+from agentctl.think.run import is_withdrawn, unmark
 from agentctl.verbs.answer import to_json
 
 MAX_INSIGHTS = 5
@@ -82,13 +81,15 @@ def _claimed(firing: Firing, text: str) -> list[_Unread]:
             continue
         if meta.status != "done" or not unmark(home, signs.UNREAD, run_id):
             continue
-        is_withdrawn = meta.session_id in withdrawn_sessions(home, learner.problems)
         # Its URLs were vouched for when it was distilled. The file may have changed since.
         passed = [it for it in insights if not (it.held or reasons_to_hold(it.text, bool))]
-        if passed and meta.updated > oldest and not is_withdrawn:
+        if passed and meta.updated > oldest and not is_withdrawn(learner, meta):
             meta.injected_at = now()
             write(folder, meta)
-            claimed.append(_Unread(meta, passed))
+            # Runs on one matter may come to the same words.
+            said = {it.text for run in claimed for it in run.insights}
+            if new := [it for it in passed if it.text not in said]:
+                claimed.append(_Unread(meta, new))
     return claimed
 
 
@@ -99,7 +100,7 @@ def _runs_under_way(firing: Firing) -> Iterator[str]:
     for run_id in sorted(signs.marked(str(firing.home), signs.ACTIVE)):
         with suppress(Unreadable):
             meta = present_meta(runs_dir(firing.home) / run_id)
-            if meta.status in ("running", "interrupted"):
+            if meta.status in ("running", "interrupted") and not is_withdrawn(firing.learner, meta):
                 firing.note(f"noted {run_id}")
                 state = (
                     "is thinking in the background" if meta.status == "running" else "is unfinished"

@@ -16,6 +16,7 @@ from agentctl.learn.learner import Learner
 from agentctl.learn.locks import Locked
 from agentctl.store import thinking
 from agentctl.store.thinking import Failure, Failures, Insights, Questions, RunMeta, Status, Tree
+from agentctl.store.withdrawals import withdrawn_sessions
 from agentctl.think import signs
 
 MAX_FAILURES = 20
@@ -92,6 +93,10 @@ def reopen(learner: Learner, folder: Path) -> Run:
     mark(learner.home.path, signs.ACTIVE, folder.name)
     run.save()
     return run
+
+
+def is_withdrawn(learner: Learner, meta: RunMeta) -> bool:
+    return meta.session_id in withdrawn_sessions(learner.home.path, learner.problems)
 
 
 def mark(home: Path, kind: str, run_id: str, text: str = "") -> None:

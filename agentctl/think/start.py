@@ -16,7 +16,7 @@ from agentctl.learn.learner import Learner
 from agentctl.learn.locks import locked
 from agentctl.runtimes import RUNTIMES, used_runtimes_of
 from agentctl.store.thinking import RunMeta, Trigger, find_run, present_meta, run_folders, runs_dir
-from agentctl.think.run import Run, create, reopen
+from agentctl.think.run import Run, create, is_withdrawn, reopen
 from agentctl.think.worker import hand_over
 from agentctl.verbs.rows import ThinkTreeRow
 from agentctl.verbs.thinking import row_of
@@ -50,7 +50,8 @@ def start(
     subject = digest_of(*question.casefold().split())
     with locked(learner.home.path, "think"):
         for meta in recent_runs(learner):
-            if meta.subject == subject and meta.status not in ("done", "declined"):
+            is_unfinished = meta.subject == subject and meta.status not in ("done", "declined")
+            if is_unfinished and not is_withdrawn(learner, meta):
                 folder = runs_dir(learner.home.path) / meta.id
                 run = _take_up(learner, folder, force)
                 break

@@ -11,6 +11,7 @@ import pytest
 import time_machine
 
 from agentctl.core.problems import Problems
+from agentctl.core.signature import digest_of
 from agentctl.store import thinking
 from agentctl.store.settings import env_path, render_env
 from agentctl.store.thinking import Insight, Insights, hook_log, runs_dir
@@ -186,11 +187,20 @@ def test_five_insights_come_from_three_runs_and_each_run_comes_once(
     box, monkeypatch, most, expected
 ):
     monkeypatch.setenv("DREAM_AUTO_MAX_INJECT", most)
-    ids = [finished(box, session=SESSION) for _ in range(4)]
+    each_own = [[it | {"text": f"{it['text']} {n}"} for it in INSIGHTS] for n in range(4)]
+    ids = [finished(box, session=SESSION, insights=it) for it in each_own]
     replies = list(iter(told, ""))
     assert [(it.count("\nRun t-"), it.count("% confidence)")) for it in replies] == expected
     assert all(it.count("\nRun t-") == it.count("(80% confidence)") for it in replies)
     assert ["".join(replies).count(each) for each in ids] == [1] * 4
+
+
+def test_what_several_runs_agree_on_is_said_once(box):
+    for insights in (INSIGHTS, INSIGHTS, [INSIGHTS[0], {"text": "Retry.", "confidence": 0.4}]):
+        finished(box, session=SESSION, insights=insights)
+    reply = told()
+    assert [reply.count(it["text"]) for it in INSIGHTS] == [1, 1, 1]
+    assert (reply.count("Retry."), told()) == (1, "")
 
 
 def test_only_text_that_passes_the_guard_is_said(box):
@@ -215,6 +225,21 @@ def test_nothing_comes_of_a_withdrawn_session_or_a_week_old_run(box):
     finished(box, session="other")
     with time_machine.travel(time.time() + 8 * 86400):
         assert told(session="other") == ""
+
+
+def test_a_withdrawn_sessions_unfinished_run_is_not_named_sent_or_taken_up(box, model):
+    run = start.begin(
+        learner_of(box), QUESTION, digest_of(*QUESTION.casefold().split()), "mcp", "claude", SESSION
+    )
+    os.close(run.lock)
+    withdrawal_log(box.home).append(Withdrawal(session_id=SESSION))
+
+    assert told(session="other", moment="session_start") == ""
+    auto.act("claude", "session_start", "other")
+
+    [row] = box.items("think.list")
+    assert (row["status"], "withdrawn" in row["error"], model.calls()) == ("failed", True, [])
+    assert start.start(learner_of(box), QUESTION).status == "done"
 
 
 def test_a_complex_prompt_gets_one_suggestion_a_session(box):
