@@ -78,6 +78,20 @@ def erase_withdrawn(learner: Learner) -> str | None:
         return error.message
 
 
+def indexed_sessions(learner: Learner) -> set[str]:
+    """Their transcripts may be gone, and so may the index that PostgreSQL's copy came from."""
+    home = learner.home
+    known = forgotten_sessions(home.path, learner.problems)
+    if sqlite.index_path(home.path).exists():
+        # Only a connection that may write can roll back what a killed update left.
+        with only_writer(home, learner.problems), sqlite.writing(home.path, home.agent) as index:
+            known |= index.sessions()
+    if url := url_in(own_url_path(home)):
+        with suppress(Unavailable), database_at(url, learner.problems.seconds_left()) as database:
+            known |= database.sessions()
+    return known
+
+
 def name_in_the_fleet(learner: Learner) -> str:
     """With no entry in the ledger, a user goes by their login."""
     agent = learner.home.agent
@@ -114,13 +128,5 @@ def _update(home: Home, seconds: float, progress: Progress | None = None) -> Ind
 
 
 def _whole_id(learner: Learner, start: str) -> str:
-    """Its transcript may be gone by now, and so may the index that PostgreSQL's copy came from."""
-    home = learner.home
-    known = forgotten_sessions(home.path, learner.problems)
-    known |= {row.session_id for row in learner.ask("sessions.list").items}
-    with sqlite.reading(home.path, home.agent) as index:
-        known |= index.sessions() if index else set()
-    if url := url_in(own_url_path(home)):
-        with suppress(Unavailable), database_at(url, learner.problems.seconds_left()) as database:
-            known |= database.sessions()
+    known = indexed_sessions(learner) | {it.session_id for it in learner.ask("sessions.list").items}
     return session_meant(start, known, hint="`agentctl recall -o json` has each one's whole id")

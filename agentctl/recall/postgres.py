@@ -86,6 +86,9 @@ class Database:
         wanted = f"SELECT id, {COLUMNS} FROM messages WHERE id = ANY (%s::bigint[])"
         return {row[0]: Message._make(row[1:]) for row in self._run(wanted, [list(ids)])}
 
+    def holds(self, key: int) -> bool:
+        return bool(self._run(f"SELECT 1 FROM messages WHERE {_OWN} AND key = %s", [key]).rowcount)
+
     def sessions(self) -> set[str]:
         rows = self._run(f"SELECT DISTINCT session_id FROM messages WHERE {_OWN}")
         return {row[0] for row in rows}

@@ -92,6 +92,11 @@ class Index:
     def last_id(self) -> int:
         return int(self._run("SELECT coalesce(max(id), 0) FROM messages").fetchone()[0])
 
+    def last_key_up_to(self, id: int) -> int | None:
+        last = "SELECT key FROM messages WHERE id <= ? ORDER BY id DESC LIMIT 1"
+        row = self._run(last, [id]).fetchone()
+        return row[0] if row else None
+
     def count(self) -> int:
         return int(self._run("SELECT count(*) FROM messages").fetchone()[0])
 

@@ -94,6 +94,9 @@ class Update:
             database.erase(self._forgetting.sessions, self._forgetting.keys, state.erased)
         database.expire(self._oldest)
         first = done = copy.shipped if copy.origin == state.origin else 0
+        # An index that was put back from a backup gives out ids that were sent already.
+        if (key := self._index.last_key_up_to(done)) is not None and not database.holds(key):
+            first = done = 0
         sent, last = 0, self._index.last_id()
         while batch := self._index.after(done, _SHIPPED_AT_ONCE):
             if self._problems.seconds_left() < 0:

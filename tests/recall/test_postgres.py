@@ -65,6 +65,20 @@ def test_the_database_answers_and_can_forget_after_the_homes_index_is_lost(conne
     assert connected.stored() == ["pear too"]
 
 
+def test_what_follows_an_index_put_back_from_a_backup_is_sent(connected):
+    write_claude(connected.box, user("pear a"))
+    connected.update()
+    backup = connected.index.read_bytes()
+    gone = write_claude(connected.box, user("pear b"), user("pear c"), session=FORK)
+    connected.update()
+    gone.unlink()
+    connected.index.write_bytes(backup)
+    write_claude(connected.box, user("pear d"), session="33333333")
+
+    assert sorted(connected.texts("pear")) == ["pear a", "pear b", "pear c", "pear d"]
+    assert connected.update().sent == 0
+
+
 def test_connecting_and_disconnecting_from_the_command_line(alone, admin_url):
     write_claude(alone.box, user("pear"))
     path = alone.box.home / ".config/agentctl/recall.url"

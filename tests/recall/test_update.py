@@ -2,6 +2,8 @@
 
 import os
 import sqlite3
+import subprocess
+import sys
 from contextlib import closing
 
 import pytest
@@ -156,9 +158,22 @@ def test_a_session_can_be_forgotten_before_it_is_indexed_or_after_its_transcript
         owner.forget("4")
 
 
-def test_withdrawing_a_session_forgets_it(owner):
-    write_claude(owner.box, user("pear"))
+def test_a_session_can_be_forgotten_after_an_update_was_killed(alone):
+    write_claude(alone.box, user("pear"))
+    alone.update()
+    half_done = (
+        "import os, sqlite3, sys; run = sqlite3.connect(sys.argv[1]).execute; "
+        "run('PRAGMA cache_size = 1'); run('UPDATE state SET json = zeroblob(900000)'); os._exit(0)"
+    )
+    subprocess.run([sys.executable, "-c", half_done, alone.index], check=True)
+
+    assert alone.forget(SESSION).removed == 1
+
+
+def test_withdrawing_a_session_forgets_it_even_if_only_the_index_knows_it(owner):
+    path = write_claude(owner.box, user("pear"))
     owner.update()
+    path.unlink()
 
     assert owner.box.run("curate", "withdraw", "self", "--session", SESSION).returncode == 0
 

@@ -4,7 +4,7 @@ from collections.abc import Collection, Iterator
 
 from agentctl.learn.curate import Done
 from agentctl.learn.curate.lessons import bring_back, put
-from agentctl.learn.indexing import erase_withdrawn
+from agentctl.learn.indexing import erase_withdrawn, indexed_sessions
 from agentctl.learn.learner import Learner
 from agentctl.learn.library import Key, Lesson, Library
 from agentctl.learn.session_ids import session_meant
@@ -117,5 +117,7 @@ def _whole_id(learner: Learner, start: str, rows: list[CandidateRow]) -> str:
         *(it for lesson in Library(learner).live.values() for it in lesson.sessions),
         *(row.session_id for row in learner.ask("sessions.list").items),
     }
+    if not any(it.lower().startswith(start.strip().lower()) for it in known):
+        known = indexed_sessions(learner)
     hint = f"`agentctl candidates {learner.home.agent} -o json` has each one's whole id"
     return session_meant(start, known, hint)
