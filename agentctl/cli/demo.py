@@ -22,6 +22,8 @@ _TO_TRY = (
     f"curate history self {_UNUSED}",
     f"curate restore self {_UNUSED}",
     "dream log self",
+    "status --since 120d",
+    "report",
 )
 
 

@@ -17,3 +17,21 @@ def test_eight_refused_runs_are_one_row(box, runtimes, model_server):
 
     (row,) = box.run("sessions", "self", "perms", "--lane", "cron").items
     assert (row["tool"], row["decision"], row["count"]) == ("Write", "denied", 8)
+
+
+def test_the_rule_for_a_blocked_path_lets_the_command_through(box, runtimes, model_server):
+    claude = runtimes.in_sandbox(box, "claude")
+    outside = box.write(box.root / "outside/notes.txt", "pears")
+    path = claude.root / "settings.json"
+
+    def refusals(rules):
+        path.write_text(
+            json.dumps(json.loads(path.read_text()) | {"permissions": {"allow": rules}})
+        )
+        model_server.script(claude.bash(f"cat {outside}"), "Done.")
+        claude.prompt("Read the notes.")
+        return box.run("sessions", "self", "perms").items
+
+    [row] = refusals([])
+    assert [it["count"] for it in refusals([row["suggested_rule"]])] == [1]
+    assert box.items("sessions.grep", pattern="^pears$", role="tool")

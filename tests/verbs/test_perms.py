@@ -136,7 +136,9 @@ SEVERAL = "This Bash command contains multiple operations. The following part re
     ("command", "refusal", "rule"),
     [
         ("ls && git push -f", SEVERAL + "git push -f", "Bash(git push *)"),
-        ("ls; cat /etc/x", "cat in '/etc/x' was blocked. For security", "Bash(cat *)"),
+        ("ls; cat /etc/x", "cat in '/etc/x' was blocked. For security", "Read(//etc/x)"),
+        ("ls ~/x/", "ls in '~/x/' was blocked. For security", "Read(~/x/**)"),
+        ("rm /etc/x", "rm in '/etc/x' was blocked. For security", None),
         ("export A=1; make test", "", "Bash(make test *)"),
         ("# tidy\nfor f in a b; do rm $f; done", "", "Bash(rm *)"),
         ("if [ -f x ]; then npm ci; fi", "", "Bash(npm ci *)"),

@@ -32,6 +32,7 @@ REFUSAL_MARKERS: tuple[str, ...] = (
 )
 APPROVAL_MARKERS: tuple[str, ...] = ("permissionDecision",)
 
+_OUTSIDE = re.compile(r"(\S+) in '(.*?)' (?:was blocked\.|needs approval\. The path is outside)")
 _FILE_RULES = {
     "Read": "Read",
     "Glob": "Read",
@@ -98,13 +99,14 @@ def _refused_by(text: str, fields: dict[str, object], denial_kind: str) -> Cause
 def subject(call: Event, refusal: str = "") -> Subject:
     tool = call.tool or ""
     if command := argument(call, "command") if tool == "Bash" else None:
+        if outside := _OUTSIDE.match(_opening(refusal)):
+            return _for_a_path(*outside.groups())
         prefix = command_prefix(_refused_part(refusal) or command)
         return Subject(prefix, prefix and f"Bash({prefix} *)")
     if tool in _FILE_RULES:
         path = argument(call, "file_path") or argument(call, "notebook_path")
         path = path or argument(call, "path")
-        # In a rule one slash means "beside the settings file", and two the root.
-        return Subject(path, path and f"{_FILE_RULES[tool]}({'/' * path.startswith('/')}{path})")
+        return Subject(path, path and _path_rule(_FILE_RULES[tool], path))
     if tool == "WebFetch":
         host = re.match(r"\w+://(?:[^/]*@)?([^/:?#]+)", argument(call, "url") or "")
         return Subject(host[1], f"WebFetch(domain:{host[1]})") if host else Subject(None, None)
@@ -113,11 +115,22 @@ def subject(call: Event, refusal: str = "") -> Subject:
     return Subject(None, None if tool in ("", "Bash") else tool)
 
 
+def _for_a_path(program: str, path: str) -> Subject:
+    """No Bash rule lets a command out of the working directories, but a Read rule can."""
+    pattern = {"cat": path, "ls": f"{path.rstrip('/')}/**"}.get(program)
+    return Subject(path, pattern and _path_rule("Read", pattern))
+
+
+def _path_rule(tool: str, path: str) -> str:
+    # In a rule one slash means "beside the settings file", and two the root.
+    return f"{tool}({'/' * path.startswith('/')}{path})"
+
+
 def _refused_part(refusal: str) -> str | None:
     """Of several commands in one call, the one that the refusal names."""
     named = re.match(
         r"This Bash command contains multiple operations\. The following parts? requires? "
-        r"approval: (.+)|(\S+) in '.*' was blocked\.",
+        r"approval: (.+)|(\S+) in '.*' needs approval\.",
         _opening(refusal),
     )
     return named and (named[1] or named[2])
