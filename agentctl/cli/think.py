@@ -11,8 +11,8 @@ from agentctl.cli.output import format_of, print_value
 from agentctl.cli.streams import tell
 from agentctl.cli.verb import Verb, run_verb
 from agentctl.core.errors import EXIT_FAILED, BadInput
-from agentctl.store.thinking import Status
-from agentctl.verbs.rows import ThinkTreeRow
+from agentctl.store.run_status import Status
+from agentctl.verbs.run_rows import ThinkTreeRow
 
 app = typer.Typer()
 

@@ -33,7 +33,8 @@ from agentctl.store.verdicts import Verdict, latest_verdicts
 from agentctl.verbs import candidates, skills, thinking
 from agentctl.verbs.health_rows import ErrorSource, LoopError
 from agentctl.verbs.queries import ListCandidates, ListSkills, ListThinking
-from agentctl.verbs.rows import CandidateRow, SkillRow, ThinkRow
+from agentctl.verbs.rows import CandidateRow, SkillRow
+from agentctl.verbs.run_rows import ThinkRow
 from agentctl.verbs.usage import add_usage
 
 # The hourly line makes up for a missed start, and the diary is written at the end of a run.

@@ -33,7 +33,8 @@ from agentctl.verbs.report_rows import (
     Spend,
     WaitingIdea,
 )
-from agentctl.verbs.rows import Refusal, ThinkTreeRow
+from agentctl.verbs.rows import Refusal
+from agentctl.verbs.run_rows import ThinkTreeRow
 
 REPORT_DAYS = 120
 

@@ -16,7 +16,8 @@ from agentctl.store.withdrawals import withdrawn_sessions
 from agentctl.think import signs
 from agentctl.think.run import unmark
 from agentctl.think.start import start
-from agentctl.verbs.rows import ThinkTreeRow, doc
+from agentctl.verbs.rows import doc
+from agentctl.verbs.run_rows import ThinkTreeRow
 
 SECONDS_WAITED = 20
 

@@ -14,13 +14,13 @@ from agentctl.core.problems import Problem, Problems
 from agentctl.core.times import now
 from agentctl.store.journal import Entry, Log, journal
 from agentctl.store.places import state_dir
+from agentctl.store.run_status import Status
 
 SCHEMA = 1
 MAX_FILE_BYTES = 4 * MIB
 # The parent of a first thought: the question itself.
 ROOT = 0
 
-Status = Literal["running", "done", "declined", "interrupted", "failed"]
 Trigger = Literal["command", "mcp", "hard_turn", "repeated_error"]
 Stop = Literal["confident", "advised", "step_limit", "exhausted"]
 Advice = Literal["continue", "backtrack", "distil"]

@@ -18,7 +18,7 @@ from agentctl.runtimes import RUNTIMES, used_runtimes_of
 from agentctl.store.thinking import RunMeta, Trigger, find_run, present_meta, run_folders, runs_dir
 from agentctl.think.run import Run, create, is_withdrawn, reopen
 from agentctl.think.worker import hand_over
-from agentctl.verbs.rows import ThinkTreeRow
+from agentctl.verbs.run_rows import ThinkTreeRow
 from agentctl.verbs.thinking import row_of
 
 MAX_QUESTION_CHARS = 8000

@@ -6,7 +6,7 @@ from agentctl.core.home import Home
 from agentctl.core.problems import Problems
 from agentctl.store.diary import Dream, diary
 from agentctl.verbs.queries import DreamLog
-from agentctl.verbs.rows import DreamRow
+from agentctl.verbs.run_rows import DreamRow
 
 
 def run(home: Home, query: DreamLog, problems: Problems) -> list[DreamRow]:

@@ -5,7 +5,7 @@ from typing import Annotated, Literal
 from msgspec import Meta, Struct
 
 from agentctl.core.events import Lane, Role
-from agentctl.store.thinking import Status as RunStatus
+from agentctl.store.run_status import Status as RunStatus
 
 DEFAULT_TIMEOUT = 60.0
 MAX_TIMEOUT = 3600

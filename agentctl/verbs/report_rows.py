@@ -5,7 +5,8 @@ from typing import Annotated, Literal
 from msgspec import Struct, field
 
 from agentctl.verbs.health_rows import LoopError, StatusRow
-from agentctl.verbs.rows import DecidedBy, Refusal, Row, SessionLane, ThinkTreeRow, doc
+from agentctl.verbs.rows import DecidedBy, Refusal, Row, SessionLane, doc
+from agentctl.verbs.run_rows import ThinkTreeRow
 
 Purpose = Literal["review", "dream", "think", "tune"]
 

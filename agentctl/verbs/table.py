@@ -13,7 +13,7 @@ from agentctl.core.errors import BadInput, did_you_mean
 from agentctl.core.home import Home
 from agentctl.core.problems import Problems
 from agentctl.core.times import parse_since
-from agentctl.verbs import health_rows, queries, report_rows, rows
+from agentctl.verbs import queries, rows
 from agentctl.verbs.answer import AgentCounts, Answer
 from agentctl.verbs.queries import Query
 
@@ -21,9 +21,16 @@ from agentctl.verbs.queries import Query
 class Shape(NamedTuple):
     """A verb's row type, and the fields that order its rows."""
 
-    row: type[rows.Row]
+    # Within this package. No verb pays for importing the rows of all the others.
+    place: str
     order: tuple[str, ...]
     descending: bool = True
+
+    @property
+    def row(self) -> type[rows.Row]:
+        module, _, name = self.place.partition(".")
+        row: type[rows.Row] = getattr(import_module(f"agentctl.verbs.{module}"), name)
+        return row
 
 
 class Verb(NamedTuple):
@@ -40,7 +47,7 @@ class Verb(NamedTuple):
         return import_module(f"agentctl.{self.package}.{self.module}")
 
 
-def _of_health(query: type[Query], module: str, row: type[rows.Row]) -> Verb:
+def _of_health(query: type[Query], module: str, row: str) -> Verb:
     return Verb(query, module, Shape(row, ("agent",), descending=False), package="health")
 
 
@@ -48,34 +55,36 @@ _VERBS = (
     Verb(
         queries.Grep,
         "grep",
-        Shape(rows.Hit, ("timestamp", "event_id")),
-        ("count", Shape(rows.HitCount, ("agent",), descending=False)),
+        Shape("rows.Hit", ("timestamp", "event_id")),
+        ("count", Shape("rows.HitCount", ("agent",), descending=False)),
     ),
     Verb(
         queries.Perms,
         "perms",
-        Shape(rows.Refusal, ("last_seen",)),
-        ("all", Shape(rows.DecisionRow, ("timestamp", "event_id"))),
+        Shape("rows.Refusal", ("last_seen",)),
+        ("all", Shape("rows.DecisionRow", ("timestamp", "event_id"))),
     ),
-    Verb(queries.Gaps, "gaps", Shape(rows.GapRow, ("sessions", "worth", "count", "last_seen"))),
-    Verb(queries.ListSessions, "session_list", Shape(rows.SessionRow, ("timestamp", "path"))),
-    Verb(queries.ShowSession, "session_show", Shape(rows.EventRow, ())),
-    Verb(queries.Recall, "recall", Shape(rows.Recalled, ("score", "timestamp", "event_id"))),
-    Verb(queries.ListMemory, "memory", Shape(rows.MemoryRow, ("modified", "path"))),
-    Verb(queries.ListSkills, "skills", Shape(rows.SkillRow, ("name", "runtime"), descending=False)),
-    Verb(queries.ListCandidates, "candidates", Shape(rows.CandidateRow, ("created_at", "id"))),
-    Verb(queries.DreamLog, "dream_log", Shape(rows.DreamRow, ("started",))),
-    Verb(queries.ListThinking, "thinking", Shape(rows.ThinkRow, ("started", "id"))),
-    Verb(queries.ShowThinking, "thinking", Shape(rows.ThinkTreeRow, ("started", "id"))),
-    Verb(queries.WorkspaceChanges, "ws_changes", Shape(rows.ChangeRow, ("timestamp",))),
+    Verb(queries.Gaps, "gaps", Shape("rows.GapRow", ("sessions", "worth", "count", "last_seen"))),
+    Verb(queries.ListSessions, "session_list", Shape("rows.SessionRow", ("timestamp", "path"))),
+    Verb(queries.ShowSession, "session_show", Shape("rows.EventRow", ())),
+    Verb(queries.Recall, "recall", Shape("rows.Recalled", ("score", "timestamp", "event_id"))),
+    Verb(queries.ListMemory, "memory", Shape("rows.MemoryRow", ("modified", "path"))),
+    Verb(
+        queries.ListSkills, "skills", Shape("rows.SkillRow", ("name", "runtime"), descending=False)
+    ),
+    Verb(queries.ListCandidates, "candidates", Shape("rows.CandidateRow", ("created_at", "id"))),
+    Verb(queries.DreamLog, "dream_log", Shape("run_rows.DreamRow", ("started",))),
+    Verb(queries.ListThinking, "thinking", Shape("run_rows.ThinkRow", ("started", "id"))),
+    Verb(queries.ShowThinking, "thinking", Shape("run_rows.ThinkTreeRow", ("started", "id"))),
+    Verb(queries.WorkspaceChanges, "ws_changes", Shape("rows.ChangeRow", ("timestamp",))),
     Verb(
         queries.WorkspaceSearch,
         "ws_search",
-        Shape(rows.MatchRow, ("path", "line"), descending=False),
+        Shape("rows.MatchRow", ("path", "line"), descending=False),
     ),
-    _of_health(queries.Status, "status", health_rows.StatusRow),
-    _of_health(queries.Doctor, "doctor", health_rows.CheckRow),
-    _of_health(queries.Report, "report", report_rows.ReportRow),
+    _of_health(queries.Status, "status", "health_rows.StatusRow"),
+    _of_health(queries.Doctor, "doctor", "health_rows.CheckRow"),
+    _of_health(queries.Report, "report", "report_rows.ReportRow"),
 )
 VERBS: Mapping[str, Verb] = {str(verb.query.__struct_config__.tag): verb for verb in _VERBS}
 

@@ -14,7 +14,7 @@ from agentctl.core.times import from_epoch, to_epoch
 from agentctl.store import thinking
 from agentctl.store.thinking import Failures, Insights, Questions, present_meta, read, read_tree
 from agentctl.verbs.queries import ListThinking, ShowThinking
-from agentctl.verbs.rows import ThinkRow, ThinkTreeRow
+from agentctl.verbs.run_rows import ThinkRow, ThinkTreeRow
 
 R = TypeVar("R", bound=ThinkRow)
 

@@ -181,3 +181,4 @@ def test_a_verb_on_self_imports_only_what_it_needs(box, line):
     assert done.returncode == 0
     assert imported & set(groups.values()) == {groups[line.split()[0]]}
     assert not imported & {"pydantic", "paramiko", "rich", "tabulate", "wcwidth"}
+    assert not imported & {"agentctl.store.thinking", "agentctl.verbs.health_rows"}

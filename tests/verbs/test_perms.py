@@ -11,7 +11,7 @@ HEADLESS_REFUSALS = {
     ("Bash", "rm", "rule", None),
     ("Read", f"{CWD}/.env", "rule", None),
     ("Write", f"{CWD}/NOTES.md", "unattended", f"Edit(/{CWD}/NOTES.md)"),
-    ("Bash", "cat", "unattended", "Bash(cat *)"),
+    ("Bash", "/etc/shells", "unattended", "Read(//etc/shells)"),
 }
 
 

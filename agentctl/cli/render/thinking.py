@@ -7,7 +7,7 @@ from agentctl.cli.render.text import wrap
 from agentctl.cli.render.values import local_time
 from agentctl.cli.streams import BOLD, DIM, GREEN, RED, YELLOW
 from agentctl.store.thinking import ROOT, Thought
-from agentctl.verbs.rows import ThinkTreeRow
+from agentctl.verbs.run_rows import ThinkTreeRow
 
 _STOPS = {
     "confident": "it was confident",

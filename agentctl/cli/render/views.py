@@ -17,7 +17,7 @@ from agentctl.cli.render.values import (
 )
 from agentctl.cli.streams import BOLD, DIM, GREEN, RED, YELLOW
 from agentctl.core.events import strings_in
-from agentctl.verbs import health_rows, rows
+from agentctl.verbs import health_rows, rows, run_rows
 
 # From this width on, a column of event ids leaves enough room for the text.
 WIDE = 100
@@ -37,8 +37,8 @@ def render(items: Sequence[rows.Row], screen: Screen) -> Iterable[str]:
     kind = type(items[0])
     if kind is rows.EventRow:
         return conversation([item for item in items if isinstance(item, rows.EventRow)], screen)
-    if kind is rows.ThinkTreeRow:
-        return drawn([item for item in items if isinstance(item, rows.ThinkTreeRow)], screen)
+    if kind is run_rows.ThinkTreeRow:
+        return drawn([item for item in items if isinstance(item, run_rows.ThinkTreeRow)], screen)
     columns = VIEWS[kind](items)
     # A view with lines of its own between the items, as with -C, places the agent itself.
     if columns[0].header != "agent":
@@ -197,7 +197,7 @@ def _candidates(items: Sequence[rows.CandidateRow]) -> list[Column]:
     ]
 
 
-def _dreams(items: Sequence[rows.DreamRow]) -> list[Column]:
+def _dreams(items: Sequence[run_rows.DreamRow]) -> list[Column]:
     problems = [next(iter(item.errors + item.warnings), None) for item in items]
     return [
         _time(items, "started", "time"),
@@ -222,7 +222,7 @@ def _gaps(items: Sequence[rows.GapRow]) -> list[Column]:
     ]
 
 
-def _runs(items: Sequence[rows.ThinkRow]) -> list[Column]:
+def _runs(items: Sequence[run_rows.ThinkRow]) -> list[Column]:
     return [
         _field(items, "id"),
         _time(items, "started", "started", drop=3),
@@ -264,8 +264,8 @@ VIEWS: Mapping[type[rows.Row], Callable[[Any], list[Column]]] = {
     rows.SkillRow: _skills,
     rows.CandidateRow: _candidates,
     rows.GapRow: _gaps,
-    rows.DreamRow: _dreams,
-    rows.ThinkRow: _runs,
+    run_rows.DreamRow: _dreams,
+    run_rows.ThinkRow: _runs,
     rows.ChangeRow: _changes,
     rows.MatchRow: _matches,
     health_rows.StatusRow: status.columns,
