@@ -68,7 +68,7 @@ def search(store: Store, query: str, scope: Scope, limit: int, problems: Problem
 
 def snippet(text: str, shares: Mapping[str, float], width: int) -> tuple[str, int, int]:
     """The piece that holds most of the query, and where its rarest word starts and ends in that."""
-    places = list(places_of(frozenset(shares), text))
+    places = sorted(places_of(frozenset(shares), text))
     best, most, last = places[:1], 0.0, 0
     inside: Counter[str] = Counter()
     for first, (start, _, term) in enumerate(places):

@@ -28,6 +28,7 @@ _UNSPACED = (
     "\U00020000-\U0003ffff]+)"
 )
 _HUMPS = re.compile(r"[A-Z]?[a-z]{2,}|[A-Z]{2,}(?![a-z])")
+_NUMBERED_HUMPS = re.compile(r"(?:[A-Z]?[a-z]+|[A-Z]+)[0-9]+(?![a-z0-9])")
 # Letters whose stroke or ligature Unicode does not take apart.
 _PLAIN = str.maketrans({"ø": "o", "ł": "l", "đ": "d", "ı": "i", "æ": "ae", "œ": "oe"})
 _FILLER = (
@@ -59,7 +60,8 @@ def terms_of(word: str) -> frozenset[str]:
     """All that a word is found by: the parts of `camelCase`, and single Han characters too."""
     terms = set(_terms(word, singles=True))
     if not (word[1:].islower() or word.isupper()) and len(word) <= MAX_TERM_CHARS:
-        terms.update(_english.stem(hump.lower()) for hump in _HUMPS.findall(word))
+        humps = _HUMPS.findall(word) + _NUMBERED_HUMPS.findall(word)
+        terms.update(_english.stem(hump.lower()) for hump in humps)
     return frozenset(terms)
 
 

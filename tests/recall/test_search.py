@@ -80,6 +80,14 @@ def test_other_spellings_and_scripts_are_found(owner):
     assert hit["text"][hit["match_start"] : hit["match_end"]] == "数据库"
 
 
+def test_a_numbered_hump_is_found_and_an_unspaced_word_is_marked_whole(alone):
+    write_claude(alone.box, user("S3Bucket"), user("oauth2Client"), user("데이터베이스를 옮겼다"))
+
+    assert alone.texts("s3") + alone.texts("OAuth2") == ["S3Bucket", "oauth2Client"]
+    [item] = alone.items("데이터베이스")
+    assert item["text"][item["match_start"] : item["match_end"]] == "데이터베이스"
+
+
 def test_search_syntax_stays_text(owner):
     queries = ['say "hi', "blue-green", "--force", "NOT fig", "kiwi*", "words:lime", "NEAR(a b)"]
     queries += ["o'brien", "x & !y | z", "plum <-> date:*", "^top", "100%_\\", "q'); DROP TABLE t"]
