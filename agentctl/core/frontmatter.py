@@ -12,6 +12,8 @@ from agentctl.core.yaml_scalars import MAX_NESTING, InvalidYaml, Scalar, TooDeep
 
 MAX_FILE_BYTES = 4 * MIB
 MAX_FRONT_MATTER_CHARS = 65536
+# In the metadata of each skill and note that the loop writes.
+LEARNED = {"created_by": "agent", "agentctl_schema": "1"}
 
 _OPENING = re.compile(r"\s*---+[ \t]*\n")
 _CLOSING = re.compile(r"^---+", re.MULTILINE)

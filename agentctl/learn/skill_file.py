@@ -2,7 +2,7 @@
 
 import re
 
-from agentctl.core.frontmatter import with_front_matter
+from agentctl.core.frontmatter import LEARNED, with_front_matter
 from agentctl.learn.guard import reasons_to_hold
 from agentctl.store.verdicts import Proposal
 
@@ -13,7 +13,7 @@ _EVIDENCE = "\n\n## Evidence\n\nLearned from "
 def skill_text(proposal: Proposal) -> str:
     sessions = [it for it in proposal.sessions if re.fullmatch(r"[\w.:-]+", it)]
     sessions = sessions[:_MOST_SESSIONS_CITED]
-    metadata = {"created_by": "agent", "sessions": " ".join(sessions)}
+    metadata = {**LEARNED, "sessions": " ".join(sessions)}
     # The anchor is transcript text, and a runtime that reads the whole file shows it to the model.
     if proposal.anchor and not reasons_to_hold(proposal.anchor, lambda _: False):
         metadata["anchor"] = proposal.anchor

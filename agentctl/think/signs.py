@@ -10,7 +10,7 @@ SETTINGS = ".config/agentctl/env"
 # A run that has not ended.
 ACTIVE = "active"
 # A run whose insights no session has had. It holds its session's id, then its question's keywords.
-UNREAD = "unread"
+UNREAD = "unread-v1"
 # What each session has been told.
 SESSIONS = "sessions"
 NOTED = "noted"

@@ -21,7 +21,8 @@ def test_a_candidate_becomes_a_valid_stamped_skill_that_cites_its_evidence(night
     assert skills_ref.validate(path.parent) == []
     read = skills_ref.read_properties(path.parent)
     assert (read.description, read.allowed_tools) == (awkward, None)
-    assert read.metadata == {"created_by": "agent", "sessions": SESSION, "anchor": ANCHOR}
+    stamps = {"created_by": "agent", "agentctl_schema": "1"}
+    assert read.metadata == {**stamps, "sessions": SESSION, "anchor": ANCHOR}
     assert night.states() == {"add-migration": "active"}
     assert night.run().outcomes == ()
     assert len(night.model.calls()) == 1

@@ -10,7 +10,7 @@ from msgspec.structs import replace
 
 from agentctl.core.errors import Unreadable
 from agentctl.core.files import read_text
-from agentctl.core.frontmatter import parse_document, with_front_matter
+from agentctl.core.frontmatter import LEARNED, parse_document, with_front_matter
 from agentctl.core.home import Home
 from agentctl.core.problems import Problems
 from agentctl.runtimes.authoring import MAX_FILE_BYTES, Drafts, Memory, NoPlace, Note, newline_of
@@ -64,7 +64,7 @@ def note_path(home: Home, name: str, cwd: str | None, problems: Problems) -> Pat
 def note_text(memory: Memory, cwd: str | None, sessions: tuple[str, ...]) -> str:
     # Old versions read `type` at the top, and new ones under `metadata`.
     fields = {"name": memory.name, "description": memory.description, "type": memory.type}
-    metadata = {"type": memory.type, "created_by": "agent", "sessions": " ".join(sessions)}
+    metadata = {"type": memory.type, **LEARNED, "sessions": " ".join(sessions)}
     return with_front_matter(fields, metadata, memory.body)
 
 
