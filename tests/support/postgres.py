@@ -40,9 +40,10 @@ class Cluster:
         # As on a hosted service, the administrator is no superuser.
         self._sql(f"CREATE ROLE admin LOGIN CREATEROLE PASSWORD '{self._password}'")
 
-    def new_database(self):
+    def new_database(self, name=None):
         """Its administrator's URL."""
-        self._sql(f"CREATE DATABASE {(name := 'd' + secrets.token_hex(4))} OWNER admin")
+        name = name or f"d{secrets.token_hex(4)}"
+        self._sql(f"CREATE DATABASE {name} OWNER admin")
         return self._url("admin", name)
 
     def start(self):
