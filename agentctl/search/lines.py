@@ -7,6 +7,7 @@ process, and the copy leaves the bytes in the CPU's cache for the prefilter's pa
 import os
 from collections.abc import Iterator, Sequence
 from math import inf
+from mmap import MAP_PRIVATE, mmap
 from typing import Any
 
 import stringzilla
@@ -29,7 +30,9 @@ EVERY_LINE = Prefilter()
 _NO_WINDOW = (0, memoryview(b""))
 _count: Any = stringzilla.count
 # Buffers are kept for reuse: zeroing a new one costs as much as scanning it.
-_spare_buffers: list[bytearray] = []
+# They are anonymous maps, which start on a page. A bytearray of this size starts 16 bytes past one,
+# and there AMD's Zen copies from the page cache three times as slowly.
+_spare_buffers: list[mmap] = []
 
 
 class LineFile:
@@ -67,13 +70,13 @@ class LineFile:
     ) -> Iterator[tuple[int, bytes]]:
         """Each line that passes, with its offset and its newline, if it has one yet."""
         end = self.size if end is None else min(end, self.size)
-        buffer = _spare_buffers.pop() if _spare_buffers else bytearray(WINDOW)
+        buffer = _spare_buffers.pop() if _spare_buffers else mmap(-1, WINDOW, MAP_PRIVATE)
         view, finders = memoryview(buffer)[:window], prefilter.finders
         try:
             while start < end:
                 self._problems.check_deadline()
                 filled = self._read_into(view[: end - start], start)
-                if start == 0 and buffer.startswith((b"\xff\xfe", b"\xfe\xff"), 0, filled):
+                if start == 0 and buffer[: min(2, filled)] in (b"\xff\xfe", b"\xfe\xff"):
                     raise not_utf8(self.path)
                 is_last = filled < len(view) or start + filled == end
                 whole = filled if is_last else buffer.rfind(b"\n", 0, filled) + 1
@@ -168,7 +171,7 @@ class LineFile:
         )
 
 
-def _passing(finders: Sequence[Finder], buffer: bytearray, window: memoryview) -> list[Span]:
+def _passing(finders: Sequence[Finder], buffer: mmap, window: memoryview) -> list[Span]:
     spans = []
     end = len(window)
     for find in finders:
@@ -180,7 +183,7 @@ def _passing(finders: Sequence[Finder], buffer: bytearray, window: memoryview) -
     return spans if len(finders) == 1 else sorted(set(spans))
 
 
-def _all(buffer: bytearray, end: int) -> Iterator[Span]:
+def _all(buffer: mmap, end: int) -> Iterator[Span]:
     start = 0
     while start < end:
         line_end = buffer.find(b"\n", start, end) + 1 or end
