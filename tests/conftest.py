@@ -67,3 +67,8 @@ def network(installed):
     network = Network(installed)
     yield network
     network.close()
+
+
+def pytest_collection_modifyitems(items):
+    """The soak is by far the longest, so the other workers should have work while it runs."""
+    items.sort(key=lambda item: "soak" not in item.path.parts)
