@@ -20,6 +20,7 @@ from agentctl.core.errors import (
     BadInput,
     Denied,
 )
+from agentctl.core.figures import counted
 
 app = typer.Typer()
 diff_app = typer.Typer()
@@ -129,6 +130,6 @@ def _lines(outcome: Outcome) -> Iterator[str]:
             yield "  " + paint(escape(line), GREEN if line.startswith("+") else RED, colour)
     if count := len(outcome.changes):
         done = "to make; nothing was written" if outcome.dry_run else "made"
-        yield f"{count} change{'s' * (count > 1)} {done}."
+        yield f"{counted(count, 'change')} {done}."
     elif not outcome.errors:
         yield "Nothing to change."

@@ -10,6 +10,7 @@ from agentctl.cli.options import AGENT, Limit, OneAgent, Output, Since
 from agentctl.cli.output import format_of, print_value, tell_problems
 from agentctl.cli.verb import Verb, run_verb
 from agentctl.core.errors import EXIT_FAILED, EXIT_PARTIAL
+from agentctl.core.figures import counted
 from agentctl.core.times import parse_since
 from agentctl.store.diary import Dream
 
@@ -111,5 +112,5 @@ def _summary(done: Dream | None, dry_run: bool) -> Iterator[str]:
     yield from table(columns, Screen.of_stdout())
     did = done.summary
     yield f"{done.counts.in_words().capitalize()}."
-    spent = f"{done.calls} model calls, {done.tokens:,} tokens, {done.seconds:g} seconds"
+    spent = f"{counted(done.calls, 'model call')}, {done.tokens:,} tokens, {done.seconds:g} seconds"
     yield f"Dry run: {did}. Nothing was written." if dry_run else f"{did.capitalize()}. {spent}."

@@ -12,6 +12,7 @@ from agentctl.cli.options import OneAgent, Output, Since
 from agentctl.cli.output import format_of, print_items, print_value, tell_problems
 from agentctl.cli.streams import STDERR, escape, tell, write_stderr
 from agentctl.core.errors import EXIT_FAILED, BadInput, Unreadable
+from agentctl.core.figures import counted
 from agentctl.core.times import parse_since
 
 if TYPE_CHECKING:
@@ -214,7 +215,7 @@ def _report(agent: str, done: "Tuned", dry_run: bool) -> Iterator[str]:
 
     trial = done.trial
     yield from [*diff_lines(done.diff), ""] if done.diff else []
-    yield escape(f"{trial.name}: {trial.reason}. {trial.calls} model calls.")
+    yield escape(f"{trial.name}: {trial.reason}. {counted(trial.calls, 'model call')}.")
     if trial.status == "composed":
         yield escape(f"Adopted. To undo it: agentctl curate rollback {agent} {trial.name}")
     elif trial.candidate:

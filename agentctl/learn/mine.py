@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 from datetime import UTC, datetime, timedelta
 from typing import NamedTuple
 
+from agentctl.core.figures import counted
 from agentctl.core.times import format_time, now
 from agentctl.learn.inbox import add_candidates
 from agentctl.learn.learner import NIGHT, RUN_SECONDS, Learner
@@ -184,5 +185,4 @@ def _line(gap: _Gap, moment: Moment) -> Candidate:
 
 
 def _extent(gap: _Gap) -> str:
-    plural = "s" * (gap.sessions > 1)
-    return f"{priority_of(gap.sessions)}: {gap.row.kind} in {gap.sessions} session{plural}"
+    return f"{priority_of(gap.sessions)}: {gap.row.kind} in {counted(gap.sessions, 'session')}"

@@ -6,6 +6,7 @@ from agentctl.cli.render.screen import Screen
 from agentctl.cli.render.text import wrap
 from agentctl.cli.render.values import local_time
 from agentctl.cli.streams import BOLD, DIM, GREEN, RED, YELLOW
+from agentctl.core.figures import counted
 from agentctl.store.thinking import ROOT, Thought
 from agentctl.verbs.run_rows import ThinkTreeRow
 
@@ -44,7 +45,7 @@ def _heading(run: ThinkTreeRow, screen: Screen) -> Iterator[str]:
         local_time(run.started),
         run.trigger.replace("_", " "),
         "forced" if run.forced else "",
-        f"{run.calls} model call{'s' * (run.calls != 1)}",
+        counted(run.calls, "model call"),
         f"{run.tokens:,} tokens",
     )
     yield from _text(" · ".join(filter(None, facts)), screen, style=DIM)

@@ -11,6 +11,7 @@ import msgspec
 from msgspec import Struct
 
 from agentctl.core.errors import AgentctlError
+from agentctl.core.figures import counted
 from agentctl.core.redaction import redact
 from agentctl.core.times import parse_since
 from agentctl.learn.learner import Learner
@@ -88,8 +89,8 @@ class Visits:
             self._visit(work)
         if drawers := sum(len(entry.drawers) for entry in self._sessions):
             left = len(waiting) - sum(bool(entry.until) for entry in self._sessions)
-            reason = f"{_counted(left, 'session')} left for another night" if left else None
-            name = _counted(drawers, "drawer")
+            reason = f"{counted(left, 'session')} left for another night" if left else None
+            name = counted(drawers, "drawer")
             yield Outcome(phase="palace", result="filed", name=name, reason=reason)
 
     def at_the_end(self, dream: Dream) -> None:
@@ -194,7 +195,3 @@ def _facts(learner: Learner) -> dict[tuple[str, str], str]:
         for change in done_changes(home, problems)
         if change.kind == "skill" and change.action in ("create", "merge")
     }
-
-
-def _counted(number: int, noun: str) -> str:
-    return f"{number} {noun}{'s' * (number != 1)}"
