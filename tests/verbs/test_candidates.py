@@ -118,7 +118,8 @@ def test_an_unusual_file_reads_without_complaint(box, content):
         ('{"id": "c-9"}\n', "damaged_line", "missing required field `created_at`"),
         (line(title=7), "damaged_line", "$.title"),
         (line(created_at="01/02/2026"), "damaged_line", "`created_at` is not a time"),
-        ('{"x": ' + "[" * 100_000 + "\n", "damaged_line", "recursion"),
+        # From 3.14, Python's limit is the size of the stack.
+        ('{"x": ' + "[" * 1_000_000 + "\n", "damaged_line", "while deserializing"),
         (line(idea="x" * MAX_LINE_BYTES), "damaged_line", "limit of 1 MiB"),
     ],
     ids=["newer", "text", "cut", "missing", "type", "date", "deep", "long"],
