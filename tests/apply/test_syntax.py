@@ -103,6 +103,20 @@ def test_what_cannot_be_parsed_is_refused(name, content):
         parse(Path(name), content)
 
 
+@pytest.mark.parametrize(
+    "value", ["!!bool hunter2", "!!int", "!!int hunter2", "!!timestamp hunter2", "2026-02-30"]
+)
+def test_a_yaml_value_that_cannot_be_converted_is_named_and_not_quoted(box, value):
+    path = box.write(".hermes/config.yaml", f"key: {value}\n")
+
+    with pytest.raises(BadSettings, match="does not fit its `!!` tag") as refused:
+        parse(path, path.read_bytes())
+    [warning] = box.ask("skills")["warnings"]
+
+    assert warning["message"] == f"ignored {path}, which is not valid YAML"
+    assert "hunter2" not in refused.value.message
+
+
 def test_an_edit_that_an_anchor_would_spread_is_refused():
     path, content = Path("x.yaml"), b"hooks: &shared\n  a: 1\nother: *shared\n"
     with pytest.raises(BadSettings, match="other settings"):

@@ -10,19 +10,13 @@ import yaml
 
 from agentctl.apply.syntax.edits import Edit, edits
 from agentctl.runtimes.settings import Settings
+from agentctl.runtimes.yaml_settings import load_yaml
 
 NAME = "YAML"
 
 
 def parse(text: str) -> Any:
-    try:
-        settings = yaml.safe_load(text)
-    except yaml.MarkedYAMLError as error:
-        # Its own text quotes the line, which may hold a key.
-        line = f" on line {error.problem_mark.line + 1}" if error.problem_mark else ""
-        raise ValueError(f"{error.problem}{line}") from error
-    except yaml.YAMLError as error:
-        raise ValueError(error) from error
+    settings = load_yaml(text)
     return {} if settings is None else settings
 
 
