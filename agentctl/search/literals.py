@@ -8,33 +8,17 @@ from collections.abc import Iterator
 from itertools import groupby
 from typing import Any, NamedTuple
 
-from regex import _regex_core
+from agentctl.core.regex_tree import children_of, core
 
 # Stands in for a secret while a pattern is matched; see masking.py.
 PLACEHOLDER = "\ufffc"
 MAX_LITERALS = 200
 _LONG_ENOUGH = 12
 
-core: Any = _regex_core
-
 
 class Literal(NamedTuple):
     text: str
     caseless: bool = False
-
-
-def parse(source: str, flags: int) -> Any:
-    while True:
-        reader = core.Source(source)
-        info = core.Info(flags, reader.char_type, {})
-        info.guess_encoding = core.UNICODE
-        reader.ignore_space = bool(info.flags & core.VERBOSE)
-        if hasattr(reader, "use_unicode_space"):
-            reader.use_unicode_space(bool(info.flags & core.VERSION1))
-        try:
-            return core._parse_pattern(reader, info)
-        except core._UnscopedFlagSet:
-            flags = info.global_flags
 
 
 def required(node: Any) -> list[Literal]:
@@ -56,17 +40,11 @@ def required(node: Any) -> list[Literal]:
     return []
 
 
-def unrolled_size(node: Any) -> int:
-    """`regex` writes out each required repeat as it compiles, so `(a{9999}){9999}` fills memory."""
-    repeats: int = max(1, getattr(node, "min_count", 1))
-    return repeats * max(1, sum(map(unrolled_size, _children(node))))
-
-
 def names(node: Any, char: str) -> bool:
     """Whether the pattern spells out this character anywhere, in whatever way."""
     if isinstance(node, core.Character):
         return bool(node.value == ord(char))
-    return any(names(child, char) for child in _children(node))
+    return any(names(child, char) for child in children_of(node))
 
 
 def case_variants(char: str) -> set[str]:
@@ -75,14 +53,6 @@ def case_variants(char: str) -> set[str]:
     if char in "iIİı":
         return set("iIİı")
     return set(map(chr, core._regex.get_all_cases(core.IGNORECASE | core.UNICODE, ord(char))))
-
-
-def _children(node: Any) -> list[Any]:
-    children = [*getattr(node, "items", ()), *getattr(node, "branches", ())]
-    for name in ("subpattern", "yes_item", "no_item"):
-        if child := getattr(node, name, None):
-            children.append(child)
-    return children
 
 
 def _choices(items: list[Any]) -> Iterator[list[Literal]]:

@@ -5,10 +5,10 @@ import time
 import regex
 
 from agentctl.core.errors import BadInput, TimedOut
+from agentctl.core.regex_tree import MAX_UNROLLED_SIZE, parse, unrolled_size
 from agentctl.search import literals
 
 MAX_PATTERN_CHARS = 10_000
-MAX_UNROLLED_SIZE = 100_000
 # A pattern earns time by the text that it gets through, and may save up a little of it. A time-out
 # on each text alone would not stop a pattern that is merely slow on all of them.
 SAVED_SECONDS = 2.0
@@ -25,8 +25,8 @@ class Pattern:
         expression = _fixed(source) if fixed else source
         flags = regex.MULTILINE | (regex.IGNORECASE if ignore_case else 0)
         try:
-            tree = literals.parse(expression, flags)
-            if literals.unrolled_size(tree) > MAX_UNROLLED_SIZE:
+            tree = parse(expression, flags)
+            if unrolled_size(tree) > MAX_UNROLLED_SIZE:
                 raise _bad_pattern(source, f"it repeats more than {MAX_UNROLLED_SIZE:,} times")
             self._compiled = regex.compile(expression, flags)
             self._names_return = literals.names(tree, "\r")

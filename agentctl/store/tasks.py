@@ -134,8 +134,6 @@ def _checked(task: Task) -> Task:
 
 
 def _checks(checks: Sequence[Check]) -> Iterator[Check]:
-    import regex
-
     for check in checks:
         op, arg = check.op.strip().lower(), str(check.arg)
         if op not in OPS:
@@ -145,8 +143,19 @@ def _checks(checks: Sequence[Check]) -> Iterator[Check]:
             raise ValueError(f"{op} needs a whole number, not {arg[:80]!r}")
         if not arg.strip():
             raise ValueError(f"{op} has nothing to look for")
-        try:
-            regex.compile(arg if op == "regex" else "")
-        except regex.error as error:
-            raise ValueError(f"the regex {arg[:80]!r} is not valid: {error}") from error
+        if op == "regex":
+            _check_regex(arg)
         yield Check(op, int(arg) if op.endswith("_chars") else arg)
+
+
+def _check_regex(source: str) -> None:
+    import regex
+
+    from agentctl.core.regex_tree import MAX_UNROLLED_SIZE, parse, unrolled_size
+
+    try:
+        if unrolled_size(parse(source, 0)) > MAX_UNROLLED_SIZE:
+            raise ValueError(f"it repeats more than {MAX_UNROLLED_SIZE:,} times")
+        regex.compile(source)
+    except (regex.error, ValueError, KeyError, OverflowError, RuntimeError) as error:
+        raise ValueError(f"the regex {source[:80]!r} is not valid: {error}") from error

@@ -93,6 +93,8 @@ def with_check(op, arg):
     [
         (with_check("tool_called", "x"), "there is no op 'tool_called'"),
         (with_check("regex", "("), "the regex '(' is not valid"),
+        (with_check("regex", "(a{400}){400}"), "repeats more than 100,000 times"),
+        (with_check("regex", "(?V0)(?V1)"), "is not valid"),
         (with_check("max_chars", "many"), "needs a whole number"),
         (with_check("contains", " "), "has nothing to look for"),
         ({**TASK, "judge": {"kind": "exact"}}, "there is no judge 'exact'"),
