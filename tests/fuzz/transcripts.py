@@ -1,0 +1,110 @@
+"""A real home of one runtime, with one record spoiled. Every verb must still answer."""
+
+import json
+import sqlite3
+from contextlib import closing, contextmanager, suppress
+
+from msgspec.structs import astuple
+
+from agentctl.runtimes import RUNTIMES
+from tests.fuzz.values import spoiled_json, value
+from tests.runtimes.rows import ROWS
+
+QUERIES = [
+    ("sessions.grep", {"pattern": ".", "context": 1}),
+    ("sessions.list", {}),
+    ("sessions.perms", {"all": True}),
+    ("sessions.gaps", {"since": "2020-01-01"}),
+    ("skills", {"usage": True}),
+]
+TABLES = ("sessions", "messages", "session", "message", "part")
+KEYS = ("rowid", "id")
+# Around the spoiled line, for its call or its result.
+NEIGHBOURS = 2
+
+
+def target(runtime, box):
+    ROWS[runtime].fill(box)
+    files = {}
+    for path in sorted(box.home.rglob("*")):
+        if path.suffix in (".jsonl", ".zst") or path.match("agent-transcripts/*.txt"):
+            if path.suffix != ".zst" and f"/.{runtime}/" in str(path):
+                files[path] = path.read_bytes().splitlines(keepends=True)
+            path.unlink()
+    database = next(box.home.rglob("*.db"), None)
+
+    sessions, shapes = RUNTIMES[runtime].sessions, set()
+
+    def ask():
+        for verb, options in QUERIES:
+            answer = box.ask(verb, **options)
+            problems = answer["errors"] + answer["warnings"]
+            assert "internal" not in [it["code"] for it in problems], problems
+
+    def spoil_a_row(data):
+        with _in_a_row(database, data):
+            ask()
+
+    def spoil_a_line(data):
+        path = data.PickValueInList(list(files))
+        at = data.ConsumeIntInRange(0, len(files[path]) - 1)
+        spoiled = spoiled_json(files[path][at].rstrip(), data) + b"\n"
+        # The verbs take a hundred times as long as the parser, so they see only what is new.
+        shape = _shape(sessions, spoiled)
+        if shape not in shapes or path.suffix == ".txt":
+            shapes.add(shape)
+            with _in_a_file(path, files[path], at, spoiled):
+                ask()
+
+    return spoil_a_row if database else spoil_a_line
+
+
+def _shape(sessions, line):
+    """What the parser makes of a line, with each long text as only its type."""
+
+    def brief(value):
+        return type(value) if isinstance(value, dict) or len(str(value)) > 12 else str(value)
+
+    try:
+        parsed = [sessions.stamp(line), *sessions.events(line)]
+        fields = [it if isinstance(it, tuple) else astuple(it) for it in parsed]
+        return tuple(tuple(map(brief, each)) for each in fields), len(line) > 2000
+    except Exception as error:
+        return type(error), str(error)[:20]
+
+
+@contextmanager
+def _in_a_file(path, lines, at, spoiled):
+    before = lines[: min(at, 1)] + lines[max(at - NEIGHBOURS, 1) : at]
+    path.write_bytes(b"".join([*before, spoiled, *lines[at + 1 : at + 1 + NEIGHBOURS]]))
+    try:
+        yield
+    finally:
+        path.unlink()
+
+
+@contextmanager
+def _in_a_row(path, data):
+    with closing(sqlite3.connect(path, isolation_level=None)) as connection:
+        run = connection.execute
+        run("PRAGMA synchronous = OFF")
+        known = [name for (name,) in run("SELECT name FROM sqlite_master") if name in TABLES]
+        table = data.PickValueInList(known)
+        rows = run(f"SELECT rowid, * FROM {table}")
+        columns = [it[0] for it in rows.description]
+        row = data.PickValueInList(rows.fetchall())
+        at = data.PickValueInList(
+            [at for at, it in enumerate(row) if it and columns[at] not in KEYS]
+        )
+        if str(row[at]).startswith(("{", "[")):
+            new = spoiled_json(row[at].encode(), data).decode(errors="replace")
+        elif isinstance(new := value(data), dict | list):
+            new = json.dumps(new).encode()
+        update = f'UPDATE {table} SET "{columns[at]}" = ? WHERE rowid = {row[0]}'
+        # SQLite would have refused it from the runtime too.
+        with suppress(sqlite3.IntegrityError, OverflowError, UnicodeEncodeError):
+            run(update, [new])
+        try:
+            yield
+        finally:
+            run(update, [row[at]])
