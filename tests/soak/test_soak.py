@@ -142,7 +142,7 @@ def check_what_was_learned_and_kept(fleet):
         assert (home / layout.notes).read_bytes().startswith(NOTE)
         assert (states[IN_USE], states[UNUSED]) == ("active", "archived"), name
     outcomes = [it for night in fleet.ask("dream", "log", "all").items for it in night["outcomes"]]
-    assert not [it for it in outcomes if it["phase"] == "age" and it["name"] == IN_USE]
+    assert not [it for it in outcomes if (it["result"], it["name"]) == ("archived", IN_USE)]
 
 
 def check_that_the_secret_is_only_in_transcripts(fleet):
