@@ -140,9 +140,11 @@ def check_what_was_learned_and_kept(fleet):
         assert (home / layout.skills / "by-hand/SKILL.md").read_bytes() == BY_HAND
         assert (home / layout.skills / EDITED / "SKILL.md").read_bytes().endswith(EDIT)
         assert (home / layout.notes).read_bytes().startswith(NOTE)
-        assert (states[IN_USE], states[UNUSED]) == ("active", "archived"), name
+        # Unused for 48 days since the edit, it would be stale if it were still aged.
+        assert [states[it] for it in (IN_USE, UNUSED, EDITED)] == ["active", "archived", None], name
     outcomes = [it for night in fleet.ask("dream", "log", "all").items for it in night["outcomes"]]
-    assert not [it for it in outcomes if (it["result"], it["name"]) == ("archived", IN_USE)]
+    archived = {it["name"] for it in outcomes if it["result"] == "archived"}
+    assert UNUSED in archived and IN_USE not in archived
 
 
 def check_that_the_secret_is_only_in_transcripts(fleet):
@@ -157,7 +159,8 @@ def check_that_the_secret_is_only_in_transcripts(fleet):
         stores += [*prompts, *host.path("/var").rglob("*"), *host.config.rglob("*")]
     piece = SECRET[4:16].lower()
     assert not [it for it in stores if it.is_file() and piece.encode() in it.read_bytes().lower()]
-    assert piece not in "".join(fleet.printed).lower()
+    printed = "".join(fleet.printed).lower()
+    assert "[redacted:" in printed and piece not in printed
 
 
 def test_a_fleet_learns_through_120_days_of_faults_and_keeps_its_promises(network):
