@@ -12,7 +12,7 @@ from agentctl.apply.variables import backfilled, variables_of
 from agentctl.core.errors import AgentctlError, BadInput
 from agentctl.core.home import Home
 from agentctl.fleet.local import home_of
-from agentctl.runtimes import RUNTIMES, runtimes_of, used_runtimes_of
+from agentctl.runtimes import name_a_runtime, runtimes_of, used_runtimes_of
 from agentctl.runtimes.protocol import ReadOnlyRuntime
 from agentctl.store.entries import AgentEntry
 from agentctl.store.roster import Member
@@ -35,7 +35,7 @@ def fingerprint_of(entry: AgentEntry) -> str:
 
 def order_of(name: str, entry: AgentEntry, base: Home, dry_run: bool) -> Order:
     member = member_of(name, entry)
-    name_one = f"name one with `agentctl agents set {name} runtime {'|'.join(RUNTIMES)}`"
+    name_one = name_a_runtime(name)
     home = home_of(member, base)
     # Looking for them opens the home, which is for its own user to do.
     runtimes = runtimes_of(home) if entry.runtime or name == "self" else []

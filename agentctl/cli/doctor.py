@@ -65,10 +65,13 @@ def _with_calls(rows: list[CheckRow]) -> list[CheckRow]:
 
     for agent in dict.fromkeys(row.agent for row in rows):
         called = call_models(agent)
-        # What was just tried outranks what the journal said. Warnings are of other matters.
+        # What was just tried outranks what the journal said.
         if any(row.result != "warn" for row in called):
-            rows = [
-                it for it in rows if (it.agent, it.check) != (agent, "model") or it.result == "warn"
-            ]
+            rows = [it for it in rows if it.agent != agent or not _is_about_past_calls(it)]
         rows += called
     return sorted(rows, key=lambda row: row.agent)
+
+
+def _is_about_past_calls(row: CheckRow) -> bool:
+    """A model that the runtime ignores is still ignored, though another has answered."""
+    return row.check == "model" and (not row.fix or "--call-model" in row.fix)

@@ -17,13 +17,13 @@ def home_of(member: Member | None, base: Home) -> Home:
     """`base`, as an entry describes it. A ledger's agent never depends on the current folder."""
     if member is None:
         return base
-    from agentctl.runtimes import RUNTIMES
+    from agentctl.runtimes import RUNTIMES, name_a_runtime
 
     runtime = member.runtime and member.runtime.lower()
     if runtime and runtime not in RUNTIMES:
         raise AgentctlError(
             f"there is no runtime {runtime!r}{did_you_mean(runtime, RUNTIMES)}",
-            hint=f"run `agentctl agents set {member.name} runtime {'|'.join(RUNTIMES)}`",
+            hint=name_a_runtime(member.name),
             code="unknown_runtime",
         )
     at_home = replace(base, workspace=base.path)

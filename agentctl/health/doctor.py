@@ -35,7 +35,6 @@ _CHECK_OF: Mapping[FaultCode, Check] = {
 
 def run(home: Home, query: Doctor, problems: Problems) -> list[CheckRow]:
     entry = Ledger(RUNTIMES, home=home.path).agent(home.agent)
-    # What it meets on the way is a result, and comes with its fix.
     facts = Facts(home, Problems(home.agent, problems.seconds_left()), query.redact)
     chart = Chart(facts, entry.user or home.agent)
     with problems.until_timeout():
@@ -46,6 +45,11 @@ def run(home: Home, query: Doctor, problems: Problems) -> list[CheckRow]:
         check_skills(chart)
         check_journal(chart)
         _say_the_rest_is_well(chart)
+    # A check that could not read all its evidence must not pass in silence.
+    said = {row.message for row in chart.rows}
+    for error in facts.problems.errors:
+        if facts.shown(error.message) not in said:
+            problems.add(error)
     for row in chart.rows:
         if row.check == "drift":
             row.entry = fingerprint_of(entry)
@@ -73,7 +77,7 @@ def _say_the_rest_is_well(chart: Chart) -> None:
     if any(call.phase == "answered" for call in facts.calls):
         chart.otherwise("model", "ok", "it has answered lately, and is not failing now")
     chart.otherwise("model", "skip", "no call was answered lately; `--call-model` tries one")
-    if facts.limits.daily_calls and facts.limits.daily_tokens:
+    if facts.has_budget:
         chart.otherwise("loop", "ok", "no review or dream-cycle is failing, and budget is left")
     else:
         key = "daily_tokens" if facts.limits.daily_calls else "daily_calls"

@@ -72,6 +72,10 @@ class Facts:
         named = fix.replace("`agentctl agents ", change).replace(" AGENT ", f" {self.home.agent} ")
         return self.shown(named)
 
+    @property
+    def has_budget(self) -> bool:
+        return bool(self.limits.daily_calls and self.limits.daily_tokens)
+
     @cached_property
     def hooked_at(self) -> str:
         return changed_at(record_path(self.home.path)) or ""

@@ -1,7 +1,12 @@
 """Why an agent is not learning. A fault lasts only as long as its cause is in evidence."""
 
+import time
 from collections.abc import Iterator
+from typing import Any
 
+from msgspec.structs import replace
+
+from agentctl.core.times import from_epoch
 from agentctl.health.facts import Facts
 from agentctl.health.silence import TURNS_TO_BE_SURE, last_turn, unheard_turns
 from agentctl.learn.budget import (
@@ -10,12 +15,17 @@ from agentctl.learn.budget import (
     ModelUnavailable,
     check_budget,
     failures_in_a_row,
+    of_today,
 )
+from agentctl.learn.limits import Limits
+from agentctl.learn.schedule import has_dreamt_since
 from agentctl.store.spend import Call
 from agentctl.verbs.health_rows import Fault
 
 # The spend log says better than these whether the model is failing now.
 _OF_THE_MODEL = ("model_failed", "model_timeout", "backing_off", "over_budget")
+# Somewhat more than the longest excerpt and its instructions come to.
+_TOKENS_OF_A_LARGE_REVIEW = 20_000
 
 
 def faults_of(facts: Facts) -> list[Fault]:
@@ -24,9 +34,11 @@ def faults_of(facts: Facts) -> list[Fault]:
         return [Fault(code="bad_settings", message=facts.shown(error.message), fix=fix)]
     if not facts.hooked:
         return []
-    of_calls = [*_failing_model(facts), *_used_up_budget(facts)]
+    # With a budget of none, a call that was refused is what was asked for.
+    of_calls = [*_failing_model(facts), *_used_up_budget(facts)] if facts.has_budget else []
+    is_explained = bool(of_calls) or not facts.has_budget
     faults = [*_silent_hooks(facts), *_missed_night(facts), *of_calls]
-    faults += [*_failing_reviews(facts), *_failing_dream(facts, is_explained=bool(of_calls))]
+    faults += [*_failing_reviews(facts), *_failing_dream(facts, is_explained)]
     for fault in faults:
         fault.message = facts.shown(fault.message)
         fault.fix = facts.personal(fault.fix)
@@ -51,7 +63,7 @@ def _silent_hooks(facts: Facts) -> Iterator[Fault]:
 
 def _missed_night(facts: Facts) -> Iterator[Fault]:
     due = facts.due
-    if due and due > facts.settings_at and all(dream.at < due for dream in facts.dreams):
+    if due and due > facts.settings_at and not has_dreamt_since(due, facts.dreams):
         yield Fault(
             code="night_missed",
             message=f"the dream-cycle that was due at {to_the_minute(due)} has not run",
@@ -75,18 +87,36 @@ def _failing_model(facts: Facts) -> Iterator[Fault]:
 
 
 def _used_up_budget(facts: Facts) -> Iterator[Fault]:
-    if not (facts.limits.daily_calls and facts.limits.daily_tokens):
-        return
-    # The next review is taken to be as large as the last.
+    # The next review is taken to be as large as the last. A refused one leaves no size.
     tokens = next((call.tokens for call in facts.calls if call.task == REVIEW_TASK), 1)
+    if _was_last_review_refused(facts):
+        tokens = max(tokens, _TOKENS_OF_A_LARGE_REVIEW)
     wanted = Call(id="", phase="started", task=REVIEW_TASK, model=None, tokens=tokens)
-    try:
-        check_budget(facts.calls, facts.limits, wanted)
-    except ModelUnavailable as error:
+    if not (first := _refusal(facts, facts.limits, wanted)):
+        return
+    enough: dict[str, Any] = {}
+    while error := _refusal(facts, limits := replace(facts.limits, **enough), wanted):
         key = "daily_tokens" if "daily_tokens" in error.hint else "daily_calls"
-        more = facts.command(f"agents set AGENT {key} {2 * getattr(facts.limits, key)}")
-        fix = f"wait, or run {more} and {facts.command('apply AGENT')}"
-        yield Fault(code="over_budget", message=error.message, fix=fix)
+        enough[key] = 2 * getattr(limits, key)
+    more = ", ".join(facts.command(f"agents set AGENT {key} {n}") for key, n in enough.items())
+    wait = "wait, or " if of_today(facts.calls) else ""
+    fix = f"{wait}run {more} and {facts.command('apply AGENT')}"
+    yield Fault(code="over_budget", message=first.message, fix=fix)
+
+
+def _was_last_review_refused(facts: Facts) -> bool:
+    """Under these settings, and in the day that the budget covers."""
+    since = max(facts.settings_at, from_epoch(time.time() - 86400))
+    last = facts.reviews[-1:]
+    return any(it.error and it.error.code == "over_budget" and it.at > since for it in last)
+
+
+def _refusal(facts: Facts, limits: Limits, wanted: Call) -> ModelUnavailable | None:
+    try:
+        check_budget(facts.calls, limits, wanted)
+    except ModelUnavailable as error:
+        return error
+    return None
 
 
 def _failing_reviews(facts: Facts) -> Iterator[Fault]:

@@ -50,7 +50,7 @@ def status_of(facts: Facts, since: str) -> StatusRow:
 
 
 def _health(facts: Facts) -> Health:
-    if not (facts.hooked and facts.limits.daily_calls and facts.limits.daily_tokens):
+    if not (facts.hooked and facts.has_budget):
         return "off"
     return "ok" if (facts.last_session or "") > from_epoch(time.time() - DAY) else "idle"
 

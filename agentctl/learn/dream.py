@@ -7,7 +7,7 @@ from functools import partial
 from agentctl.learn.inbox import add_candidates
 from agentctl.learn.learner import Learner
 from agentctl.learn.locks import Locked, locked
-from agentctl.learn.schedule import last_scheduled
+from agentctl.learn.schedule import has_dreamt_since, last_scheduled
 from agentctl.learn.transaction import writing
 from agentctl.runtimes import runtimes_of
 from agentctl.runtimes.protocol import ReadOnlyRuntime
@@ -41,7 +41,7 @@ def is_due(learner: Learner) -> bool:
     """Whether a scheduled time has passed since the last run, even one that was slept through."""
     if not (scheduled := last_scheduled(learner.limits.dream_schedule, time.time())):
         return False
-    return all(dream.at < scheduled for dream in diary(learner.home.path).read(learner.problems))
+    return not has_dreamt_since(scheduled, diary(learner.home.path).read(learner.problems))
 
 
 def _dream(learner: Learner, since: str | None) -> Dream:

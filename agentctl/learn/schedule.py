@@ -1,9 +1,12 @@
 """When the dream-cycle is meant to run."""
 
+import time
+from collections.abc import Iterable
 from datetime import datetime
 
 from agentctl.core.errors import BadInput
-from agentctl.core.times import format_time
+from agentctl.core.times import format_time, from_epoch
+from agentctl.store.diary import Dream
 
 
 def last_scheduled(schedule: str, by: float) -> str | None:
@@ -22,3 +25,9 @@ def last_scheduled(schedule: str, by: float) -> str | None:
             hint="unset the variable, or set `dream_schedule` with `agentctl agents set` and apply",
         ) from error
     return format_time(scheduled) if scheduled else None
+
+
+def has_dreamt_since(scheduled: str, dreams: Iterable[Dream]) -> bool:
+    # A clock that was once years ahead must not stop the loop for years.
+    latest = from_epoch(time.time() + 86400)
+    return any(scheduled <= dream.at < latest for dream in dreams)

@@ -44,3 +44,8 @@ def _has_a_session(runtime: Runtime, home: Home) -> bool:
     """One that cannot be read just now counts."""
     problems = Problems(home.agent)
     return bool(next(runtime.sessions.transcripts(home, problems), None) or problems.errors)
+
+
+def name_a_runtime(agent: str) -> str:
+    """A hint. Pasted into a shell, `claude|pi` would start them."""
+    return f"name one of {', '.join(RUNTIMES)} with `agentctl agents set {agent} runtime NAME`"

@@ -1,6 +1,7 @@
 """Each test breaks one thing. Those that need cron or other users are in tests/system."""
 
 import json
+import os
 import re
 import subprocess
 
@@ -12,6 +13,7 @@ from tests.support.history import Past
 from tests.support.learning import ScriptedModel
 from tests.support.runtimes import PI_MODEL
 from tests.support.sandbox import COMMAND
+from tests.support.transcripts import PROJECT, SESSION
 
 SETTINGS = ".claude/settings.json"
 
@@ -66,7 +68,7 @@ def test_a_home_that_was_never_applied_fails_with_status_5(sample):
 
 
 def test_an_empty_home_is_told_to_name_a_runtime(box):
-    assert "agents set self runtime" in amiss(box)["drift"]["fix"]
+    assert "`agentctl agents set self runtime NAME`" in amiss(box)["drift"]["fix"]
 
 
 def test_a_removed_hook(home):
@@ -154,8 +156,27 @@ def test_a_failing_model_is_called_only_when_asked_and_an_answer_clears_it(home)
     assert results(home) == {}
 
 
-def test_a_used_up_budget(home):
-    for _ in range(75):
+def test_a_model_that_answers_does_not_hide_one_that_is_ignored(box):
+    box.write(".config/opencode/opencode.jsonc", "{}")
+    box.run("agents", "set", "self", "model", "no-provider")
+    box.run("apply", "self")
+    model = ScriptedModel(box)
+    for task in ("review", "compose"):
+        model.script(task, "{}")
+    rows = box.run("doctor", "--call-model").items
+    assert [row["result"] for row in rows if row["check"] == "model"] == ["fail", "ok", "ok"]
+
+
+def test_a_transcript_that_cannot_be_read_makes_the_answer_partial(home):
+    (home.home / PROJECT).mkdir(parents=True)
+    os.mkfifo(home.home / PROJECT / f"{SESSION}.jsonl")
+    done = home.run("doctor")
+    assert (done.returncode, SESSION in done.json()["errors"][0]["message"]) == (4, True)
+
+
+@pytest.mark.parametrize("calls", [75, 400])
+def test_a_used_up_budget(home, calls):
+    for _ in range(calls):
         Past(home.home).call(0.1, tokens=1)
     assert results(home) == {"loop": "fail"}
     mend(home, "loop")

@@ -154,8 +154,29 @@ def test_a_used_up_budget_is_broken_for_a_day(box, past, variable, value, fix):
     assert f"`agentctl agents set self {fix}`" in status(box)["faults"][0]["fix"]
 
 
+def test_a_budget_too_small_for_one_review_is_broken_and_the_fix_is_enough(box, past):
+    past.applied(10, AGENTCTL_DAILY_TOKENS="2000")
+    past.review(0.1, "over_budget")
+    [fault] = status(box)["faults"]
+    assert fault["fix"].startswith("run `agentctl agents set self daily_tokens 32000`")
+    past.applied(10, AGENTCTL_DAILY_TOKENS="32000")
+    assert verdict(box) == ("idle",)
+
+
+def test_a_night_dated_years_ahead_does_not_stand_for_those_between(box):
+    past = Past(box.home)
+    past.applied(10)
+    past.dream(-1000)
+    assert verdict(box) == ("broken", "night_missed")
+    assert box.run("dream", "run", "self", "--if-due").returncode == 0
+    assert verdict(box) == ("idle",)
+
+
 def test_a_budget_of_nothing_is_off_and_not_broken(box, past):
     past.applied(10, AGENTCTL_DAILY_CALLS="0")
+    for days in (0.3, 0.2):
+        past.call(days, error="401")
+    past.dream(0, "failed", "over_budget")
     assert verdict(box) == ("off",)
 
 
