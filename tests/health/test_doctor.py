@@ -9,7 +9,7 @@ import pytest
 
 from agentctl.store.places import state_dir
 from tests.support.dreaming import files_of
-from tests.support.history import Past
+from tests.support.history import Past, backdate
 from tests.support.learning import ScriptedModel
 from tests.support.runtimes import PI_MODEL
 from tests.support.sandbox import COMMAND
@@ -168,6 +168,7 @@ def test_a_model_that_answers_does_not_hide_one_that_is_ignored(box):
 
 
 def test_a_transcript_that_cannot_be_read_makes_the_answer_partial(home):
+    backdate(state_dir(home.home) / "applied.json", 3)
     (home.home / PROJECT).mkdir(parents=True)
     os.mkfifo(home.home / PROJECT / f"{SESSION}.jsonl")
     done = home.run("doctor")
@@ -225,6 +226,16 @@ def test_the_descriptions_that_the_real_codex_cuts(box, runtimes):
     skill(box, "wordy", "word " * 400, ".agents")
     codex.prompt("Hello")
     assert amiss(box)["skills"]["message"] == "codex's latest session cut the description of wordy"
+
+
+def test_the_descriptions_that_the_real_codex_omits_by_default(box, runtimes, model_server):
+    codex = runtimes.in_sandbox(box, "codex")
+    config = codex.root / "config.toml"
+    config.write_text(config.read_text().replace("omit_skill_descriptions = false", ""))
+    skill(box, "brief", "Use when it is short", ".agents")
+    codex.prompt("Hello")
+    assert "when it is short" not in model_server.requests[-1].text
+    assert "omit_skill_descriptions" in amiss(box)["skills"]["fix"]
 
 
 def test_a_default_model_that_the_real_pi_replaces(box, runtimes, model_server):

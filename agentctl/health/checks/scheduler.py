@@ -32,7 +32,8 @@ def check_scheduler(chart: Chart, survey: Survey) -> None:
         chart.add("scheduler", "fail", "cron is not installed", fix)
     # `crontab` needs its group to read the table, and a worker may gain nothing.
     elif unread and not is_confined():
-        fix = f"see that {chart.as_agent('crontab -l')} works, and run {chart.apply}"
+        works = f"{chart.as_agent('crontab -l')} works and HOME is the account's"
+        fix = f"see that {works}, and run {chart.apply}"
         chart.add("scheduler", "fail", unread.message, fix)
     else:
         _check_pulse(chart, is_table_right=not unread)

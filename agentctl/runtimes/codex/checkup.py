@@ -8,6 +8,7 @@ from agentctl.core.events import strings_in
 from agentctl.core.home import Home
 from agentctl.core.problems import Problems
 from agentctl.runtimes.checkup import Concern, early_record, edit, some_names
+from agentctl.runtimes.codex import root
 from agentctl.runtimes.codex.sessions import transcripts
 from agentctl.runtimes.knowledge import Skill
 
@@ -26,7 +27,15 @@ def concerns(home: Home, skills: Sequence[Skill], problems: Problems) -> Iterato
         if skill.name in listed and skill.document.modified < latest.mtime
         if len(listed[skill.name]) < _length_of(skill)
     ]
-    if cut:
+    # Its default. No description is too short for that.
+    if cut and not any(listed.values()):
+        yield Concern(
+            "skills",
+            f"codex's latest session was shown no description of {some_names(cut)}",
+            "set `omit_skill_descriptions = false` under `[features]`, with "
+            + edit(root(home) / "config.toml"),
+        )
+    elif cut:
         yield Concern(
             "skills",
             f"codex's latest session cut the description of {some_names(cut)}",
