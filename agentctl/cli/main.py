@@ -17,6 +17,14 @@ def main() -> None:
 
 
 def agentd() -> None:
+    # sshd starts this for each query from another host, and typer would be half of its time.
+    if len(sys.argv) == 4 and sys.argv[1:3] == ["relay", "--peer"]:
+        from agentd.relay import relay
+
+        from agentctl.store.places import socket_path
+
+        sys.stdout.buffer.write(relay(sys.stdin.buffer, sys.argv[3], socket_path()))
+        return
     from agentctl.cli.agentd import root
     from agentctl.cli.program import run_and_exit
 

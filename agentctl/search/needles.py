@@ -1,6 +1,8 @@
 """Looking for byte strings at speed, each set of them with the library that suits it."""
 
+from bisect import bisect_left
 from collections.abc import Callable, Iterator
+from operator import itemgetter
 from typing import Any
 
 import stringzilla
@@ -18,6 +20,7 @@ _DECOYS = [bytes([byte]) * MIN_PACKED_BYTES for byte in range(0xF8, 0xFC)]
 # It lists all its matches at once, so it gets this much at a time.
 STRETCH = 256 * 1024
 
+_START = itemgetter(1)
 _LOWER_CASE = bytes(range(256)).lower()
 _find: Any = stringzilla.find
 _translate: Any = stringzilla.translate
@@ -52,8 +55,13 @@ def _packed_needles(needles: list[bytes], caseless: bool) -> Finder:
     def find(data: memoryview) -> Iterator[int]:
         for start in range(0, len(data), STRETCH):
             stretch = data[start : start + STRETCH + overlap]
-            for _, found, _ in search(_translate(stretch, _LOWER_CASE) if caseless else stretch):
-                yield start + found
+            matches = search(_translate(stretch, _LOWER_CASE) if caseless else stretch)
+            next_one = 0
+            while next_one < len(matches):
+                yield start + (found := matches[next_one][1])
+                # One long line can hold hundreds.
+                line_end = _find(stretch, b"\n", found) + 1 or len(stretch)
+                next_one = bisect_left(matches, line_end, next_one + 1, key=_START)
 
     return find
 

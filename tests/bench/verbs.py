@@ -1,9 +1,11 @@
 """Time the verbs beside ripgrep on a large home: `uv run python -m tests.bench.verbs --help`."""
 
 import argparse
+import itertools
 import json
 import os
 import shlex
+import shutil
 import subprocess
 import sys
 from pathlib import Path
@@ -47,6 +49,16 @@ def home_of(options, name, gigabytes, files=None):
             build_home.build(home, build_home.load_seeds(options.transcripts), gigabytes, files)
             os.sync()
     return {"HOME": str(home), "PATH": os.environ["PATH"], "AGENTCTL_CONFIG_DIR": str(home / "etc")}
+
+
+def ten_times(options):
+    """The 2 GB home under ten names, by hard links. Each event is seen ten times, as in forks."""
+    source, home = Path(home_of(options, "2gb", 2)["HOME"]), options.folder / "20gb"
+    if not home.exists():
+        shutil.copytree(source / ".claude/skills", home / ".claude/skills")
+        for number, project in itertools.product(range(10), source.glob(".claude/projects/*")):
+            copy = home / f".claude/projects/{project.name}-{number}"
+            shutil.copytree(project, copy, copy_function=os.link)
 
 
 def output_of(command, env):
@@ -120,6 +132,7 @@ def memory(options):
         "`skills --usage`": [COMMAND, "skills", "self", "--usage"],
     }
     queries = {name: [*command, "--timeout", "3600"] for name, command in queries.items()}
+    ten_times(options)
     print_header("home", *queries, "CPU time of the rare literal")
     for name, gigabytes, files in [
         ("2gb", 2, None),
@@ -137,7 +150,7 @@ if __name__ == "__main__":
     parser.add_argument("folder", type=Path, help="where the homes are built and kept")
     parser.add_argument("transcripts", type=Path, help="real Claude Code transcripts to build from")
     parser.add_argument("--runs", type=int, default=15)
-    parser.add_argument("--memory", action="store_true", help="measure memory; needs 23 GB of disk")
+    parser.add_argument("--memory", action="store_true", help="measure memory, in place of time")
     options = parser.parse_args()
     options.folder = options.folder.resolve()
     use_two_cores()
