@@ -22,6 +22,7 @@ from agentctl.fleet.confine import become
 from agentctl.learn import dream
 from agentctl.learn.learner import Learner, own_home
 from agentctl.learn.turns import turn_ended
+from agentctl.store.diary import diary
 from agentctl.store.roster import Roster
 from tests.soak.sessions import LAYOUTS
 from tests.support import stores
@@ -65,6 +66,11 @@ def killed_night(point):
     night()
 
 
+def note_if(has_struck, fault):
+    with open(f"/opt/faults/{os.getuid()}", "a") as log:
+        log.write(f"{fault}\n" * has_struck)
+
+
 def backdate(real_start):
     """The kernel's clock is not simulated."""
     for folder, _, names in os.walk(Path.home()):
@@ -87,12 +93,15 @@ def live(runtime, start, days, fault):
                 in_child(end_turn) if fault == "full disk" else end_turn()
                 clock.shift(DAY / 2)
                 if fault == "full disk":
+                    before = diary(Path.home()).path.read_bytes().count(b"\n")
                     in_child(night)
+                    note_if(diary(Path.home()).path.read_bytes().count(b"\n") == before, fault)
                 elif rng.random() < KILLS:
-                    in_child(partial(killed_night, rng.randrange(30)))
+                    note_if(in_child(partial(killed_night, rng.randrange(30))), "kill")
                 else:
                     night()
             if rng.random() < WIPES:
+                note_if((Path.home() / ".cache/agentctl").exists(), "wiped cache")
                 shutil.rmtree(Path.home() / ".cache", ignore_errors=True)
             backdate(real_start)
 

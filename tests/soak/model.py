@@ -24,6 +24,8 @@ prompt = sys.stdin.read()
 with open(f"/opt/prompts/{os.getuid()}", "a") as log:
     log.write(prompt)
 if os.environ.get("SOAK_FAULT") == "dead model":
+    with open(f"/opt/faults/{os.getuid()}", "a") as log:
+        log.write("dead model\n")
     sys.exit("overloaded")
 if os.environ["AGENTCTL_TASK"] == "review":
     found = set(re.findall(r"(always check (\w+) twice, as a (skill|memory))", prompt))

@@ -17,6 +17,7 @@ from tests.support.sandbox import REPO
 
 AGENTS = 30
 EVERY = 1 if os.environ.get("SOAK_EVERY_DAY") else 3
+PAGE = "report.html"
 HOMES = "/opt/homes"
 BY_HAND = b"---\r\nname: by-hand\r\ndescription: Mine. Use when asked.\r\n---\r\nNever used.\r\n"
 NOTE = "Keep answers short, Zoë.".encode()
@@ -92,7 +93,7 @@ class Fleet:
         for folder in ("soak", "support", "fixtures/hermes", "fixtures/opencode"):
             shutil.copytree(REPO / "tests" / folder, host.path(f"/opt/tests/{folder}"))
         host.check("chmod", "-R", "a+rX", "/opt/tests")
-        host.check("install", "-d", "-m", "1777", "/opt/prompts", HOMES)
+        host.check("install", "-d", "-m", "1777", "/opt/prompts", "/opt/faults", HOMES)
         host.check("install", "-d", "-m", "1730", "-g", "crontab", "/var/spool/cron/crontabs")
         host.check("mount", "-t", "tmpfs", "-o", "size=64m,mode=755", "homes", HOMES)
 
@@ -148,7 +149,13 @@ def check_what_was_learned_and_kept(fleet):
 
 
 def check_that_the_secret_is_only_in_transcripts(fleet):
-    stores = []
+    assert fleet.ask("doctor", "all").items
+    assert (
+        fleet.ask("report", "all", "--since", "120d", "--file", f"/opt/faults/{PAGE}").returncode
+        == 0
+    )
+    stores = [fleet.control.path("/opt/faults") / PAGE]
+    assert IN_USE in stores[0].read_text()
     for name, (_, runtime) in fleet.agents.items():
         planted = set(fleet.home(name).glob(LAYOUTS[runtime].transcripts))
         assert any(SECRET.encode() in path.read_bytes() for path in planted)
@@ -177,5 +184,8 @@ def test_a_fleet_learns_through_120_days_of_faults_and_keeps_its_promises(networ
             dead.start_sshd()
         first = last
 
+    logs = [log for host in network.hosts for log in host.path("/opt/faults").iterdir()]
+    struck = {fault for log in logs for fault in log.read_text().splitlines()}
+    assert struck == {"dead model", "full disk", "kill", "wiped cache"}
     check_what_was_learned_and_kept(fleet)
     check_that_the_secret_is_only_in_transcripts(fleet)
