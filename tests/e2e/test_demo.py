@@ -24,7 +24,9 @@ def test_the_demo_learns_and_ages_offline_in_a_home_of_its_own(sample):
     suggested = [it for it in done.stdout.splitlines() if shlex.quote(str(launcher)) in it]
     assert len(suggested) >= 5
     for command in suggested:
-        tried = subprocess.run(command, shell=True, env=box.env | env, capture_output=True)
+        tried = subprocess.run(
+            command, shell=True, env=box.env | env, cwd=box.workspace, capture_output=True
+        )
         assert tried.returncode == 0, (command, tried.stdout, tried.stderr)
     assert (launcher.parent / "home/.claude/skills/read-audit-log/SKILL.md").exists()
     assert (files_of(box.home), files_of(SAMPLE)) == (theirs, bundled)

@@ -1,7 +1,7 @@
 """30 agents of five runtimes, on three hosts, through 120 simulated days with faults.
 
 The users, hosts, sshd and agentd are real. The sessions and the model's replies are scripted.
-The hosts sleep two days in three, unless SOAK_EVERY_DAY is set, which takes five times as long.
+The hosts sleep two days in three, unless SOAK_EVERY_DAY is set.
 """
 
 import json
