@@ -25,7 +25,7 @@ ON = {"DREAM_MEMPALACE": "true", "DREAM_MEMPALACE_COMMAND": str(BIN / "mempalace
 @pytest.fixture
 def palace(box):
     """Gives a function that calls the real server's tools, as an agent's session would."""
-    require((FOLDER / "mempalace/installed").exists(), "MemPalace: run .ci/install-runtimes")
+    require((FOLDER / "mempalace.installed").exists(), "MemPalace: run .ci/install-runtimes")
     (models := box.home / ".cache/chroma/onnx_models").mkdir(parents=True)
     (models / "all-MiniLM-L6-v2").symlink_to(FOLDER / "mempalace/model")
 

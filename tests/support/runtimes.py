@@ -170,5 +170,5 @@ def model_server():
 
 @pytest.fixture
 def runtimes(model_server):
-    require((FOLDER / "installed").exists(), "the runtimes: run .ci/install-runtimes")
+    require((FOLDER / "packages.installed").exists(), "the runtimes: run .ci/install-runtimes")
     return Runtimes(model_server)
