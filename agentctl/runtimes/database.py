@@ -6,8 +6,9 @@ Each query is a transaction of its own, so a long scan never holds up the runtim
 import os
 import sqlite3
 import stat
+import time
 from collections.abc import Collection, Iterator, Mapping, Sequence
-from itertools import chain
+from itertools import chain, count
 from pathlib import Path
 from typing import Any
 
@@ -53,13 +54,14 @@ class Database:
             self._connection = None
 
     def rows(self, sql: str, *values: object) -> list[Row]:
-        failure = "it keeps changing"
-        for _ in range(MAX_TRIES):
+        give_up_at = time.monotonic() + BUSY_SECONDS
+        for tries in count(1):
+            failure = "it keeps changing"
             self._problems.check_deadline()
             try:
                 self._connection = self._connection or self._connect()
                 rows = self._connection.execute(sql, values).fetchall()
-                if all(_state(path) == state for path, state in self._watched.items()):
+                if not self._has_changed():
                     return rows
             except sqlite3.Error as error:
                 # The runtime may have opened or closed the database since we looked at its files.
@@ -67,6 +69,8 @@ class Database:
                 if getattr(error, "sqlite_errorcode", None) in _NOT_WORTH_A_RETRY:
                     break
             self.close()
+            if tries >= MAX_TRIES and not (self._has_changed() and time.monotonic() < give_up_at):
+                break
         raise Unreadable(
             f"cannot read {self.path}: {failure}",
             hint="try again; `sqlite3 -readonly FILE 'PRAGMA quick_check'` looks for damage",
@@ -128,6 +132,9 @@ class Database:
             f"SELECT rowid, {columns} FROM {table} WHERE rowid IN (SELECT value FROM json_each(?))",
             msgspec.json.encode(rowids).decode(),
         )
+
+    def _has_changed(self) -> bool:
+        return any(_state(path) != state for path, state in self._watched.items())
 
     def _connect(self) -> sqlite3.Connection:
         path = os.path.realpath(self.path)

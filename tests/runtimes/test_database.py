@@ -11,7 +11,7 @@ from contextlib import closing
 
 import pytest
 
-from agentctl.core.errors import TimedOut
+from agentctl.core.errors import TimedOut, Unreadable
 from agentctl.core.problems import Problems
 from agentctl.runtimes.database import Database
 from tests.support.dreaming import files_of
@@ -67,6 +67,35 @@ def test_a_write_between_two_queries_of_a_closed_database_is_seen(box):
         with closing(sqlite3.connect(path, isolation_level=None)) as writer:
             add_hermes(writer, "s", said("user", "x" * 9000))
         assert database.rows("SELECT count(*) FROM messages") == [(26,)]
+
+
+def with_a_write_after_each_connect(path, times, monkeypatch):
+    load(path, "hermes").close()
+    connect, left = Database._connect, iter(range(times))
+
+    def connect_then_write(database):
+        connection = connect(database)
+        if next(left, None) is not None:
+            with closing(sqlite3.connect(path, isolation_level=None)) as writer:
+                add_hermes(writer, "s", said("user", "x" * 9000))
+        return connection
+
+    monkeypatch.setattr(Database, "_connect", connect_then_write)
+    return closing(Database(str(path), ["messages"], Problems("self")))
+
+
+def test_a_burst_of_short_writes_is_waited_out(box, monkeypatch):
+    with with_a_write_after_each_connect(box.home / HERMES_DB, 12, monkeypatch) as database:
+        assert database.rows("SELECT count(*) FROM messages") == [(25 + 12,)]
+
+
+def test_writes_that_never_pause_are_an_error(box, monkeypatch):
+    monkeypatch.setattr("agentctl.runtimes.database.BUSY_SECONDS", 0.05)
+    with (
+        with_a_write_after_each_connect(box.home / HERMES_DB, 10**9, monkeypatch) as database,
+        pytest.raises(Unreadable, match="it keeps changing"),
+    ):
+        database.rows("SELECT count(*) FROM messages")
 
 
 @pytest.mark.parametrize("journal", ["WAL", "DELETE"])

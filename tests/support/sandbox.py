@@ -70,7 +70,7 @@ class Sandbox:
 
     def items(self, verb, **options):
         document = self.ask(verb, **options)
-        assert document["errors"] == []
+        assert document["errors"] == [], document["errors"]
         return document["items"]
 
     def run(self, *args, env=None, prefix=(), timeout=120, **options):
