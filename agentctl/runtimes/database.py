@@ -54,9 +54,8 @@ class Database:
             self._connection = None
 
     def rows(self, sql: str, *values: object) -> list[Row]:
-        give_up_at = time.monotonic() + BUSY_SECONDS
+        failure, give_up_at = "it keeps changing", time.monotonic() + BUSY_SECONDS
         for tries in count(1):
-            failure = "it keeps changing"
             self._problems.check_deadline()
             try:
                 self._connection = self._connection or self._connect()
@@ -69,7 +68,10 @@ class Database:
                 if getattr(error, "sqlite_errorcode", None) in _NOT_WORTH_A_RETRY:
                     break
             self.close()
-            if tries >= MAX_TRIES and not (self._has_changed() and time.monotonic() < give_up_at):
+            if has_changed := self._has_changed():
+                # A read that a write tore can look like damage.
+                failure = "it keeps changing"
+            if tries >= MAX_TRIES and (not has_changed or time.monotonic() > give_up_at):
                 break
         raise Unreadable(
             f"cannot read {self.path}: {failure}",
