@@ -70,5 +70,7 @@ def network(installed):
 
 
 def pytest_collection_modifyitems(items):
-    """The soak is by far the longest, so the other workers should have work while it runs."""
-    items.sort(key=lambda item: "soak" not in item.path.parts)
+    """Long tests go first, so that no worker is left to finish one alone."""
+    slowest_first = ["soak", "packaging", "e2e", "system"]
+    ranks = {folder: rank - len(slowest_first) for rank, folder in enumerate(slowest_first)}
+    items.sort(key=lambda item: ranks.get(item.path.parent.name, 0))

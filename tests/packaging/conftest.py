@@ -1,29 +1,36 @@
 import os
 import subprocess
 from contextlib import ExitStack, closing, contextmanager
-from pathlib import Path
 
 import pytest
+from filelock import FileLock
 
 from tests.packaging.debian_host import DebianHost
 from tests.support.sandbox import REPO
 from tests.support.system import require_root_and
 
 
-@pytest.fixture(scope="session")
-def package(tmp_path_factory):
-    require_root_and("dpkg-deb", "uv")
-    folder = tmp_path_factory.mktemp("a dist")
-    built = subprocess.run(
+def build_package(folder):
+    subprocess.run(
         [REPO / "packaging/build-deb", folder],
         env={**os.environ, "TMPDIR": str(folder)},
-        stdout=subprocess.PIPE,
-        text=True,
         check=True,
         # A careful builder's umask must not lock the users out.
         umask=0o077,
     )
-    return Path(built.stdout.strip())
+
+
+@pytest.fixture(scope="session")
+def package(tmp_path_factory, worker_id):
+    """Built once for all the workers."""
+    require_root_and("dpkg-deb", "uv")
+    base = tmp_path_factory.getbasetemp()
+    folder = (base if worker_id == "master" else base.parent) / "a dist"
+    folder.mkdir(exist_ok=True)
+    with FileLock(folder / "lock"):
+        if not any(folder.glob("*.deb")):
+            build_package(folder)
+    return next(folder.glob("*.deb"))
 
 
 @pytest.fixture(scope="session")

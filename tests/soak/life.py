@@ -4,8 +4,10 @@ Root starts it on the host. Each agent's days pass in a process of its own user,
 clock, through the same functions that the hook and `dream run --if-due` call.
 """
 
+import importlib
 import itertools
 import os
+import pkgutil
 import pwd
 import random
 import shutil
@@ -115,7 +117,16 @@ def as_agent(member, start, days, fault):
     print(member.name, flush=True)
 
 
+def import_what_nights_use():
+    """Once here, or else each agent's process would."""
+    for part in ("learn", "recall", "runtimes", "search", "verbs"):
+        package = importlib.import_module(f"agentctl.{part}")
+        for module in pkgutil.walk_packages(package.__path__, f"{package.__name__}."):
+            importlib.import_module(module.name)
+
+
 if __name__ == "__main__":
+    import_what_nights_use()
     start, first, last, every, fault = *map(int, sys.argv[1:5]), sys.argv[5]
     days = [day for day in range(first, last) if day % every == 0]
     roster = Roster()

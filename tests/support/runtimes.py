@@ -71,6 +71,8 @@ def login_files(name, url):
         no_downloads = {"tirith_enabled": False, "allow_lazy_installs": False}
         # As a user who has answered its question about hooks.
         rest = {"hooks_auto_accept": True, "security": no_downloads}
+        # Probing for these is a third of its start-up.
+        rest["agent"] = {"environment_probe": False, "disabled_toolsets": ["vision", "browser"]}
         return {"config.yaml": {"model": model | login, **rest}}
     if name == "codex":
         return {"config.toml": codex.settings(url, KEY)}
