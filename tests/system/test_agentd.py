@@ -158,7 +158,7 @@ def test_a_forked_worker_keeps_nothing_of_root_and_a_lost_nursery_is_replaced(ma
     os.kill(worker, signal.SIGSTOP)
     status = Path(f"/proc/{worker}/status").read_text()
     descriptors = [os.readlink(path) for path in Path(f"/proc/{worker}/fd").iterdir()]
-    (nursery,) = children_of(fleet.daemon.pid)
+    nursery = int(status.partition("PPid:")[2].split()[0])
     os.kill(nursery, signal.SIGKILL)
     os.kill(worker, signal.SIGKILL)
 
