@@ -21,9 +21,9 @@ def scratch_environment(tmp_path, monkeypatch):
 
 
 @pytest.fixture
-def box(tmp_path):
-    """An empty home and workspace."""
-    return Sandbox(tmp_path)
+def box(tmp_path, request):
+    """An empty home and workspace. End-to-end tests start a new Python for each command."""
+    return Sandbox(tmp_path, is_warm=request.path.parent.name not in ("e2e", "system"))
 
 
 @pytest.fixture

@@ -10,6 +10,7 @@ from pathlib import Path
 from agentctl.core.home import Home
 from agentctl.verbs.answer import to_json
 from agentctl.verbs.table import answer, make_query
+from tests.support import warm
 
 REPO = Path(__file__).parents[2]
 SAMPLE = REPO / "agentctl/sample/home"
@@ -28,8 +29,8 @@ class Result(subprocess.CompletedProcess):
 
 
 class Sandbox:
-    def __init__(self, root):
-        self.root = root
+    def __init__(self, root, is_warm=False):
+        self.root, self.is_warm = root, is_warm
         self.home = root / "home"
         self.workspace = root / "work"
         for folder in (self.home, self.workspace, root / "tmp"):
@@ -74,14 +75,12 @@ class Sandbox:
         return document["items"]
 
     def run(self, *args, env=None, prefix=(), timeout=120, **options):
-        done = subprocess.run(
-            [*prefix, COMMAND, *args],
-            env={**self.env, **(env or {})},
-            cwd=self.workspace,
-            capture_output=True,
-            encoding="utf-8",
-            timeout=timeout,
-            **options,
-        )
+        words = list(map(os.fsdecode, [*prefix, COMMAND, *args]))
+        env = {name: os.fsdecode(value) for name, value in (self.env | (env or {})).items()}
+        start = {"env": env, "cwd": self.workspace, "timeout": timeout}
+        if self.is_warm and not (prefix or options) and warm.can_run(words, env):
+            done = warm.run(words, **start)
+        else:
+            done = subprocess.run(words, capture_output=True, encoding="utf-8", **start, **options)
         assert "Traceback" not in done.stderr
         return Result(done.args, done.returncode, done.stdout, done.stderr)
