@@ -1,6 +1,7 @@
 import os
 import subprocess
 from contextlib import ExitStack, closing, contextmanager
+from pathlib import Path
 
 import pytest
 from filelock import FileLock
@@ -11,13 +12,16 @@ from tests.support.system import require_root_and
 
 
 def build_package(folder):
-    subprocess.run(
+    built = subprocess.run(
         [REPO / "packaging/build-deb", folder],
         env={**os.environ, "TMPDIR": str(folder)},
+        stdout=subprocess.PIPE,
+        text=True,
         check=True,
         # A careful builder's umask must not lock the users out.
         umask=0o077,
     )
+    return built.stdout.strip()
 
 
 @pytest.fixture(scope="session")
@@ -27,10 +31,11 @@ def package(tmp_path_factory, worker_id):
     base = tmp_path_factory.getbasetemp()
     folder = (base if worker_id == "master" else base.parent) / "a dist"
     folder.mkdir(exist_ok=True)
+    printed_path = folder / "printed"
     with FileLock(folder / "lock"):
-        if not any(folder.glob("*.deb")):
-            build_package(folder)
-    return next(folder.glob("*.deb"))
+        if not printed_path.exists():
+            printed_path.write_text(build_package(folder))
+    return Path(printed_path.read_text())
 
 
 @pytest.fixture(scope="session")
