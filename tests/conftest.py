@@ -72,5 +72,5 @@ def network(installed):
 def pytest_collection_modifyitems(items):
     """Long tests go first, so that no worker is left to finish one alone."""
     slowest_first = ["soak", "packaging", "e2e", "system"]
-    ranks = {folder: rank - len(slowest_first) for rank, folder in enumerate(slowest_first)}
-    items.sort(key=lambda item: ranks.get(item.path.parent.name, 0))
+    ranks = {folder: rank for rank, folder in enumerate(slowest_first)}
+    items.sort(key=lambda item: ranks.get(item.path.parent.name, len(ranks)))
