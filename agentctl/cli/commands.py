@@ -10,13 +10,19 @@ from importlib import import_module
 from typing import Any, NamedTuple
 
 import typer
-from typer import _click
-from typer._click.shell_completion import CompletionItem
 from typer.core import TyperCommand, TyperGroup, TyperOption
-from typer.main import get_command_from_info, get_params_convertors_ctx_param_name_from_function
-from typer.models import CommandInfo
 
 from agentctl.cli.streams import write_lines
+from agentctl.cli.typer_private import (
+    BaseCommand,
+    CommandInfo,
+    CompletionItem,
+    Context,
+    HelpFormatter,
+    Parameter,
+    get_command_from_info,
+    get_params_convertors_ctx_param_name_from_function,
+)
 from agentctl.core.errors import did_you_mean
 
 
@@ -27,7 +33,7 @@ class Entry(NamedTuple):
     summary: str
 
 
-class Documented(_click.Command):
+class Documented(BaseCommand):
     # Whether a failure is printed as the verbs' JSON document too.
     prints_document = False
 
@@ -46,24 +52,24 @@ class Documented(_click.Command):
         self,
         info_name: str | None,
         args: list[str],
-        parent: _click.Context | None = None,
+        parent: Context | None = None,
         **extra: Any,
-    ) -> _click.Context:
+    ) -> Context:
         extra.setdefault("help_option_names", ["-h", "--help"])
         return super().make_context(info_name, args, parent, max_content_width=100, **extra)
 
-    def make_parser(self, ctx: _click.Context) -> Any:
+    def make_parser(self, ctx: Context) -> Any:
         # The error handler needs to know how far the command line got.
         if isinstance(ctx.obj, list):
             ctx.obj.append(ctx)
         return super().make_parser(ctx)
 
-    def get_help_option(self, ctx: _click.Context) -> TyperOption | None:
+    def get_help_option(self, ctx: Context) -> TyperOption | None:
         if option := super().get_help_option(ctx):
             option.callback = _show_help
         return option
 
-    def format_help(self, ctx: _click.Context, formatter: _click.HelpFormatter) -> None:
+    def format_help(self, ctx: Context, formatter: HelpFormatter) -> None:
         self.format_usage(ctx, formatter)
         formatter.write_paragraph()
         with formatter.indentation():
@@ -82,10 +88,10 @@ class Group(Documented, TyperGroup):
     # Each subcommand by name: a function of this group's app, or an app of its own.
     members: Mapping[str, CommandInfo | Entry]
 
-    def list_commands(self, ctx: _click.Context) -> list[str]:
+    def list_commands(self, ctx: Context) -> list[str]:
         return list(self.members)
 
-    def get_command(self, ctx: _click.Context, cmd_name: str) -> _click.Command | None:
+    def get_command(self, ctx: Context, cmd_name: str) -> BaseCommand | None:
         member = self.members.get(cmd_name)
         if isinstance(member, Entry):
             module, _, attribute = member.app.partition(":")
@@ -93,8 +99,8 @@ class Group(Documented, TyperGroup):
         return _build_command(member) if member else None
 
     def resolve_command(
-        self, ctx: _click.Context, args: list[str]
-    ) -> tuple[str | None, _click.Command | None, list[str]]:
+        self, ctx: Context, args: list[str]
+    ) -> tuple[str | None, BaseCommand | None, list[str]]:
         name = args[0]
         if name not in self.members and not name.startswith("-") and not ctx.resilient_parsing:
             ctx.fail(f"there is no command {name!r}{did_you_mean(name, self.members)}")
@@ -103,13 +109,13 @@ class Group(Documented, TyperGroup):
     def summaries(self) -> list[tuple[str, str]]:
         return [(name, _summary(member)) for name, member in self.members.items()]
 
-    def format_commands(self, ctx: _click.Context, formatter: _click.HelpFormatter) -> None:
+    def format_commands(self, ctx: Context, formatter: HelpFormatter) -> None:
         with formatter.section("Commands"):
             formatter.write_dl(self.summaries())
 
-    def shell_complete(self, ctx: _click.Context, incomplete: str) -> list[CompletionItem]:
+    def shell_complete(self, ctx: Context, incomplete: str) -> list[CompletionItem]:
         names = [CompletionItem(name, help=summary) for name, summary in self.summaries()]
-        options = _click.Command.shell_complete(self, ctx, incomplete)
+        options = BaseCommand.shell_complete(self, ctx, incomplete)
         return [item for item in names if item.value.startswith(incomplete)] + options
 
 
@@ -120,11 +126,11 @@ def program(options: Callable[..., None], commands: Mapping[str, Entry]) -> Grou
     return root
 
 
-def parameters_of(function: Callable[..., object]) -> list[_click.Parameter]:
+def parameters_of(function: Callable[..., object]) -> list[Parameter]:
     return list(get_params_convertors_ctx_param_name_from_function(function)[0])
 
 
-def _build_app(app: typer.Typer) -> _click.Command:
+def _build_app(app: typer.Typer) -> BaseCommand:
     if not (app.registered_callback and app.registered_callback.callback):
         [only] = app.registered_commands
         return _build_command(only)
@@ -147,7 +153,7 @@ def _build_group(
     return group
 
 
-def _build_command(info: CommandInfo) -> _click.Command:
+def _build_command(info: CommandInfo) -> BaseCommand:
     if info.cls in (None, TyperCommand):
         info.cls = Command
     return get_command_from_info(info, pretty_exceptions_short=False, rich_markup_mode=None)
@@ -159,7 +165,7 @@ def _summary(member: CommandInfo | Entry) -> str:
     return (member.callback.__doc__ or "").partition("\n")[0]
 
 
-def _show_help(ctx: _click.Context, _: _click.Parameter, asked: bool) -> None:
+def _show_help(ctx: Context, _: Parameter, asked: bool) -> None:
     if asked and not ctx.resilient_parsing:
         write_lines([ctx.get_help()])
         ctx.exit()

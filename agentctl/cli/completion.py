@@ -4,12 +4,10 @@ import os
 from typing import Annotated, Literal
 
 import typer
-from typer._completion_classes import completion_init
-from typer._completion_shared import get_completion_script
-from typer.completion import shell_complete
 
 from agentctl.cli.commands import Group
 from agentctl.cli.streams import write_lines
+from agentctl.cli.typer_private import completion_init, get_completion_script, shell_complete
 
 app = typer.Typer()
 

@@ -2,16 +2,20 @@
 
 import shlex
 
-from typer import _click
-from typer._click.exceptions import MissingParameter, NoSuchOption, UsageError
-
 from agentctl.cli.commands import Command, Documented, Group, parameters_of
 from agentctl.cli.options import BAD_USAGE, Format, Output, setting
 from agentctl.cli.output import format_of
+from agentctl.cli.typer_private import (
+    BaseCommand,
+    Context,
+    MissingParameter,
+    NoSuchOption,
+    UsageError,
+)
 from agentctl.core.errors import BadInput
 
 
-def explain(error: UsageError, ctx: _click.Context, words: list[str]) -> BadInput:
+def explain(error: UsageError, ctx: Context, words: list[str]) -> BadInput:
     cause = " ".join(error.format_message().split()).rstrip(".")
     return BadInput(cause[:1].lower() + cause[1:], hint=_hint(error, ctx, words), code=BAD_USAGE)
 
@@ -27,7 +31,7 @@ def format_in(words: list[str]) -> Format:
     )
 
 
-def _hint(error: UsageError, ctx: _click.Context, words: list[str]) -> str:
+def _hint(error: UsageError, ctx: Context, words: list[str]) -> str:
     see_help = f"see `{shlex.join([*_path(ctx), '--help'])}`"
     command = ctx.command
     missing = error.param if isinstance(error, MissingParameter) else None
@@ -50,11 +54,11 @@ def _hint(error: UsageError, ctx: _click.Context, words: list[str]) -> str:
     return see_help
 
 
-def _arguments(command: _click.Command) -> list[str | None]:
+def _arguments(command: BaseCommand) -> list[str | None]:
     return [param.name for param in command.params if param.param_type_name == "argument"]
 
 
-def _path(ctx: _click.Context) -> list[str]:
+def _path(ctx: Context) -> list[str]:
     if not ctx.parent:
         return [str(ctx.info_name)]
     agent = setting(ctx.parent, "agent")

@@ -3,10 +3,9 @@
 from typing import Annotated, Any, Literal, get_args
 
 import typer
-from typer import _click
-from typer._types import TyperChoice
 
 from agentctl.cli.streams import write_lines
+from agentctl.cli.typer_private import Context, TyperChoice
 from agentctl.core.errors import BadInput, Unreadable
 from agentctl.core.events import Role
 
@@ -15,7 +14,7 @@ BAD_USAGE = "bad_usage"
 Format = Literal["json", "jsonl", "table"]
 
 
-def setting(ctx: _click.Context | None, name: str) -> Any:
+def setting(ctx: Context | None, name: str) -> Any:
     """The value of a parameter of this command, else of the nearest group around it."""
     while ctx:
         if (value := ctx.params.get(name)) not in (None, False):

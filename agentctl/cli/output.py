@@ -5,16 +5,16 @@ from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
 from msgspec.structs import asdict
-from typer import _click
 
 from agentctl.cli.options import Format, setting
 from agentctl.cli.streams import STDOUT, escape_json, tell, write, write_lines, write_stderr
+from agentctl.cli.typer_private import Context
 from agentctl.core.errors import EXIT_DENIED, EXIT_FAILED, EXIT_PARTIAL, Denied
 from agentctl.core.problems import Problem
 from agentctl.verbs.answer import Answer, to_json
 
 
-def format_of(ctx: _click.Context | None) -> Format:
+def format_of(ctx: Context | None) -> Format:
     return setting(ctx, "output") or ("table" if os.isatty(STDOUT) else "json")
 
 
@@ -29,7 +29,7 @@ def print_value(value: object, format: Format, for_people: Callable[[], Iterable
 
 
 def print_items(
-    ctx: _click.Context,
+    ctx: Context,
     items: Sequence[object],
     for_people: Callable[[], Iterable[str]],
     *,

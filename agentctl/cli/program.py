@@ -6,13 +6,12 @@ from contextlib import suppress
 from typing import NoReturn
 
 import typer
-from typer import _click
-from typer._click.exceptions import NoArgsIsHelpError, UsageError
 
 from agentctl.cli.commands import Documented, Group
 from agentctl.cli.options import BAD_USAGE, Format, setting
 from agentctl.cli.output import format_of, print_answer
 from agentctl.cli.streams import CannotWrite, ReaderLeft, tell, write_stderr
+from agentctl.cli.typer_private import Context, NoArgsIsHelpError, UsageError
 from agentctl.core.errors import EXIT_BAD_INPUT, AgentctlError
 from agentctl.core.problems import Problem
 from agentctl.verbs.answer import Answer
@@ -21,7 +20,7 @@ EXIT_INTERRUPTED = 130
 
 
 def run_and_exit(root: Group) -> NoReturn:
-    trail: list[_click.Context] = []
+    trail: list[Context] = []
     status = run(root, sys.argv[1:], trail)
     if trail and _prints_document(trail[-1]):
         # A verb holds nothing unwritten, and taking the interpreter apart costs milliseconds.
@@ -29,7 +28,7 @@ def run_and_exit(root: Group) -> NoReturn:
     sys.exit(status)
 
 
-def run(root: Group, words: list[str], trail: list[_click.Context]) -> int:
+def run(root: Group, words: list[str], trail: list[Context]) -> int:
     """The exit status. `trail` gains the context of each command that was reached."""
     name = str(root.name)
     try:
@@ -60,7 +59,7 @@ def run(root: Group, words: list[str], trail: list[_click.Context]) -> int:
     return 0
 
 
-def _report(error: AgentctlError, ctx: _click.Context | None, format: Format) -> int:
+def _report(error: AgentctlError, ctx: Context | None, format: Format) -> int:
     if _prints_document(ctx) and format != "table" and not isinstance(error, CannotWrite):
         # On a line that could not be parsed, the word in the agent's place may be anything.
         agent = None if error.code == BAD_USAGE else setting(ctx, "agent")
@@ -73,5 +72,5 @@ def _report(error: AgentctlError, ctx: _click.Context | None, format: Format) ->
     return error.exit_status
 
 
-def _prints_document(ctx: _click.Context | None) -> bool:
+def _prints_document(ctx: Context | None) -> bool:
     return bool(ctx and isinstance(ctx.command, Documented) and ctx.command.prints_document)

@@ -7,12 +7,11 @@ from typing import Any
 
 from msgspec import NODEFAULT
 from msgspec import inspect as types
-from typer import _click
-from typer._types import TyperChoice
 
 from agentctl.cli.commands import Documented, Group
 from agentctl.cli.program import EXIT_INTERRUPTED
 from agentctl.cli.root import root
+from agentctl.cli.typer_private import BaseCommand, Context, TyperChoice
 from agentctl.cli.verb import Verb
 from agentctl.core import errors
 from agentctl.core.problems import Problem
@@ -61,11 +60,9 @@ _SCALARS = {
 }
 
 
-def walk(
-    command: _click.Command, parent: _click.Context | None = None, name: str = ""
-) -> Iterator[_click.Context]:
+def walk(command: BaseCommand, parent: Context | None = None, name: str = "") -> Iterator[Context]:
     """A context for this command and for each one below it."""
-    ctx = _click.Context(command, parent, name or command.name)
+    ctx = Context(command, parent, name or command.name)
     yield ctx
     if isinstance(command, Group):
         for member in command.members:
@@ -101,7 +98,7 @@ def reference() -> str:
     return "\n\n".join(filter(None, blocks)) + "\n"
 
 
-def _command(ctx: _click.Context) -> Iterator[str]:
+def _command(ctx: Context) -> Iterator[str]:
     command = ctx.command
     assert isinstance(command, Documented)
     common = command.common if isinstance(command, Verb) else []

@@ -3,10 +3,9 @@
 from typing import Annotated
 
 import typer
-from typer import _click
-from typer._click.exceptions import MissingParameter
 
 from agentctl.cli.options import Agent, Limit, OfSession, Roles, Since, choice, setting
+from agentctl.cli.typer_private import Context, MissingParameter
 from agentctl.cli.verb import Verb, VerbGroup, run_verb
 from agentctl.core.events import Lane
 from agentctl.verbs.queries import DEFAULT_SEARCH_LIMIT, MAX_CONTEXT, GapKind
@@ -15,7 +14,7 @@ from agentctl.verbs.queries import DEFAULT_SEARCH_LIMIT, MAX_CONTEXT, GapKind
 class AgentFirst(VerbGroup):
     """The agent comes before the subcommand, where it is easily forgotten or misplaced."""
 
-    def parse_args(self, ctx: _click.Context, args: list[str]) -> list[str]:
+    def parse_args(self, ctx: Context, args: list[str]) -> list[str]:
         if args and args[0] in self.members and not self.members.keys() & args[1:2]:
             if not (ctx.resilient_parsing or set(ctx.help_option_names) & set(args)):
                 self.make_parser(ctx)
@@ -27,7 +26,7 @@ class AgentFirst(VerbGroup):
 app = typer.Typer(cls=AgentFirst)
 
 OfLane = Annotated[Lane | None, choice(help="Only sessions that started this way.")]
-Context = Annotated[
+ContextLines = Annotated[
     int,
     typer.Option(
         "-C", "--context", min=0, max=MAX_CONTEXT, metavar="N", help="Add N events on each side."
@@ -78,7 +77,7 @@ def grep(
     session: OfSession = None,
     since: Since = None,
     lane: OfLane = None,
-    context: Context = 0,
+    context: ContextLines = 0,
     count: Annotated[bool, typer.Option("--count", help="Only count the matching events.")] = False,
     limit: Limit = DEFAULT_SEARCH_LIMIT,
 ) -> None:
@@ -118,7 +117,7 @@ def show(
     event: Annotated[
         str | None, typer.Option(metavar="ID", help="Only this event, and those that -C adds.")
     ] = None,
-    context: Context = 0,
+    context: ContextLines = 0,
     limit: Limit = 0,
 ) -> None:
     """Read a session, with nothing cut from its text.

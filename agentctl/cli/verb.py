@@ -4,11 +4,11 @@ from collections.abc import Mapping
 from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
-from typer import _click
 
 from agentctl.cli.commands import Command, Group, parameters_of
 from agentctl.cli.options import Labels, Output, Sample, parse_labels, setting
 from agentctl.cli.output import exit_status, format_of, print_answer
+from agentctl.cli.typer_private import Context
 from agentctl.core.errors import BadInput
 from agentctl.verbs.answer import Answer
 from agentctl.verbs.queries import DEFAULT_TIMEOUT, MAX_TIMEOUT, Query, Recall
@@ -44,7 +44,7 @@ class Verb(Command):
         self.common = parameters_of(_common_options)
         self.params += self.common
 
-    def invoke(self, ctx: _click.Context) -> Any:
+    def invoke(self, ctx: Context) -> Any:
         assert self.callback
         own = ctx.params.keys() - {option.name for option in self.common}
         return ctx.invoke(self.callback, **{name: ctx.params[name] for name in own})
