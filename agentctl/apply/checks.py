@@ -20,13 +20,13 @@ from agentctl.apply.wanted import dream_schedule
 from agentctl.core.errors import AgentctlError
 from agentctl.core.home import Home
 from agentctl.core.problems import Problem, Problems
-from agentctl.learn.limits import limits_from
 from agentctl.runtimes import RUNTIMES, writable_runtimes_of
 from agentctl.runtimes.checkup import edit
 from agentctl.runtimes.command import command_of
 from agentctl.runtimes.mcp_servers import INSTALL_THE_SDK
 from agentctl.runtimes.protocol import ReadOnlyRuntime
-from agentctl.store.settings import ENV_FILE_VARIABLE, for_job
+from agentctl.store.environment import ENV_FILE_VARIABLE, for_job
+from agentctl.store.settings import settings_from
 
 CRON_PATH = "/usr/bin:/bin"
 
@@ -41,7 +41,7 @@ def check_unattended(
         message = f"left {name} alone, since it has no session in this home"
         _find(problems, "unused_runtime", message, "apply again once you have used it")
     _check_installation(problems)
-    if limits_from(settings).mcp and not find_spec("mcp"):
+    if settings_from(settings).mcp and not find_spec("mcp"):
         problems.warn("no_mcp_sdk", f"the MCP server will not start; {INSTALL_THE_SDK}")
     env = {"PATH": CRON_PATH, **settings}
     if named := settings.get(ENV_FILE_VARIABLE):
@@ -73,7 +73,7 @@ def check_unattended(
 def runs_unattended(order: Order, settings: dict[str, str]) -> bool:
     """Whether anything that cron starts needs the runtime."""
     return bool(
-        order.jobs or (dream_schedule(settings) and not limits_from(settings).model_command)
+        order.jobs or (dream_schedule(settings) and not settings_from(settings).model_command)
     )
 
 

@@ -17,14 +17,14 @@ from agentctl.core.errors import AgentctlError, BadInput, TimedOut, did_you_mean
 from agentctl.core.home import Home
 from agentctl.core.problems import Problems
 from agentctl.core.redaction import redact
-from agentctl.learn.locks import Locked, locked
 from agentctl.runtimes import RUNTIMES
 from agentctl.runtimes.command import command_of
 from agentctl.runtimes.models import choose, variable
 from agentctl.runtimes.setup import JOB_PROMPT
+from agentctl.store.environment import effective, for_job
 from agentctl.store.jobs import AppliedJob, applied_jobs
-from agentctl.store.lanes import SessionLane, lane_log
-from agentctl.store.settings import effective, for_job
+from agentctl.store.journal.lanes import SessionLane, lane_log
+from agentctl.store.locks import Locked, locked
 
 MAX_OUTPUT = 64 * 1024
 # A session that hung would otherwise keep every later run from starting.

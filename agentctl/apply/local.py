@@ -10,8 +10,8 @@ from agentctl.apply.worker import carry_out, carry_out_as_agent
 from agentctl.core.errors import AgentctlError, Denied
 from agentctl.core.home import Home
 from agentctl.fleet.as_user import account_of
-from agentctl.store.entries import AgentEntry
-from agentctl.store.roster import Member
+from agentctl.store.ledger.entries import AgentEntry
+from agentctl.store.ledger.roster import Member
 
 # `retire` is `remove` for a home that the ledger no longer has.
 # `forget` takes away a host's copy of the entry, and leaves the home.

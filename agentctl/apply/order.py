@@ -8,7 +8,7 @@ from msgspec.structs import replace
 from agentctl.core.errors import AgentctlError
 from agentctl.core.problems import Problem
 from agentctl.runtimes import RUNTIMES
-from agentctl.store.roster import Member
+from agentctl.store.ledger.roster import Member
 
 
 class JobOrder(Struct, frozen=True, kw_only=True):

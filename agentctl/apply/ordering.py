@@ -14,8 +14,8 @@ from agentctl.core.home import Home
 from agentctl.fleet.local import home_of
 from agentctl.runtimes import name_a_runtime, runtimes_of, used_runtimes_of
 from agentctl.runtimes.protocol import ReadOnlyRuntime
-from agentctl.store.entries import AgentEntry
-from agentctl.store.roster import Member
+from agentctl.store.ledger.entries import AgentEntry
+from agentctl.store.ledger.roster import Member
 
 
 def member_of(name: str, entry: AgentEntry) -> Member:

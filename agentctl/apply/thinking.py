@@ -10,11 +10,11 @@ from agentctl.core.errors import AgentctlError
 from agentctl.core.files import MIB
 from agentctl.core.home import Home
 from agentctl.core.problems import Problems
-from agentctl.fleet.child import run_child
-from agentctl.learn.limits import limits_from
+from agentctl.core.process import run_child
 from agentctl.runtimes.command import command_of
 from agentctl.runtimes.protocol import Runtime
 from agentctl.runtimes.setup import Hook
+from agentctl.store.settings import settings_from
 from agentctl.think import hook
 
 _PROBE_SECONDS = 20
@@ -32,7 +32,7 @@ def thinking_hooks(
     events: KnownEvents | None,
 ) -> dict[str, Hook]:
     """By event. `env` is what each hook is given. With no `events`, the runtime is asked."""
-    if not limits_from(settings).think_auto:
+    if not settings_from(settings).think_auto:
         return {}
     if not runtime.has_moments:
         problems.warn("no_think_hooks", f"{runtime.name} gets no hooks for `think_auto`")

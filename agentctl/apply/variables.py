@@ -6,13 +6,13 @@ from typing import get_args
 from msgspec.structs import fields
 
 from agentctl.core.home import Home
-from agentctl.learn.limits import Limits
 from agentctl.runtimes import RUNTIMES
 from agentctl.runtimes.command import command_variable
 from agentctl.runtimes.models import ModelKey, variable
 from agentctl.runtimes.protocol import Runtime
-from agentctl.store.entries import AgentEntry
-from agentctl.store.settings import ENV_FILE_VARIABLE
+from agentctl.store.environment import ENV_FILE_VARIABLE
+from agentctl.store.ledger.entries import AgentEntry
+from agentctl.store.settings import Settings
 
 
 def backfilled(entry: AgentEntry) -> AgentEntry:
@@ -36,7 +36,7 @@ def variables_of(entry: AgentEntry, runtimes: Sequence[Runtime], home: Home) -> 
             variables[command_variable(runtime)] = entry.runtime_command
     if entry.env_file:
         variables[ENV_FILE_VARIABLE] = str(home.expand(entry.env_file))
-    for field in fields(Limits):
+    for field in fields(Settings):
         if (value := getattr(entry, field.name)) is not None:
             text = "\n".join(value) if isinstance(value, tuple) else str(value)
             variables[field.encode_name] = text.lower() if isinstance(value, bool) else text

@@ -17,7 +17,6 @@ from agentctl.core.files import read_bytes
 from agentctl.core.home import Home
 from agentctl.core.problems import Problems
 from agentctl.learn import hook
-from agentctl.learn.limits import limits_from
 from agentctl.runtimes import RUNTIMES, writable_runtimes_of
 from agentctl.runtimes.command import command_variable
 from agentctl.runtimes.mcp_servers import SERVER_ARGUMENTS
@@ -25,9 +24,10 @@ from agentctl.runtimes.models import variable
 from agentctl.runtimes.protocol import Runtime
 from agentctl.runtimes.settings import MAX_SETTINGS_BYTES
 from agentctl.runtimes.setup import Fitting, Hook, Server
+from agentctl.store.environment import env_path, read_env, render_env
 from agentctl.store.jobs import AppliedJob, jobs_path, render_jobs
 from agentctl.store.places import SYSTEM_CONFIG, config_dir
-from agentctl.store.settings import env_path, read_env, render_env
+from agentctl.store.settings import settings_from
 
 
 def settings_for(order: Order, home: Home) -> dict[str, str]:
@@ -81,12 +81,12 @@ def wanted_of(
 
 
 def dream_schedule(settings: dict[str, str]) -> str | None:
-    schedule = limits_from(settings).dream_schedule
+    schedule = settings_from(settings).dream_schedule
     return None if schedule.lower() == "off" else schedule
 
 
 def _server(runtime: Runtime, home: Home, settings: dict[str, str]) -> Server | None:
-    if not limits_from(settings).mcp:
+    if not settings_from(settings).mcp:
         return _left_behind(runtime, home)
     # Some runtimes pass on next to nothing of their own environment.
     env = {**_moved_ledger(), **runtime.setup.folder_variables(home)}

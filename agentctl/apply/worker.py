@@ -22,7 +22,7 @@ from agentctl.fleet import wire
 from agentctl.fleet.as_user import account_of, run_as
 from agentctl.fleet.confine import check_dropped
 from agentctl.fleet.local import home_of
-from agentctl.learn.locks import locked
+from agentctl.store.locks import locked
 from agentctl.store.places import config_dir
 
 _SECONDS = 60

@@ -12,7 +12,7 @@ from agentctl.core.errors import EXIT_PARTIAL
 from agentctl.core.problems import Problem
 
 if TYPE_CHECKING:
-    from agentctl.store.entries import AgentEntry
+    from agentctl.store.ledger.entries import AgentEntry
 
 app = typer.Typer()
 
@@ -47,7 +47,7 @@ def add(
 
     $ sudo agentctl agents add ada --runtime claude --workspace /srv/billing -l team=billing
     """
-    from agentctl.apply import agents
+    from agentctl.admin import agents
 
     fields = {"runtime": runtime, "user": user, "host": host, "workspace": workspace}
     extras = {"admin": admin or None, "labels": parse_labels(label) or None}
@@ -68,7 +68,7 @@ def set_key(
     $ sudo agentctl agents set ada crons.triage '{schedule: "0 6 * * *", prompt: "Triage."}'
     $ agentctl agents set self adopt review
     """
-    from agentctl.apply import agents
+    from agentctl.admin import agents
 
     _print_change(ctx, name, *agents.change(name, key, value))
 
@@ -79,7 +79,7 @@ def unset(ctx: typer.Context, name: Name, key: Annotated[str, KEY], output: Outp
 
     $ sudo agentctl agents unset ada crons.triage
     """
-    from agentctl.apply import agents
+    from agentctl.admin import agents
 
     _print_change(ctx, name, *agents.change(name, key, None))
 
@@ -93,8 +93,8 @@ def get(
     $ agentctl agents get ada
     $ agentctl agents get ada skill_model -o table
     """
-    from agentctl.apply import agents
-    from agentctl.store.keys import value_at
+    from agentctl.admin import agents
+    from agentctl.store.ledger.keys import value_at
 
     entry = agents.entry_of(name)
     settings = _settings(entry)
@@ -128,7 +128,7 @@ def list_agents(ctx: typer.Context, label: Labels = None, output: Output = None)
 
     $ agentctl agents list -l team=billing
     """
-    from agentctl.apply import agents
+    from agentctl.admin import agents
 
     entries, errors = agents.listing(parse_labels(label))
     items = [
@@ -152,7 +152,7 @@ def remove(ctx: typer.Context, name: Name, output: Output = None) -> None:
 
     $ sudo agentctl agents remove ada
     """
-    from agentctl.apply import agents
+    from agentctl.admin import agents
 
     errors = agents.remove(name)
     tell("note", "any hook and jobs in its home stay, until it runs `agentctl apply self --remove`")
@@ -184,7 +184,7 @@ def _finish(
 
 
 def _lines(value: object) -> Iterable[str]:
-    from agentctl.store.yaml_edit import dumped
+    from agentctl.store.ledger.yaml_edit import dumped
 
     if isinstance(value, dict | list):
         return map(escape, dumped(value).split("\n")[:-1])

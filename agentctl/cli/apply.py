@@ -62,9 +62,9 @@ def apply(
     """
 
     def work() -> Outcome:
-        from agentctl.apply import requests
+        from agentctl.admin import requests
         from agentctl.runtimes import RUNTIMES
-        from agentctl.store.manifest import read_manifest
+        from agentctl.store.ledger.manifest import read_manifest
 
         if [agent is not None, file is not None, handover].count(True) != 1:
             raise _bad_usage("name either an agent, or a manifest with -f")
@@ -88,7 +88,7 @@ def diff(ctx: typer.Context, agent: Agent, label: Labels = None, output: Output 
     $ agentctl diff self
     $ sudo agentctl diff all
     """
-    from agentctl.apply.requests import apply_agents
+    from agentctl.admin.requests import apply_agents
 
     outcome = _report(
         ctx, agent, True, lambda: apply_agents(agent, parse_labels(label), False, True)

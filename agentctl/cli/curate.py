@@ -180,8 +180,8 @@ def share(
 
     $ sudo agentctl curate share ada add-migration --to grace
     """
-    from agentctl.store.roster import Roster
-    from agentctl.store.verdicts import Proposal
+    from agentctl.store.journal.verdicts import Proposal
+    from agentctl.store.ledger.roster import Roster
 
     module, roster = "agentctl.learn.curate.share", Roster()
     skill = operate(agent, f"{module}:export", Proposal, name=name, runtime=runtime)

@@ -12,7 +12,7 @@ from agentctl.cli.verb import Verb, run_verb
 from agentctl.core.errors import EXIT_FAILED, EXIT_PARTIAL
 from agentctl.core.figures import counted
 from agentctl.core.times import parse_since
-from agentctl.store.diary import Dream
+from agentctl.store.journal.diary import Dream
 
 app = typer.Typer()
 

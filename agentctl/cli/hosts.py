@@ -14,8 +14,8 @@ from agentctl.cli.streams import STDERR, escape, tell, write_stderr
 
 if TYPE_CHECKING:
     from agentctl.fleet.ssh.keys import PublicKey
-    from agentctl.store.ledger import Ledger
-    from agentctl.store.roster import Host
+    from agentctl.store.ledger.files import Ledger
+    from agentctl.store.ledger.roster import Host
 
 app = typer.Typer()
 
@@ -65,7 +65,7 @@ def enrol(
     $ sudo agentctl hosts enrol build-1 --address build-1.example.com
     $ sudo --preserve-env=SSH_AUTH_SOCK agentctl hosts enrol lab --transport openssh
     """
-    from agentctl.apply.hosts.enrol import enrol
+    from agentctl.admin.hosts.enrol import enrol
 
     fields = {"address": address, "port": port, "transport": transport}
     changes = enrol(
@@ -86,7 +86,7 @@ def list_hosts(ctx: typer.Context, output: Output = None) -> None:
 
     $ agentctl hosts list
     """
-    from agentctl.apply.hosts.listing import listing
+    from agentctl.admin.hosts.listing import listing
 
     items = listing()
     columns = ("name", "role", "address", "port", "transport", "agents", "fingerprint")
@@ -105,7 +105,7 @@ def remove(
 
     $ sudo agentctl hosts remove build-1
     """
-    from agentctl.apply.hosts.enrol import remove
+    from agentctl.admin.hosts.enrol import remove
 
     _print_changes(ctx, {"host": name}, remove(_ledger(), name, not no_revoke, timeout))
 
@@ -123,7 +123,7 @@ def import_inventory(
 
     $ sudo agentctl hosts import inventory.ini --group agents
     """
-    from agentctl.apply.hosts.inventory import import_hosts, read_inventory
+    from agentctl.admin.hosts.inventory import import_hosts, read_inventory
 
     found, ledger = read_inventory(inventory, group, timeout), _ledger()
     with nullcontext() if dry_run else ledger.locked():
@@ -147,7 +147,7 @@ def key(
 
     $ sudo agentctl hosts key
     """
-    from agentctl.apply.hosts.relay_key import own_name, relay_key, take_name
+    from agentctl.admin.hosts.relay_key import own_name, relay_key, take_name
 
     with (ledger := _ledger()).locked():
         name = own_name(ledger, known_as)
@@ -173,7 +173,7 @@ def accept(
 
     $ sudo agentctl hosts accept control --name build-1 --key "$(cat relay_key.pub)"
     """
-    from agentctl.apply.hosts.accept import accept
+    from agentctl.admin.hosts.accept import accept
 
     _print_changes(ctx, {"peer": peer}, accept(_ledger(), peer, name, key, relay_user))
 
@@ -184,7 +184,7 @@ def revoke(ctx: typer.Context, peer: Peer, output: Output = None) -> None:
 
     $ sudo agentctl hosts revoke control
     """
-    from agentctl.apply.hosts.accept import revoke
+    from agentctl.admin.hosts.accept import revoke
 
     if not (changes := revoke(_ledger(), peer)):
         tell("warning", f"{peer!r} was no peer of this host; `agentctl hosts list` shows them")
@@ -193,7 +193,7 @@ def revoke(ctx: typer.Context, peer: Peer, output: Output = None) -> None:
 
 def _ledger() -> "Ledger":
     from agentctl.runtimes import RUNTIMES
-    from agentctl.store.ledger import Ledger
+    from agentctl.store.ledger.files import Ledger
 
     return Ledger(RUNTIMES)
 

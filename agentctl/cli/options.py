@@ -46,8 +46,8 @@ def parse_labels(words: list[str] | None) -> dict[str, str]:
 
 
 def _agent_names() -> list[str]:
+    from agentctl.store.ledger.roster import names_in
     from agentctl.store.places import config_dir
-    from agentctl.store.roster import names_in
 
     try:
         return ["self", "all", *names_in(config_dir() / "agents")]

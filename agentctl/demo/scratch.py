@@ -17,7 +17,7 @@ from agentctl.core.times import format_time, now
 from agentctl.core.writes import replace_file
 from agentctl.learn import hook
 from agentctl.sample import sample_home
-from agentctl.store.reviews import review_log
+from agentctl.store.journal.reviews import review_log
 
 RUNTIME = "claude"
 

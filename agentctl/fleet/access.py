@@ -7,7 +7,7 @@ from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 from agentctl.core.errors import Denied
-from agentctl.store.roster import Roster
+from agentctl.store.ledger.roster import Roster
 
 
 class Caller(NamedTuple):

@@ -7,7 +7,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from agentctl.core.errors import AgentctlError
-from agentctl.fleet.child import Finished, run_child
+from agentctl.core.process import Finished, run_child
 
 PATH = "/usr/local/bin:/usr/bin:/bin"
 

@@ -14,10 +14,10 @@ from agentctl.core.errors import AgentctlError, Denied, TimedOut
 from agentctl.fleet import audit, wire
 from agentctl.fleet.access import Caller, authorize, targets
 from agentctl.fleet.as_user import account_of
-from agentctl.fleet.forked import read_as
+from agentctl.fleet.forkserver_client import read_as
 from agentctl.fleet.merge import Merge
 from agentctl.fleet.slots import WORKERS_FOR_A_CALLER, Slots
-from agentctl.store.roster import Member, Roster
+from agentctl.store.ledger.roster import Member, Roster
 from agentctl.verbs.answer import Answer
 from agentctl.verbs.queries import Query, Recall
 from agentctl.verbs.table import name_of

@@ -7,7 +7,7 @@ from msgspec.structs import replace
 
 from agentctl.core.errors import AgentctlError, did_you_mean
 from agentctl.core.home import Home
-from agentctl.store.roster import Member
+from agentctl.store.ledger.roster import Member
 from agentctl.verbs.answer import Answer
 from agentctl.verbs.queries import Query, WorkspaceChanges, WorkspaceSearch
 from agentctl.verbs.table import answer

@@ -6,8 +6,8 @@ from typing import Any
 
 from agentctl.core.errors import EXIT_BAD_INPUT, AgentctlError
 from agentctl.core.problems import Problem
+from agentctl.core.process import too_much_output
 from agentctl.fleet import wire
-from agentctl.fleet.child import too_much_output
 from agentctl.verbs.answer import AgentCounts, Answer
 from agentctl.verbs.queries import Query
 from agentctl.verbs.rows import Hit

@@ -8,7 +8,7 @@ from agentctl.core.errors import AgentctlError, BadInput
 from agentctl.core.home import Home
 from agentctl.core.problems import Problem
 from agentctl.fleet.local import answer_here, home_of
-from agentctl.store.roster import Member, Roster, own_entry
+from agentctl.store.ledger.roster import Member, Roster, own_entry
 from agentctl.verbs.answer import Answer
 from agentctl.verbs.queries import Query, Recall
 from agentctl.verbs.table import shape_of

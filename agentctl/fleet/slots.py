@@ -1,4 +1,4 @@
-"""Limits on reads in progress, so that one caller or one stuck agent cannot starve the rest.
+"""Settings on reads in progress, so that one caller or one stuck agent cannot starve the rest.
 
 No limit is shared between callers, so none can use up another's.
 """

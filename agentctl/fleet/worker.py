@@ -13,7 +13,7 @@ from agentctl.core.redaction import redact
 from agentctl.fleet import wire
 from agentctl.fleet.confine import MAX_MEMORY, check_dropped, confine
 from agentctl.fleet.local import answer_here
-from agentctl.store.roster import Member
+from agentctl.store.ledger.roster import Member
 from agentctl.verbs.table import make_query
 
 

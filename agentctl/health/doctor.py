@@ -10,15 +10,15 @@ from agentctl.core.errors import AgentctlError
 from agentctl.core.home import Home
 from agentctl.core.problems import Problems
 from agentctl.health.checks import Chart
-from agentctl.health.checks.fitting import check_fitting, say_hooks_are_well
 from agentctl.health.checks.journal import check_journal
 from agentctl.health.checks.runtimes import check_retention, check_skills
 from agentctl.health.checks.scheduler import check_scheduler
+from agentctl.health.checks.setup import check_fitting, say_hooks_are_well
 from agentctl.health.facts import Facts
 from agentctl.health.faults import faults_of
 from agentctl.runtimes import RUNTIMES
-from agentctl.store.entries import AgentEntry
-from agentctl.store.ledger import Ledger
+from agentctl.store.ledger.entries import AgentEntry
+from agentctl.store.ledger.files import Ledger
 from agentctl.verbs.health_rows import Check, CheckRow, FaultCode
 from agentctl.verbs.queries import Doctor
 
@@ -80,6 +80,6 @@ def _say_the_rest_is_well(chart: Chart) -> None:
     if facts.has_budget:
         chart.otherwise("loop", "ok", "no review or dream-cycle is failing, and budget is left")
     else:
-        key = "daily_tokens" if facts.limits.daily_calls else "daily_calls"
+        key = "daily_tokens" if facts.settings.daily_calls else "daily_calls"
         fix = f"run {facts.command(f'agents unset AGENT {key}')} and {chart.apply}"
         chart.add("loop", "warn", f"learning is off, as `{key}` is 0", fix)

@@ -15,21 +15,21 @@ from agentctl.core.home import Home
 from agentctl.core.problems import Problem, Problems
 from agentctl.core.redaction import redact
 from agentctl.core.times import from_epoch
-from agentctl.learn.budget import recent_calls
-from agentctl.learn.limits import Limits, limits_from
 from agentctl.learn.schedule import last_scheduled
+from agentctl.model.budget import recent_calls
 from agentctl.runtimes import RUNTIMES
 from agentctl.runtimes.transcripts import Transcript
 from agentctl.search.history import History
-from agentctl.store.changes import Change, done_changes
-from agentctl.store.diary import Dream, diary
-from agentctl.store.pulses import changed_at
-from agentctl.store.reviews import ReviewEnd, review_ends
-from agentctl.store.settings import effective, env_path
-from agentctl.store.skill_states import watch_log
-from agentctl.store.spend import Call
+from agentctl.store.environment import effective, env_path
+from agentctl.store.heartbeats import changed_at
+from agentctl.store.journal.changes import Change, done_changes
+from agentctl.store.journal.diary import Dream, diary
+from agentctl.store.journal.reviews import ReviewEnd, review_ends
+from agentctl.store.journal.skill_states import watch_log
+from agentctl.store.journal.spend import Call
+from agentctl.store.journal.verdicts import Verdict, latest_verdicts
+from agentctl.store.settings import Settings, settings_from
 from agentctl.store.thinking import Failures, read
-from agentctl.store.verdicts import Verdict, latest_verdicts
 from agentctl.verbs import candidates, skills, thinking
 from agentctl.verbs.health_rows import ErrorSource, LoopError
 from agentctl.verbs.queries import ListCandidates, ListSkills, ListThinking
@@ -47,7 +47,7 @@ class Facts:
     def __init__(self, home: Home, problems: Problems, redacts: bool) -> None:
         self.home, self.problems, self.redacts = home, problems, redacts
         self.shown = redact if redacts else str
-        self.limits = Limits()
+        self.settings = Settings()
         # The runtimes that apply has put a hook in.
         self.hooked: list[str] = []
         # The latest scheduled dream-cycle that has had time to end.
@@ -56,8 +56,8 @@ class Facts:
         try:
             self.hooked = [it.runtime for it in read_record(home.path) if it.runtime in RUNTIMES]
             self.home = replace(home, env=effective(home.path, home.env))
-            self.limits = limits_from(self.home.env)
-            self.due = _night_due(self.limits)
+            self.settings = settings_from(self.home.env)
+            self.due = _night_due(self.settings)
         except AgentctlError as error:
             self.bad_settings = error
 
@@ -74,7 +74,7 @@ class Facts:
 
     @property
     def has_budget(self) -> bool:
-        return bool(self.limits.daily_calls and self.limits.daily_tokens)
+        return bool(self.settings.daily_calls and self.settings.daily_tokens)
 
     @cached_property
     def hooked_at(self) -> str:
@@ -185,9 +185,9 @@ class Facts:
         return min(watches.values(), default=self.lessons[0].at if self.lessons else None)
 
 
-def _night_due(limits: Limits) -> str | None:
-    grace = GRACE_SECONDS + limits.tune_nightly * limits.tune_minutes * 60
-    return last_scheduled(limits.dream_schedule, time.time() - grace)
+def _night_due(settings: Settings) -> str | None:
+    grace = GRACE_SECONDS + settings.tune_nightly * settings.tune_minutes * 60
+    return last_scheduled(settings.dream_schedule, time.time() - grace)
 
 
 def _type_of(error: Problem) -> str:

@@ -9,7 +9,8 @@ from msgspec.structs import replace
 from agentctl.core.times import from_epoch
 from agentctl.health.facts import Facts
 from agentctl.health.silence import TURNS_TO_BE_SURE, last_turn, unheard_turns
-from agentctl.learn.budget import (
+from agentctl.learn.schedule import has_dreamt_since
+from agentctl.model.budget import (
     FAILURES_BEFORE_BACK_OFF,
     REVIEW_TASK,
     ModelUnavailable,
@@ -17,9 +18,8 @@ from agentctl.learn.budget import (
     failures_in_a_row,
     of_today,
 )
-from agentctl.learn.limits import Limits
-from agentctl.learn.schedule import has_dreamt_since
-from agentctl.store.spend import Call
+from agentctl.store.journal.spend import Call
+from agentctl.store.settings import Settings
 from agentctl.verbs.health_rows import Fault
 
 # The spend log says better than these whether the model is failing now.
@@ -92,12 +92,12 @@ def _used_up_budget(facts: Facts) -> Iterator[Fault]:
     if _was_last_review_refused(facts):
         tokens = max(tokens, _TOKENS_OF_A_LARGE_REVIEW)
     wanted = Call(id="", phase="started", task=REVIEW_TASK, model=None, tokens=tokens)
-    if not (first := _refusal(facts, facts.limits, wanted)):
+    if not (first := _refusal(facts, facts.settings, wanted)):
         return
     enough: dict[str, Any] = {}
-    while error := _refusal(facts, limits := replace(facts.limits, **enough), wanted):
+    while error := _refusal(facts, settings := replace(facts.settings, **enough), wanted):
         key = "daily_tokens" if "daily_tokens" in error.hint else "daily_calls"
-        enough[key] = 2 * getattr(limits, key)
+        enough[key] = 2 * getattr(settings, key)
     more = ", ".join(facts.command(f"agents set AGENT {key} {n}") for key, n in enough.items())
     wait = "wait, or " if of_today(facts.calls) else ""
     fix = f"{wait}run {more} and {facts.command('apply AGENT')}"
@@ -111,9 +111,9 @@ def _was_last_review_refused(facts: Facts) -> bool:
     return any(it.error and it.error.code == "over_budget" and it.at > since for it in last)
 
 
-def _refusal(facts: Facts, limits: Limits, wanted: Call) -> ModelUnavailable | None:
+def _refusal(facts: Facts, settings: Settings, wanted: Call) -> ModelUnavailable | None:
     try:
-        check_budget(facts.calls, limits, wanted)
+        check_budget(facts.calls, settings, wanted)
     except ModelUnavailable as error:
         return error
     return None

@@ -8,9 +8,9 @@ from agentctl.core.figures import counted
 from agentctl.fleet import wire
 from agentctl.fleet.proxy import exchange
 from agentctl.runtimes import RUNTIMES
-from agentctl.store.ledger import Ledger
+from agentctl.store.ledger.files import Ledger
+from agentctl.store.ledger.roster import Roster
 from agentctl.store.places import socket_path
-from agentctl.store.roster import Roster
 from agentctl.verbs.answer import Answer
 from agentctl.verbs.health_rows import CheckRow
 from agentctl.verbs.queries import Doctor

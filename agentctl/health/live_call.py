@@ -3,12 +3,12 @@
 from msgspec.structs import replace
 
 from agentctl.core.errors import AgentctlError
-from agentctl.learn.budget import REVIEW_TASK
 from agentctl.learn.entry import operate
 from agentctl.learn.learner import Learner
-from agentctl.learn.model import ask_text
+from agentctl.model.budget import REVIEW_TASK
+from agentctl.model.call import ask_text
 from agentctl.runtimes import used_runtimes_of
-from agentctl.store.settings import for_job
+from agentctl.store.environment import for_job
 from agentctl.verbs.health_rows import CheckRow
 
 # The model command knows these tasks, and between them they use both of the agent's models.

@@ -14,10 +14,10 @@ from agentctl.core.problems import Problems
 from agentctl.core.signature import signature_of
 from agentctl.core.times import from_epoch, recorded_time
 from agentctl.health.facts import Facts
-from agentctl.health.lives import lives_of
+from agentctl.health.skill_history import lives_of
 from agentctl.health.status import DAY, status_of
-from agentctl.learn.budget import REVIEW_TASK, THINK_TASKS, TUNE_TASKS
-from agentctl.store.spend import Call, spend_log
+from agentctl.model.budget import REVIEW_TASK, THINK_TASKS, TUNE_TASKS
+from agentctl.store.journal.spend import Call, spend_log
 from agentctl.verbs import perms, thinking
 from agentctl.verbs.queries import Perms, Report
 from agentctl.verbs.report_rows import (

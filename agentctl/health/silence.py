@@ -9,7 +9,7 @@ from agentctl.core.events import Event
 from agentctl.core.times import from_epoch, to_epoch
 from agentctl.health.facts import Facts
 from agentctl.search.own_traces import is_own_prompt
-from agentctl.store.pulses import changed_at, turn_counter
+from agentctl.store.heartbeats import changed_at, turn_counter
 from agentctl.verbs.recent import recent_events
 
 # A runtime may skip its hook after a turn that a person interrupts.

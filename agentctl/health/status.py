@@ -9,7 +9,7 @@ from agentctl.core.times import from_epoch, recorded_time
 from agentctl.health.facts import Facts
 from agentctl.health.faults import faults_of
 from agentctl.health.silence import last_turn
-from agentctl.learn.budget import TUNE_TASKS, of_today
+from agentctl.model.budget import TUNE_TASKS, of_today
 from agentctl.runtimes import runtimes_of
 from agentctl.verbs.health_rows import Budget, Funnel, Health, SkillCounts, StatusRow, Waiting
 from agentctl.verbs.queries import Status
@@ -73,7 +73,7 @@ def _budget(facts: Facts) -> Budget:
     today = of_today(facts.calls)
     return Budget(
         calls=sum(call.task not in TUNE_TASKS for call in today),
-        daily_calls=facts.limits.daily_calls,
+        daily_calls=facts.settings.daily_calls,
         tokens=sum(call.tokens for call in today),
-        daily_tokens=facts.limits.daily_tokens,
+        daily_tokens=facts.settings.daily_tokens,
     )

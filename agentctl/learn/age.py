@@ -7,15 +7,22 @@ from collections.abc import Iterator, Sequence
 
 from agentctl.core.problems import Problems
 from agentctl.core.times import from_epoch, now, to_epoch
-from agentctl.learn.adoption import plan_of
 from agentctl.learn.learner import Learner
-from agentctl.learn.library import Lesson, Library
-from agentctl.learn.transaction import Keep, commit, writing
+from agentctl.learn.lessons.adoption import plan_of
+from agentctl.learn.lessons.learned import Lesson, Library
+from agentctl.learn.lessons.transaction import Keep, commit, writing
 from agentctl.runtimes import writable_runtimes_of
 from agentctl.runtimes.protocol import Runtime
-from agentctl.store.diary import Outcome
 from agentctl.store.jobs import applied_jobs
-from agentctl.store.skill_states import SkillMark, Standing, Watch, mark_log, standings, watch_log
+from agentctl.store.journal.diary import Outcome
+from agentctl.store.journal.skill_states import (
+    SkillMark,
+    Standing,
+    Watch,
+    mark_log,
+    standings,
+    watch_log,
+)
 from agentctl.verbs.rows import SkillRow
 
 DAY = 86400
@@ -107,7 +114,7 @@ def _move_on(
 ) -> Iterator[Outcome]:
     home, problems, (_, runtime, name) = learner.home.path, learner.problems, lesson.key
     reason = f"idle for {int(idle)} days"
-    if idle >= learner.limits.archive_days:
+    if idle >= learner.settings.archive_days:
         if not learner.dry_run:
             with writing(home, problems):
                 is_pinned = standings(home, problems).get((runtime, name), Standing()).pinned
@@ -116,7 +123,7 @@ def _move_on(
                 out = [Keep(name, lesson.path, None)]
                 commit(home, plan_of(learner, "archive", "skill", runtime, reason, out), problems)
         yield Outcome(phase="age", result="archived", name=name, reason=reason)
-    elif standing.stale != (idle >= learner.limits.stale_days):
+    elif standing.stale != (idle >= learner.settings.stale_days):
         mark = SkillMark(runtime=runtime, name=name, mark="revived" if standing.stale else "stale")
         if not learner.dry_run:
             mark_log(home).append(mark)

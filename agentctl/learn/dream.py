@@ -6,14 +6,14 @@ from functools import partial
 
 from agentctl.learn.inbox import add_candidates
 from agentctl.learn.learner import Learner
-from agentctl.learn.locks import Locked, locked
+from agentctl.learn.lessons.transaction import writing
 from agentctl.learn.schedule import has_dreamt_since, last_scheduled
-from agentctl.learn.transaction import writing
 from agentctl.runtimes import runtimes_of
 from agentctl.runtimes.protocol import ReadOnlyRuntime
-from agentctl.store.diary import Dream, diary
-from agentctl.store.pulses import scheduler_pulse
-from agentctl.store.reviews import review_log
+from agentctl.store.heartbeats import scheduler_heartbeat
+from agentctl.store.journal.diary import Dream, diary
+from agentctl.store.journal.reviews import review_log
+from agentctl.store.locks import Locked, locked
 
 
 def run(
@@ -23,7 +23,7 @@ def run(
     if if_due and not learner.dry_run:
         # A full disk is for the run itself to report.
         with suppress(OSError):
-            scheduler_pulse(learner.home.path).touch(mode=0o600)
+            scheduler_heartbeat(learner.home.path).touch(mode=0o600)
     if if_due and not is_due(learner):
         return None
     learner.backs_off = not retry
@@ -39,16 +39,16 @@ def run(
 
 def is_due(learner: Learner) -> bool:
     """Whether a scheduled time has passed since the last run, even one that was slept through."""
-    if not (scheduled := last_scheduled(learner.limits.dream_schedule, time.time())):
+    if not (scheduled := last_scheduled(learner.settings.dream_schedule, time.time())):
         return False
     return not has_dreamt_since(scheduled, diary(learner.home.path).read(learner.problems))
 
 
 def _dream(learner: Learner, since: str | None) -> Dream:
     from agentctl.learn.age import age
-    from agentctl.learn.compose import compose
+    from agentctl.learn.compose.merge import merge
+    from agentctl.learn.compose.run import compose
     from agentctl.learn.indexing import update_recall
-    from agentctl.learn.merge import merge
     from agentctl.learn.night import Night
     from agentctl.learn.palace.visits import Visits
     from agentctl.learn.pull_request import offer

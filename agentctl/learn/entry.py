@@ -20,8 +20,8 @@ from agentctl.fleet.as_user import account_of, run_as
 from agentctl.fleet.confine import check_dropped
 from agentctl.fleet.local import home_of
 from agentctl.learn.learner import RUN_SECONDS, Learner, own_home, with_settings
-from agentctl.learn.limits import MAX_TUNE_MINUTES
-from agentctl.store.roster import Member, Roster
+from agentctl.store.ledger.roster import Member, Roster
+from agentctl.store.settings import MAX_TUNE_MINUTES
 
 Result = TypeVar("Result")
 

@@ -7,7 +7,6 @@ import msgspec
 
 from agentctl.core.problems import Problems
 from agentctl.core.writes import append_lines
-from agentctl.learn.locks import locked
 from agentctl.store.candidates import (
     Candidate,
     Noticed,
@@ -15,6 +14,7 @@ from agentctl.store.candidates import (
     noticed_log,
     read_candidates,
 )
+from agentctl.store.locks import locked
 
 
 def add_candidates(home: Path, new: Sequence[Candidate], problems: Problems) -> None:

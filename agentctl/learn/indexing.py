@@ -17,8 +17,8 @@ from agentctl.recall import sqlite
 from agentctl.recall.postgres import Unavailable, database_at
 from agentctl.recall.settings import keep_url, own_url_path, url_in
 from agentctl.recall.update import Progress, Update, only_writer
-from agentctl.store.diary import Outcome
-from agentctl.store.forgotten import Forgotten, forgotten_log, forgotten_sessions
+from agentctl.store.journal.diary import Outcome
+from agentctl.store.journal.forgotten import Forgotten, forgotten_log, forgotten_sessions
 
 # A first build that needs more goes on the next night.
 _SHARE_OF_A_NIGHT = 0.3

@@ -1,6 +1,6 @@
 """The agent that is learning, as each stage of the loop sees it."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
 from datetime import timedelta
 from pathlib import Path
@@ -10,13 +10,12 @@ from msgspec.structs import replace
 
 from agentctl.core.errors import AgentctlError
 from agentctl.core.home import Home
-from agentctl.core.problems import Problems
 from agentctl.core.redaction import redact
 from agentctl.fleet.local import home_of
 from agentctl.fleet.routing import own_member
-from agentctl.learn.limits import limits_from
-from agentctl.learn.locks import locked
-from agentctl.store.roster import Roster
+from agentctl.model.spender import Spender
+from agentctl.store.ledger.roster import Roster
+from agentctl.store.locks import locked
 from agentctl.verbs.answer import Answer
 from agentctl.verbs.table import answer, make_query
 
@@ -25,18 +24,11 @@ RUN_SECONDS = 600
 NIGHT = timedelta(hours=12)
 
 
-class Learner:
+class Learner(Spender):
     def __init__(self, home: Home, *, seconds: float = RUN_SECONDS, dry_run: bool = False) -> None:
-        """`home.env` holds the settings that are in effect. A dry run must write nothing."""
-        self.home = home
-        self.limits = limits_from(home.env)
-        self.problems = Problems(home.agent, seconds)
+        """A dry run must write nothing."""
+        super().__init__(home, seconds)
         self.dry_run = dry_run
-        self.backs_off = True
-        # What this run has spent.
-        self.calls = 0
-        self.tokens = 0
-        self.on_call: Callable[[], object] = lambda: None
 
     def ask(
         self,
@@ -57,7 +49,7 @@ class Learner:
     def for_tuning(self) -> Iterator[None]:
         """Tuning has a lock and a clock of its own. The run's clock stands still meanwhile."""
         left = self.problems.seconds_left()
-        self.problems.restart_clock(self.limits.tune_minutes * 60)
+        self.problems.restart_clock(self.settings.tune_minutes * 60)
         try:
             with locked(self.home.path, "tune", wait=0):
                 yield
@@ -85,6 +77,6 @@ def own_home() -> Home:
 
 
 def with_settings(home: Home) -> Home:
-    from agentctl.store.settings import effective
+    from agentctl.store.environment import effective
 
     return replace(home, env=effective(home.path, home.env))

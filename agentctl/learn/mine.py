@@ -9,15 +9,15 @@ from agentctl.core.figures import counted
 from agentctl.core.times import format_time, now
 from agentctl.learn.inbox import add_candidates
 from agentctl.learn.learner import NIGHT, RUN_SECONDS, Learner
-from agentctl.learn.likeness import resembles
-from agentctl.learn.unreviewed import mark_of
+from agentctl.learn.review.likeness import resembles
+from agentctl.learn.review.unreviewed import mark_of
 from agentctl.runtimes import RUNTIMES
 from agentctl.search.own_traces import OWN_PROMPT_MARK
 from agentctl.store.candidates import Candidate, noticed_log
-from agentctl.store.diary import Outcome, diary
-from agentctl.store.gaps import GapSeen, gap_log
-from agentctl.store.reviews import review_log
-from agentctl.store.withdrawals import withdrawn_sessions
+from agentctl.store.journal.diary import Outcome, diary
+from agentctl.store.journal.gaps import GapSeen, gap_log
+from agentctl.store.journal.reviews import review_log
+from agentctl.store.journal.withdrawals import withdrawn_sessions
 from agentctl.verbs.gaps import WORTH_OF_A_LESSON, priority_of
 from agentctl.verbs.rows import CandidateRow, GapRow, Moment, SessionRow
 
@@ -53,7 +53,7 @@ class _Gap(NamedTuple):
 
 def mine(learner: Learner, since: str | None) -> Mined:
     since = since or _look_back(learner)
-    cron = learner.limits.mine_cron
+    cron = learner.settings.mine_cron
     answer = learner.ask("sessions.gaps", since=since, cron=cron, timeout=RUN_SECONDS / 4)
     for problem in answer.errors:
         learner.problems.warn("partly_mined", f"mining may have missed some: {problem.message}")
@@ -88,7 +88,7 @@ def mine(learner: Learner, since: str | None) -> Mined:
 
 def _look_back(learner: Learner) -> str:
     """After a night that was slept through, it reaches back to the last run."""
-    start = format_time(datetime.now(UTC) - timedelta(hours=learner.limits.lookback_hours))
+    start = format_time(datetime.now(UTC) - timedelta(hours=learner.settings.lookback_hours))
     last = next(diary(learner.home.path).newest_first(learner.problems), None)
     return min(start, last.started) if last else start
 

@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterator
 from agentctl.core.times import now
 from agentctl.learn.learner import Learner
 from agentctl.learn.mine import Mined, mine
-from agentctl.store.diary import Counts, Dream, Outcome
+from agentctl.store.journal.diary import Counts, Dream, Outcome
 
 # One quiet session says little about what an agent needs.
 ENOUGH_SESSIONS = 2
@@ -30,7 +30,7 @@ class Night:
                 self._outcomes.append(outcome)
 
     def mine(self, since: str | None) -> None:
-        if since or self._learner.limits.lookback_hours:
+        if since or self._learner.settings.lookback_hours:
             with self._learner.reporting("mining"):
                 self._mined = mine(self._learner, since)
                 self._outcomes += self._mined.outcomes

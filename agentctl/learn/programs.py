@@ -5,9 +5,9 @@ from collections.abc import Mapping, Sequence
 from agentctl.core.errors import AgentctlError
 from agentctl.core.files import MIB
 from agentctl.core.home import Home
+from agentctl.core.process import run_child
 from agentctl.core.redaction import redact
-from agentctl.fleet.child import run_child
-from agentctl.store.settings import for_job
+from agentctl.store.environment import for_job
 
 _UNATTENDED = {
     "GIT_TERMINAL_PROMPT": "0",

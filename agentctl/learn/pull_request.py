@@ -12,10 +12,10 @@ from tempfile import TemporaryDirectory
 from agentctl.core.errors import AgentctlError
 from agentctl.core.writes import replace_file
 from agentctl.learn.learner import Learner
-from agentctl.learn.library import Lesson, Library
+from agentctl.learn.lessons.learned import Lesson, Library
 from agentctl.learn.programs import ProgramFailed, run_program
 from agentctl.runtimes.folders import real
-from agentctl.store.diary import Dream, Outcome, diary
+from agentctl.store.journal.diary import Dream, Outcome, diary
 from agentctl.store.places import state_dir
 
 SECONDS = 90
@@ -62,7 +62,7 @@ class _Repository:
 
 
 def offer(learner: Learner, dream: Dream) -> Iterator[Outcome]:
-    if learner.dry_run or not learner.limits.pr_on_complete:
+    if learner.dry_run or not learner.settings.pr_on_complete:
         return
     # A slow model may have used up the run's time, and the next run offers only what is newer.
     learner.problems.restart_clock(SECONDS)
@@ -140,7 +140,7 @@ def _could_not_offer(dream: Dream) -> bool:
 
 
 def _repository_for(learner: Learner, skill: Lesson, scratch: str) -> _Repository:
-    home, named = learner.home, learner.limits.pr_repo
+    home, named = learner.home, learner.settings.pr_repo
     for folder in [home.expand(named)] if named else [real(skill.path).parent, home.workspace]:
         if top := _Repository(learner, folder, scratch).ask("rev-parse", "--show-toplevel"):
             repository = _Repository(learner, Path(top), scratch)
@@ -163,7 +163,7 @@ def _repository_for(learner: Learner, skill: Lesson, scratch: str) -> _Repositor
 def _path_in(repository: _Repository, learner: Learner, skill: Lesson) -> str:
     if (path := real(skill.path)).is_relative_to(repository.top):
         return str(path.relative_to(repository.top))
-    return str(Path(learner.limits.pr_folder, skill.key.name, path.name))
+    return str(Path(learner.settings.pr_folder, skill.key.name, path.name))
 
 
 def _full_name(repository: _Repository, ref: str) -> str | None:

@@ -6,7 +6,7 @@ from datetime import datetime
 
 from agentctl.core.errors import BadInput
 from agentctl.core.times import format_time, from_epoch
-from agentctl.store.diary import Dream
+from agentctl.store.journal.diary import Dream
 
 
 def last_scheduled(schedule: str, by: float) -> str | None:

@@ -8,12 +8,12 @@ from msgspec.structs import replace
 
 from agentctl.core.errors import BadInput
 from agentctl.core.redaction import redact
-from agentctl.learn.form import MAX_BODY_CHARS, MAX_DESCRIPTION_CHARS
-from agentctl.learn.library import Kind, Lesson
+from agentctl.learn.lessons.form import MAX_BODY_CHARS, MAX_DESCRIPTION_CHARS
+from agentctl.learn.lessons.learned import Kind, Lesson
 from agentctl.mcp.caller import Caller, caller_of
 from agentctl.mcp.tool import Reply, Tool, checked, schema_of
 from agentctl.mcp.writes import learned, propose, take_out
-from agentctl.store.verdicts import Proposal
+from agentctl.store.journal.verdicts import Proposal
 from agentctl.verbs.rows import doc
 
 # Far above what is valid, so that no time is spent on redacting what cannot be kept.

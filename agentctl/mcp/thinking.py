@@ -7,12 +7,12 @@ from typing import Annotated, Any
 from msgspec import Struct
 
 from agentctl.core.errors import BadInput, Denied
-from agentctl.learn.guard import reasons_to_hold
 from agentctl.learn.learner import Learner, own_home
+from agentctl.learn.lessons.guard import reasons_to_hold
 from agentctl.mcp import replies
 from agentctl.mcp.caller import caller_of
 from agentctl.mcp.tool import Reply, Tool, checked, schema_of
-from agentctl.store.withdrawals import withdrawn_sessions
+from agentctl.store.journal.withdrawals import withdrawn_sessions
 from agentctl.think import signs
 from agentctl.think.run import unmark
 from agentctl.think.start import start

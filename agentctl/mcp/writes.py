@@ -6,23 +6,23 @@ from pathlib import Path
 
 from agentctl.core.errors import AgentctlError, BadInput, Denied, did_you_mean
 from agentctl.core.times import parse_since
-from agentctl.learn import adoption
-from agentctl.learn.compose import cap_reached, new_skills_allowed
+from agentctl.learn.compose.evidence import is_from_outside, is_vouched_for
+from agentctl.learn.compose.run import cap_reached, new_skills_allowed
 from agentctl.learn.curate.lessons import put
-from agentctl.learn.decisions import Decision, stage
-from agentctl.learn.evidence import is_from_outside, is_vouched_for
-from agentctl.learn.form import faults_of
-from agentctl.learn.guard import reasons_to_hold, whole
 from agentctl.learn.learner import Learner
-from agentctl.learn.library import Key, Kind, Lesson, Library
-from agentctl.learn.transaction import Plan, commit, writing
+from agentctl.learn.lessons import adoption
+from agentctl.learn.lessons.decisions import Decision, stage
+from agentctl.learn.lessons.form import faults_of
+from agentctl.learn.lessons.guard import reasons_to_hold, whole
+from agentctl.learn.lessons.learned import Key, Kind, Lesson, Library
+from agentctl.learn.lessons.transaction import Plan, commit, writing
 from agentctl.mcp.caller import Caller
 from agentctl.mcp.tool import Reply
 from agentctl.runtimes.authoring import NoPlace
-from agentctl.store.changes import version_of
-from agentctl.store.skill_states import Standing, standings
-from agentctl.store.verdicts import Proposal, Verdict, latest_verdicts, verdict_log
-from agentctl.store.withdrawals import withdrawn_sessions
+from agentctl.store.journal.changes import version_of
+from agentctl.store.journal.skill_states import Standing, standings
+from agentctl.store.journal.verdicts import Proposal, Verdict, latest_verdicts, verdict_log
+from agentctl.store.journal.withdrawals import withdrawn_sessions
 from agentctl.verbs.answer import to_json
 
 MOST_IN_A_DAY = 100
@@ -85,7 +85,7 @@ def propose(caller: Caller, proposal: Proposal, old: Lesson | None = None) -> Re
 def take_out(caller: Caller, lesson: Lesson) -> Reply:
     learner, (kind, runtime, name) = caller.learner, lesson.key
     ask_a_person = f"ask the user to run `agentctl curate archive {learner.home.agent} {name}`"
-    if learner.limits.adopt == "review":
+    if learner.settings.adopt == "review":
         raise Denied("adopt is `review`, so a person decides what is kept", hint=ask_a_person)
     with writing(learner.home.path, learner.problems):
         _check_sessions(learner, caller.sessions)
@@ -179,10 +179,14 @@ def _what_to_drop(library: Library, present: Sequence[Lesson]) -> str:
 def _why_it_waits(learner: Learner, proposal: Proposal, holds: Sequence[str]) -> Decision | None:
     if holds:
         return Decision("needs_review", f"held: {'; '.join(holds)}", proposal)
-    if learner.limits.adopt == "review":
+    if learner.settings.adopt == "review":
         return Decision("staged", "adopt is `review`", proposal)
     # Memory is not among these: the night, too, rewrites it unseen to keep it within its budget.
-    if (proposal.kind, proposal.action, learner.limits.tune_adopt) == ("skill", "update", "review"):
+    if (proposal.kind, proposal.action, learner.settings.tune_adopt) == (
+        "skill",
+        "update",
+        "review",
+    ):
         return Decision("staged", "tune_adopt is `review`", proposal)
     return None
 

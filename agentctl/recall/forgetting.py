@@ -8,7 +8,11 @@ from agentctl.core.errors import AgentctlError
 from agentctl.core.problems import Problems
 from agentctl.recall.messages import Message
 from agentctl.recall.sqlite import Index
-from agentctl.store.forgotten import ForgottenEvents, forgotten_events_log, forgotten_sessions
+from agentctl.store.journal.forgotten import (
+    ForgottenEvents,
+    forgotten_events_log,
+    forgotten_sessions,
+)
 
 
 class Forgetting:

@@ -9,9 +9,8 @@ from agentctl.core.files import read_text
 from agentctl.core.home import Home
 from agentctl.core.writes import replace_file, storing
 from agentctl.store.places import user_config_dir
+from agentctl.store.settings import DAYS_VARIABLE, DEFAULT_DAYS
 
-DAYS_VARIABLE = "AGENTCTL_RECALL_DAYS"
-DEFAULT_DAYS = 365
 # In the operator's folder for agentd, and in its own for an agent. Never in the ledger.
 URL_FILE = "recall.url"
 

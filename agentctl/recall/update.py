@@ -22,8 +22,8 @@ from agentctl.recall.sqlite import Bookmark, Index
 from agentctl.runtimes.transcripts import Transcript
 from agentctl.search.history import History, oldest_mtime
 from agentctl.search.reader import Reader
+from agentctl.store.environment import effective
 from agentctl.store.places import state_dir
-from agentctl.store.settings import effective
 
 if TYPE_CHECKING:
     from agentctl.recall.postgres import Database

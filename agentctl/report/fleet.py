@@ -5,7 +5,7 @@ from collections.abc import Iterable, Sequence
 from operator import attrgetter
 from typing import Any, NamedTuple, get_args
 
-from agentctl.health.needs import needs_of
+from agentctl.health.alerts import needs_of
 from agentctl.health.report import cause_of
 from agentctl.report.charts import Bars, Span, bars
 from agentctl.verbs.answer import Answer

@@ -18,7 +18,7 @@ from agentctl.runtimes.transcripts import Transcript
 from agentctl.search.line_reader import LineReader
 from agentctl.search.parallel import share_out
 from agentctl.search.reader import Reader
-from agentctl.store.lanes import journaled_lanes
+from agentctl.store.journal.lanes import journaled_lanes
 
 if TYPE_CHECKING:
     from agentctl.runtimes.database import Databases

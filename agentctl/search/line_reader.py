@@ -24,7 +24,7 @@ from agentctl.runtimes.transcripts import (
 from agentctl.search.lines import EVERY_LINE, GLANCE, LineFile
 from agentctl.search.prefilter import Prefilter
 from agentctl.search.reader import Reader
-from agentctl.store.lanes import Lanes
+from agentctl.store.journal.lanes import Lanes
 
 T = TypeVar("T")
 

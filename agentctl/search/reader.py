@@ -14,7 +14,7 @@ from agentctl.runtimes import RUNTIMES
 from agentctl.runtimes.transcripts import Sessions, Stamp, Transcript
 from agentctl.search.lines import EVERY_LINE, MAX_LINE
 from agentctl.search.prefilter import Prefilter
-from agentctl.store.lanes import Lanes
+from agentctl.store.journal.lanes import Lanes
 
 
 class Reader(ABC):

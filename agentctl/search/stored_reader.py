@@ -17,7 +17,7 @@ from agentctl.runtimes.transcripts import Stamp, StoredSessions, Transcript
 from agentctl.search.lines import EVERY_LINE
 from agentctl.search.prefilter import Prefilter
 from agentctl.search.reader import Reader
-from agentctl.store.lanes import Lanes
+from agentctl.store.journal.lanes import Lanes
 
 _offset = attrgetter("offset")
 

@@ -1,81 +1,78 @@
-"""`~/.config/agentctl/env`: the settings that `apply` has put in effect."""
+"""The loop's settings, from the variables that `apply` renders."""
 
-import io
-import re
 from collections.abc import Mapping
-from pathlib import Path
+from typing import Annotated, Literal
 
-from agentctl.core.errors import AgentctlError, Unreadable
-from agentctl.core.files import MIB, read_text
-from agentctl.store.places import user_config_dir
+import msgspec
+from msgspec import Meta, Struct, field
 
-VERSION_VARIABLE = "AGENTCTL_SCHEMA"
-ENV_FILE_VARIABLE = "AGENTCTL_ENV_FILE"
-# Whether a person sees a change first is the ledger's to say. A session can export anything.
-NEVER_FROM_THE_PROCESS = ("AGENTCTL_ADOPT", "AGENTCTL_TUNE_ADOPT", "AGENTCTL_TUNE_NIGHTLY")
+from agentctl.core.errors import BadInput
 
-_HEADER = "# Written by `agentctl apply`. Change it with `agentctl agents set`, then apply.\n"
+MAX_TUNE_MINUTES = 240
+DAYS_VARIABLE = "AGENTCTL_RECALL_DAYS"
+DEFAULT_DAYS = 365
 
-
-def env_path(home: Path) -> Path:
-    return user_config_dir(home) / "env"
-
-
-def render_env(variables: Mapping[str, str]) -> str:
-    lines = {VERSION_VARIABLE: "1", **dict(sorted(variables.items()))}
-    return _HEADER + "".join(f"{name}={_quoted(value)}\n" for name, value in lines.items())
+Count = Annotated[int, Meta(ge=0)]
+Positive = Annotated[int, Meta(ge=1)]
+Hours = Annotated[int, Meta(ge=0, le=10**6)]
+Complexity = Annotated[int, Meta(ge=1, le=10)]
+Minutes = Annotated[int, Meta(ge=1, le=MAX_TUNE_MINUTES)]
 
 
-def read_env(path: Path) -> dict[str, str]:
-    """Raises FileNotFoundError. No `$NAME` in a value is expanded."""
+class Settings(Struct, frozen=True, kw_only=True):
+    review_every: Positive = field(name="AGENTCTL_REVIEW_EVERY", default=10)
+    model_command: str | None = field(name="AGENTCTL_MODEL_COMMAND", default=None)
+    model_timeout: Positive = field(name="AGENTCTL_MODEL_TIMEOUT", default=120)
+    daily_calls: Count = field(name="AGENTCTL_DAILY_CALLS", default=100)
+    daily_tokens: Count = field(name="AGENTCTL_DAILY_TOKENS", default=1_000_000)
+    adopt: Literal["auto", "review"] = field(name="AGENTCTL_ADOPT", default="auto")
+    tune_adopt: Literal["auto", "review"] = field(name="AGENTCTL_TUNE_ADOPT", default="review")
+    dream_schedule: str = field(name="DREAM_SCHEDULE", default="0 3 * * *")
+    max_new_skills: Count = field(name="DREAM_MAX_NEW_SKILLS", default=3)
+    max_skills: Count = field(name="DREAM_MAX_SKILLS", default=60)
+    memory_chars: Positive = field(name="DREAM_MEMORY_CHARS", default=8000)
+    profile_chars: Positive = field(name="DREAM_PROFILE_CHARS", default=2000)
+    stale_days: Positive = field(name="DREAM_STALE_DAYS", default=30)
+    archive_days: Positive = field(name="DREAM_ARCHIVE_DAYS", default=90)
+    merge_weekly: bool = field(name="DREAM_MERGE_WEEKLY", default=False)
+    mcp: bool = field(name="AGENTCTL_MCP", default=False)
+    recall_days: Positive = field(name=DAYS_VARIABLE, default=DEFAULT_DAYS)
+    lookback_hours: Hours = field(name="DREAM_LOOKBACK_HOURS", default=24)
+    mine_cron: bool | None = field(name="DREAM_MINE_CRON", default=None)
+    # One a line.
+    skill_registries: str = field(name="DREAM_SKILL_REGISTRIES", default="")
+    preferences: str = field(name="DREAM_PREFERENCES", default="")
+    tune_nightly: bool = field(name="AGENTCTL_TUNE_NIGHTLY", default=False)
+    tune_calls: Count = field(name="DREAM_TUNE_CALLS", default=300)
+    tune_minutes: Minutes = field(name="DREAM_TUNE_MINUTES", default=30)
+    tune_regressions: bool = field(name="DREAM_TUNE_REGRESSIONS", default=True)
+    mempalace: bool = field(name="DREAM_MEMPALACE", default=False)
+    mempalace_command: str = field(name="DREAM_MEMPALACE_COMMAND", default="mempalace-mcp")
+    mempalace_drawers: Count = field(name="DREAM_MEMPALACE_DRAWERS", default=400)
+    pr_on_complete: bool = field(name="DREAM_PR_ON_COMPLETE", default=False)
+    pr_repo: str | None = field(name="DREAM_PR_REPO", default=None)
+    pr_folder: str = field(name="DREAM_PR_FOLDER", default="skills")
+    think_auto: bool = field(name="DREAM_AUTO_ENABLED", default=False)
+    think_autostart: bool = field(name="DREAM_AUTO_AUTOSTART", default=True)
+    think_min_complexity: Complexity = field(name="DREAM_AUTO_MIN_COMPLEXITY", default=7)
+    think_max_inject: Count = field(name="DREAM_AUTO_MAX_INJECT", default=3)
+    think_verbose: bool = field(name="DREAM_AUTO_VERBOSE", default=False)
+
+
+_SWITCHES = {each.encode_name for each in msgspec.structs.fields(Settings) if each.type is bool}
+_SWITCH_WORDS = {"on": "true", "yes": "true", "off": "false", "no": "false"}
+
+
+def settings_from(env: Mapping[str, str]) -> Settings:
     try:
-        text = read_text(path, MIB)
-    except FileNotFoundError:
-        raise
-    except OSError as error:
-        raise Unreadable.because(path, error) from error
-    from dotenv.parser import parse_stream
-
-    variables = {}
-    for binding in parse_stream(io.StringIO(text)):
-        if binding.error or "\0" in binding.original.string:
-            # The line itself may hold a key, so it is not shown.
-            raise AgentctlError(
-                f"cannot read {path}: line {binding.original.line} is not KEY=value",
-                hint="correct the line, or delete it",
-                code="bad_settings",
-            )
-        if binding.key and binding.value is not None:
-            variables[binding.key] = binding.value
-    return variables
-
-
-def effective(home: Path, process: Mapping[str, str]) -> dict[str, str]:
-    """The rendered settings under the process's own variables."""
-    try:
-        rendered = read_env(env_path(home))
-    except FileNotFoundError:
-        rendered = {}
-    own = {name: value for name, value in process.items() if name not in NEVER_FROM_THE_PROCESS}
-    return rendered | own
-
-
-def for_job(settings: Mapping[str, str]) -> dict[str, str]:
-    """With the agent's `env_file`, which stands in for the shell start-up that cron skips."""
-    if not (named := settings.get(ENV_FILE_VARIABLE)):
-        return dict(settings)
-    try:
-        own = read_env(Path(named))
-    except FileNotFoundError:
-        raise AgentctlError(
-            f"cannot find the env_file {named}",
-            hint="create it with mode 0600, or run `agentctl agents unset AGENT env_file`",
-            code="bad_settings",
-        ) from None
-    return {**settings, **{n: v for n, v in own.items() if n not in NEVER_FROM_THE_PROCESS}}
-
-
-def _quoted(value: str) -> str:
-    if re.fullmatch(r"[\w@%+=:,./-]*", value):
-        return value
-    return "'" + value.replace("\\", "\\\\").replace("'", "\\'") + "'"
+        given = {name: value.strip() for name, value in env.items() if value.strip()}
+        for name in _SWITCHES & given.keys():
+            given[name] = _SWITCH_WORDS.get(given[name].lower(), given[name])
+        return msgspec.convert(given, Settings, strict=False)
+    except msgspec.ValidationError as error:
+        cause, _, place = str(error).partition(" - at `$.")
+        name = place.rstrip("`")
+        raise BadInput(
+            f"cannot use {env.get(name)!r} for {name}: {cause.lower()}",
+            hint="unset the variable, or set its key with `agentctl agents set` and apply",
+        ) from error

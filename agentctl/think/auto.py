@@ -10,12 +10,12 @@ from pathlib import Path
 from agentctl.core.errors import AgentctlError, Unreadable
 from agentctl.core.files import list_folder
 from agentctl.core.times import format_time, now
-from agentctl.learn.locks import locked
-from agentctl.learn.unreviewed import own_work
+from agentctl.learn.review.unreviewed import own_work
 from agentctl.runtimes import RUNTIMES
 from agentctl.search.own_traces import is_own_prompt
+from agentctl.store.journal.withdrawals import withdrawn_sessions
+from agentctl.store.locks import locked
 from agentctl.store.thinking import present_meta, runs_dir
-from agentctl.store.withdrawals import withdrawn_sessions
 from agentctl.think import signs, turn
 from agentctl.think.firing import Firing, journaling_failure
 from agentctl.think.inject import FRESH_FOR
@@ -37,7 +37,7 @@ def act(runtime: str, moment: str, session_id: str) -> None:
         firing = Firing(runtime, moment, session_id)
         if moment == "session_end":
             _tidy_up(firing)
-        elif firing.learner.limits.think_autostart:
+        elif firing.learner.settings.think_autostart:
             try:
                 (_consider if moment in ("tool_error", "turn_end") else _resume_killed)(firing)
             except TooManyRuns as error:
@@ -55,7 +55,7 @@ def _consider(firing: Firing) -> None:
         return
     matter = turn.repeated_error(events)
     if not matter and firing.moment == "turn_end":
-        if (score := turn.hardness(events)) >= learner.limits.think_min_complexity:
+        if (score := turn.hardness(events)) >= learner.settings.think_min_complexity:
             matter = turn.hard_turn(events)
         else:
             firing.note(f"started nothing: the turn looks like {score} of 10")

@@ -8,10 +8,10 @@ from msgspec.structs import asdict
 from pydantic import BaseModel
 
 from agentctl.core.errors import Denied
-from agentctl.learn.evidence import is_vouched_for
-from agentctl.learn.guard import reasons_to_hold
-from agentctl.learn.model import BadReply, ask_model
+from agentctl.learn.compose.evidence import is_vouched_for
+from agentctl.learn.lessons.guard import reasons_to_hold
 from agentctl.learn.prompts import instructions, quoted
+from agentctl.model.call import BadReply, ask_model
 from agentctl.store.thinking import Insight, Insights, Questions, Thought, Tree, read, read_tree
 from agentctl.think import signs, tree
 from agentctl.think.replies import Distilled, Judgement, Score, Step
@@ -31,7 +31,7 @@ def passes_gate(run: Run) -> bool:
     meta.complexity, meta.reason = score.complexity, score.reason or None
     if meta.is_raw and score.question:
         meta.question, meta.is_raw = score.question, False
-    if score.complexity < run.learner.limits.think_min_complexity:
+    if score.complexity < run.learner.settings.think_min_complexity:
         run.end("declined")
         return False
     run.save()

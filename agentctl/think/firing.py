@@ -10,7 +10,7 @@ from agentctl.core.problems import Problem, Problems
 from agentctl.core.redaction import redact
 from agentctl.core.times import format_time
 from agentctl.learn.learner import Learner
-from agentctl.learn.turns import home_for
+from agentctl.learn.review.turns import home_for
 from agentctl.store.thinking import HookNote, hook_log
 
 # A failure that goes on is journaled this often, and not at each turn.
@@ -24,7 +24,7 @@ class Firing:
         self.runtime, self.moment, self.session_id = runtime, moment, session_id
 
     def note(self, text: str) -> None:
-        if self.learner.limits.think_verbose:
+        if self.learner.settings.think_verbose:
             entry = HookNote(moment=self.moment, session_id=self.session_id, note=text)
             hook_log(self.home).append(entry)
 

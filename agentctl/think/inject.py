@@ -11,7 +11,7 @@ from agentctl.core.errors import Unreadable
 from agentctl.core.redaction import redact
 from agentctl.core.times import format_time, now
 from agentctl.core.writes import append_lines
-from agentctl.learn.guard import reasons_to_hold
+from agentctl.learn.lessons.guard import reasons_to_hold
 from agentctl.runtimes import RUNTIMES
 from agentctl.runtimes.moments import Moment
 from agentctl.store.thinking import Insight, Insights, RunMeta, present_meta, read, runs_dir, write
@@ -71,7 +71,7 @@ def _claimed(firing: Firing, text: str) -> list[_Unread]:
     learner, home = firing.learner, firing.home
     oldest = format_time(datetime.now(UTC) - FRESH_FOR)
     for run_id in signs.relevant(str(home), firing.session_id, text):
-        if len(claimed) >= min(learner.limits.think_max_inject, MAX_INSIGHTS):
+        if len(claimed) >= min(learner.settings.think_max_inject, MAX_INSIGHTS):
             break
         folder = runs_dir(home) / run_id
         try:

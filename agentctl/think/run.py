@@ -13,11 +13,11 @@ from agentctl.core.redaction import redact
 from agentctl.core.times import now
 from agentctl.core.writes import replace_file, storing, sync_folder
 from agentctl.learn.learner import Learner
-from agentctl.learn.locks import Locked
 from agentctl.store import thinking
+from agentctl.store.journal.withdrawals import withdrawn_sessions
+from agentctl.store.locks import Locked
 from agentctl.store.run_status import Status
 from agentctl.store.thinking import Failure, Failures, Insights, Questions, RunMeta, Tree
-from agentctl.store.withdrawals import withdrawn_sessions
 from agentctl.think import signs
 
 MAX_FAILURES = 20

@@ -13,8 +13,8 @@ from agentctl.core.errors import AgentctlError, BadInput, Unreadable, did_you_me
 from agentctl.core.redaction import redact
 from agentctl.core.signature import digest_of
 from agentctl.learn.learner import Learner
-from agentctl.learn.locks import locked
 from agentctl.runtimes import RUNTIMES, used_runtimes_of
+from agentctl.store.locks import locked
 from agentctl.store.thinking import RunMeta, Trigger, find_run, present_meta, run_folders, runs_dir
 from agentctl.think.run import Run, create, is_withdrawn, reopen
 from agentctl.think.worker import hand_over
@@ -200,7 +200,7 @@ def _runtime_for(learner: Learner, given: str | None) -> str | None:
         # The entry's runtime_home is that of the entry's runtime.
         learner.home = replace(home, runtime=given, runtime_home=None)
     name = given or home.runtime or next((it.name for it in used_runtimes_of(home)), None)
-    if not (name or learner.limits.model_command):
+    if not (name or learner.settings.model_command):
         raise AgentctlError(
             f"found no runtime in {home.path} to call a model through",
             hint="name one with --runtime, or set a `model_command`",

@@ -7,9 +7,9 @@ from typing import NamedTuple
 from agentctl.core.events import Event
 from agentctl.core.redaction import redact
 from agentctl.core.signature import digest_of, signature_of
-from agentctl.learn.evidence import reaches_outside
-from agentctl.learn.excerpt import excerpt_of
-from agentctl.learn.unreviewed import Work
+from agentctl.learn.compose.evidence import reaches_outside
+from agentctl.learn.review.excerpt import excerpt_of
+from agentctl.learn.review.unreviewed import Work
 from agentctl.store.thinking import Trigger
 from agentctl.think import signs
 

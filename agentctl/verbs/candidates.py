@@ -9,7 +9,7 @@ from agentctl.core.home import Home
 from agentctl.core.problems import Problems
 from agentctl.core.redaction import redact
 from agentctl.store.candidates import Sighting, all_sightings
-from agentctl.store.verdicts import latest_verdicts
+from agentctl.store.journal.verdicts import latest_verdicts
 from agentctl.verbs.queries import ListCandidates
 from agentctl.verbs.rows import CandidateRow, Evidence
 

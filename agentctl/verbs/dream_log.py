@@ -4,7 +4,7 @@ from msgspec.structs import asdict
 
 from agentctl.core.home import Home
 from agentctl.core.problems import Problems
-from agentctl.store.diary import Dream, diary
+from agentctl.store.journal.diary import Dream, diary
 from agentctl.verbs.queries import DreamLog
 from agentctl.verbs.run_rows import DreamRow
 

@@ -3,7 +3,7 @@
 from typing import Annotated
 
 from agentctl.core.problems import Problem
-from agentctl.store.diary import Counts, Outcome
+from agentctl.store.journal.diary import Counts, Outcome
 from agentctl.store.run_status import Status
 from agentctl.store.thinking import Failure, Insight, Stop, Thought, Trigger
 from agentctl.verbs.rows import Row, doc

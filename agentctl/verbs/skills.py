@@ -12,7 +12,7 @@ from agentctl.core.times import from_epoch
 from agentctl.runtimes import runtimes_of
 from agentctl.runtimes.folders import Walk
 from agentctl.runtimes.knowledge import SKILL_FILE, Skill
-from agentctl.store.skill_states import archive_dir, standings
+from agentctl.store.journal.skill_states import archive_dir, standings
 from agentctl.verbs.queries import ListSkills
 from agentctl.verbs.rows import SkillRow
 
@@ -83,7 +83,7 @@ def _row(home: Home, runtime: str, skill: Skill, is_archived: bool) -> SkillRow:
 
 
 def _add_states(home: Home, rows: list[SkillRow], problems: Problems) -> None:
-    from agentctl.store.changes import version_of, written_versions
+    from agentctl.store.journal.changes import version_of, written_versions
 
     written = {str(path): it for path, it in written_versions(home.path, problems).items()}
     known = standings(home.path, problems)

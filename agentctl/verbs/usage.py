@@ -13,7 +13,7 @@ from agentctl.runtimes.transcripts import SkillUse
 from agentctl.search.history import EventKey, History, key_of
 from agentctl.search.prefilter import Prefilter
 from agentctl.search.reader import Reader
-from agentctl.store.skill_states import Standing, standings
+from agentctl.store.journal.skill_states import Standing, standings
 from agentctl.verbs.rows import SkillRow
 
 # Linux's PATH_MAX: nothing was read at a longer path.

@@ -5,11 +5,11 @@ from typing import Annotated, Any, Literal
 from pydantic import BaseModel, ConfigDict, Field, StringConstraints, ValidationError
 
 from agentctl.core.errors import AgentctlError, BadInput, Denied
+from agentctl.core.process import too_much_output
 from agentctl.fleet import audit, wire
 from agentctl.fleet.access import Caller, as_peer
-from agentctl.fleet.child import too_much_output
 from agentctl.fleet.dispatch import dispatch
-from agentctl.store.roster import Roster
+from agentctl.store.ledger.roster import Roster
 from agentctl.verbs.queries import Query
 from agentctl.verbs.table import make_query
 

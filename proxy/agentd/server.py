@@ -12,7 +12,7 @@ from contextlib import suppress
 from agentctl.core.errors import AgentctlError, Denied
 from agentctl.fleet import audit, wire
 from agentctl.fleet.access import Caller, identify, is_relay
-from agentctl.store.roster import Roster
+from agentctl.store.ledger.roster import Roster
 from agentd.admission import Admission, Busy
 from agentd.requests import respond
 

@@ -12,8 +12,8 @@ from agentctl.apply.worker import execute, plan
 from agentctl.core.errors import AgentctlError
 from agentctl.core.home import Home
 from agentctl.core.problems import Problems
-from agentctl.store.roster import Member
-from agentctl.store.settings import env_path, read_env
+from agentctl.store.environment import env_path, read_env
+from agentctl.store.ledger.roster import Member
 from tests.support.stores import fill_opencode
 from tests.support.system import wait_for
 

@@ -15,7 +15,7 @@ from tests.bench import build_home
 from tests.bench.timing import seconds, use_two_cores
 
 RUNS = 7
-TURN = "from agentctl.learn.turns import turn_ended; turn_ended('claude', b'', False)"
+TURN = "from agentctl.learn.review.turns import turn_ended; turn_ended('claude', b'', False)"
 NOTHING = """sh -c 'cat >"$HOME/prompt"; echo {\\"candidates\\":[]}'"""
 
 

@@ -9,7 +9,7 @@ import time
 from pathlib import Path
 
 from agentctl.learn import hook as turn_hook
-from agentctl.store.settings import env_path, render_env
+from agentctl.store.environment import env_path, render_env
 from agentctl.think import hook, signs
 from agentctl.think.run import mark
 from tests.bench.timing import print_header, print_ratio, use_two_cores

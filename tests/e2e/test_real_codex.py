@@ -6,8 +6,8 @@ import tomllib
 import pytest
 import zstandard
 
-from agentctl.learn.budget import ModelUnavailable
-from agentctl.learn.model import ask_text
+from agentctl.model.budget import ModelUnavailable
+from agentctl.model.call import ask_text
 from agentctl.runtimes.codex.calls import response
 from agentctl.store.places import state_dir
 from tests.support.learning import learner_of, settle

@@ -6,7 +6,7 @@ import pytest
 from agentd.admission import OTHER_BURST, Admission, Busy
 
 from agentctl.core.errors import AgentctlError, TimedOut
-from agentctl.fleet.child import run_child
+from agentctl.core.process import run_child
 from agentctl.fleet.slots import WORKERS_FOR_ONE_TARGET, Slots
 
 

@@ -13,11 +13,11 @@ from agentctl.core.frontmatter import parse_document, with_front_matter
 from agentctl.core.times import parse_since, recorded_time
 from agentctl.fleet import wire
 from agentctl.runtimes import RUNTIMES
-from agentctl.store.entries import AgentEntry
-from agentctl.store.fields import checked
-from agentctl.store.ledger import Ledger
+from agentctl.store.ledger.entries import AgentEntry
+from agentctl.store.ledger.fields import checked
+from agentctl.store.ledger.files import Ledger
+from agentctl.store.ledger.yaml_file import parse_mapping
 from agentctl.store.tasks import parse_tasks, render_tasks
-from agentctl.store.yaml_file import parse_mapping
 from agentctl.verbs.answer import Answer
 from agentctl.verbs.rows import Hit
 

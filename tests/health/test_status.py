@@ -7,7 +7,7 @@ import pytest
 import time_machine
 
 from agentctl.apply.record import Installed, record_path, render_record
-from agentctl.health.needs import needs_of
+from agentctl.health.alerts import needs_of
 from agentctl.learn import hook
 from agentctl.runtimes import RUNTIMES
 from agentctl.verbs.health_rows import StatusRow

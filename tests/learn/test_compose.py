@@ -6,7 +6,7 @@ import skills_ref
 import time_machine
 
 from agentctl.learn import dream
-from agentctl.learn.locks import locked
+from agentctl.store.locks import locked
 from tests.support.dreaming import ANCHOR, files_of
 from tests.support.learning import BODY, add_candidate, learner_of, skill_reply
 from tests.support.transcripts import FORK, SESSION, call, reply, result, user, write_claude

@@ -5,11 +5,11 @@ import json
 import pytest
 
 from agentctl.learn import dream
-from agentctl.learn.form import faults_of
 from agentctl.learn.learner import Learner
+from agentctl.learn.lessons.form import faults_of
 from agentctl.learn.prompts import instructions
-from agentctl.learn.review import review
-from agentctl.store.verdicts import Proposal
+from agentctl.learn.review.run import review
+from agentctl.store.journal.verdicts import Proposal
 from tests.support.dreaming import ANCHOR, memory_reply
 from tests.support.learning import BODY, add_candidate, learner_of, skill_reply
 from tests.support.transcripts import (

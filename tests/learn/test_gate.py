@@ -7,8 +7,8 @@ from msgspec.structs import replace
 from agentctl.learn.tune.checks import holds
 from agentctl.learn.tune.gate import chance_of, result_of, scores_of
 from agentctl.learn.tune.split import marks_of, split
+from agentctl.store.journal.trials import Trial
 from agentctl.store.tasks import Check, Judge, Task
-from agentctl.store.trials import Trial
 from tests.support.gate_simulation import false_adoptions, true_adoptions
 
 

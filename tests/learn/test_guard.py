@@ -1,6 +1,6 @@
 import pytest
 
-from agentctl.learn.guard import reasons_to_hold
+from agentctl.learn.lessons.guard import reasons_to_hold
 
 
 @pytest.mark.parametrize(

@@ -11,11 +11,11 @@ import pytest
 
 from agentctl.core.problems import Problems
 from agentctl.learn import hook, review  # noqa: F401  (so that no fork imports it again)
-from agentctl.learn.turns import turn_ended
+from agentctl.learn.review.turns import turn_ended
 from agentctl.store.candidates import candidates_path
-from agentctl.store.lanes import journaled_lanes
+from agentctl.store.journal.lanes import journaled_lanes
+from agentctl.store.journal.reviews import review_log
 from agentctl.store.places import state_dir
-from agentctl.store.reviews import review_log
 from tests.support.faults import each_kill, filled, in_child, small_disk
 from tests.support.learning import ScriptedModel, settle
 from tests.support.system import wait_for

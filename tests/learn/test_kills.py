@@ -14,7 +14,7 @@ from agentctl.learn import age, compose, merge, model  # noqa: F401  (so that no
 from agentctl.learn.curate import candidates, lessons
 from agentctl.learn.curate.withdraw import withdraw
 from agentctl.runtimes.calls import Response
-from agentctl.store.changes import done_changes
+from agentctl.store.journal.changes import done_changes
 from tests.support.dreaming import ANCHOR, files_of, memory_reply
 from tests.support.faults import each_kill, filled, in_child, small_disk
 from tests.support.learning import add_candidate, learner_of, skill_reply

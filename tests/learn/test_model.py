@@ -10,10 +10,10 @@ import time_machine
 from pydantic import BaseModel
 
 from agentctl.core.problems import Problems
-from agentctl.learn.budget import ModelUnavailable, recent_calls
-from agentctl.learn.model import BadReply, ask_text, parse_reply
+from agentctl.model.budget import ModelUnavailable, recent_calls
+from agentctl.model.call import BadReply, ask_text, parse_reply
 from agentctl.search.own_traces import OWN_PROMPT_MARK
-from agentctl.store.spend import Call, spend_log
+from agentctl.store.journal.spend import Call, spend_log
 from tests.support.learning import learner_of
 from tests.support.transcripts import ago
 

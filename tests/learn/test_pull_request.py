@@ -14,7 +14,7 @@ import pytest
 
 from agentctl.learn import pull_request
 from agentctl.learn.night import Night
-from agentctl.store.diary import diary
+from agentctl.store.journal.diary import diary
 from tests.support.dreaming import files_of
 from tests.support.learning import add_candidate, learner_of, skill_reply
 from tests.support.repos import Repo

@@ -9,14 +9,14 @@ from pathlib import Path
 import pytest
 from msgspec.structs import replace
 
-from agentctl.learn.excerpt import MAX_EXCERPT_CHARS
-from agentctl.learn.model import BadReply
 from agentctl.learn.prompts import instructions
-from agentctl.learn.review import review
+from agentctl.learn.review.excerpt import MAX_EXCERPT_CHARS
+from agentctl.learn.review.run import review
+from agentctl.model.call import BadReply
 from agentctl.search.own_traces import OWN_PROMPT_MARK
 from agentctl.store.candidates import candidates_path
-from agentctl.store.verdicts import Verdict, verdict_log
-from agentctl.store.withdrawals import Withdrawal, withdrawal_log
+from agentctl.store.journal.verdicts import Verdict, verdict_log
+from agentctl.store.journal.withdrawals import Withdrawal, withdrawal_log
 from agentctl.verbs import recent
 from tests.support.learning import ScriptedModel, add_candidate, learner_of
 from tests.support.transcripts import (

@@ -6,10 +6,10 @@ import pytest
 from msgspec.structs import replace
 
 from agentctl.core.problems import Problems
-from agentctl.learn.budget import ModelUnavailable
-from agentctl.learn.model import ask_text
+from agentctl.model.budget import ModelUnavailable
+from agentctl.model.call import ask_text
 from agentctl.search.own_traces import OWN_PROMPT_MARK
-from agentctl.store.spend import spend_log
+from agentctl.store.journal.spend import spend_log
 from tests.support.learning import learner_of
 from tests.support.model_server import INPUT_TOKENS, OUTPUT_TOKENS, Failure
 from tests.support.runtimes import KEY, NAMES, PI_MODEL

@@ -7,10 +7,10 @@ from pathlib import Path
 import pytest
 
 from agentctl.core.problems import Problems
-from agentctl.learn import transaction
-from agentctl.learn.transaction import Conflict, Plan, Relocate, Write, commit, writing
-from agentctl.store.changes import done_changes, read_version, version_of, written_versions
-from agentctl.store.verdicts import Verdict, latest_verdicts
+from agentctl.learn.lessons import transaction
+from agentctl.learn.lessons.transaction import Conflict, Plan, Relocate, Write, commit, writing
+from agentctl.store.journal.changes import done_changes, read_version, version_of, written_versions
+from agentctl.store.journal.verdicts import Verdict, latest_verdicts
 
 PROBLEMS = Problems("self")
 COMPOSED = [Verdict(candidate="c-1", status="composed")]

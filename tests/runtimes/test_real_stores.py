@@ -5,8 +5,8 @@ from pathlib import Path
 
 import pytest
 
-from agentctl.learn.budget import ModelUnavailable
-from agentctl.learn.model import ask_text
+from agentctl.model.budget import ModelUnavailable
+from agentctl.model.call import ask_text
 from tests.support.dreaming import files_of
 from tests.support.learning import learner_of
 from tests.support.model_server import Failure

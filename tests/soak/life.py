@@ -23,9 +23,9 @@ import time_machine
 from agentctl.fleet.confine import become
 from agentctl.learn import dream
 from agentctl.learn.learner import Learner, own_home
-from agentctl.learn.turns import turn_ended
-from agentctl.store.diary import diary
-from agentctl.store.roster import Roster
+from agentctl.learn.review.turns import turn_ended
+from agentctl.store.journal.diary import diary
+from agentctl.store.ledger.roster import Roster
 from tests.soak.sessions import LAYOUTS
 from tests.support import stores
 from tests.support.faults import die_at, filled, in_child

@@ -3,10 +3,10 @@ import subprocess
 import pytest
 from msgspec.structs import fields
 
-from agentctl.learn.limits import Limits
-from agentctl.store.entries import AgentEntry
-from agentctl.store.roster import Roster
-from agentctl.store.settings import effective, env_path, render_env
+from agentctl.store.environment import effective, env_path, render_env
+from agentctl.store.ledger.entries import AgentEntry
+from agentctl.store.ledger.roster import Roster
+from agentctl.store.settings import Settings
 from tests.support.sandbox import COMMAND
 
 CLEAN = "schema: 1\nruntime: claude\nadmin: true\ndream_schedule: 'off'\nlabels:\n  tier: '1'\n"
@@ -155,7 +155,7 @@ def test_own_settings_need_no_ledger(box):
 
 
 def test_every_limit_of_the_loop_is_a_key():
-    assert {field.name for field in fields(Limits)} <= set(AgentEntry.key_names())
+    assert {field.name for field in fields(Settings)} <= set(AgentEntry.key_names())
 
 
 def test_rendered_values_come_back_as_they_were_and_adoption_ignores_the_process(box):

@@ -2,8 +2,8 @@ import pytest
 
 from agentctl.core.errors import BadInput
 from agentctl.runtimes import RUNTIMES
-from agentctl.store.ledger import Ledger
-from agentctl.store.manifest import carry_out, manifest_changes, read_manifest
+from agentctl.store.ledger.files import Ledger
+from agentctl.store.ledger.manifest import carry_out, manifest_changes, read_manifest
 from tests.support.sandbox import REPO
 
 

@@ -17,8 +17,8 @@ import time_machine
 from cryptography.hazmat.primitives import serialization
 from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
 
+from agentctl.admin.hosts import accept
 from agentctl.apply import crontab
-from agentctl.apply.hosts import accept
 from agentctl.core.times import now
 from agentctl.fleet import audit
 from agentctl.fleet.access import Caller
@@ -27,8 +27,8 @@ from agentctl.learn import hook
 from agentctl.recall.roles import grant
 from agentctl.recall.settings import keep_url
 from agentctl.runtimes import RUNTIMES
-from agentctl.store.ledger import Ledger
-from agentctl.store.manifest import carry_out, manifest_changes, read_manifest
+from agentctl.store.ledger.files import Ledger
+from agentctl.store.ledger.manifest import carry_out, manifest_changes, read_manifest
 from agentctl.think import hook as think_hook
 from agentctl.verbs.table import make_query
 from tests.stored.samples import RECORDED_IN

@@ -9,16 +9,16 @@ import time_machine
 from agentctl.apply import crontab
 from agentctl.core.problems import Problems
 from agentctl.learn.palace.drawers import waiting_sessions
-from agentctl.learn.unreviewed import unreviewed_work
+from agentctl.learn.review.unreviewed import unreviewed_work
 from agentctl.recall.roles import grant
 from agentctl.recall.settings import keep_url
 from agentctl.runtimes import RUNTIMES
-from agentctl.store.ledger import Ledger
-from agentctl.store.manifest import manifest_changes, read_manifest
-from agentctl.store.palace import palace_log
-from agentctl.store.skill_states import watch_log
+from agentctl.store.journal.palace import palace_log
+from agentctl.store.journal.skill_states import watch_log
+from agentctl.store.journal.trials import trial_log
+from agentctl.store.ledger.files import Ledger
+from agentctl.store.ledger.manifest import manifest_changes, read_manifest
 from agentctl.store.thinking import hook_log
-from agentctl.store.trials import trial_log
 from agentctl.think import inject
 from tests.stored.samples import STORED, restore
 from tests.support.learning import learner_of

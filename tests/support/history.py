@@ -13,14 +13,14 @@ from agentctl.core.problems import Problem
 from agentctl.core.times import from_epoch
 from agentctl.store import thinking
 from agentctl.store.candidates import Candidate, Noticed, noticed_log
-from agentctl.store.changes import Change, Edit, Move, change_log, version_of
-from agentctl.store.diary import Dream, diary
-from agentctl.store.pulses import turn_counter
-from agentctl.store.reviews import Review, review_log
-from agentctl.store.settings import env_path, render_env
-from agentctl.store.skill_states import SkillMark, Watch, archive_dir, mark_log, watch_log
-from agentctl.store.spend import Call, spend_log
-from agentctl.store.verdicts import Verdict, verdict_log
+from agentctl.store.environment import env_path, render_env
+from agentctl.store.heartbeats import turn_counter
+from agentctl.store.journal.changes import Change, Edit, Move, change_log, version_of
+from agentctl.store.journal.diary import Dream, diary
+from agentctl.store.journal.reviews import Review, review_log
+from agentctl.store.journal.skill_states import SkillMark, Watch, archive_dir, mark_log, watch_log
+from agentctl.store.journal.spend import Call, spend_log
+from agentctl.store.journal.verdicts import Verdict, verdict_log
 from tests.support.transcripts import PROJECT, SESSION, call, line, reply, result, user
 
 DAY = 86400

@@ -58,7 +58,7 @@ def children_of(pid):
 
 def workers_of(daemon):
     with suppress(FileNotFoundError, ProcessLookupError):
-        pids = [pid for nursery in children_of(daemon.pid) for pid in children_of(nursery)]
+        pids = [pid for forkserver in children_of(daemon.pid) for pid in children_of(forkserver)]
         return [pid for pid in pids if "NoNewPrivs:\t1" in Path(f"/proc/{pid}/status").read_text()]
     return []
 
@@ -153,13 +153,13 @@ def test_a_worker_is_its_agent_under_limits_and_its_death_is_reported(machine, f
     assert [(e["agent"], e["code"]) for e in answer["errors"]] == [("ada", "worker_failed")]
 
 
-def test_a_forked_worker_keeps_nothing_of_root_and_a_lost_nursery_is_replaced(machine, fleet):
+def test_a_forked_worker_keeps_nothing_of_root_and_a_lost_forkserver_is_replaced(machine, fleet):
     client, worker = start_slow_query(machine, fleet)
     os.kill(worker, signal.SIGSTOP)
     status = Path(f"/proc/{worker}/status").read_text()
     descriptors = [os.readlink(path) for path in Path(f"/proc/{worker}/fd").iterdir()]
-    nursery = int(status.partition("PPid:")[2].split()[0])
-    os.kill(nursery, signal.SIGKILL)
+    forkserver = int(status.partition("PPid:")[2].split()[0])
+    os.kill(forkserver, signal.SIGKILL)
     os.kill(worker, signal.SIGKILL)
 
     assert all(f"Cap{kind}:\t{0:016}" in status for kind in ("Prm", "Eff", "Amb"))

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 
-from agentctl.store.settings import env_path, read_env
+from agentctl.store.environment import env_path, read_env
 from tests.support.cron import Cron
 from tests.support.dreaming import give_lesson
 from tests.support.learning import skill_reply

@@ -5,8 +5,8 @@ from pathlib import Path
 
 import pytest
 
-from agentctl.store.pulses import scheduler_pulse
-from agentctl.store.settings import env_path
+from agentctl.store.environment import env_path
+from agentctl.store.heartbeats import scheduler_heartbeat
 from tests.support.cron import Cron
 from tests.support.history import backdate
 from tests.support.system import wait_for
@@ -45,7 +45,7 @@ def test_the_scheduler_from_a_stopped_daemon_to_a_lost_line(machine, cron, ada):
     cron.run("dream", "run", "self", "--if-due", user=ada)
     backdate(env_path(home), 0.1)
     assert scheduler(None)[0] == "ok"
-    backdate(scheduler_pulse(home), 0.1)
+    backdate(scheduler_heartbeat(home), 0.1)
     assert scheduler(ada)[0] == "warn"
     cron.install(ada, b"\n")
     assert scheduler(ada) == ("fail", "the crontab differs from its entry")

@@ -165,7 +165,7 @@ def test_the_operator_runs_agentctl_as_root_there_and_arguments_stay_text(networ
     script = f"""
 import json, sys, time
 from agentctl.fleet.ssh import run_as_operator
-from agentctl.store.roster import Roster
+from agentctl.store.ledger.roster import Roster
 roster = Roster()
 done = run_as_operator(
     roster.host("far"), {arguments}, b"x" * 3_000_000, time.monotonic() + 30, roster.folder

@@ -13,9 +13,9 @@ import time_machine
 from agentctl.core.problems import Problems
 from agentctl.core.signature import digest_of
 from agentctl.store import thinking
-from agentctl.store.settings import env_path, render_env
+from agentctl.store.environment import env_path, render_env
+from agentctl.store.journal.withdrawals import Withdrawal, withdrawal_log
 from agentctl.store.thinking import Insight, Insights, hook_log, runs_dir
-from agentctl.store.withdrawals import Withdrawal, withdrawal_log
 from agentctl.think import auto, engine, hook, inject, signs, start
 from agentctl.think.run import mark
 from tests.support.learning import ScriptedModel, learner_of, settle

@@ -2,7 +2,7 @@ import json
 
 import pytest
 
-from agentctl.store.lanes import SessionLane, lane_log
+from agentctl.store.journal.lanes import SessionLane, lane_log
 from tests.support.sandbox import FIXTURES
 from tests.support.transcripts import FORK, SESSION, ago, call, result, user, write_claude
 

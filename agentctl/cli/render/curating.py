@@ -9,7 +9,7 @@ from agentctl.cli.render.table import Column, table
 from agentctl.cli.render.values import local_time, short_ids
 from agentctl.cli.streams import BOLD, CYAN, GREEN, RED, escape
 from agentctl.learn.curate import Done
-from agentctl.learn.guard import is_invisible
+from agentctl.learn.lessons.guard import is_invisible
 
 if TYPE_CHECKING:
     from agentctl.learn.curate.candidates import Shown

@@ -10,7 +10,7 @@ from agentctl.cli.render.table import Cell, Column, table
 from agentctl.cli.streams import BOLD, DIM, GREEN, MATCH, YELLOW
 from agentctl.core.figures import counted
 from agentctl.core.problems import Problem
-from agentctl.health.needs import Need, unanswered
+from agentctl.health.alerts import Need, unanswered
 from agentctl.verbs.health_rows import CheckRow, Result
 
 _ORDER = get_args(Result)

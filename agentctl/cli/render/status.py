@@ -10,7 +10,7 @@ from agentctl.cli.render.text import one_line, wrap
 from agentctl.cli.streams import BOLD, DIM, GREEN, MATCH, YELLOW
 from agentctl.core.figures import age, counted, short_count
 from agentctl.core.problems import Problem
-from agentctl.health.needs import Need, needs_of
+from agentctl.health.alerts import Need, needs_of
 from agentctl.verbs.health_rows import Health, StatusRow
 
 _ORDER = get_args(Health)

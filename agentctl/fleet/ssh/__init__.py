@@ -7,14 +7,14 @@ from pathlib import Path
 from msgspec import Raw
 
 from agentctl.core.errors import EXIT_BAD_INPUT, AgentctlError
+from agentctl.core.process import Finished
 from agentctl.fleet import wire
-from agentctl.fleet.child import Finished
 from agentctl.fleet.proxy import NoProxy
 from agentctl.fleet.ssh.failures import last_line
 from agentctl.fleet.ssh.keys import relay_key_path
 from agentctl.fleet.ssh.login import Login, operator
 from agentctl.fleet.ssh.transport import transport_of
-from agentctl.store.roster import Host
+from agentctl.store.ledger.roster import Host
 
 _NOT_FOUND = 127
 

@@ -12,12 +12,12 @@ from pathlib import Path
 
 import paramiko
 
+from agentctl.core.process import MAX_STDERR, Finished, too_much_output
 from agentctl.fleet import wire
-from agentctl.fleet.child import MAX_STDERR, Finished, too_much_output
 from agentctl.fleet.ssh import failures
 from agentctl.fleet.ssh.keys import ALGORITHMS, PublicKey, pinned
 from agentctl.fleet.ssh.login import Login, operator, read_own_file
-from agentctl.store.roster import Host
+from agentctl.store.ledger.roster import Host
 
 _KEY_FILES: dict[str, type[paramiko.PKey]] = {
     "id_ed25519": paramiko.Ed25519Key,

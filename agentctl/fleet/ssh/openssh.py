@@ -10,12 +10,12 @@ from pathlib import Path
 from typing import IO
 
 from agentctl.core.errors import AgentctlError, TimedOut
+from agentctl.core.process import Finished, run_child
 from agentctl.fleet import wire
-from agentctl.fleet.child import Finished, run_child
 from agentctl.fleet.ssh import failures
 from agentctl.fleet.ssh.keys import ALGORITHMS, PublicKey, known_hosts_path, pinned
 from agentctl.fleet.ssh.login import Login, as_operator, operator
-from agentctl.store.roster import Host
+from agentctl.store.ledger.roster import Host
 
 _SSH_FAILED = 255
 # These win over ssh_config, which is left to say how to get there.

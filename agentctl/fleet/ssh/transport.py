@@ -4,10 +4,10 @@ import pwd
 from pathlib import Path
 from typing import Protocol
 
-from agentctl.fleet.child import Finished
+from agentctl.core.process import Finished
 from agentctl.fleet.ssh.keys import PublicKey
 from agentctl.fleet.ssh.login import Login
-from agentctl.store.roster import Host
+from agentctl.store.ledger.roster import Host
 
 
 class Transport(Protocol):

@@ -12,14 +12,14 @@ from agentctl.core.problems import Problems
 from agentctl.health.checks import Chart
 from agentctl.runtimes.checkup import edit
 from agentctl.store.candidates import candidates_path, noticed_log, read_candidates
-from agentctl.store.changes import change_log
-from agentctl.store.diary import diary
 from agentctl.store.journal import Entry, Log
+from agentctl.store.journal.changes import change_log
+from agentctl.store.journal.diary import diary
+from agentctl.store.journal.reviews import review_ends
+from agentctl.store.journal.skill_states import mark_log, watch_log
+from agentctl.store.journal.spend import spend_log
+from agentctl.store.journal.verdicts import verdict_log
 from agentctl.store.places import state_dir
-from agentctl.store.reviews import review_ends
-from agentctl.store.skill_states import mark_log, watch_log
-from agentctl.store.spend import spend_log
-from agentctl.store.verdicts import verdict_log
 
 LEAST_FREE_BYTES = 20 * MIB
 _LINES_AT_ONCE = 50

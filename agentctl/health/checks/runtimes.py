@@ -72,6 +72,6 @@ def _days_between_dreams(chart: Chart) -> float:
         return 0
     times = [time.time()]
     for _ in range(_RUNS_LOOKED_AT):
-        if earlier := last_scheduled(chart.facts.limits.dream_schedule, times[-1] - 60):
+        if earlier := last_scheduled(chart.facts.settings.dream_schedule, times[-1] - 60):
             times.append(to_epoch(earlier))
     return max(later - earlier for later, earlier in pairwise(times)) / DAY

@@ -10,10 +10,10 @@ from agentctl.core.figures import age, ago
 from agentctl.core.times import from_epoch
 from agentctl.fleet.confine import is_confined
 from agentctl.health.checks import Chart
-from agentctl.store.pulses import changed_at, scheduler_pulse
+from agentctl.store.heartbeats import changed_at, scheduler_heartbeat
 
 # The hourly line, and some time for it to start.
-PULSE_SECONDS = 70 * 60
+HEARTBEAT_SECONDS = 70 * 60
 # Debian's cron and cronie both keep it here.
 _PID_FILE = Path("/run/crond.pid")
 
@@ -36,19 +36,19 @@ def check_scheduler(chart: Chart, survey: Survey) -> None:
         fix = f"see that {works}, and run {chart.apply}"
         chart.add("scheduler", "fail", unread.message, fix)
     else:
-        _check_pulse(chart, is_table_right=not unread)
+        _check_heartbeat(chart, is_table_right=not unread)
 
 
-def _check_pulse(chart: Chart, is_table_right: bool) -> None:
-    facts, lately = chart.facts, from_epoch(time.time() - PULSE_SECONDS)
-    pulse = changed_at(scheduler_pulse(facts.home.path))
-    is_beating = (pulse or "") > lately
-    is_expected = facts.limits.dream_schedule != "off" and facts.settings_at < lately
-    if not _is_cron_running(has_pulse=is_beating):
+def _check_heartbeat(chart: Chart, is_table_right: bool) -> None:
+    facts, lately = chart.facts, from_epoch(time.time() - HEARTBEAT_SECONDS)
+    heartbeat = changed_at(scheduler_heartbeat(facts.home.path))
+    is_beating = (heartbeat or "") > lately
+    is_expected = facts.settings.dream_schedule != "off" and facts.settings_at < lately
+    if not _is_cron_running(has_heartbeat=is_beating):
         fix = "run `sudo systemctl enable --now cron` on its host"
         chart.add("scheduler", "fail", "cron's daemon is not running", fix)
     elif is_expected and not is_beating:
-        when = f"for {age(pulse)}" if pulse else "since apply"
+        when = f"for {age(heartbeat)}" if heartbeat else "since apply"
         # With all else in order, a machine that was asleep is the likeliest cause.
         chart.add(
             "scheduler",
@@ -57,18 +57,18 @@ def _check_pulse(chart: Chart, is_table_right: bool) -> None:
             f"unless the machine was asleep, run {chart.apply}, and read `journalctl -u cron`",
         )
     table = "the crontab matches" if is_table_right else "only `diff` can compare the crontab"
-    last = f"last started agentctl {ago(pulse)}" if pulse else "is running"
+    last = f"last started agentctl {ago(heartbeat)}" if heartbeat else "is running"
     chart.otherwise("scheduler", "ok", f"cron {last}; {table}")
 
 
-def _is_cron_running(has_pulse: bool) -> bool:
-    """A scheduler that keeps no pid file is known by its pulse alone."""
+def _is_cron_running(has_heartbeat: bool) -> bool:
+    """A scheduler that keeps no pid file is known by its heartbeat alone."""
     try:
         os.kill(int(_PID_FILE.read_bytes()), 0)
     except PermissionError:
         return True
     except FileNotFoundError:
-        return has_pulse
+        return has_heartbeat
     except (ProcessLookupError, ValueError):
         return False
     return True

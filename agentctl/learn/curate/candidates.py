@@ -5,16 +5,22 @@ from msgspec.structs import replace
 
 from agentctl.core.errors import AgentctlError, BadInput, did_you_mean
 from agentctl.core.redaction import redact
-from agentctl.learn.adoption import CannotAdopt, budget_of, is_over_budget, plan_for
+from agentctl.learn.compose.evidence import case_for
 from agentctl.learn.curate import Done, diff_of
-from agentctl.learn.evidence import case_for
-from agentctl.learn.form import faults_of
 from agentctl.learn.learner import Learner
-from agentctl.learn.library import Library
-from agentctl.learn.transaction import Write, commit, writing
-from agentctl.store.changes import Edit, done_changes, read_version
-from agentctl.store.verdicts import SENT_BACK, Proposal, Verdict, latest_verdicts, verdict_log
-from agentctl.store.withdrawals import withdrawn_sessions
+from agentctl.learn.lessons.adoption import CannotAdopt, budget_of, is_over_budget, plan_for
+from agentctl.learn.lessons.form import faults_of
+from agentctl.learn.lessons.learned import Library
+from agentctl.learn.lessons.transaction import Write, commit, writing
+from agentctl.store.journal.changes import Edit, done_changes, read_version
+from agentctl.store.journal.verdicts import (
+    SENT_BACK,
+    Proposal,
+    Verdict,
+    latest_verdicts,
+    verdict_log,
+)
+from agentctl.store.journal.withdrawals import withdrawn_sessions
 from agentctl.verbs.rows import CandidateRow, EventRow
 
 _EVENTS_AROUND = 2

@@ -6,15 +6,15 @@ from msgspec import Struct
 
 from agentctl.core.errors import AgentctlError, BadInput
 from agentctl.core.redaction import redact
-from agentctl.learn.adoption import plan_of
 from agentctl.learn.curate import Done, diff_of
 from agentctl.learn.learner import Learner
-from agentctl.learn.library import Key, Lesson, Library
-from agentctl.learn.transaction import Keep, Plan, Relocate, commit, writing
+from agentctl.learn.lessons.adoption import plan_of
+from agentctl.learn.lessons.learned import Key, Lesson, Library
+from agentctl.learn.lessons.transaction import Keep, Plan, Relocate, commit, writing
 from agentctl.runtimes import RUNTIMES
 from agentctl.runtimes.knowledge import SKILL_FILE
-from agentctl.store.changes import Kept, Move, read_version
-from agentctl.store.skill_states import SkillMark, Standing, mark_log, standings
+from agentctl.store.journal.changes import Kept, Move, read_version
+from agentctl.store.journal.skill_states import SkillMark, Standing, mark_log, standings
 
 
 class Version(Struct, kw_only=True):

@@ -8,14 +8,14 @@ from msgspec.structs import replace
 from agentctl.core.errors import AgentctlError, BadInput
 from agentctl.core.redaction import redact
 from agentctl.learn.curate import Done
-from agentctl.learn.decisions import Decision, stage
-from agentctl.learn.form import faults_of
-from agentctl.learn.guard import reasons_to_hold
 from agentctl.learn.learner import Learner
-from agentctl.learn.library import Key, Library
+from agentctl.learn.lessons.decisions import Decision, stage
+from agentctl.learn.lessons.form import faults_of
+from agentctl.learn.lessons.guard import reasons_to_hold
+from agentctl.learn.lessons.learned import Key, Library
 from agentctl.runtimes import used_runtimes_of
-from agentctl.store.changes import version_of
-from agentctl.store.verdicts import Proposal, latest_verdicts
+from agentctl.store.journal.changes import version_of
+from agentctl.store.journal.verdicts import Proposal, latest_verdicts
 
 
 def export(learner: Learner, name: str, runtime: str | None) -> Proposal:

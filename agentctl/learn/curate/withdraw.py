@@ -6,12 +6,12 @@ from agentctl.learn.curate import Done
 from agentctl.learn.curate.lessons import bring_back, put
 from agentctl.learn.indexing import erase_withdrawn, indexed_sessions
 from agentctl.learn.learner import Learner
-from agentctl.learn.library import Key, Lesson, Library
+from agentctl.learn.lessons.learned import Key, Lesson, Library
+from agentctl.learn.lessons.transaction import writing
 from agentctl.learn.session_ids import session_meant
-from agentctl.learn.transaction import writing
-from agentctl.store.changes import done_changes
-from agentctl.store.verdicts import Verdict, latest_verdicts, verdict_log
-from agentctl.store.withdrawals import Withdrawal, withdrawal_log, withdrawn_sessions
+from agentctl.store.journal.changes import done_changes
+from agentctl.store.journal.verdicts import Verdict, latest_verdicts, verdict_log
+from agentctl.store.journal.withdrawals import Withdrawal, withdrawal_log, withdrawn_sessions
 from agentctl.verbs.rows import CandidateRow
 
 

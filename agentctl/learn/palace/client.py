@@ -14,7 +14,7 @@ from mcp.client.stdio import stdio_client
 
 from agentctl.core.home import Home
 from agentctl.learn.palace.failure import PalaceFailed
-from agentctl.store.settings import for_job
+from agentctl.store.environment import for_job
 
 # How it says that nothing has been filed yet. The first write makes the palace.
 _IS_NEW = ("Chroma database missing", "No palace found")

@@ -11,7 +11,7 @@ from agentctl.core.errors import BadInput, TimedOut
 from agentctl.learn.learner import Learner
 from agentctl.runtimes import RUNTIMES
 from agentctl.search.own_traces import OWN_PROMPT_MARK
-from agentctl.store.palace import Filed
+from agentctl.store.journal.palace import Filed
 from agentctl.verbs.rows import EventRow, SessionRow
 
 # MemPalace would cut a longer one itself, in the middle of a word.
@@ -37,7 +37,7 @@ def waiting_sessions(
         row
         for row in learner.ask("sessions.list", since=since).items
         if row.timestamp > until.get(row.session_id, "") and row.session_id not in withdrawn
-        if RUNTIMES[row.runtime].is_mined(row.lane, learner.limits.mine_cron)
+        if RUNTIMES[row.runtime].is_mined(row.lane, learner.settings.mine_cron)
     ]
 
 
@@ -46,7 +46,7 @@ def batches_of(
 ) -> Iterator[Batch]:
     """Up to the night's limit. What a fork or a repeated job says again is filed once."""
     known = {digest for entry in filed for digest in entry.drawers}
-    room, deadline = learner.limits.mempalace_drawers, time.monotonic() + seconds
+    room, deadline = learner.settings.mempalace_drawers, time.monotonic() + seconds
     for session in sessions:
         if room <= 0 or (left := deadline - time.monotonic()) <= 0:
             return

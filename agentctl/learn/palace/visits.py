@@ -17,11 +17,11 @@ from agentctl.core.times import parse_since
 from agentctl.learn.learner import Learner
 from agentctl.learn.palace.drawers import DRAWER_CHARS, Batch, batches_of, waiting_sessions
 from agentctl.learn.palace.failure import PalaceFailed
-from agentctl.store.changes import done_changes
-from agentctl.store.diary import Dream, Outcome, diary
-from agentctl.store.gaps import gap_log
-from agentctl.store.palace import Filed, palace_log
-from agentctl.store.withdrawals import withdrawn_sessions
+from agentctl.store.journal.changes import done_changes
+from agentctl.store.journal.diary import Dream, Outcome, diary
+from agentctl.store.journal.gaps import gap_log
+from agentctl.store.journal.palace import Filed, palace_log
+from agentctl.store.journal.withdrawals import withdrawn_sessions
 from agentctl.verbs.rows import CandidateRow
 
 if TYPE_CHECKING:
@@ -60,7 +60,7 @@ class Visits:
         self._since = since
         self._log = palace_log(learner.home.path)
         self._agent = re.sub(r"[\W_]+", "_", learner.home.agent).strip("_").lower() or "agent"
-        self._is_open = learner.limits.mempalace and not learner.dry_run
+        self._is_open = learner.settings.mempalace and not learner.dry_run
         self._sessions: list[Filed] = []
 
     def before_composing(self, learner: Learner) -> Iterator[Outcome]:
@@ -124,7 +124,7 @@ class Visits:
         learner = self._learner
         learner.problems.check_deadline()
         seconds = learner.problems.seconds_left() * VISIT_SHARE
-        visit(learner.home, learner.limits.mempalace_command, seconds, work)
+        visit(learner.home, learner.settings.mempalace_command, seconds, work)
 
     async def _remove(self, palace: "Palace", filed: Sequence[Filed], withdrawn: set[str]) -> None:
         removed = {entry.key for entry in filed if entry.what == "removal"}

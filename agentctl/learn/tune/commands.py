@@ -6,15 +6,15 @@ from msgspec.structs import replace
 
 from agentctl.core.errors import BadInput
 from agentctl.core.problems import Problem
-from agentctl.learn.budget import check_room_to_tune
 from agentctl.learn.curate import diff_of
 from agentctl.learn.learner import Learner
-from agentctl.learn.library import Lesson, Library
+from agentctl.learn.lessons.learned import Lesson, Library
 from agentctl.learn.tune import trial
 from agentctl.learn.tune.split import Split
 from agentctl.learn.tune.task_sets import all_tasks, not_withdrawn, tasks_for
+from agentctl.model.budget import check_room_to_tune
+from agentctl.store.journal.trials import Trial
 from agentctl.store.tasks import Imported, Task, import_log
-from agentctl.store.trials import Trial
 
 
 class Listing(Struct, kw_only=True):
@@ -53,7 +53,7 @@ def estimate(
 ) -> Estimate:
     lesson, sides = _prepared(learner, name, runtime, since, tasks)
     calls = trial.most_calls(sides)
-    check_room_to_tune(learner.home.path, learner.limits, calls, learner.problems)
+    check_room_to_tune(learner.home.path, learner.settings, calls, learner.problems)
     training, held_out = map(len, sides)
     return Estimate(name=lesson.key.name, training=training, held_out=held_out, most_calls=calls)
 
@@ -68,7 +68,7 @@ def tune(
 ) -> Tuned:
     learner.backs_off = False
     if no_regression:
-        learner.limits = replace(learner.limits, tune_regressions=False)
+        learner.settings = replace(learner.settings, tune_regressions=False)
     with learner.for_tuning():
         tried = trial.tune(learner, *_prepared(learner, name, runtime, since, tasks))
     if tried.error:

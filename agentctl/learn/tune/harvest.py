@@ -12,8 +12,8 @@ from agentctl.learn.learner import Learner
 from agentctl.runtimes import RUNTIMES
 from agentctl.runtimes.shell import program_of
 from agentctl.search.own_traces import OWN_PROMPT_MARK
+from agentctl.store.journal.withdrawals import withdrawn_sessions
 from agentctl.store.tasks import Check, Judge, Task
-from agentctl.store.withdrawals import withdrawn_sessions
 from agentctl.verbs.gaps.phrases import correction_in, praise_in
 from agentctl.verbs.rows import EventRow, Hit
 
@@ -55,7 +55,7 @@ def harvest(learner: Learner, since: str | None = None) -> list[Task]:
         hit.session_id
         for hit in answer.items
         if OWN_PROMPT_MARK in hit.text
-        or not RUNTIMES[hit.runtime].is_mined(hit.lane, learner.limits.mine_cron)
+        or not RUNTIMES[hit.runtime].is_mined(hit.lane, learner.settings.mine_cron)
     }
     prompts: list[Hit] = [
         hit

@@ -5,16 +5,16 @@ from datetime import UTC, datetime
 from functools import cache, partial
 
 from agentctl.core.times import format_time
-from agentctl.learn.budget import ModelUnavailable, check_room_to_tune
 from agentctl.learn.learner import NIGHT, Learner
-from agentctl.learn.library import Key, Lesson, Library
+from agentctl.learn.lessons.learned import Key, Lesson, Library
 from agentctl.learn.tune.gate import LEAST_HELD_OUT
 from agentctl.learn.tune.split import Split
 from agentctl.learn.tune.task_sets import all_tasks, tasks_for
 from agentctl.learn.tune.trial import REASONS, Tried, gate_update, most_calls, split_for, tune
-from agentctl.store.diary import Outcome
-from agentctl.store.trials import trial_log
-from agentctl.store.verdicts import Proposal, Verdict, latest_verdicts
+from agentctl.model.budget import ModelUnavailable, check_room_to_tune
+from agentctl.store.journal.diary import Outcome
+from agentctl.store.journal.trials import trial_log
+from agentctl.store.journal.verdicts import Proposal, Verdict, latest_verdicts
 
 
 def tune_nightly(learner: Learner) -> Iterator[Outcome]:
@@ -33,7 +33,7 @@ def tune_nightly(learner: Learner) -> Iterator[Outcome]:
         for verdict in latest_verdicts(home, problems).values()
         if verdict.status == "staged" and (edit := verdict.proposal) and edit.action == "update"
     ]
-    if not (updates or learner.limits.tune_nightly):
+    if not (updates or learner.settings.tune_nightly):
         return
 
     def waiting_on(lesson: Lesson) -> list[tuple[Verdict, Proposal]]:
@@ -52,7 +52,7 @@ def tune_nightly(learner: Learner) -> Iterator[Outcome]:
         for lesson in lessons:
             waiting = waiting_on(lesson)
             staged = next((verdict for verdict, edit in waiting if not edit.scores), None)
-            is_due = staged if waiting else learner.limits.tune_nightly
+            is_due = staged if waiting else learner.settings.tune_nightly
             if is_due and last_tried.get(lesson.key, "") < dusk:
                 sides = split_for(learner, lesson, tasks_for(lesson, tasks()))
                 if tried := _tried(learner, lesson, sides, staged):
@@ -72,7 +72,7 @@ def _tried(learner: Learner, lesson: Lesson, sides: Split, staged: Verdict | Non
         return gate_update(learner, lesson, Split([], []), staged) if staged and is_news else None
     try:
         calls = most_calls(sides, is_edit_given=bool(staged))
-        check_room_to_tune(learner.home.path, learner.limits, calls, learner.problems)
+        check_room_to_tune(learner.home.path, learner.settings, calls, learner.problems)
     except ModelUnavailable as error:
         learner.problems.warn(error.code, f"{lesson.key.name} was not tuned: {error.message}")
         return None

@@ -7,13 +7,13 @@ from msgspec.structs import replace
 from pydantic import BaseModel
 
 from agentctl.core.redaction import redact
-from agentctl.learn.drafting import Text
-from agentctl.learn.form import faults_of
+from agentctl.learn.compose.drafting import Text
 from agentctl.learn.learner import Learner
-from agentctl.learn.model import BadReply, ask_model
+from agentctl.learn.lessons.form import faults_of
 from agentctl.learn.prompts import instructions, quoted
 from agentctl.learn.tune.replay import Replay
-from agentctl.store.verdicts import Proposal
+from agentctl.model.call import BadReply, ask_model
+from agentctl.store.journal.verdicts import Proposal
 
 MOST_EDITS = 4
 MOST_EDIT_CHARS = 500
@@ -43,7 +43,7 @@ def edited(learner: Learner, text: Proposal, failures: Sequence[Replay]) -> Prop
     ]
     parts = [
         instructions("reflect"),
-        quoted("preferences", learner.limits.preferences[:8000]),
+        quoted("preferences", learner.settings.preferences[:8000]),
         quoted("text", {"kind": text.kind, "name": text.name, "body": redact(text.body)}),
         quoted("failures", shown),
     ]

@@ -6,16 +6,16 @@ from typing import NamedTuple
 from pydantic import BaseModel, Field
 
 from agentctl.core.redaction import redact
-from agentctl.learn.budget import ModelUnavailable
-from agentctl.learn.drafting import Text
+from agentctl.learn.compose.drafting import Text
 from agentctl.learn.learner import Learner
-from agentctl.learn.model import ask_model, ask_text
 from agentctl.learn.prompts import instructions, quoted
 from agentctl.learn.tune.checks import holds
 from agentctl.learn.tune.gate import REPLAYS, scores_of
+from agentctl.model.budget import ModelUnavailable
+from agentctl.model.call import ask_model, ask_text
+from agentctl.store.journal.trials import Scores
+from agentctl.store.journal.verdicts import Proposal
 from agentctl.store.tasks import MAX_TEXT_CHARS, Task
-from agentctl.store.trials import Scores
-from agentctl.store.verdicts import Proposal
 
 
 class Replay(NamedTuple):

@@ -4,8 +4,8 @@ from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 from agentctl.core.signature import digest_of
+from agentctl.store.journal.trials import Trial
 from agentctl.store.tasks import Task
-from agentctl.store.trials import Trial
 
 
 class Split(NamedTuple):

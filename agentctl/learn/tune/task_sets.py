@@ -4,10 +4,10 @@ from collections.abc import Sequence
 
 from agentctl.core.words import words_of
 from agentctl.learn.learner import Learner
-from agentctl.learn.library import Lesson
+from agentctl.learn.lessons.learned import Lesson
 from agentctl.learn.tune.harvest import harvest
+from agentctl.store.journal.withdrawals import withdrawn_sessions
 from agentctl.store.tasks import Task, imported_tasks
-from agentctl.store.withdrawals import withdrawn_sessions
 
 SHARED_WORDS = 2
 

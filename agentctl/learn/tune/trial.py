@@ -10,18 +10,18 @@ from agentctl.core.errors import AgentctlError
 from agentctl.core.frontmatter import parse_document
 from agentctl.core.redaction import redact
 from agentctl.core.signature import digest_of
-from agentctl.learn.budget import check_room_to_tune
-from agentctl.learn.decisions import Decision, stage
-from agentctl.learn.guard import reasons_to_hold, whole
 from agentctl.learn.learner import Learner
-from agentctl.learn.library import Lesson
+from agentctl.learn.lessons.decisions import Decision, stage
+from agentctl.learn.lessons.guard import reasons_to_hold, whole
+from agentctl.learn.lessons.learned import Lesson
 from agentctl.learn.tune.gate import LEAST_HELD_OUT, REPLAYS, result_of
 from agentctl.learn.tune.optimiser import ATTEMPTS, edited
 from agentctl.learn.tune.replay import calls_for, compare, replay
 from agentctl.learn.tune.split import Split, marks_of, split
+from agentctl.model.budget import check_room_to_tune
+from agentctl.store.journal.trials import Result, Scores, Trial, trial_log
+from agentctl.store.journal.verdicts import Proposal, Status, Verdict, latest_verdicts, verdict_log
 from agentctl.store.tasks import Task
-from agentctl.store.trials import Result, Scores, Trial, trial_log
-from agentctl.store.verdicts import Proposal, Status, Verdict, latest_verdicts, verdict_log
 
 REASONS: dict[Result, str] = {
     "passed": "passed the gate",
@@ -56,7 +56,7 @@ def tune(learner: Learner, lesson: Lesson, sides: Split) -> Tried:
         new = edited(learner, old, failures)
         return "the model proposed no edit" if new.body == old.body else new
 
-    check_room_to_tune(learner.home.path, learner.limits, most_calls(sides), learner.problems)
+    check_room_to_tune(learner.home.path, learner.settings, most_calls(sides), learner.problems)
     trial, old, new, error = _try(learner, lesson, sides, find)
     is_promising = trial.scores and trial.scores.candidate > trial.scores.baseline
     if new and is_promising and trial.result in ("passed", "unverified") and not learner.dry_run:
@@ -84,7 +84,7 @@ def _holds(old: str, new: str, training: Sequence[Task]) -> list[str]:
 
 def gate_update(learner: Learner, lesson: Lesson, sides: Split, staged: Verdict) -> Tried:
     """For an edit that compose has staged. It stays staged unless the gate finds it wanting."""
-    from agentctl.learn.transaction import writing
+    from agentctl.learn.lessons.transaction import writing
 
     home, problems, proposal = learner.home.path, learner.problems, staged.proposal
     assert proposal
@@ -142,7 +142,7 @@ def _try(
         scores = compare(learner, old, new, sides.held_out)
     except AgentctlError as error:
         return Tried(trial("failed", f"the gate failed: {redact(error.message)}"), old, error=error)
-    result = result_of(scores, learner.limits.tune_regressions)
+    result = result_of(scores, learner.settings.tune_regressions)
     return Tried(trial(result, REASONS[result], scores), old, new)
 
 
@@ -150,7 +150,7 @@ def _concluded(learner: Learner, trial: Trial) -> Trial:
     from agentctl.learn.curate.candidates import adopt
 
     is_earned = (trial.result, trial.status) == ("passed", "staged")
-    if trial.candidate and is_earned and learner.limits.tune_adopt == "auto":
+    if trial.candidate and is_earned and learner.settings.tune_adopt == "auto":
         with learner.reporting(f"adopting {trial.candidate}"):
             adopt(learner, trial.candidate)
             trial = replace(trial, status="composed")

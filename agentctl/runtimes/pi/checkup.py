@@ -10,8 +10,8 @@ from agentctl.runtimes.knowledge import Skill
 from agentctl.runtimes.pi import root
 from agentctl.runtimes.pi.sessions import transcripts
 from agentctl.runtimes.settings import as_text, read_settings
-from agentctl.store.lanes import journaled_lanes
-from agentctl.store.pulses import changed_at
+from agentctl.store.heartbeats import changed_at
+from agentctl.store.journal.lanes import journaled_lanes
 
 _SESSIONS_LOOKED_AT = 5
 

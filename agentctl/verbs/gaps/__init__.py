@@ -10,7 +10,7 @@ from agentctl.core.signature import digest_of, gist_of, grouped_by_gist, signatu
 from agentctl.runtimes import RUNTIMES
 from agentctl.search.history import History
 from agentctl.search.reader import Reader
-from agentctl.store.withdrawals import withdrawn_sessions
+from agentctl.store.journal.withdrawals import withdrawn_sessions
 from agentctl.verbs.gaps.signals import Signal, signals_in
 from agentctl.verbs.queries import Gaps
 from agentctl.verbs.rows import GapRow, Priority

@@ -1,0 +1,130 @@
+"""What the `agents` commands do to the ledger. Nothing in a home changes until `apply`."""
+
+import os
+from collections.abc import Mapping
+from typing import Any, NamedTuple
+
+from msgspec import Struct
+
+from agentctl.apply.variables import model_variables
+from agentctl.core.errors import AgentctlError, BadInput
+from agentctl.core.home import Home
+from agentctl.core.problems import Problem
+from agentctl.runtimes import RUNTIMES, runtimes_of
+from agentctl.runtimes.models import Choice, choose
+from agentctl.store.ledger.entries import AgentEntry
+from agentctl.store.ledger.fields import checked
+from agentctl.store.ledger.files import Ledger, valid_name
+from agentctl.store.ledger.fleet_rules import check_entries
+from agentctl.store.ledger.keys import with_value
+from agentctl.store.ledger.roster import Roster
+
+
+class ModelUse(Struct):
+    runtime: str
+    # `session`, `review`, `dream`, or `job NAME`.
+    where: str
+    model: str | None
+    why: str
+
+
+class Listing(NamedTuple):
+    entries: dict[str, AgentEntry]
+    errors: list[Problem]
+
+
+class Edit(NamedTuple):
+    entry: AgentEntry
+    is_changed: bool
+    errors: list[Problem]
+
+
+def add(name: str, fields: Mapping[str, Any]) -> AgentEntry:
+    ledger = Ledger(RUNTIMES)
+    valid_name(name)
+    entry = _checked(name, fields)
+    with ledger.locked():
+        if ledger.agent_path(name).exists():
+            raise BadInput(
+                f"the ledger already has an agent {name!r}",
+                hint=f"change it with `agentctl agents set {name} KEY VALUE`",
+                code="agent_exists",
+            )
+        _store(ledger, name, entry)
+    return entry
+
+
+def change(name: str, key: str, text: str | None) -> Edit:
+    """None unsets the key."""
+    ledger, name = Ledger(RUNTIMES), resolved(name)
+    with ledger.locked(name):
+        before = ledger.agent(name)
+        after = _checked(name, with_value(before.given(), key, text))
+        if is_changed := after.given() != before.given():
+            _store(ledger, name, after)
+    return Edit(after, is_changed, _left(name, before.host) if after.host != before.host else [])
+
+
+def remove(name: str) -> list[Problem]:
+    """Gives the errors of another host, which do not keep the entry here."""
+    ledger, name = Ledger(RUNTIMES), resolved(name)
+    with ledger.locked(name):
+        if not os.path.lexists(ledger.agent_path(name)):
+            raise ledger.unknown_agent(name)
+        member = Roster().members.get(name) if name != "self" else None
+        ledger.put_agent(name, None)
+    return _left(name, member.host) if member else []
+
+
+def entry_of(name: str) -> AgentEntry:
+    return Ledger(RUNTIMES).agent(resolved(name))
+
+
+def listing(labels: Mapping[str, str]) -> Listing:
+    ledger, found = Ledger(RUNTIMES), Listing({}, [])
+    for name in [*ledger.agent_names(), "self"]:
+        try:
+            if (entry := ledger.find_agent(name)) and labels.items() <= entry.labels.items():
+                found.entries[name] = entry
+        except AgentctlError as error:
+            found.errors.append(Problem(name, error.code, error.message, error.hint))
+    return found
+
+
+def resolved(name: str) -> str:
+    """For a user who is in the ledger, `self` is that entry, and `self.yaml` is not read."""
+    own = Roster().members_of(os.geteuid()) if name == "self" and os.geteuid() else []
+    return own[0].name if own else name
+
+
+def model_uses(entry: AgentEntry) -> list[ModelUse]:
+    runtimes = [RUNTIMES[entry.runtime]] if entry.runtime else runtimes_of(Home.of_caller())
+    uses = []
+    for runtime in (each for each in runtimes if not each.is_read_only):
+        settings = model_variables(entry, runtime)
+        review, job = (choose(runtime, key, settings) for key in ("skill_model", "cron_model"))
+        places = {"session": choose(runtime, "model", settings), "review": review, "dream": job}
+        if entry.model_command:
+            for where in ("review", "dream"):
+                model, why = places[where]
+                places[where] = Choice(model, f"{why}; called through model_command")
+        for each in entry.crons:
+            own = Choice(each.model, "the job names it")
+            places[f"job {each.name}"] = own if each.model else job
+        uses += [ModelUse(runtime.name, where, *choice) for where, choice in places.items()]
+    return uses
+
+
+def _left(name: str, host: str | None) -> list[Problem]:
+    from agentctl.admin.copies import remove_copy
+
+    return remove_copy(name, host)
+
+
+def _checked(name: str, fields: Mapping[str, Any]) -> AgentEntry:
+    return checked(AgentEntry, fields, f"that for {name!r}", RUNTIMES)
+
+
+def _store(ledger: Ledger, name: str, entry: AgentEntry) -> None:
+    check_entries(ledger, {name: entry}, ledger.host_names())
+    ledger.put_agent(name, entry)

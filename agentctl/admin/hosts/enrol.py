@@ -1,0 +1,168 @@
+"""Enrolling a host, and taking it out again, from the host that will ask it."""
+
+import time
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+
+import msgspec
+from msgspec import Struct
+
+from agentctl.admin.hosts.host_key import Confirm, key_with, parse_fingerprint, vouched_key
+from agentctl.admin.hosts.relay_key import own_name, relay_key, take_name
+from agentctl.core.errors import AgentctlError, BadInput, did_you_mean
+from agentctl.fleet import wire
+from agentctl.fleet.ssh import relay, run_as_operator
+from agentctl.fleet.ssh.failures import last_line
+from agentctl.fleet.ssh.keys import has_authorities, pin, pinned
+from agentctl.store.ledger.entries import HostEntry
+from agentctl.store.ledger.fields import checked
+from agentctl.store.ledger.files import Ledger
+from agentctl.store.ledger.roster import Host, Roster
+from agentctl.store.ledger.yaml_file import BadFile
+from agentctl.verbs.queries import ListCandidates
+
+
+class _Report(Struct):
+    changes: list[str]
+
+
+def enrol(
+    ledger: Ledger,
+    name: str,
+    fields: Mapping[str, object],
+    *,
+    fingerprint: str | None,
+    known_as: str | None,
+    confirm: Confirm | None,
+    seconds: float,
+) -> list[str]:
+    """What had to change. The lock is never held while another host or a person is awaited."""
+    folder = ledger.folder
+    wanted = fingerprint and parse_fingerprint(fingerprint)
+    with ledger.locked():
+        peer = own_name(ledger, known_as)
+        check_is_free(name, peer, ledger.host_names())
+        before = ledger.find_host(name)
+        entry = with_fields(before, fields, f"the options for host {name!r}")
+        public, changes = relay_key(ledger)
+    host = msgspec.convert({**entry.given(), "name": name}, Host)
+
+    key = None
+    if wanted and wanted not in (each.fingerprint for each in pinned(folder, name)):
+        key = key_with(host, wanted, seconds)
+    elif not (pinned(folder, name) or _is_certified(host, folder, seconds)):
+        key = vouched_key(host, confirm, seconds)
+    with ledger.locked():
+        changes += take_name(ledger, peer)
+        if key and pin(folder, name, key):
+            changes.append(f"pinned the host key {key.fingerprint}")
+        # Now, so that a second try needs no options. An entry that exists waits for the proof.
+        if not before:
+            ledger.put_host(name, entry)
+
+    accept = ["accept", peer, "--name", name, "--key", str(public)]
+    accept += ["--relay-user", entry.relay_user] if entry.relay_user else []
+    try:
+        changes += _change_there(host, accept, folder, seconds)
+    except AgentctlError as error:
+        # Someone else, such as a playbook, may have run `hosts accept` there.
+        if error.code not in ("login_refused", "sudo_refused") or _fault(host, folder, seconds):
+            raise
+    else:
+        if fault := _fault(host, folder, seconds):
+            raise fault
+    if not before or entry.given() != before.given():
+        with ledger.locked():
+            ledger.put_host(name, entry)
+        changes.append(f"wrote {ledger.host_path(name)}")
+    return changes
+
+
+def remove(ledger: Ledger, name: str, revoke: bool, seconds: float) -> list[str]:
+    with ledger.locked():
+        roster = Roster(ledger.folder)
+    if name not in (names := ledger.host_names()):
+        raise BadInput(
+            f"cannot find host {name!r} in the ledger{did_you_mean(name, names)}",
+            hint="run `agentctl hosts list` to see the names",
+            code="unknown_host",
+        )
+    if hosted := [each.name for each in roster.members.values() if each.host == name]:
+        raise BadInput(
+            f"host {name!r} still has agents: {', '.join(hosted[:10])}",
+            hint=f"run `sudo agentctl agents remove {hosted[0]}`, or give it another host",
+            code="host_in_use",
+        )
+    changes = []
+    is_trusted = pinned(ledger.folder, name) or has_authorities(ledger.folder)
+    if revoke and is_trusted and (peer := roster.here.name):
+        try:
+            changes += _change_there(roster.host(name), ["revoke", peer], ledger.folder, seconds)
+        except AgentctlError as error:
+            error.hint += "; if the host is gone for good, add --no-revoke"
+            raise
+    with ledger.locked():
+        ledger.put_host(name, None)
+        changes.append(f"removed {ledger.host_path(name)}")
+        if pin(ledger.folder, name, None):
+            changes.append("forgot its host key")
+    return changes
+
+
+def check_is_free(name: str, own: str, hosts: Sequence[str]) -> None:
+    if name == own:
+        raise BadInput(
+            f"{name!r} is the name of this host, which needs no enrolment",
+            hint="give the other host another name, and its address with --address",
+        )
+    # ssh compares the names in known_hosts without their case.
+    if twins := [each for each in hosts if each != name and each.lower() == name.lower()]:
+        raise BadInput(
+            f"{name!r} differs from the host {twins[0]!r} only in letter case",
+            hint="use that name, or another one",
+        )
+
+
+def with_fields(entry: HostEntry | None, fields: Mapping[str, object], source: str) -> HostEntry:
+    given = {key: value for key, value in fields.items() if value is not None}
+    try:
+        return checked(HostEntry, (entry.given() if entry else {}) | given, source, ())
+    except BadFile as error:
+        raise BadInput(error.message, hint="see `agentctl hosts enrol --help`") from None
+
+
+def _change_there(host: Host, arguments: list[str], folder: Path, seconds: float) -> list[str]:
+    words = ["hosts", *arguments, "--output", "json"]
+    done = run_as_operator(host, words, b"", time.monotonic() + seconds, folder)
+    try:
+        # A login script may print before we do.
+        report = msgspec.json.decode(done.stdout.strip().rpartition(b"\n")[2], type=_Report)
+    except (msgspec.DecodeError, UnicodeDecodeError):
+        said = dict(line.partition(": ")[::2] for line in done.stderr.splitlines())
+        raise AgentctlError(
+            f"on host {host.name!r}, {said.get('error') or last_line(done)}",
+            hint=f"there, {said.get('hint') or 'install the same version of agentctl'}",
+            code="remote_failed",
+        ) from None
+    return [f"on {host.name}: {change}" for change in report.changes]
+
+
+def _fault(host: Host, folder: Path, seconds: float) -> AgentctlError | None:
+    """Why a relayed query fails, if it does. This one matches no agent, so it reads nothing."""
+    nobody = {"agentctl.enrol": host.name}
+    call = wire.call(
+        wire.QUERY_METHOD, agents=["all"], labels=nobody, query=ListCandidates(), caller="root"
+    )
+    try:
+        relay(host, call, time.monotonic() + seconds, folder)
+    except AgentctlError as error:
+        return error
+    return None
+
+
+def _is_certified(host: Host, folder: Path, seconds: float) -> bool:
+    """Whether an `@cert-authority` line vouches for it. It then needs no pin, and can rotate."""
+    if host.transport != "openssh" or not has_authorities(folder):
+        return False
+    fault = _fault(host, folder, seconds)
+    return not fault or fault.code != "unknown_host_key"

@@ -1,0 +1,93 @@
+"""Handing a host its own entries, over the operator's SSH login and sudo."""
+
+import time
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import msgspec
+from msgspec import Struct
+
+from agentctl.apply.local import Goal, Task
+from agentctl.apply.order import Outcome
+from agentctl.core.errors import AgentctlError, BadInput
+from agentctl.runtimes import RUNTIMES
+from agentctl.store.ledger.entries import AgentEntry
+from agentctl.store.ledger.fields import checked
+from agentctl.store.ledger.files import valid_name
+from agentctl.store.ledger.roster import Host
+
+SCHEMA = 1
+_SECONDS_A_HOST = 90
+_SECONDS_AN_AGENT = 2
+_SAME_VERSION = "install the same version of agentctl on both hosts"
+
+
+class _Task(Struct):
+    name: str
+    entry: dict[str, Any]
+    goal: Goal
+
+
+class _Handover(Struct):
+    schema: int
+    tasks: list[_Task]
+
+
+def hand_over(host: Host, tasks: Sequence[Task], dry_run: bool, folder: Path) -> Outcome:
+    """Raises when the host gave no answer for them."""
+    from agentctl.fleet.ssh import run_as_operator
+
+    handover = _Handover(SCHEMA, [_Task(t.name, t.entry.given(), t.goal) for t in tasks])
+    arguments = ["apply", "--handover", "-o", "json", *(["--dry-run"] if dry_run else [])]
+    deadline = time.monotonic() + _SECONDS_A_HOST + _SECONDS_AN_AGENT * len(tasks)
+    done = run_as_operator(host, arguments, msgspec.json.encode(handover), deadline, folder)
+    try:
+        # A shell's start-up file may have printed something first.
+        answer = msgspec.json.decode(done.stdout.rstrip().rpartition(b"\n")[2], type=Outcome)
+    except (msgspec.DecodeError, UnicodeDecodeError, RecursionError) as error:
+        raise AgentctlError(
+            f"cannot understand the answer of host {host.name!r}: {done.stderr[-300:] or error}",
+            hint=_SAME_VERSION,
+            code="incompatible",
+        ) from error
+    names = {task.name for task in tasks}
+    for problem in answer.errors:
+        if problem.agent not in names:
+            message = f"on host {host.name!r}, {problem.message}"
+            raise AgentctlError(message, hint=problem.hint or "try again", code=problem.code)
+    # A host speaks for its own agents alone.
+    return Outcome(
+        agents=[name for name in answer.agents if name in names],
+        changes=[
+            msgspec.structs.replace(change, host=host.name)
+            for change in answer.changes
+            if change.agent in names
+        ],
+        warnings=[problem for problem in answer.warnings if problem.agent in names],
+        errors=answer.errors,
+    )
+
+
+def received(data: bytes, here: str | None) -> list[Task]:
+    """The tasks of a handover, which are all for this host: nothing is passed on."""
+    try:
+        handover = msgspec.json.decode(data, type=_Handover)
+        if handover.schema != SCHEMA:
+            raise ValueError(f"its schema is {handover.schema}")
+    except (ValueError, msgspec.DecodeError, RecursionError) as error:
+        raise BadInput(
+            f"cannot understand the handover: {error}", hint=_SAME_VERSION, code="incompatible"
+        ) from error
+    tasks = [
+        Task(valid_name(t.name), checked(AgentEntry, t.entry, "the handover", RUNTIMES), t.goal)
+        for t in handover.tasks
+    ]
+    for task in tasks:
+        if task.entry.host != here or not here:
+            raise AgentctlError(
+                f"agentctl is not enrolled under the name {task.entry.host!r}",
+                hint=f"check its address, then run `sudo agentctl hosts enrol {task.entry.host}`",
+                code="not_enrolled",
+            )
+    return tasks

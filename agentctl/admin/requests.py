@@ -1,0 +1,144 @@
+"""The three ways to ask for an apply: by name, by manifest, and from the control host."""
+
+import os
+from collections.abc import Callable, Mapping, Sequence
+
+from agentctl.admin.agents import resolved
+from agentctl.admin.remote import received
+from agentctl.admin.rollout import merged, roll_out
+from agentctl.apply.describe import differences, leaves
+from agentctl.apply.local import Task
+from agentctl.apply.order import Change, Outcome
+from agentctl.apply.variables import backfilled
+from agentctl.core.errors import AgentctlError, BadInput
+from agentctl.runtimes import RUNTIMES
+from agentctl.store.ledger.entries import AgentEntry
+from agentctl.store.ledger.files import Ledger
+from agentctl.store.ledger.fleet_rules import check_entries
+from agentctl.store.ledger.manifest import LedgerChange, Manifest, carry_out, manifest_changes
+from agentctl.store.ledger.roster import Roster
+
+
+def apply_agents(agent: str, labels: Mapping[str, str], remove: bool, dry_run: bool) -> Outcome:
+    if labels and agent != "all":
+        raise BadInput(f"-l narrows `all`, not {agent!r}", hint="ask for `all`, or leave out -l")
+    ledger, tasks, outcomes = Ledger(RUNTIMES), [], []
+    for name in ledger.agent_names() if agent == "all" else [resolved(agent)]:
+        try:
+            entry = ledger.agent(name)
+            if not labels.items() <= entry.labels.items():
+                continue
+            if not remove:
+                outcomes.append(_back_fill(ledger, name, dry_run))
+            tasks.append(Task(name, backfilled(entry), "remove" if remove else "apply"))
+        except AgentctlError as error:
+            if agent != "all":
+                raise
+            outcomes.append(Outcome.of_failure(name, error))
+    if not (tasks or outcomes):
+        raise BadInput(
+            f"the ledger has no agent{' with those labels' if labels else ''}",
+            hint="run `agentctl agents list` to see the agents, or use `self`",
+            code="unknown_agent",
+        )
+    return merged([*outcomes, roll_out(tasks, dry_run, {})[0]])
+
+
+def apply_manifest(manifest: Manifest, prune: bool, dry_run: bool) -> Outcome:
+    if "self" in manifest.agents and (own := resolved("self")) != "self":
+        raise BadInput(
+            f"the manifest describes `self`, and you are the ledger's agent {own!r}",
+            hint=f"have the operator change it, with `sudo agentctl agents set {own} KEY VALUE`",
+        )
+    ledger, roster = Ledger(RUNTIMES), Roster()
+    # Or each apply would take out the model that the one before had filled in.
+    agents = {name: backfilled(entry) for name, entry in manifest.agents.items()}
+    manifest = Manifest(agents, manifest.hosts)
+    planned = manifest_changes(ledger, manifest, prune)
+    retiring = _retiring(planned, roster)
+    # A remote agent stays in the ledger until its host has heard, so that a prune can be repeated.
+    far = {task.name for task in retiring if not roster.is_local(task.member)}
+    waiting = [change for change in planned if not change.after and change.name in far]
+    first = _change_ledger(
+        ledger,
+        lambda: [c for c in manifest_changes(ledger, manifest, prune) if c not in waiting],
+        dry_run,
+    )
+    tasks = [*retiring, *(Task(name, entry, "apply") for name, entry in agents.items())]
+    outcome, silent = roll_out(tasks, dry_run, manifest.hosts)
+    unheard = {task.name for task in retiring if task.entry.host in silent}
+    last = _change_ledger(ledger, lambda: [c for c in waiting if c.name not in unheard], dry_run)
+    return merged([first, outcome, last])
+
+
+def apply_handover(data: bytes, dry_run: bool) -> Outcome:
+    ledger, roster = Ledger(RUNTIMES), Roster()
+    tasks = received(data, roster.here.name)
+    wanted: dict[str, AgentEntry | None] = {
+        task.name: None for task in tasks if task.goal in ("retire", "forget")
+    }
+    wanted |= {task.name: task.entry for task in tasks if task.goal == "apply"}
+
+    def plan() -> list[LedgerChange]:
+        check_entries(ledger, wanted, ledger.host_names())
+        changes = [
+            LedgerChange("agent", name, ledger.find_agent(name), entry)
+            for name, entry in wanted.items()
+        ]
+        return [change for change in changes if change.before != change.after]
+
+    first = _change_ledger(ledger, plan, dry_run)
+    in_homes = [task for task in tasks if task.goal != "forget"]
+    return merged([first, roll_out(in_homes, dry_run, {})[0]])
+
+
+def _back_fill(ledger: Ledger, name: str, dry_run: bool) -> Outcome:
+    def plan() -> list[LedgerChange]:
+        before = ledger.find_agent(name)
+        if not before or backfilled(before) == before:
+            return []
+        return [LedgerChange("agent", name, before, backfilled(before))]
+
+    # An agent that applies its own entry cannot write it, and gets the same model all the same.
+    can_write = os.access(ledger.agent_path(name).parent, os.W_OK)
+    return _change_ledger(ledger, plan, dry_run) if can_write else Outcome()
+
+
+def _change_ledger(
+    ledger: Ledger, plan: Callable[[], list[LedgerChange]], dry_run: bool
+) -> Outcome:
+    """Taking the lock writes a file and may need root, so a first plan says whether to."""
+    changes = plan()
+    if changes and not dry_run:
+        is_own = all((change.kind, change.name) == ("agent", "self") for change in changes)
+        with ledger.locked("self" if is_own else None):
+            carry_out(ledger, changes := plan())
+    return Outcome(changes=[_described(ledger, change) for change in changes])
+
+
+def _retiring(changes: Sequence[LedgerChange], roster: Roster) -> list[Task]:
+    """For each agent that is pruned, or that moves to another user or host."""
+    return [
+        Task(name, before, "retire")
+        for _, name, before, after in changes
+        if isinstance(before, AgentEntry)
+        and not (
+            isinstance(after, AgentEntry)
+            and _home_of(name, after, roster) == _home_of(name, before, roster)
+        )
+    ]
+
+
+def _home_of(name: str, entry: AgentEntry, roster: Roster) -> tuple[str | None, str]:
+    return entry.host or roster.here.name, entry.user or name
+
+
+def _described(ledger: Ledger, change: LedgerChange) -> Change:
+    before, after = (list(leaves(e.given())) if e else [] for e in (change.before, change.after))
+    path = ledger.host_path if change.kind == "host" else ledger.agent_path
+    return Change(
+        agent=change.name if change.kind == "agent" else None,
+        action="delete" if not change.after else "update" if change.before else "create",
+        target=str(path(change.name)),
+        diff=differences(before, after),
+    )

@@ -1,0 +1,1 @@
+"""Composing: a model drafts a skill or a memory from a candidate's evidence."""

@@ -1,0 +1,115 @@
+"""Making room in a full memory: a model rewrites it shorter, and the journal keeps the old."""
+
+from collections.abc import Iterator, Sequence
+
+from msgspec.structs import replace
+from pydantic import BaseModel
+
+from agentctl.core.redaction import redact
+from agentctl.learn.compose.drafting import Draft
+from agentctl.learn.learner import Learner
+from agentctl.learn.lessons import adoption
+from agentctl.learn.lessons.decisions import Decision
+from agentctl.learn.lessons.form import faults_of
+from agentctl.learn.lessons.guard import reasons_to_hold
+from agentctl.learn.lessons.learned import Lesson, Library
+from agentctl.learn.lessons.transaction import Keep
+from agentctl.learn.prompts import instructions, quoted
+from agentctl.model.call import BadReply, ask_model
+from agentctl.store.journal.verdicts import Proposal
+
+# Some room is left, or each new memory would cost a rewrite of all the others.
+SHARE_TO_AIM_FOR = 0.75
+
+
+class Rewritten(Draft):
+    replaces: list[str]
+
+
+class Consolidated(BaseModel):
+    memories: list[Rewritten]
+
+
+def consolidation(learner: Learner, library: Library, new: Proposal) -> Decision:
+    """Only the old memories are rewritten. One that the reply does not mention stays as it is."""
+    path, budget = adoption.path_of(learner, new), adoption.budget_of(learner, new)
+    present = adoption.neighbours(library, new, path)
+    ours = {lesson.key.name: lesson for lesson in present if not lesson.is_edited}
+    room = budget - adoption.size_of([new, *(lesson for lesson in present if lesson.is_edited)])
+    full = f"{'the profile' if new.type == 'user' else 'memory'} is full, at {budget:,} characters"
+    if room <= 0:
+        return Decision("needs_review", f"{full}, and this would not fit", new)
+    try:
+        prompt = _prompt(list(ours.values()), int(room * SHARE_TO_AIM_FOR))
+        replies = ask_model(learner, new.runtime, "consolidate", prompt, Consolidated).memories
+    except BadReply as error:
+        return Decision("needs_review", f"{full}, and consolidating failed: {error.cause}", new)
+    rewritten = [_proposal(new, reply, ours) for reply in replies]
+    gone = {name for proposal in rewritten for name in proposal.based_on or ()}
+    faults = list(_faults(learner, library, [*rewritten, new], ours, gone))
+    if adoption.size_of([*rewritten, *(ours[name] for name in ours.keys() - gone)]) > room:
+        faults.append("it is still too long")
+    if faults:
+        return Decision("needs_review", f"{full}, and consolidating failed: {faults[0]}", new)
+    keeps = [
+        Keep(name, ours[name].path, None) for name in sorted(gone - {p.name for p in rewritten})
+    ]
+    for proposal in [*rewritten, new]:
+        place = adoption.path_of(learner, replace(proposal, cwd=new.cwd))
+        keeps.append(adoption.keep_of(learner, proposal, place))
+    plan = adoption.plan_of(learner, "consolidate", "memory", new.runtime, full, keeps)
+    return Decision(
+        "composed", f"created the memory {new.name}, and consolidated {len(gone)}", new, plan
+    )
+
+
+def _prompt(lessons: Sequence[Lesson], room: int) -> str:
+    memories = [
+        {
+            "name": it.key.name,
+            "type": it.type,
+            "description": redact(it.description),
+            "body": redact(it.body),
+        }
+        for it in lessons
+    ]
+    sizes = {"characters_now": adoption.size_of(lessons), "characters_wanted": room}
+    return "\n\n".join(
+        [instructions("consolidate"), quoted("memories", memories), quoted("size", sizes)]
+    )
+
+
+def _proposal(new: Proposal, reply: Rewritten, ours: dict[str, Lesson]) -> Proposal:
+    sources = [ours[name] for name in dict.fromkeys([*reply.replaces, reply.name]) if name in ours]
+    return replace(
+        new,
+        action="merge",
+        name=reply.name,
+        description=" ".join(reply.description.split()),
+        body=reply.body,
+        type=sources[0].type if sources else new.type,
+        cwd=None,
+        based_on={source.key.name: source.version for source in sources},
+        sessions=tuple(dict.fromkeys(it for source in sources for it in source.sessions)),
+    )
+
+
+def _faults(
+    learner: Learner,
+    library: Library,
+    proposals: list[Proposal],
+    ours: dict[str, Lesson],
+    gone: set[str],
+) -> Iterator[str]:
+    *rewritten, new = proposals
+    if len({proposal.name for proposal in proposals}) < len(proposals):
+        yield "two memories have one name"
+    for proposal in rewritten:
+        if not proposal.based_on:
+            yield f"{proposal.name!r} replaces nothing"
+        yield from (faults := faults_of(proposal))
+        placed = replace(proposal, cwd=new.cwd)
+        if not faults and proposal.name not in gone and adoption.is_taken(learner, library, placed):
+            yield f"the name {proposal.name!r} is taken"
+        old = "\n".join(ours[name].body for name in proposal.based_on or ())
+        yield from reasons_to_hold(f"{proposal.description}\n{proposal.body}", old.__contains__)

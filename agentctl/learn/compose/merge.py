@@ -1,0 +1,106 @@
+"""The weekly pass that stages merges of learned skills which are near duplicates."""
+
+from collections.abc import Iterator
+from datetime import UTC, datetime, timedelta
+from itertools import combinations
+from typing import Annotated, Literal
+
+from agentctl.core.redaction import redact
+from agentctl.core.times import format_time
+from agentctl.core.words import likeness, words_of
+from agentctl.learn.compose.drafting import Draft, Text, Word
+from agentctl.learn.learner import Learner
+from agentctl.learn.lessons.decisions import Decision, stage
+from agentctl.learn.lessons.form import faults_of
+from agentctl.learn.lessons.guard import reasons_to_hold
+from agentctl.learn.lessons.learned import Lesson, Library
+from agentctl.learn.prompts import instructions, quoted
+from agentctl.model.call import ask_model
+from agentctl.store.jobs import applied_jobs
+from agentctl.store.journal.changes import version_of
+from agentctl.store.journal.diary import Outcome
+from agentctl.store.journal.skill_states import standings
+from agentctl.store.journal.spend import spend_log
+from agentctl.store.journal.verdicts import Proposal, latest_verdicts
+
+MOST_PAIRS = 3
+ALIKE = 0.5
+WEEK = timedelta(days=6, hours=12)
+
+
+class Merged(Draft):
+    action: Annotated[Literal["merge", "keep"], Word]
+    reason: Text = ""
+
+
+def merge(learner: Learner) -> Iterator[Outcome]:
+    home, problems = learner.home.path, learner.problems
+    last_week = format_time(datetime.now(UTC) - WEEK)
+    if not learner.settings.merge_weekly or any(
+        (call.task, call.phase) == ("merge", "answered") and call.at > last_week
+        for call in spend_log(home).read(problems)
+    ):
+        return
+    for pair in _pairs(learner):
+        title = f"Merge {pair[0].key.name} and {pair[1].key.name}"
+        if learner.dry_run:
+            yield Outcome(phase="merge", result="would_merge", name=title)
+        else:
+            decision = _decide(learner, pair)
+            yield stage(learner, "merge", _id_of(pair), pair[0].key, title, decision, "tune")
+
+
+def _pairs(learner: Learner) -> list[tuple[Lesson, Lesson]]:
+    """Each skill is in one at most. A pair is asked about once, until either of them changes."""
+    home, problems = learner.home.path, learner.problems
+    pinned = {key for key, standing in standings(home, problems).items() if standing.pinned}
+    jobs = "\n".join(job.prompt for job in applied_jobs(home, problems))
+    decided = latest_verdicts(home, problems)
+    words = {
+        lesson: words_of(f"{key.name} {lesson.description} {lesson.body}")
+        for key, lesson in Library(learner).live.items()
+        if key.kind == "skill" and not (lesson.is_edited or key[1:] in pinned or key.name in jobs)
+    }
+    scored = [(likeness(words[a], words[b]), (a, b)) for a, b in combinations(words, 2)]
+    pairs: list[tuple[Lesson, Lesson]] = []
+    for score, (a, b) in sorted(scored, key=lambda entry: -entry[0]):
+        is_free = (
+            not any(a in pair or b in pair for pair in pairs) and _id_of((a, b)) not in decided
+        )
+        if score >= ALIKE and a.key.runtime == b.key.runtime and is_free:
+            pairs.append((a, b))
+    return pairs[:MOST_PAIRS]
+
+
+def _id_of(pair: tuple[Lesson, Lesson]) -> str:
+    return "c-" + version_of(" ".join(sorted(it.version for it in pair)).encode())[:10]
+
+
+def _decide(learner: Learner, pair: tuple[Lesson, Lesson]) -> Decision:
+    skills = [
+        {
+            "name": it.key.name,
+            "description": redact(it.description),
+            "body": redact(it.body)[:20_000],
+        }
+        for it in pair
+    ]
+    prompt = f"{instructions('merge')}\n\n{quoted('skills', skills)}"
+    reply = ask_model(learner, pair[0].key.runtime, "merge", prompt, Merged)
+    if reply.action == "keep":
+        return Decision("rejected", reply.reason[:500] or "they are for different tasks")
+    proposal = Proposal(
+        action="merge",
+        kind="skill",
+        runtime=pair[0].key.runtime,
+        name=reply.name,
+        description=" ".join(reply.description.split()),
+        body=reply.body,
+        based_on={it.key.name: it.version for it in pair},
+        sessions=tuple(dict.fromkeys(pair[0].sessions + pair[1].sessions)),
+    )
+    old = f"{pair[0].body}\n{pair[1].body}"
+    text = f"{proposal.description}\n{proposal.body}"
+    if faults := faults_of(proposal) or reasons_to_hold(text, old.__contains__):
+        return Decision("needs_review", "; ".join(faults), proposal)
+    return Decision("staged", reply.reason[:500] or "they are near duplicates", proposal)

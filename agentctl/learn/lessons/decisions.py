@@ -1,0 +1,87 @@
+"""Recording what was decided about a candidate, together with the change that it makes."""
+
+from typing import NamedTuple
+
+from agentctl.core.times import now
+from agentctl.learn.inbox import add_candidates
+from agentctl.learn.learner import Learner
+from agentctl.learn.lessons.adoption import CannotAdopt, plan_for
+from agentctl.learn.lessons.learned import Key, Library
+from agentctl.learn.lessons.transaction import Plan, commit, writing
+from agentctl.runtimes.authoring import NoPlace
+from agentctl.store.candidates import Candidate
+from agentctl.store.journal.diary import Outcome
+from agentctl.store.journal.verdicts import Proposal, Status, Verdict, latest_verdicts, verdict_log
+from agentctl.store.journal.withdrawals import withdrawn_sessions
+from agentctl.verbs.rows import CandidateRow
+
+
+class Decision(NamedTuple):
+    status: Status
+    reason: str
+    proposal: Proposal | None = None
+    # For `composed`, where there is more to do than write the proposal.
+    plan: Plan | None = None
+
+
+def settle(learner: Learner, phase: str, candidate: CandidateRow, decision: Decision) -> Outcome:
+    if not learner.dry_run:
+        with writing(learner.home.path, learner.problems):
+            decision = _record(learner, candidate, decision)
+    status, reason, proposal, _ = decision
+    name = proposal.name[:100] if proposal else candidate.title
+    return Outcome(phase=phase, result=status, name=name, candidate=candidate.id, reason=reason)
+
+
+def _record(learner: Learner, candidate: CandidateRow, decision: Decision) -> Decision:
+    home, problems = learner.home.path, learner.problems
+    status, reason, proposal, plan = decision
+    # A person may have decided while the model was thinking.
+    latest = latest_verdicts(home, problems).get(candidate.id)
+    if latest and (latest.status != "pending" or (status, reason) == ("pending", latest.reason)):
+        return Decision(latest.status, latest.reason or "")
+    if proposal and withdrawn_sessions(home, problems).intersection(proposal.sessions):
+        return Decision("pending", "one of its sessions has just been withdrawn")
+    if status == "composed" and proposal:
+        try:
+            plan = plan or plan_for(learner, Library(learner), proposal, candidate.title)
+        except (CannotAdopt, NoPlace) as error:
+            decision = Decision("needs_review", error.message, proposal)
+        else:
+            commit(
+                home,
+                plan,
+                problems,
+                [Verdict(candidate=candidate.id, status=status, reason=reason)],
+            )
+            return decision
+    status, reason, proposal, _ = decision
+    verdict_log(home).append(
+        Verdict(candidate=candidate.id, status=status, reason=reason, proposal=proposal)
+    )
+    return decision
+
+
+def stage(
+    learner: Learner, phase: str, id: str, key: Key, title: str, decision: Decision, source: str
+) -> Outcome:
+    """Make a candidate of a proposal that no review noticed, so that `curate` can act on it."""
+    home, (status, reason, proposal, _) = learner.home.path, decision
+    line = Candidate(
+        id=id,
+        created_at=now(),
+        runtime=key.runtime,
+        kind=key.kind,
+        title=title,
+        idea=proposal.description if proposal else reason,
+        session_id=next(iter(proposal.sessions if proposal else ()), ""),
+        anchor=proposal.anchor if proposal else "",
+        source=source,
+        # Never pending, even if a kill keeps its verdict from being written.
+        status="needs_review",
+    )
+    with writing(home, learner.problems):
+        add_candidates(home, [line], learner.problems)
+        verdict = Verdict(candidate=id, status=status, reason=reason, proposal=proposal)
+        verdict_log(home).append(verdict)
+    return Outcome(phase=phase, result=status, name=title, candidate=id, reason=reason)

@@ -1,0 +1,73 @@
+"""Whether a skill or a memory is well formed. Each fault is worded for the model that wrote it."""
+
+import re
+from collections.abc import Iterator
+
+from agentctl.store.journal.verdicts import Proposal
+
+MAX_NAME_CHARS = 64
+MAX_DESCRIPTION_CHARS = {"skill": 1024, "memory": 200}
+MAX_BODY_CHARS = {"skill": 12_000, "memory": 2000}
+MEMORY_TYPES = ("user", "feedback", "project", "reference")
+LEAST_STEPS = 3
+
+_SECTIONS = ("When to Use", "Workflow", "Rules", "Examples")
+_CODE = re.compile(r"^ *(```|~~~).*?^ *\1|`[^`\n]+`", re.MULTILINE | re.DOTALL)
+_STEP = re.compile(r"^ ?(\d+[.)]|[-*+]|#{3,}) +\S", re.MULTILINE)
+_SAYS_WHEN = re.compile(r"\b(use|when(ever)?|before|after|while|if)\b", re.IGNORECASE)
+_PLACEHOLDER = re.compile(
+    r"(?:^|[-*.:)\[(<] ?)(TODO|TBD|FIXME|XXX)\b"
+    r"|(?i:lorem ipsum)"
+    r"|(?i:[\[<{](placeholder|insert|fill in|your|describe|add) ?[^\]>}\n]{0,60}[\]>}](?!\())"
+    r"|^[-*\d.) ]*(\.\.\.|…)$",
+    re.MULTILINE,
+)
+
+
+def faults_of(proposal: Proposal) -> list[str]:
+    kind = proposal.kind
+    faults = list(_common_faults(proposal))
+    if len(proposal.body) > MAX_BODY_CHARS[kind]:
+        return [*faults, f"the body is longer than {MAX_BODY_CHARS[kind]:,} characters"]
+    prose = _CODE.sub("code", f"{proposal.description}\n{proposal.body}")
+    if placeholder := _PLACEHOLDER.search(prose):
+        faults.append(f"it has a placeholder, {placeholder[1] or placeholder[0].strip()!r}")
+    if kind == "skill":
+        faults += _skill_faults(proposal)
+    elif proposal.type not in MEMORY_TYPES:
+        faults.append(f"the type must be one of {', '.join(MEMORY_TYPES)}")
+    return faults
+
+
+def _common_faults(proposal: Proposal) -> Iterator[str]:
+    name, most = proposal.name, MAX_DESCRIPTION_CHARS[proposal.kind]
+    # Claude Code names its own memories with underscores.
+    joiner = "-" if proposal.kind == "skill" else "[-_]"
+    if len(name) > MAX_NAME_CHARS or not re.fullmatch(rf"[a-z0-9]+({joiner}[a-z0-9]+)*", name):
+        yield f"the name must be lower-case words joined by hyphens, in {MAX_NAME_CHARS} characters"
+    # On a disk that ignores letter case, it would be the index.
+    if name == "memory":
+        yield "the name must say what it is about"
+    if not 0 < len(proposal.description) <= most or "\n" in proposal.description:
+        yield f"the description must be one line of 1 to {most:,} characters"
+    if not proposal.body.strip():
+        yield "the body is empty"
+    if proposal.body.lstrip().startswith("---"):
+        yield "the body must not have front matter"
+    if "<!-- agentctl:" in proposal.description + proposal.body:
+        yield "it must not hold agentctl's own markers"
+    # Claude Code runs these as it loads a skill.
+    if re.search(r"(?<![^\s(\[*_>])!`|```!", proposal.body):
+        yield "the body must not have !`command` or ```!, which would run when it is loaded"
+
+
+def _skill_faults(proposal: Proposal) -> Iterator[str]:
+    if not _SAYS_WHEN.search(proposal.description):
+        yield "the description must say when to use the skill, as in 'Use when ...'"
+    parts = re.split(r"(?m)^## +(.+?):? *$", _CODE.sub("code", proposal.body))
+    sections = {title.lower(): text for title, text in zip(parts[1::2], parts[2::2], strict=True)}
+    for title in _SECTIONS:
+        if not re.search(r"\w", sections.get(title.lower(), "")):
+            yield f"the section '## {title}' is missing or empty"
+    if "workflow" in sections and len(_STEP.findall(sections["workflow"])) < LEAST_STEPS:
+        yield f"'## Workflow' needs {LEAST_STEPS} or more numbered steps"

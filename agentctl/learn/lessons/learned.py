@@ -1,0 +1,134 @@
+"""What an agent has learned: each skill and memory with our stamp, and its earlier versions."""
+
+from collections import defaultdict
+from collections.abc import Iterator
+from contextlib import suppress
+from pathlib import Path
+from typing import Literal, NamedTuple
+
+from agentctl.core.errors import AgentctlError, BadInput, did_you_mean
+from agentctl.core.frontmatter import read_document
+from agentctl.core.problems import Problems
+from agentctl.learn.learner import Learner
+from agentctl.learn.lessons.skill_file import without_evidence
+from agentctl.learn.lessons.transaction import current
+from agentctl.runtimes import writable_runtimes_of
+from agentctl.runtimes.folders import Walk
+from agentctl.runtimes.knowledge import SKILL_FILE
+from agentctl.runtimes.protocol import Runtime
+from agentctl.store.journal.changes import Change, Kept, done_changes, version_of
+
+Kind = Literal["skill", "memory"]
+
+
+class Key(NamedTuple):
+    kind: Kind
+    runtime: str
+    name: str
+
+
+class Lesson(NamedTuple):
+    key: Key
+    path: Path
+    text: bytes
+    description: str
+    body: str
+    # A memory's type.
+    type: str | None
+    sessions: tuple[str, ...]
+    # Whether it differs from what we wrote, which makes it a person's.
+    is_edited: bool
+
+    @property
+    def version(self) -> str:
+        return version_of(self.text)
+
+
+class Library:
+    """As it was when this was made. Make it inside `writing` to plan a change."""
+
+    def __init__(self, learner: Learner) -> None:
+        self._learner = learner
+        self.history: dict[Key, list[tuple[Change, Kept]]] = defaultdict(list)
+        for change in done_changes(learner.home.path, learner.problems):
+            for kept in change.kept:
+                self.history[Key(change.kind, change.runtime, kept.name)].append((change, kept))
+        self.live = {
+            lesson.key: lesson
+            for runtime in writable_runtimes_of(learner.home)
+            for lesson in (*self._skills(runtime), *self._memories(runtime))
+        }
+
+    def of(self, kind: Kind, runtime: str) -> list[Lesson]:
+        return [lesson for key, lesson in self.live.items() if key[:2] == (kind, runtime)]
+
+    def lineage(self, key: Key) -> list[Kept]:
+        """The versions that led to the latest, oldest first. Going back to one drops the later."""
+        versions: list[Kept] = []
+        for _, kept in self.history.get(key, ()):
+            known = [each.version for each in versions]
+            if kept.version:
+                versions[known.index(kept.version) if kept.version in known else len(known) :] = [
+                    kept
+                ]
+        return versions
+
+    def key_named(self, name: str, runtime: str | None = None) -> Key:
+        """Live or not. `skill:NAME` and `memory:NAME` tell two of one name apart."""
+        wanted = runtime and runtime.lower()
+        keys = {key for key in (*self.live, *self.history) if wanted in (None, key.runtime)}
+        found = sorted(
+            key
+            for key in keys
+            if name.lower() in (key.name.lower(), f"{key.kind}:{key.name.lower()}")
+        )
+        if not found:
+            agent = self._learner.home.agent
+            raise BadInput(
+                f"there is no learned skill or memory {name!r}"
+                + (f" for the runtime {runtime!r}" if runtime else "")
+                + did_you_mean(name, {key.name for key in keys}),
+                hint=f"see `agentctl skills {agent}`; what a person wrote is never touched",
+                code="unknown_skill",
+            )
+        if len(found) > 1:
+            raise BadInput(
+                f"{name!r} could be " + " or ".join(f"{k.runtime}'s {k.kind}" for k in found),
+                hint="add --runtime, or write the name as skill:NAME or memory:NAME",
+                code="ambiguous_name",
+            )
+        return found[0]
+
+    def _skills(self, runtime: Runtime) -> Iterator[Lesson]:
+        """Only in the user's own folder: a project's, a plugin's or a linked one is shared."""
+        home, problems = self._learner.home, self._learner.problems
+        # The runtime's own curator may have copied our stamp along with a skill's form.
+        listed = runtime.knowledge.skills(home, Problems(home.agent))
+        curated = {skill.document.path for skill in listed if skill.curated}
+        for folder in Walk(problems).enter(runtime.authoring.skills_folder(home)):
+            path = folder / SKILL_FILE
+            # What cannot be read is none of ours, and `skills` reports it.
+            with suppress(OSError, AgentctlError):
+                is_others = folder.is_symlink() or path.is_symlink() or path in curated
+                if not is_others and (document := read_document(path)).created_by:
+                    key = Key("skill", runtime.name, folder.name)
+                    about, body = document.fields.get("description", ""), document.body
+                    yield self._lesson(
+                        key, path, current(path) or b"", about, without_evidence(body)
+                    )
+
+    def _memories(self, runtime: Runtime) -> Iterator[Lesson]:
+        for note in runtime.authoring.notes(self._learner.home, self._learner.problems):
+            name, kind, about, body = note.memory
+            text = note.text.encode(errors="surrogateescape")
+            yield self._lesson(
+                Key("memory", runtime.name, name), note.path, text, about, body, kind
+            )
+
+    def _lesson(
+        self, key: Key, path: Path, text: bytes, about: str, body: str, kind: str | None = None
+    ) -> Lesson:
+        written = self.lineage(key)[-1:]
+        sessions = written[0].sessions if written else ()
+        is_edited = any(kept.version != version_of(text) for kept in written)
+        return Lesson(key, path, text, about, body, kind, sessions, is_edited)

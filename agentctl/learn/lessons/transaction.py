@@ -1,0 +1,213 @@
+"""The one way that the loop changes a home: all of a change happens, or none, even across a kill.
+
+The versions and the plan are stored first. Each step can be repeated, so whoever writes next
+finishes a change that was cut short, or takes it back if a person has touched its files since.
+"""
+
+import errno
+import os
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
+from glob import escape
+from pathlib import Path
+from typing import Literal, NamedTuple
+
+from msgspec.structs import replace
+
+from agentctl.core.errors import AgentctlError
+from agentctl.core.files import read_bytes
+from agentctl.core.problems import Problems
+from agentctl.core.times import now
+from agentctl.core.writes import CannotStore, replace_file, storing
+from agentctl.learn.lessons.moving import move_folder
+from agentctl.store.journal.changes import (
+    MAX_VERSION_BYTES,
+    Change,
+    Edit,
+    Kept,
+    Move,
+    change_log,
+    read_version,
+    version_of,
+    version_path,
+)
+from agentctl.store.journal.verdicts import Verdict, verdict_log
+from agentctl.store.locks import locked
+
+
+class Write(NamedTuple):
+    """`before` is what the planner saw. None is for no file."""
+
+    path: Path
+    before: bytes | None
+    after: bytes | None
+
+
+class Relocate(NamedTuple):
+    source: Path
+    target: Path
+
+
+class Keep(NamedTuple):
+    """The text that a skill or memory has after the change. None takes it out."""
+
+    name: str
+    path: Path
+    text: bytes | None
+    sessions: tuple[str, ...] = ()
+
+
+class Plan(NamedTuple):
+    action: str
+    kind: Literal["skill", "memory"]
+    runtime: str
+    name: str
+    reason: str
+    steps: Sequence[Write | Relocate]
+    keeps: Sequence[Keep] = ()
+
+
+class Conflict(AgentctlError):
+    code = "conflict"
+
+    def __init__(self, path: Path) -> None:
+        super().__init__(
+            f"left {path} alone: it has changed since this was planned",
+            hint="run the command again",
+        )
+
+
+class Unwritable(AgentctlError):
+    """A folder refuses the change, as a read-only one does. Other changes may still work."""
+
+    code = CannotStore.code
+
+
+def current(path: Path) -> bytes | None:
+    """What a `Write` should have as its `before`."""
+    try:
+        return read_bytes(path, MAX_VERSION_BYTES)
+    except FileNotFoundError:
+        return None
+
+
+@contextmanager
+def writing(home: Path, problems: Problems) -> Iterator[None]:
+    """Plan inside this: no other writer runs, and no change is left half done."""
+    with locked(home, "writes"):
+        latest = {change.id: change for change in change_log(home).read(problems)}
+        for change in latest.values():
+            if change.phase == "planned":
+                with suppress(Conflict, Unwritable):
+                    _carry_out(home, change)
+        yield
+
+
+def commit(home: Path, plan: Plan, problems: Problems, verdicts: Sequence[Verdict] = ()) -> Change:
+    """Raises Conflict or Unwritable with nothing changed."""
+    with writing(home, problems):
+        change = Change(
+            id=f"x-{os.urandom(5).hex()}",
+            phase="planned",
+            action=plan.action,
+            kind=plan.kind,
+            runtime=plan.runtime,
+            name=plan.name,
+            reason=plan.reason,
+            steps=tuple(_stored(home, step) for step in plan.steps),
+            verdicts=tuple(verdicts),
+            kept=tuple(
+                Kept(keep.name, _place(home, keep.path), _store(home, keep.text), keep.sessions)
+                for keep in plan.keeps
+            ),
+        )
+        change_log(home).append(change)
+        return _carry_out(home, change)
+
+
+def _stored(home: Path, step: Write | Relocate) -> Edit | Move:
+    if isinstance(step, Relocate):
+        return Move(_place(home, step.source), _place(home, step.target))
+    return Edit(_place(home, step.path), _store(home, step.before), _store(home, step.after))
+
+
+def _place(home: Path, path: Path) -> str:
+    return str(path.relative_to(home) if path.is_relative_to(home) else path)
+
+
+def _store(home: Path, content: bytes | None) -> str | None:
+    if content is None:
+        return None
+    if not (path := version_path(home, version_of(content))).exists():
+        _clear_scratch(path)
+        replace_file(path, content)
+    return path.name
+
+
+def _carry_out(home: Path, change: Change) -> Change:
+    """On a full disk, the change stays planned for the next writer."""
+    taken: list[Edit | Move] = []
+    try:
+        for step in change.steps:
+            _take(home, step)
+            taken.append(step)
+    except Conflict:
+        _abandon(home, change, taken)
+        raise
+    except CannotStore as error:
+        if getattr(error.__cause__, "errno", None) in (errno.ENOSPC, errno.EDQUOT):
+            raise
+        # Left planned, it would fail again in front of every later change.
+        _abandon(home, change, taken)
+        raise Unwritable(error.message, hint=error.hint) from error
+    if change.verdicts:
+        verdict_log(home).append(*change.verdicts)
+    done = replace(change, phase="done", at=now())
+    change_log(home).append(done)
+    return done
+
+
+def _abandon(home: Path, change: Change, taken: Sequence[Edit | Move]) -> None:
+    for step in reversed(taken):
+        with suppress(Conflict):
+            _take(home, _undoing(step))
+    change_log(home).append(replace(change, phase="abandoned", at=now(), verdicts=()))
+
+
+def _undoing(step: Edit | Move) -> Edit | Move:
+    if isinstance(step, Move):
+        return Move(step.target, step.source)
+    return Edit(step.path, step.after, step.before)
+
+
+def _take(home: Path, step: Edit | Move) -> None:
+    if isinstance(step, Move):
+        with storing(home / step.target):
+            if not move_folder(home / step.source, home / step.target):
+                raise Conflict(home / step.source)
+        return
+    path = home / step.path
+    try:
+        content = current(path)
+    except (OSError, AgentctlError):
+        raise Conflict(path) from None
+    found = None if content is None else version_of(content)
+    with storing(path):
+        _clear_scratch(Path(os.path.realpath(path)))
+        if found == step.after:
+            return
+        if found != step.before:
+            raise Conflict(path)
+        if step.after:
+            replace_file(path, read_version(home, step.after), mode=0o644)
+        else:
+            path.unlink()
+            # An empty folder would still take up its skill's name.
+            with suppress(OSError):
+                path.parent.rmdir()
+
+
+def _clear_scratch(path: Path) -> None:
+    """What a writer that was killed left beside the file."""
+    for scratch in path.parent.glob(f".{escape(path.name)}.????????.tmp"):
+        scratch.unlink()

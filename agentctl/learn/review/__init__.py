@@ -1,0 +1,1 @@
+"""Noticing: the turn hook counts turns, and a small model reads them and notes candidates."""

@@ -1,0 +1,1 @@
+"""The one model call that learning and thinking share, and its budget."""

@@ -1,0 +1,114 @@
+"""Whether a model may be called now."""
+
+from collections.abc import Sequence
+from datetime import UTC, datetime, timedelta
+from itertools import takewhile
+from pathlib import Path
+
+from agentctl.core.errors import AgentctlError
+from agentctl.core.problems import Problems
+from agentctl.core.times import format_time
+from agentctl.store.journal.spend import Call, spend_log
+from agentctl.store.settings import Settings
+
+REVIEW_TASK = "review"
+TUNE_TASKS = ("replay", "judge", "reflect")
+THINK_TASKS = ("think_gate", "think", "think_judge", "think_distil")
+# A busy day must leave the night something to compose with.
+REVIEW_SHARE = 0.75
+FAILURES_BEFORE_BACK_OFF = 2
+FIRST_PAUSE = timedelta(minutes=5)
+LONGEST_PAUSE = timedelta(hours=6)
+
+_DAY = timedelta(days=1)
+_REMEMBERED = timedelta(days=7)
+
+
+class ModelUnavailable(AgentctlError):
+    """No further call is worth making in this run."""
+
+    code = "model_failed"
+
+
+def recent_calls(home: Path, problems: Problems) -> list[Call]:
+    """Newest first, each in its last phase. Only the end of the log is read."""
+    now = datetime.now(UTC)
+    oldest, latest = format_time(now - _REMEMBERED), format_time(now + _DAY)
+    calls: dict[str, Call] = {}
+    for call in takewhile(lambda call: call.at > oldest, spend_log(home).newest_first(problems)):
+        # A clock that was once years ahead must not stop the loop for years.
+        if call.at < latest:
+            calls.setdefault(call.id, call)
+    return list(calls.values())
+
+
+def check_budget(calls: Sequence[Call], settings: Settings, wanted: Call) -> None:
+    """The day is the last 24 hours, so that no midnight allows twice the budget."""
+    today = [wanted, *of_today(calls)]
+    if wanted.task in TUNE_TASKS:
+        _check_tuning(today, settings, 0)
+    _check(today, settings, 1, "the daily budget")
+    if wanted.task in (by_day := (REVIEW_TASK, *THINK_TASKS)):
+        whose = "the reviews'" if wanted.task == REVIEW_TASK else "thinking's"
+        spent = [call for call in today if call.task in by_day]
+        _check(spent, settings, REVIEW_SHARE, f"{whose} share of the daily budget")
+
+
+def check_room_to_tune(home: Path, settings: Settings, needed: int, problems: Problems) -> None:
+    """A trial that ran out half way would have spent its calls for nothing."""
+    _check_tuning(of_today(recent_calls(home, problems)), settings, needed)
+
+
+def failures_in_a_row(calls: Sequence[Call], wanted: Call) -> list[Call]:
+    """Newest first."""
+    # Setting another model, or a model command, is a mend, and is tried at once.
+    alike = [call for call in calls if (call.via, call.model) == (wanted.via, wanted.model)]
+    ended = (call for call in alike if call.phase != "started")
+    return list(takewhile(lambda call: call.phase == "failed", ended))
+
+
+def check_back_off(calls: Sequence[Call], wanted: Call) -> None:
+    failures = failures_in_a_row(calls, wanted)
+    if (doublings := len(failures) - FAILURES_BEFORE_BACK_OFF) < 0:
+        return
+    pause = min(FIRST_PAUSE * 2 ** min(doublings, 20), LONGEST_PAUSE)
+    until = datetime.fromisoformat(failures[0].at) + pause
+    if datetime.now(UTC) < until:
+        raise ModelUnavailable(
+            f"the model keeps failing, and is left alone until {format_time(until)}: "
+            f"{failures[0].error}",
+            hint="mend the cause; `agentctl dream run self --retry` does not wait",
+            code="backing_off",
+        )
+
+
+def _check(calls: Sequence[Call], settings: Settings, share: float, name: str) -> None:
+    # Tuning's calls have a budget of their own, but a budget of none is for all.
+    counted = [call for call in calls if call.task not in TUNE_TASKS or not settings.daily_calls]
+    for spent, budget, unit, key in (
+        (len(counted), settings.daily_calls, "model calls", "daily_calls"),
+        (sum(call.tokens for call in calls), settings.daily_tokens, "tokens", "daily_tokens"),
+    ):
+        # A budget of one call still allows one review.
+        if spent > min(budget, max(1, budget * share)):
+            raise ModelUnavailable(
+                f"{name} of {budget:,} {unit} is used up",
+                hint=f"wait, or raise it with `agentctl agents set AGENT {key} N` and apply",
+                code="over_budget",
+            )
+
+
+def _check_tuning(today: Sequence[Call], settings: Settings, needed: int) -> None:
+    left = settings.tune_calls - sum(call.task in TUNE_TASKS for call in today)
+    if needed > left:
+        raise ModelUnavailable(
+            f"tuning needs up to {max(1, needed)} model calls, and {max(0, left)} of its "
+            f"{settings.tune_calls} a day are left",
+            hint="wait, or raise it with `agentctl agents set AGENT tune_calls N` and apply",
+            code="over_budget",
+        )
+
+
+def of_today(calls: Sequence[Call]) -> list[Call]:
+    day_start = format_time(datetime.now(UTC) - _DAY)
+    return [call for call in calls if call.at > day_start]

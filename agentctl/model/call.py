@@ -1,0 +1,148 @@
+"""One model call: no tools, a bounded prompt, a budget, and a reply that is checked."""
+
+import json
+import os
+import re
+from typing import TypeVar
+
+from msgspec.structs import replace
+from pydantic import BaseModel, ValidationError
+
+from agentctl.core.errors import AgentctlError
+from agentctl.core.jsonl import valid_utf8
+from agentctl.core.redaction import redact
+from agentctl.core.times import now
+from agentctl.model.budget import (
+    REVIEW_TASK,
+    THINK_TASKS,
+    ModelUnavailable,
+    check_back_off,
+    check_budget,
+    recent_calls,
+)
+from agentctl.model.caller import through_command, through_runtime
+from agentctl.model.spender import Spender
+from agentctl.runtimes import RUNTIMES
+from agentctl.runtimes.calls import Response
+from agentctl.runtimes.models import ModelKey, choose
+from agentctl.search.own_traces import OWN_PROMPT_MARK
+from agentctl.store.environment import for_job
+from agentctl.store.journal.spend import Call, spend_log
+from agentctl.store.locks import locked
+
+Reply = TypeVar("Reply", bound=BaseModel)
+
+MAX_PROMPT_CHARS = 120_000
+BYTES_PER_TOKEN = 3
+
+_OPENING = re.compile(r'\{\s*["}]')
+
+
+class BadReply(AgentctlError):
+    """The model answered, but not in the form that was asked for."""
+
+    code = "bad_reply"
+
+    def __init__(self, cause: str, text: str) -> None:
+        super().__init__(
+            f"cannot use the model's reply: {cause}",
+            hint="if it keeps happening, set another model",
+        )
+        self.cause = cause
+        self.text = text
+
+
+def ask_model(spender: Spender, runtime: str, task: str, prompt: str, form: type[Reply]) -> Reply:
+    """`prompt` must be built from redacted text. Raises BadReply or ModelUnavailable."""
+    return parse_reply(ask_text(spender, runtime, task, prompt), form)
+
+
+def ask_text(spender: Spender, runtime: str, task: str, prompt: str) -> str:
+    """`prompt` must be built from redacted text. Raises ModelUnavailable.
+
+    A call is spent, and so is journaled, in a dry run too.
+    """
+    if len(prompt) > MAX_PROMPT_CHARS:
+        raise AgentctlError(
+            f"the {task} prompt is longer than {MAX_PROMPT_CHARS:,} characters",
+            hint="this is a bug",
+        )
+    spender.problems.check_deadline()
+    # The mark also keeps a leading `/` from being run as one of the runtime's commands.
+    prompt = f"{OWN_PROMPT_MARK}\n\n{prompt}"
+    call = _start(spender, runtime, task, _estimate(prompt))
+    log = spend_log(spender.home.path)
+    try:
+        response = _make(spender, call, prompt)
+    except AgentctlError as error:
+        cause = redact(error.message)
+        log.append(replace(call, at=now(), phase="failed", error=cause))
+        code = error.code if isinstance(error, ModelUnavailable) else None
+        raise ModelUnavailable(cause, hint=error.hint, code=code) from error
+    tokens = response.tokens or call.tokens + _estimate(response.text)
+    spender.tokens += tokens
+    log.append(replace(call, at=now(), phase="answered", tokens=tokens))
+    return response.text
+
+
+def parse_reply(text: str, form: type[Reply]) -> Reply:
+    """The first JSON object of that form, with or without a code fence or some words around it."""
+    decoder = json.JSONDecoder(strict=False)
+    cause, position = "it holds no JSON object", 0
+    while start := _OPENING.search(text, position):
+        try:
+            value, position = decoder.raw_decode(text, start.start())
+            return form.model_validate_json(valid_utf8(json.dumps(value, ensure_ascii=False)))
+        except ValidationError as error:
+            cause = "; ".join(
+                f"{'.'.join(map(str, each['loc']))}: {each['msg']}" for each in error.errors()[:5]
+            )
+        except (ValueError, RecursionError) as error:
+            # Looking on would take an object inside a broken one for the reply.
+            raise BadReply(f"it is not valid JSON: {error}", text) from None
+    raise BadReply(cause, text)
+
+
+def _start(spender: Spender, runtime: str, task: str, tokens: int) -> Call:
+    can_call = runtime in RUNTIMES and not RUNTIMES[runtime].is_read_only
+    if not can_call and not spender.settings.model_command:
+        raise ModelUnavailable(
+            f"cannot call a model through the runtime {runtime!r}",
+            hint="run `agentctl agents set AGENT model_command ...`, and apply",
+        )
+    home = spender.home
+    key: ModelKey = "skill_model" if task == REVIEW_TASK else "cron_model"
+    key = "model" if task in THINK_TASKS else key
+    with locked(home.path, "spend"):
+        call = Call(
+            id=os.urandom(6).hex(),
+            phase="started",
+            task=task,
+            model=choose(RUNTIMES[runtime], key, home.env).model if runtime in RUNTIMES else None,
+            via=None if spender.settings.model_command else runtime,
+            tokens=tokens,
+        )
+        calls = recent_calls(home.path, spender.problems)
+        check_budget(calls, spender.settings, call)
+        if spender.backs_off:
+            check_back_off(calls, call)
+        spend_log(home.path).append(call)
+    spender.calls += 1
+    spender.on_call()
+    return call
+
+
+def _make(spender: Spender, call: Call, prompt: str) -> Response:
+    home = spender.home
+    # A review inherits its session's environment. The other tasks are jobs, which have none.
+    if call.task != REVIEW_TASK:
+        home = replace(home, env=for_job(home.env))
+    seconds = min(spender.settings.model_timeout, spender.problems.seconds_left())
+    if call.via:
+        return through_runtime(home, RUNTIMES[call.via], call.model, prompt, seconds)
+    command = spender.settings.model_command or ""
+    return through_command(home, command, call.task, call.model, prompt, seconds)
+
+
+def _estimate(text: str) -> int:
+    return len(text.encode(errors="replace")) // BYTES_PER_TOKEN + 1

@@ -1,0 +1,81 @@
+"""`~/.config/agentctl/env`: the settings that `apply` has put in effect."""
+
+import io
+import re
+from collections.abc import Mapping
+from pathlib import Path
+
+from agentctl.core.errors import AgentctlError, Unreadable
+from agentctl.core.files import MIB, read_text
+from agentctl.store.places import user_config_dir
+
+VERSION_VARIABLE = "AGENTCTL_SCHEMA"
+ENV_FILE_VARIABLE = "AGENTCTL_ENV_FILE"
+# Whether a person sees a change first is the ledger's to say. A session can export anything.
+NEVER_FROM_THE_PROCESS = ("AGENTCTL_ADOPT", "AGENTCTL_TUNE_ADOPT", "AGENTCTL_TUNE_NIGHTLY")
+
+_HEADER = "# Written by `agentctl apply`. Change it with `agentctl agents set`, then apply.\n"
+
+
+def env_path(home: Path) -> Path:
+    return user_config_dir(home) / "env"
+
+
+def render_env(variables: Mapping[str, str]) -> str:
+    lines = {VERSION_VARIABLE: "1", **dict(sorted(variables.items()))}
+    return _HEADER + "".join(f"{name}={_quoted(value)}\n" for name, value in lines.items())
+
+
+def read_env(path: Path) -> dict[str, str]:
+    """Raises FileNotFoundError. No `$NAME` in a value is expanded."""
+    try:
+        text = read_text(path, MIB)
+    except FileNotFoundError:
+        raise
+    except OSError as error:
+        raise Unreadable.because(path, error) from error
+    from dotenv.parser import parse_stream
+
+    variables = {}
+    for binding in parse_stream(io.StringIO(text)):
+        if binding.error or "\0" in binding.original.string:
+            # The line itself may hold a key, so it is not shown.
+            raise AgentctlError(
+                f"cannot read {path}: line {binding.original.line} is not KEY=value",
+                hint="correct the line, or delete it",
+                code="bad_settings",
+            )
+        if binding.key and binding.value is not None:
+            variables[binding.key] = binding.value
+    return variables
+
+
+def effective(home: Path, process: Mapping[str, str]) -> dict[str, str]:
+    """The rendered settings under the process's own variables."""
+    try:
+        rendered = read_env(env_path(home))
+    except FileNotFoundError:
+        rendered = {}
+    own = {name: value for name, value in process.items() if name not in NEVER_FROM_THE_PROCESS}
+    return rendered | own
+
+
+def for_job(settings: Mapping[str, str]) -> dict[str, str]:
+    """With the agent's `env_file`, which stands in for the shell start-up that cron skips."""
+    if not (named := settings.get(ENV_FILE_VARIABLE)):
+        return dict(settings)
+    try:
+        own = read_env(Path(named))
+    except FileNotFoundError:
+        raise AgentctlError(
+            f"cannot find the env_file {named}",
+            hint="create it with mode 0600, or run `agentctl agents unset AGENT env_file`",
+            code="bad_settings",
+        ) from None
+    return {**settings, **{n: v for n, v in own.items() if n not in NEVER_FROM_THE_PROCESS}}
+
+
+def _quoted(value: str) -> str:
+    if re.fullmatch(r"[\w@%+=:,./-]*", value):
+        return value
+    return "'" + value.replace("\\", "\\\\").replace("'", "\\'") + "'"

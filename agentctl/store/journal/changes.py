@@ -1,0 +1,96 @@
+"""The record of every change that the loop made to a home, and of the versions it replaced."""
+
+from hashlib import sha256
+from pathlib import Path
+from typing import Literal
+
+from msgspec import Struct
+
+from agentctl.core.files import MIB, read_bytes
+from agentctl.core.problems import Problems
+from agentctl.store.journal import Entry, Log, journal
+from agentctl.store.journal.verdicts import Verdict
+from agentctl.store.places import state_dir
+
+MAX_VERSION_BYTES = 16 * MIB
+
+
+# Paths are relative to the home when they lie in it, so that a home can be moved.
+class Edit(Struct, frozen=True, tag="edit"):
+    """A file goes from one version to another. None is for no file."""
+
+    path: str
+    before: str | None
+    after: str | None
+
+
+class Move(Struct, frozen=True, tag="move"):
+    """A folder goes to a place that was free."""
+
+    source: str
+    target: str
+
+
+class Kept(Struct, frozen=True):
+    """What a change made of one skill or memory. A memory may be only a part of its file."""
+
+    name: str
+    path: str
+    # None when it was taken out.
+    version: str | None
+    # The sessions that this version's evidence came from.
+    sessions: tuple[str, ...] = ()
+
+
+class Change(Entry, frozen=True, kw_only=True):
+    """Journaled as `planned` before any file is touched, and again when it has ended."""
+
+    id: str
+    phase: Literal["planned", "done", "abandoned"]
+    # Such as create, update, merge, consolidate, archive, restore, rollback or withdraw.
+    action: str
+    kind: Literal["skill", "memory"]
+    runtime: str
+    name: str
+    reason: str
+    steps: tuple[Edit | Move, ...]
+    # They take effect with the change, or not at all.
+    verdicts: tuple[Verdict, ...] = ()
+    kept: tuple[Kept, ...] = ()
+
+
+def change_log(home: Path) -> Log[Change]:
+    return journal(home, "changes", Change)
+
+
+def done_changes(home: Path, problems: Problems) -> list[Change]:
+    """Oldest first."""
+    return [change for change in change_log(home).read(problems) if change.phase == "done"]
+
+
+def written_versions(home: Path, problems: Problems) -> dict[Path, str]:
+    """The version that we last wrote of each file. One that differs from it is a person's."""
+    versions: dict[Path, str] = {}
+    for change in done_changes(home, problems):
+        for step in change.steps:
+            if isinstance(step, Move):
+                source, target = home / step.source, home / step.target
+                for path in [path for path in versions if path.is_relative_to(source)]:
+                    versions[target / path.relative_to(source)] = versions.pop(path)
+            elif step.after:
+                versions[home / step.path] = step.after
+            else:
+                versions.pop(home / step.path, None)
+    return versions
+
+
+def version_of(content: bytes) -> str:
+    return sha256(content).hexdigest()
+
+
+def version_path(home: Path, version: str) -> Path:
+    return state_dir(home) / "versions" / version
+
+
+def read_version(home: Path, version: str) -> bytes:
+    return read_bytes(version_path(home, version), MAX_VERSION_BYTES)

@@ -1,0 +1,103 @@
+"""A manifest: a whole fleet in one file, and how the ledger must change to match it."""
+
+from collections.abc import Collection, Sequence
+from pathlib import Path
+from typing import Any, Literal, NamedTuple
+
+from pydantic import Field
+
+from agentctl.core.errors import BadInput
+from agentctl.store.ledger.entries import AgentEntry, HostEntry
+from agentctl.store.ledger.fields import Name, Versioned, checked
+from agentctl.store.ledger.files import Ledger
+from agentctl.store.ledger.fleet_rules import check_entries
+from agentctl.store.ledger.yaml_file import BadFile, Located, canonical, read_mapping
+
+
+class Manifest(NamedTuple):
+    # With the defaults filled in.
+    agents: dict[str, AgentEntry]
+    hosts: dict[str, HostEntry]
+
+
+class LedgerChange(NamedTuple):
+    """None is for no entry. `before` is also None where the entry cannot be read."""
+
+    kind: Literal["agent", "host"]
+    name: str
+    before: AgentEntry | HostEntry | None
+    after: AgentEntry | HostEntry | None
+
+
+class _File(Versioned):
+    defaults: AgentEntry = AgentEntry.model_validate({})
+    hosts: dict[Name, HostEntry] = Field(default_factory=dict)
+    agents: dict[Name, AgentEntry] = Field(default_factory=dict)
+
+
+def read_manifest(path: Path, runtimes: Collection[str]) -> Manifest:
+    if not path.exists():
+        raise BadInput(f"cannot find the manifest {path}", hint="manifests/ has some examples")
+    return manifest_from(read_mapping(path), path, runtimes)
+
+
+def manifest_from(data: Located, source: object, runtimes: Collection[str]) -> Manifest:
+    file = checked(_File, data, source, runtimes)
+    if not (file.agents or file.hosts):
+        raise BadFile(source, None, "it names no agent and no host")
+    typed = {canonical(key): value for key, value in data.items()}.get("agents") or {}
+    typed = {name.strip(): fields or {} for name, fields in typed.items()}
+    agents = {
+        name: _with_defaults(entry, file.defaults, typed[name])
+        for name, entry in file.agents.items()
+    }
+    return Manifest(agents, file.hosts)
+
+
+def manifest_changes(ledger: Ledger, manifest: Manifest, prune: bool) -> list[LedgerChange]:
+    """Writes nothing. An entry that the manifest names becomes just what the manifest says."""
+    agents: dict[str, AgentEntry | None] = dict(manifest.agents)
+    if prune and not agents.keys() - {"self"}:
+        raise BadInput(
+            "the manifest names no agent of the ledger, so --prune would remove them all",
+            hint="check the file; `agentctl agents remove` removes one",
+        )
+    agents |= {name: None for name in ledger.agent_names() if prune and name not in agents}
+    check_entries(ledger, agents, {*ledger.host_names(), *manifest.hosts})
+    changes = [
+        *(_change(ledger, "host", name, entry) for name, entry in manifest.hosts.items()),
+        *(_change(ledger, "agent", name, entry) for name, entry in agents.items()),
+    ]
+    return [
+        change
+        for change in changes
+        if not (change.before and change.after and change.before.given() == change.after.given())
+    ]
+
+
+def carry_out(ledger: Ledger, changes: Sequence[LedgerChange]) -> None:
+    for change in changes:
+        if change.kind == "host":
+            assert not isinstance(change.after, AgentEntry)
+            ledger.put_host(change.name, change.after)
+        else:
+            assert not isinstance(change.after, HostEntry)
+            ledger.put_agent(change.name, change.after)
+
+
+def _change(
+    ledger: Ledger, kind: Literal["agent", "host"], name: str, after: AgentEntry | HostEntry | None
+) -> LedgerChange:
+    try:
+        before = ledger.find_host(name) if kind == "host" else ledger.find_agent(name)
+    except BadFile:
+        before = None
+    return LedgerChange(kind, name, before, after)
+
+
+def _with_defaults(entry: AgentEntry, defaults: AgentEntry, typed: dict[str, Any]) -> AgentEntry:
+    """Labels add to the default ones. A key that is given with no value cancels its default."""
+    named = {canonical(key) for key in typed}
+    fields = {key: value for key, value in defaults.given().items() if key not in named}
+    labels = {"labels": defaults.labels | entry.labels} if entry.labels else {}
+    return AgentEntry.model_validate(fields | entry.given() | labels)
