@@ -1,7 +1,12 @@
 import os
 import shutil
+from pathlib import Path
 
 import pytest
+
+TESTS = Path(__file__).parent
+# Before the helpers are imported, so that a failing assert in one prints its values.
+pytest.register_assert_rewrite(*(f"tests.{folder.name}" for folder in TESTS.glob("*/")))
 
 from tests.support.dreaming import night  # noqa: F401
 from tests.support.runtimes import model_server, runtimes  # noqa: F401
