@@ -6,6 +6,7 @@ from pathlib import Path
 from urllib.parse import urlsplit
 
 import pytest
+from packaging.utils import canonicalize_name
 
 from tests.support.sandbox import REPO
 
@@ -46,6 +47,16 @@ def test_nothing_in_it_names_the_build_machine(package, unpacked):
         content = content or (path.read_bytes() if path.is_file() else b"")
         assert not [trace for trace in traces if f"{trace}/".encode() in content], path
     assert not list(unpacked.rglob("direct_url.json"))
+
+
+def test_it_holds_the_pinned_libraries_and_no_others(unpacked):
+    pins = (REPO / "packaging/pins/runtime.txt").read_text()
+    folders = unpacked.glob("opt/agentctl/lib/*/site-packages/*.dist-info")
+    held = dict(folder.stem.split("-") for folder in folders)
+
+    unpinned = [it for it in held if f"\n{canonicalize_name(it)}=={held[it]} " not in pins]
+    assert unpinned == ["agentctl"]
+    assert {"typer", "mcp", "psycopg_binary"} <= held.keys()
 
 
 def test_it_is_roots_alone_and_every_module_is_compiled(host, package):

@@ -14,7 +14,9 @@ from tests.support.system import require
 
 
 def uv(*words, **variables):
-    subprocess.run(["uv", "--quiet", *words], env=os.environ | variables, check=True)
+    # From the pins' folder, since uv splits the name of a file of constraints at each space.
+    command = ["uv", "--quiet", "--directory", REPO / "packaging/pins", *words]
+    subprocess.run(command, env=os.environ | variables, check=True)
 
 
 @pytest.fixture(scope="module")
@@ -22,7 +24,8 @@ def dist(tmp_path_factory):
     """uv builds the wheel from the sdist."""
     require(shutil.which("uv"), "uv")
     folder = tmp_path_factory.mktemp("dist")
-    uv("build", "--python", sys.executable, "--out-dir", folder, REPO)
+    pinned = ["--require-hashes", "--build-constraints", "build.txt"]
+    uv("build", *pinned, "--python", sys.executable, "--out-dir", folder, REPO)
     return folder
 
 
@@ -45,7 +48,8 @@ def test_the_wheel_and_the_sdist_hold_every_file_of_the_packages(dist):
 def test_the_wheel_installs_with_no_compiler_and_no_extra_and_runs_the_demo(dist, box):
     tools = box.root / "tools"
     places = {"UV_TOOL_DIR": str(tools), "UV_TOOL_BIN_DIR": str(tools / "bin")}
-    uv("tool", "install", "--no-build", "--python", sys.executable, *dist.glob("*.whl"), **places)
+    options = ["--no-build", "--constraints", "runtime.txt", "--python", sys.executable]
+    uv("tool", "install", *options, *dist.glob("*.whl"), **places)
 
     done = subprocess.run(
         ["unshare", "-rn", tools / "bin/agentctl", "demo"],
