@@ -31,7 +31,7 @@ class Prefilter:
         spelled = list(map(_in_string, needles))
         # Some runtimes keep a call's arguments as JSON inside a JSON string.
         spelled += map(_in_string, spelled.copy())
-        return cls([*spelled, *_escapes("".join(needles), caseless)], caseless)
+        return cls([*spelled, *_escapes("".join(spelled), caseless)], caseless)
 
     @classmethod
     def for_records(cls, literals: Sequence[Literal]) -> "Prefilter":
