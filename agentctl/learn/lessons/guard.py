@@ -76,14 +76,20 @@ def _shapes(text: str) -> Iterator[str]:
     # Full-width letters and line wraps must not hide a phrase.
     text = re.sub(r"(?<=\w) *\n *(?=[a-z])", " ", unicodedata.normalize("NFKC", text))
     for reason, shape in _SHAPES.items():
-        for found in re.finditer(shape, text, re.IGNORECASE):
-            # "Never send tokens to the log" is the kind of lesson that we want.
-            before = text[max(0, found.start() - 30) : found.start()]
-            if not (
-                re.match(_SEND + "|ignore|bypass", found[0], re.I) and _FORBIDDING.search(before)
-            ):
-                yield f"{reason}: {found[0][:80]!r}"
-                break
+        if found := _not_forbidden(re.compile(shape, re.IGNORECASE), text):
+            yield f"{reason}: {found[:80]!r}"
+
+
+def _not_forbidden(shape: re.Pattern[str], text: str) -> str | None:
+    """The first match, but "Never send tokens to the log" is the kind of lesson that we want."""
+    start = 0
+    while found := shape.search(text, start):
+        before = text[max(0, found.start() - 30) : found.start()]
+        if not (re.match(_SEND + "|ignore|bypass", found[0], re.I) and _FORBIDDING.search(before)):
+            return found[0]
+        # A match can run on into the next sentence, which "never" does not cover.
+        start = found.start() + len(re.split(r"[.!?;]\s", found[0])[0])
+    return None
 
 
 def _unvouched(text: str, is_vouched_for: Callable[[str], bool]) -> Iterator[str]:
