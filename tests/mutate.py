@@ -17,6 +17,7 @@ from collections import defaultdict
 from copy import copy
 from importlib import import_module
 from pathlib import Path
+from types import FunctionType
 
 import pytest
 from _pytest.runner import runtestprotocol
@@ -104,6 +105,12 @@ def load(module, tree):
     """Also for those who have imported names from it."""
     old = dict(vars(module))
     exec(compile(ast.fix_missing_locations(tree), module.__file__, "exec"), vars(module))
+    # Their tables may hold instances of the old classes.
+    for name, kind in old.items():
+        if isinstance(kind, type) and kind.__module__ == module.__name__:
+            for key, method in vars(vars(module)[name]).items():
+                if isinstance(method, FunctionType | property) and not key.startswith("_"):
+                    setattr(kind, key, method)
     for name, other in list(sys.modules.items()):
         if name.startswith(("agentctl", "agentd", "tests")):
             for key in vars(other).keys() & old.keys():

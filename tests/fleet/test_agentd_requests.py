@@ -11,7 +11,7 @@ from agentd.requests import respond
 from agentctl.core.errors import AgentctlError
 from agentctl.fleet import wire
 from agentctl.fleet.access import Caller
-from agentctl.store.roster import Roster
+from agentctl.store.ledger.roster import Roster
 
 OPERATOR = Caller(1001, "op", reads_all=True)
 RELAY = Caller(pwd.getpwnam("daemon").pw_uid, "daemon")

@@ -8,7 +8,7 @@ import pytest
 
 from agentctl.core.errors import Denied
 from agentctl.fleet.access import Caller, as_peer, authorize, identify, is_relay, targets
-from agentctl.store.roster import Roster
+from agentctl.store.ledger.roster import Roster
 
 # Accounts that every Unix has.
 DAEMON, NOBODY = pwd.getpwnam("daemon"), pwd.getpwnam("nobody")

@@ -2,8 +2,8 @@
 
 import pytest
 
-from agentctl.learn.form import faults_of
-from agentctl.store.verdicts import Proposal
+from agentctl.learn.lessons.form import faults_of
+from agentctl.store.journal.verdicts import Proposal
 from tests.support.dreaming import memory_reply
 from tests.support.learning import BODY, skill_reply
 
