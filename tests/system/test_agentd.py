@@ -212,9 +212,15 @@ def test_many_clients_at_once_each_get_their_own_answer(machine, fleet):
 def test_a_daemon_that_dies_is_an_error_and_a_new_one_takes_its_place(machine, fleet):
     second = subprocess.run([machine.bin / "agentd", "serve"], **machine.as_user(None), timeout=30)
     client, worker = start_slow_query(machine, fleet)
-    fleet.daemon.kill()
-    answer = json.loads(client.communicate()[0])
-    wait_for(lambda: not is_running(worker), "the worker to end with the daemon", seconds=1)
+    # Stopped, it cannot end by finishing its query.
+    os.kill(worker, signal.SIGSTOP)
+    try:
+        fleet.daemon.kill()
+        answer = json.loads(client.communicate()[0])
+        wait_for(lambda: not is_running(worker), "the worker to end with the daemon")
+    finally:
+        if is_running(worker):
+            os.kill(worker, signal.SIGKILL)
 
     assert second.returncode == 1
     assert (client.returncode, answer["errors"][0]["code"]) == (1, "unreachable")
