@@ -33,7 +33,7 @@ class Listing(NamedTuple):
     errors: list[Problem]
 
 
-class Edit(NamedTuple):
+class EditedEntry(NamedTuple):
     entry: AgentEntry
     is_changed: bool
     errors: list[Problem]
@@ -54,7 +54,7 @@ def add(name: str, fields: Mapping[str, Any]) -> AgentEntry:
     return entry
 
 
-def change(name: str, key: str, text: str | None) -> Edit:
+def change(name: str, key: str, text: str | None) -> EditedEntry:
     """None unsets the key."""
     ledger, name = Ledger(RUNTIMES), resolved(name)
     with ledger.locked(name):
@@ -62,7 +62,9 @@ def change(name: str, key: str, text: str | None) -> Edit:
         after = _checked(name, with_value(before.given(), key, text))
         if is_changed := after.given() != before.given():
             _store(ledger, name, after)
-    return Edit(after, is_changed, _left(name, before.host) if after.host != before.host else [])
+    return EditedEntry(
+        after, is_changed, _left(name, before.host) if after.host != before.host else []
+    )
 
 
 def remove(name: str) -> list[Problem]:

@@ -17,7 +17,7 @@ from agentctl.core.times import parse_since
 
 if TYPE_CHECKING:
     from agentctl.learn.tune.commands import Tuned
-    from agentctl.store.tasks import Task
+    from agentctl.store.tasks import TuningTask
 
 _COMMANDS = "agentctl.learn.tune.commands"
 
@@ -152,7 +152,7 @@ def tune(
     ctx.exit(EXIT_FAILED if done.errors else 0)
 
 
-def _read(path: Path, is_vouched_for: bool) -> "list[Task]":
+def _read(path: Path, is_vouched_for: bool) -> "list[TuningTask]":
     from agentctl.core.files import read_text
     from agentctl.store.tasks import MAX_FILE_BYTES, parse_tasks
 
@@ -172,7 +172,7 @@ def _read(path: Path, is_vouched_for: bool) -> "list[Task]":
     return tasks
 
 
-def _export(path: Path, tasks: "Sequence[Task]") -> None:
+def _export(path: Path, tasks: "Sequence[TuningTask]") -> None:
     from agentctl.core.writes import replace_file
     from agentctl.store.tasks import render_tasks
 
@@ -195,7 +195,7 @@ def _progress(most: int) -> Callable[[], None]:
     return show
 
 
-def _table(tasks: "Sequence[Task]") -> list[str]:
+def _table(tasks: "Sequence[TuningTask]") -> list[str]:
     from agentctl.cli.render.screen import Screen
     from agentctl.cli.render.table import Column, table
 

@@ -14,7 +14,7 @@ from agentctl.core.problems import Problems
 from agentctl.core.redaction import redact
 from agentctl.core.writes import storing
 from agentctl.fleet.access import Caller
-from agentctl.store.journal import Entry, Log
+from agentctl.store.journal import JournalEntry, Log
 from agentctl.store.places import audit_path
 from agentctl.verbs.queries import Query
 
@@ -26,7 +26,7 @@ MAX_TEXT = 300
 MAX_REFUSED_AGENTS = 20
 
 
-class AuditEntry(Entry, frozen=True, kw_only=True):
+class AuditEntry(JournalEntry, frozen=True, kw_only=True):
     decision: Verdict
     caller: str
     uid: int

@@ -11,7 +11,7 @@ from agentctl.recall.messages import Store
 from agentctl.recall.settings import own_url_path, url_in
 from agentctl.recall.update import Progress, Update, only_writer
 from agentctl.search.parallel import on_the_side
-from agentctl.store.journal.forgotten import forgotten_sessions
+from agentctl.store.journal.withdrawals import forgotten_sessions
 from agentctl.verbs import recall
 from agentctl.verbs.answer import Answer
 from agentctl.verbs.queries import Recall

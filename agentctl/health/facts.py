@@ -22,11 +22,11 @@ from agentctl.runtimes.transcripts import Transcript
 from agentctl.search.history import History
 from agentctl.store.environment import effective, env_path
 from agentctl.store.heartbeats import changed_at
-from agentctl.store.journal.changes import Change, done_changes
+from agentctl.store.journal.changes import LessonChange, done_changes
 from agentctl.store.journal.diary import Dream, diary
 from agentctl.store.journal.reviews import ReviewEnd, review_ends
 from agentctl.store.journal.skill_states import watch_log
-from agentctl.store.journal.spend import Call
+from agentctl.store.journal.spend import SpentCall
 from agentctl.store.journal.verdicts import Verdict, latest_verdicts
 from agentctl.store.settings import Settings, settings_from
 from agentctl.store.thinking import Failures, read
@@ -102,12 +102,12 @@ class Facts:
         return list(diary(self.home.path).read(self.problems))
 
     @cached_property
-    def calls(self) -> list[Call]:
+    def calls(self) -> list[SpentCall]:
         """Those of the last few days, newest first."""
         return recent_calls(self.home.path, self.problems)
 
     @cached_property
-    def changes(self) -> list[Change]:
+    def changes(self) -> list[LessonChange]:
         return done_changes(self.home.path, self.problems)
 
     @cached_property
@@ -128,9 +128,9 @@ class Facts:
         ]
 
     @cached_property
-    def lessons(self) -> list[Change]:
+    def lessons(self) -> list[LessonChange]:
         """The change that first put each learned skill or memory in effect."""
-        first: dict[tuple[str, str, str], Change] = {}
+        first: dict[tuple[str, str, str], LessonChange] = {}
         for change in self.changes:
             if change.action in ("create", "merge"):
                 first.setdefault((change.kind, change.runtime, change.name), change)

@@ -18,7 +18,7 @@ from agentctl.model.budget import (
     failures_in_a_row,
     of_today,
 )
-from agentctl.store.journal.spend import Call
+from agentctl.store.journal.spend import SpentCall
 from agentctl.store.settings import Settings
 from agentctl.verbs.health_rows import Fault
 
@@ -91,7 +91,7 @@ def _used_up_budget(facts: Facts) -> Iterator[Fault]:
     tokens = next((call.tokens for call in facts.calls if call.task == REVIEW_TASK), 1)
     if _was_last_review_refused(facts):
         tokens = max(tokens, _TOKENS_OF_A_LARGE_REVIEW)
-    wanted = Call(id="", phase="started", task=REVIEW_TASK, model=None, tokens=tokens)
+    wanted = SpentCall(id="", phase="started", task=REVIEW_TASK, model=None, tokens=tokens)
     if not (first := _refusal(facts, facts.settings, wanted)):
         return
     enough: dict[str, Any] = {}
@@ -111,7 +111,7 @@ def _was_last_review_refused(facts: Facts) -> bool:
     return any(it.error and it.error.code == "over_budget" and it.at > since for it in last)
 
 
-def _refusal(facts: Facts, settings: Settings, wanted: Call) -> ModelUnavailable | None:
+def _refusal(facts: Facts, settings: Settings, wanted: SpentCall) -> ModelUnavailable | None:
     try:
         check_budget(facts.calls, settings, wanted)
     except ModelUnavailable as error:

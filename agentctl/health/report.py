@@ -17,7 +17,7 @@ from agentctl.health.facts import Facts
 from agentctl.health.skill_history import lives_of
 from agentctl.health.status import DAY, status_of
 from agentctl.model.budget import REVIEW_TASK, THINK_TASKS, TUNE_TASKS
-from agentctl.store.journal.spend import Call, spend_log
+from agentctl.store.journal.spend import SpentCall, spend_log
 from agentctl.verbs import perms, thinking
 from agentctl.verbs.queries import Perms, Report
 from agentctl.verbs.report_rows import (
@@ -76,7 +76,7 @@ def run(home: Home, query: Report, problems: Problems) -> list[ReportRow]:
     return [row]
 
 
-def _days(facts: Facts, since: str, calls: list[Call], lives: list[SkillLife]) -> list[Day]:
+def _days(facts: Facts, since: str, calls: list[SpentCall], lives: list[SkillLife]) -> list[Day]:
     days: dict[str, Day] = {}
 
     def day(at: str) -> Day:
@@ -99,13 +99,13 @@ def _days(facts: Facts, since: str, calls: list[Call], lives: list[SkillLife]) -
     return sorted(days.values(), key=attrgetter("date"))
 
 
-def _purpose_of(call: Call) -> Purpose:
+def _purpose_of(call: SpentCall) -> Purpose:
     if call.task == REVIEW_TASK:
         return "review"
     return "tune" if call.task in TUNE_TASKS else "think" if call.task in THINK_TASKS else "dream"
 
 
-def _spend(calls: list[Call]) -> list[Spend]:
+def _spend(calls: list[SpentCall]) -> list[Spend]:
     groups: dict[tuple[Purpose, str | None], Spend] = {}
     for call in calls:
         purpose = _purpose_of(call)

@@ -14,7 +14,7 @@ from agentctl.learn.lessons.transaction import Keep, commit, writing
 from agentctl.runtimes import writable_runtimes_of
 from agentctl.runtimes.protocol import Runtime
 from agentctl.store.jobs import applied_jobs
-from agentctl.store.journal.diary import Outcome
+from agentctl.store.journal.diary import DreamOutcome
 from agentctl.store.journal.skill_states import (
     SkillMark,
     Standing,
@@ -30,7 +30,7 @@ DAY = 86400
 LONGEST_GAP_DAYS = 30
 
 
-def age(learner: Learner) -> Iterator[Outcome]:
+def age(learner: Learner) -> Iterator[DreamOutcome]:
     home, problems = learner.home.path, learner.problems
     library = Library(learner)
     lessons = [it for key, it in library.live.items() if key.kind == "skill" and not it.is_edited]
@@ -111,7 +111,7 @@ def _days_watched(watches: Sequence[Watch], start: str) -> float:
 
 def _move_on(
     learner: Learner, lesson: Lesson, standing: Standing, idle: float
-) -> Iterator[Outcome]:
+) -> Iterator[DreamOutcome]:
     home, problems, (_, runtime, name) = learner.home.path, learner.problems, lesson.key
     reason = f"idle for {int(idle)} days"
     if idle >= learner.settings.archive_days:
@@ -122,11 +122,11 @@ def _move_on(
                     return
                 out = [Keep(name, lesson.path, None)]
                 commit(home, plan_of(learner, "archive", "skill", runtime, reason, out), problems)
-        yield Outcome(phase="age", result="archived", name=name, reason=reason)
+        yield DreamOutcome(phase="age", result="archived", name=name, reason=reason)
     elif standing.stale != (idle >= learner.settings.stale_days):
         mark = SkillMark(runtime=runtime, name=name, mark="revived" if standing.stale else "stale")
         if not learner.dry_run:
             mark_log(home).append(mark)
-        yield Outcome(
+        yield DreamOutcome(
             phase="age", result=mark.mark, name=name, reason=None if standing.stale else reason
         )

@@ -17,8 +17,8 @@ from agentctl.recall import sqlite
 from agentctl.recall.postgres import Unavailable, database_at
 from agentctl.recall.settings import keep_url, own_url_path, url_in
 from agentctl.recall.update import Progress, Update, only_writer
-from agentctl.store.journal.diary import Outcome
-from agentctl.store.journal.forgotten import Forgotten, forgotten_log, forgotten_sessions
+from agentctl.store.journal.diary import DreamOutcome
+from agentctl.store.journal.withdrawals import Forgotten, forgotten_log, forgotten_sessions
 
 # A first build that needs more goes on the next night.
 _SHARE_OF_A_NIGHT = 0.3
@@ -45,7 +45,7 @@ def update(learner: Learner, progress: Progress | None = None) -> Indexed:
     )
 
 
-def update_recall(learner: Learner) -> Iterator[Outcome]:
+def update_recall(learner: Learner) -> Iterator[DreamOutcome]:
     """It has no outcomes, and its troubles are warnings: the night is about what was learned."""
     if not learner.dry_run:
         try:

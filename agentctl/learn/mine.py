@@ -14,8 +14,7 @@ from agentctl.learn.review.unreviewed import mark_of
 from agentctl.runtimes import RUNTIMES
 from agentctl.search.own_traces import OWN_PROMPT_MARK
 from agentctl.store.candidates import Candidate, noticed_log
-from agentctl.store.journal.diary import Outcome, diary
-from agentctl.store.journal.gaps import GapSeen, gap_log
+from agentctl.store.journal.diary import DreamOutcome, GapSeen, diary, gap_log
 from agentctl.store.journal.reviews import review_log
 from agentctl.store.journal.withdrawals import withdrawn_sessions
 from agentctl.verbs.gaps import WORTH_OF_A_LESSON, priority_of
@@ -41,7 +40,7 @@ class Mined(NamedTuple):
     # Those of the look-back that were mined, newest first.
     sessions: Sequence[SessionRow] = ()
     gaps: Sequence[GapRow] = ()
-    outcomes: Sequence[Outcome] = ()
+    outcomes: Sequence[DreamOutcome] = ()
 
 
 class _Gap(NamedTuple):
@@ -73,13 +72,13 @@ def mine(learner: Learner, since: str | None) -> Mined:
             gap_log(learner.home.path).append(*seen)
     result = "would_note" if learner.dry_run else "noted"
     outcomes = {
-        line.id: Outcome(
+        line.id: DreamOutcome(
             phase="mine", result=result, name=line.title, candidate=line.id, reason=_extent(gap)
         )
         for line, gap in lines
     }
     recurring = [
-        Outcome(phase="mine", result="recurring", name=gap.row.title, reason=_extent(gap))
+        DreamOutcome(phase="mine", result="recurring", name=gap.row.title, reason=_extent(gap))
         for gap in gaps
         if _seen(gap).recurring
     ]

@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterator
 from agentctl.core.times import now
 from agentctl.learn.learner import Learner
 from agentctl.learn.mine import Mined, mine
-from agentctl.store.journal.diary import Counts, Dream, Outcome
+from agentctl.store.journal.diary import Counts, Dream, DreamOutcome
 
 # One quiet session says little about what an agent needs.
 ENOUGH_SESSIONS = 2
@@ -21,10 +21,10 @@ class Night:
     def __init__(self, learner: Learner) -> None:
         self._learner = learner
         self._started, self._clock = now(), time.monotonic()
-        self._outcomes: list[Outcome] = []
+        self._outcomes: list[DreamOutcome] = []
         self._mined: Mined | None = None
 
-    def run(self, phase: Callable[[Learner], Iterator[Outcome]]) -> None:
+    def run(self, phase: Callable[[Learner], Iterator[DreamOutcome]]) -> None:
         with self._learner.reporting():
             for outcome in phase(self._learner):
                 self._outcomes.append(outcome)

@@ -15,7 +15,7 @@ from agentctl.learn.learner import Learner
 from agentctl.learn.lessons.learned import Lesson, Library
 from agentctl.learn.programs import ProgramFailed, run_program
 from agentctl.runtimes.folders import real
-from agentctl.store.journal.diary import Dream, Outcome, diary
+from agentctl.store.journal.diary import Dream, DreamOutcome, diary
 from agentctl.store.places import state_dir
 
 SECONDS = 90
@@ -61,7 +61,7 @@ class _Repository:
         return self.git(*identity, "commit-tree", "-p", parent, tree, stdin=message.encode())
 
 
-def offer(learner: Learner, dream: Dream) -> Iterator[Outcome]:
+def offer(learner: Learner, dream: Dream) -> Iterator[DreamOutcome]:
     if learner.dry_run or not learner.settings.pr_on_complete:
         return
     # A slow model may have used up the run's time, and the next run offers only what is newer.
@@ -73,11 +73,11 @@ def offer(learner: Learner, dream: Dream) -> Iterator[Outcome]:
     except AgentctlError:
         reason = "it could not be offered, and the next run tries again"
         for skill in skills:
-            yield Outcome(phase="offer", result="pending", name=skill.key.name, reason=reason)
+            yield DreamOutcome(phase="offer", result="pending", name=skill.key.name, reason=reason)
         raise
 
 
-def _offer(learner: Learner, dream: Dream, skills: Sequence[Lesson]) -> Iterator[Outcome]:
+def _offer(learner: Learner, dream: Dream, skills: Sequence[Lesson]) -> Iterator[DreamOutcome]:
     name = f"{dream.started[:10]}-{os.urandom(3).hex()}"
     with TemporaryDirectory(prefix="agentctl-") as scratch:
         repository = _repository_for(learner, skills[0], scratch)
@@ -97,7 +97,7 @@ def _offer(learner: Learner, dream: Dream, skills: Sequence[Lesson]) -> Iterator
         try:
             if published and (project := _project_of(repository)):
                 link = _open(repository, project, f"dream/{name}", published, title, body_of(dream))
-                yield Outcome(phase="offer", result="pull_request", name=link, reason=title)
+                yield DreamOutcome(phase="offer", result="pull_request", name=link, reason=title)
                 return
             why = (
                 f"gh has no token for {_REMOTE}"
@@ -109,7 +109,7 @@ def _offer(learner: Learner, dream: Dream, skills: Sequence[Lesson]) -> Iterator
             why = "the pull request could not be opened"
         patch = state_dir(learner.home.path) / "patches" / f"{name}.patch"
         replace_file(patch, changes)
-        yield Outcome(phase="offer", result="patch", name=str(patch), reason=why)
+        yield DreamOutcome(phase="offer", result="patch", name=str(patch), reason=why)
 
 
 def body_of(dream: Dream) -> str:

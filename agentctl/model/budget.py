@@ -8,7 +8,7 @@ from pathlib import Path
 from agentctl.core.errors import AgentctlError
 from agentctl.core.problems import Problems
 from agentctl.core.times import format_time
-from agentctl.store.journal.spend import Call, spend_log
+from agentctl.store.journal.spend import SpentCall, spend_log
 from agentctl.store.settings import Settings
 
 REVIEW_TASK = "review"
@@ -30,11 +30,11 @@ class ModelUnavailable(AgentctlError):
     code = "model_failed"
 
 
-def recent_calls(home: Path, problems: Problems) -> list[Call]:
+def recent_calls(home: Path, problems: Problems) -> list[SpentCall]:
     """Newest first, each in its last phase. Only the end of the log is read."""
     now = datetime.now(UTC)
     oldest, latest = format_time(now - _REMEMBERED), format_time(now + _DAY)
-    calls: dict[str, Call] = {}
+    calls: dict[str, SpentCall] = {}
     for call in takewhile(lambda call: call.at > oldest, spend_log(home).newest_first(problems)):
         # A clock that was once years ahead must not stop the loop for years.
         if call.at < latest:
@@ -42,7 +42,7 @@ def recent_calls(home: Path, problems: Problems) -> list[Call]:
     return list(calls.values())
 
 
-def check_budget(calls: Sequence[Call], settings: Settings, wanted: Call) -> None:
+def check_budget(calls: Sequence[SpentCall], settings: Settings, wanted: SpentCall) -> None:
     """The day is the last 24 hours, so that no midnight allows twice the budget."""
     today = [wanted, *of_today(calls)]
     if wanted.task in TUNE_TASKS:
@@ -59,7 +59,7 @@ def check_room_to_tune(home: Path, settings: Settings, needed: int, problems: Pr
     _check_tuning(of_today(recent_calls(home, problems)), settings, needed)
 
 
-def failures_in_a_row(calls: Sequence[Call], wanted: Call) -> list[Call]:
+def failures_in_a_row(calls: Sequence[SpentCall], wanted: SpentCall) -> list[SpentCall]:
     """Newest first."""
     # Setting another model, or a model command, is a mend, and is tried at once.
     alike = [call for call in calls if (call.via, call.model) == (wanted.via, wanted.model)]
@@ -67,7 +67,7 @@ def failures_in_a_row(calls: Sequence[Call], wanted: Call) -> list[Call]:
     return list(takewhile(lambda call: call.phase == "failed", ended))
 
 
-def check_back_off(calls: Sequence[Call], wanted: Call) -> None:
+def check_back_off(calls: Sequence[SpentCall], wanted: SpentCall) -> None:
     failures = failures_in_a_row(calls, wanted)
     if (doublings := len(failures) - FAILURES_BEFORE_BACK_OFF) < 0:
         return
@@ -82,7 +82,7 @@ def check_back_off(calls: Sequence[Call], wanted: Call) -> None:
         )
 
 
-def _check(calls: Sequence[Call], settings: Settings, share: float, name: str) -> None:
+def _check(calls: Sequence[SpentCall], settings: Settings, share: float, name: str) -> None:
     # Tuning's calls have a budget of their own, but a budget of none is for all.
     counted = [call for call in calls if call.task not in TUNE_TASKS or not settings.daily_calls]
     for spent, budget, unit, key in (
@@ -98,7 +98,7 @@ def _check(calls: Sequence[Call], settings: Settings, share: float, name: str) -
             )
 
 
-def _check_tuning(today: Sequence[Call], settings: Settings, needed: int) -> None:
+def _check_tuning(today: Sequence[SpentCall], settings: Settings, needed: int) -> None:
     left = settings.tune_calls - sum(call.task in TUNE_TASKS for call in today)
     if needed > left:
         raise ModelUnavailable(
@@ -109,6 +109,6 @@ def _check_tuning(today: Sequence[Call], settings: Settings, needed: int) -> Non
         )
 
 
-def of_today(calls: Sequence[Call]) -> list[Call]:
+def of_today(calls: Sequence[SpentCall]) -> list[SpentCall]:
     day_start = format_time(datetime.now(UTC) - _DAY)
     return [call for call in calls if call.at > day_start]

@@ -27,7 +27,7 @@ from agentctl.runtimes.calls import Response
 from agentctl.runtimes.models import ModelKey, choose
 from agentctl.search.own_traces import OWN_PROMPT_MARK
 from agentctl.store.environment import for_job
-from agentctl.store.journal.spend import Call, spend_log
+from agentctl.store.journal.spend import SpentCall, spend_log
 from agentctl.store.locks import locked
 
 Reply = TypeVar("Reply", bound=BaseModel)
@@ -103,7 +103,7 @@ def parse_reply(text: str, form: type[Reply]) -> Reply:
     raise BadReply(cause, text)
 
 
-def _start(spender: Spender, runtime: str, task: str, tokens: int) -> Call:
+def _start(spender: Spender, runtime: str, task: str, tokens: int) -> SpentCall:
     can_call = runtime in RUNTIMES and not RUNTIMES[runtime].is_read_only
     if not can_call and not spender.settings.model_command:
         raise ModelUnavailable(
@@ -114,7 +114,7 @@ def _start(spender: Spender, runtime: str, task: str, tokens: int) -> Call:
     key: ModelKey = "skill_model" if task == REVIEW_TASK else "cron_model"
     key = "model" if task in THINK_TASKS else key
     with locked(home.path, "spend"):
-        call = Call(
+        call = SpentCall(
             id=os.urandom(6).hex(),
             phase="started",
             task=task,
@@ -132,7 +132,7 @@ def _start(spender: Spender, runtime: str, task: str, tokens: int) -> Call:
     return call
 
 
-def _make(spender: Spender, call: Call, prompt: str) -> Response:
+def _make(spender: Spender, call: SpentCall, prompt: str) -> Response:
     home = spender.home
     # A review inherits its session's environment. The other tasks are jobs, which have none.
     if call.task != REVIEW_TASK:

@@ -8,7 +8,7 @@ from agentctl.core.errors import AgentctlError
 from agentctl.core.problems import Problems
 from agentctl.recall.messages import Message
 from agentctl.recall.sqlite import Index
-from agentctl.store.journal.forgotten import (
+from agentctl.store.journal.withdrawals import (
     ForgottenEvents,
     forgotten_events_log,
     forgotten_sessions,

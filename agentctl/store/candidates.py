@@ -13,7 +13,7 @@ from agentctl.core.files import MIB, read_bytes
 from agentctl.core.jsonl import salvage
 from agentctl.core.problems import Problems
 from agentctl.core.times import recorded_time
-from agentctl.store.journal import Entry, Log, journal
+from agentctl.store.journal import JournalEntry, Log, journal
 
 SCHEMA = 1
 MAX_FILE_BYTES = 64 * MIB
@@ -41,7 +41,7 @@ class Candidate(Struct, frozen=True, kw_only=True, gc=False):
     reason: str | None = None
 
 
-class Noticed(Entry, frozen=True, kw_only=True):
+class Noticed(JournalEntry, frozen=True, kw_only=True):
     line: Candidate
 
 

@@ -10,7 +10,7 @@ from msgspec import Meta, Struct
 from agentctl.core.errors import BadInput, did_you_mean
 from agentctl.core.files import MIB
 from agentctl.core.problems import Problems
-from agentctl.store.journal import Entry, Log, journal
+from agentctl.store.journal import JournalEntry, Log, journal
 
 SCHEMA = 1
 MAX_FILE_BYTES = 4 * MIB
@@ -34,7 +34,7 @@ class Judge(Struct, frozen=True, omit_defaults=True):
     rubric: Text = ""
 
 
-class Task(Struct, frozen=True, kw_only=True, omit_defaults=True):
+class TuningTask(Struct, frozen=True, kw_only=True, omit_defaults=True):
     task_id: Text | int
     task: Text
     judge: Judge
@@ -46,40 +46,40 @@ class Task(Struct, frozen=True, kw_only=True, omit_defaults=True):
 
 
 class TaskFile(NamedTuple):
-    tasks: list[Task]
+    tasks: list[TuningTask]
     is_reviewed: bool
 
 
-class Imported(Entry, frozen=True, kw_only=True):
+class Imported(JournalEntry, frozen=True, kw_only=True):
     """Reviewed tasks, in place of any that were imported before for this skill, or for none.
 
     With no skill and no tasks, it takes back every import.
     """
 
     skill: str | None
-    tasks: tuple[Task, ...]
+    tasks: tuple[TuningTask, ...]
 
 
 def import_log(home: Path) -> Log[Imported]:
     return journal(home, "tasks", Imported)
 
 
-def imported_tasks(home: Path, problems: Problems) -> list[Task]:
-    latest: dict[str | None, tuple[Task, ...]] = {}
+def imported_tasks(home: Path, problems: Problems) -> list[TuningTask]:
+    latest: dict[str | None, tuple[TuningTask, ...]] = {}
     for entry in import_log(home).read(problems):
         latest = (latest | {entry.skill: entry.tasks}) if entry.skill or entry.tasks else {}
     return [task for tasks in latest.values() for task in tasks]
 
 
-def render_tasks(tasks: Sequence[Task]) -> bytes:
-    note = "Take out what is private, and mend the checks. Then set reviewed to true."
+def render_tasks(tasks: Sequence[TuningTask]) -> bytes:
+    note = "Take out what is private, and fix the checks. Then set reviewed to true."
     lines = [{"schema": SCHEMA, "reviewed": False, "note": note}, *tasks]
     return b"".join(msgspec.json.format(msgspec.json.encode(it), indent=0) + b"\n" for it in lines)
 
 
 def parse_tasks(text: str, source: str) -> TaskFile:
     """Any fault refuses the whole file: a task that was skipped would change the result."""
-    tasks: dict[str | int, Task] = {}
+    tasks: dict[str | int, TuningTask] = {}
     marks = []
     for number, line in enumerate(text.split("\n"), 1):
         try:
@@ -91,7 +91,7 @@ def parse_tasks(text: str, source: str) -> TaskFile:
                 continue
             if "reviewed" in record and not _is_marked(record):
                 marks.append(False)
-            task = _checked(msgspec.convert(record, Task))
+            task = _checked(msgspec.convert(record, TuningTask))
             if tasks.setdefault(task.task_id, task) is not task:
                 raise ValueError(f"two tasks have the id {task.task_id!r}")
             if len(tasks) > MAX_TASKS:
@@ -121,7 +121,7 @@ def _is_marked(header: dict[str, Any]) -> bool:
     return str(header["reviewed"]).strip().lower() in ("true", "yes")
 
 
-def _checked(task: Task) -> Task:
+def _checked(task: TuningTask) -> TuningTask:
     kind, judge = task.judge.kind.strip().lower(), task.judge
     if kind not in ("rule", "rubric"):
         raise ValueError(f"there is no judge {kind[:80]!r}; use `rule` or `rubric`")

@@ -12,7 +12,7 @@ from agentctl.core.errors import BadInput, Unreadable
 from agentctl.core.files import MIB, list_folder, read_text
 from agentctl.core.problems import Problem, Problems
 from agentctl.core.times import now
-from agentctl.store.journal import Entry, Log, journal
+from agentctl.store.journal import JournalEntry, Log, journal
 from agentctl.store.places import state_dir
 from agentctl.store.run_status import Status
 
@@ -121,7 +121,7 @@ FILES: dict[type[_File], str] = {
 }
 
 
-class HookNote(Entry, frozen=True, kw_only=True):
+class HookNote(JournalEntry, frozen=True, kw_only=True):
     """A hook's failure, or with `think_verbose` what it decided."""
 
     moment: str

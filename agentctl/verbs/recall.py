@@ -11,7 +11,7 @@ from agentctl.recall import sqlite
 from agentctl.recall.messages import Scope, Store
 from agentctl.recall.ranking import search, snippet
 from agentctl.recall.words import query_terms
-from agentctl.store.journal.forgotten import forgotten_sessions
+from agentctl.store.journal.withdrawals import forgotten_sessions
 from agentctl.verbs.queries import Recall
 from agentctl.verbs.rows import SNIPPET_CHARS, Recalled
 

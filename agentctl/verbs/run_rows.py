@@ -3,7 +3,7 @@
 from typing import Annotated
 
 from agentctl.core.problems import Problem
-from agentctl.store.journal.diary import Counts, Outcome
+from agentctl.store.journal.diary import Counts, DreamOutcome
 from agentctl.store.run_status import Status
 from agentctl.store.thinking import Failure, Insight, Stop, Thought, Trigger
 from agentctl.verbs.rows import Row, doc
@@ -17,7 +17,7 @@ class DreamRow(Row, kw_only=True):
     status: Annotated[str, doc("`ok`; with errors, `partial` if it did anything, else `failed`.")]
     summary: Annotated[str, doc("The night in a line.")]
     counts: Annotated[Counts, doc("What it found and made.")]
-    outcomes: Annotated[tuple[Outcome, ...], doc("What it did, and what it left.")]
+    outcomes: Annotated[tuple[DreamOutcome, ...], doc("What it did, and what it left.")]
     calls: Annotated[int, doc("The model calls that it made.")]
     tokens: Annotated[int, doc("The tokens that they used.")]
     errors: Annotated[tuple[Problem, ...], doc("What went wrong.")]

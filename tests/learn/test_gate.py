@@ -7,8 +7,8 @@ from msgspec.structs import replace
 from agentctl.learn.tune.checks import holds
 from agentctl.learn.tune.gate import chance_of, result_of, scores_of
 from agentctl.learn.tune.split import marks_of, split
-from agentctl.store.journal.trials import Trial
-from agentctl.store.tasks import Check, Judge, Task
+from agentctl.store.journal.verdicts import Trial
+from agentctl.store.tasks import Check, Judge, TuningTask
 from tests.support.gate_simulation import false_adoptions, true_adoptions
 
 
@@ -43,7 +43,7 @@ def test_the_gate_keeps_out_noise_that_a_rising_mean_lets_in():
 
 
 def tasks(numbers, text="Task {}"):
-    return [Task(task_id=str(n), task=text.format(n), judge=Judge("rubric")) for n in numbers]
+    return [TuningTask(task_id=str(n), task=text.format(n), judge=Judge("rubric")) for n in numbers]
 
 
 def test_half_is_held_out_in_any_order_and_no_task_changes_sides():

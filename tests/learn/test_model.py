@@ -13,7 +13,7 @@ from agentctl.core.problems import Problems
 from agentctl.model.budget import ModelUnavailable, recent_calls
 from agentctl.model.call import BadReply, ask_text, parse_reply
 from agentctl.search.own_traces import OWN_PROMPT_MARK
-from agentctl.store.journal.spend import Call, spend_log
+from agentctl.store.journal.spend import SpentCall, spend_log
 from tests.support.learning import learner_of
 from tests.support.transcripts import ago
 
@@ -171,7 +171,7 @@ def test_calls_from_a_clock_that_was_far_ahead_stop_nothing(box):
 def test_only_the_end_of_a_long_log_is_read(box):
     def calls(count, at):
         fields = {"phase": "answered", "task": "review", "model": None, "tokens": 1, "at": at}
-        return [Call(id=f"{time.time_ns()}-{number}", **fields) for number in range(count)]
+        return [SpentCall(id=f"{time.time_ns()}-{number}", **fields) for number in range(count)]
 
     log, problems = spend_log(box.home), Problems("self")
     box.write(log.path, "a damaged line, which a reader would warn of\n")

@@ -11,7 +11,7 @@ from agentctl.learn import dream
 from agentctl.learn.learner import Learner
 from agentctl.learn.palace.drawers import DRAWER_CHARS, batches_of, drawers_of, waiting_sessions
 from agentctl.search.own_traces import OWN_PROMPT_MARK
-from agentctl.store.journal.palace import Filed, palace_log
+from agentctl.store.journal.diary import Filed, palace_log
 from tests.support.learning import add_candidate, learner_of, skill_reply
 from tests.support.runtimes import BIN, FOLDER, only_loopback
 from tests.support.system import require

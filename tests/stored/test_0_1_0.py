@@ -13,9 +13,9 @@ from agentctl.learn.review.unreviewed import unreviewed_work
 from agentctl.recall.roles import grant
 from agentctl.recall.settings import keep_url
 from agentctl.runtimes import RUNTIMES
-from agentctl.store.journal.palace import palace_log
+from agentctl.store.journal.diary import palace_log
 from agentctl.store.journal.skill_states import watch_log
-from agentctl.store.journal.trials import trial_log
+from agentctl.store.journal.verdicts import trial_log
 from agentctl.store.ledger.files import Ledger
 from agentctl.store.ledger.manifest import manifest_changes, read_manifest
 from agentctl.store.thinking import hook_log

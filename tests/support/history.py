@@ -15,11 +15,11 @@ from agentctl.store import thinking
 from agentctl.store.candidates import Candidate, Noticed, noticed_log
 from agentctl.store.environment import env_path, render_env
 from agentctl.store.heartbeats import turn_counter
-from agentctl.store.journal.changes import Change, Edit, Move, change_log, version_of
+from agentctl.store.journal.changes import FileEdit, LessonChange, Move, change_log, version_of
 from agentctl.store.journal.diary import Dream, diary
 from agentctl.store.journal.reviews import Review, review_log
 from agentctl.store.journal.skill_states import SkillMark, Watch, archive_dir, mark_log, watch_log
-from agentctl.store.journal.spend import Call, spend_log
+from agentctl.store.journal.spend import SpentCall, spend_log
 from agentctl.store.journal.verdicts import Verdict, verdict_log
 from tests.support.transcripts import PROJECT, SESSION, call, line, reply, result, user
 
@@ -95,7 +95,7 @@ class Past:
     def call(self, days, task="review", tokens=4000, error=None, model="claude-haiku-4-5"):
         fields = {"task": task, "model": model, "via": "claude", "tokens": tokens, "error": error}
         phase, id = "failed" if error else "answered", str(next(_numbers))
-        self.add(spend_log(self.home), Call(at=days_ago(days), id=id, phase=phase, **fields))
+        self.add(spend_log(self.home), SpentCall(at=days_ago(days), id=id, phase=phase, **fields))
 
     def review(self, days, code=None, message="it went wrong"):
         error = code and Problem("self", code, message, "try again")
@@ -126,7 +126,7 @@ class Past:
         text = f"---\nname: {name}\ndescription: {about}\n{stamp}\n---\nSteps\n".encode()
         self.write(path := f".claude/skills/{name}/SKILL.md", text, days)
         verdicts = (Verdict(candidate=id, status="composed"),)
-        self._change(days, "create", name, title, Edit(path, None, version_of(text)), verdicts)
+        self._change(days, "create", name, title, FileEdit(path, None, version_of(text)), verdicts)
 
     def mark(self, days, name, mark, uses=0):
         at = days_ago(days)
@@ -164,7 +164,7 @@ class Past:
     def _change(self, days, action, name, reason, step, verdicts=()):
         fields = {"kind": "skill", "runtime": "claude", "name": name, "reason": reason}
         id, at = f"x-{next(_numbers)}", days_ago(days)
-        entry = Change(
+        entry = LessonChange(
             at=at, id=id, phase="done", action=action, steps=(step,), verdicts=verdicts, **fields
         )
         self.add(change_log(self.home), entry)

@@ -5,7 +5,7 @@ from difflib import SequenceMatcher
 from typing import Any, Literal, NamedTuple
 
 
-class Edit(NamedTuple):
+class KeyEdit(NamedTuple):
     action: Literal["add", "replace", "remove"]
     # The keys that lead to the table or list that is edited.
     parents: tuple[str, ...]
@@ -22,23 +22,23 @@ class Edit(NamedTuple):
             container[self.key] = self.value
 
 
-def edits(before: Any, after: Any, parents: tuple[str, ...] = ()) -> Iterator[Edit]:
+def edits(before: Any, after: Any, parents: tuple[str, ...] = ()) -> Iterator[KeyEdit]:
     """To be made in order. Additions come first, so that no table or list is empty on the way."""
     if isinstance(before, list):
         matcher = SequenceMatcher(None, list(map(repr, before)), list(map(repr, after)), False)
         for kind, start, end, new_start, new_end in reversed(matcher.get_opcodes()):
             if kind != "equal":
                 for offset, value in enumerate(after[new_start:new_end]):
-                    yield Edit("add", parents, end + offset, value)
-                yield from (Edit("remove", parents, start) for _ in range(start, end))
+                    yield KeyEdit("add", parents, end + offset, value)
+                yield from (KeyEdit("remove", parents, start) for _ in range(start, end))
         return
     for key, value in after.items():
         if key not in before:
-            yield Edit("add", parents, key, value)
+            yield KeyEdit("add", parents, key, value)
         elif before[key] == value:
             continue
         elif value and isinstance(value, dict | list) and type(before[key]) is type(value):
             yield from edits(before[key], value, (*parents, key))
         else:
-            yield Edit("replace", parents, key, value)
-    yield from (Edit("remove", parents, key) for key in before if key not in after)
+            yield KeyEdit("replace", parents, key, value)
+    yield from (KeyEdit("remove", parents, key) for key in before if key not in after)

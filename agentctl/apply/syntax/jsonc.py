@@ -6,7 +6,7 @@ from functools import reduce
 from typing import Any, NamedTuple
 
 from agentctl.apply.syntax import plain_json
-from agentctl.apply.syntax.edits import Edit, edits
+from agentctl.apply.syntax.edits import KeyEdit, edits
 from agentctl.runtimes.settings import Settings, blank_comments
 
 NAME = "JSONC"
@@ -31,7 +31,7 @@ def render(settings: Settings, like: str) -> str:
     return reduce(_edited, edits(parse(like), settings), like)
 
 
-def _edited(text: str, edit: Edit) -> str:
+def _edited(text: str, edit: KeyEdit) -> str:
     bare = blank_comments(text)
     opening = bare.index("{")
     for key in edit.parents:
@@ -55,7 +55,7 @@ def _edited(text: str, edit: Edit) -> str:
     return text[: indent.start() if indent and text[end] == "\n" else start] + text[end:]
 
 
-def _with_member(text: str, opening: int, members: list[_Member], edit: Edit) -> str:
+def _with_member(text: str, opening: int, members: list[_Member], edit: KeyEdit) -> str:
     """A new key goes first, where it needs no comma after another's value or comment."""
     entry = json.dumps(edit.value, ensure_ascii=False)
     if isinstance(edit.key, str):

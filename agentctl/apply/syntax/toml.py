@@ -8,7 +8,7 @@ from operator import getitem
 import tomlkit
 from tomlkit.exceptions import TOMLKitError
 
-from agentctl.apply.syntax.edits import Edit, edits
+from agentctl.apply.syntax.edits import KeyEdit, edits
 from agentctl.runtimes.settings import Settings
 
 NAME = "TOML"
@@ -25,7 +25,7 @@ def render(settings: Settings, like: str) -> str:
         raise ValueError(error) from error
 
 
-def _edited(text: str, edit: Edit) -> str:
+def _edited(text: str, edit: KeyEdit) -> str:
     if edit.action == "add" and not edit.parents:
         # tomlkit would put in blank lines that it does not take out again.
         addition = tomlkit.dumps({edit.key: edit.value})

@@ -8,7 +8,7 @@ from typing import Any
 
 import yaml
 
-from agentctl.apply.syntax.edits import Edit, edits
+from agentctl.apply.syntax.edits import KeyEdit, edits
 from agentctl.runtimes.settings import Settings
 from agentctl.runtimes.yaml_settings import load_yaml
 
@@ -24,7 +24,7 @@ def render(settings: Settings, like: str) -> str:
     return reduce(_edited, edits(parse(like), settings), like)
 
 
-def _edited(text: str, edit: Edit) -> str:
+def _edited(text: str, edit: KeyEdit) -> str:
     whole = parse(text)
     node = yaml.compose(text, yaml.SafeLoader)
     if not isinstance(node, yaml.MappingNode):
@@ -40,7 +40,7 @@ def _edited(text: str, edit: Edit) -> str:
     return _with_entry(text, node, edit)
 
 
-def _with_entry(text: str, table: yaml.MappingNode, edit: Edit) -> str:
+def _with_entry(text: str, table: yaml.MappingNode, edit: KeyEdit) -> str:
     lines = _block({edit.key: edit.value}, table.value[0][0].start_mark.column)
     if edit.action == "add":
         end = _end_of_lines(text, table)
@@ -55,7 +55,7 @@ def _with_entry(text: str, table: yaml.MappingNode, edit: Edit) -> str:
     return text[:start] + (lines if edit.action == "replace" else "") + text[end:]
 
 
-def _with_item(text: str, items: yaml.SequenceNode, edit: Edit) -> str:
+def _with_item(text: str, items: yaml.SequenceNode, edit: KeyEdit) -> str:
     def dash_of(item: yaml.Node) -> tuple[int, int]:
         dash = text.rindex("-", 0, item.start_mark.index)
         return text.rfind("\n", 0, dash) + 1, dash

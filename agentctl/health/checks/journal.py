@@ -12,7 +12,7 @@ from agentctl.core.problems import Problems
 from agentctl.health.checks import Chart
 from agentctl.runtimes.checkup import edit
 from agentctl.store.candidates import candidates_path, noticed_log, read_candidates
-from agentctl.store.journal import Entry, Log
+from agentctl.store.journal import JournalEntry, Log
 from agentctl.store.journal.changes import change_log
 from agentctl.store.journal.diary import diary
 from agentctl.store.journal.reviews import review_ends
@@ -33,7 +33,7 @@ def check_journal(chart: Chart) -> None:
     typed: dict[Path, Log[Any]] = {log.path: log for log in (make(home.path) for make in _TYPED)}
     paths = sorted(Path(it.path) for it in list_folder(folder, met) if it.name.endswith(".jsonl"))
     for path in paths:
-        _check_lines(chart, typed.get(path) or Log(path, Entry), met)
+        _check_lines(chart, typed.get(path) or Log(path, JournalEntry), met)
     _check_copy(chart, met)
     for error in met.errors:
         chart.add("journal", "fail", error.message, error.hint)

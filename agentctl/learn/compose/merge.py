@@ -18,7 +18,7 @@ from agentctl.learn.prompts import instructions, quoted
 from agentctl.model.call import ask_model
 from agentctl.store.jobs import applied_jobs
 from agentctl.store.journal.changes import version_of
-from agentctl.store.journal.diary import Outcome
+from agentctl.store.journal.diary import DreamOutcome
 from agentctl.store.journal.skill_states import standings
 from agentctl.store.journal.spend import spend_log
 from agentctl.store.journal.verdicts import Proposal, latest_verdicts
@@ -33,7 +33,7 @@ class Merged(Draft):
     reason: Text = ""
 
 
-def merge(learner: Learner) -> Iterator[Outcome]:
+def merge(learner: Learner) -> Iterator[DreamOutcome]:
     home, problems = learner.home.path, learner.problems
     last_week = format_time(datetime.now(UTC) - WEEK)
     if not learner.settings.merge_weekly or any(
@@ -44,7 +44,7 @@ def merge(learner: Learner) -> Iterator[Outcome]:
     for pair in _pairs(learner):
         title = f"Merge {pair[0].key.name} and {pair[1].key.name}"
         if learner.dry_run:
-            yield Outcome(phase="merge", result="would_merge", name=title)
+            yield DreamOutcome(phase="merge", result="would_merge", name=title)
         else:
             decision = _decide(learner, pair)
             yield stage(learner, "merge", _id_of(pair), pair[0].key, title, decision, "tune")

@@ -26,7 +26,7 @@ from agentctl.runtimes.authoring import NoPlace
 from agentctl.runtimes.protocol import ReadOnlyRuntime
 from agentctl.store.candidates import noticed_log
 from agentctl.store.journal.changes import done_changes
-from agentctl.store.journal.diary import Outcome
+from agentctl.store.journal.diary import DreamOutcome
 from agentctl.store.journal.verdicts import SENT_BACK, Proposal, Status, verdict_log
 from agentctl.store.journal.withdrawals import withdrawn_sessions
 from agentctl.verbs.rows import CandidateRow
@@ -37,7 +37,7 @@ _STATUS_OF: dict[str, Status] = {"covered": "covered", "reject": "rejected"}
 _ENDS_THE_PHASE = (ModelUnavailable, TimedOut, CannotStore)
 
 
-def compose(learner: Learner, earlier: Mapping[str, Sequence[str]] = {}) -> Iterator[Outcome]:
+def compose(learner: Learner, earlier: Mapping[str, Sequence[str]] = {}) -> Iterator[DreamOutcome]:
     """`earlier` is, by candidate, what MemPalace holds on its subject."""
     answer = learner.ask("candidates", status="pending")
     for problem in (*answer.errors, *answer.warnings):
@@ -56,7 +56,7 @@ def compose(learner: Learner, earlier: Mapping[str, Sequence[str]] = {}) -> Iter
             decision = _without_a_model(learner, case, allowed)
             if not decision and (found := _in_a_registry(registries, row)):
                 settle(learner, "compose", row, found)
-                yield Outcome(
+                yield DreamOutcome(
                     phase="compose",
                     result="discovered",
                     name=row.title,
@@ -67,7 +67,7 @@ def compose(learner: Learner, earlier: Mapping[str, Sequence[str]] = {}) -> Iter
             if not decision and learner.dry_run:
                 allowed -= row.kind == "skill"
                 seen = f"its anchor is in {len(case.sessions)} of its sessions"
-                yield Outcome(
+                yield DreamOutcome(
                     phase="compose",
                     result="would_compose",
                     name=row.title,

@@ -12,7 +12,7 @@ from agentctl.learn.lessons.adoption import CannotAdopt, budget_of, is_over_budg
 from agentctl.learn.lessons.form import faults_of
 from agentctl.learn.lessons.learned import Library
 from agentctl.learn.lessons.transaction import Write, commit, writing
-from agentctl.store.journal.changes import Edit, done_changes, read_version
+from agentctl.store.journal.changes import FileEdit, done_changes, read_version
 from agentctl.store.journal.verdicts import (
     SENT_BACK,
     Proposal,
@@ -71,7 +71,7 @@ def show(learner: Learner, id: str) -> Shown:
             for change in done_changes(home, learner.problems)
             if any(verdict.candidate == row.id for verdict in change.verdicts)
             for step in change.steps
-            if isinstance(step, Edit)
+            if isinstance(step, FileEdit)
         )
     return shown
 

@@ -10,7 +10,7 @@ from agentctl.learn.lessons.learned import Key, Library
 from agentctl.learn.lessons.transaction import Plan, commit, writing
 from agentctl.runtimes.authoring import NoPlace
 from agentctl.store.candidates import Candidate
-from agentctl.store.journal.diary import Outcome
+from agentctl.store.journal.diary import DreamOutcome
 from agentctl.store.journal.verdicts import Proposal, Status, Verdict, latest_verdicts, verdict_log
 from agentctl.store.journal.withdrawals import withdrawn_sessions
 from agentctl.verbs.rows import CandidateRow
@@ -24,13 +24,17 @@ class Decision(NamedTuple):
     plan: Plan | None = None
 
 
-def settle(learner: Learner, phase: str, candidate: CandidateRow, decision: Decision) -> Outcome:
+def settle(
+    learner: Learner, phase: str, candidate: CandidateRow, decision: Decision
+) -> DreamOutcome:
     if not learner.dry_run:
         with writing(learner.home.path, learner.problems):
             decision = _record(learner, candidate, decision)
     status, reason, proposal, _ = decision
     name = proposal.name[:100] if proposal else candidate.title
-    return Outcome(phase=phase, result=status, name=name, candidate=candidate.id, reason=reason)
+    return DreamOutcome(
+        phase=phase, result=status, name=name, candidate=candidate.id, reason=reason
+    )
 
 
 def _record(learner: Learner, candidate: CandidateRow, decision: Decision) -> Decision:
@@ -64,7 +68,7 @@ def _record(learner: Learner, candidate: CandidateRow, decision: Decision) -> De
 
 def stage(
     learner: Learner, phase: str, id: str, key: Key, title: str, decision: Decision, source: str
-) -> Outcome:
+) -> DreamOutcome:
     """Make a candidate of a proposal that no review noticed, so that `curate` can act on it."""
     home, (status, reason, proposal, _) = learner.home.path, decision
     line = Candidate(
@@ -84,4 +88,4 @@ def stage(
         add_candidates(home, [line], learner.problems)
         verdict = Verdict(candidate=id, status=status, reason=reason, proposal=proposal)
         verdict_log(home).append(verdict)
-    return Outcome(phase=phase, result=status, name=title, candidate=id, reason=reason)
+    return DreamOutcome(phase=phase, result=status, name=title, candidate=id, reason=reason)

@@ -16,7 +16,7 @@ from agentctl.runtimes import writable_runtimes_of
 from agentctl.runtimes.folders import Walk
 from agentctl.runtimes.knowledge import SKILL_FILE
 from agentctl.runtimes.protocol import Runtime
-from agentctl.store.journal.changes import Change, Kept, done_changes, version_of
+from agentctl.store.journal.changes import Kept, LessonChange, done_changes, version_of
 
 Kind = Literal["skill", "memory"]
 
@@ -49,7 +49,7 @@ class Library:
 
     def __init__(self, learner: Learner) -> None:
         self._learner = learner
-        self.history: dict[Key, list[tuple[Change, Kept]]] = defaultdict(list)
+        self.history: dict[Key, list[tuple[LessonChange, Kept]]] = defaultdict(list)
         for change in done_changes(learner.home.path, learner.problems):
             for kept in change.kept:
                 self.history[Key(change.kind, change.runtime, kept.name)].append((change, kept))

@@ -22,9 +22,9 @@ from agentctl.core.writes import CannotStore, replace_file, storing
 from agentctl.learn.lessons.moving import move_folder
 from agentctl.store.journal.changes import (
     MAX_VERSION_BYTES,
-    Change,
-    Edit,
+    FileEdit,
     Kept,
+    LessonChange,
     Move,
     change_log,
     read_version,
@@ -103,10 +103,12 @@ def writing(home: Path, problems: Problems) -> Iterator[None]:
         yield
 
 
-def commit(home: Path, plan: Plan, problems: Problems, verdicts: Sequence[Verdict] = ()) -> Change:
+def commit(
+    home: Path, plan: Plan, problems: Problems, verdicts: Sequence[Verdict] = ()
+) -> LessonChange:
     """Raises Conflict or Unwritable with nothing changed."""
     with writing(home, problems):
-        change = Change(
+        change = LessonChange(
             id=f"x-{os.urandom(5).hex()}",
             phase="planned",
             action=plan.action,
@@ -125,10 +127,10 @@ def commit(home: Path, plan: Plan, problems: Problems, verdicts: Sequence[Verdic
         return _carry_out(home, change)
 
 
-def _stored(home: Path, step: Write | Relocate) -> Edit | Move:
+def _stored(home: Path, step: Write | Relocate) -> FileEdit | Move:
     if isinstance(step, Relocate):
         return Move(_place(home, step.source), _place(home, step.target))
-    return Edit(_place(home, step.path), _store(home, step.before), _store(home, step.after))
+    return FileEdit(_place(home, step.path), _store(home, step.before), _store(home, step.after))
 
 
 def _place(home: Path, path: Path) -> str:
@@ -144,9 +146,9 @@ def _store(home: Path, content: bytes | None) -> str | None:
     return path.name
 
 
-def _carry_out(home: Path, change: Change) -> Change:
+def _carry_out(home: Path, change: LessonChange) -> LessonChange:
     """On a full disk, the change stays planned for the next writer."""
-    taken: list[Edit | Move] = []
+    taken: list[FileEdit | Move] = []
     try:
         for step in change.steps:
             _take(home, step)
@@ -167,20 +169,20 @@ def _carry_out(home: Path, change: Change) -> Change:
     return done
 
 
-def _abandon(home: Path, change: Change, taken: Sequence[Edit | Move]) -> None:
+def _abandon(home: Path, change: LessonChange, taken: Sequence[FileEdit | Move]) -> None:
     for step in reversed(taken):
         with suppress(Conflict):
             _take(home, _undoing(step))
     change_log(home).append(replace(change, phase="abandoned", at=now(), verdicts=()))
 
 
-def _undoing(step: Edit | Move) -> Edit | Move:
+def _undoing(step: FileEdit | Move) -> FileEdit | Move:
     if isinstance(step, Move):
         return Move(step.target, step.source)
-    return Edit(step.path, step.after, step.before)
+    return FileEdit(step.path, step.after, step.before)
 
 
-def _take(home: Path, step: Edit | Move) -> None:
+def _take(home: Path, step: FileEdit | Move) -> None:
     if isinstance(step, Move):
         with storing(home / step.target):
             if not move_folder(home / step.source, home / step.target):

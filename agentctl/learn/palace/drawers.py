@@ -11,7 +11,7 @@ from agentctl.core.errors import BadInput, TimedOut
 from agentctl.learn.learner import Learner
 from agentctl.runtimes import RUNTIMES
 from agentctl.search.own_traces import OWN_PROMPT_MARK
-from agentctl.store.journal.palace import Filed
+from agentctl.store.journal.diary import Filed
 from agentctl.verbs.rows import EventRow, SessionRow
 
 # MemPalace would cut a longer one itself, in the middle of a word.

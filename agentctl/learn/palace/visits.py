@@ -18,9 +18,7 @@ from agentctl.learn.learner import Learner
 from agentctl.learn.palace.drawers import DRAWER_CHARS, Batch, batches_of, waiting_sessions
 from agentctl.learn.palace.failure import PalaceFailed
 from agentctl.store.journal.changes import done_changes
-from agentctl.store.journal.diary import Dream, Outcome, diary
-from agentctl.store.journal.gaps import gap_log
-from agentctl.store.journal.palace import Filed, palace_log
+from agentctl.store.journal.diary import Dream, DreamOutcome, Filed, diary, gap_log, palace_log
 from agentctl.store.journal.withdrawals import withdrawn_sessions
 from agentctl.verbs.rows import CandidateRow
 
@@ -63,7 +61,7 @@ class Visits:
         self._is_open = learner.settings.mempalace and not learner.dry_run
         self._sessions: list[Filed] = []
 
-    def before_composing(self, learner: Learner) -> Iterator[Outcome]:
+    def before_composing(self, learner: Learner) -> Iterator[DreamOutcome]:
         if not self._is_open:
             return
         waiting = []
@@ -91,7 +89,7 @@ class Visits:
             left = len(waiting) - sum(bool(entry.until) for entry in self._sessions)
             reason = f"{counted(left, 'session')} left for another night" if left else None
             name = counted(drawers, "drawer")
-            yield Outcome(phase="palace", result="filed", name=name, reason=reason)
+            yield DreamOutcome(phase="palace", result="filed", name=name, reason=reason)
 
     def at_the_end(self, dream: Dream) -> None:
         if not self._is_open:

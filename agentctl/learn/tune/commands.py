@@ -13,12 +13,12 @@ from agentctl.learn.tune import trial
 from agentctl.learn.tune.split import Split
 from agentctl.learn.tune.task_sets import all_tasks, not_withdrawn, tasks_for
 from agentctl.model.budget import check_room_to_tune
-from agentctl.store.journal.trials import Trial
-from agentctl.store.tasks import Imported, Task, import_log
+from agentctl.store.journal.verdicts import Trial
+from agentctl.store.tasks import Imported, TuningTask, import_log
 
 
 class Listing(Struct, kw_only=True):
-    tasks: list[Task]
+    tasks: list[TuningTask]
     warnings: list[Problem]
 
 
@@ -107,5 +107,5 @@ def _prepared(
     return lesson, trial.split_for(learner, lesson, tasks)
 
 
-def _tasks(given: object) -> list[Task]:
-    return msgspec.convert(given, list[Task])
+def _tasks(given: object) -> list[TuningTask]:
+    return msgspec.convert(given, list[TuningTask])

@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Sequence
 
-from agentctl.store.journal.trials import Result, Scores
+from agentctl.store.journal.verdicts import Result, Scores
 
 REPLAYS = 3
 LEAST_HELD_OUT = 10

@@ -13,7 +13,7 @@ from agentctl.runtimes import RUNTIMES
 from agentctl.runtimes.shell import program_of
 from agentctl.search.own_traces import OWN_PROMPT_MARK
 from agentctl.store.journal.withdrawals import withdrawn_sessions
-from agentctl.store.tasks import Check, Judge, Task
+from agentctl.store.tasks import Check, Judge, TuningTask
 from agentctl.verbs.gaps.phrases import correction_in, praise_in
 from agentctl.verbs.rows import EventRow, Hit
 
@@ -42,7 +42,7 @@ class _Turn(NamedTuple):
     correction: str | None
 
 
-def harvest(learner: Learner, since: str | None = None) -> list[Task]:
+def harvest(learner: Learner, since: str | None = None) -> list[TuningTask]:
     """Those that were asked in the most sessions come first."""
     options: dict[str, Any] = {"pattern": r"\A\s*[^\s<]", "role": "user", "limit": MOST_PROMPTS}
     answer = learner.ask("sessions.grep", since=since or parse_since(LOOK_BACK), **options)
@@ -71,7 +71,7 @@ def harvest(learner: Learner, since: str | None = None) -> list[Task]:
     return [task for group in recurring[:MOST_TASKS] if (task := _task(learner, group))]
 
 
-def _task(learner: Learner, hits: Sequence[Hit]) -> Task | None:
+def _task(learner: Learner, hits: Sequence[Hit]) -> TuningTask | None:
     turns = [turn for hit in hits[-TURNS_READ:] if (turn := _turn(learner, hit))]
     if not turns:
         return None
@@ -85,7 +85,7 @@ def _task(learner: Learner, hits: Sequence[Hit]) -> Task | None:
         rubric = "The answer does what the request asks, with specific and correct steps."
         heeds = (f' It heeds what the person said last time: "{said}"' for said in corrections)
         judge = Judge("rubric", rubric=rubric + "".join(heeds))
-    return Task(
+    return TuningTask(
         task_id=f"t-{digest_of(*sorted(gist_of(hits[0].text)))}",
         task=turns[-1].request,
         judge=judge,

@@ -12,12 +12,11 @@ from agentctl.learn.tune.split import Split
 from agentctl.learn.tune.task_sets import all_tasks, tasks_for
 from agentctl.learn.tune.trial import REASONS, Tried, gate_update, most_calls, split_for, tune
 from agentctl.model.budget import ModelUnavailable, check_room_to_tune
-from agentctl.store.journal.diary import Outcome
-from agentctl.store.journal.trials import trial_log
-from agentctl.store.journal.verdicts import Proposal, Verdict, latest_verdicts
+from agentctl.store.journal.diary import DreamOutcome
+from agentctl.store.journal.verdicts import Proposal, Verdict, latest_verdicts, trial_log
 
 
-def tune_nightly(learner: Learner) -> Iterator[Outcome]:
+def tune_nightly(learner: Learner) -> Iterator[DreamOutcome]:
     """On its own clock and budget, and with at most one trial a night for each skill or memory."""
     if learner.dry_run:
         return
@@ -79,9 +78,9 @@ def _tried(learner: Learner, lesson: Lesson, sides: Split, staged: Verdict | Non
     return gate_update(learner, lesson, sides, staged) if staged else tune(learner, lesson, sides)
 
 
-def _outcome(tried: Tried) -> Outcome:
+def _outcome(tried: Tried) -> DreamOutcome:
     trial = tried.trial
-    return Outcome(
+    return DreamOutcome(
         phase="tune",
         result=trial.status or trial.result,
         name=trial.name,

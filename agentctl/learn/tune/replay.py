@@ -13,13 +13,12 @@ from agentctl.learn.tune.checks import holds
 from agentctl.learn.tune.gate import REPLAYS, scores_of
 from agentctl.model.budget import ModelUnavailable
 from agentctl.model.call import ask_model, ask_text
-from agentctl.store.journal.trials import Scores
-from agentctl.store.journal.verdicts import Proposal
-from agentctl.store.tasks import MAX_TEXT_CHARS, Task
+from agentctl.store.journal.verdicts import Proposal, Scores
+from agentctl.store.tasks import MAX_TEXT_CHARS, TuningTask
 
 
 class Replay(NamedTuple):
-    task: Task
+    task: TuningTask
     reply: str
     # Why it did not pass.
     faults: list[str]
@@ -30,11 +29,11 @@ class _Judged(BaseModel):
     reason: Text = ""
 
 
-def calls_for(tasks: Sequence[Task]) -> int:
+def calls_for(tasks: Sequence[TuningTask]) -> int:
     return sum(1 + (task.judge.kind == "rubric") for task in tasks)
 
 
-def replay(learner: Learner, text: Proposal, task: Task) -> Replay:
+def replay(learner: Learner, text: Proposal, task: TuningTask) -> Replay:
     about = f"{text.name}: {text.description}\n\n{text.body}"
     parts = [instructions("replay"), f"<{text.kind}>\n{redact(about)}\n</{text.kind}>"]
     prompt = "\n\n".join([*parts, f"<request>\n{redact(task.task)}\n</request>"])
@@ -53,7 +52,7 @@ def replay(learner: Learner, text: Proposal, task: Task) -> Replay:
     return Replay(task, reply, faults)
 
 
-def compare(learner: Learner, old: Proposal, new: Proposal, tasks: Sequence[Task]) -> Scores:
+def compare(learner: Learner, old: Proposal, new: Proposal, tasks: Sequence[TuningTask]) -> Scores:
     """The sides take turns, so that a model which drifts in the night favours neither."""
     passes: list[list[int]] = [[0] * len(tasks), [0] * len(tasks)]
     for round in range(REPLAYS):

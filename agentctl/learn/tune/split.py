@@ -4,16 +4,16 @@ from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 from agentctl.core.signature import digest_of
-from agentctl.store.journal.trials import Trial
-from agentctl.store.tasks import Task
+from agentctl.store.journal.verdicts import Trial
+from agentctl.store.tasks import TuningTask
 
 
 class Split(NamedTuple):
-    training: list[Task]
-    held_out: list[Task]
+    training: list[TuningTask]
+    held_out: list[TuningTask]
 
 
-def marks_of(tasks: Iterable[Task]) -> tuple[str, ...]:
+def marks_of(tasks: Iterable[TuningTask]) -> tuple[str, ...]:
     """What a later trial knows these tasks by."""
     # A harvested task is worded as in its latest session, and named after its earliest.
     return tuple(
@@ -23,7 +23,7 @@ def marks_of(tasks: Iterable[Task]) -> tuple[str, ...]:
     )
 
 
-def split(tasks: Sequence[Task], earlier: Iterable[Trial]) -> Split:
+def split(tasks: Sequence[TuningTask], earlier: Iterable[Trial]) -> Split:
     """The half with the lowest hashes is held out, but a task that has had a side keeps it."""
     trained_on: set[str] = set()
     tested_on: set[str] = set()
@@ -40,5 +40,5 @@ def split(tasks: Sequence[Task], earlier: Iterable[Trial]) -> Split:
     return Split([task for task in ordered if task not in held_out], held_out)
 
 
-def _hash_of(task: Task) -> str:
+def _hash_of(task: TuningTask) -> str:
     return digest_of(*task.task.casefold().split())

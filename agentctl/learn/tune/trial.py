@@ -19,9 +19,18 @@ from agentctl.learn.tune.optimiser import ATTEMPTS, edited
 from agentctl.learn.tune.replay import calls_for, compare, replay
 from agentctl.learn.tune.split import Split, marks_of, split
 from agentctl.model.budget import check_room_to_tune
-from agentctl.store.journal.trials import Result, Scores, Trial, trial_log
-from agentctl.store.journal.verdicts import Proposal, Status, Verdict, latest_verdicts, verdict_log
-from agentctl.store.tasks import Task
+from agentctl.store.journal.verdicts import (
+    Proposal,
+    Result,
+    Scores,
+    Status,
+    Trial,
+    Verdict,
+    latest_verdicts,
+    trial_log,
+    verdict_log,
+)
+from agentctl.store.tasks import TuningTask
 
 REASONS: dict[Result, str] = {
     "passed": "passed the gate",
@@ -38,7 +47,7 @@ class Tried(NamedTuple):
     error: AgentctlError | None = None
 
 
-def split_for(learner: Learner, lesson: Lesson, tasks: Sequence[Task]) -> Split:
+def split_for(learner: Learner, lesson: Lesson, tasks: Sequence[TuningTask]) -> Split:
     trials = trial_log(learner.home.path).read(learner.problems)
     return split(tasks, (it for it in trials if (it.kind, it.runtime, it.name) == lesson.key))
 
@@ -70,7 +79,7 @@ def tune(learner: Learner, lesson: Lesson, sides: Split) -> Tried:
     return Tried(_concluded(learner, trial), old, new, error)
 
 
-def _holds(old: str, new: str, training: Sequence[Task]) -> list[str]:
+def _holds(old: str, new: str, training: Sequence[TuningTask]) -> list[str]:
     """What the text already held was let through before, but vouches for no more of its kind."""
     known = "\n".join([old, *(task.task for task in training)])
 

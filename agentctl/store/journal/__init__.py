@@ -19,12 +19,12 @@ _BLOCK_BYTES = 1 << 16
 _REMEDY = "`agentctl doctor` says how to clear it"
 
 
-class Entry(Struct, frozen=True, kw_only=True):
+class JournalEntry(Struct, frozen=True, kw_only=True):
     schema: int = SCHEMA
     at: str = field(default_factory=now)
 
 
-E = TypeVar("E", bound=Entry)
+E = TypeVar("E", bound=JournalEntry)
 
 
 class Log(Generic[E]):

@@ -8,7 +8,7 @@ from msgspec import Struct
 
 from agentctl.core.files import MIB, read_bytes
 from agentctl.core.problems import Problems
-from agentctl.store.journal import Entry, Log, journal
+from agentctl.store.journal import JournalEntry, Log, journal
 from agentctl.store.journal.verdicts import Verdict
 from agentctl.store.places import state_dir
 
@@ -16,7 +16,7 @@ MAX_VERSION_BYTES = 16 * MIB
 
 
 # Paths are relative to the home when they lie in it, so that a home can be moved.
-class Edit(Struct, frozen=True, tag="edit"):
+class FileEdit(Struct, frozen=True, tag="edit"):
     """A file goes from one version to another. None is for no file."""
 
     path: str
@@ -42,7 +42,7 @@ class Kept(Struct, frozen=True):
     sessions: tuple[str, ...] = ()
 
 
-class Change(Entry, frozen=True, kw_only=True):
+class LessonChange(JournalEntry, frozen=True, kw_only=True):
     """Journaled as `planned` before any file is touched, and again when it has ended."""
 
     id: str
@@ -53,17 +53,17 @@ class Change(Entry, frozen=True, kw_only=True):
     runtime: str
     name: str
     reason: str
-    steps: tuple[Edit | Move, ...]
+    steps: tuple[FileEdit | Move, ...]
     # They take effect with the change, or not at all.
     verdicts: tuple[Verdict, ...] = ()
     kept: tuple[Kept, ...] = ()
 
 
-def change_log(home: Path) -> Log[Change]:
-    return journal(home, "changes", Change)
+def change_log(home: Path) -> Log[LessonChange]:
+    return journal(home, "changes", LessonChange)
 
 
-def done_changes(home: Path, problems: Problems) -> list[Change]:
+def done_changes(home: Path, problems: Problems) -> list[LessonChange]:
     """Oldest first."""
     return [change for change in change_log(home).read(problems) if change.phase == "done"]
 

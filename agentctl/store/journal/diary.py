@@ -1,4 +1,4 @@
-"""The diary: one entry for each run of the dream-cycle."""
+"""What the dream-cycle records: each run, the gaps it saw, and what it put in the MemPalace."""
 
 from pathlib import Path
 from typing import Annotated, Literal
@@ -7,10 +7,10 @@ from msgspec import Meta, Struct
 from msgspec.structs import asdict
 
 from agentctl.core.problems import Problem
-from agentctl.store.journal import Entry, Log, journal
+from agentctl.store.journal import JournalEntry, Log, journal
 
 
-class Outcome(Struct, frozen=True, kw_only=True):
+class DreamOutcome(Struct, frozen=True, kw_only=True):
     """One thing that a run did, or chose not to do."""
 
     phase: Annotated[str, Meta(description="Such as `age`, `mine`, `compose` or `tune`.")]
@@ -36,13 +36,13 @@ class Counts(Struct, frozen=True, kw_only=True):
         return ", ".join(f"{name.replace('_', ' ')} {n}" for name, n in asdict(self).items())
 
 
-class Dream(Entry, frozen=True, kw_only=True):
+class Dream(JournalEntry, frozen=True, kw_only=True):
     started: str
     seconds: float
     status: Literal["ok", "partial", "failed"]
     summary: str = ""
     counts: Counts = Counts()
-    outcomes: tuple[Outcome, ...]
+    outcomes: tuple[DreamOutcome, ...]
     calls: int
     tokens: int
     errors: tuple[Problem, ...]
@@ -51,3 +51,33 @@ class Dream(Entry, frozen=True, kw_only=True):
 
 def diary(home: Path) -> Log[Dream]:
     return journal(home, "diary", Dream)
+
+
+class GapSeen(JournalEntry, frozen=True, kw_only=True):
+    """The sessions that a gap was seen in, so that one which comes once a night adds up."""
+
+    gap: str
+    # Those that no earlier entry has.
+    sessions: tuple[str, ...]
+    # Its title, on the one entry that records it as a recurring issue.
+    recurring: str | None = None
+
+
+def gap_log(home: Path) -> Log[GapSeen]:
+    return journal(home, "gaps", GapSeen)
+
+
+class Filed(JournalEntry, frozen=True, kw_only=True):
+    """What is in the MemPalace, so that a night adds only what is missing."""
+
+    what: Literal["session", "removal", "diary", "fact"]
+    # A session's id, a night's start, or the words of a fact.
+    key: str
+    # Digests of the session's drawers that this entry added.
+    drawers: tuple[str, ...] = ()
+    # The session's last activity, if all of it up to then is in.
+    until: str = ""
+
+
+def palace_log(home: Path) -> Log[Filed]:
+    return journal(home, "palace", Filed)

@@ -4,12 +4,12 @@ from pathlib import Path
 
 from agentctl.core.events import Lane
 from agentctl.core.problems import Problems
-from agentctl.store.journal import Entry, Log, journal
+from agentctl.store.journal import JournalEntry, Log, journal
 
 Lanes = dict[tuple[str, str], Lane]
 
 
-class SessionLane(Entry, frozen=True, kw_only=True):
+class SessionLane(JournalEntry, frozen=True, kw_only=True):
     runtime: str
     session_id: str
     lane: Lane

@@ -3,10 +3,10 @@
 from pathlib import Path
 
 from agentctl.core.problems import Problem
-from agentctl.store.journal import Entry, Log, journal
+from agentctl.store.journal import JournalEntry, Log, journal
 
 
-class Review(Entry, frozen=True, kw_only=True):
+class Review(JournalEntry, frozen=True, kw_only=True):
     runtime: str
     # A short hash of each event. Neither an offset nor a time would do: lines arrive late, times
     # step backwards, and forks copy events to other files.
@@ -17,7 +17,7 @@ class Review(Entry, frozen=True, kw_only=True):
     error: Problem | None = None
 
 
-class ReviewEnd(Entry, frozen=True, kw_only=True):
+class ReviewEnd(JournalEntry, frozen=True, kw_only=True):
     """A review without its hashes, which are nearly all of the file."""
 
     runtime: str

@@ -5,11 +5,11 @@ from pathlib import Path
 from typing import Literal
 
 from agentctl.core.problems import Problems
-from agentctl.store.journal import Entry, Log, journal
+from agentctl.store.journal import JournalEntry, Log, journal
 from agentctl.store.places import state_dir
 
 
-class SkillMark(Entry, frozen=True, kw_only=True):
+class SkillMark(JournalEntry, frozen=True, kw_only=True):
     runtime: str
     name: str
     mark: Literal["pinned", "unpinned", "stale", "revived", "used"]
@@ -18,7 +18,7 @@ class SkillMark(Entry, frozen=True, kw_only=True):
     last_used: str = ""
 
 
-class Watch(Entry, frozen=True, kw_only=True):
+class Watch(JournalEntry, frozen=True, kw_only=True):
     """Every use of this runtime's skills from `since` to `at` is in the journal."""
 
     runtime: str

@@ -3,10 +3,10 @@
 from pathlib import Path
 from typing import Literal
 
-from agentctl.store.journal import Entry, Log, journal
+from agentctl.store.journal import JournalEntry, Log, journal
 
 
-class Call(Entry, frozen=True, kw_only=True):
+class SpentCall(JournalEntry, frozen=True, kw_only=True):
     """Journaled as `started` first, so that a call that is killed is still paid for."""
 
     id: str
@@ -20,5 +20,5 @@ class Call(Entry, frozen=True, kw_only=True):
     error: str | None = None
 
 
-def spend_log(home: Path) -> Log[Call]:
-    return journal(home, "spend", Call)
+def spend_log(home: Path) -> Log[SpentCall]:
+    return journal(home, "spend", SpentCall)

@@ -1,4 +1,4 @@
-"""What was decided about each candidate."""
+"""What was decided about each candidate, and about each edit that was put to the gate."""
 
 from pathlib import Path
 from typing import Literal
@@ -6,8 +6,47 @@ from typing import Literal
 from msgspec import Struct
 
 from agentctl.core.problems import Problems
-from agentctl.store.journal import Entry, Log, journal
-from agentctl.store.journal.trials import Scores
+from agentctl.store.journal import JournalEntry, Log, journal
+
+Result = Literal["passed", "no_gain", "regressed", "unverified", "no_edit", "failed"]
+
+
+class Scores(Struct, frozen=True, kw_only=True):
+    """On the held-out tasks."""
+
+    tasks: int
+    # The share of replays that passed, under the present text and under the edited one.
+    baseline: float
+    candidate: float
+    # The chance of a gain this large from an edit that does nothing.
+    p: float
+    # The tasks that passed less often than before.
+    regressions: int
+
+    def in_words(self) -> str:
+        change = f"{self.baseline:.2f} to {self.candidate:.2f} on {self.tasks} held-out tasks"
+        return f"{change}, p = {self.p:.2g}, {self.regressions} worse"
+
+
+class Trial(JournalEntry, frozen=True, kw_only=True):
+    kind: str
+    runtime: str
+    name: str
+    result: Result
+    reason: str
+    scores: Scores | None = None
+    calls: int = 0
+    # The candidate that holds the edit, and the status that it was given.
+    candidate: str | None = None
+    status: str | None = None
+    # A hash of each task, so that none ever changes sides.
+    training: tuple[str, ...] = ()
+    held_out: tuple[str, ...] = ()
+
+
+def trial_log(home: Path) -> Log[Trial]:
+    return journal(home, "trials", Trial)
+
 
 Status = Literal[
     "pending", "composed", "covered", "staged", "needs_review", "rejected", "withdrawn"
@@ -38,7 +77,7 @@ class Proposal(Struct, frozen=True, kw_only=True):
     scores: Scores | None = None
 
 
-class Verdict(Entry, frozen=True, kw_only=True):
+class Verdict(JournalEntry, frozen=True, kw_only=True):
     candidate: str
     status: Status
     reason: str | None = None
