@@ -11,7 +11,7 @@ from agentctl.core.errors import AgentctlError, BadInput
 from agentctl.core.home import Home
 from agentctl.core.problems import Problem
 from agentctl.runtimes import RUNTIMES, runtimes_of
-from agentctl.runtimes.models import Choice, choose
+from agentctl.runtimes.variables import Choice, choose
 from agentctl.store.ledger.entries import AgentEntry
 from agentctl.store.ledger.fields import checked
 from agentctl.store.ledger.files import Ledger, valid_name

@@ -22,9 +22,9 @@ from agentctl.core.home import Home
 from agentctl.core.problems import Problem, Problems
 from agentctl.runtimes import RUNTIMES, writable_runtimes_of
 from agentctl.runtimes.checkup import edit
-from agentctl.runtimes.command import command_of
-from agentctl.runtimes.mcp_servers import INSTALL_THE_SDK
 from agentctl.runtimes.protocol import ReadOnlyRuntime
+from agentctl.runtimes.setup import INSTALL_THE_SDK
+from agentctl.runtimes.variables import command_of
 from agentctl.store.environment import ENV_FILE_VARIABLE, for_job
 from agentctl.store.settings import settings_from
 
@@ -57,7 +57,7 @@ def check_unattended(
         _find(problems, "no_workspace", message, fix)
     for name in order.fitted_runtimes if runs_unattended(order, settings) else ():
         try:
-            command_of(RUNTIMES[name], env)
+            command_of(name, env)
         except AgentctlError as error:
             _find(problems, "no_runtime", f"under cron, agentctl {error.message}", error.hint)
         if not RUNTIMES[name].setup.has_login(replace(home, env=env)):
@@ -77,9 +77,9 @@ def runs_unattended(order: Order, settings: dict[str, str]) -> bool:
     )
 
 
-def check_fittings(wanted: Wanted, files: Files, problems: Problems) -> None:
+def check_integrations(wanted: Wanted, files: Files, problems: Problems) -> None:
     """`files` are as they will be."""
-    for place, fitting in wanted.fittings.items():
+    for place, integration in wanted.integrations.items():
         path = place.settings_files[0]
         settings = syntax.parse(path, files[path])
         fixes = {
@@ -88,7 +88,7 @@ def check_fittings(wanted: Wanted, files: Files, problems: Problems) -> None:
             "answer its questions",
             "slow_start": f"start `{place.runtime}` once, as the agent, while it can reach npm",
         }
-        for code, why in place.setup.warnings(place.root, settings, fitting).items():
+        for code, why in place.setup.warnings(place.root, settings, integration).items():
             _find(problems, code, why, fixes.get(code, f"change that with {edit(path)}"))
 
 

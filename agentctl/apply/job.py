@@ -18,9 +18,8 @@ from agentctl.core.home import Home
 from agentctl.core.problems import Problems
 from agentctl.core.redaction import redact
 from agentctl.runtimes import RUNTIMES
-from agentctl.runtimes.command import command_of
-from agentctl.runtimes.models import choose, variable
 from agentctl.runtimes.setup import JOB_PROMPT
+from agentctl.runtimes.variables import choose, command_of, variable
 from agentctl.store.environment import effective, for_job
 from agentctl.store.jobs import AppliedJob, applied_jobs
 from agentctl.store.journal.lanes import SessionLane, lane_log
@@ -51,7 +50,7 @@ def run_job(home: Path, name: str) -> JobRun:
     if job.model:
         env[variable(runtime, "cron_model")] = job.model
     model = choose(runtime, "cron_model", env).model
-    command = command_of(runtime, env)
+    command = command_of(runtime.name, env)
     # A launcher script looks for node, and the agent for npm, where the runtime was installed.
     folders = [*env.get("PATH", os.defpath).split(os.pathsep), os.path.dirname(command[0])]
     env |= {"PATH": os.pathsep.join(dict.fromkeys(folders)), "PWD": job.workspace}

@@ -10,7 +10,7 @@ from agentctl.apply import crontab, syntax
 from agentctl.apply.record import Displaced, Installed, parse_record, record_path, render_record
 from agentctl.runtimes import RUNTIMES
 from agentctl.runtimes.settings import Settings
-from agentctl.runtimes.setup import Fitting, Hook, Setup, UnexpectedShape
+from agentctl.runtimes.setup import Hook, Integration, Setup, UnexpectedShape
 
 # None is a file that does not exist.
 Files = Mapping[Path, bytes | None]
@@ -33,7 +33,7 @@ class Wanted(NamedTuple):
     home: Path
     # Those that are wholly ours.
     files: Files
-    fittings: Mapping[Place, Fitting]
+    integrations: Mapping[Place, Integration]
     cron_lines: Sequence[bytes]
 
 
@@ -47,9 +47,9 @@ class Write(NamedTuple):
 def paths_to_read(wanted: Wanted, record: bytes | None) -> list[Path]:
     paths = list(wanted.files)
     recorded = _recorded(wanted.home, record)
-    for place in [*recorded, *wanted.fittings]:
-        paths += [*place.settings_files, *place.setup.own_files(place.root, Fitting())]
-        paths += _servers(wanted.fittings.get(place, Fitting()), recorded.get(place))
+    for place in [*recorded, *wanted.integrations]:
+        paths += [*place.settings_files, *place.setup.own_files(place.root, Integration())]
+        paths += _servers(wanted.integrations.get(place, Integration()), recorded.get(place))
     return paths
 
 
@@ -60,12 +60,12 @@ def plan_files(wanted: Wanted, found: Files) -> list[Write]:
     undone: dict[Path, bytes | None] = {}
     done: dict[Path, bytes | None] = {}
     installed = []
-    for place in dict.fromkeys([*recorded, *wanted.fittings]):
-        fitting, old = wanted.fittings.get(place, Fitting()), recorded.get(place)
-        files, new = _fit(place, fitting, old, found)
-        forgets = not fitting.hook or (old and old.settings.keys() - new.settings.keys())
+    for place in dict.fromkeys([*recorded, *wanted.integrations]):
+        ours, old = wanted.integrations.get(place, Integration()), recorded.get(place)
+        files, new = _set_up(place, ours, old, found)
+        forgets = not ours.hook or (old and old.settings.keys() - new.settings.keys())
         (undone if forgets else done).update(files)
-        if fitting.hook:
+        if ours.hook:
             installed.append(new)
     after = {**undone, **wanted.files, record: render_record(installed), **done}
     return [Write(path, found[path], new) for path, new in after.items() if new != found[path]]
@@ -81,20 +81,20 @@ def _recorded(home: Path, record: bytes | None) -> dict[Place, Installed]:
     return {Place(i.runtime, Path(i.root)): i for i in installed if i.runtime in RUNTIMES}
 
 
-def _servers(fitting: Fitting, old: Installed | None) -> dict[Path, Hook | None]:
+def _servers(ours: Integration, old: Installed | None) -> dict[Path, Hook | None]:
     """By file. That of a runtime which never had our server is not even read."""
     servers: dict[Path, Hook | None] = {Path(old.server): None} if old and old.server else {}
-    return servers | dict([fitting.server] if fitting.server else [])
+    return servers | dict([ours.server] if ours.server else [])
 
 
-def _fit(
-    place: Place, fitting: Fitting, old: Installed | None, found: Files
+def _set_up(
+    place: Place, ours: Integration, old: Installed | None, found: Files
 ) -> tuple[Files, Installed]:
-    setup, servers = place.setup, _servers(fitting, old)
+    setup, servers = place.setup, _servers(ours, old)
     paths = list(dict.fromkeys([*place.settings_files, *servers]))
     files = {
         path: None if text is None else text.encode()
-        for path, text in setup.own_files(place.root, fitting).items()
+        for path, text in setup.own_files(place.root, ours).items()
     }
     made = [str(path) for path in paths if found[path] is None or (old and str(path) in old.made)]
     displaced: dict[str, Displaced] = {}
@@ -103,9 +103,9 @@ def _fit(
         try:
             settings = setup.with_server(before, servers[path]) if path in servers else before
             if path in place.settings_files:
-                settings = setup.fitted(path, settings, fitting)
+                settings = setup.with_hooks(path, settings, ours)
             if path == paths[0]:
-                model = setup.model_settings(fitting.model, settings) if fitting.model else {}
+                model = setup.model_settings(ours.model, settings) if ours.model else {}
                 settings, displaced = _with_values(settings, model, old.settings if old else {})
         except UnexpectedShape as error:
             raise syntax.BadSettings(path, error) from error
@@ -122,7 +122,7 @@ def _fit(
         root=str(place.root),
         made=made,
         settings=displaced,
-        events=list(fitting.thinking),
+        events=list(ours.thinking),
         server=server,
     )
 

@@ -4,7 +4,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from agentctl.apply import crontab
-from agentctl.apply.checks import check_fittings, check_unattended
+from agentctl.apply.checks import check_integrations, check_unattended
 from agentctl.apply.order import Order
 from agentctl.apply.plan import Files, Wanted, Write, paths_to_read, plan_crontab, plan_files
 from agentctl.apply.record import read_record, record_path
@@ -35,7 +35,7 @@ def survey_of(order: Order, home: Home, may_start_runtime: bool = True) -> Surve
     found = {path: read_present(path) for path in paths_to_read(wanted, record)}
     writes = plan_files(wanted, {**found, record_path(home.path): record})
     if order.runtimes:
-        check_fittings(wanted, found | {w.path: w.after for w in writes if w.path}, problems)
+        check_integrations(wanted, found | {w.path: w.after for w in writes if w.path}, problems)
         check_unattended(order, home, settings, problems)
     # Last, so that no line can fire before the files that it needs are there.
     writes += _plan_crontab(order, wanted, problems)

@@ -11,9 +11,9 @@ from agentctl.core.files import MIB
 from agentctl.core.home import Home
 from agentctl.core.problems import Problems
 from agentctl.core.process import run_child
-from agentctl.runtimes.command import command_of
 from agentctl.runtimes.protocol import Runtime
 from agentctl.runtimes.setup import Hook
+from agentctl.runtimes.variables import command_of
 from agentctl.store.settings import settings_from
 from agentctl.think import hook
 
@@ -34,26 +34,25 @@ def thinking_hooks(
     """By event. `env` is what each hook is given. With no `events`, the runtime is asked."""
     if not settings_from(settings).think_auto:
         return {}
-    if not runtime.has_moments:
+    if not (hook_events := runtime.hook_events):
         problems.warn("no_think_hooks", f"{runtime.name} gets no hooks for `think_auto`")
         return {}
-    moments = runtime.moments
     probe = partial(_probe, runtime, home, settings)
-    known = moments.known_events(probe) if events is None else events.get(runtime.name, ())
-    if unknown := [event for event in moments.EVENTS.values() if event not in known]:
+    known = hook_events.known_events(probe) if events is None else events.get(runtime.name, ())
+    if unknown := [event for event in hook_events.EVENTS.values() if event not in known]:
         problems.warn(
             "unknown_hook_events",
             f"thinking gets no hook for {', '.join(unknown)}: {runtime.name} is too old, or could "
             "not be run; upgrade it or set `runtime_command`, and apply again",
         )
     # Runs whose insights could never arrive would only cost money.
-    if moments.EVENTS["prompt"] in unknown:
+    if hook_events.EVENTS["prompt"] in unknown:
         return {}
     start = [sys.executable, "-I", hook.__file__, runtime.name]
     return {
-        event: Hook([*start, moment, *filter(None, [moments.TEXT_KEYS.get(moment)])], env)
-        for moment, event in moments.EVENTS.items()
-        if event in known
+        name: Hook([*start, event, *filter(None, [hook_events.TEXT_KEYS.get(event)])], env)
+        for event, name in hook_events.EVENTS.items()
+        if name in known
     }
 
 
@@ -68,7 +67,7 @@ def _probe(
         env = {**home.env, "HOME": str(home.path), **settings}
         env |= dict.fromkeys(scratch_variables, scratch)
         try:
-            command = [*command_of(runtime, env), *arguments]
+            command = [*command_of(runtime.name, env), *arguments]
             deadline = time.monotonic() + _PROBE_SECONDS
             done = run_child(command, b"", deadline, MIB, env=env, cwd=scratch)
         except (AgentctlError, OSError):

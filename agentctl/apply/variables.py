@@ -7,9 +7,8 @@ from msgspec.structs import fields
 
 from agentctl.core.home import Home
 from agentctl.runtimes import RUNTIMES
-from agentctl.runtimes.command import command_variable
-from agentctl.runtimes.models import ModelKey, variable
 from agentctl.runtimes.protocol import Runtime
+from agentctl.runtimes.variables import ModelKey, command_variable, variable
 from agentctl.store.environment import ENV_FILE_VARIABLE
 from agentctl.store.ledger.entries import AgentEntry
 from agentctl.store.settings import Settings
@@ -33,7 +32,7 @@ def variables_of(entry: AgentEntry, runtimes: Sequence[Runtime], home: Home) -> 
         if not entry.skill_model and runtime.default_skill_model:
             variables[variable(runtime, "skill_model")] = runtime.default_skill_model
         if entry.runtime_command:
-            variables[command_variable(runtime)] = entry.runtime_command
+            variables[command_variable(runtime.name)] = entry.runtime_command
     if entry.env_file:
         variables[ENV_FILE_VARIABLE] = str(home.expand(entry.env_file))
     for field in fields(Settings):

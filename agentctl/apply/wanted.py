@@ -18,12 +18,10 @@ from agentctl.core.home import Home
 from agentctl.core.problems import Problems
 from agentctl.learn import hook
 from agentctl.runtimes import RUNTIMES, writable_runtimes_of
-from agentctl.runtimes.command import command_variable
-from agentctl.runtimes.mcp_servers import SERVER_ARGUMENTS
-from agentctl.runtimes.models import variable
 from agentctl.runtimes.protocol import Runtime
 from agentctl.runtimes.settings import MAX_SETTINGS_BYTES
-from agentctl.runtimes.setup import Fitting, Hook, Server
+from agentctl.runtimes.setup import SERVER_ARGUMENTS, Hook, Integration, Server
+from agentctl.runtimes.variables import command_variable, variable
 from agentctl.store.environment import env_path, read_env, render_env
 from agentctl.store.jobs import AppliedJob, jobs_path, render_jobs
 from agentctl.store.places import SYSTEM_CONFIG, config_dir
@@ -39,7 +37,7 @@ def settings_for(order: Order, home: Home) -> dict[str, str]:
     settings = dict(order.variables)
     for name in order.fitted_runtimes:
         runtime = RUNTIMES[name]
-        key = command_variable(runtime)
+        key = command_variable(runtime.name)
         settings[key] = absolute_command(settings.get(key, name), home, applied.get(key, ""))
         settings |= runtime.setup.folder_variables(home)
     return settings
@@ -56,7 +54,7 @@ def wanted_of(
     if not order.runtimes:
         # The record names these too, unless it has been wiped.
         emptied = {
-            Place(each.name, each.root(home)): Fitting(server=_left_behind(each, home))
+            Place(each.name, each.root(home)): Integration(server=_left_behind(each, home))
             for each in writable_runtimes_of(home)
         }
         return Wanted(home.path, {env: None, jobs: None}, emptied, [])
@@ -66,8 +64,8 @@ def wanted_of(
         for job in order.jobs
     ]
     files = {env: render_env(settings).encode(), jobs: render_jobs(applied) if applied else None}
-    fittings = {
-        Place(name, RUNTIMES[name].root(home)): Fitting(
+    integrations = {
+        Place(name, RUNTIMES[name].root(home)): Integration(
             Hook([sys.executable, "-I", hook.__file__, name], _moved_ledger()),
             settings.get(variable(RUNTIMES[name], "model")),
             thinking=thinking_hooks(
@@ -77,7 +75,7 @@ def wanted_of(
         )
         for name in order.fitted_runtimes
     }
-    return Wanted(home.path, files, fittings, _cron_lines(order, home.path, settings))
+    return Wanted(home.path, files, integrations, _cron_lines(order, home.path, settings))
 
 
 def dream_schedule(settings: dict[str, str]) -> str | None:

@@ -26,7 +26,7 @@ def mcp(
     $ agentctl mcp --runtime claude
     """
     from agentctl.runtimes import RUNTIMES
-    from agentctl.runtimes.mcp_servers import INSTALL_THE_SDK
+    from agentctl.runtimes.setup import INSTALL_THE_SDK
 
     if runtime and (runtime := runtime.strip().lower()) not in RUNTIMES:
         raise BadInput(

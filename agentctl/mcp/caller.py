@@ -11,7 +11,7 @@ from agentctl.core.errors import BadInput
 from agentctl.core.problems import Problems
 from agentctl.learn.learner import Learner, own_home
 from agentctl.runtimes import writable_runtimes_of
-from agentctl.runtimes.mcp_servers import SERVER_NAME
+from agentctl.runtimes.setup import SERVER_NAME
 from agentctl.verbs.recent import recent_events
 from agentctl.verbs.rows import Hit
 

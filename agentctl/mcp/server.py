@@ -15,7 +15,7 @@ from agentctl.mcp.lessons import lesson_tools
 from agentctl.mcp.reads import read_tools
 from agentctl.mcp.thinking import think_tool
 from agentctl.mcp.tool import Reply, Tool
-from agentctl.runtimes.mcp_servers import SERVER_NAME
+from agentctl.runtimes.setup import SERVER_NAME
 
 # The rest wait their turn.
 CALLS_AT_ONCE = 4

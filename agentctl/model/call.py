@@ -24,7 +24,7 @@ from agentctl.model.caller import through_command, through_runtime
 from agentctl.model.spender import Spender
 from agentctl.runtimes import RUNTIMES
 from agentctl.runtimes.calls import Response
-from agentctl.runtimes.models import ModelKey, choose
+from agentctl.runtimes.variables import ModelKey, choose
 from agentctl.search.own_traces import OWN_PROMPT_MARK
 from agentctl.store.environment import for_job
 from agentctl.store.journal.spend import SpentCall, spend_log

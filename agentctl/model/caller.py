@@ -14,8 +14,8 @@ from agentctl.core.process import Finished, run_child
 from agentctl.core.redaction import redact
 from agentctl.model.budget import ModelUnavailable
 from agentctl.runtimes.calls import Response
-from agentctl.runtimes.command import command_of
 from agentctl.runtimes.protocol import Runtime
+from agentctl.runtimes.variables import command_of
 from agentctl.store.places import state_dir
 
 # It tells our hooks to do nothing. They spell it out too, since they may import nothing.
@@ -33,7 +33,7 @@ def through_runtime(
 ) -> Response:
     """Raises AgentctlError. The response never has an error."""
     arguments, env, wrap = runtime.calls.invocation(home, model)
-    command = [*command_of(runtime, home.env), *arguments]
+    command = [*command_of(runtime.name, home.env), *arguments]
     hint = (
         f"check the login and the model by running `{runtime.name}` as the agent; "
         "a key that only its shell sets belongs in its `env_file` too"

@@ -4,14 +4,8 @@ from collections.abc import Mapping
 
 from agentctl.core.home import Home
 from agentctl.core.problems import Problems
-from agentctl.runtimes.claude import Claude
-from agentctl.runtimes.codex import Codex
-from agentctl.runtimes.copilot import Copilot
-from agentctl.runtimes.cursor import Cursor
-from agentctl.runtimes.hermes import Hermes
-from agentctl.runtimes.opencode import Opencode
-from agentctl.runtimes.pi import Pi
 from agentctl.runtimes.protocol import Runtime
+from agentctl.runtimes.table import Claude, Codex, Copilot, Cursor, Hermes, Opencode, Pi
 
 RUNTIMES: Mapping[str, Runtime] = {
     runtime.name: runtime

@@ -10,14 +10,14 @@ import time
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from itertools import chain, count
 from pathlib import Path
-from typing import Any
+from typing import Any, Protocol
 
 import msgspec
 
 from agentctl.core.errors import Unreadable
 from agentctl.core.files import MIB
 from agentctl.core.problems import Problems
-from agentctl.runtimes.transcripts import Sieve
+from agentctl.runtimes.transcripts import Conversation, Sessions, Sieve, Transcript
 
 # Text comes as bytes: most of it is only scanned, and some of it is not valid UTF-8.
 Row = tuple[Any, ...]
@@ -217,3 +217,11 @@ def _state(path: str) -> tuple[int, ...] | None:
     except FileNotFoundError:
         return None
     return status.st_ino, status.st_size, status.st_mtime_ns
+
+
+class StoredSessions(Sessions, Protocol):
+    """What a runtime adds for its transcripts that have a `key`."""
+
+    def conversation(
+        self, transcript: Transcript, databases: Databases, problems: Problems
+    ) -> Conversation: ...

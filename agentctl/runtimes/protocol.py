@@ -2,9 +2,8 @@
 
 import os
 from abc import ABC, abstractmethod
-from importlib import import_module
 from pathlib import Path
-from typing import TYPE_CHECKING, cast
+from typing import TYPE_CHECKING
 
 from agentctl.core.errors import AgentctlError
 from agentctl.core.home import Home
@@ -14,14 +13,10 @@ if TYPE_CHECKING:
     from agentctl.runtimes.authoring import Authoring
     from agentctl.runtimes.calls import Calls
     from agentctl.runtimes.checkup import Checkup
+    from agentctl.runtimes.hook_events import HookEvents
     from agentctl.runtimes.knowledge import Knowledge
-    from agentctl.runtimes.moments import Moments
     from agentctl.runtimes.setup import Setup
     from agentctl.runtimes.transcripts import Sessions
-
-    # A runtime's package assigns its modules to one of these, for mypy to check them.
-    ReadingParts = tuple[Sessions, Knowledge]
-    Parts = tuple[Sessions, Knowledge, Setup, Calls, Authoring]
 
 
 class ReadOnlyRuntime(AgentctlError):
@@ -35,20 +30,14 @@ class ReadOnlyRuntime(AgentctlError):
 
 
 class Runtime(ABC):
-    """Every command imports each runtime's `__init__`, so that must import next to nothing.
-
-    Each part is the module of that name in the runtime's package, imported on first use.
-    """
+    """Each part is the module of that name in the runtime's package. `table.py` has the rows."""
 
     name: str
     default_skill_model: str | None = None
     # It has no setup, calls or authoring, and asking for one raises ReadOnlyRuntime.
     is_read_only = False
-    has_checkup = False
     # The setting that says how long it keeps a transcript, if it deletes any.
     retention_setting: str | None = None
-    # It has the part `moments`, and so hooks for background thinking.
-    has_moments = False
     # Whether its scheduled sessions are mined where nobody has said.
     mines_cron = True
     # A regular expression for a tool's name or arguments, when the call reads its earlier sessions.
@@ -67,37 +56,30 @@ class Runtime(ABC):
         return lane != "cron" or (self.mines_cron if cron is None else cron)
 
     @property
-    def sessions(self) -> "Sessions":
-        return cast("Sessions", self._part("sessions"))
+    @abstractmethod
+    def sessions(self) -> "Sessions": ...
 
     @property
-    def knowledge(self) -> "Knowledge":
-        return cast("Knowledge", self._part("knowledge"))
+    @abstractmethod
+    def knowledge(self) -> "Knowledge": ...
 
     @property
     def setup(self) -> "Setup":
-        return cast("Setup", self._writing_part("setup"))
+        raise ReadOnlyRuntime(self.name)
 
     @property
     def calls(self) -> "Calls":
-        return cast("Calls", self._writing_part("calls"))
+        raise ReadOnlyRuntime(self.name)
 
     @property
     def authoring(self) -> "Authoring":
-        return cast("Authoring", self._writing_part("authoring"))
+        raise ReadOnlyRuntime(self.name)
 
     @property
-    def moments(self) -> "Moments":
-        return cast("Moments", self._writing_part("moments"))
+    def hook_events(self) -> "HookEvents | None":
+        """None if it gets no hooks for background thinking."""
+        return None
 
     @property
     def checkup(self) -> "Checkup | None":
-        return cast("Checkup", self._part("checkup")) if self.has_checkup else None
-
-    def _part(self, part: str) -> object:
-        return import_module(f"{type(self).__module__}.{part}")
-
-    def _writing_part(self, part: str) -> object:
-        if self.is_read_only:
-            raise ReadOnlyRuntime(self.name)
-        return self._part(part)
+        return None

@@ -10,12 +10,16 @@ from pathlib import Path
 from typing import NamedTuple, Protocol
 
 from agentctl.core.home import Home
-from agentctl.runtimes.settings import Settings
+from agentctl.runtimes.settings import Settings, as_object, as_texts, with_entry
 
 # For runtimes that know dozens of providers, each with its own variable.
 PROVIDER_KEY = re.compile(r"\w+_(API_KEY|TOKEN|CREDENTIALS)|AWS_(PROFILE|ACCESS_KEY_ID|BEARER\w+)")
 # Stands for the prompt in a job's arguments, where a runtime cannot take it on stdin.
 JOB_PROMPT = "\0"
+SERVER_NAME = "agentctl"
+# What follows the interpreter. `apply` knows its own entry by these.
+SERVER_ARGUMENTS = ("-I", "-m", "agentctl", "mcp", "--runtime")
+INSTALL_THE_SDK = "install agentctl with its extra: `uv tool install '.[mcp]'`"
 
 
 class Hook(NamedTuple):
@@ -36,7 +40,7 @@ class Server(NamedTuple):
     command: Hook | None = None
 
 
-class Fitting(NamedTuple):
+class Integration(NamedTuple):
     """All that we want installed in one runtime. The default is nothing, which takes ours out."""
 
     # At the end of each turn.
@@ -58,10 +62,10 @@ class Setup(Protocol):
         The suffix says how one is written: `.json`, `.jsonc`, `.toml` or `.yaml`.
         """
 
-    def own_files(self, root: Path, fitting: Fitting) -> Mapping[Path, str | None]:
+    def own_files(self, root: Path, ours: Integration) -> Mapping[Path, str | None]:
         """Files that are wholly ours. Always the same paths, with None for one not wanted."""
 
-    def fitted(self, path: Path, settings: Settings, fitting: Fitting) -> Settings:
+    def with_hooks(self, path: Path, settings: Settings, ours: Integration) -> Settings:
         """A copy of one file's settings with just these entries of ours, and all else as it was.
 
         It is pure, and knows our entries by their look. The model is left to `model_settings`.
@@ -72,7 +76,7 @@ class Setup(Protocol):
         """Where the user's MCP servers are registered. It may be one of the `settings_files`."""
 
     def with_server(self, settings: Settings, server: Hook | None) -> Settings:
-        """As `fitted`, for our MCP server in that file."""
+        """As `with_hooks`, for our MCP server in that file."""
 
     def model_settings(self, model: str, settings: Settings) -> Mapping[str, str]:
         """What makes `model` the model of new sessions. `a.b` is the key `b` in the table `a`.
@@ -80,8 +84,8 @@ class Setup(Protocol):
         `apply` records the values that these displace, and puts them back.
         """
 
-    def warnings(self, root: Path, settings: Settings, fitting: Fitting) -> Mapping[str, str]:
-        """By code, why something will have no effect under the first file's fitted settings."""
+    def warnings(self, root: Path, settings: Settings, ours: Integration) -> Mapping[str, str]:
+        """By code, why something will have no effect under the first file's new settings."""
 
     def folder_variables(self, home: Home) -> Mapping[str, str]:
         """What tells the runtime of its moved folders. Empty when none is moved."""
@@ -97,3 +101,29 @@ class Setup(Protocol):
 
     def has_login(self, home: Home) -> bool:
         """Whether its files or `home.env` hold one. Nothing checks that it is still good."""
+
+
+def usual_entry(server: Hook | None) -> Settings | None:
+    if server is None:
+        return None
+    return {"command": server.words[0], "args": list(server.words[1:]), "env": dict(server.env)}
+
+
+def with_our_entry(
+    settings: Settings, table: str, entry: Settings | None, **at_first: str
+) -> Settings:
+    """None takes it out. Keys that a user has added to it, such as `enabled`, stay."""
+    servers = settings.get(table) or {}
+    old = as_object(as_object(servers).get(SERVER_NAME))
+    words = [*as_texts(old.get("command")), *as_texts(old.get("args"))]
+    is_ours = tuple(words[1:-1]) == SERVER_ARGUMENTS
+    if not (entry or is_ours):
+        return dict(settings)
+    if not isinstance(servers, dict):
+        raise UnexpectedShape(f"`{table}` is not a table of servers")
+    if SERVER_NAME in servers and not is_ours:
+        raise UnexpectedShape(f"`{table}` has a server `{SERVER_NAME}` that apply did not add")
+    new = {**at_first, **old} if entry else {}
+    for key, value in (entry or {}).items():
+        new = with_entry(new, key, value)
+    return with_entry(settings, table, with_entry(servers, SERVER_NAME, new))

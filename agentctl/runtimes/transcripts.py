@@ -3,7 +3,7 @@
 import os
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from datetime import datetime
-from typing import TYPE_CHECKING, NamedTuple, Protocol
+from typing import NamedTuple, Protocol
 from zlib import crc32
 
 import msgspec
@@ -13,9 +13,6 @@ from agentctl.core.events import Event, Lane
 from agentctl.core.home import Home
 from agentctl.core.problems import Problems
 from agentctl.core.times import recorded_time
-
-if TYPE_CHECKING:
-    from agentctl.runtimes.database import Databases
 
 # The ending of a JSON Lines file that is compressed.
 COMPRESSED = ".zst"
@@ -118,14 +115,6 @@ class Conversation(Protocol):
     def events(self, sieve: Sieve | None = None, last: int | None = None) -> Iterator[Event]:
         """In order, with rising offsets. It may leave out the records that the sieve drops, and
         those before the `last` so many. A copy of an event has the original's id and time."""
-
-
-class StoredSessions(Sessions, Protocol):
-    """What a runtime adds for its transcripts that have a `key`."""
-
-    def conversation(
-        self, transcript: Transcript, databases: "Databases", problems: Problems
-    ) -> Conversation: ...
 
 
 def jsonl_files(

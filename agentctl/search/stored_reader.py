@@ -12,8 +12,8 @@ from agentctl.core.events import Event, Kind
 from agentctl.core.home import Home
 from agentctl.core.problems import Problems
 from agentctl.core.times import from_epoch
-from agentctl.runtimes.database import Databases
-from agentctl.runtimes.transcripts import Stamp, StoredSessions, Transcript
+from agentctl.runtimes.database import Databases, StoredSessions
+from agentctl.runtimes.transcripts import Stamp, Transcript
 from agentctl.search.lines import EVERY_LINE
 from agentctl.search.prefilter import Prefilter
 from agentctl.search.reader import Reader

@@ -13,7 +13,7 @@ from agentctl.core.times import format_time, now
 from agentctl.core.writes import append_lines
 from agentctl.learn.lessons.guard import reasons_to_hold
 from agentctl.runtimes import RUNTIMES
-from agentctl.runtimes.moments import Moment
+from agentctl.runtimes.hook_events import HookEvent
 from agentctl.store.thinking import Insight, Insights, RunMeta, present_meta, read, runs_dir, write
 from agentctl.think import signs
 from agentctl.think.firing import Firing, journaling_failure
@@ -37,9 +37,9 @@ def reply(runtime: str, moment: str, session_id: str, text: str) -> bytes:
     with journaling_failure(moment):
         firing = Firing(runtime, moment, session_id)
         said = [*_runs_under_way(firing), *_insights(firing, text)]
-        if said := said or list(_suggestion(firing, text)):
-            moments = RUNTIMES[runtime].moments
-            return to_json(moments.context_reply(cast(Moment, moment), "\n".join(said)))
+        said = said or list(_suggestion(firing, text))
+        if said and (events := RUNTIMES[runtime].hook_events):
+            return to_json(events.context_reply(cast(HookEvent, moment), "\n".join(said)))
     return b""
 
 

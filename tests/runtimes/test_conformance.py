@@ -61,7 +61,7 @@ def test_every_runtime_has_a_row_and_is_under_the_import_contract():
         it["protected_modules"] for it in contracts["contracts"] if "protected" in str(it)
     ]
     assert set(ROWS) == set(RUNTIMES)
-    assert set(protected) == {type(runtime).__module__ for runtime in RUNTIMES.values()}
+    assert set(protected) == {f"agentctl.runtimes.{name}" for name in RUNTIMES}
 
 
 def test_reading_its_transcripts_is_known_for_a_look_at_history(name, row, box):

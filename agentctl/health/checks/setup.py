@@ -73,11 +73,11 @@ def _check_hooks(chart: Chart, survey: Survey) -> None:
         chart.add("hook", "skip", "apply installs it")
         return
     changed = {write.path for write in survey.writes}
-    for place, fitting in survey.wanted.fittings.items():
-        files = place.setup.own_files(place.root, fitting)
+    for place, integration in survey.wanted.integrations.items():
+        files = place.setup.own_files(place.root, integration)
         found = {path: syntax.parse(path, survey.found[path]) for path in place.settings_files}
         if changed & files.keys() or any(
-            place.setup.fitted(path, settings, fitting) != settings
+            place.setup.with_hooks(path, settings, integration) != settings
             for path, settings in found.items()
         ):
             message = f"the hook of {place.runtime} is missing, or is not the one that apply writes"

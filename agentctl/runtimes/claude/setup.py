@@ -6,8 +6,7 @@ from typing import Any
 from agentctl.core.home import Home
 from agentctl.core.problems import Problems
 from agentctl.runtimes.claude import root
-from agentctl.runtimes.claude.moments import EVENTS
-from agentctl.runtimes.mcp_servers import SERVER_NAME, usual_entry, with_our_entry
+from agentctl.runtimes.claude.hook_events import EVENTS
 from agentctl.runtimes.settings import (
     Settings,
     as_object,
@@ -16,7 +15,14 @@ from agentctl.runtimes.settings import (
     read_settings,
     with_entry,
 )
-from agentctl.runtimes.setup import Fitting, Hook, UnexpectedShape
+from agentctl.runtimes.setup import (
+    SERVER_NAME,
+    Hook,
+    Integration,
+    UnexpectedShape,
+    usual_entry,
+    with_our_entry,
+)
 
 _MARKER = "# agentctl turn-review"
 _THINK_MARKER = "# agentctl think"
@@ -35,14 +41,14 @@ def settings_files(root: Path) -> list[Path]:
     return [root / "settings.json"]
 
 
-def own_files(root: Path, fitting: Fitting) -> dict[Path, str | None]:
+def own_files(root: Path, ours: Integration) -> dict[Path, str | None]:
     return {}
 
 
-def fitted(path: Path, settings: Settings, fitting: Fitting) -> Settings:
-    settings = _with_hook(settings, "Stop", fitting.hook, _MARKER)
+def with_hooks(path: Path, settings: Settings, ours: Integration) -> Settings:
+    settings = _with_hook(settings, "Stop", ours.hook, _MARKER)
     for event in EVENTS.values():
-        settings = _with_hook(settings, event, fitting.thinking.get(event), _THINK_MARKER)
+        settings = _with_hook(settings, event, ours.thinking.get(event), _THINK_MARKER)
     return settings
 
 
@@ -58,12 +64,12 @@ def model_settings(model: str, settings: Settings) -> dict[str, str]:
     return {"model": model}
 
 
-def warnings(root: Path, settings: Settings, fitting: Fitting) -> dict[str, str]:
-    if fitting.hook and settings.get("disableAllHooks") is True:
+def warnings(root: Path, settings: Settings, ours: Integration) -> dict[str, str]:
+    if ours.hook and settings.get("disableAllHooks") is True:
         return {"hook_disabled": "Claude Code will review no turns while `disableAllHooks` is set"}
     # Leave to use a tool is the user's to give.
     rule, permissions = f"mcp__{SERVER_NAME}", as_object(settings.get("permissions"))
-    is_served = fitting.server and fitting.server.command
+    is_served = ours.server and ours.server.command
     if not is_served or any(it.startswith(rule) for it in as_texts(permissions.get("allow"))):
         return {}
     return {

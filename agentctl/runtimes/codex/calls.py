@@ -17,9 +17,9 @@ from agentctl.core.home import Home
 from agentctl.core.jsonl import salvage
 from agentctl.core.writes import replace_file
 from agentctl.runtimes.calls import SYSTEM_PROMPT, Invocation, Response, token_count
-from agentctl.runtimes.codex import Codex, root
-from agentctl.runtimes.command import command_of
+from agentctl.runtimes.codex import root
 from agentctl.runtimes.settings import Settings, as_object, as_text
+from agentctl.runtimes.variables import command_of
 from agentctl.store.places import state_dir
 
 _ANSWER_SECONDS = 30
@@ -99,7 +99,7 @@ def _unwanted(listing: str) -> Iterator[str]:
 
 def _ask(env: dict[str, str], *arguments: str) -> str:
     done = subprocess.run(
-        [*command_of(Codex(), env), *arguments],
+        [*command_of("codex", env), *arguments],
         stdin=subprocess.DEVNULL,
         capture_output=True,
         encoding="utf-8",

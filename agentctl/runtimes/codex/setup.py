@@ -10,9 +10,8 @@ from agentctl.core.home import Home
 from agentctl.core.problems import Problems
 from agentctl.runtimes.codex import root
 from agentctl.runtimes.codex.config import CONFIG_FILE, read_config
-from agentctl.runtimes.mcp_servers import usual_entry, with_our_entry
 from agentctl.runtimes.settings import Settings, as_object, as_text, read_settings, with_entry
-from agentctl.runtimes.setup import Fitting, Hook, UnexpectedShape
+from agentctl.runtimes.setup import Hook, Integration, UnexpectedShape, usual_entry, with_our_entry
 
 # The shell's `$0`, after which come the words of the user's own program.
 _MARKER = "agentctl-turn-review"
@@ -22,16 +21,16 @@ def settings_files(root: Path) -> list[Path]:
     return [root / CONFIG_FILE]
 
 
-def own_files(root: Path, fitting: Fitting) -> dict[Path, str | None]:
+def own_files(root: Path, ours: Integration) -> dict[Path, str | None]:
     return {}
 
 
-def fitted(path: Path, settings: Settings, fitting: Fitting) -> Settings:
+def with_hooks(path: Path, settings: Settings, ours: Integration) -> Settings:
     words = settings.get("notify", [])
     if not isinstance(words, list) or not all(isinstance(word, str) for word in words):
         raise UnexpectedShape('`notify` is not a list of strings, such as ["program", "argument"]')
     theirs = words[4:] if words[3:4] == [_MARKER] else words
-    wanted = [*_wrapper(fitting.hook), *theirs] if fitting.hook else theirs
+    wanted = [*_wrapper(ours.hook), *theirs] if ours.hook else theirs
     return dict(settings) if wanted == words else with_entry(settings, "notify", wanted)
 
 
@@ -53,7 +52,7 @@ def model_settings(model: str, settings: Settings) -> dict[str, str]:
     return {"model": model}
 
 
-def warnings(root: Path, settings: Settings, fitting: Fitting) -> dict[str, str]:
+def warnings(root: Path, settings: Settings, ours: Integration) -> dict[str, str]:
     return {}
 
 

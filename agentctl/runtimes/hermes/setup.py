@@ -8,10 +8,17 @@ from agentctl.core.home import Home
 from agentctl.core.problems import Problems
 from agentctl.runtimes.hermes import SKILL_DIR_VARIABLE, base, root
 from agentctl.runtimes.hermes.config import CONFIG_FILE, read_config
-from agentctl.runtimes.hermes.moments import EVENTS
-from agentctl.runtimes.mcp_servers import usual_entry, with_our_entry
+from agentctl.runtimes.hermes.hook_events import EVENTS
 from agentctl.runtimes.settings import Settings, as_object, as_text, read_settings, with_entry
-from agentctl.runtimes.setup import JOB_PROMPT, PROVIDER_KEY, Fitting, Hook, UnexpectedShape
+from agentctl.runtimes.setup import (
+    JOB_PROMPT,
+    PROVIDER_KEY,
+    Hook,
+    Integration,
+    UnexpectedShape,
+    usual_entry,
+    with_our_entry,
+)
 
 _EVENT = "post_llm_call"
 _HOOK_SECONDS = 10
@@ -22,12 +29,12 @@ def settings_files(root: Path) -> list[Path]:
     return [root / CONFIG_FILE]
 
 
-def own_files(root: Path, fitting: Fitting) -> dict[Path, str | None]:
+def own_files(root: Path, ours: Integration) -> dict[Path, str | None]:
     return {}
 
 
-def fitted(path: Path, settings: Settings, fitting: Fitting) -> Settings:
-    for event, hook in _hooks_of(fitting).items():
+def with_hooks(path: Path, settings: Settings, ours: Integration) -> Settings:
+    for event, hook in _hooks_of(ours).items():
         settings = _with_hook(settings, event, hook)
     return settings
 
@@ -44,15 +51,15 @@ def model_settings(model: str, settings: Settings) -> dict[str, str]:
     return {"model" if isinstance(settings.get("model"), str) else "model.default": model}
 
 
-def warnings(root: Path, settings: Settings, fitting: Fitting) -> dict[str, str]:
+def warnings(root: Path, settings: Settings, ours: Integration) -> dict[str, str]:
     """Consent to a hook is the user's to give."""
     is_accepting = str(settings.get("hooks_auto_accept")).lower() in ("1", "true", "yes", "on")
-    if not fitting.hook or is_accepting:
+    if not ours.hook or is_accepting:
         return {}
     approvals = read_settings(root / "shell-hooks-allowlist.json", Problems("")).get("approvals")
     given = map(as_object, approvals if isinstance(approvals, list) else ())
     approved = [(each.get("event"), each.get("command")) for each in given]
-    hooks = _hooks_of(fitting).items()
+    hooks = _hooks_of(ours).items()
     if not (
         waiting := [event for event, it in hooks if it and (event, _command(it)) not in approved]
     ):
@@ -98,8 +105,11 @@ def has_login(home: Home) -> bool:
     )
 
 
-def _hooks_of(fitting: Fitting) -> dict[str, Hook | None]:
-    return {_EVENT: fitting.hook, **{it: fitting.thinking.get(it) for it in EVENTS.values()}}
+def _hooks_of(ours: Integration) -> dict[str, Hook | None]:
+    return {
+        _EVENT: ours.hook,
+        **{it: ours.thinking.get(it) for it in EVENTS.values()},
+    }
 
 
 def _with_hook(settings: Settings, event: str, hook: Hook | None) -> Settings:

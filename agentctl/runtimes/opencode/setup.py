@@ -8,10 +8,9 @@ from pathlib import Path
 from agentctl.core.files import MIB, read_text
 from agentctl.core.home import Home
 from agentctl.core.problems import Problems
-from agentctl.runtimes.mcp_servers import with_our_entry
 from agentctl.runtimes.opencode import CONFIG_DIR_VARIABLE, JOB_TITLE, data_folder, root, usual_root
 from agentctl.runtimes.settings import Settings, as_object, blank_comments, read_settings
-from agentctl.runtimes.setup import PROVIDER_KEY, Fitting, Hook
+from agentctl.runtimes.setup import PROVIDER_KEY, Hook, Integration, with_our_entry
 
 _PLUGIN = Path(__file__).with_name("plugin.js").read_text(encoding="utf-8")
 # In the order in which they are loaded: the last wins.
@@ -22,13 +21,13 @@ def settings_files(root: Path) -> list[Path]:
     return [root / _CONFIG_FILES[-1]]
 
 
-def own_files(root: Path, fitting: Fitting) -> dict[Path, str | None]:
-    hook = fitting.hook
+def own_files(root: Path, ours: Integration) -> dict[Path, str | None]:
+    hook = ours.hook
     text = _PLUGIN.replace("AGENTCTL_HOOK", json.dumps(hook._asdict())) if hook else None
     return {root / "plugins/agentctl-turn-review.js": text}
 
 
-def fitted(path: Path, settings: Settings, fitting: Fitting) -> Settings:
+def with_hooks(path: Path, settings: Settings, ours: Integration) -> Settings:
     return dict(settings)
 
 
@@ -45,13 +44,11 @@ def model_settings(model: str, settings: Settings) -> dict[str, str]:
     return {"model": model}
 
 
-def warnings(root: Path, settings: Settings, fitting: Fitting) -> dict[str, str]:
+def warnings(root: Path, settings: Settings, ours: Integration) -> dict[str, str]:
     found = {}
-    if fitting.model and "/" not in fitting.model:
-        found["model_ignored"] = (
-            f"opencode cannot use {fitting.model!r}: write it as PROVIDER/MODEL"
-        )
-    if fitting.hook and not os.path.isdir(root / "node_modules"):
+    if ours.model and "/" not in ours.model:
+        found["model_ignored"] = f"opencode cannot use {ours.model!r}: write it as PROVIDER/MODEL"
+    if ours.hook and not os.path.isdir(root / "node_modules"):
         found["slow_start"] = (
             "with a plugin, such as our hook, opencode first fetches a package from npm, and "
             "without npm each start waits over a minute"

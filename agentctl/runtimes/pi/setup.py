@@ -6,10 +6,9 @@ from pathlib import Path
 
 from agentctl.core.home import Home
 from agentctl.core.problems import Problems
-from agentctl.runtimes.mcp_servers import usual_entry, with_our_entry
 from agentctl.runtimes.pi import SESSION_DIR_VARIABLE, root
 from agentctl.runtimes.settings import Settings, as_object, read_settings
-from agentctl.runtimes.setup import PROVIDER_KEY, Fitting, Hook
+from agentctl.runtimes.setup import PROVIDER_KEY, Hook, Integration, usual_entry, with_our_entry
 
 _EXTENSION = Path(__file__).with_name("extension.ts").read_text(encoding="utf-8")
 _THINKING = Path(__file__).with_name("thinking.ts").read_text(encoding="utf-8")
@@ -21,10 +20,10 @@ def settings_files(root: Path) -> list[Path]:
     return [root / "settings.json"]
 
 
-def own_files(root: Path, fitting: Fitting) -> dict[Path, str | None]:
-    hook = fitting.hook
+def own_files(root: Path, ours: Integration) -> dict[Path, str | None]:
+    hook = ours.hook
     text = _EXTENSION.replace("AGENTCTL_HOOK", json.dumps(hook._asdict())) if hook else None
-    hooks = {event: each._asdict() for event, each in fitting.thinking.items()}
+    hooks = {event: each._asdict() for event, each in ours.thinking.items()}
     thinking = _THINKING.replace("AGENTCTL_HOOKS", json.dumps(hooks)) if hooks else None
     return {
         root / "extensions/agentctl-turn-review.ts": text,
@@ -32,7 +31,7 @@ def own_files(root: Path, fitting: Fitting) -> dict[Path, str | None]:
     }
 
 
-def fitted(path: Path, settings: Settings, fitting: Fitting) -> Settings:
+def with_hooks(path: Path, settings: Settings, ours: Integration) -> Settings:
     return dict(settings)
 
 
@@ -52,11 +51,11 @@ def model_settings(model: str, settings: Settings) -> dict[str, str]:
     return {"defaultProvider": provider, "defaultModel": name}
 
 
-def warnings(root: Path, settings: Settings, fitting: Fitting) -> dict[str, str]:
-    if not fitting.model or settings.get("defaultProvider"):
+def warnings(root: Path, settings: Settings, ours: Integration) -> dict[str, str]:
+    if not ours.model or settings.get("defaultProvider"):
         return {}
     why = "pi has no defaultProvider; write the model as PROVIDER/MODEL"
-    return {"model_ignored": f"sessions will not use {fitting.model!r}: {why}"}
+    return {"model_ignored": f"sessions will not use {ours.model!r}: {why}"}
 
 
 def folder_variables(home: Home) -> dict[str, str]:

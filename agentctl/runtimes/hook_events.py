@@ -1,26 +1,27 @@
-"""The moments of a session that background thinking acts on, and each runtime's events for them."""
+"""The events of a session that background thinking acts on, and each runtime's names for them."""
 
 from collections.abc import Callable, Collection, Mapping, Sequence
 from typing import Literal, Protocol
 
-Moment = Literal["session_start", "prompt", "tool_error", "turn_end", "session_end"]
+# These words are on the command lines of installed hooks.
+HookEvent = Literal["session_start", "prompt", "tool_error", "turn_end", "session_end"]
 # Runs the installed runtime with these arguments, and gives what it printed. Each of the
 # variables that follow names an empty scratch folder. It gives nothing if that fails.
 Probe = Callable[[Sequence[str], Sequence[str]], str]
 
 
-class Moments(Protocol):
+class HookEvents(Protocol):
     """Each event's JSON has a `session_id`. With no `session_start`, the first prompt stands in."""
 
     @property
-    def EVENTS(self) -> Mapping[Moment, str]: ...
+    def EVENTS(self) -> Mapping[HookEvent, str]: ...
 
     @property
-    def TEXT_KEYS(self) -> Mapping[Moment, str]:
+    def TEXT_KEYS(self) -> Mapping[HookEvent, str]:
         """The key, at any depth of the event's JSON, of the prompt or the error."""
 
     def known_events(self, probe: Probe) -> Collection[str]:
         """Those that the installed runtime is sure to know."""
 
-    def context_reply(self, moment: Moment, text: str) -> object:
+    def context_reply(self, event: HookEvent, text: str) -> object:
         """The JSON that a hook prints to add text to the model's next request."""

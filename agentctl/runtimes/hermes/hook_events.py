@@ -6,15 +6,15 @@ is noticed when the turn ends, which spares every tool call a hook.
 
 import re
 
-from agentctl.runtimes.moments import Moment, Probe
+from agentctl.runtimes.hook_events import HookEvent, Probe
 
-EVENTS: dict[Moment, str] = {
+EVENTS: dict[HookEvent, str] = {
     # Despite their names, these two fire once a turn.
     "prompt": "pre_llm_call",
     "turn_end": "on_session_end",
     "session_end": "on_session_finalize",
 }
-TEXT_KEYS: dict[Moment, str] = {"prompt": "user_message"}
+TEXT_KEYS: dict[HookEvent, str] = {"prompt": "user_message"}
 
 
 def known_events(probe: Probe) -> list[str]:
@@ -23,5 +23,5 @@ def known_events(probe: Probe) -> list[str]:
     return re.findall(r"\w+", printed.partition("Valid events:")[2])
 
 
-def context_reply(moment: Moment, text: str) -> object:
+def context_reply(event: HookEvent, text: str) -> object:
     return {"context": text}

@@ -2,16 +2,16 @@
 
 import re
 
-from agentctl.runtimes.moments import Moment, Probe
+from agentctl.runtimes.hook_events import HookEvent, Probe
 
-EVENTS: dict[Moment, str] = {
+EVENTS: dict[HookEvent, str] = {
     "session_start": "SessionStart",
     "prompt": "UserPromptSubmit",
     "tool_error": "PostToolUseFailure",
     "turn_end": "Stop",
     "session_end": "SessionEnd",
 }
-TEXT_KEYS: dict[Moment, str] = {"prompt": "prompt", "tool_error": "error"}
+TEXT_KEYS: dict[HookEvent, str] = {"prompt": "prompt", "tool_error": "error"}
 
 # The oldest versions in which we have seen them.
 _USUALLY_SINCE = (2, 0, 0)
@@ -28,5 +28,5 @@ def known_events(probe: Probe) -> list[str]:
     return [event for event in EVENTS.values() if version >= _SINCE.get(event, _USUALLY_SINCE)]
 
 
-def context_reply(moment: Moment, text: str) -> object:
-    return {"hookSpecificOutput": {"hookEventName": EVENTS[moment], "additionalContext": text}}
+def context_reply(event: HookEvent, text: str) -> object:
+    return {"hookSpecificOutput": {"hookEventName": EVENTS[event], "additionalContext": text}}

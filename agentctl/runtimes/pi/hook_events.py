@@ -1,14 +1,14 @@
 """pi's extension events for background thinking. `thinking.ts` listens to them."""
 
-from agentctl.runtimes.moments import Moment, Probe
+from agentctl.runtimes.hook_events import HookEvent, Probe
 
-EVENTS: dict[Moment, str] = {
+EVENTS: dict[HookEvent, str] = {
     "prompt": "before_agent_start",
     "tool_error": "tool_result",
     "turn_end": "agent_end",
     "session_end": "session_shutdown",
 }
-TEXT_KEYS: dict[Moment, str] = {"prompt": "text", "tool_error": "text"}
+TEXT_KEYS: dict[HookEvent, str] = {"prompt": "text", "tool_error": "text"}
 
 
 def known_events(probe: Probe) -> list[str]:
@@ -16,5 +16,5 @@ def known_events(probe: Probe) -> list[str]:
     return list(EVENTS.values())
 
 
-def context_reply(moment: Moment, text: str) -> object:
+def context_reply(event: HookEvent, text: str) -> object:
     return text
