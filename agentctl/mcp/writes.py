@@ -2,19 +2,19 @@
 
 import re
 from collections.abc import Sequence
+from functools import partial
 from pathlib import Path
 
 from agentctl.core.errors import AgentctlError, BadInput, Denied, did_you_mean
 from agentctl.core.times import parse_since
 from agentctl.learn.compose.evidence import is_from_outside, is_vouched_for
-from agentctl.learn.compose.run import cap_reached, new_skills_allowed
 from agentctl.learn.curate.lessons import put
 from agentctl.learn.learner import Learner
-from agentctl.learn.lessons import adoption
-from agentctl.learn.lessons.decisions import Decision, stage
+from agentctl.learn.lessons import adoption, policy
+from agentctl.learn.lessons.decisions import stage
 from agentctl.learn.lessons.form import faults_of
-from agentctl.learn.lessons.guard import reasons_to_hold, whole
 from agentctl.learn.lessons.learned import Key, Kind, Lesson, Library
+from agentctl.learn.lessons.policy import Ruling
 from agentctl.learn.lessons.transaction import Plan, commit, writing
 from agentctl.mcp.caller import Caller
 from agentctl.mcp.tool import Reply
@@ -70,16 +70,16 @@ def propose(caller: Caller, proposal: Proposal, old: Lesson | None = None) -> Re
         library = Library(learner)
         _check_limits(learner, proposal)
         plan = _plan(learner, library, proposal, old)
-        waits = _why_it_waits(learner, proposal, holds)
+        ruling = policy.on_draft(proposal, holds, learner.settings, why_edits_wait=None)
+        if ruling.status != "composed":
+            stage(learner, "mcp", id, key, proposal.name, ruling, "mcp")
+            return _waiting(id, ruling.reason)
         # If a kill comes before the commit, a person can still adopt the draft.
-        first = waits or Decision("needs_review", "its write was cut short", proposal)
-        stage(learner, "mcp", id, key, proposal.name, first, "mcp")
-        if waits:
-            return _waiting(id, waits.reason)
-        reason = f"{proposal.action}d the {proposal.kind} {proposal.name}"
-        verdict = Verdict(candidate=id, status="composed", reason=reason)
+        cut_short = Ruling("needs_review", "its write was cut short", proposal)
+        stage(learner, "mcp", id, key, proposal.name, cut_short, "mcp")
+        verdict = Verdict(candidate=id, status="composed", reason=ruling.reason)
         commit(home, plan, learner.problems, [verdict])
-    return Reply(f"{reason.capitalize()}. It is loaded from your next session on.")
+    return Reply(f"{ruling.reason.capitalize()}. It is loaded from your next session on.")
 
 
 def take_out(caller: Caller, lesson: Lesson) -> Reply:
@@ -97,14 +97,10 @@ def take_out(caller: Caller, lesson: Lesson) -> Reply:
 
 
 def _reasons_to_hold(caller: Caller, proposal: Proposal, old: Lesson | None) -> list[str]:
-    learner, text = caller.learner, f"{proposal.description}\n{proposal.body}"
+    learner, text = caller.learner, policy.proposal_text(proposal)
     before = f"{old.description}\n{old.body}" if old else ""
-
-    def is_known(piece: str) -> bool:
-        was_there = re.search(whole(piece), before)
-        return bool(was_there) or is_vouched_for(learner, caller.sessions, piece)
-
-    holds = reasons_to_hold(text, is_known)
+    vouched = partial(is_vouched_for, learner, caller.sessions)
+    holds = policy.holds_on_draft(proposal, before, vouched)
     sentences = (it.strip(" -*#.0123456789") for it in re.split(r"\n|(?<=[.!?]) ", text))
     new = [it for it in sentences if len(it) >= _LEAST_CHARS_TRACED and it not in before]
     for sentence in sorted(new, key=len, reverse=True)[:_SENTENCES_TRACED]:
@@ -122,7 +118,7 @@ def _check_limits(learner: Learner, proposal: Proposal) -> None:
     home, problems = learner.home.path, learner.problems
     _check_sessions(learner, proposal.sessions)
     is_new_skill = (proposal.kind, proposal.action) == ("skill", "create")
-    if is_new_skill and (cap := cap_reached(learner, new_skills_allowed(learner))):
+    if is_new_skill and (cap := policy.cap_reached(learner, policy.new_skills_allowed(learner))):
         raise AgentctlError(cap, hint="patch a skill that you have, or try later", code="over_cap")
     yesterday = parse_since("24h")
     writes = sum(
@@ -174,21 +170,6 @@ def _what_to_drop(library: Library, present: Sequence[Lesson]) -> str:
     ]
     choices = ", or remove or shorten some of these, the oldest first:" if lines else ""
     return f"shorten it{choices}{''.join(lines)}"
-
-
-def _why_it_waits(learner: Learner, proposal: Proposal, holds: Sequence[str]) -> Decision | None:
-    if holds:
-        return Decision("needs_review", f"held: {'; '.join(holds)}", proposal)
-    if learner.settings.adopt == "review":
-        return Decision("staged", "adopt is `review`", proposal)
-    # Memory is not among these: the night, too, rewrites it unseen to keep it within its budget.
-    if (proposal.kind, proposal.action, learner.settings.tune_adopt) == (
-        "skill",
-        "update",
-        "review",
-    ):
-        return Decision("staged", "tune_adopt is `review`", proposal)
-    return None
 
 
 def _waiting(id: str, reason: str) -> Reply:

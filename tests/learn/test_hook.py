@@ -10,7 +10,8 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from agentctl.core.problems import Problems
-from agentctl.learn import hook, review  # noqa: F401  (so that no fork imports it again)
+from agentctl.learn import hook
+from agentctl.learn.review import run  # noqa: F401  (so that no fork imports it again)
 from agentctl.learn.review.turns import turn_ended
 from agentctl.store.candidates import candidates_path
 from agentctl.store.journal.lanes import journaled_lanes

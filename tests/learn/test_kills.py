@@ -10,9 +10,11 @@ import pytest
 
 from agentctl.core.errors import BadInput
 from agentctl.core.problems import Problems
-from agentctl.learn import age, compose, merge, model  # noqa: F401  (so that no fork imports them)
+from agentctl.learn import age  # noqa: F401  (so that no fork imports it)
+from agentctl.learn.compose import merge, run  # noqa: F401
 from agentctl.learn.curate import candidates, lessons
 from agentctl.learn.curate.withdraw import withdraw
+from agentctl.model import call
 from agentctl.runtimes.calls import Response
 from agentctl.store.journal.changes import done_changes
 from tests.support.dreaming import ANCHOR, files_of, memory_reply
@@ -37,7 +39,7 @@ def dreaming(night, monkeypatch):
         is_skill = '<candidate>\n{"kind":"skill"' in prompt
         return Response(json.dumps(skill_reply(name) if is_skill else memory_reply()), 1)
 
-    monkeypatch.setattr(model, "through_command", reply)
+    monkeypatch.setattr(call, "through_command", reply)
     return night.run
 
 

@@ -8,11 +8,10 @@ from pydantic import BaseModel
 from agentctl.core.redaction import redact
 from agentctl.learn.compose.drafting import Draft
 from agentctl.learn.learner import Learner
-from agentctl.learn.lessons import adoption
-from agentctl.learn.lessons.decisions import Decision
+from agentctl.learn.lessons import adoption, policy
 from agentctl.learn.lessons.form import faults_of
-from agentctl.learn.lessons.guard import reasons_to_hold
 from agentctl.learn.lessons.learned import Lesson, Library
+from agentctl.learn.lessons.policy import Ruling
 from agentctl.learn.lessons.transaction import Keep
 from agentctl.learn.prompts import instructions, quoted
 from agentctl.model.call import BadReply, ask_model
@@ -30,7 +29,7 @@ class Consolidated(BaseModel):
     memories: list[Rewritten]
 
 
-def consolidation(learner: Learner, library: Library, new: Proposal) -> Decision:
+def consolidation(learner: Learner, library: Library, new: Proposal) -> Ruling:
     """Only the old memories are rewritten. One that the reply does not mention stays as it is."""
     path, budget = adoption.path_of(learner, new), adoption.budget_of(learner, new)
     present = adoption.neighbours(library, new, path)
@@ -38,19 +37,19 @@ def consolidation(learner: Learner, library: Library, new: Proposal) -> Decision
     room = budget - adoption.size_of([new, *(lesson for lesson in present if lesson.is_edited)])
     full = f"{'the profile' if new.type == 'user' else 'memory'} is full, at {budget:,} characters"
     if room <= 0:
-        return Decision("needs_review", f"{full}, and this would not fit", new)
+        return Ruling("needs_review", f"{full}, and this would not fit", new)
     try:
         prompt = _prompt(list(ours.values()), int(room * SHARE_TO_AIM_FOR))
         replies = ask_model(learner, new.runtime, "consolidate", prompt, Consolidated).memories
     except BadReply as error:
-        return Decision("needs_review", f"{full}, and consolidating failed: {error.cause}", new)
+        return Ruling("needs_review", f"{full}, and consolidating failed: {error.cause}", new)
     rewritten = [_proposal(new, reply, ours) for reply in replies]
     gone = {name for proposal in rewritten for name in proposal.based_on or ()}
     faults = list(_faults(learner, library, [*rewritten, new], ours, gone))
     if adoption.size_of([*rewritten, *(ours[name] for name in ours.keys() - gone)]) > room:
         faults.append("it is still too long")
     if faults:
-        return Decision("needs_review", f"{full}, and consolidating failed: {faults[0]}", new)
+        return Ruling("needs_review", f"{full}, and consolidating failed: {faults[0]}", new)
     keeps = [
         Keep(name, ours[name].path, None) for name in sorted(gone - {p.name for p in rewritten})
     ]
@@ -58,7 +57,7 @@ def consolidation(learner: Learner, library: Library, new: Proposal) -> Decision
         place = adoption.path_of(learner, replace(proposal, cwd=new.cwd))
         keeps.append(adoption.keep_of(learner, proposal, place))
     plan = adoption.plan_of(learner, "consolidate", "memory", new.runtime, full, keeps)
-    return Decision(
+    return Ruling(
         "composed", f"created the memory {new.name}, and consolidated {len(gone)}", new, plan
     )
 
@@ -111,5 +110,5 @@ def _faults(
         placed = replace(proposal, cwd=new.cwd)
         if not faults and proposal.name not in gone and adoption.is_taken(learner, library, placed):
             yield f"the name {proposal.name!r} is taken"
-        old = "\n".join(ours[name].body for name in proposal.based_on or ())
-        yield from reasons_to_hold(f"{proposal.description}\n{proposal.body}", old.__contains__)
+        old_bodies = (ours[name].body for name in proposal.based_on or ())
+        yield from policy.holds_on_rewrite(proposal, old_bodies)

@@ -10,10 +10,10 @@ from agentctl.core.times import format_time
 from agentctl.core.words import likeness, words_of
 from agentctl.learn.compose.drafting import Draft, Text, Word
 from agentctl.learn.learner import Learner
-from agentctl.learn.lessons.decisions import Decision, stage
-from agentctl.learn.lessons.form import faults_of
-from agentctl.learn.lessons.guard import reasons_to_hold
+from agentctl.learn.lessons import policy
+from agentctl.learn.lessons.decisions import stage
 from agentctl.learn.lessons.learned import Lesson, Library
+from agentctl.learn.lessons.policy import Ruling
 from agentctl.learn.prompts import instructions, quoted
 from agentctl.model.call import ask_model
 from agentctl.store.jobs import applied_jobs
@@ -46,8 +46,8 @@ def merge(learner: Learner) -> Iterator[DreamOutcome]:
         if learner.dry_run:
             yield DreamOutcome(phase="merge", result="would_merge", name=title)
         else:
-            decision = _decide(learner, pair)
-            yield stage(learner, "merge", _id_of(pair), pair[0].key, title, decision, "tune")
+            ruling = _decide(learner, pair)
+            yield stage(learner, "merge", _id_of(pair), pair[0].key, title, ruling, "tune")
 
 
 def _pairs(learner: Learner) -> list[tuple[Lesson, Lesson]]:
@@ -76,7 +76,7 @@ def _id_of(pair: tuple[Lesson, Lesson]) -> str:
     return "c-" + version_of(" ".join(sorted(it.version for it in pair)).encode())[:10]
 
 
-def _decide(learner: Learner, pair: tuple[Lesson, Lesson]) -> Decision:
+def _decide(learner: Learner, pair: tuple[Lesson, Lesson]) -> Ruling:
     skills = [
         {
             "name": it.key.name,
@@ -88,7 +88,7 @@ def _decide(learner: Learner, pair: tuple[Lesson, Lesson]) -> Decision:
     prompt = f"{instructions('merge')}\n\n{quoted('skills', skills)}"
     reply = ask_model(learner, pair[0].key.runtime, "merge", prompt, Merged)
     if reply.action == "keep":
-        return Decision("rejected", reply.reason[:500] or "they are for different tasks")
+        return Ruling("rejected", reply.reason[:500] or "they are for different tasks")
     proposal = Proposal(
         action="merge",
         kind="skill",
@@ -99,8 +99,5 @@ def _decide(learner: Learner, pair: tuple[Lesson, Lesson]) -> Decision:
         based_on={it.key.name: it.version for it in pair},
         sessions=tuple(dict.fromkeys(pair[0].sessions + pair[1].sessions)),
     )
-    old = f"{pair[0].body}\n{pair[1].body}"
-    text = f"{proposal.description}\n{proposal.body}"
-    if faults := faults_of(proposal) or reasons_to_hold(text, old.__contains__):
-        return Decision("needs_review", "; ".join(faults), proposal)
-    return Decision("staged", reply.reason[:500] or "they are near duplicates", proposal)
+    why = reply.reason[:500] or "they are near duplicates"
+    return policy.on_merge(proposal, (it.body for it in pair), why)

@@ -1,33 +1,29 @@
 """Turning pending candidates into skills and memory. A model proposes, and this decides."""
 
-import re
 from collections.abc import Iterator, Mapping, Sequence
-from datetime import UTC, datetime
 from functools import partial
 from typing import cast
 
 from agentctl.core.errors import TimedOut
 from agentctl.core.redaction import redact
-from agentctl.core.times import format_time
 from agentctl.core.writes import CannotStore
 from agentctl.learn.compose.consolidate import consolidation
 from agentctl.learn.compose.drafting import Reply, draft
 from agentctl.learn.compose.evidence import Case, case_for, is_vouched_for
 from agentctl.learn.compose.registries import Registries
-from agentctl.learn.learner import NIGHT, Learner
+from agentctl.learn.learner import Learner
+from agentctl.learn.lessons import policy
 from agentctl.learn.lessons.adoption import is_over_budget, is_taken
-from agentctl.learn.lessons.decisions import Decision, settle
+from agentctl.learn.lessons.decisions import settle
 from agentctl.learn.lessons.form import faults_of
-from agentctl.learn.lessons.guard import reasons_to_hold, whole
 from agentctl.learn.lessons.learned import Key, Kind, Library
+from agentctl.learn.lessons.policy import Ruling
 from agentctl.model.budget import ModelUnavailable
 from agentctl.runtimes import RUNTIMES, runtimes_of
 from agentctl.runtimes.authoring import NoPlace
 from agentctl.runtimes.protocol import ReadOnlyRuntime
-from agentctl.store.candidates import noticed_log
-from agentctl.store.journal.changes import done_changes
 from agentctl.store.journal.diary import DreamOutcome
-from agentctl.store.journal.verdicts import SENT_BACK, Proposal, Status, verdict_log
+from agentctl.store.journal.verdicts import SENT_BACK, Proposal, Status
 from agentctl.store.journal.withdrawals import withdrawn_sessions
 from agentctl.verbs.rows import CandidateRow
 
@@ -49,12 +45,12 @@ def compose(learner: Learner, earlier: Mapping[str, Sequence[str]] = {}) -> Iter
             case = case_for(learner, row, withdrawn)
             cases.append(case._replace(earlier=earlier.get(row.id, ())))
     cases.sort(key=lambda case: (*(-n for n in case.strength), case.candidate.created_at))
-    allowed, registries = new_skills_allowed(learner), Registries(learner)
+    allowed, registries = policy.new_skills_allowed(learner), Registries(learner)
     for case in cases:
         row = case.candidate
         with learner.reporting(f"candidate {row.id}", unless=_ENDS_THE_PHASE):
-            decision = _without_a_model(learner, case, allowed)
-            if not decision and (found := _in_a_registry(registries, row)):
+            ruling = _without_a_model(learner, case, allowed)
+            if not ruling and (found := _in_a_registry(registries, row)):
                 settle(learner, "compose", row, found)
                 yield DreamOutcome(
                     phase="compose",
@@ -64,7 +60,7 @@ def compose(learner: Learner, earlier: Mapping[str, Sequence[str]] = {}) -> Iter
                     reason=found.reason,
                 )
                 continue
-            if not decision and learner.dry_run:
+            if not ruling and learner.dry_run:
                 allowed -= row.kind == "skill"
                 seen = f"its anchor is in {len(case.sessions)} of its sessions"
                 yield DreamOutcome(
@@ -75,84 +71,65 @@ def compose(learner: Learner, earlier: Mapping[str, Sequence[str]] = {}) -> Iter
                     reason=seen,
                 )
                 continue
-            yield settle(learner, "compose", row, decision or _with_a_model(learner, case))
-            allowed = allowed if learner.dry_run else new_skills_allowed(learner)
+            yield settle(learner, "compose", row, ruling or _with_a_model(learner, case))
+            allowed = allowed if learner.dry_run else policy.new_skills_allowed(learner)
 
 
-def _without_a_model(learner: Learner, case: Case, allowed: int) -> Decision | None:
+def _without_a_model(learner: Learner, case: Case, allowed: int) -> Ruling | None:
     row = case.candidate
     if row.kind not in ("skill", "memory"):
-        return Decision("needs_review", f"its kind is {row.kind!r}, not skill or memory")
+        return Ruling("needs_review", f"its kind is {row.kind!r}, not skill or memory")
     if row.runtime not in [runtime.name for runtime in runtimes_of(learner.home)]:
-        return Decision("needs_review", f"this agent does not run {row.runtime!r}")
+        return Ruling("needs_review", f"this agent does not run {row.runtime!r}")
     if RUNTIMES[row.runtime].is_read_only:
-        return Decision("needs_review", ReadOnlyRuntime(row.runtime).message)
+        return Ruling("needs_review", ReadOnlyRuntime(row.runtime).message)
     if not case.scenes:
-        return Decision("needs_review", "its anchor is not in its session, which may have expired")
+        return Ruling("needs_review", "its anchor is not in its session, which may have expired")
     if len(case.sessions) == 1 and all(scene.is_a_passing_failure for scene in case.scenes):
-        return Decision("rejected", "its evidence is one passing failure, with no fix")
-    if row.kind == "skill" and (cap := cap_reached(learner, allowed)):
-        return Decision("pending", cap)
+        return Ruling("rejected", "its evidence is one passing failure, with no fix")
+    if row.kind == "skill" and (cap := policy.cap_reached(learner, allowed)):
+        return Ruling("pending", cap)
     return None
 
 
-def cap_reached(learner: Learner, allowed: int) -> str | None:
-    """Why there can be no new skill now. `allowed` is from `new_skills_allowed`."""
-    settings = learner.settings
-    if allowed <= 0:
-        return f"over the cap of {settings.max_new_skills} new skills a night (max_new_skills)"
-    if _live_skills(learner) >= settings.max_skills:
-        return f"over the cap of {settings.max_skills} live skills (max_skills)"
-    return None
-
-
-def _in_a_registry(registries: Registries, row: CandidateRow) -> Decision | None:
+def _in_a_registry(registries: Registries, row: CandidateRow) -> Ruling | None:
     """A person who sends the candidate back has seen the match, and wants a skill of their own."""
     if row.kind != "skill" or row.reason == SENT_BACK or not (skill := registries.match_for(row)):
         return None
     found = f"the registry {skill.registry} has the skill {skill.name!r}, at {skill.path}"
-    return Decision("needs_review", redact(f"{found}; install it, or `curate retry` this"))
+    return Ruling("needs_review", redact(f"{found}; install it, or `curate retry` this"))
 
 
-def _with_a_model(learner: Learner, case: Case) -> Decision:
+def _with_a_model(learner: Learner, case: Case) -> Ruling:
     library = Library(learner)
     try:
         reply, faults = draft(learner, library, case, partial(_faults, learner, library, case))
         is_writing = reply is not None and reply.action in ("create", "update") and bool(reply.body)
         proposal = _proposal(library, case, reply) if reply and is_writing else None
         if faults or not reply:
-            return Decision("needs_review", f"invalid after a retry: {'; '.join(faults)}", proposal)
+            return Ruling("needs_review", f"invalid after a retry: {'; '.join(faults)}", proposal)
         if not proposal:
             reason = reply.reason[:500] or "the model gave no reason"
-            return Decision(_STATUS_OF.get(reply.action, "needs_review"), reason)
+            return Ruling(_STATUS_OF.get(reply.action, "needs_review"), reason)
         return _judged(learner, library, case, proposal, reply.reason[:500])
     except NoPlace as error:
-        return Decision("needs_review", error.message)
+        return Ruling("needs_review", error.message)
 
 
-def _judged(
-    learner: Learner, library: Library, case: Case, proposal: Proposal, why: str
-) -> Decision:
+def _judged(learner: Learner, library: Library, case: Case, proposal: Proposal, why: str) -> Ruling:
     old = library.live.get(Key(proposal.kind, proposal.runtime, proposal.name))
     if proposal.action == "update" and (not old or old.is_edited):
-        return Decision("needs_review", f"it would change {proposal.name!r}, a person's: {why}")
+        return Ruling("needs_review", f"it would change {proposal.name!r}, a person's: {why}")
 
-    def is_known(piece: str) -> bool:
-        is_there = bool(old and re.search(whole(piece), old.body))
-        return is_there or is_vouched_for(learner, case.sessions, piece)
-
-    holds = reasons_to_hold(f"{proposal.description}\n{proposal.body}", is_known)
+    vouched = partial(is_vouched_for, learner, case.sessions)
+    holds = policy.holds_on_draft(proposal, old.body if old else "", vouched)
     if all(scene.is_from_outside for scene in case.scenes):
         holds.insert(0, "its anchor is only in web or MCP output")
-    if holds:
-        return Decision("needs_review", f"held: {'; '.join(holds)}", proposal)
-    if proposal.action == "update":
-        return Decision("staged", why or "an edit waits for a person", proposal)
-    if learner.settings.adopt == "review":
-        return Decision("staged", "adopt is `review`", proposal)
-    if is_over_budget(learner, library, proposal):
+    why = why or "an edit waits for a person"
+    ruling = policy.on_draft(proposal, holds, learner.settings, why_edits_wait=why)
+    if ruling.status == "composed" and is_over_budget(learner, library, proposal):
         return consolidation(learner, library, proposal)
-    return Decision("composed", f"created the {proposal.kind} {proposal.name}", proposal)
+    return ruling
 
 
 def _faults(learner: Learner, library: Library, case: Case, reply: Reply) -> list[str]:
@@ -181,31 +158,3 @@ def _proposal(library: Library, case: Case, reply: Reply) -> Proposal:
         sessions=tuple(dict.fromkeys((*(old.sessions if old else ()), *case.sessions))),
         anchor=case.scenes[0].anchor[:300],
     )
-
-
-def _live_skills(learner: Learner) -> int:
-    return sum(
-        key.kind == "skill" and not it.is_edited for key, it in Library(learner).live.items()
-    )
-
-
-def new_skills_allowed(learner: Learner) -> int:
-    """From the journal, so that neither a second run nor a kill resets it. Staged ones count."""
-    home, problems = learner.home.path, learner.problems
-    dusk = format_time(datetime.now(UTC) - NIGHT)
-    staged = {
-        verdict.candidate: verdict.at
-        for verdict in verdict_log(home).read(problems)
-        if verdict.proposal
-        and (verdict.status, verdict.proposal.kind, verdict.proposal.action)
-        == ("staged", "skill", "create")
-    }
-    created = {
-        verdict.candidate: change.at
-        for change in done_changes(home, problems)
-        if (change.kind, change.action) == ("skill", "create")
-        for verdict in change.verdicts
-    }
-    shared = {it.line.id for it in noticed_log(home).read(problems) if it.line.source == "shared"}
-    tonight = {id for id, at in (created | staged).items() if at > dusk}
-    return learner.settings.max_new_skills - len(tonight - shared)

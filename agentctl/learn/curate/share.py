@@ -9,10 +9,11 @@ from agentctl.core.errors import AgentctlError, BadInput
 from agentctl.core.redaction import redact
 from agentctl.learn.curate import Done
 from agentctl.learn.learner import Learner
-from agentctl.learn.lessons.decisions import Decision, stage
+from agentctl.learn.lessons.decisions import stage
 from agentctl.learn.lessons.form import faults_of
 from agentctl.learn.lessons.guard import reasons_to_hold
 from agentctl.learn.lessons.learned import Key, Library
+from agentctl.learn.lessons.policy import Ruling as Decision
 from agentctl.runtimes import used_runtimes_of
 from agentctl.store.journal.changes import version_of
 from agentctl.store.journal.verdicts import Proposal, latest_verdicts

@@ -1,56 +1,45 @@
 """Recording what was decided about a candidate, together with the change that it makes."""
 
-from typing import NamedTuple
-
 from agentctl.core.times import now
 from agentctl.learn.inbox import add_candidates
 from agentctl.learn.learner import Learner
 from agentctl.learn.lessons.adoption import CannotAdopt, plan_for
 from agentctl.learn.lessons.learned import Key, Library
-from agentctl.learn.lessons.transaction import Plan, commit, writing
+from agentctl.learn.lessons.policy import Ruling
+from agentctl.learn.lessons.transaction import commit, writing
 from agentctl.runtimes.authoring import NoPlace
 from agentctl.store.candidates import Candidate
 from agentctl.store.journal.diary import DreamOutcome
-from agentctl.store.journal.verdicts import Proposal, Status, Verdict, latest_verdicts, verdict_log
+from agentctl.store.journal.verdicts import Verdict, latest_verdicts, verdict_log
 from agentctl.store.journal.withdrawals import withdrawn_sessions
 from agentctl.verbs.rows import CandidateRow
 
 
-class Decision(NamedTuple):
-    status: Status
-    reason: str
-    proposal: Proposal | None = None
-    # For `composed`, where there is more to do than write the proposal.
-    plan: Plan | None = None
-
-
-def settle(
-    learner: Learner, phase: str, candidate: CandidateRow, decision: Decision
-) -> DreamOutcome:
+def settle(learner: Learner, phase: str, candidate: CandidateRow, ruling: Ruling) -> DreamOutcome:
     if not learner.dry_run:
         with writing(learner.home.path, learner.problems):
-            decision = _record(learner, candidate, decision)
-    status, reason, proposal, _ = decision
+            ruling = _record(learner, candidate, ruling)
+    status, reason, proposal, _ = ruling
     name = proposal.name[:100] if proposal else candidate.title
     return DreamOutcome(
         phase=phase, result=status, name=name, candidate=candidate.id, reason=reason
     )
 
 
-def _record(learner: Learner, candidate: CandidateRow, decision: Decision) -> Decision:
+def _record(learner: Learner, candidate: CandidateRow, ruling: Ruling) -> Ruling:
     home, problems = learner.home.path, learner.problems
-    status, reason, proposal, plan = decision
+    status, reason, proposal, plan = ruling
     # A person may have decided while the model was thinking.
     latest = latest_verdicts(home, problems).get(candidate.id)
     if latest and (latest.status != "pending" or (status, reason) == ("pending", latest.reason)):
-        return Decision(latest.status, latest.reason or "")
+        return Ruling(latest.status, latest.reason or "")
     if proposal and withdrawn_sessions(home, problems).intersection(proposal.sessions):
-        return Decision("pending", "one of its sessions has just been withdrawn")
+        return Ruling("pending", "one of its sessions has just been withdrawn")
     if status == "composed" and proposal:
         try:
             plan = plan or plan_for(learner, Library(learner), proposal, candidate.title)
         except (CannotAdopt, NoPlace) as error:
-            decision = Decision("needs_review", error.message, proposal)
+            ruling = Ruling("needs_review", error.message, proposal)
         else:
             commit(
                 home,
@@ -58,19 +47,19 @@ def _record(learner: Learner, candidate: CandidateRow, decision: Decision) -> De
                 problems,
                 [Verdict(candidate=candidate.id, status=status, reason=reason)],
             )
-            return decision
-    status, reason, proposal, _ = decision
+            return ruling
+    status, reason, proposal, _ = ruling
     verdict_log(home).append(
         Verdict(candidate=candidate.id, status=status, reason=reason, proposal=proposal)
     )
-    return decision
+    return ruling
 
 
 def stage(
-    learner: Learner, phase: str, id: str, key: Key, title: str, decision: Decision, source: str
+    learner: Learner, phase: str, id: str, key: Key, title: str, ruling: Ruling, source: str
 ) -> DreamOutcome:
     """Make a candidate of a proposal that no review noticed, so that `curate` can act on it."""
-    home, (status, reason, proposal, _) = learner.home.path, decision
+    home, (status, reason, proposal, _) = learner.home.path, ruling
     line = Candidate(
         id=id,
         created_at=now(),

@@ -1,6 +1,5 @@
 """One trial: an edit is found or given, put to the gate, and staged if it has earned that."""
 
-import re
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
@@ -10,10 +9,12 @@ from agentctl.core.errors import AgentctlError
 from agentctl.core.frontmatter import parse_document
 from agentctl.core.redaction import redact
 from agentctl.core.signature import digest_of
+from agentctl.learn.curate.candidates import adopt
 from agentctl.learn.learner import Learner
-from agentctl.learn.lessons.decisions import Decision, stage
-from agentctl.learn.lessons.guard import reasons_to_hold, whole
+from agentctl.learn.lessons import policy
+from agentctl.learn.lessons.decisions import stage
 from agentctl.learn.lessons.learned import Lesson
+from agentctl.learn.lessons.transaction import writing
 from agentctl.learn.tune.gate import LEAST_HELD_OUT, REPLAYS, result_of
 from agentctl.learn.tune.optimiser import ATTEMPTS, edited
 from agentctl.learn.tune.replay import calls_for, compare, replay
@@ -23,7 +24,6 @@ from agentctl.store.journal.verdicts import (
     Proposal,
     Result,
     Scores,
-    Status,
     Trial,
     Verdict,
     latest_verdicts,
@@ -67,39 +67,21 @@ def tune(learner: Learner, lesson: Lesson, sides: Split) -> Tried:
 
     check_room_to_tune(learner.home.path, learner.settings, most_calls(sides), learner.problems)
     trial, old, new, error = _try(learner, lesson, sides, find)
-    is_promising = trial.scores and trial.scores.candidate > trial.scores.baseline
-    if new and is_promising and trial.result in ("passed", "unverified") and not learner.dry_run:
-        holds = _holds(old.body, new.body, sides.training)
-        status: Status = "staged" if trial.result == "passed" and not holds else "needs_review"
-        reason = "; held: ".join([trial.reason, *holds])
+    ruling = new and policy.on_tuned(trial, old.body, new, (it.task for it in sides.training))
+    if new and ruling and not learner.dry_run:
         id = f"c-{digest_of(lesson.version, new.body, trial.at)}"
-        decision = Decision(status, reason, replace(new, scores=trial.scores))
-        stage(learner, "tune", id, lesson.key, f"Tune {lesson.key.name}", decision, "tune")
-        trial = replace(trial, candidate=id, status=status, reason=reason)
+        stage(learner, "tune", id, lesson.key, f"Tune {lesson.key.name}", ruling, "tune")
+        trial = replace(trial, candidate=id, status=ruling.status, reason=ruling.reason)
     return Tried(_concluded(learner, trial), old, new, error)
 
 
-def _holds(old: str, new: str, training: Sequence[TuningTask]) -> list[str]:
-    """What the text already held was let through before, but vouches for no more of its kind."""
-    known = "\n".join([old, *(task.task for task in training)])
-
-    def reasons(text: str) -> list[str]:
-        return reasons_to_hold(text, lambda piece: bool(re.search(whole(piece), known)))
-
-    added = "\n".join(line for line in new.split("\n") if line not in old.split("\n"))
-    before = reasons(old)
-    return list(dict.fromkeys(reasons(added) + [it for it in reasons(new) if it not in before]))
-
-
 def gate_update(learner: Learner, lesson: Lesson, sides: Split, staged: Verdict) -> Tried:
-    """For an edit that compose has staged. It stays staged unless the gate finds it wanting."""
-    from agentctl.learn.lessons.transaction import writing
-
+    """For an edit that compose has staged."""
     home, problems, proposal = learner.home.path, learner.problems, staged.proposal
     assert proposal
     tried = _try(learner, lesson, sides, lambda _: proposal)
     trial = replace(tried.trial, candidate=staged.candidate)
-    status: Status = "rejected" if trial.result in ("no_gain", "regressed") else "staged"
+    status = policy.after_the_gate(trial.result)
     with writing(home, problems):
         # A person may have decided while the tasks were replayed.
         if latest_verdicts(home, problems).get(staged.candidate) == staged:
@@ -156,10 +138,7 @@ def _try(
 
 
 def _concluded(learner: Learner, trial: Trial) -> Trial:
-    from agentctl.learn.curate.candidates import adopt
-
-    is_earned = (trial.result, trial.status) == ("passed", "staged")
-    if trial.candidate and is_earned and learner.settings.tune_adopt == "auto":
+    if trial.candidate and policy.has_earned_adoption(trial, learner.settings):
         with learner.reporting(f"adopting {trial.candidate}"):
             adopt(learner, trial.candidate)
             trial = replace(trial, status="composed")

@@ -1,0 +1,145 @@
+"""Whether a lesson goes live or waits for a person, whoever proposed it.
+
+Nothing here writes or calls a model, and only the caps read anything. A ruling of `composed` takes
+effect through `transaction.commit`.
+"""
+
+import re
+from collections.abc import Callable, Iterable, Sequence
+from datetime import UTC, datetime
+from functools import partial
+from typing import NamedTuple
+
+from msgspec.structs import replace
+
+from agentctl.core.times import format_time
+from agentctl.learn.learner import NIGHT, Learner
+from agentctl.learn.lessons.form import faults_of
+from agentctl.learn.lessons.guard import reasons_to_hold, whole
+from agentctl.learn.lessons.learned import Library
+from agentctl.learn.lessons.transaction import Plan
+from agentctl.store.candidates import noticed_log
+from agentctl.store.journal.changes import done_changes
+from agentctl.store.journal.verdicts import Proposal, Result, Status, Trial, verdict_log
+from agentctl.store.settings import Settings
+
+
+class Ruling(NamedTuple):
+    status: Status
+    reason: str
+    proposal: Proposal | None = None
+    # For `composed`, where there is more to do than write the proposal.
+    plan: Plan | None = None
+
+
+def on_draft(
+    proposal: Proposal, holds: Sequence[str], settings: Settings, *, why_edits_wait: str | None
+) -> Ruling:
+    """For the night, whose edits all wait, and for the agent over MCP, whose edits need not."""
+    is_edit = proposal.action == "update"
+    if holds:
+        return Ruling("needs_review", f"held: {'; '.join(holds)}", proposal)
+    if is_edit and why_edits_wait:
+        return Ruling("staged", why_edits_wait, proposal)
+    if settings.adopt == "review":
+        return Ruling("staged", "adopt is `review`", proposal)
+    # Memory is not among these: the night, too, rewrites it unseen to keep it within its budget.
+    if is_edit and proposal.kind == "skill" and settings.tune_adopt == "review":
+        return Ruling("staged", "tune_adopt is `review`", proposal)
+    return Ruling("composed", f"{proposal.action}d the {proposal.kind} {proposal.name}", proposal)
+
+
+def on_merge(proposal: Proposal, old_bodies: Iterable[str], why: str) -> Ruling:
+    if faults := faults_of(proposal) or holds_on_rewrite(proposal, old_bodies):
+        return Ruling("needs_review", "; ".join(faults), proposal)
+    return Ruling("staged", why, proposal)
+
+
+def on_shared(proposal: Proposal, sender: str) -> Ruling:
+    """No session of this agent's vouches for another's skill."""
+    holds = holds_on_draft(proposal, "", lambda _: False)
+    return Ruling("staged", "; ".join([f"shared by {sender}", *holds]), proposal)
+
+
+def on_tuned(trial: Trial, old: str, new: Proposal, tasks: Iterable[str]) -> Ruling | None:
+    """None for an edit that is not worth a person's time. `tasks` are those that it trained on."""
+    is_promising = trial.scores and trial.scores.candidate > trial.scores.baseline
+    if not is_promising or trial.result not in ("passed", "unverified"):
+        return None
+    holds = _holds_on_edit(old, new.body, tasks)
+    status: Status = "staged" if trial.result == "passed" and not holds else "needs_review"
+    return Ruling(
+        status, "; held: ".join([trial.reason, *holds]), replace(new, scores=trial.scores)
+    )
+
+
+def after_the_gate(result: Result) -> Status:
+    """An edit that the night has staged stays so, unless the gate finds it wanting."""
+    return "rejected" if result in ("no_gain", "regressed") else "staged"
+
+
+def has_earned_adoption(trial: Trial, settings: Settings) -> bool:
+    return (trial.result, trial.status, settings.tune_adopt) == ("passed", "staged", "auto")
+
+
+def holds_on_draft(
+    proposal: Proposal, before: str, is_vouched_for: Callable[[str], bool]
+) -> list[str]:
+    """`before` is the text that it replaces, which vouches for what stands in it."""
+    return reasons_to_hold(
+        proposal_text(proposal), lambda piece: _stands_in(before, piece) or is_vouched_for(piece)
+    )
+
+
+def holds_on_rewrite(proposal: Proposal, old_bodies: Iterable[str]) -> list[str]:
+    """For a merge or a consolidation, which no session vouches for."""
+    return reasons_to_hold(proposal_text(proposal), "\n".join(old_bodies).__contains__)
+
+
+def proposal_text(proposal: Proposal) -> str:
+    return f"{proposal.description}\n{proposal.body}"
+
+
+def _holds_on_edit(old: str, new: str, tasks: Iterable[str]) -> list[str]:
+    """What the text already held was let through before, but vouches for no more of its kind."""
+    reasons = partial(reasons_to_hold, is_vouched_for=partial(_stands_in, "\n".join([old, *tasks])))
+    added = "\n".join(line for line in new.split("\n") if line not in old.split("\n"))
+    before = reasons(old)
+    return list(dict.fromkeys(reasons(added) + [it for it in reasons(new) if it not in before]))
+
+
+def _stands_in(text: str, piece: str) -> bool:
+    return bool(re.search(whole(piece), text))
+
+
+def cap_reached(learner: Learner, allowed: int) -> str | None:
+    """Why there can be no new skill now. `allowed` is from `new_skills_allowed`."""
+    settings = learner.settings
+    if allowed <= 0:
+        return f"over the cap of {settings.max_new_skills} new skills a night (max_new_skills)"
+    live = Library(learner).live.values()
+    if sum(it.key.kind == "skill" and not it.is_edited for it in live) >= settings.max_skills:
+        return f"over the cap of {settings.max_skills} live skills (max_skills)"
+    return None
+
+
+def new_skills_allowed(learner: Learner) -> int:
+    """From the journal, so that neither a second run nor a kill resets it. Staged ones count."""
+    home, problems = learner.home.path, learner.problems
+    dusk = format_time(datetime.now(UTC) - NIGHT)
+    staged = {
+        verdict.candidate: verdict.at
+        for verdict in verdict_log(home).read(problems)
+        if verdict.proposal
+        and (verdict.status, verdict.proposal.kind, verdict.proposal.action)
+        == ("staged", "skill", "create")
+    }
+    created = {
+        verdict.candidate: change.at
+        for change in done_changes(home, problems)
+        if (change.kind, change.action) == ("skill", "create")
+        for verdict in change.verdicts
+    }
+    shared = {it.line.id for it in noticed_log(home).read(problems) if it.line.source == "shared"}
+    tonight = {id for id, at in (created | staged).items() if at > dusk}
+    return learner.settings.max_new_skills - len(tonight - shared)
