@@ -1,0 +1,130 @@
+"""The last release and this one understand each other, over agentd's socket and over SSH."""
+
+import json
+import subprocess
+from contextlib import closing
+from pathlib import Path
+
+import pytest
+
+from tests.support.hosts import Network
+from tests.support.releases import Pair, environment_with
+from tests.support.repos import Repo
+from tests.support.system import Machine
+
+# Every verb of the last release, with options that find something in the sample home.
+QUERIES = {
+    "sessions.grep": {"pattern": "MIGRATION", "ignore_case": True, "context": 1, "role": ["user"]},
+    "sessions.perms": {"all": True},
+    "sessions.gaps": {},
+    "sessions.list": {"limit": 3},
+    "sessions.show": {"session": "488eb15a"},
+    "recall": {"query": "migration", "full": True},
+    "mem": {"grep": "migration"},
+    "skills": {"usage": True},
+    "candidates": {},
+    "dream.log": {},
+    "think.list": {"status": "done"},
+    "think.show": {"run": "t-5f0c2a91"},
+    "status": {"since": "2026-01-01T00:00:00.000Z"},
+    "doctor": {},
+    "report": {"since": "2026-01-01T00:00:00.000Z"},
+    "ws.changes": {},
+    "ws.search": {"query": "pear", "glob": ["*.md"]},
+}
+ASK = """
+import agentctl, json, sys
+queries = json.load(sys.stdin)
+json.dump({verb: agentctl.query("ada", verb, **it) for verb, it in queries.items()}, sys.stdout)
+"""
+MIXES = [("old", "new"), ("new", "old")]
+
+
+@pytest.fixture(scope="module")
+def bins(wheels, installed):
+    with environment_with(wheels.old, installed) as old:
+        yield Pair(old, installed)._asdict()
+
+
+@pytest.fixture(scope="module")
+def asked(bins):
+    """By the versions of the client and of the daemon: each verb's answer, and a refusal."""
+    with closing(Machine(bins["old"])) as machine:
+        ada = machine.add_agent("ada", workspace="~/work", model_command="false")
+        boss, other = machine.add_agent("boss", admin=True), machine.add_agent("other")
+        sample = next(bins["old"].parent.glob("lib/*/site-packages/agentctl/sample/home"))
+        subprocess.run(["cp", "-rT", sample, ada.pw_dir], check=True)
+        Repo(Path(ada.pw_dir, "work")).commit("pear.md")
+        machine.give(ada)
+        machine.run("dream", "run", "ada")
+
+        answers = {}
+        for daemon in bins:
+            machine.bin = bins[daemon]
+            process = machine.start_agentd()
+            for client, machine.bin in bins.items():
+                printed = subprocess.check_output(
+                    [machine.bin / "python", "-Ic", ASK],
+                    input=json.dumps(QUERIES).encode(),
+                    **machine.as_user(boss),
+                )
+                refused = machine.run("mem", "ada", user=other)
+                answers[client, daemon] = json.loads(printed) | {"refused": refused}
+            process.terminate()
+            process.wait()
+        return answers
+
+
+def narrowed(value, like):
+    """Without the fields that `like` lacks: a release may add some."""
+    if isinstance(value, dict) and isinstance(like, dict):
+        return {key: narrowed(value[key], like[key]) for key in like if key in value}
+    if isinstance(value, list) and isinstance(like, list) and len(value) == len(like):
+        return list(map(narrowed, value, like))
+    return value
+
+
+@pytest.mark.parametrize("verb", QUERIES)
+def test_a_client_gets_what_one_of_the_daemons_own_version_gets(asked, verb):
+    old_old, old_new = asked["old", "old"][verb], asked["old", "new"][verb]
+    new_old, new_new = asked["new", "old"][verb], asked["new", "new"][verb]
+
+    for document in (old_old, old_new, new_old, new_new):
+        assert document["items"] and not document["errors"]
+    assert narrowed(new_old, old_old) == old_old
+    assert narrowed(new_new, old_new) == old_new
+
+
+@pytest.mark.parametrize("mix", MIXES, ids="-".join)
+def test_a_refusal_is_understood(asked, mix):
+    done = asked[mix]["refused"]
+    assert (done.returncode, [it["code"] for it in done.json()["errors"]]) == (3, ["denied"])
+
+
+@pytest.mark.parametrize(("near", "far"), MIXES)
+def test_a_host_of_the_other_version_is_enrolled_applied_and_read(bins, near, far):
+    with closing(Network(bins[near])) as network:
+        network.bin = bins[far]
+        control, host = network.control, network.add_host("far")
+        host.check("install", "-d", "-m", "1730", "-g", "crontab", "/var/spool/cron/crontabs")
+        host.write(".claude/CLAUDE.md", "Kept far away.", host.add_user("ada"))
+        job = {"name": "triage", "schedule": "@daily", "prompt": "Look."}
+        entry = {"runtime": "claude", "host": "far", "crons": [job], "review_every": 3}
+        control.write_entry("ada", labels={"team": "billing"}, **entry)
+
+        def succeeds(*words):
+            done = control.sudo(*words)
+            assert done.returncode == 0, (words, done.stdout, done.stderr)
+            return done
+
+        succeeds("hosts", "enrol", "far", "--fingerprint", host.fingerprint)
+        assert {it["host"] for it in succeeds("apply", "ada").json()["changes"]} >= {"far"}
+
+        assert "REVIEW_EVERY=3" in host.path("/home/ada/.config/agentctl/env").read_text()
+        assert "cron run triage" in host.check("crontab", "-u", "ada", "-l").stdout
+        assert succeeds("diff", "ada").json()["changes"] == []
+        assert [it["body"] for it in succeeds("mem", "ada").items] == ["Kept far away."]
+        checks = {it["check"]: it["result"] for it in control.sudo("doctor", "all").items}
+        assert [checks[it] for it in ("host", "drift", "hook")] == ["ok"] * 3
+        succeeds("apply", "ada", "--remove")
+        assert not host.path("/home/ada/.config/agentctl/env").exists()
