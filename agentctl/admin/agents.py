@@ -118,7 +118,7 @@ def model_uses(entry: AgentEntry) -> list[ModelUse]:
 
 
 def _left(name: str, host: str | None) -> list[Problem]:
-    from agentctl.admin.copies import remove_copy
+    from agentctl.admin.remote import remove_copy
 
     return remove_copy(name, host)
 

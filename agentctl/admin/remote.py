@@ -11,11 +11,13 @@ from msgspec import Struct
 from agentctl.apply.local import Goal, Task
 from agentctl.apply.order import Outcome
 from agentctl.core.errors import AgentctlError, BadInput
+from agentctl.core.problems import Problem
+from agentctl.fleet.ssh.keys import has_authorities, pinned
 from agentctl.runtimes import RUNTIMES
 from agentctl.store.ledger.entries import AgentEntry
 from agentctl.store.ledger.fields import checked
 from agentctl.store.ledger.files import valid_name
-from agentctl.store.ledger.roster import Host
+from agentctl.store.ledger.roster import Host, Roster
 
 SCHEMA = 1
 _SECONDS_A_HOST = 90
@@ -91,3 +93,26 @@ def received(data: bytes, here: str | None) -> list[Task]:
                 code="not_enrolled",
             )
     return tasks
+
+
+def remove_copy(name: str, host: str | None) -> list[Problem]:
+    """A copy of an entry grants rights, so it goes from the host that the agent has left.
+
+    Gives the error, if that host may still have it.
+    """
+    roster = Roster()
+    if not host or host == roster.here.name:
+        return []
+    # A host that was never enrolled was never sent anything.
+    if not (pinned(roster.folder, host) or has_authorities(roster.folder)):
+        return []
+    task = Task(name, AgentEntry.model_validate({"host": host}), "forget")
+    try:
+        causes = [
+            e.message for e in hand_over(roster.host(host), [task], False, roster.folder).errors
+        ]
+    except AgentctlError as error:
+        causes = [error.message]
+    message = f"host {host!r} may still have its copy of the entry, and the rights that it gives"
+    hint = f"on that host, run `sudo agentctl agents remove {name}`"
+    return [Problem(name, "copy_remains", f"{message}: {cause}", hint) for cause in causes]

@@ -1,22 +1,27 @@
 """The three ways to ask for an apply: by name, by manifest, and from the control host."""
 
 import os
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
+
+import msgspec
 
 from agentctl.admin.agents import resolved
-from agentctl.admin.remote import received
-from agentctl.admin.rollout import merged, roll_out
+from agentctl.admin.remote import hand_over, received
 from agentctl.apply.describe import differences, leaves
-from agentctl.apply.local import Task
+from agentctl.apply.local import Task, apply_here
 from agentctl.apply.order import Change, Outcome
 from agentctl.apply.variables import backfilled
 from agentctl.core.errors import AgentctlError, BadInput
 from agentctl.runtimes import RUNTIMES
-from agentctl.store.ledger.entries import AgentEntry
+from agentctl.store.ledger.entries import AgentEntry, HostEntry
 from agentctl.store.ledger.files import Ledger
 from agentctl.store.ledger.fleet_rules import check_entries
 from agentctl.store.ledger.manifest import LedgerChange, Manifest, carry_out, manifest_changes
-from agentctl.store.ledger.roster import Roster
+from agentctl.store.ledger.roster import Host, Roster
+
+_AGENTS_AT_ONCE = 8
+_HOSTS_AT_ONCE = 32
 
 
 def apply_agents(agent: str, labels: Mapping[str, str], remove: bool, dry_run: bool) -> Outcome:
@@ -41,7 +46,7 @@ def apply_agents(agent: str, labels: Mapping[str, str], remove: bool, dry_run: b
             hint="run `agentctl agents list` to see the agents, or use `self`",
             code="unknown_agent",
         )
-    return merged([*outcomes, roll_out(tasks, dry_run, {})[0]])
+    return merged([*outcomes, _roll_out(tasks, dry_run, {})[0]])
 
 
 def apply_manifest(manifest: Manifest, prune: bool, dry_run: bool) -> Outcome:
@@ -65,7 +70,7 @@ def apply_manifest(manifest: Manifest, prune: bool, dry_run: bool) -> Outcome:
         dry_run,
     )
     tasks = [*retiring, *(Task(name, entry, "apply") for name, entry in agents.items())]
-    outcome, silent = roll_out(tasks, dry_run, manifest.hosts)
+    outcome, silent = _roll_out(tasks, dry_run, manifest.hosts)
     unheard = {task.name for task in retiring if task.entry.host in silent}
     last = _change_ledger(ledger, lambda: [c for c in waiting if c.name not in unheard], dry_run)
     return merged([first, outcome, last])
@@ -89,7 +94,7 @@ def apply_handover(data: bytes, dry_run: bool) -> Outcome:
 
     first = _change_ledger(ledger, plan, dry_run)
     in_homes = [task for task in tasks if task.goal != "forget"]
-    return merged([first, roll_out(in_homes, dry_run, {})[0]])
+    return merged([first, _roll_out(in_homes, dry_run, {})[0]])
 
 
 def _back_fill(ledger: Ledger, name: str, dry_run: bool) -> Outcome:
@@ -142,3 +147,45 @@ def _described(ledger: Ledger, change: LedgerChange) -> Change:
         target=str(path(change.name)),
         diff=differences(before, after),
     )
+
+
+def _roll_out(
+    tasks: Sequence[Task], dry_run: bool, hosts: Mapping[str, HostEntry]
+) -> tuple[Outcome, set[str]]:
+    """Also gives the hosts that did not answer. `hosts` may not be in the ledger yet."""
+    roster, silent = Roster(), set()
+    local = [task for task in tasks if roster.is_local(task.member)]
+    remote: dict[str, list[Task]] = {}
+    for task in tasks:
+        if not roster.is_local(task.member):
+            remote.setdefault(str(task.entry.host), []).append(task)
+    taken = {task.member.login for task in local if task.goal == "apply"}
+
+    def on_this_host(task: Task) -> Outcome:
+        # A home that only passes from one name to another keeps what it has.
+        if task.goal == "retire" and task.member.login in taken:
+            return Outcome(agents=[task.name])
+        return apply_here(task, dry_run)
+
+    def on_host(name: str) -> Outcome:
+        try:
+            fields = {**hosts[name].given(), "name": name} if name in hosts else None
+            host = msgspec.convert(fields, Host) if fields else roster.host(name)
+            return hand_over(host, remote[name], dry_run, roster.folder)
+        except AgentctlError as error:
+            silent.add(name)
+            return merged(Outcome.of_failure(task.name, error) for task in remote[name])
+
+    with ThreadPoolExecutor(_HOSTS_AT_ONCE) as far, ThreadPoolExecutor(_AGENTS_AT_ONCE) as near:
+        from_hosts = far.map(on_host, remote)
+        return merged([*near.map(on_this_host, local), *from_hosts]), silent
+
+
+def merged(outcomes: Iterable[Outcome]) -> Outcome:
+    whole = Outcome()
+    for each in outcomes:
+        whole.agents += [name for name in each.agents if name not in whole.agents]
+        whole.changes += each.changes
+        whole.warnings += each.warnings
+        whole.errors += each.errors
+    return whole

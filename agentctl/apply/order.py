@@ -28,7 +28,7 @@ class Order(Struct, frozen=True, kw_only=True):
     dry_run: bool = False
 
     @property
-    def fitted_runtimes(self) -> list[str]:
+    def writable_runtimes(self) -> list[str]:
         return [name for name in self.runtimes if not RUNTIMES[name].is_read_only]
 
 

@@ -43,30 +43,30 @@ def order_of(name: str, entry: AgentEntry, base: Home, dry_run: bool) -> Order:
         raise AgentctlError(
             f"found no runtime for {home.path}", hint=name_one, code="unknown_runtime"
         )
-    fitted = [runtime for runtime in runtimes if not runtime.is_read_only]
-    if not fitted and (entry.crons or entry.model):
+    writable = [runtime for runtime in runtimes if not runtime.is_read_only]
+    if not writable and (entry.crons or entry.model):
         raise BadInput(
             ReadOnlyRuntime(runtimes[0].name).message,
             hint="take `crons` and `model` out of its entry, with `agentctl agents unset`",
             code=ReadOnlyRuntime.code,
         )
-    if len(fitted) > 1 and (
+    if len(writable) > 1 and (
         entry.crons or entry.model or entry.runtime_home or entry.runtime_command
     ):
         raise BadInput(
-            f"{home.path} has {' and '.join(runtime.name for runtime in fitted)}, and `crons`, "
+            f"{home.path} has {' and '.join(runtime.name for runtime in writable)}, and `crons`, "
             "`model`, `runtime_home` and `runtime_command` are for one runtime",
             hint=name_one,
         )
-    if len(fitted) > 1:
+    if len(writable) > 1:
         # One that has its hook keeps it, though its transcripts have since expired.
         hooked = [each.runtime for each in read_record(home.path)]
         used = used_runtimes_of(home)
-        fitted = [runtime for runtime in fitted if runtime in used or runtime.name in hooked]
+        writable = [runtime for runtime in writable if runtime in used or runtime.name in hooked]
     return Order(
         member=member,
-        runtimes=[each.name for each in runtimes if each.is_read_only or each in fitted],
-        variables=variables_of(entry, fitted, home),
+        runtimes=[each.name for each in runtimes if each.is_read_only or each in writable],
+        variables=variables_of(entry, writable, home),
         jobs=[JobOrder(**job.model_dump()) for job in entry.crons],
         dry_run=dry_run,
     )

@@ -1,40 +1,18 @@
-"""From what is wanted and what was found, the writes that close the gap. All of it is pure."""
+"""From what is desired and what was found, the changes that close the gap. All of it is pure."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from msgspec import UNSET
 
 from agentctl.apply import crontab, syntax
+from agentctl.apply.desired import Desired, Files, Place
 from agentctl.apply.record import Displaced, Installed, parse_record, record_path, render_record
+from agentctl.core.problems import Problem
 from agentctl.runtimes import RUNTIMES
 from agentctl.runtimes.settings import Settings
-from agentctl.runtimes.setup import Hook, Integration, Setup, UnexpectedShape
-
-# None is a file that does not exist.
-Files = Mapping[Path, bytes | None]
-
-
-class Place(NamedTuple):
-    runtime: str
-    root: Path
-
-    @property
-    def setup(self) -> Setup:
-        return RUNTIMES[self.runtime].setup
-
-    @property
-    def settings_files(self) -> Sequence[Path]:
-        return self.setup.settings_files(self.root)
-
-
-class Wanted(NamedTuple):
-    home: Path
-    # Those that are wholly ours.
-    files: Files
-    integrations: Mapping[Place, Integration]
-    cron_lines: Sequence[bytes]
+from agentctl.runtimes.setup import Hook, Integration, UnexpectedShape
 
 
 class Write(NamedTuple):
@@ -44,35 +22,43 @@ class Write(NamedTuple):
     after: bytes | None
 
 
-def paths_to_read(wanted: Wanted, record: bytes | None) -> list[Path]:
-    paths = list(wanted.files)
-    recorded = _recorded(wanted.home, record)
-    for place in [*recorded, *wanted.integrations]:
+class Plan(NamedTuple):
+    desired: Desired
+    found: Files
+    writes: list[Write]
+    # What would be amiss even after the changes.
+    findings: list[Problem]
+
+
+def paths_to_read(desired: Desired, record: bytes | None) -> list[Path]:
+    paths = list(desired.files)
+    recorded = _recorded(desired.home, record)
+    for place in [*recorded, *desired.integrations]:
         paths += [*place.settings_files, *place.setup.own_files(place.root, Integration())]
-        paths += _servers(wanted.integrations.get(place, Integration()), recorded.get(place))
+        paths += _servers(desired.integrations.get(place, Integration()), recorded.get(place))
     return paths
 
 
-def plan_files(wanted: Wanted, found: Files) -> list[Write]:
+def plan_files(desired: Desired, found: Files) -> list[Write]:
     """In an order that is safe to stop anywhere: the record always knows how to undo the rest."""
-    record = record_path(wanted.home)
-    recorded = _recorded(wanted.home, found[record])
+    record = record_path(desired.home)
+    recorded = _recorded(desired.home, found[record])
     undone: dict[Path, bytes | None] = {}
     done: dict[Path, bytes | None] = {}
     installed = []
-    for place in dict.fromkeys([*recorded, *wanted.integrations]):
-        ours, old = wanted.integrations.get(place, Integration()), recorded.get(place)
+    for place in dict.fromkeys([*recorded, *desired.integrations]):
+        ours, old = desired.integrations.get(place, Integration()), recorded.get(place)
         files, new = _set_up(place, ours, old, found)
         forgets = not ours.hook or (old and old.settings.keys() - new.settings.keys())
         (undone if forgets else done).update(files)
         if ours.hook:
             installed.append(new)
-    after = {**undone, **wanted.files, record: render_record(installed), **done}
+    after = {**undone, **desired.files, record: render_record(installed), **done}
     return [Write(path, found[path], new) for path, new in after.items() if new != found[path]]
 
 
-def plan_crontab(wanted: Wanted, found: bytes | None) -> list[Write]:
-    after = crontab.with_lines(found, wanted.cron_lines)
+def plan_crontab(desired: Desired, found: bytes | None) -> list[Write]:
+    after = crontab.with_lines(found, desired.cron_lines)
     return [] if after == found else [Write(None, found, after)]
 
 

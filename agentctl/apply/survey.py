@@ -1,45 +1,54 @@
-"""Holding a home against an order, for `apply`, `diff` and `doctor`. Nothing here writes."""
+"""Reading a home to make its plan, for `apply`, `diff` and `doctor`. Nothing here writes.
 
+It also finds what would go wrong later, under cron, where nobody is watching. Each finding has its
+fix as its hint. To `apply` they are warnings, and to `doctor` failures.
+"""
+
+import os
+import shlex
+import site
+import stat
+import sys
+from importlib.util import find_spec
 from pathlib import Path
-from typing import NamedTuple
 
-from agentctl.apply import crontab
-from agentctl.apply.checks import check_integrations, check_unattended
+from msgspec.structs import replace
+
+from agentctl.apply import crontab, syntax
+from agentctl.apply.desired import Desired, Files, desired_of, dream_schedule
 from agentctl.apply.order import Order
-from agentctl.apply.plan import Files, Wanted, Write, paths_to_read, plan_crontab, plan_files
+from agentctl.apply.plan import Plan, Write, paths_to_read, plan_crontab, plan_files
 from agentctl.apply.record import read_record, record_path
-from agentctl.apply.wanted import settings_for, wanted_of
-from agentctl.core.errors import Unreadable
+from agentctl.core.errors import AgentctlError, Unreadable
 from agentctl.core.files import read_bytes
 from agentctl.core.home import Home
 from agentctl.core.problems import Problem, Problems
+from agentctl.runtimes import RUNTIMES, writable_runtimes_of
+from agentctl.runtimes.checkup import edit
+from agentctl.runtimes.protocol import ReadOnlyRuntime
 from agentctl.runtimes.settings import MAX_SETTINGS_BYTES
+from agentctl.runtimes.setup import INSTALL_THE_SDK
+from agentctl.runtimes.variables import command_of
+from agentctl.store.environment import ENV_FILE_VARIABLE, for_job
+from agentctl.store.settings import settings_from
+
+CRON_PATH = "/usr/bin:/bin"
 
 
-class Survey(NamedTuple):
-    settings: dict[str, str]
-    wanted: Wanted
-    found: Files
-    writes: list[Write]
-    # What would be amiss even after the writes.
-    findings: list[Problem]
-
-
-def survey_of(order: Order, home: Home, may_start_runtime: bool = True) -> Survey:
+def survey_of(order: Order, home: Home, may_start_runtime: bool = True) -> Plan:
     """A runtime that may not be asked is taken to know the events that it did at last apply."""
     problems = Problems(home.agent)
-    settings = settings_for(order, home)
     events = None if may_start_runtime else {it.runtime: it.events for it in read_record(home.path)}
-    wanted = wanted_of(order, home, settings, problems, events)
+    desired = desired_of(order, home, problems, events)
     record = read_present(record_path(home.path))
-    found = {path: read_present(path) for path in paths_to_read(wanted, record)}
-    writes = plan_files(wanted, {**found, record_path(home.path): record})
+    found = {path: read_present(path) for path in paths_to_read(desired, record)}
+    writes = plan_files(desired, {**found, record_path(home.path): record})
     if order.runtimes:
-        check_integrations(wanted, found | {w.path: w.after for w in writes if w.path}, problems)
-        check_unattended(order, home, settings, problems)
+        _check_integrations(desired, found | {w.path: w.after for w in writes if w.path}, problems)
+        _check_unattended(order, home, desired.variables, problems)
     # Last, so that no line can fire before the files that it needs are there.
-    writes += _plan_crontab(order, wanted, problems)
-    return Survey(settings, wanted, found, writes, problems.all)
+    writes += _plan_crontab(order, desired, problems)
+    return Plan(desired, found, writes, problems.all)
 
 
 def read_present(path: Path) -> bytes | None:
@@ -51,10 +60,99 @@ def read_present(path: Path) -> bytes | None:
         raise Unreadable.because(path, error) from error
 
 
-def _plan_crontab(order: Order, wanted: Wanted, problems: Problems) -> list[Write]:
+def _plan_crontab(order: Order, desired: Desired, problems: Problems) -> list[Write]:
     try:
-        return plan_crontab(wanted, crontab.read(wanted.home))
+        return plan_crontab(desired, crontab.read(desired.home))
     except crontab.NoCrontab as error:
-        if wanted.cron_lines or not order.runtimes:
+        if desired.cron_lines or not order.runtimes:
             problems.warn(error.code, error.message)
         return []
+
+
+def _check_unattended(
+    order: Order, home: Home, variables: dict[str, str], problems: Problems
+) -> None:
+    for name in order.runtimes:
+        if RUNTIMES[name].is_read_only:
+            problems.warn(ReadOnlyRuntime.code, ReadOnlyRuntime(name).message)
+    for name in (it.name for it in writable_runtimes_of(home) if it.name not in order.runtimes):
+        message = f"left {name} alone, since it has no session in this home"
+        _find(problems, "unused_runtime", message, "apply again once you have used it")
+    _check_installation(problems)
+    if settings_from(variables).mcp and not find_spec("mcp"):
+        problems.warn("no_mcp_sdk", f"the MCP server will not start; {INSTALL_THE_SDK}")
+    env = {"PATH": CRON_PATH, **variables}
+    if named := variables.get(ENV_FILE_VARIABLE):
+        try:
+            _check_private(Path(named), problems)
+            env = for_job(env)
+        except AgentctlError as error:
+            fix = f"correct it with {edit(Path(named))}" if os.path.exists(named) else error.hint
+            _find(problems, "bad_env_file", error.message, fix)
+    if order.jobs and order.member.workspace and not os.path.isdir(home.workspace):
+        message = f"jobs run in {home.workspace}, which is not a folder"
+        fix = f"as the agent, run `mkdir -p {shlex.quote(str(home.workspace))}`"
+        _find(problems, "no_workspace", message, fix)
+    for name in order.writable_runtimes if runs_unattended(order, variables) else ():
+        try:
+            command_of(name, env)
+        except AgentctlError as error:
+            _find(problems, "no_runtime", f"under cron, agentctl {error.message}", error.hint)
+        if not RUNTIMES[name].setup.has_login(replace(home, env=env)):
+            _find(
+                problems,
+                "no_login",
+                f"under cron, {name} would find no login",
+                f"as the agent, run `{name}` and log in; or put its key in a 0600 file, and name "
+                "that with `agentctl agents set AGENT env_file PATH`",
+            )
+
+
+def runs_unattended(order: Order, variables: dict[str, str]) -> bool:
+    """Whether anything that cron starts needs the runtime."""
+    return bool(
+        order.jobs or (dream_schedule(variables) and not settings_from(variables).model_command)
+    )
+
+
+def _check_integrations(desired: Desired, files: Files, problems: Problems) -> None:
+    """`files` are as they will be."""
+    for place, integration in desired.integrations.items():
+        path = place.settings_files[0]
+        settings = syntax.parse(path, files[path])
+        fixes = {
+            "model_ignored": "run `agentctl agents set AGENT model PROVIDER/MODEL`, and apply",
+            "hook_not_trusted": f"start `{place.runtime}` once in a terminal, as the agent, and "
+            "answer its questions",
+            "slow_start": f"start `{place.runtime}` once, as the agent, while it can reach npm",
+        }
+        for code, why in place.setup.warnings(place.root, settings, integration).items():
+            _find(problems, code, why, fixes.get(code, f"change that with {edit(path)}"))
+
+
+def _find(problems: Problems, code: str, message: str, fix: str) -> None:
+    problems.add(Problem(problems.agent, code, message, fix))
+
+
+def _check_private(path: Path, problems: Problems) -> None:
+    try:
+        status = path.stat()
+    except OSError:
+        return
+    mode, quoted = stat.S_IMODE(status.st_mode), shlex.quote(str(path))
+    if status.st_uid != os.geteuid():
+        message = f"the env_file {path} is not the agent's own"
+        _find(problems, "bad_env_file", message, f"run `sudo chown -h {os.geteuid()} {quoted}`")
+    elif mode & 0o077:
+        message = f"the env_file {path} has mode {mode:04o}"
+        _find(problems, "bad_env_file", message, f"as the agent, run `chmod 600 {quoted}`")
+
+
+def _check_installation(problems: Problems) -> None:
+    if Path(__file__).is_relative_to(site.getusersitepackages()):
+        _find(
+            problems,
+            "interpreter_unreachable",
+            f"hooks and jobs run `{sys.executable} -I`, which does not see `pip install --user`",
+            "in a clone of agentctl, run `uv tool install .` or `pipx install .`",
+        )

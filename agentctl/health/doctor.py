@@ -12,8 +12,7 @@ from agentctl.core.problems import Problems
 from agentctl.health.checks import Chart
 from agentctl.health.checks.journal import check_journal
 from agentctl.health.checks.runtimes import check_retention, check_skills
-from agentctl.health.checks.scheduler import check_scheduler
-from agentctl.health.checks.setup import check_fitting, say_hooks_are_well
+from agentctl.health.checks.setup import check_scheduler, check_setup, say_hooks_are_well
 from agentctl.health.facts import Facts
 from agentctl.health.faults import faults_of
 from agentctl.runtimes import RUNTIMES
@@ -61,12 +60,12 @@ def _check_against_entry(chart: Chart, entry: AgentEntry, home: Home) -> None:
         home = own_view(home)
     try:
         order = order_of(home.agent, entry, home, dry_run=True)
-        survey = survey_of(order, home, may_start_runtime=False)
+        plan = survey_of(order, home, may_start_runtime=False)
     except AgentctlError as error:
         chart.add("drift", "fail", error.message, f"{error.hint}; then run {chart.apply}")
         return
-    check_fitting(chart, order, survey)
-    check_scheduler(chart, survey)
+    check_setup(chart, order, plan)
+    check_scheduler(chart, plan)
     say_hooks_are_well(chart)
 
 

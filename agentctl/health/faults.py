@@ -1,14 +1,14 @@
 """Why an agent is not learning. A fault lasts only as long as its cause is in evidence."""
 
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 from msgspec.structs import replace
 
-from agentctl.core.times import from_epoch
+from agentctl.core.events import Event
+from agentctl.core.times import from_epoch, to_epoch
 from agentctl.health.facts import Facts
-from agentctl.health.silence import TURNS_TO_BE_SURE, last_turn, unheard_turns
 from agentctl.learn.schedule import has_dreamt_since
 from agentctl.model.budget import (
     FAILURES_BEFORE_BACK_OFF,
@@ -18,14 +18,21 @@ from agentctl.model.budget import (
     failures_in_a_row,
     of_today,
 )
+from agentctl.search.own_traces import is_own_prompt
+from agentctl.store.heartbeats import changed_at, turn_counter
 from agentctl.store.journal.spend import SpentCall
 from agentctl.store.settings import Settings
 from agentctl.verbs.health_rows import Fault
+from agentctl.verbs.recent import recent_events
 
 # The spend log says better than these whether the model is failing now.
 _OF_THE_MODEL = ("model_failed", "model_timeout", "backing_off", "over_budget")
 # Somewhat more than the longest excerpt and its instructions come to.
 _TOKENS_OF_A_LARGE_REVIEW = 20_000
+# A runtime may skip its hook after a turn that a person interrupts.
+TURNS_TO_BE_SURE = 3
+# A reply may be written after its hook has fired, or be followed by a tool call.
+SETTLING_SECONDS = 60
 
 
 def faults_of(facts: Facts) -> list[Fault]:
@@ -81,7 +88,7 @@ def _failing_model(facts: Facts) -> Iterator[Fault]:
             yield Fault(
                 code="model_failing",
                 message=f"the last {len(failures)} model calls failed: {failures[0].error}",
-                fix="mend its login or model, then try it with "
+                fix="fix its login or model, then try it with "
                 + facts.command("doctor AGENT --call-model"),
             )
 
@@ -145,3 +152,33 @@ def _failing_dream(facts: Facts, is_explained: bool) -> Iterator[Fault]:
             message=f"the last dream-cycle failed: {error.message}",
             fix=f"{error.hint}; then run {facts.command('dream run AGENT --retry')}",
         )
+
+
+def last_turn(facts: Facts, runtime: str) -> str | None:
+    return changed_at(turn_counter(facts.home.path, runtime))
+
+
+def unheard_turns(facts: Facts, runtime: str) -> int:
+    """The turns that have ended since the hook last fired, or was installed."""
+    start = to_epoch(max(last_turn(facts, runtime) or "", facts.hooked_at)) + SETTLING_SECONDS
+    if not any(it.runtime == runtime and it.mtime > start for it in facts.transcripts):
+        return 0
+    since, until = from_epoch(start), from_epoch(time.time() - SETTLING_SECONDS)
+    sessions = recent_events(replace(facts.home, runtime=runtime), since, facts.problems)
+    return sum(
+        since < reply.timestamp < until
+        for events in sessions.values()
+        if not any(map(is_own_prompt, events))
+        for reply in _last_replies(events)
+    )
+
+
+def _last_replies(events: Sequence[Event]) -> list[Event]:
+    """The reply that ends each turn. One long turn has none, however much it writes."""
+    said = [it for it in events if it.lane != "subagent" and it.role != "system"]
+    return [
+        event
+        for event, following in zip(said, [*said[1:], None], strict=False)
+        if (event.role, event.kind, event.is_error) == ("assistant", "message", False)
+        and (following is None or following.role == "user")
+    ]

@@ -14,7 +14,7 @@ from agentctl.core.problems import Problems
 from agentctl.core.signature import signature_of
 from agentctl.core.times import from_epoch, recorded_time
 from agentctl.health.facts import Facts
-from agentctl.health.skill_history import lives_of
+from agentctl.health.skill_history import skill_histories
 from agentctl.health.status import DAY, status_of
 from agentctl.model.budget import REVIEW_TASK, THINK_TASKS, TUNE_TASKS
 from agentctl.store.journal.spend import SpentCall, spend_log
@@ -42,7 +42,7 @@ REPORT_DAYS = 120
 def run(home: Home, query: Report, problems: Problems) -> list[ReportRow]:
     since = query.since or from_epoch((time.time() // DAY - REPORT_DAYS + 1) * DAY)
     facts = Facts(home, problems, query.redact)
-    status, lives = status_of(facts, since), lives_of(facts)
+    status, lives = status_of(facts, since), skill_histories(facts)
     # Each call is journaled twice, and its last line counts.
     calls = [*{it.id: it for it in spend_log(home.path).read(problems) if it.at >= since}.values()]
     runs = [run for run in facts.thinking if run.started >= since and run.status != "declined"]

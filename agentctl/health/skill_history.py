@@ -12,7 +12,7 @@ from agentctl.verbs.rows import CandidateRow
 Key = tuple[str, str]
 
 
-def lives_of(facts: Facts) -> list[SkillLife]:
+def skill_histories(facts: Facts) -> list[SkillLife]:
     """The one that changed or was used last comes first."""
     shown, origins = facts.shown, _origins(facts)
     milestones, used_at = _journaled(facts)

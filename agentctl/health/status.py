@@ -7,8 +7,7 @@ from agentctl.core.home import Home
 from agentctl.core.problems import Problems
 from agentctl.core.times import from_epoch, recorded_time
 from agentctl.health.facts import Facts
-from agentctl.health.faults import faults_of
-from agentctl.health.silence import last_turn
+from agentctl.health.faults import faults_of, last_turn
 from agentctl.model.budget import TUNE_TASKS, of_today
 from agentctl.runtimes import runtimes_of
 from agentctl.verbs.health_rows import Budget, Funnel, Health, SkillCounts, StatusRow, Waiting

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Sequence
 from operator import attrgetter
 from typing import Any, NamedTuple, get_args
 
-from agentctl.health.alerts import needs_of
+from agentctl.health.alerts import alerts_of
 from agentctl.health.report import cause_of
 from agentctl.report.charts import Bars, Span, bars
 from agentctl.verbs.answer import Answer
@@ -33,7 +33,7 @@ class Fleet:
             answer.items, key=lambda row: (order.index(row.status.health), row.agent)
         )
         self.warnings = answer.warnings
-        self.needs = needs_of([row.status for row in self.rows], answer.errors)
+        self.alerts = alerts_of([row.status for row in self.rows], answer.errors)
         self.silent = sorted({it.agent for it in answer.errors} - {row.agent for row in self.rows})
         self.size = len(self.rows) + len(self.silent)
         self.healths = Counter(row.status.health for row in self.rows)

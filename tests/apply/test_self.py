@@ -54,7 +54,7 @@ def warned(document):
     return {warning["code"] for warning in document["warnings"]}
 
 
-def test_with_no_entry_every_runtime_is_fitted_once_and_removal_leaves_no_trace(sample):
+def test_with_no_entry_every_runtime_is_set_up_once_and_removal_leaves_no_trace(sample):
     before = files(sample)
     first, second = apply(sample), apply(sample)
 

@@ -39,7 +39,7 @@ def results(box):
     return {check: row["result"] for check, row in amiss(box).items()}
 
 
-def mend(box, check):
+def run_the_fix(box, check):
     """Run the fix's commands as they are printed."""
     for command in re.findall("`(.+?)`", amiss(box)[check]["fix"]):
         subprocess.run(command, shell=True, env=box.env, capture_output=True)
@@ -74,7 +74,7 @@ def test_an_empty_home_is_told_to_name_a_runtime(box):
 def test_a_removed_hook(home):
     change_settings(home, hooks={})
     assert results(home) == {"hook": "fail", "drift": "fail"}
-    mend(home, "hook")
+    run_the_fix(home, "hook")
     assert results(home) == {}
 
 
@@ -112,7 +112,7 @@ def test_a_machine_without_cron(home, monkeypatch):
 def test_an_entry_that_changed_since_apply(home):
     home.run("agents", "set", "self", "skill_model", "small-1")
     assert results(home) == {"drift": "fail"}
-    mend(home, "drift")
+    run_the_fix(home, "drift")
     assert results(home) == {}
 
 
@@ -138,7 +138,7 @@ def test_an_env_file_that_others_can_read(home):
     home.run("agents", "set", "self", "env_file", "~/keys")
     home.run("apply", "self")
     assert results(home) == {"login": "fail"}
-    mend(home, "login")
+    run_the_fix(home, "login")
     assert results(home) == {}
 
 
@@ -180,7 +180,7 @@ def test_a_used_up_budget(home, calls):
     for _ in range(calls):
         Past(home.home).call(0.1, tokens=1)
     assert results(home) == {"loop": "fail"}
-    mend(home, "loop")
+    run_the_fix(home, "loop")
     assert results(home) == {}
 
 
@@ -255,7 +255,7 @@ def test_the_fix_for_torn_lines_clears_the_warning_and_keeps_the_rest(home):
         path.write_bytes(path.read_bytes() + torn)
     assert "agentctl doctor" in home.ask("dream.log")["warnings"][0]["message"]
     assert "at line 2, 4;" in amiss(home)["journal"]["message"]
-    mend(home, "journal")
+    run_the_fix(home, "journal")
     log = home.ask("dream.log")
     assert (results(home), log["warnings"], len(log["items"])) == ({}, [], 2)
 
@@ -268,7 +268,7 @@ def test_a_line_that_another_program_got_wrong(home):
 def test_a_journal_that_cannot_be_written(home):
     state_dir(home.home).chmod(0o500)
     assert results(home) == {"journal": "fail"}
-    mend(home, "journal")
+    run_the_fix(home, "journal")
     assert results(home) == {}
 
 

@@ -7,7 +7,7 @@ import pytest
 import time_machine
 
 from agentctl.apply.record import Installed, record_path, render_record
-from agentctl.health.alerts import needs_of
+from agentctl.health.alerts import alerts_of
 from agentctl.learn import hook
 from agentctl.runtimes import RUNTIMES
 from agentctl.verbs.health_rows import StatusRow
@@ -230,5 +230,5 @@ def test_a_fault_that_strikes_many_agents_is_said_once(box, past):
     past.dream(0, "failed", "unreadable")
     row = msgspec.convert(status(box), StatusRow)
     rows = [msgspec.structs.replace(row, agent=f"a{number}") for number in range(30)]
-    assert [len(need.agents) for need in needs_of(rows[:3], [])] == [1, 1, 1]
-    assert [len(need.agents) for need in needs_of(rows, [])] == [30]
+    assert [len(alert.agents) for alert in alerts_of(rows[:3], [])] == [1, 1, 1]
+    assert [len(alert.agents) for alert in alerts_of(rows, [])] == [30]

@@ -28,7 +28,7 @@ def home(account):
     return Path(account.pw_dir)
 
 
-def is_fitted(account):
+def is_set_up(account):
     return env_path(home(account)).exists()
 
 
@@ -42,7 +42,7 @@ def test_a_review_model_reaches_the_agent_and_a_second_apply_changes_nothing(mac
     ada, scout = machine.add_agent("ada"), machine.add_agent("scout", "pi", labels={"team": "x"})
     cron.run("agents", "set", "scout", "skill_model", "small-1")
     assert cron.run("apply", "all", "-l", "team=x").json()["agents"] == ["scout"]
-    assert not is_fitted(ada)
+    assert not is_set_up(ada)
     assert cron.run("diff", "all").returncode == 5
     assert cron.run("apply", "all").returncode == 0
 
@@ -70,7 +70,7 @@ def test_other_lines_of_a_crontab_stay_throughout(machine, cron):
     assert cron.table(ada) == THEIRS + job.encode() + b"\n"
     skill = machine.write(ada, ".claude/skills/learned/SKILL.md", "Kept.")
     assert cron.run("apply", "ada", "--remove").returncode == 0
-    assert (cron.table(ada), is_fitted(ada), skill.read_text()) == (THEIRS, False, "Kept.")
+    assert (cron.table(ada), is_set_up(ada), skill.read_text()) == (THEIRS, False, "Kept.")
 
 
 def test_a_job_prints_something_to_mail_only_when_it_fails(machine, cron):
@@ -102,7 +102,7 @@ def test_one_agents_failure_does_not_stop_the_rest_and_a_link_gains_it_nothing(m
         "gone": "unknown_user",
         "torn": "bad_ledger",
     }
-    assert is_fitted(ada)
+    assert is_set_up(ada)
     assert roots.read_text() == "{}"
     assert cron.run("apply", "gone", "--remove").returncode == 0
 
@@ -118,7 +118,7 @@ def test_a_manifest_removes_an_agent_only_when_asked_to_prune(machine, cron):
 
     assert apply_manifest(cron, agents, "--prune").returncode == 0
     assert [path.name for path in machine.config.glob("agents/*")] == ["ada.yaml"]
-    assert (is_fitted(bob), cron.table(bob)) == (False, None)
+    assert (is_set_up(bob), cron.table(bob)) == (False, None)
 
 
 def test_a_renamed_agent_keeps_its_home_and_a_moved_one_leaves_it(machine, cron):
@@ -129,7 +129,7 @@ def test_a_renamed_agent_keeps_its_home_and_a_moved_one_leaves_it(machine, cron)
         *("ada.yaml", "grace.yaml")
     }
     apply_manifest(cron, {"grace": {"user": second.pw_name}})
-    assert (is_fitted(first), cron.table(first), is_fitted(second)) == (False, None, True)
+    assert (is_set_up(first), cron.table(first), is_set_up(second)) == (False, None, True)
 
 
 def test_a_user_with_no_entry_applies_itself_without_root(machine, cron):

@@ -10,7 +10,7 @@ from agentctl.cli.render.table import Cell, Column, table
 from agentctl.cli.streams import BOLD, DIM, GREEN, MATCH, YELLOW
 from agentctl.core.figures import counted
 from agentctl.core.problems import Problem
-from agentctl.health.alerts import Need, unanswered
+from agentctl.health.alerts import Alert, unanswered
 from agentctl.verbs.health_rows import CheckRow, Result
 
 _ORDER = get_args(Result)
@@ -37,12 +37,12 @@ def lines(rows: Sequence[CheckRow], errors: Sequence[Problem], screen: Screen) -
         yield from table(columns([row for row in rows if row.check in _OF_THE_FLEET]), screen)
     else:
         yield from table(columns(rows), screen)
-    for result, need in _fixes(rows):
-        yield from advice(need, _STYLES[result], screen)
+    for result, alert in _fixes(rows):
+        yield from advice(alert, _STYLES[result], screen)
     said = [row.message for row in rows if row.check in _OF_THE_FLEET]
-    for need in unanswered(errors):
-        if not any(need.message in message for message in said):
-            yield from advice(need, MATCH, screen)
+    for alert in unanswered(errors):
+        if not any(alert.message in message for message in said):
+            yield from advice(alert, MATCH, screen)
     results = Counter(row.result for row in rows)
     parts = [f"{results['ok']} passed", f"{results['fail']} failed"]
     parts += [counted(results["warn"], "warning")] * bool(results["warn"])
@@ -51,14 +51,14 @@ def lines(rows: Sequence[CheckRow], errors: Sequence[Problem], screen: Screen) -
     yield from ("", screen.paint(f"{', '.join(parts)}.", BOLD))
 
 
-def _fixes(rows: Sequence[CheckRow]) -> Iterator[tuple[Result, Need]]:
+def _fixes(rows: Sequence[CheckRow]) -> Iterator[tuple[Result, Alert]]:
     """Failures first. A finding that agents share is said once, with the fix for the first."""
     alike: dict[tuple[Result, str], list[CheckRow]] = defaultdict(list)
     for row in sorted((it for it in rows if it.fix), key=lambda it: _ORDER.index(it.result)):
         alike[row.result, row.message].append(row)
     for (result, message), [first, *others] in alike.items():
         fix = f"{first.fix}; likewise for the rest" if others else str(first.fix)
-        yield result, Need(first.check, [it.agent for it in (first, *others)], message, fix)
+        yield result, Alert(first.check, [it.agent for it in (first, *others)], message, fix)
 
 
 def _cell(result: Result) -> Cell:

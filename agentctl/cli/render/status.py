@@ -10,7 +10,7 @@ from agentctl.cli.render.text import one_line, wrap
 from agentctl.cli.streams import BOLD, DIM, GREEN, MATCH, YELLOW
 from agentctl.core.figures import age, counted, short_count
 from agentctl.core.problems import Problem
-from agentctl.health.alerts import Need, needs_of
+from agentctl.health.alerts import Alert, alerts_of
 from agentctl.verbs.health_rows import Health, StatusRow
 
 _ORDER = get_args(Health)
@@ -49,16 +49,16 @@ def lines(rows: Sequence[StatusRow], errors: Sequence[Problem], screen: Screen) 
     legend = "REVIEW, DREAM: time since the last. SKILLS: active/stale/archived. TOKENS: in 24h."
     yield from _paragraph(legend, DIM, screen)
     yield from _paragraph(_summary(rows, len(silent)), BOLD, screen)
-    for need in [*needs_of(rows, errors), *_waiting(rows)]:
-        yield from advice(need, YELLOW if need.code in ("off", "waiting") else MATCH, screen)
+    for alert in [*alerts_of(rows, errors), *_waiting(rows)]:
+        yield from advice(alert, YELLOW if alert.code in ("off", "waiting") else MATCH, screen)
 
 
-def advice(need: Need, style: str, screen: Screen) -> Iterator[str]:
-    whose = "" if need.agents in ([], ["self"]) else f"{', '.join(need.agents)}: "
+def advice(alert: Alert, style: str, screen: Screen) -> Iterator[str]:
+    whose = "" if alert.agents in ([], ["self"]) else f"{', '.join(alert.agents)}: "
     yield ""
-    yield from _paragraph(whose + need.message, style, screen)
+    yield from _paragraph(whose + alert.message, style, screen)
     # Not wrapped, so that a command can be copied whole.
-    yield f"  fix: {one_line(need.fix)}"
+    yield f"  fix: {one_line(alert.fix)}"
 
 
 def _paragraph(text: str, style: str, screen: Screen) -> Iterable[str]:
@@ -87,7 +87,7 @@ def _summary(rows: Sequence[StatusRow], silent: int) -> str:
     )
 
 
-def _waiting(rows: Sequence[StatusRow]) -> Iterator[Need]:
+def _waiting(rows: Sequence[StatusRow]) -> Iterator[Alert]:
     if not (waiting := [row for row in rows if row.waiting.count]):
         return
     count = counted(sum(it.waiting.count for it in waiting), "candidate waits", "candidates wait")
@@ -98,7 +98,7 @@ def _waiting(rows: Sequence[StatusRow]) -> Iterator[Need]:
         for status in ("staged", "needs_review")
         if any(getattr(row.waiting, status) for row in waiting)
     ]
-    yield Need(
+    yield Alert(
         "waiting",
         [],
         f"{count} for a person, the oldest for {longest}",

@@ -58,7 +58,7 @@ def _check_lines(chart: Chart, log: Log[Any], problems: Problems) -> None:
 
 
 def _check_copy(chart: Chart, problems: Problems) -> None:
-    """Other programs append to it, so a line that is skipped may be worth mending."""
+    """Other programs append to it, so a line that is skipped may be worth fixing."""
     path, met = candidates_path(chart.facts.home.path), Problems(problems.agent)
     with problems.reading(path):
         list(read_candidates(path, met))

@@ -63,7 +63,7 @@ def check_skills(chart: Chart) -> None:
 def _fix_of_dropped(chart: Chart, message: str) -> str:
     named = re.search(r" does not load (/.*?): ", message)
     listing = f"`agentctl skills {chart.facts.home.agent}`"
-    return f"mend that, as with {edit(Path(named[1]))}" if named else f"see them all with {listing}"
+    return f"fix that, as with {edit(Path(named[1]))}" if named else f"see them all with {listing}"
 
 
 def _days_between_dreams(chart: Chart) -> float:

@@ -37,7 +37,7 @@ def skills(home: Home, problems: Problems) -> Iterator[Skill]:
 
 
 def _fault(name: str, document: Document) -> str | None:
-    # Codex mends the commonest fault, a colon in an unquoted value.
+    # Codex fixes the commonest fault, a colon in an unquoted value.
     if document.fault and not any(": " in value for value in document.fields.values()):
         return document.fault
     if not document.fields.get("description"):

@@ -114,7 +114,7 @@ class Snapshot:
         except (msgspec.DecodeError, UnicodeDecodeError, RecursionError) as error:
             raise Unreadable(
                 f"cannot read {self._path}: it is not a whole session ({error})",
-                hint="`jq . FILE` shows where it breaks; mend it or move it away",
+                hint="`jq . FILE` shows where it breaks; fix it or move it away",
             ) from error
 
 

@@ -1,0 +1,201 @@
+"""The files, hooks and crontab lines that a spec comes to, in this home and installation."""
+
+import sys
+import tempfile
+import time
+import zlib
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from functools import partial
+from pathlib import Path
+from typing import NamedTuple
+
+from msgspec.structs import asdict
+
+from agentctl.apply import crontab
+from agentctl.apply.order import Order
+from agentctl.apply.programs import absolute_command
+from agentctl.core.errors import AgentctlError, Unreadable
+from agentctl.core.files import MIB, read_bytes
+from agentctl.core.home import Home
+from agentctl.core.problems import Problems
+from agentctl.core.process import run_child
+from agentctl.learn import hook as review_hook
+from agentctl.runtimes import RUNTIMES, writable_runtimes_of
+from agentctl.runtimes.protocol import Runtime
+from agentctl.runtimes.settings import MAX_SETTINGS_BYTES
+from agentctl.runtimes.setup import SERVER_ARGUMENTS, Hook, Integration, Server, Setup
+from agentctl.runtimes.variables import command_of, command_variable, variable
+from agentctl.store.environment import env_path, read_env, render_env
+from agentctl.store.jobs import AppliedJob, jobs_path, render_jobs
+from agentctl.store.places import SYSTEM_CONFIG, config_dir
+from agentctl.store.settings import settings_from
+from agentctl.think import hook as think_hook
+
+_PROBE_SECONDS = 20
+
+# By runtime.
+KnownEvents = Mapping[str, Sequence[str]]
+# None is a file that does not exist.
+Files = Mapping[Path, bytes | None]
+
+
+class Place(NamedTuple):
+    runtime: str
+    root: Path
+
+    @property
+    def setup(self) -> Setup:
+        return RUNTIMES[self.runtime].setup
+
+    @property
+    def settings_files(self) -> Sequence[Path]:
+        return self.setup.settings_files(self.root)
+
+
+class Desired(NamedTuple):
+    home: Path
+    variables: dict[str, str]
+    # Those that are wholly ours.
+    files: Files
+    integrations: Mapping[Place, Integration]
+    cron_lines: Sequence[bytes]
+
+
+def _variables(order: Order, home: Home) -> dict[str, str]:
+    """The order's variables, and what only a look at the home can add to them."""
+    try:
+        applied = read_env(env_path(home.path))
+    except (FileNotFoundError, AgentctlError):
+        applied = {}
+    variables = dict(order.variables)
+    for name in order.writable_runtimes:
+        runtime = RUNTIMES[name]
+        key = command_variable(runtime.name)
+        variables[key] = absolute_command(variables.get(key, name), home, applied.get(key, ""))
+        variables |= runtime.setup.folder_variables(home)
+    return variables
+
+
+def desired_of(order: Order, home: Home, problems: Problems, events: KnownEvents | None) -> Desired:
+    variables = _variables(order, home)
+    env, jobs = env_path(home.path), jobs_path(home.path)
+    if not order.runtimes:
+        # The record names these too, unless it has been wiped.
+        emptied = {
+            Place(each.name, each.root(home)): Integration(server=_left_behind(each, home))
+            for each in writable_runtimes_of(home)
+        }
+        return Desired(home.path, variables, {env: None, jobs: None}, emptied, [])
+    workspace = str(home.workspace if order.member.workspace else home.path)
+    applied = [
+        AppliedJob(**asdict(job), runtime=order.writable_runtimes[0], workspace=workspace)
+        for job in order.jobs
+    ]
+    files = {env: render_env(variables).encode(), jobs: render_jobs(applied) if applied else None}
+    integrations = {
+        Place(name, RUNTIMES[name].root(home)): Integration(
+            Hook([sys.executable, "-I", review_hook.__file__, name], _moved_ledger()),
+            variables.get(variable(RUNTIMES[name], "model")),
+            thinking=_thinking_hooks(RUNTIMES[name], home, variables, problems, events),
+            server=_server(RUNTIMES[name], home, variables),
+        )
+        for name in order.writable_runtimes
+    }
+    cron_lines = _cron_lines(order, home.path, variables)
+    return Desired(home.path, variables, files, integrations, cron_lines)
+
+
+def dream_schedule(variables: dict[str, str]) -> str | None:
+    schedule = settings_from(variables).dream_schedule
+    return None if schedule.lower() == "off" else schedule
+
+
+def _server(runtime: Runtime, home: Home, variables: dict[str, str]) -> Server | None:
+    if not settings_from(variables).mcp:
+        return _left_behind(runtime, home)
+    # Some runtimes pass on next to nothing of their own environment.
+    env = {**_moved_ledger(), **runtime.setup.folder_variables(home)}
+    command = Hook([sys.executable, *SERVER_ARGUMENTS, runtime.name], env)
+    return Server(runtime.setup.server_file(home), command)
+
+
+def _left_behind(runtime: Runtime, home: Home) -> Server | None:
+    """For when the record has been wiped. A file that cannot hold our server is not parsed."""
+    path = runtime.setup.server_file(home)
+    with suppress(OSError, Unreadable):
+        if SERVER_ARGUMENTS[-1].encode() in read_bytes(path, MAX_SETTINGS_BYTES):
+            return Server(path)
+    return None
+
+
+def _cron_lines(order: Order, home: Path, variables: dict[str, str]) -> list[bytes]:
+    # cron mails whatever is printed, so only errors are let through.
+    def line(schedule: str, *arguments: str, redirect: str = ">/dev/null") -> bytes:
+        words = [sys.executable, "-I", "-m", "agentctl", *arguments]
+        return crontab.line(schedule, _moved_ledger(), words, redirect)
+
+    lines = [line(job.schedule, "cron", "run", job.name) for job in order.jobs]
+    if order.writable_runtimes and (schedule := dream_schedule(variables)):
+        dream = ("dream", "run", "self", "--if-due")
+        # A host's agents catch up at different minutes, and none on the hour, where schedules are.
+        minute = 1 + zlib.crc32(bytes(home)) % 59
+        lines.append(line(schedule, *dream))
+        # A failure is in the diary, and need not be mailed every hour.
+        lines.append(line(f"{minute} * * * *", *dream, redirect=">/dev/null 2>&1"))
+    return lines
+
+
+def _moved_ledger() -> dict[str, str]:
+    return {} if config_dir() == SYSTEM_CONFIG else {"AGENTCTL_CONFIG_DIR": str(config_dir())}
+
+
+def _thinking_hooks(
+    runtime: Runtime,
+    home: Home,
+    variables: Mapping[str, str],
+    problems: Problems,
+    events: KnownEvents | None,
+) -> dict[str, Hook]:
+    """By event. With no `events`, the runtime is asked."""
+    if not settings_from(variables).think_auto:
+        return {}
+    if not (hook_events := runtime.hook_events):
+        problems.warn("no_think_hooks", f"{runtime.name} gets no hooks for `think_auto`")
+        return {}
+    probe = partial(_probe, runtime, home, variables)
+    known = hook_events.known_events(probe) if events is None else events.get(runtime.name, ())
+    if unknown := [event for event in hook_events.EVENTS.values() if event not in known]:
+        problems.warn(
+            "unknown_hook_events",
+            f"thinking gets no hook for {', '.join(unknown)}: {runtime.name} is too old, or could "
+            "not be run; upgrade it or set `runtime_command`, and apply again",
+        )
+    # Runs whose insights could never arrive would only cost money.
+    if hook_events.EVENTS["prompt"] in unknown:
+        return {}
+    start, env = [sys.executable, "-I", think_hook.__file__, runtime.name], _moved_ledger()
+    return {
+        name: Hook([*start, event, *filter(None, [hook_events.TEXT_KEYS.get(event)])], env)
+        for event, name in hook_events.EVENTS.items()
+        if name in known
+    }
+
+
+def _probe(
+    runtime: Runtime,
+    home: Home,
+    variables: Mapping[str, str],
+    arguments: Sequence[str],
+    scratch_variables: Sequence[str],
+) -> str:
+    with tempfile.TemporaryDirectory() as scratch:
+        env = {**home.env, "HOME": str(home.path), **variables}
+        env |= dict.fromkeys(scratch_variables, scratch)
+        try:
+            command = [*command_of(runtime.name, env), *arguments]
+            deadline = time.monotonic() + _PROBE_SECONDS
+            done = run_child(command, b"", deadline, MIB, env=env, cwd=scratch)
+        except (AgentctlError, OSError):
+            return ""
+    return done.stdout.decode(errors="replace")
