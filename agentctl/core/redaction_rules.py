@@ -8,9 +8,14 @@ Groups are never possessive, because Python before 3.11.5 matches those wrongly.
 from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
-from agentctl.core.redaction_keys import private_keys
 from agentctl.core.redaction_names import WORDS, assigned
-from agentctl.core.redaction_values import Span, compiled, is_placeholder, looks_random
+from agentctl.core.redaction_values import (
+    Span,
+    compiled,
+    is_placeholder,
+    looks_random,
+    private_keys,
+)
 
 HEADER_KEYS = frozenset(("authorization", "proxy-authorization", "cookie", "set-cookie"))
 

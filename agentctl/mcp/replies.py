@@ -9,8 +9,8 @@ import msgspec
 from agentctl.core.errors import AgentctlError
 from agentctl.core.redaction import redact
 from agentctl.learn.lessons.guard import is_invisible
-from agentctl.learn.prompts import quoted
 from agentctl.mcp.tool import Reply
+from agentctl.model.prompts import quoted
 from agentctl.verbs.answer import Answer, to_json
 
 MAX_CHARS = 12_000

@@ -10,8 +10,8 @@ from pydantic import BaseModel
 from agentctl.core.errors import Denied
 from agentctl.learn.compose.evidence import is_vouched_for
 from agentctl.learn.lessons.guard import reasons_to_hold
-from agentctl.learn.prompts import instructions, quoted
 from agentctl.model.call import BadReply, ask_model
+from agentctl.model.prompts import instructions, quoted
 from agentctl.store.thinking import Insight, Insights, Questions, Thought, Tree, read, read_tree
 from agentctl.think import signs, tree
 from agentctl.think.replies import Distilled, Judgement, Score, Step
@@ -113,7 +113,7 @@ def _ask(run: Run, task: str, form: type[Reply], **records: object) -> Reply:
             hint="nothing of it is sent to a model; ask the question anew, from another session",
         )
     given = {"question": meta.question, **({"work": meta.context} if meta.context else {})}
-    parts = [instructions(task), *(quoted(*each) for each in (given | records).items())]
+    parts = [instructions("think", task), *(quoted(*each) for each in (given | records).items())]
 
     def ask(*more: str) -> Reply:
         prompt = "\n\n".join([*parts, *more, _CLOSING])

@@ -7,8 +7,8 @@ import pytest
 from agentctl.learn import dream
 from agentctl.learn.learner import Learner
 from agentctl.learn.lessons.form import faults_of
-from agentctl.learn.prompts import instructions
 from agentctl.learn.review.run import review
+from agentctl.model.prompts import instructions
 from agentctl.store.journal.verdicts import Proposal
 from tests.support.dreaming import ANCHOR, memory_reply
 from tests.support.learning import BODY, add_candidate, learner_of, skill_reply
@@ -108,7 +108,9 @@ def test_a_case_too_large_for_one_prompt_loses_its_weakest_evidence_first(night,
 
 @pytest.mark.parametrize("prompt", ["compose", "merge"])
 def test_the_examples_in_a_prompt_would_be_accepted(prompt):
-    replies = [json.loads(row) for row in instructions(prompt).splitlines() if row[:1] == "{"]
+    replies = [
+        json.loads(row) for row in instructions("learn", prompt).splitlines() if row[:1] == "{"
+    ]
     drafts = [
         Proposal(kind="memory" if "type" in each else "skill", runtime="claude", **fields)
         for each in replies

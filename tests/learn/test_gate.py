@@ -4,9 +4,9 @@ import random
 import pytest
 from msgspec.structs import replace
 
-from agentctl.learn.tune.checks import holds
 from agentctl.learn.tune.gate import chance_of, result_of, scores_of
-from agentctl.learn.tune.split import marks_of, split
+from agentctl.learn.tune.replay import holds
+from agentctl.learn.tune.task_sets import marks_of, split
 from agentctl.store.journal.verdicts import Trial
 from agentctl.store.tasks import Check, Judge, TuningTask
 from tests.support.gate_simulation import false_adoptions, true_adoptions

@@ -9,10 +9,10 @@ from pathlib import Path
 import pytest
 from msgspec.structs import replace
 
-from agentctl.learn.prompts import instructions
 from agentctl.learn.review.excerpt import MAX_EXCERPT_CHARS
 from agentctl.learn.review.run import review
 from agentctl.model.call import BadReply
+from agentctl.model.prompts import instructions
 from agentctl.search.own_traces import OWN_PROMPT_MARK
 from agentctl.store.candidates import candidates_path
 from agentctl.store.journal.verdicts import Verdict, verdict_log
@@ -62,7 +62,7 @@ def reviewed(box):
         learner.home = replace(learner.home, runtime=runtime)
         review(learner, runtime)
         prompts = [call["prompt"] for call in model.calls()[before:]]
-        return prompts[0].partition(instructions("review"))[2] if prompts else None
+        return prompts[0].partition(instructions("learn", "review"))[2] if prompts else None
 
     return run
 

@@ -13,8 +13,8 @@ from agentctl.learn.lessons.form import faults_of
 from agentctl.learn.lessons.learned import Lesson, Library
 from agentctl.learn.lessons.policy import Ruling
 from agentctl.learn.lessons.transaction import Keep
-from agentctl.learn.prompts import instructions, quoted
 from agentctl.model.call import BadReply, ask_model
+from agentctl.model.prompts import instructions, quoted
 from agentctl.store.journal.verdicts import Proposal
 
 # Some room is left, or each new memory would cost a rewrite of all the others.
@@ -74,7 +74,7 @@ def _prompt(lessons: Sequence[Lesson], room: int) -> str:
     ]
     sizes = {"characters_now": adoption.size_of(lessons), "characters_wanted": room}
     return "\n\n".join(
-        [instructions("consolidate"), quoted("memories", memories), quoted("size", sizes)]
+        [instructions("learn", "consolidate"), quoted("memories", memories), quoted("size", sizes)]
     )
 
 

@@ -13,8 +13,8 @@ from agentctl.learn.compose import evidence
 from agentctl.learn.compose.evidence import Case
 from agentctl.learn.learner import Learner
 from agentctl.learn.lessons.learned import Key, Library
-from agentctl.learn.prompts import instructions, quoted
 from agentctl.model.call import MAX_PROMPT_CHARS, BadReply, ask_model
+from agentctl.model.prompts import instructions, quoted
 from agentctl.runtimes.marked_block import without_block
 from agentctl.store.journal.withdrawals import withdrawn_sessions
 from agentctl.verbs.rows import EventRow
@@ -64,7 +64,7 @@ def draft(
     learner: Learner, library: Library, case: Case, faults_in: Callable[[Reply], list[str]]
 ) -> Attempt:
     """A faulty reply is sent back once, with its faults."""
-    parts = [instructions("compose"), *_brief(learner, library, case)]
+    parts = [instructions("learn", "compose"), *_brief(learner, library, case)]
     queries, failed = 0, None
     while True:
         left = f"You have {MOST_QUERIES - queries} queries left."

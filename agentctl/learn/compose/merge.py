@@ -14,8 +14,8 @@ from agentctl.learn.lessons import policy
 from agentctl.learn.lessons.decisions import stage
 from agentctl.learn.lessons.learned import Lesson, Library
 from agentctl.learn.lessons.policy import Ruling
-from agentctl.learn.prompts import instructions, quoted
 from agentctl.model.call import ask_model
+from agentctl.model.prompts import instructions, quoted
 from agentctl.store.jobs import applied_jobs
 from agentctl.store.journal.changes import version_of
 from agentctl.store.journal.diary import DreamOutcome
@@ -85,7 +85,7 @@ def _decide(learner: Learner, pair: tuple[Lesson, Lesson]) -> Ruling:
         }
         for it in pair
     ]
-    prompt = f"{instructions('merge')}\n\n{quoted('skills', skills)}"
+    prompt = f"{instructions('learn', 'merge')}\n\n{quoted('skills', skills)}"
     reply = ask_model(learner, pair[0].key.runtime, "merge", prompt, Merged)
     if reply.action == "keep":
         return Ruling("rejected", reply.reason[:500] or "they are for different tasks")

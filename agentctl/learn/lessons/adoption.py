@@ -7,8 +7,8 @@ from pathlib import Path
 from agentctl.core.errors import AgentctlError
 from agentctl.core.times import now
 from agentctl.learn.learner import Learner
+from agentctl.learn.lessons.form import skill_text
 from agentctl.learn.lessons.learned import Key, Kind, Lesson, Library
-from agentctl.learn.lessons.skill_file import skill_text
 from agentctl.learn.lessons.transaction import Keep, Plan, Relocate, Write, current
 from agentctl.runtimes import RUNTIMES
 from agentctl.runtimes.authoring import Drafts, Memory

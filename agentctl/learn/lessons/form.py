@@ -1,9 +1,14 @@
-"""Whether a skill or a memory is well formed. Each fault is worded for the model that wrote it."""
+"""The form of a skill or a memory: whether a draft has it, and the SKILL.md that is written."""
 
 import re
 from collections.abc import Iterator
 
+from agentctl.core.frontmatter import LEARNED, with_front_matter
+from agentctl.learn.lessons.guard import reasons_to_hold
 from agentctl.store.journal.verdicts import Proposal
+
+_MOST_SESSIONS_CITED = 5
+_EVIDENCE = "\n\n## Evidence\n\nLearned from "
 
 MAX_NAME_CHARS = 64
 MAX_DESCRIPTION_CHARS = {"skill": 1024, "memory": 200}
@@ -25,6 +30,7 @@ _PLACEHOLDER = re.compile(
 
 
 def faults_of(proposal: Proposal) -> list[str]:
+    """Each is worded for the model that wrote the draft."""
     kind = proposal.kind
     faults = list(_common_faults(proposal))
     if len(proposal.body) > MAX_BODY_CHARS[kind]:
@@ -37,6 +43,24 @@ def faults_of(proposal: Proposal) -> list[str]:
     elif proposal.type not in MEMORY_TYPES:
         faults.append(f"the type must be one of {', '.join(MEMORY_TYPES)}")
     return faults
+
+
+def skill_text(proposal: Proposal) -> str:
+    """Code writes the front matter, so it grants no tools or hooks."""
+    sessions = [it for it in proposal.sessions if re.fullmatch(r"[\w.:-]+", it)]
+    sessions = sessions[:_MOST_SESSIONS_CITED]
+    metadata = {**LEARNED, "sessions": " ".join(sessions)}
+    # The anchor is transcript text, and a runtime that reads the whole file shows it to the model.
+    if proposal.anchor and not reasons_to_hold(proposal.anchor, lambda _: False):
+        metadata["anchor"] = proposal.anchor
+    cited = f"session{'s' * (len(sessions) > 1)} {', '.join(sessions)}."
+    body = proposal.body.strip() + (_EVIDENCE + cited if sessions else "")
+    fields = {"name": proposal.name, "description": proposal.description}
+    return with_front_matter(fields, metadata, body)
+
+
+def without_evidence(body: str) -> str:
+    return re.sub(re.escape(_EVIDENCE) + r".*\s*\Z", "", body)
 
 
 def _common_faults(proposal: Proposal) -> Iterator[str]:

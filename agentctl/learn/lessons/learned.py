@@ -10,7 +10,7 @@ from agentctl.core.errors import AgentctlError, BadInput, did_you_mean
 from agentctl.core.frontmatter import read_document
 from agentctl.core.problems import Problems
 from agentctl.learn.learner import Learner
-from agentctl.learn.lessons.skill_file import without_evidence
+from agentctl.learn.lessons.form import without_evidence
 from agentctl.learn.lessons.transaction import current
 from agentctl.runtimes import writable_runtimes_of
 from agentctl.runtimes.folders import Walk

@@ -6,6 +6,7 @@ finishes a change that was cut short, or takes it back if a person has touched i
 
 import errno
 import os
+import shutil
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from glob import escape
@@ -18,8 +19,7 @@ from agentctl.core.errors import AgentctlError
 from agentctl.core.files import read_bytes
 from agentctl.core.problems import Problems
 from agentctl.core.times import now
-from agentctl.core.writes import CannotStore, replace_file, storing
-from agentctl.learn.lessons.moving import move_folder
+from agentctl.core.writes import CannotStore, replace_file, storing, sync_folder
 from agentctl.store.journal.changes import (
     MAX_VERSION_BYTES,
     FileEdit,
@@ -185,7 +185,7 @@ def _undoing(step: FileEdit | Move) -> FileEdit | Move:
 def _take(home: Path, step: FileEdit | Move) -> None:
     if isinstance(step, Move):
         with storing(home / step.target):
-            if not move_folder(home / step.source, home / step.target):
+            if not _move_folder(home / step.source, home / step.target):
                 raise Conflict(home / step.source)
         return
     path = home / step.path
@@ -207,6 +207,43 @@ def _take(home: Path, step: FileEdit | Move) -> None:
             # An empty folder would still take up its skill's name.
             with suppress(OSError):
                 path.parent.rmdir()
+
+
+def _move_folder(source: Path, target: Path) -> bool:
+    """To another disk if need be. False if both are missing, or something else is at `target`."""
+    # Two levels down, where no runtime looks for a skill.
+    scratch = target.parent / ".moving" / target.name
+    shutil.rmtree(scratch.parent, ignore_errors=True)
+    if not os.path.lexists(source):
+        return os.path.lexists(target)
+    if os.path.lexists(target):
+        if is_left_over := _contents(source).items() <= _contents(target).items():
+            shutil.rmtree(source)
+        return is_left_over
+    target.parent.mkdir(parents=True, exist_ok=True)
+    try:
+        source.rename(target)
+    except OSError as error:
+        if error.errno != errno.EXDEV:
+            raise
+        try:
+            shutil.copytree(source, scratch, symlinks=True)
+            os.sync()
+            scratch.rename(target)
+        finally:
+            shutil.rmtree(scratch.parent, ignore_errors=True)
+        sync_folder(target.parent)
+        shutil.rmtree(source)
+    sync_folder(target.parent)
+    return True
+
+
+def _contents(folder: Path) -> dict[Path, bytes | Path]:
+    return {
+        path.relative_to(folder): path.readlink() if path.is_symlink() else path.read_bytes()
+        for path in folder.rglob("*")
+        if path.is_symlink() or path.is_file()
+    }
 
 
 def _clear_scratch(path: Path) -> None:

@@ -13,7 +13,7 @@ from mcp import Client, MCPError, StdioServerParameters
 from mcp.client.stdio import stdio_client
 
 from agentctl.core.home import Home
-from agentctl.learn.palace.failure import PalaceFailed
+from agentctl.learn.palace import PalaceFailed
 from agentctl.store.environment import for_job
 
 # How it says that nothing has been filed yet. The first write makes the palace.

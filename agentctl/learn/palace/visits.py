@@ -15,8 +15,8 @@ from agentctl.core.figures import counted
 from agentctl.core.redaction import redact
 from agentctl.core.times import parse_since
 from agentctl.learn.learner import Learner
+from agentctl.learn.palace import PalaceFailed
 from agentctl.learn.palace.drawers import DRAWER_CHARS, Batch, batches_of, waiting_sessions
-from agentctl.learn.palace.failure import PalaceFailed
 from agentctl.store.journal.changes import done_changes
 from agentctl.store.journal.diary import Dream, DreamOutcome, Filed, diary, gap_log, palace_log
 from agentctl.store.journal.withdrawals import withdrawn_sessions

@@ -5,8 +5,8 @@ from typing import NamedTuple
 
 from agentctl.core.events import Event
 from agentctl.core.redaction import redact
-from agentctl.learn.prompts import quoted
 from agentctl.learn.review.unreviewed import Work, is_correction
+from agentctl.model.prompts import quoted
 
 MAX_EXCERPT_CHARS = 40_000
 EVENT_CHARS = 500

@@ -2,7 +2,7 @@
 
 from typing import Protocol
 
-from agentctl.learn.words import likeness, words_in_order, words_of
+from agentctl.core.words import likeness, words_in_order, words_of
 
 # The share of words that two titles must have in common to be one idea.
 SAME_IDEA = 0.7

@@ -16,13 +16,13 @@ from agentctl.core.problems import Problem, Problems
 from agentctl.core.redaction import redact
 from agentctl.core.times import format_time
 from agentctl.core.writes import append_lines, storing
-from agentctl.learn.hook import REVIEWING
 from agentctl.learn.learner import Learner, own_home
 from agentctl.runtimes import RUNTIMES
 from agentctl.store.heartbeats import turn_counter
 from agentctl.store.journal.lanes import SessionLane, journaled_lanes, lane_log
 from agentctl.store.journal.reviews import Review, review_log
 from agentctl.store.locks import Locked, locked
+from agentctl.store.places import state_dir
 
 # A failure that goes on is journaled this often, and not at each turn.
 _REMINDER = timedelta(hours=1)
@@ -66,7 +66,8 @@ def home_for(runtime: str) -> Home:
 
 
 def _review_if_due(learner: Learner, runtime: str, counter: Path, was_reviewing: bool) -> None:
-    marker = learner.home.path / REVIEWING
+    # The hook spells this path out too, since it may import nothing.
+    marker = state_dir(learner.home.path) / "reviewing"
     # This turn may be the last review's own. A marker that outlived its lock was left by a kill.
     if was_reviewing and not marker.exists():
         return

@@ -10,8 +10,7 @@ from agentctl.learn.curate import diff_of
 from agentctl.learn.learner import Learner
 from agentctl.learn.lessons.learned import Lesson, Library
 from agentctl.learn.tune import trial
-from agentctl.learn.tune.split import Split
-from agentctl.learn.tune.task_sets import all_tasks, not_withdrawn, tasks_for
+from agentctl.learn.tune.task_sets import Split, all_tasks, not_withdrawn, tasks_for
 from agentctl.model.budget import check_room_to_tune
 from agentctl.store.journal.verdicts import Trial
 from agentctl.store.tasks import Imported, TuningTask, import_log

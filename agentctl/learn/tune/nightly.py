@@ -8,8 +8,7 @@ from agentctl.core.times import format_time
 from agentctl.learn.learner import NIGHT, Learner
 from agentctl.learn.lessons.learned import Key, Lesson, Library
 from agentctl.learn.tune.gate import LEAST_HELD_OUT
-from agentctl.learn.tune.split import Split
-from agentctl.learn.tune.task_sets import all_tasks, tasks_for
+from agentctl.learn.tune.task_sets import Split, all_tasks, tasks_for
 from agentctl.learn.tune.trial import REASONS, Tried, gate_update, most_calls, split_for, tune
 from agentctl.model.budget import ModelUnavailable, check_room_to_tune
 from agentctl.store.journal.diary import DreamOutcome

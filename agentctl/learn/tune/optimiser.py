@@ -10,9 +10,9 @@ from agentctl.core.redaction import redact
 from agentctl.learn.compose.drafting import Text
 from agentctl.learn.learner import Learner
 from agentctl.learn.lessons.form import faults_of
-from agentctl.learn.prompts import instructions, quoted
 from agentctl.learn.tune.replay import Replay
 from agentctl.model.call import BadReply, ask_model
+from agentctl.model.prompts import instructions, quoted
 from agentctl.store.journal.verdicts import Proposal
 
 MOST_EDITS = 4
@@ -42,7 +42,7 @@ def edited(learner: Learner, text: Proposal, failures: Sequence[Replay]) -> Prop
         for failure in failures[:MOST_FAILURES]
     ]
     parts = [
-        instructions("reflect"),
+        instructions("learn", "reflect"),
         quoted("preferences", learner.settings.preferences[:8000]),
         quoted("text", {"kind": text.kind, "name": text.name, "body": redact(text.body)}),
         quoted("failures", shown),

@@ -3,18 +3,21 @@
 from collections.abc import Sequence
 from typing import NamedTuple
 
+import regex
 from pydantic import BaseModel, Field
 
+from agentctl.core.errors import BadInput
 from agentctl.core.redaction import redact
 from agentctl.learn.compose.drafting import Text
 from agentctl.learn.learner import Learner
-from agentctl.learn.prompts import instructions, quoted
-from agentctl.learn.tune.checks import holds
 from agentctl.learn.tune.gate import REPLAYS, scores_of
 from agentctl.model.budget import ModelUnavailable
 from agentctl.model.call import ask_model, ask_text
+from agentctl.model.prompts import instructions, quoted
 from agentctl.store.journal.verdicts import Proposal, Scores
-from agentctl.store.tasks import MAX_TEXT_CHARS, TuningTask
+from agentctl.store.tasks import MAX_TEXT_CHARS, Check, TuningTask
+
+_SECONDS_FOR_A_REGEX = 2
 
 
 class Replay(NamedTuple):
@@ -35,7 +38,7 @@ def calls_for(tasks: Sequence[TuningTask]) -> int:
 
 def replay(learner: Learner, text: Proposal, task: TuningTask) -> Replay:
     about = f"{text.name}: {text.description}\n\n{text.body}"
-    parts = [instructions("replay"), f"<{text.kind}>\n{redact(about)}\n</{text.kind}>"]
+    parts = [instructions("learn", "replay"), f"<{text.kind}>\n{redact(about)}\n</{text.kind}>"]
     prompt = "\n\n".join([*parts, f"<request>\n{redact(task.task)}\n</request>"])
     reply = ask_text(learner, text.runtime, "replay", prompt).replace("\r\n", "\n").strip()
     if not reply:
@@ -46,7 +49,7 @@ def replay(learner: Learner, text: Proposal, task: TuningTask) -> Replay:
     if task.judge.kind == "rubric":
         record = {"request": task.task, "rubric": task.judge.rubric, "earlier": task.outcome}
         record = {name: redact(value) for name, value in record.items()} | {"answer": reply}
-        prompt = f"{instructions('judge')}\n\n{quoted('case', record)}"
+        prompt = f"{instructions('learn', 'judge')}\n\n{quoted('case', record)}"
         judged = ask_model(learner, text.runtime, "judge", prompt, _Judged)
         faults += [] if judged.passed else [judged.reason[:500] or "it does not meet the rubric"]
     return Replay(task, reply, faults)
@@ -60,3 +63,33 @@ def compare(learner: Learner, old: Proposal, new: Proposal, tasks: Sequence[Tuni
             for side in (0, 1) if (round + number) % 2 else (1, 0):
                 passes[side][number] += not replay(learner, (old, new)[side], task).faults
     return scores_of(*passes)
+
+
+def holds(check: Check, reply: str) -> bool:
+    arg = str(check.arg)
+    match check.op:
+        case "contains":
+            return arg.casefold() in reply.casefold()
+        case "not_contains":
+            return arg.casefold() not in reply.casefold()
+        case "max_chars":
+            return len(reply) <= int(arg)
+        case "min_chars":
+            return len(reply) >= int(arg)
+        case "section_present":
+            title = regex.escape(arg.strip("#*: "))
+            # As a heading, in bold, or as a label with its colon.
+            shapes = rf"#+ [^\n]*?(?<!\w){title}(?!\w)|(\*\*|__){title}:?(\*\*|__)|{title}:"
+            return _is_found(rf"(?i)^ *(?:{shapes})", reply)
+    return _is_found(arg, reply)
+
+
+def _is_found(pattern: str, reply: str) -> bool:
+    try:
+        return bool(regex.search(pattern, reply, regex.MULTILINE, timeout=_SECONDS_FOR_A_REGEX))
+    except TimeoutError:
+        raise BadInput(
+            f"the regex {pattern[:80]!r} ran for more than {_SECONDS_FOR_A_REGEX} seconds",
+            hint="simplify it in the task file",
+            code="bad_tasks",
+        ) from None

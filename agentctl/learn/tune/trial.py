@@ -18,7 +18,7 @@ from agentctl.learn.lessons.transaction import writing
 from agentctl.learn.tune.gate import LEAST_HELD_OUT, REPLAYS, result_of
 from agentctl.learn.tune.optimiser import ATTEMPTS, edited
 from agentctl.learn.tune.replay import calls_for, compare, replay
-from agentctl.learn.tune.split import Split, marks_of, split
+from agentctl.learn.tune.task_sets import Split, marks_of, split
 from agentctl.model.budget import check_room_to_tune
 from agentctl.store.journal.verdicts import (
     Proposal,

@@ -1,12 +1,13 @@
-"""The prompts, which are the Markdown files of this folder."""
+"""The parts of a prompt: our instructions, and data that cannot pass for them."""
 
 from pathlib import Path
+from typing import Literal
 
 from agentctl.verbs.answer import to_json
 
 
-def instructions(name: str) -> str:
-    return (Path(__file__).parent / f"{name}.md").read_text(encoding="utf-8")
+def instructions(package: Literal["learn", "think"], task: str) -> str:
+    return (Path(__file__).parents[1] / package / f"prompts/{task}.md").read_text(encoding="utf-8")
 
 
 def quoted(name: str, value: object) -> str:
