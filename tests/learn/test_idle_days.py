@@ -190,3 +190,9 @@ def test_neither_a_memory_nor_an_edited_skill_ages_and_an_old_file_date_ages_not
     edited.write_text(edited.read_text() + "Mine now.\n")
     life.on(-100).touch(kept)
     assert life.on(20).idle() == {"kept": 20}
+
+
+def test_a_memory_does_not_revive_the_skill_of_its_name(life, night):
+    life.write()
+    night.compose(memory_reply("old"), kind="memory")
+    assert [len(life.on(day).age()) for day in (30, 31)] == [1, 0]

@@ -3,10 +3,14 @@
 import os
 import shlex
 import time
+from concurrent.futures import ThreadPoolExecutor, wait
 
 import pytest
 
+from agentctl.core.problems import Problems
 from agentctl.learn.age import age
+from agentctl.learn.lessons.transaction import writing
+from agentctl.store.journal.skill_states import SkillMark, mark_log
 from tests.support.dreaming import ANCHOR
 from tests.support.learning import add_candidate, learner_of, skill_reply
 from tests.support.sandbox import COMMAND
@@ -54,6 +58,15 @@ def write_old(box, name, text=STAMPED):
     os.utime(path, (time.time() - 200 * 86400,) * 2)
 
 
+def halfway_through_archiving(learner, box):
+    write_claude(box, user("Hello.", timestamp=ago(days=200)), session=FORK)
+    for name in ("first", "second"):
+        write_old(box, name)
+    ageing = age(learner)
+    assert next(ageing).name == "first"
+    return ageing
+
+
 @pytest.mark.parametrize(
     ("meanwhile", "is_kept"),
     [
@@ -66,14 +79,20 @@ def write_old(box, name, text=STAMPED):
 def test_a_pin_or_an_edit_made_just_before_archiving_keeps_the_skill(
     night, box, meanwhile, is_kept
 ):
-    write_claude(box, user("Hello.", timestamp=ago(days=200)), session=FORK)
-    for name in ("first", "second"):
-        write_old(box, name)
-    ageing = age(learner := learner_of(box))
-    assert next(ageing).name == "first"
+    ageing = halfway_through_archiving(learner := learner_of(box), box)
 
     meanwhile(night)
 
     assert [each.result for each in ageing] == ([] if is_kept else ["archived"])
     assert night.states() == ({"second": "active"} if is_kept else {})
     assert not learner.problems.errors
+
+
+def test_ageing_waits_for_a_pin_that_is_being_written(box):
+    ageing = halfway_through_archiving(learner_of(box), box)
+    with ThreadPoolExecutor() as pool, writing(box.home, Problems("self")):
+        rest = pool.submit(list, ageing)
+        # Time enough to look at the pins, if it did so without the lock.
+        wait([rest], timeout=0.3)
+        mark_log(box.home).append(SkillMark(runtime="claude", name="second", mark="pinned"))
+    assert rest.result() == []
