@@ -93,7 +93,7 @@ def holds_on_draft(
 
 def holds_on_rewrite(proposal: Proposal, old_bodies: Iterable[str]) -> list[str]:
     """For a merge or a consolidation, which no session vouches for."""
-    return reasons_to_hold(proposal_text(proposal), "\n".join(old_bodies).__contains__)
+    return reasons_to_hold(proposal_text(proposal), partial(_stands_in, "\n".join(old_bodies)))
 
 
 def proposal_text(proposal: Proposal) -> str:
