@@ -15,6 +15,7 @@ from msgspec import Struct
 
 from agentctl.core.errors import AgentctlError, BadInput, TimedOut, did_you_mean
 from agentctl.core.home import Home
+from agentctl.core.locks import Locked, locked
 from agentctl.core.problems import Problems
 from agentctl.core.redaction import redact
 from agentctl.runtimes import RUNTIMES
@@ -23,7 +24,6 @@ from agentctl.runtimes.variables import choose, command_of, variable
 from agentctl.store.environment import effective, for_job
 from agentctl.store.jobs import AppliedJob, applied_jobs
 from agentctl.store.journal.lanes import SessionLane, lane_log
-from agentctl.store.locks import Locked, locked
 
 MAX_OUTPUT = 64 * 1024
 # A session that hung would otherwise keep every later run from starting.

@@ -16,13 +16,13 @@ from agentctl.apply.plan import Write
 from agentctl.apply.survey import read_present, survey_of
 from agentctl.core.errors import AgentctlError
 from agentctl.core.home import Home
+from agentctl.core.locks import locked
 from agentctl.core.problems import Problems
 from agentctl.core.writes import replace_file, storing
 from agentctl.fleet import wire
 from agentctl.fleet.as_user import account_of, run_as
 from agentctl.fleet.confine import check_dropped
 from agentctl.fleet.local import home_of
-from agentctl.store.locks import locked
 from agentctl.store.places import config_dir
 
 _SECONDS = 60

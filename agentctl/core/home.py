@@ -6,6 +6,9 @@ from pathlib import Path
 
 from msgspec import Struct
 
+# Under a home.
+STATE_FOLDER = ".local/state/agentctl"
+
 
 class Home(Struct, frozen=True, kw_only=True):
     agent: str

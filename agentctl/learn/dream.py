@@ -4,6 +4,7 @@ import time
 from contextlib import nullcontext, suppress
 from functools import partial
 
+from agentctl.core.locks import Locked, locked
 from agentctl.learn.inbox import add_candidates
 from agentctl.learn.learner import Learner
 from agentctl.learn.lessons.transaction import writing
@@ -13,7 +14,6 @@ from agentctl.runtimes.protocol import ReadOnlyRuntime
 from agentctl.store.heartbeats import scheduler_heartbeat
 from agentctl.store.journal.diary import Dream, diary
 from agentctl.store.journal.reviews import review_log
-from agentctl.store.locks import Locked, locked
 
 
 def run(

@@ -5,6 +5,7 @@ from pathlib import Path
 
 import msgspec
 
+from agentctl.core.locks import locked
 from agentctl.core.problems import Problems
 from agentctl.core.writes import append_lines
 from agentctl.store.candidates import (
@@ -14,7 +15,6 @@ from agentctl.store.candidates import (
     noticed_log,
     read_candidates,
 )
-from agentctl.store.locks import locked
 
 
 def add_candidates(home: Path, new: Sequence[Candidate], problems: Problems) -> None:

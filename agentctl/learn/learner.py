@@ -10,12 +10,12 @@ from msgspec.structs import replace
 
 from agentctl.core.errors import AgentctlError
 from agentctl.core.home import Home
+from agentctl.core.locks import locked
 from agentctl.core.redaction import redact
 from agentctl.fleet.local import home_of
 from agentctl.fleet.routing import own_member
 from agentctl.model.spender import Spender
 from agentctl.store.ledger.roster import Roster
-from agentctl.store.locks import locked
 from agentctl.verbs.answer import Answer
 from agentctl.verbs.table import answer, make_query
 

@@ -10,6 +10,7 @@ from pydantic import BaseModel, ValidationError
 
 from agentctl.core.errors import AgentctlError
 from agentctl.core.jsonl import valid_utf8
+from agentctl.core.locks import locked
 from agentctl.core.redaction import redact
 from agentctl.core.times import now
 from agentctl.model.budget import (
@@ -28,7 +29,6 @@ from agentctl.runtimes.variables import ModelKey, choose
 from agentctl.search.own_traces import OWN_PROMPT_MARK
 from agentctl.store.environment import for_job
 from agentctl.store.journal.spend import SpentCall, spend_log
-from agentctl.store.locks import locked
 
 Reply = TypeVar("Reply", bound=BaseModel)
 

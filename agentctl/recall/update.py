@@ -1,10 +1,8 @@
 """Bringing a home's index up to date. Only its owner does this: agentd cannot import it."""
 
-import fcntl
-import os
 import time
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
+from contextlib import ExitStack
 from functools import partial
 from operator import attrgetter
 from typing import TYPE_CHECKING
@@ -13,9 +11,9 @@ from msgspec.structs import replace
 
 from agentctl.core.errors import TimedOut
 from agentctl.core.home import Home
+from agentctl.core.locks import Locked, locked
 from agentctl.core.problems import Problems
 from agentctl.core.times import from_epoch, now
-from agentctl.core.writes import storing
 from agentctl.recall.forgetting import Forgetting
 from agentctl.recall.settings import days_in
 from agentctl.recall.sqlite import Bookmark, Index
@@ -23,7 +21,6 @@ from agentctl.runtimes.transcripts import Transcript
 from agentctl.search.history import History, oldest_mtime
 from agentctl.search.reader import Reader
 from agentctl.store.environment import effective
-from agentctl.store.places import state_dir
 
 if TYPE_CHECKING:
     from agentctl.recall.postgres import Database
@@ -151,34 +148,15 @@ class Update:
         note((last or Bookmark("", ""))._replace(version=_version(reader.transcript)))
 
 
-@contextmanager
-def only_writer(home: Home, problems: Problems) -> Iterator[None]:
-    """Waits until the deadline. Not `filelock`, whose import would take longer than a query."""
-    path = state_dir(home.path) / "locks" / "recall"
-    with storing(path):
-        state_dir(home.path).mkdir(mode=0o700, parents=True, exist_ok=True)
-        path.parent.mkdir(exist_ok=True)
-        descriptor = os.open(path, os.O_RDWR | os.O_CREAT, 0o600)
+def only_writer(home: Home, problems: Problems) -> ExitStack:
     try:
-        while not _takes(descriptor):
-            if problems.seconds_left() < 0:
-                raise TimedOut(
-                    "another agentctl is updating the index, which may lack the latest sessions",
-                    hint="wait for it to end, then try again",
-                    code="locked",
-                )
-            time.sleep(0.02)
-        yield
-    finally:
-        os.close(descriptor)
-
-
-def _takes(descriptor: int) -> bool:
-    try:
-        fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
-    except BlockingIOError:
-        return False
-    return True
+        return locked(home.path, "recall", problems.seconds_left())
+    except Locked as error:
+        raise TimedOut(
+            "another agentctl is updating the index, which may lack the latest sessions",
+            hint=error.hint,
+            code=error.code,
+        ) from None
 
 
 def _checksum(transcripts: list[Transcript]) -> int:

@@ -3,6 +3,8 @@
 import os
 from pathlib import Path
 
+from agentctl.core.home import STATE_FOLDER
+
 SYSTEM_CONFIG = Path("/etc/agentctl")
 
 
@@ -29,4 +31,4 @@ def user_config_dir(home: Path) -> Path:
 
 
 def state_dir(home: Path) -> Path:
-    return home / ".local/state/agentctl"
+    return home / STATE_FOLDER

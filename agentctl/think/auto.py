@@ -9,12 +9,12 @@ from pathlib import Path
 
 from agentctl.core.errors import AgentctlError, Unreadable
 from agentctl.core.files import list_folder
+from agentctl.core.locks import locked
 from agentctl.core.times import format_time, now
 from agentctl.learn.review.unreviewed import own_work
 from agentctl.runtimes import RUNTIMES
 from agentctl.search.own_traces import is_own_prompt
 from agentctl.store.journal.withdrawals import withdrawn_sessions
-from agentctl.store.locks import locked
 from agentctl.store.thinking import present_meta, runs_dir
 from agentctl.think import signs, turn
 from agentctl.think.firing import Firing, journaling_failure

@@ -1,21 +1,19 @@
 """A run that this process has locked, and so may write."""
 
-import fcntl
 import os
-import time
 import traceback
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
 from agentctl.core.errors import AgentctlError
+from agentctl.core.locks import Locked, open_locked
 from agentctl.core.redaction import redact
 from agentctl.core.times import now
 from agentctl.core.writes import replace_file, storing, sync_folder
 from agentctl.learn.learner import Learner
 from agentctl.store import thinking
 from agentctl.store.journal.withdrawals import withdrawn_sessions
-from agentctl.store.locks import Locked
 from agentctl.store.run_status import Status
 from agentctl.store.thinking import Failure, Failures, Insights, Questions, RunMeta, Tree
 from agentctl.think import signs
@@ -116,17 +114,12 @@ def unmark(home: Path, kind: str, run_id: str) -> bool:
 
 
 def _lock(folder: Path) -> int:
-    descriptor = os.open(folder, os.O_RDONLY | os.O_DIRECTORY)
-    deadline = time.monotonic() + _LOCK_SECONDS
-    while time.monotonic() < deadline:
-        try:
-            fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
-        except BlockingIOError:
-            time.sleep(0.01)
-        else:
-            return descriptor
-    os.close(descriptor)
-    raise Locked(f"another agentctl holds the run {folder.name}", hint="wait for it to end")
+    try:
+        return open_locked(folder, os.O_RDONLY | os.O_DIRECTORY, _LOCK_SECONDS)
+    except Locked:
+        raise Locked(
+            f"another agentctl holds the run {folder.name}", hint="wait for it to end"
+        ) from None
 
 
 def _clean(text: str) -> str:

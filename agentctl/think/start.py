@@ -10,11 +10,11 @@ from pathlib import Path
 from msgspec.structs import replace
 
 from agentctl.core.errors import AgentctlError, BadInput, Unreadable, did_you_mean
+from agentctl.core.locks import locked
 from agentctl.core.redaction import redact
 from agentctl.core.signature import digest_of
 from agentctl.learn.learner import Learner
 from agentctl.runtimes import RUNTIMES, used_runtimes_of
-from agentctl.store.locks import locked
 from agentctl.store.thinking import RunMeta, Trigger, find_run, present_meta, run_folders, runs_dir
 from agentctl.think.run import Run, create, is_withdrawn, reopen
 from agentctl.think.worker import hand_over

@@ -5,8 +5,8 @@ import pytest
 import skills_ref
 import time_machine
 
+from agentctl.core.locks import locked
 from agentctl.learn import dream
-from agentctl.store.locks import locked
 from tests.support.dreaming import ANCHOR, files_of
 from tests.support.learning import BODY, add_candidate, learner_of, skill_reply
 from tests.support.transcripts import FORK, SESSION, call, reply, result, user, write_claude

@@ -17,7 +17,7 @@ from contextlib import ExitStack, suppress
 from functools import cache
 
 LIBRARIES = (
-    *("filelock", "msgspec", "pydantic.main", "pydantic.fields", "pydantic.type_adapter", "regex"),
+    *("msgspec", "pydantic.main", "pydantic.fields", "pydantic.type_adapter", "regex"),
     *("sqlite3", "tomlkit", "typer", "yaml"),
 )
 # These are read as Python starts, which is too early for a fork.

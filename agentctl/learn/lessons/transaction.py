@@ -17,6 +17,7 @@ from msgspec.structs import replace
 
 from agentctl.core.errors import AgentctlError
 from agentctl.core.files import read_bytes
+from agentctl.core.locks import locked
 from agentctl.core.problems import Problems
 from agentctl.core.times import now
 from agentctl.core.writes import CannotStore, replace_file, storing, sync_folder
@@ -32,7 +33,6 @@ from agentctl.store.journal.changes import (
     version_path,
 )
 from agentctl.store.journal.verdicts import Verdict, verdict_log
-from agentctl.store.locks import locked
 
 
 class Write(NamedTuple):

@@ -12,6 +12,7 @@ from msgspec.structs import replace
 
 from agentctl.core.errors import AgentctlError, BadInput
 from agentctl.core.home import Home
+from agentctl.core.locks import Locked, locked
 from agentctl.core.problems import Problem, Problems
 from agentctl.core.redaction import redact
 from agentctl.core.times import format_time
@@ -21,7 +22,6 @@ from agentctl.runtimes import RUNTIMES
 from agentctl.store.heartbeats import turn_counter
 from agentctl.store.journal.lanes import SessionLane, journaled_lanes, lane_log
 from agentctl.store.journal.reviews import Review, review_log
-from agentctl.store.locks import Locked, locked
 from agentctl.store.places import state_dir
 
 # A failure that goes on is journaled this often, and not at each turn.

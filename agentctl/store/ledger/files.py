@@ -6,11 +6,11 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import TypeVar
 
-from filelock import FileLock, Timeout
 from pydantic import TypeAdapter, ValidationError
 
 from agentctl.core.errors import AgentctlError, BadInput, Denied, did_you_mean
 from agentctl.core.files import read_text
+from agentctl.core.locks import Locked, hold
 from agentctl.core.writes import replace_file, storing
 from agentctl.store.ledger.entries import AgentEntry, HostEntry, ThisHostEntry
 from agentctl.store.ledger.fields import Name, Versioned, checked
@@ -89,27 +89,23 @@ class Ledger:
     def locked(self, agent: str | None = None) -> Iterator[None]:
         """The ledger's lock, or for the agent `self` the caller's own. It can be taken again."""
         folder = self.agent_path("self").parent if agent == "self" else self.folder
-        # Mode 0600, or any user could hold it and keep the operator waiting.
-        lock = FileLock(folder / ".lock", mode=0o600, is_singleton=True)
         with storing(folder):
             try:
                 _make_readable_folder(folder)
-                lock.acquire(timeout=_SECONDS_TO_WAIT, poll_interval=0.01)
+                lock = hold(folder / ".lock", _SECONDS_TO_WAIT)
             except PermissionError:
                 raise Denied(
                     f"cannot change {folder}: it is another user's",
                     hint="run it with sudo; for your own settings, use the agent `self`",
                 ) from None
-            except Timeout:
+            except Locked:
                 raise AgentctlError(
                     f"another agentctl has held {folder}/.lock for {_SECONDS_TO_WAIT} seconds",
                     hint="wait for it to end, then try again",
                     code="locked",
                 ) from None
-        try:
+        with lock:
             yield
-        finally:
-            lock.release()
 
     def _read(self, path: Path, kind: type[Entry]) -> Entry | None:
         if not check_trusted(path):
