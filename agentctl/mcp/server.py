@@ -38,7 +38,7 @@ def all_tools() -> dict[str, Tool]:
 def call(
     tools: Mapping[str, Tool], name: str, arguments: Mapping[str, Any], runtime: str | None
 ) -> Reply:
-    """A failure is a result too, so that the model reads it and can mend its call."""
+    """A failure is a result too, so that the model reads it and can fix its call."""
     try:
         if name not in tools:
             raise BadInput(

@@ -54,7 +54,7 @@ def learned(caller: Caller, kind: Kind, name: str) -> Lesson:
 def propose(caller: Caller, proposal: Proposal, old: Lesson | None = None) -> Reply:
     learner, home = caller.learner, caller.learner.home.path
     if faults := faults_of(proposal):
-        raise BadInput("; ".join(faults), hint="mend that, and call again", code="invalid_draft")
+        raise BadInput("; ".join(faults), hint="fix that, and call again", code="invalid_draft")
     text = (proposal.description, proposal.body, proposal.type)
     if old and text == (old.description, old.body.strip(), old.type):
         return Reply(f"Nothing changed: {proposal.name} says that already.")
@@ -132,7 +132,7 @@ def _check_limits(learner: Learner, proposal: Proposal) -> None:
 
 
 def _plan(learner: Learner, library: Library, proposal: Proposal, old: Lesson | None) -> Plan:
-    """Also for what will wait: the agent can mend now what would stop a person later."""
+    """Also for what will wait: the agent can fix now what would stop a person later."""
     if not old and adoption.is_taken(learner, library, proposal):
         raise BadInput(
             f"the name {proposal.name!r} is taken, by a {proposal.kind} that is live or archived",

@@ -61,7 +61,7 @@ def check_room_to_tune(home: Path, settings: Settings, needed: int, problems: Pr
 
 def failures_in_a_row(calls: Sequence[SpentCall], wanted: SpentCall) -> list[SpentCall]:
     """Newest first."""
-    # Setting another model, or a model command, is a mend, and is tried at once.
+    # Setting another model, or a model command, is a fix, and is tried at once.
     alike = [call for call in calls if (call.via, call.model) == (wanted.via, wanted.model)]
     ended = (call for call in alike if call.phase != "started")
     return list(takewhile(lambda call: call.phase == "failed", ended))
@@ -77,7 +77,7 @@ def check_back_off(calls: Sequence[SpentCall], wanted: SpentCall) -> None:
         raise ModelUnavailable(
             f"the model keeps failing, and is left alone until {format_time(until)}: "
             f"{failures[0].error}",
-            hint="mend the cause; `agentctl dream run self --retry` does not wait",
+            hint="fix the cause; `agentctl dream run self --retry` does not wait",
             code="backing_off",
         )
 

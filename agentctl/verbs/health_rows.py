@@ -116,7 +116,7 @@ class StatusRow(Row, kw_only=True):
     pending: Annotated[int, doc("Candidates that wait for the next dream-cycle.")]
     waiting: Annotated[Waiting, doc("Candidates that wait for a person.")]
     budget: Annotated[Budget, doc("What it has spent, and may spend.")]
-    last_error: Annotated[LoopError | None, doc("The latest since `since`, mended or not.")]
+    last_error: Annotated[LoopError | None, doc("The latest since `since`, fixed or not.")]
 
 
 class CheckRow(Row, kw_only=True):
