@@ -8,7 +8,7 @@ from typing import Any
 import msgspec
 from msgspec import Struct
 
-from agentctl.apply.local import Goal, Task
+from agentctl.admin.local import Goal, Task
 from agentctl.apply.order import Outcome
 from agentctl.core.errors import AgentctlError, BadInput
 from agentctl.core.problems import Problem

@@ -7,9 +7,9 @@ from concurrent.futures import ThreadPoolExecutor
 import msgspec
 
 from agentctl.admin.agents import resolved
+from agentctl.admin.local import Task, apply_here
 from agentctl.admin.remote import hand_over, received
 from agentctl.apply.describe import differences, leaves
-from agentctl.apply.local import Task, apply_here
 from agentctl.apply.order import Change, Outcome
 from agentctl.apply.variables import backfilled
 from agentctl.core.errors import AgentctlError, BadInput

@@ -1,17 +1,13 @@
 """Carrying out an order in the home of the user that this runs as. Root starts it as the agent."""
 
-import sys
-import time
 from collections.abc import Iterator, Sequence
 from contextlib import nullcontext
 from pathlib import Path
 
-import msgspec
-from msgspec import Struct
-
 from agentctl.apply import crontab
 from agentctl.apply.describe import describe
 from agentctl.apply.order import Order, Outcome
+from agentctl.apply.ordering import own_view
 from agentctl.apply.plan import Write
 from agentctl.apply.survey import read_present, survey_of
 from agentctl.core.errors import AgentctlError
@@ -19,41 +15,18 @@ from agentctl.core.home import Home
 from agentctl.core.locks import locked
 from agentctl.core.problems import Problems
 from agentctl.core.writes import replace_file, storing
-from agentctl.fleet import wire
-from agentctl.fleet.as_user import account_of, run_as
-from agentctl.fleet.confine import check_dropped
 from agentctl.fleet.local import home_of
-from agentctl.store.places import config_dir
 
-_SECONDS = 60
 _LOCK_SECONDS = 20
 
 
-class _Task(Struct):
-    uid: int
-    order: Order
-
-
-def carry_out_as_agent(order: Order) -> Outcome:
-    account, name = account_of(order.member.login), order.member.name
-    reply = run_as(
-        account,
-        "agentctl.apply.worker",
-        msgspec.json.encode(_Task(account.pw_uid, order)),
-        time.monotonic() + _SECONDS,
-        wire.MAX_REPLY,
-        env={"AGENTCTL_CONFIG_DIR": str(config_dir())},
-    )
-    outcome: Outcome = wire.read_reply(reply, Outcome, f"the worker of {name!r}")
-    return outcome.about(name)
-
-
-def carry_out(order: Order, caller: Home) -> Outcome:
+def carry_out(order: Order) -> Outcome:
     """`changes` holds what was written before any error."""
     name = order.member.name
     problems, outcome = Problems(name), Outcome()
     try:
-        home = home_of(order.member, caller)
+        caller = Home.of_caller()
+        home = home_of(order.member, caller if name == "self" else own_view(caller))
         writes = plan(order, home, problems)
         is_idle = order.dry_run or not writes
         with nullcontext() if is_idle else locked(home.path, "apply", _LOCK_SECONDS):
@@ -97,9 +70,3 @@ def _check_unchanged(write: Write, home: Path) -> None:
             hint="apply again",
             code="changed_since_plan",
         )
-
-
-if __name__ == "__main__":
-    task = msgspec.json.decode(sys.stdin.buffer.read(), type=_Task)
-    check_dropped(task.uid)
-    sys.stdout.buffer.write(wire.reply(carry_out(task.order, Home.of_caller())))

@@ -6,7 +6,7 @@ from typing import Annotated
 
 import typer
 
-from agentctl.cli.commands import Entry, Group, program
+from agentctl.cli.commands import Group, Subcommand, program
 from agentctl.cli.options import Version
 from agentctl.cli.streams import tell, write
 from agentctl.store.places import socket_path
@@ -61,7 +61,7 @@ def agentd(version: Version = False) -> None:
 
 def root() -> Group:
     commands = {
-        "serve": Entry("agentctl.cli.agentd:serve_app", "Run the daemon."),
-        "relay": Entry("agentctl.cli.agentd:relay_app", "Pass on an enrolled host's query."),
+        "serve": Subcommand("Run the daemon.", lambda: serve_app),
+        "relay": Subcommand("Pass on an enrolled host's query.", lambda: relay_app),
     }
     return program(agentd, commands)

@@ -1,12 +1,11 @@
 """Commands and groups that are built only when they are run, and whose help has examples.
 
-To add a command, give its module an `app = typer.Typer()` and name that in a table of `Entry`.
+To add a command, give its module an `app = typer.Typer()` and name that in `root.py`.
 An app with one command is that command; one with a callback is a group. Lines of a docstring that
 start with `$ ` are the examples.
 """
 
 from collections.abc import Callable, Mapping
-from importlib import import_module
 from typing import Any, NamedTuple
 
 import typer
@@ -26,11 +25,11 @@ from agentctl.cli.typer_private import (
 from agentctl.core.errors import did_you_mean
 
 
-class Entry(NamedTuple):
-    """Where a command's app is, as `module:name`, and its line in the list of commands."""
+class Subcommand(NamedTuple):
+    """A command's line in the list of commands, and what imports its app."""
 
-    app: str
     summary: str
+    load: Callable[[], typer.Typer]
 
 
 class Documented(BaseCommand):
@@ -86,16 +85,15 @@ class Command(Documented, TyperCommand):
 
 class Group(Documented, TyperGroup):
     # Each subcommand by name: a function of this group's app, or an app of its own.
-    members: Mapping[str, CommandInfo | Entry]
+    members: Mapping[str, CommandInfo | Subcommand]
 
     def list_commands(self, ctx: Context) -> list[str]:
         return list(self.members)
 
     def get_command(self, ctx: Context, cmd_name: str) -> BaseCommand | None:
         member = self.members.get(cmd_name)
-        if isinstance(member, Entry):
-            module, _, attribute = member.app.partition(":")
-            return _build_app(getattr(import_module(module), attribute))
+        if isinstance(member, Subcommand):
+            return _build_app(member.load())
         return _build_command(member) if member else None
 
     def resolve_command(
@@ -119,7 +117,7 @@ class Group(Documented, TyperGroup):
         return [item for item in names if item.value.startswith(incomplete)] + options
 
 
-def program(options: Callable[..., None], commands: Mapping[str, Entry]) -> Group:
+def program(options: Callable[..., None], commands: Mapping[str, Subcommand]) -> Group:
     """A program's root. The function gives it its name, its options and its help."""
     root = _build_group(Group, options, commands)
     root.no_args_is_help = True
@@ -145,7 +143,9 @@ def _build_app(app: typer.Typer) -> BaseCommand:
 
 
 def _build_group(
-    kind: type[Group], options: Callable[..., object], members: Mapping[str, CommandInfo | Entry]
+    kind: type[Group],
+    options: Callable[..., object],
+    members: Mapping[str, CommandInfo | Subcommand],
 ) -> Group:
     """The function only declares: subcommands read its values with `options.setting`."""
     group = kind(name=options.__name__, params=parameters_of(options), help=options.__doc__)
@@ -159,8 +159,8 @@ def _build_command(info: CommandInfo) -> BaseCommand:
     return get_command_from_info(info, pretty_exceptions_short=False, rich_markup_mode=None)
 
 
-def _summary(member: CommandInfo | Entry) -> str:
-    if isinstance(member, Entry):
+def _summary(member: CommandInfo | Subcommand) -> str:
+    if isinstance(member, Subcommand):
         return member.summary
     return (member.callback.__doc__ or "").partition("\n")[0]
 

@@ -9,13 +9,11 @@ from agentctl.cli.options import OneAgent, Output
 from agentctl.cli.output import format_of, print_items, print_value
 from agentctl.core.errors import AgentctlError, BadInput
 from agentctl.core.problems import Problem
-from agentctl.learn.curate import Done
-from agentctl.learn.entry import operate
+from agentctl.learn.results import Done
+from agentctl.operations import table as operations
+from agentctl.operations.routing import operate
 
 app = typer.Typer()
-
-_CANDIDATES = "agentctl.learn.curate.candidates"
-_LESSONS = "agentctl.learn.curate.lessons"
 
 Id = Annotated[str, typer.Argument(metavar="CANDIDATE", help="Its id, from `candidates`.")]
 Name = Annotated[str, typer.Argument(metavar="NAME", help="A learned skill or memory.")]
@@ -42,9 +40,8 @@ def show(ctx: typer.Context, agent: OneAgent, id: Id, output: Output = None) -> 
     from msgspec.structs import asdict
 
     from agentctl.cli.render.curating import candidate_page
-    from agentctl.learn.curate.candidates import Shown
 
-    shown = operate(agent, f"{_CANDIDATES}:show", Shown, id=id)
+    shown = operate(agent, operations.ShowCandidate(id))
     print_value({"schema": 1, **asdict(shown)}, format_of(ctx), lambda: candidate_page(shown))
 
 
@@ -60,7 +57,7 @@ def adopt(
 
     $ agentctl curate adopt self c-7f3a91
     """
-    _print(ctx, agent, [operate(agent, f"{_CANDIDATES}:adopt", Done, id=id, name=name)])
+    _print(ctx, agent, [operate(agent, operations.Adopt(id, name))])
 
 
 @app.command()
@@ -75,7 +72,7 @@ def reject(
 
     $ agentctl curate reject self c-7f3a91 --reason "only true of the old cluster"
     """
-    _print(ctx, agent, [operate(agent, f"{_CANDIDATES}:reject", Done, id=id, reason=reason)])
+    _print(ctx, agent, [operate(agent, operations.Reject(id, reason))])
 
 
 @app.command()
@@ -84,7 +81,7 @@ def retry(ctx: typer.Context, agent: OneAgent, id: Id, output: Output = None) ->
 
     $ agentctl curate retry self c-7f3a91
     """
-    _print(ctx, agent, [operate(agent, f"{_CANDIDATES}:retry", Done, id=id)])
+    _print(ctx, agent, [operate(agent, operations.Retry(id))])
 
 
 @app.command()
@@ -95,7 +92,7 @@ def pin(
 
     $ agentctl curate pin self restore-backup
     """
-    _change(ctx, agent, "pin", name=name, runtime=runtime, pinned=True)
+    _print(ctx, agent, [operate(agent, operations.Pin(name, runtime, pinned=True))])
 
 
 @app.command()
@@ -106,7 +103,7 @@ def unpin(
 
     $ agentctl curate unpin self restore-backup
     """
-    _change(ctx, agent, "pin", name=name, runtime=runtime, pinned=False)
+    _print(ctx, agent, [operate(agent, operations.Pin(name, runtime, pinned=False))])
 
 
 @app.command()
@@ -117,7 +114,7 @@ def archive(
 
     $ agentctl curate archive self add-migration
     """
-    _change(ctx, agent, "archive", name=name, runtime=runtime)
+    _print(ctx, agent, [operate(agent, operations.Archive(name, runtime))])
 
 
 @app.command()
@@ -128,7 +125,7 @@ def restore(
 
     $ agentctl curate restore self add-migration
     """
-    _change(ctx, agent, "restore", name=name, runtime=runtime)
+    _print(ctx, agent, [operate(agent, operations.Restore(name, runtime))])
 
 
 @app.command()
@@ -140,9 +137,8 @@ def history(
     $ agentctl curate history self add-migration
     """
     from agentctl.cli.render.curating import history_table
-    from agentctl.learn.curate.lessons import Version
 
-    versions = operate(agent, f"{_LESSONS}:history", list[Version], name=name, runtime=runtime)
+    versions = operate(agent, operations.History(name, runtime))
     print_items(ctx, versions, lambda: history_table(versions))
 
 
@@ -159,7 +155,7 @@ def rollback(
 
     $ agentctl curate rollback self add-migration
     """
-    _change(ctx, agent, "rollback", name=name, runtime=runtime, to=to)
+    _print(ctx, agent, [operate(agent, operations.Rollback(name, runtime, to))])
 
 
 @app.command()
@@ -180,11 +176,10 @@ def share(
 
     $ sudo agentctl curate share ada add-migration --to grace
     """
-    from agentctl.store.journal.verdicts import Proposal
     from agentctl.store.ledger.roster import Roster
 
-    module, roster = "agentctl.learn.curate.share", Roster()
-    skill = operate(agent, f"{module}:export", Proposal, name=name, runtime=runtime)
+    roster = Roster()
+    skill = operate(agent, operations.ExportSkill(name, runtime))
     neighbours = [
         it.name for it in roster.members.values() if roster.is_local(it) and it.name != agent
     ]
@@ -196,7 +191,7 @@ def share(
     done, errors = [], []
     for other in to or neighbours:
         try:
-            done.append(operate(other, f"{module}:receive", Done, offered=skill, sender=agent))
+            done.append(operate(other, operations.ReceiveSkill(skill, sender=agent)))
         except AgentctlError as error:
             if len(to or neighbours) == 1:
                 raise
@@ -215,12 +210,7 @@ def withdraw(
 
     $ agentctl curate withdraw self --session 488eb15a
     """
-    operation = "agentctl.learn.curate.withdraw:withdraw"
-    _print(ctx, agent, operate(agent, operation, list[Done], session=session))
-
-
-def _change(ctx: typer.Context, agent: str, function: str, **arguments: object) -> None:
-    _print(ctx, agent, [operate(agent, f"{_LESSONS}:{function}", Done, **arguments)])
+    _print(ctx, agent, operate(agent, operations.Withdraw(session)))
 
 
 def _print(

@@ -8,7 +8,7 @@ from agentctl.cli.options import AGENT, Limit, setting
 from agentctl.cli.output import exit_status, format_of, print_answer, tell_problems
 from agentctl.cli.streams import write_lines
 from agentctl.cli.verb import Verb, ask_verb
-from agentctl.core.errors import EXIT_DIFFERS, BadInput
+from agentctl.core.errors import EXIT_DIFFERS, AgentctlError, BadInput
 from agentctl.core.problems import Problem
 from agentctl.fleet.proxy import NoProxy
 from agentctl.verbs.answer import Answer
@@ -61,15 +61,29 @@ def doctor(
 
 
 def _with_calls(rows: list[CheckRow]) -> list[CheckRow]:
-    from agentctl.health.live_call import call_models
-
     for agent in dict.fromkeys(row.agent for row in rows):
-        called = call_models(agent)
+        called = _call_models(agent)
         # What was just tried outranks what the journal said.
         if any(row.result != "warn" for row in called):
             rows = [it for it in rows if it.agent != agent or not _is_about_past_calls(it)]
         rows += called
     return sorted(rows, key=lambda row: row.agent)
+
+
+def _call_models(agent: str) -> list[CheckRow]:
+    from agentctl.operations.routing import operate
+    from agentctl.operations.table import CallModels
+
+    try:
+        rows = operate(agent, CallModels())
+    except AgentctlError as error:
+        message = f"no model was called: {error.message}"
+        return [
+            CheckRow(agent=agent, check="model", result="warn", message=message, fix=error.hint)
+        ]
+    for row in rows:
+        row.agent = agent
+    return rows
 
 
 def _is_about_past_calls(row: CheckRow) -> bool:

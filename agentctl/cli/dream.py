@@ -56,17 +56,11 @@ def run(
     """
     from msgspec.structs import asdict
 
-    from agentctl.learn.entry import operate
+    from agentctl.operations.routing import operate
+    from agentctl.operations.table import RunDream
 
-    done: Dream | None = operate(
-        agent,
-        "agentctl.learn.dream:run",
-        Dream | None,  # type: ignore[arg-type]
-        dry_run=dry_run,
-        if_due=if_due,
-        retry=retry,
-        since=since and parse_since(since),
-    )
+    since = since and parse_since(since)
+    done = operate(agent, RunDream(dry_run=dry_run, if_due=if_due, retry=retry, since=since))
     fields = asdict(done) if done else {"schema": 1, "status": "not_due"}
     document = {**fields, "agent": agent, "dry_run": dry_run}
     print_value(document, format_of(ctx), lambda: _summary(done, dry_run))

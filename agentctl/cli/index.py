@@ -11,10 +11,12 @@ from agentctl.cli.output import format_of, print_value, tell_problems
 from agentctl.cli.progress import progress_bar
 from agentctl.cli.streams import escape
 from agentctl.core.errors import EXIT_PARTIAL, BadInput, Denied
+from agentctl.operations.base import Watcher
+from agentctl.operations.routing import operate
+from agentctl.operations.table import ForgetSession, NameInFleet, SetRecallUrl, UpdateIndex
 
 app = typer.Typer()
 
-_OPERATIONS = "agentctl.learn.indexing"
 _MAX_URL_CHARS = 1 << 16
 
 Whose = Annotated[str | None, agent_argument("`self`, or as root an agent of this host.")]
@@ -38,7 +40,7 @@ def update(ctx: typer.Context, agent: OneAgent, output: Output = None) -> None:
 
     $ sudo agentctl index update ada
     """
-    _run(ctx, agent, "update")
+    _run(ctx, agent, UpdateIndex())
 
 
 @app.command()
@@ -54,7 +56,7 @@ def forget(
 
     $ agentctl index forget self 488eb15a
     """
-    _run(ctx, agent, "forget", session=session)
+    _run(ctx, agent, ForgetSession(session))
 
 
 @app.command()
@@ -98,14 +100,9 @@ def disconnect(
     print_value(document, format_of(ctx), lambda: [escape(said)])
 
 
-def _run(ctx: typer.Context, agent: str, operation: str, **arguments: object) -> None:
-    from agentctl.learn.entry import operate
-    from agentctl.learn.indexing import Indexed
-
+def _run(ctx: typer.Context, agent: str, operation: UpdateIndex | ForgetSession) -> None:
     with progress_bar() as progress:
-        # A worker has no terminal.
-        arguments |= {"progress": progress} if agent == "self" else {}
-        done = operate(agent, f"{_OPERATIONS}:{operation}", Indexed, **arguments)
+        done = operate(agent, operation, Watcher(on_progress=progress))
     said = f"Forgot {done.session_id}. " if done.session_id else ""
     said += (
         f"The index has {done.messages:,} messages: {done.added:,} new, {done.removed:,} erased."
@@ -119,26 +116,23 @@ def _run(ctx: typer.Context, agent: str, operation: str, **arguments: object) ->
 
 def _name(agent: str | None, agentd: bool) -> str | None:
     """None for agentd. Raises now if the URL could not be kept, before a password has changed."""
-    from agentctl.learn.entry import operate
-
     if bool(agent) == agentd:
         raise BadInput("give an agent or --agentd, but not both", hint="run it once for each")
     if not agent:
         if os.geteuid():
             raise Denied("only root may do this for agentd", hint="run it with sudo")
         return None
-    name = operate(agent, f"{_OPERATIONS}:name_in_the_fleet", str)
+    name = operate(agent, NameInFleet())
     # A worker's word is not taken for whose role it gets.
     return name if agent == "self" else agent
 
 
 def _keep(agent: str | None, url: str | None) -> str:
-    from agentctl.learn.entry import operate
     from agentctl.recall.settings import URL_FILE, keep_url
     from agentctl.store.places import config_dir
 
     if agent:
-        return operate(agent, f"{_OPERATIONS}:set_url", str, url=url)
+        return operate(agent, SetRecallUrl(url))
     return keep_url(config_dir() / URL_FILE, url)
 
 

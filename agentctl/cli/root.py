@@ -1,32 +1,86 @@
 """The table of commands, and the options that go before any of them."""
 
-from agentctl.cli.commands import Entry, Group, program
+from functools import partial
+
+import typer
+
+from agentctl.cli.commands import Group, Subcommand, program
 from agentctl.cli.options import Output, Sample, Version
 
 COMMANDS = {
-    "sessions": Entry("agentctl.cli.sessions:app", "Search and read an agent's sessions."),
-    "recall": Entry("agentctl.cli.recall:app", "Find what was said about something, best first."),
-    "mem": Entry("agentctl.cli.mem:app", "List what an agent remembers."),
-    "skills": Entry("agentctl.cli.skills:app", "List an agent's skills."),
-    "candidates": Entry("agentctl.cli.candidates:app", "List ideas for skills and memories."),
-    "ws": Entry("agentctl.cli.ws:app", "Look into an agent's workspace."),
-    "apply": Entry("agentctl.cli.apply:app", "Make an agent's home match its entry."),
-    "diff": Entry("agentctl.cli.apply:diff_app", "Show what `apply` would change."),
-    "cron": Entry("agentctl.cli.cron:app", "Run an agent's scheduled job."),
-    "dream": Entry("agentctl.cli.dream:app", "Compose skills and memory, and read the diary."),
-    "curate": Entry("agentctl.cli.curate:app", "Review, keep or take back what was learned."),
-    "think": Entry("agentctl.cli.think:app", "Reason about a hard question in the background."),
-    "mcp": Entry("agentctl.cli.mcp:app", "Serve agentctl's tools to an agent's session."),
-    "index": Entry("agentctl.cli.index:app", "Keep up the index that `recall` searches."),
-    "agents": Entry("agentctl.cli.agents:app", "Declare agents, and change their settings."),
-    "hosts": Entry("agentctl.cli.hosts:app", "Enrol the other machines of the fleet."),
-    "status": Entry("agentctl.cli.status:app", "See who is learning, and who needs you."),
-    "doctor": Entry("agentctl.cli.doctor:app", "Find what keeps an agent from learning."),
-    "report": Entry("agentctl.cli.report:app", "Write a page about what was learned and spent."),
-    "audit": Entry("agentctl.cli.audit:app", "Show who read whom, and who was refused."),
-    "demo": Entry("agentctl.cli.demo:app", "Watch an agent learn, with a scripted model."),
-    "completion": Entry("agentctl.cli.completion:app", "Print a shell's completion script."),
+    "sessions": "Search and read an agent's sessions.",
+    "recall": "Find what was said about something, best first.",
+    "mem": "List what an agent remembers.",
+    "skills": "List an agent's skills.",
+    "candidates": "List ideas for skills and memories.",
+    "ws": "Look into an agent's workspace.",
+    "apply": "Make an agent's home match its entry.",
+    "diff": "Show what `apply` would change.",
+    "cron": "Run an agent's scheduled job.",
+    "dream": "Compose skills and memory, and read the diary.",
+    "curate": "Review, keep or take back what was learned.",
+    "think": "Reason about a hard question in the background.",
+    "mcp": "Serve agentctl's tools to an agent's session.",
+    "index": "Keep up the index that `recall` searches.",
+    "agents": "Declare agents, and change their settings.",
+    "hosts": "Enrol the other machines of the fleet.",
+    "status": "See who is learning, and who needs you.",
+    "doctor": "Find what keeps an agent from learning.",
+    "report": "Write a page about what was learned and spent.",
+    "audit": "Show who read whom, and who was refused.",
+    "demo": "Watch an agent learn, with a scripted model.",
+    "completion": "Print a shell's completion script.",
 }
+
+
+def _app_of(command: str) -> typer.Typer:
+    """Imported only now, so that no command pays for another's libraries."""
+    match command:
+        case "sessions":
+            from agentctl.cli.sessions import app
+        case "recall":
+            from agentctl.cli.recall import app
+        case "mem":
+            from agentctl.cli.mem import app
+        case "skills":
+            from agentctl.cli.skills import app
+        case "candidates":
+            from agentctl.cli.candidates import app
+        case "ws":
+            from agentctl.cli.ws import app
+        case "apply":
+            from agentctl.cli.apply import app
+        case "diff":
+            from agentctl.cli.apply import diff_app as app
+        case "cron":
+            from agentctl.cli.cron import app
+        case "dream":
+            from agentctl.cli.dream import app
+        case "curate":
+            from agentctl.cli.curate import app
+        case "think":
+            from agentctl.cli.think import app
+        case "mcp":
+            from agentctl.cli.mcp import app
+        case "index":
+            from agentctl.cli.index import app
+        case "agents":
+            from agentctl.cli.agents import app
+        case "hosts":
+            from agentctl.cli.hosts import app
+        case "status":
+            from agentctl.cli.status import app
+        case "doctor":
+            from agentctl.cli.doctor import app
+        case "report":
+            from agentctl.cli.report import app
+        case "audit":
+            from agentctl.cli.audit import app
+        case "demo":
+            from agentctl.cli.demo import app
+        case "completion":
+            from agentctl.cli.completion import app
+    return app
 
 
 def agentctl(
@@ -45,7 +99,8 @@ def agentctl(
 
 
 def root() -> Group:
-    group = program(agentctl, COMMANDS)
+    commands = {name: Subcommand(line, partial(_app_of, name)) for name, line in COMMANDS.items()}
+    group = program(agentctl, commands)
     # A mistake before the command's name may well be in a script's call of a verb.
     group.prints_document = True
     return group

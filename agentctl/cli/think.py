@@ -60,21 +60,20 @@ def start(
     """
     from msgspec.structs import asdict
 
-    from agentctl.learn.entry import operate
+    from agentctl.operations.routing import operate
+    from agentctl.operations.table import ResumeThinking, StartThinking
 
     if (question is None) == (resume is None) or (resume and (session or runtime)):
         raise BadInput(
             "give a question, or else --resume with no --session or --runtime",
             hint="run `agentctl think start --help` for examples",
         )
-    options: dict[str, object] = {"force": force, "wait": wait}
     if question is None:
-        operation, options["run_id"] = "resume", resume
+        run = operate(agent, ResumeThinking(resume or "", force=force, wait=wait))
     else:
-        text = sys.stdin.buffer.read(_MOST_BYTES_READ) if question == "-" else question
-        operation, options["question"] = "start", _decoded(text)
-        options |= {"session_id": session and session.strip(), "runtime": runtime}
-    run = operate(agent, f"agentctl.think.start:{operation}", ThinkTreeRow, **options)
+        text = _decoded(sys.stdin.buffer.read(_MOST_BYTES_READ) if question == "-" else question)
+        session = session and session.strip()
+        run = operate(agent, StartThinking(text, force, wait, runtime, session))
     run.agent = agent
     print_value({"schema": 1, **asdict(run)}, format_of(ctx), lambda: _drawn(run))
     again = f"agentctl think start {agent} --resume {run.id}"

@@ -16,10 +16,8 @@ from agentctl.core.figures import counted
 from agentctl.core.times import parse_since
 
 if TYPE_CHECKING:
-    from agentctl.learn.tune.commands import Tuned
+    from agentctl.learn.results import Tuned
     from agentctl.store.tasks import TuningTask
-
-_COMMANDS = "agentctl.learn.tune.commands"
 
 Reviewed = Annotated[
     bool, typer.Option("--reviewed", help="You have read the file, and it may go to the model.")
@@ -56,8 +54,8 @@ def tasks(
     """
     from msgspec.structs import asdict
 
-    from agentctl.learn.entry import operate
-    from agentctl.learn.tune.commands import Listing
+    from agentctl.operations.routing import operate
+    from agentctl.operations.table import ImportTasks, ListTasks
 
     if sum(map(bool, (export, import_, forget))) > 1 or (for_ and not (import_ or forget)):
         raise BadInput(
@@ -66,10 +64,10 @@ def tasks(
         )
     if import_ or forget:
         given = _read(import_, reviewed) if import_ else []
-        found = operate(agent, f"{_COMMANDS}:keep", Listing, tasks=given, name=for_)
+        found = operate(agent, ImportTasks(given, name=for_))
         tell("note", f"imported {len(given)} tasks" if import_ else "the import is forgotten")
     else:
-        found = operate(agent, f"{_COMMANDS}:listing", Listing, since=since and parse_since(since))
+        found = operate(agent, ListTasks(since and parse_since(since)))
     if export and found.tasks:
         _export(export, found.tasks)
     elif export:
@@ -109,17 +107,14 @@ def tune(
     """
     from msgspec.structs import asdict
 
-    from agentctl.learn.entry import operate
-    from agentctl.learn.tune.commands import Estimate, Tuned
     from agentctl.learn.tune.gate import LEAST_HELD_OUT
+    from agentctl.operations.base import Watcher
+    from agentctl.operations.routing import operate
+    from agentctl.operations.table import EstimateTuning, Tune, TuningSubject
 
-    which = {
-        "name": name,
-        "runtime": runtime,
-        "since": since and parse_since(since),
-        "tasks": _read(file, reviewed) if file else None,
-    }
-    cost = operate(agent, f"{_COMMANDS}:estimate", Estimate, **which)
+    since = since and parse_since(since)
+    subject = TuningSubject(name, runtime, since, _read(file, reviewed) if file else None)
+    cost = operate(agent, EstimateTuning(subject))
     plan = (
         f"{cost.training} training and {cost.held_out} held-out tasks: "
         f"at most {cost.most_calls} model calls"
@@ -133,15 +128,8 @@ def tune(
     tell("note", plan)
     if not yes and os.isatty(0) and os.isatty(STDERR) and not typer.confirm("Go on?", err=True):
         return
-    done = operate(
-        agent,
-        f"{_COMMANDS}:tune",
-        Tuned,
-        _progress(cost.most_calls),
-        dry_run=dry_run,
-        no_regression=no_regression,
-        **which,
-    )
+    watcher = Watcher(on_model_call=_progress(cost.most_calls))
+    done = operate(agent, Tune(subject, dry_run=dry_run, no_regression=no_regression), watcher)
     write_stderr(b"\r\x1b[K" * os.isatty(STDERR))
     sizes = {"training": cost.training, "held_out": cost.held_out}
     document = asdict(done.trial) | sizes | asdict(done) | {"agent": agent, "dry_run": dry_run}

@@ -5,7 +5,7 @@ import selectors
 import signal
 import subprocess
 import time
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from typing import IO, Any, NamedTuple
 
@@ -65,7 +65,11 @@ def run_child(
 
 
 def exchange(
-    pipes: Sequence[IO[bytes]], stdin: bytes, deadline: float, max_bytes: int
+    pipes: Sequence[IO[bytes]],
+    stdin: bytes,
+    deadline: float,
+    max_bytes: int,
+    on_output: Callable[[bytes], object] = lambda _: None,
 ) -> tuple[bytes, str]:
     """Feed the first pipe, and drain the other two. Raises TimeoutError."""
     sink, output, complaints = pipes
@@ -89,6 +93,8 @@ def exchange(
                         sink.close()
                 elif chunk := os.read(key.fd, 1 << 16):
                     key.data.extend(chunk)
+                    if key.data is stdout:
+                        on_output(chunk)
                 else:
                     selector.unregister(key.fileobj)
             del stderr[:-MAX_STDERR]

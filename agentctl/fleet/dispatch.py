@@ -11,16 +11,14 @@ from typing import Any, NamedTuple
 from msgspec.structs import replace
 
 from agentctl.core.errors import AgentctlError, Denied, TimedOut
-from agentctl.fleet import audit, wire
+from agentctl.fleet import audit, wire, worker
 from agentctl.fleet.access import Caller, authorize, targets
-from agentctl.fleet.as_user import account_of
-from agentctl.fleet.forkserver_client import read_as
+from agentctl.fleet.forkserver_client import Workers
 from agentctl.fleet.merge import Merge
 from agentctl.fleet.slots import WORKERS_FOR_A_CALLER, Slots
 from agentctl.store.ledger.roster import Member, Roster
 from agentctl.verbs.answer import Answer
 from agentctl.verbs.queries import Query, Recall
-from agentctl.verbs.table import name_of
 
 HOSTS_AT_ONCE = 32
 # Each hop allows the next a little less time than it has, so that a partial answer gets back.
@@ -28,6 +26,7 @@ _SHARE_PASSED_ON = 0.85
 _SECONDS_TO_CLEAN_UP = 0.2
 
 _slots = Slots()
+_readers = Workers(worker.__name__)
 
 
 class _Errand(NamedTuple):
@@ -129,11 +128,8 @@ def _work(
 
 
 def _from_worker(caller: Caller, member: Member, query: Query, deadline: float) -> bytes:
-    account = account_of(member.login)
     with _slots.hold(f"{caller.uid} {caller.peer}", member.name, deadline):
-        query = _passed_on(query, deadline)
-        call = wire.call("io.agentctl.Read", uid=account.pw_uid, member=member, query=query)
-        return read_as(account, name_of(query), call, deadline)
+        return _readers.ask(member, _passed_on(query, deadline), deadline)
 
 
 def _from_host(

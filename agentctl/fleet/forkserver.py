@@ -1,6 +1,6 @@
 """The process from which workers are forked, since starting Python costs ten times a small read.
 
-It is a fresh interpreter of root's with one thread, and it never sees a query or an answer: those
+It is a fresh interpreter of root's with one thread, and it never sees a request or a reply: those
 go through the worker's own pipes. So a worker inherits nothing of another agent, or of the caller.
 """
 
@@ -10,22 +10,58 @@ import selectors
 import signal
 import socket
 import sys
+from collections.abc import Callable
 from contextlib import suppress
 from typing import NoReturn
 
 import msgspec
+from msgspec import Raw, Struct
 
-from agentctl.fleet import worker
-from agentctl.fleet.confine import become
-from agentctl.fleet.forkserver_client import Order
-from agentctl.verbs.table import VERBS
+from agentctl.core.errors import AgentctlError
+from agentctl.fleet import wire
+from agentctl.fleet.confine import become, check_dropped
+from agentctl.store.ledger.roster import Member
+
+# A worker may send these before its reply, to show progress. JSON takes them for white space.
+TICK = b"\n"
 
 
-class ForkServer:
+class Fork(Struct):
+    """All that the server learns of a request."""
+
+    login: str
+    uid: int
+    gid: int
+    home: str
+    # The verb or the operation.
+    name: str
+
+
+class Envelope(Struct):
+    """What a worker reads on its standard input: whom it works for, and a query or an operation."""
+
+    member: Member
+    request: Raw
+
+
+# It runs in the worker, and gives the reply. A failure that it raises is the reply too.
+Handler = Callable[[Envelope], bytes]
+
+
+def serve(load: Callable[[str], Handler]) -> NoReturn:
+    """`load` runs in the server before each fork, so that what it imports is imported only once."""
+    gc.set_threshold(100_000)
+    msgspec.json.Decoder(Envelope)
+    _Server(socket.socket(fileno=os.dup(sys.stdin.fileno())), load).serve()
+    os._exit(0)
+
+
+class _Server:
     """A worker's parent. Only a parent can kill a process without racing for its id."""
 
-    def __init__(self, orders: socket.socket) -> None:
-        self._orders = orders
+    def __init__(self, forks: socket.socket, load: Callable[[str], Handler]) -> None:
+        self._load = load
+        self._forks = forks
         # By pid. The caller closes a leash to end its worker, and reads the exit status from it.
         self._leashes: dict[int, socket.socket] = {}
         self._selector = selectors.DefaultSelector()
@@ -37,28 +73,28 @@ class ForkServer:
         signal.set_wakeup_fd(wake.fileno(), warn_on_full_buffer=False)
         signal.signal(signal.SIGCHLD, lambda *_: None)
         self._selector.register(woken, selectors.EVENT_READ)
-        self._selector.register(self._orders, selectors.EVENT_READ)
+        self._selector.register(self._forks, selectors.EVENT_READ)
         try:
             while True:
                 for key, _ in self._selector.select():
                     if key.fileobj is woken:
                         woken.recv(4096)
-                    elif key.fileobj is not self._orders:
+                    elif key.fileobj is not self._forks:
                         self._selector.unregister(key.fileobj)
                         _kill(key.data)
-                    elif not self._take_order():
+                    elif not self._fork_one():
                         return
                 self._reap()
         finally:
             for pid in self._leashes:
                 _kill(pid)
 
-    def _take_order(self) -> bool:
-        message, descriptors, _, _ = socket.recv_fds(self._orders, 1 << 16, 4)
+    def _fork_one(self) -> bool:
+        message, descriptors, _, _ = socket.recv_fds(self._forks, 1 << 16, 4)
         if not message:
             return False
-        order = msgspec.json.decode(message, type=Order)
-        VERBS[order.verb].load()
+        fork = msgspec.json.decode(message, type=Fork)
+        handle = self._load(fork.name)
         # Or a collection in the worker would touch, and so copy, every page.
         gc.freeze()
         try:
@@ -66,7 +102,7 @@ class ForkServer:
             with suppress(OSError, ValueError):
                 stdin, stdout, stderr, _ = descriptors
                 if not (pid := os.fork()):
-                    _be_worker(order, (stdin, stdout, stderr))
+                    _be_worker(fork, handle, (stdin, stdout, stderr))
                 self._leashes[pid] = socket.socket(fileno=descriptors.pop())
                 self._selector.register(self._leashes[pid], selectors.EVENT_READ, pid)
         finally:
@@ -92,18 +128,19 @@ def _kill(pid: int) -> None:
             kill(pid, signal.SIGKILL)
 
 
-def _be_worker(order: Order, pipes: tuple[int, int, int]) -> NoReturn:
+def _be_worker(fork: Fork, handle: Handler, pipes: tuple[int, int, int]) -> NoReturn:
     try:
         signal.set_wakeup_fd(-1)
         signal.signal(signal.SIGCHLD, signal.SIG_DFL)
         os.setsid()
         for number, pipe in enumerate(pipes):
             os.dup2(pipe, number)
-        # Among them are the way to order a worker, and other workers' leashes.
+        # Among them are the way to ask for a worker, and other workers' leashes.
         os.closerange(3, os.sysconf("SC_OPEN_MAX"))
-        become(order.login, order.uid, order.gid)
-        os.environ.update(HOME=order.home, USER=order.login, LOGNAME=order.login)
-        worker.main()
+        become(fork.login, fork.uid, fork.gid)
+        check_dropped(fork.uid)
+        os.environ.update(HOME=fork.home, USER=fork.login, LOGNAME=fork.login)
+        _reply(handle)
         os._exit(0)
     except BaseException as error:
         os.write(2, f"{type(error).__name__}: {error}".encode(errors="replace"))
@@ -111,8 +148,13 @@ def _be_worker(order: Order, pipes: tuple[int, int, int]) -> NoReturn:
         os._exit(1)
 
 
-if __name__ == "__main__":
-    gc.set_threshold(100_000)
-    worker.prepare()
-    ForkServer(socket.socket(fileno=os.dup(sys.stdin.fileno()))).serve()
-    os._exit(0)
+def _reply(handle: Handler) -> None:
+    # A fork could get by on what is loaded, and then fail only for some requests.
+    for path in (__file__, os.__file__):
+        if not os.access(path, os.R_OK):
+            raise ImportError(f"No module named {path} can be read")
+    with open(0, "rb", closefd=False) as source, open(1, "wb", closefd=False) as sink:
+        try:
+            sink.write(handle(msgspec.json.decode(source.read(), type=Envelope)))
+        except AgentctlError as error:
+            sink.write(wire.failure(error))

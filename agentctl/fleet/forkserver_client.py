@@ -1,4 +1,4 @@
-"""Having the forkserver fork a worker, and talking to that worker."""
+"""Running a read or a write as an agent's user. Root itself never opens a path in a home."""
 
 import os
 import pwd
@@ -7,88 +7,129 @@ import subprocess
 import sys
 import threading
 import time
+from collections.abc import Callable
 from contextlib import ExitStack
 from typing import BinaryIO
 
 import msgspec
 from msgspec import Struct
 
+from agentctl.core.errors import AgentctlError
 from agentctl.core.process import Finished, exchange, no_answer
 from agentctl.fleet import wire
-from agentctl.fleet.as_user import PATH, output_of, worker_failed
+from agentctl.fleet.as_user import PATH, account_of
+from agentctl.fleet.forkserver import TICK, Envelope, Fork
+from agentctl.store.ledger.roster import Member
 from agentctl.store.places import config_dir
+from agentctl.verbs.answer import to_json
 
-_SECONDS_TO_TAKE_AN_ORDER = 10
-
-
-class Order(Struct):
-    login: str
-    uid: int
-    gid: int
-    home: str
-    verb: str
+_SECONDS_TO_TAKE_A_REQUEST = 10
 
 
-class _Link:
-    """To this process's forkserver, which starts with the first order and ends with us."""
+class Workers:
+    """One kind of worker. Its forkserver starts with the first request, and ends with us."""
 
-    def __init__(self) -> None:
+    def __init__(self, module: str) -> None:
+        """Run as a program, `module` calls `forkserver.serve`."""
+        self._module = module
         self._lock = threading.Lock()
         self._running: tuple[subprocess.Popen[bytes], socket.socket] | None = None
 
-    def send(self, order: Order, descriptors: list[int]) -> None:
-        with self._lock:
-            if self._running and self._running[0].poll() is not None:
-                self._running[1].close()
-                self._running = None
-            self._running = self._running or self._start()
-            socket.send_fds(self._running[1], [msgspec.json.encode(order)], descriptors)
+    def ask(
+        self,
+        member: Member,
+        request: Struct,
+        deadline: float,
+        on_tick: Callable[[], object] = lambda: None,
+    ) -> bytes:
+        """The reply, which the user could have tampered with. The worker does not outlive this."""
+        account, name = account_of(member.login), str(request.__struct_config__.tag)
+        fork = Fork(account.pw_name, account.pw_uid, account.pw_gid, account.pw_dir, name)
+        envelope = to_json(Envelope(member, msgspec.Raw(to_json(request))))
 
-    def _start(self) -> "tuple[subprocess.Popen[bytes], socket.socket]":
-        ours, theirs = socket.socketpair(type=socket.SOCK_SEQPACKET)
-        ours.settimeout(_SECONDS_TO_TAKE_AN_ORDER)
-        with theirs:
-            process = subprocess.Popen(
-                [sys.executable, "-I", "-B", "-m", "agentctl.fleet.forkserver"],
-                stdin=theirs.fileno(),
-                stdout=subprocess.DEVNULL,
-                env={"PATH": PATH, "LANG": "C.UTF-8", "AGENTCTL_CONFIG_DIR": str(config_dir())},
-                cwd="/",
-                umask=0o077,
-                start_new_session=True,
-            )
-        return process, ours
+        def count_ticks(output: bytes) -> None:
+            for _ in range(output.count(TICK)):
+                on_tick()
 
+        started = time.monotonic()
+        try:
+            with ExitStack() as ours:
+                pipes, leash = self._fork(fork, ours)
+                reply, complaint = exchange(pipes, envelope, deadline, wire.MAX_REPLY, count_ticks)
+                leash.settimeout(max(0.001, deadline - time.monotonic()))
+                status = leash.recv(16)
+        except TimeoutError:
+            raise no_answer(started) from None
+        except OSError as error:
+            raise _failed(account, f"could not start: {error.strerror}") from error
+        if not status:
+            raise _failed(account, "could not start, or lost its parent")
+        return _output_of(account, Finished(int(status), reply, complaint))
 
-_link = _Link()
+    def _fork(self, fork: Fork, ours: ExitStack) -> tuple[list[BinaryIO], socket.socket]:
+        """Our ends of the worker's three streams, and its leash."""
+        with ExitStack() as theirs:
+            its_stdin, stdin = _pipe(theirs, ours)
+            stdout, its_stdout = _pipe(ours, theirs)
+            stderr, its_stderr = _pipe(ours, theirs)
+            leash, its_leash = socket.socketpair()
+            ours.enter_context(leash)
+            ends = (its_stdin, its_stdout, its_stderr, theirs.enter_context(its_leash))
+            with self._lock:
+                message = [msgspec.json.encode(fork)]
+                socket.send_fds(self._server(), message, [end.fileno() for end in ends])
+        return [stdin, stdout, stderr], leash
 
-
-def read_as(account: pwd.struct_passwd, verb: str, call: bytes, deadline: float) -> bytes:
-    """The worker's reply, which its user could have tampered with. Nothing of it outlives this."""
-    order = Order(account.pw_name, account.pw_uid, account.pw_gid, account.pw_dir, verb)
-    started = time.monotonic()
-    try:
-        with ExitStack() as ours:
-            with ExitStack() as theirs:
-                its_stdin, stdin = _pipe(theirs, ours)
-                stdout, its_stdout = _pipe(ours, theirs)
-                stderr, its_stderr = _pipe(ours, theirs)
-                leash, its_leash = socket.socketpair()
-                ours.enter_context(leash)
-                ends = (its_stdin, its_stdout, its_stderr, theirs.enter_context(its_leash))
-                _link.send(order, [end.fileno() for end in ends])
-            reply, complaint = exchange((stdin, stdout, stderr), call, deadline, wire.MAX_REPLY)
-            leash.settimeout(max(0.001, deadline - time.monotonic()))
-            status = leash.recv(16)
-    except TimeoutError:
-        raise no_answer(started) from None
-    except OSError as error:
-        raise worker_failed(account, f"could not start: {error.strerror}") from error
-    if not status:
-        raise worker_failed(account, "could not start, or lost its parent")
-    return output_of(account, Finished(int(status), reply, complaint))
+    def _server(self) -> socket.socket:
+        if self._running and self._running[0].poll() is not None:
+            self._running[1].close()
+            self._running = None
+        if not self._running:
+            ours, theirs = socket.socketpair(type=socket.SOCK_SEQPACKET)
+            ours.settimeout(_SECONDS_TO_TAKE_A_REQUEST)
+            with theirs:
+                process = subprocess.Popen(
+                    [sys.executable, "-I", "-B", "-m", self._module],
+                    stdin=theirs.fileno(),
+                    stdout=subprocess.DEVNULL,
+                    env={"PATH": PATH, "LANG": "C.UTF-8", "AGENTCTL_CONFIG_DIR": str(config_dir())},
+                    cwd="/",
+                    umask=0o077,
+                    start_new_session=True,
+                )
+            self._running = process, ours
+        return self._running[1]
 
 
 def _pipe(reader: ExitStack, writer: ExitStack) -> tuple[BinaryIO, BinaryIO]:
     source, sink = os.pipe()
     return reader.enter_context(open(source, "rb", 0)), writer.enter_context(open(sink, "wb", 0))
+
+
+def _output_of(account: pwd.struct_passwd, done: Finished) -> bytes:
+    if done.status == 0:
+        return done.stdout
+    if done.status < 0:
+        raise _failed(account, f"was killed by signal {-done.status}")
+    last_line = done.stderr.rpartition("\n")[2][:300]
+    if "No module named" in done.stderr or "Fatal Python error" in done.stderr:
+        raise _out_of_reach(account, last_line)
+    raise _failed(account, f"exited with status {done.status}: {last_line}")
+
+
+def _failed(account: pwd.struct_passwd, cause: str) -> AgentctlError:
+    return AgentctlError(
+        f"the worker for user {account.pw_name!r} {cause}",
+        hint="try again; if it keeps failing, run the same command as that user, on `self`",
+        code="worker_failed",
+    )
+
+
+def _out_of_reach(account: pwd.struct_passwd, cause: str | None) -> AgentctlError:
+    return AgentctlError(
+        f"user {account.pw_name!r} cannot run agentctl with {os.path.realpath(sys.executable)}: "
+        f"{cause}",
+        hint="an interpreter or a package under root's home is out of other users' reach: install "
+        "agentctl with the system's Python, in a folder such as /opt/agentctl",
+        code="interpreter_unreachable",
+    )

@@ -3,7 +3,6 @@
 from msgspec.structs import replace
 
 from agentctl.core.errors import AgentctlError
-from agentctl.learn.entry import operate
 from agentctl.learn.learner import Learner
 from agentctl.model.budget import REVIEW_TASK
 from agentctl.model.call import ask_text
@@ -14,19 +13,6 @@ from agentctl.verbs.health_rows import CheckRow
 # The model command knows these tasks, and between them they use both of the agent's models.
 _TASKS = {REVIEW_TASK: "skill_model", "compose": "cron_model"}
 _PROMPT = 'This is a test of the connection. Reply with {"candidates": []} and nothing else.'
-
-
-def call_models(agent: str) -> list[CheckRow]:
-    try:
-        rows = operate(agent, f"{__name__}:try_each", list[CheckRow])
-    except AgentctlError as error:
-        message = f"no model was called: {error.message}"
-        return [
-            CheckRow(agent=agent, check="model", result="warn", message=message, fix=error.hint)
-        ]
-    for row in rows:
-        row.agent = agent
-    return rows
 
 
 def try_each(learner: Learner) -> list[CheckRow]:

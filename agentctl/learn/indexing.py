@@ -1,4 +1,4 @@
-"""What an agent does to its own recall index. Each function takes a Learner; see `entry.py`."""
+"""What an agent does to its own recall index."""
 
 import math
 import os
@@ -6,12 +6,11 @@ import pwd
 from collections.abc import Iterator
 from contextlib import suppress
 
-from msgspec import Struct
-
 from agentctl.core.errors import AgentctlError
 from agentctl.core.home import Home
-from agentctl.core.problems import Problem, Problems
+from agentctl.core.problems import Problems
 from agentctl.learn.learner import Learner
+from agentctl.learn.results import Indexed
 from agentctl.learn.session_ids import session_meant
 from agentctl.recall import sqlite
 from agentctl.recall.postgres import Unavailable, database_at
@@ -22,20 +21,6 @@ from agentctl.store.journal.withdrawals import Forgotten, forgotten_log, forgott
 
 # A first build that needs more goes on the next night.
 _SHARE_OF_A_NIGHT = 0.3
-
-
-class Indexed(Struct, kw_only=True):
-    schema: int = 1
-    agent: str
-    # With `forget`: the whole id.
-    session_id: str | None = None
-    added: int
-    removed: int
-    messages: int
-    # To PostgreSQL; None if the agent has none, or it could not be reached.
-    sent: int | None
-    errors: list[Problem]
-    warnings: list[Problem]
 
 
 def update(learner: Learner, progress: Progress | None = None) -> Indexed:

@@ -1,8 +1,12 @@
-"""The table of verbs, and the one function that answers a query for one home."""
+"""The table of verbs, and the one function that answers a query for one home.
+
+This is the one place that imports by a string. `health` lies above the verbs that it is built from,
+so no import could name it here. A test holds each line against the module that it names.
+"""
 
 from collections.abc import Callable, Mapping
 from datetime import date
-from importlib import import_module
+from importlib import import_module  # noqa: TID251
 from operator import attrgetter
 from types import ModuleType
 from typing import Any, NamedTuple

@@ -3,7 +3,7 @@ import json
 import pytest
 import typer
 
-from agentctl.cli.commands import Entry, program
+from agentctl.cli.commands import Subcommand, program
 from agentctl.cli.options import Output
 from agentctl.cli.output import format_of, print_value
 from agentctl.cli.program import run
@@ -152,7 +152,7 @@ def test_a_bug_is_reported_and_can_be_debugged(cli, monkeypatch):
         cli("mem self", KeyError("oops"))
 
 
-def test_another_program_gets_the_same_printing_and_errors(capfd, monkeypatch):
+def test_another_program_gets_the_same_printing_and_errors(capfd):
     app = typer.Typer()
 
     @app.command()
@@ -164,8 +164,7 @@ def test_another_program_gets_the_same_printing_and_errors(capfd, monkeypatch):
     def daemon():
         """A second program."""
 
-    monkeypatch.setattr("agentctl.cli.mem.app", app)
-    other = program(daemon, {"serve": Entry("agentctl.cli.mem:app", "Serve.")})
+    other = program(daemon, {"serve": Subcommand("Serve.", lambda: app)})
     assert run(other, ["serve"], []) == 0
     assert run(other, ["serve", "-o", "table"], []) == 0
     assert run(other, ["serve", "--refuse"], []) == 3

@@ -1,19 +1,14 @@
 """What `curate` shows a person."""
 
 from collections.abc import Iterable, Iterator, Sequence
-from typing import TYPE_CHECKING
 
 from agentctl.cli.render.conversation import conversation
 from agentctl.cli.render.screen import Screen
 from agentctl.cli.render.table import Column, table
 from agentctl.cli.render.values import local_time, short_ids
 from agentctl.cli.streams import BOLD, CYAN, GREEN, RED, escape
-from agentctl.learn.curate import Done
 from agentctl.learn.lessons.guard import is_invisible
-
-if TYPE_CHECKING:
-    from agentctl.learn.curate.candidates import Shown
-    from agentctl.learn.curate.lessons import Version
+from agentctl.learn.results import Done, Shown, Version
 
 _PAST = {
     "adopt": "Adopted",
@@ -36,7 +31,7 @@ def done_lines(done: Sequence[Done]) -> Iterator[str]:
         yield escape(f"{did} the {each.kind} {each.name}" + (f": {each.note}" if each.note else ""))
 
 
-def candidate_page(shown: "Shown") -> Iterator[str]:
+def candidate_page(shown: Shown) -> Iterator[str]:
     screen, row = Screen.of_stdout(), shown.candidate
     yield screen.paint(escape(row.title), BOLD)
     yield escape(f"{row.id}: a {row.kind} for {row.runtime}, {row.status.replace('_', ' ')}")
@@ -58,7 +53,7 @@ def diff_lines(diff: str) -> Iterator[str]:
         yield screen.paint(_with_nothing_hidden(line), _DIFF_STYLES.get(line[:1], ""))
 
 
-def history_table(versions: Sequence["Version"]) -> Iterable[str]:
+def history_table(versions: Sequence[Version]) -> Iterable[str]:
     columns = [
         Column("time", [local_time(each.at) for each in versions]),
         Column("change", [each.change for each in versions]),

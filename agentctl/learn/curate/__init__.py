@@ -1,23 +1,9 @@
-"""What a person can do about what was learned. Each function takes a Learner; see `entry.py`."""
+"""What a person can do about what was learned."""
 
 from collections.abc import Iterable
 from difflib import unified_diff
 
-from msgspec import Struct
-
 from agentctl.core.redaction import redact
-
-
-class Done(Struct, kw_only=True):
-    """One thing that a command did, or found already so."""
-
-    action: str
-    kind: str
-    name: str
-    changed: bool = True
-    # The journal's id for it, where files were changed.
-    change: str | None = None
-    note: str | None = None
 
 
 def diff_of(edits: Iterable[tuple[object, bytes | None, bytes | None]]) -> str:

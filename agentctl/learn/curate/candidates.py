@@ -1,17 +1,17 @@
 """`curate show`, `adopt` and `reject`."""
 
-from msgspec import Struct
 from msgspec.structs import replace
 
 from agentctl.core.errors import AgentctlError, BadInput, did_you_mean
 from agentctl.core.redaction import redact
 from agentctl.learn.compose.evidence import case_for
-from agentctl.learn.curate import Done, diff_of
+from agentctl.learn.curate import diff_of
 from agentctl.learn.learner import Learner
 from agentctl.learn.lessons.adoption import CannotAdopt, budget_of, is_over_budget, plan_for
 from agentctl.learn.lessons.form import faults_of
 from agentctl.learn.lessons.learned import Library
 from agentctl.learn.lessons.transaction import Write, commit, writing
+from agentctl.learn.results import Done, Shown
 from agentctl.store.journal.changes import FileEdit, done_changes, read_version
 from agentctl.store.journal.verdicts import (
     SENT_BACK,
@@ -21,20 +21,9 @@ from agentctl.store.journal.verdicts import (
     verdict_log,
 )
 from agentctl.store.journal.withdrawals import withdrawn_sessions
-from agentctl.verbs.rows import CandidateRow, EventRow
+from agentctl.verbs.rows import CandidateRow
 
 _EVENTS_AROUND = 2
-
-
-class Shown(Struct, kw_only=True):
-    candidate: CandidateRow
-    # The events around each anchor that is still in a transcript.
-    events: list[EventRow]
-    proposal: Proposal | None
-    # What adopting it would change, or what it did change.
-    diff: str
-    # Why `adopt` would refuse.
-    obstacle: str | None = None
 
 
 def show(learner: Learner, id: str) -> Shown:

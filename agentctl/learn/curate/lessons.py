@@ -2,29 +2,18 @@
 
 import os
 
-from msgspec import Struct
-
 from agentctl.core.errors import AgentctlError, BadInput
 from agentctl.core.redaction import redact
-from agentctl.learn.curate import Done, diff_of
+from agentctl.learn.curate import diff_of
 from agentctl.learn.learner import Learner
 from agentctl.learn.lessons.adoption import plan_of
 from agentctl.learn.lessons.learned import Key, Lesson, Library
 from agentctl.learn.lessons.transaction import Keep, Plan, Relocate, commit, writing
+from agentctl.learn.results import Done, Version
 from agentctl.runtimes import RUNTIMES
 from agentctl.runtimes.knowledge import SKILL_FILE
 from agentctl.store.journal.changes import Kept, Move, read_version
 from agentctl.store.journal.skill_states import SkillMark, Standing, mark_log, standings
-
-
-class Version(Struct, kw_only=True):
-    change: str
-    at: str
-    action: str
-    reason: str
-    sessions: tuple[str, ...]
-    # From the version before.
-    diff: str
 
 
 def pin(learner: Learner, name: str, runtime: str | None, pinned: bool) -> Done:

@@ -1,19 +1,16 @@
 """`curate share`: one agent's skill, staged for another. Each half runs as its own agent."""
 
-from typing import Any
-
-import msgspec
 from msgspec.structs import replace
 
 from agentctl.core.errors import AgentctlError, BadInput
 from agentctl.core.redaction import redact
-from agentctl.learn.curate import Done
 from agentctl.learn.learner import Learner
 from agentctl.learn.lessons.decisions import stage
 from agentctl.learn.lessons.form import faults_of
 from agentctl.learn.lessons.guard import reasons_to_hold
 from agentctl.learn.lessons.learned import Key, Library
-from agentctl.learn.lessons.policy import Ruling as Decision
+from agentctl.learn.lessons.policy import Ruling
+from agentctl.learn.results import Done
 from agentctl.runtimes import used_runtimes_of
 from agentctl.store.journal.changes import version_of
 from agentctl.store.journal.verdicts import Proposal, latest_verdicts
@@ -36,9 +33,8 @@ def export(learner: Learner, name: str, runtime: str | None) -> Proposal:
     )
 
 
-def receive(learner: Learner, offered: Any, sender: str) -> Done:
+def receive(learner: Learner, sent: Proposal, sender: str) -> Done:
     """The sender could have made it up, so only its text is used, and that is checked here."""
-    sent = msgspec.convert(offered, Proposal)
     runtimes = [runtime.name for runtime in used_runtimes_of(learner.home)]
     if not runtimes:
         raise AgentctlError(
@@ -62,7 +58,7 @@ def receive(learner: Learner, offered: Any, sender: str) -> Done:
         note = f"{learner.home.agent} has it as {id}, {earlier.status}"
         return Done(action="share", kind="skill", name=proposal.name, changed=False, note=note)
     holds = reasons_to_hold(f"{proposal.description}\n{proposal.body}", lambda _: False)
-    decision = Decision("staged", "; ".join([f"shared by {sender}", *holds]), proposal)
+    decision = Ruling("staged", "; ".join([f"shared by {sender}", *holds]), proposal)
     key = Key("skill", proposal.runtime, proposal.name)
     stage(learner, "share", id, key, f"{proposal.name}, from {sender}", decision, "shared")
     note = f"staged for {learner.home.agent} as {id}"

@@ -2,12 +2,12 @@
 
 from collections.abc import Collection, Iterator
 
-from agentctl.learn.curate import Done
 from agentctl.learn.curate.lessons import bring_back, put
 from agentctl.learn.indexing import erase_withdrawn, indexed_sessions
 from agentctl.learn.learner import Learner
 from agentctl.learn.lessons.learned import Key, Lesson, Library
 from agentctl.learn.lessons.transaction import writing
+from agentctl.learn.results import Done
 from agentctl.learn.session_ids import session_meant
 from agentctl.store.journal.changes import done_changes
 from agentctl.store.journal.verdicts import Verdict, latest_verdicts, verdict_log

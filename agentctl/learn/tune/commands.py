@@ -1,54 +1,36 @@
-"""`dream tasks` and `dream tune`. Each function takes a Learner; see `entry.py`."""
+"""`dream tasks` and `dream tune`."""
 
-import msgspec
-from msgspec import Struct
 from msgspec.structs import replace
 
 from agentctl.core.errors import BadInput
-from agentctl.core.problems import Problem
 from agentctl.learn.curate import diff_of
 from agentctl.learn.learner import Learner
 from agentctl.learn.lessons.learned import Lesson, Library
+from agentctl.learn.results import Estimate, Listing, Tuned
 from agentctl.learn.tune import trial
 from agentctl.learn.tune.task_sets import Split, all_tasks, not_withdrawn, tasks_for
 from agentctl.model.budget import check_room_to_tune
-from agentctl.store.journal.verdicts import Trial
 from agentctl.store.tasks import Imported, TuningTask, import_log
-
-
-class Listing(Struct, kw_only=True):
-    tasks: list[TuningTask]
-    warnings: list[Problem]
-
-
-class Estimate(Struct, kw_only=True):
-    name: str
-    training: int
-    held_out: int
-    most_calls: int
-
-
-class Tuned(Struct, kw_only=True):
-    trial: Trial
-    diff: str
-    errors: list[Problem]
-    warnings: list[Problem]
 
 
 def listing(learner: Learner, since: str | None) -> Listing:
     return Listing(tasks=all_tasks(learner, since), warnings=learner.problems.warnings)
 
 
-def keep(learner: Learner, tasks: object, name: str | None) -> Listing:
+def keep(learner: Learner, tasks: list[TuningTask], name: str | None) -> Listing:
     """`tasks` were reviewed by a person."""
     name = name and Library(learner).key_named(name).name
-    kept = [replace(it, skill=name or it.skill) for it in _tasks(tasks)]
+    kept = [replace(it, skill=name or it.skill) for it in tasks]
     import_log(learner.home.path).append(Imported(skill=name, tasks=tuple(kept)))
     return Listing(tasks=kept, warnings=[])
 
 
 def estimate(
-    learner: Learner, name: str, runtime: str | None, since: str | None, tasks: object
+    learner: Learner,
+    name: str,
+    runtime: str | None,
+    since: str | None,
+    tasks: list[TuningTask] | None,
 ) -> Estimate:
     lesson, sides = _prepared(learner, name, runtime, since, tasks)
     calls = trial.most_calls(sides)
@@ -62,7 +44,7 @@ def tune(
     name: str,
     runtime: str | None,
     since: str | None,
-    tasks: object,
+    tasks: list[TuningTask] | None,
     no_regression: bool,
 ) -> Tuned:
     learner.backs_off = False
@@ -82,7 +64,11 @@ def tune(
 
 
 def _prepared(
-    learner: Learner, name: str, runtime: str | None, since: str | None, given: object
+    learner: Learner,
+    name: str,
+    runtime: str | None,
+    since: str | None,
+    given: list[TuningTask] | None,
 ) -> tuple[Lesson, Split]:
     library, agent = Library(learner), learner.home.agent
     lesson = library.live.get(library.key_named(name, runtime))
@@ -95,7 +81,7 @@ def _prepared(
     if given is None:
         tasks = tasks_for(lesson, all_tasks(learner, since))
     else:
-        tasks = not_withdrawn(learner, _tasks(given))
+        tasks = not_withdrawn(learner, given)
         tasks = [it for it in tasks if not it.skill or tasks_for(lesson, [it])]
     if not tasks:
         raise BadInput(
@@ -104,7 +90,3 @@ def _prepared(
             code="no_tasks",
         )
     return lesson, trial.split_for(learner, lesson, tasks)
-
-
-def _tasks(given: object) -> list[TuningTask]:
-    return msgspec.convert(given, list[TuningTask])

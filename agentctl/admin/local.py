@@ -6,10 +6,11 @@ from typing import Literal, NamedTuple
 
 from agentctl.apply.order import Order, Outcome
 from agentctl.apply.ordering import member_of, order_of, own_view
-from agentctl.apply.worker import carry_out, carry_out_as_agent
-from agentctl.core.errors import AgentctlError, Denied
+from agentctl.core.errors import AgentctlError
 from agentctl.core.home import Home
 from agentctl.fleet.as_user import account_of
+from agentctl.operations.routing import operate_here
+from agentctl.operations.table import Apply
 from agentctl.store.ledger.entries import AgentEntry
 from agentctl.store.ledger.roster import Member
 
@@ -38,30 +39,18 @@ def apply_here(task: Task, dry_run: bool) -> Outcome:
 
 
 def _apply_here(task: Task, dry_run: bool) -> Outcome:
-    caller = Home.of_caller()
     if task.name == "self":
-        _refuse_root_in_anothers_home(caller.path)
-        return carry_out(_order(task, caller, dry_run), caller)
-    account = account_of(task.member.login)
-    if os.geteuid() == 0:
-        home = Path(account.pw_dir)
-        theirs = Home(agent=task.name, path=home, workspace=home, env={})
-        return carry_out_as_agent(_order(task, theirs, dry_run))
-    if os.geteuid() != account.pw_uid:
-        raise Denied(f"only root or {task.name!r} itself may do this", hint="run it with sudo")
-    caller = own_view(caller)
-    return carry_out(_order(task, caller, dry_run), caller)
+        member, base = None, Home.of_caller()
+    else:
+        member, home = task.member, Path(account_of(task.member.login).pw_dir)
+        base = Home(agent=task.name, path=home, workspace=home, env={})
+        base = own_view(Home.of_caller()) if os.geteuid() else base
+    # Making the order may already look into the home.
+    Apply.who(member)
+    return operate_here(member, Apply(_order(task, base, dry_run))).about(task.name)
 
 
 def _order(task: Task, base: Home, dry_run: bool) -> Order:
     if task.goal != "apply":
         return Order(member=task.member, dry_run=dry_run)
     return order_of(task.name, task.entry, base, dry_run)
-
-
-def _refuse_root_in_anothers_home(home: Path) -> None:
-    if os.geteuid() == 0 and os.path.isdir(home) and home.stat().st_uid != 0:
-        raise Denied(
-            f"root does not write in {home}, which is another user's",
-            hint="run it without sudo, or name the agent",
-        )

@@ -1,0 +1,74 @@
+"""What the loop's operations return. Apart from them, so that a caller imports only this."""
+
+from msgspec import Struct
+
+from agentctl.core.problems import Problem
+from agentctl.store.journal.verdicts import Proposal, Trial
+from agentctl.store.tasks import TuningTask
+from agentctl.verbs.rows import CandidateRow, EventRow
+
+
+class Done(Struct, kw_only=True):
+    """One thing that a command did, or found already so."""
+
+    action: str
+    kind: str
+    name: str
+    changed: bool = True
+    # The journal's id for it, where files were changed.
+    change: str | None = None
+    note: str | None = None
+
+
+class Shown(Struct, kw_only=True):
+    candidate: CandidateRow
+    # The events around each anchor that is still in a transcript.
+    events: list[EventRow]
+    proposal: Proposal | None
+    # What adopting it would change, or what it did change.
+    diff: str
+    # Why `adopt` would refuse.
+    obstacle: str | None = None
+
+
+class Version(Struct, kw_only=True):
+    change: str
+    at: str
+    action: str
+    reason: str
+    sessions: tuple[str, ...]
+    # From the version before.
+    diff: str
+
+
+class Indexed(Struct, kw_only=True):
+    schema: int = 1
+    agent: str
+    # With `forget`: the whole id.
+    session_id: str | None = None
+    added: int
+    removed: int
+    messages: int
+    # To PostgreSQL; None if the agent has none, or it could not be reached.
+    sent: int | None
+    errors: list[Problem]
+    warnings: list[Problem]
+
+
+class Listing(Struct, kw_only=True):
+    tasks: list[TuningTask]
+    warnings: list[Problem]
+
+
+class Estimate(Struct, kw_only=True):
+    name: str
+    training: int
+    held_out: int
+    most_calls: int
+
+
+class Tuned(Struct, kw_only=True):
+    trial: Trial
+    diff: str
+    errors: list[Problem]
+    warnings: list[Problem]

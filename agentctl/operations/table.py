@@ -1,0 +1,281 @@
+"""The table of operations. Each class is a request, and its base names its result.
+
+Unless it says otherwise with `who`, it is for the agent's own user and for root.
+"""
+
+from collections.abc import Mapping
+from typing import Any, NamedTuple
+
+from agentctl.apply.order import Order, Outcome
+from agentctl.learn.results import Done, Estimate, Indexed, Listing, Shown, Tuned, Version
+from agentctl.operations.base import Operation, Target, owner_or_root_by_name
+from agentctl.store.journal.diary import Dream
+from agentctl.store.journal.verdicts import Proposal
+from agentctl.store.tasks import TuningTask
+from agentctl.verbs.health_rows import CheckRow
+from agentctl.verbs.run_rows import ThinkTreeRow
+
+
+class Apply(Operation[Outcome], frozen=True, tag="apply"):
+    who = owner_or_root_by_name
+    seconds = 60
+
+    order: Order
+
+    def perform(self, target: Target) -> Outcome:
+        from agentctl.apply.worker import carry_out
+
+        return carry_out(self.order)
+
+
+class ShowCandidate(Operation[Shown], frozen=True, tag="curate.show"):
+    id: str
+
+    def perform(self, target: Target) -> Shown:
+        from agentctl.learn.curate.candidates import show
+
+        return show(target.learner(), self.id)
+
+
+class Adopt(Operation[Done], frozen=True, tag="curate.adopt"):
+    id: str
+    name: str | None = None
+
+    def perform(self, target: Target) -> Done:
+        from agentctl.learn.curate.candidates import adopt
+
+        return adopt(target.learner(), self.id, self.name)
+
+
+class Reject(Operation[Done], frozen=True, tag="curate.reject"):
+    id: str
+    reason: str | None = None
+
+    def perform(self, target: Target) -> Done:
+        from agentctl.learn.curate.candidates import reject
+
+        return reject(target.learner(), self.id, self.reason)
+
+
+class Retry(Operation[Done], frozen=True, tag="curate.retry"):
+    id: str
+
+    def perform(self, target: Target) -> Done:
+        from agentctl.learn.curate.candidates import retry
+
+        return retry(target.learner(), self.id)
+
+
+class Pin(Operation[Done], frozen=True, tag="curate.pin"):
+    name: str
+    runtime: str | None
+    pinned: bool
+
+    def perform(self, target: Target) -> Done:
+        from agentctl.learn.curate.lessons import pin
+
+        return pin(target.learner(), self.name, self.runtime, self.pinned)
+
+
+class Archive(Operation[Done], frozen=True, tag="curate.archive"):
+    name: str
+    runtime: str | None
+
+    def perform(self, target: Target) -> Done:
+        from agentctl.learn.curate.lessons import archive
+
+        return archive(target.learner(), self.name, self.runtime)
+
+
+class Restore(Operation[Done], frozen=True, tag="curate.restore"):
+    name: str
+    runtime: str | None
+
+    def perform(self, target: Target) -> Done:
+        from agentctl.learn.curate.lessons import restore
+
+        return restore(target.learner(), self.name, self.runtime)
+
+
+class History(Operation[list[Version]], frozen=True, tag="curate.history"):
+    name: str
+    runtime: str | None
+
+    def perform(self, target: Target) -> list[Version]:
+        from agentctl.learn.curate.lessons import history
+
+        return history(target.learner(), self.name, self.runtime)
+
+
+class Rollback(Operation[Done], frozen=True, tag="curate.rollback"):
+    name: str
+    runtime: str | None
+    to: str | None
+
+    def perform(self, target: Target) -> Done:
+        from agentctl.learn.curate.lessons import rollback
+
+        return rollback(target.learner(), self.name, self.runtime, self.to)
+
+
+class ExportSkill(Operation[Proposal], frozen=True, tag="curate.export"):
+    name: str
+    runtime: str | None
+
+    def perform(self, target: Target) -> Proposal:
+        from agentctl.learn.curate.share import export
+
+        return export(target.learner(), self.name, self.runtime)
+
+
+class ReceiveSkill(Operation[Done], frozen=True, tag="curate.receive"):
+    skill: Proposal
+    sender: str
+
+    def perform(self, target: Target) -> Done:
+        from agentctl.learn.curate.share import receive
+
+        return receive(target.learner(), self.skill, self.sender)
+
+
+class Withdraw(Operation[list[Done]], frozen=True, tag="curate.withdraw"):
+    session: str
+
+    def perform(self, target: Target) -> list[Done]:
+        from agentctl.learn.curate.withdraw import withdraw
+
+        return withdraw(target.learner(), self.session)
+
+
+class RunDream(Operation[Dream | None], frozen=True, tag="dream.run"):
+    dry_run: bool
+    if_due: bool
+    retry: bool
+    since: str | None
+
+    def perform(self, target: Target) -> Dream | None:
+        from agentctl.learn.dream import run
+
+        return run(target.learner(self.dry_run), self.if_due, self.retry, self.since)
+
+
+class ListTasks(Operation[Listing], frozen=True, tag="dream.tasks"):
+    since: str | None
+
+    def perform(self, target: Target) -> Listing:
+        from agentctl.learn.tune.commands import listing
+
+        return listing(target.learner(), self.since)
+
+
+class ImportTasks(Operation[Listing], frozen=True, tag="dream.import"):
+    tasks: list[TuningTask]
+    name: str | None
+
+    def perform(self, target: Target) -> Listing:
+        from agentctl.learn.tune.commands import keep
+
+        return keep(target.learner(), self.tasks, self.name)
+
+
+class TuningSubject(NamedTuple):
+    name: str
+    runtime: str | None
+    since: str | None
+    # None is the agent's own.
+    tasks: list[TuningTask] | None
+
+
+class EstimateTuning(Operation[Estimate], frozen=True, tag="dream.estimate"):
+    subject: TuningSubject
+
+    def perform(self, target: Target) -> Estimate:
+        from agentctl.learn.tune.commands import estimate
+
+        return estimate(target.learner(), *self.subject)
+
+
+class Tune(Operation[Tuned], frozen=True, tag="dream.tune"):
+    subject: TuningSubject
+    dry_run: bool
+    no_regression: bool
+
+    def perform(self, target: Target) -> Tuned:
+        from agentctl.learn.tune.commands import tune
+
+        return tune(target.learner(self.dry_run), *self.subject, self.no_regression)
+
+
+class StartThinking(Operation[ThinkTreeRow], frozen=True, tag="think.start"):
+    question: str
+    force: bool
+    wait: bool
+    runtime: str | None
+    session_id: str | None
+
+    def perform(self, target: Target) -> ThinkTreeRow:
+        from agentctl.think.start import start
+
+        return start(
+            target.learner(),
+            self.question,
+            force=self.force,
+            wait=self.wait,
+            runtime=self.runtime,
+            session_id=self.session_id,
+        )
+
+
+class ResumeThinking(Operation[ThinkTreeRow], frozen=True, tag="think.resume"):
+    run_id: str
+    force: bool
+    wait: bool
+
+    def perform(self, target: Target) -> ThinkTreeRow:
+        from agentctl.think.start import resume
+
+        return resume(target.learner(), self.run_id, force=self.force, wait=self.wait)
+
+
+class UpdateIndex(Operation[Indexed], frozen=True, tag="index.update"):
+    def perform(self, target: Target) -> Indexed:
+        from agentctl.learn.indexing import update
+
+        return update(target.learner(), target.watcher.on_progress)
+
+
+class ForgetSession(Operation[Indexed], frozen=True, tag="index.forget"):
+    session: str
+
+    def perform(self, target: Target) -> Indexed:
+        from agentctl.learn.indexing import forget
+
+        return forget(target.learner(), self.session, target.watcher.on_progress)
+
+
+class NameInFleet(Operation[str], frozen=True, tag="index.name"):
+    def perform(self, target: Target) -> str:
+        from agentctl.learn.indexing import name_in_the_fleet
+
+        return name_in_the_fleet(target.learner())
+
+
+class SetRecallUrl(Operation[str], frozen=True, tag="index.url"):
+    url: str | None
+
+    def perform(self, target: Target) -> str:
+        from agentctl.learn.indexing import set_url
+
+        return set_url(target.learner(), self.url)
+
+
+class CallModels(Operation[list[CheckRow]], frozen=True, tag="doctor.call"):
+    def perform(self, target: Target) -> list[CheckRow]:
+        from agentctl.health.live_call import try_each
+
+        return try_each(target.learner())
+
+
+OPERATIONS: Mapping[str, type[Operation[Any]]] = {
+    str(each.__struct_config__.tag): each for each in Operation.__subclasses__()
+}
