@@ -20,13 +20,14 @@ from agentctl.core.files import MIB, read_bytes
 from agentctl.core.home import Home
 from agentctl.core.problems import Problems
 from agentctl.core.process import run_child
+from agentctl.core.versions import NewerSchema
 from agentctl.learn import hook as review_hook
 from agentctl.runtimes import RUNTIMES, writable_runtimes_of
 from agentctl.runtimes.protocol import Runtime
 from agentctl.runtimes.settings import MAX_SETTINGS_BYTES
 from agentctl.runtimes.setup import SERVER_ARGUMENTS, Hook, Integration, Server, Setup
 from agentctl.runtimes.variables import command_of, command_variable, variable
-from agentctl.store.environment import env_path, read_env, render_env
+from agentctl.store.environment import applied_variables, env_path, render_env
 from agentctl.store.jobs import AppliedJob, jobs_path, render_jobs
 from agentctl.store.places import SYSTEM_CONFIG, config_dir
 from agentctl.store.settings import settings_from
@@ -65,8 +66,10 @@ class Desired(NamedTuple):
 def _variables(order: Order, home: Home) -> dict[str, str]:
     """The order's variables, and what only a look at the home can add to them."""
     try:
-        applied = read_env(env_path(home.path))
-    except (FileNotFoundError, AgentctlError):
+        applied = applied_variables(home.path)
+    except NewerSchema:
+        raise
+    except AgentctlError:
         applied = {}
     variables = dict(order.variables)
     for name in order.writable_runtimes:

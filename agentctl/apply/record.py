@@ -8,6 +8,7 @@ from msgspec import UNSET, Struct, UnsetType, field
 
 from agentctl.core.errors import AgentctlError, Unreadable
 from agentctl.core.files import MIB, read_bytes
+from agentctl.core.versions import NewerSchema, schema_in
 from agentctl.store.places import state_dir
 
 SCHEMA = 1
@@ -51,10 +52,10 @@ def read_record(home: Path) -> list[Installed]:
 def parse_record(home: Path, content: bytes | None) -> list[Installed]:
     if content is None:
         return []
+    if (found := schema_in(content)) > SCHEMA:
+        raise NewerSchema(record_path(home), found, SCHEMA)
     try:
         file = msgspec.json.decode(content, type=_File)
-        if file.schema > SCHEMA:
-            raise ValueError("a newer agentctl wrote it")
     except (ValueError, msgspec.DecodeError, RecursionError) as error:
         raise AgentctlError(
             f"cannot use {record_path(home)}: {error}",

@@ -29,6 +29,7 @@ from agentctl.runtimes.protocol import ReadOnlyRuntime
 from agentctl.runtimes.settings import MAX_SETTINGS_BYTES
 from agentctl.runtimes.setup import INSTALL_THE_SDK
 from agentctl.runtimes.variables import command_of
+from agentctl.store import jobs
 from agentctl.store.environment import ENV_FILE_VARIABLE, for_job
 from agentctl.store.settings import settings_from
 
@@ -42,6 +43,7 @@ def survey_of(order: Order, home: Home, may_start_runtime: bool = True) -> Plan:
     desired = desired_of(order, home, problems, events)
     record = read_present(record_path(home.path))
     found = {path: read_present(path) for path in paths_to_read(desired, record)}
+    jobs.check_version(home.path, found.get(jobs.jobs_path(home.path)))
     writes = plan_files(desired, {**found, record_path(home.path): record})
     if order.runtimes:
         _check_integrations(desired, found | {w.path: w.after for w in writes if w.path}, problems)

@@ -12,8 +12,10 @@ from agentctl.core.yaml_scalars import MAX_NESTING, InvalidYaml, Scalar, TooDeep
 
 MAX_FILE_BYTES = 4 * MIB
 MAX_FRONT_MATTER_CHARS = 65536
+# Of the stamp or mark on a learned skill or memory, in any runtime.
+STAMP_SCHEMA = 1
 # In the metadata of each skill and note that the loop writes.
-LEARNED = {"created_by": "agent", "agentctl_schema": "1"}
+LEARNED = {"created_by": "agent", "agentctl_schema": str(STAMP_SCHEMA)}
 
 _OPENING = re.compile(r"\s*---+[ \t]*\n")
 _CLOSING = re.compile(r"^---+", re.MULTILINE)

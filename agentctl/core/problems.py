@@ -23,8 +23,10 @@ class Problem(Struct, frozen=True, omit_defaults=True):
 class Problems:
     """Collects errors (items may be missing) and warnings, and keeps the query's deadline."""
 
-    def __init__(self, agent: str, timeout: float = float("inf")) -> None:
+    def __init__(self, agent: str, timeout: float = float("inf"), is_writer: bool = False) -> None:
         self.agent = agent
+        # A reader can say that it left something out. A writer must not act on half the facts.
+        self.is_writer = is_writer
         self._timeout = timeout
         self._deadline = time.monotonic() + timeout
         self._kept: dict[Problem, None] = {}

@@ -12,7 +12,7 @@ class Spender:
         """`home.env` holds the settings that are in effect."""
         self.home = home
         self.settings = settings_from(home.env)
-        self.problems = Problems(home.agent, seconds)
+        self.problems = Problems(home.agent, seconds, is_writer=True)
         self.backs_off = True
         self.calls = 0
         self.tokens = 0

@@ -18,7 +18,7 @@ from agentctl.store.journal.withdrawals import (
 class Forgetting:
     def __init__(self, home: Path) -> None:
         self._log = forgotten_events_log(home)
-        self._problems = Problems("")
+        self._problems = Problems("", is_writer=True)
         self.sessions = forgotten_sessions(home, self._problems)
         self._check()
         self._unwritten: dict[str, list[int]] = {}

@@ -11,6 +11,7 @@ import msgspec
 from msgspec import Struct
 
 from agentctl.core.errors import AgentctlError
+from agentctl.core.versions import NewerSchema
 from agentctl.core.writes import storing
 from agentctl.recall.messages import COLUMNS, Match, Message, Scope
 from agentctl.recall.words import indexed_terms
@@ -220,9 +221,7 @@ def _connected(uri: str, path: Path | None) -> Iterator[sqlite3.Connection]:
 def _version(connection: sqlite3.Connection, path: Path | None) -> int:
     version: int = connection.execute("PRAGMA user_version").fetchone()[0]
     if version > VERSION:
-        raise AgentctlError(
-            f"{path} is from a newer agentctl", hint="upgrade this one", code="newer_schema"
-        )
+        raise NewerSchema(path, version, VERSION)
     return version
 
 

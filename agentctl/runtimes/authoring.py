@@ -25,6 +25,8 @@ class Note(NamedTuple):
     memory: Memory
     path: Path
     text: str
+    # The version of its mark, as written.
+    schema: str | None
 
 
 class NoPlace(AgentctlError):

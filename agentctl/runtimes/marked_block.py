@@ -4,7 +4,9 @@ import re
 from collections.abc import Iterator
 from pathlib import Path
 
+from agentctl.core.frontmatter import STAMP_SCHEMA
 from agentctl.core.problems import Problems
+from agentctl.core.versions import NewerSchema, is_newer
 from agentctl.runtimes.authoring import Drafts, Memory, NoPlace, Note, newline_of
 
 _BEGIN = "<!-- agentctl:begin v1. Edit an entry and it is yours: agentctl then leaves it alone. -->"
@@ -19,10 +21,12 @@ _NOTE = re.compile(
 
 def notes_in(path: Path, problems: Problems) -> Iterator[Note]:
     with problems.reading(path):
-        for found in _NOTE.finditer(Drafts().read(path).replace("\r\n", "\n")):
+        content = Drafts().read(path).replace("\r\n", "\n")
+        schema = _schema_of(content)
+        for found in _NOTE.finditer(content):
             about = found["description"] or ""
             memory = Memory(found["name"], found["type"], about, found["body"].strip())
-            yield Note(memory, path, found[0].rstrip() + "\n")
+            yield Note(memory, path, found[0].rstrip() + "\n", schema)
 
 
 def without_block(text: str) -> str:
@@ -41,6 +45,9 @@ def note_text(memory: Memory, cwd: str | None, sessions: tuple[str, ...]) -> str
 
 def put_note(drafts: Drafts, path: Path, name: str, text: str | None) -> None:
     content = drafts.read(path)
+    if is_newer(schema := _schema_of(content), STAMP_SCHEMA):
+        newer = NewerSchema(f"the learned block of {path}", schema, STAMP_SCHEMA)
+        raise NoPlace(newer.message, hint=newer.hint)
     newline = newline_of(content)
     gap = newline * 2
     empty_block = f"{_BEGIN}{newline}{_HEADING}{gap}{_END}{newline}"
@@ -58,3 +65,8 @@ def put_note(drafts: Drafts, path: Path, name: str, text: str | None) -> None:
     content = content[:start] + (f"{text}\n".replace("\n", newline) if text else "") + content[end:]
     content = content.replace(gap + empty_block, "").replace(empty_block, "")
     drafts.write(path, content or ("" if path.is_symlink() else None))
+
+
+def _schema_of(content: str) -> str | None:
+    found = re.search(r"<!-- agentctl:begin v(\d+)", content)
+    return found[1] if found else None

@@ -7,8 +7,10 @@ from pathlib import Path
 
 from agentctl.core.errors import AgentctlError, Unreadable
 from agentctl.core.files import MIB, read_text
+from agentctl.core.versions import NewerSchema, is_newer
 from agentctl.store.places import user_config_dir
 
+SCHEMA = 1
 VERSION_VARIABLE = "AGENTCTL_SCHEMA"
 ENV_FILE_VARIABLE = "AGENTCTL_ENV_FILE"
 # Whether a person sees a change first is the ledger's to say. A session can export anything.
@@ -22,7 +24,7 @@ def env_path(home: Path) -> Path:
 
 
 def render_env(variables: Mapping[str, str]) -> str:
-    lines = {VERSION_VARIABLE: "1", **dict(sorted(variables.items()))}
+    lines = {VERSION_VARIABLE: str(SCHEMA), **dict(sorted(variables.items()))}
     return _HEADER + "".join(f"{name}={_quoted(value)}\n" for name, value in lines.items())
 
 
@@ -50,14 +52,21 @@ def read_env(path: Path) -> dict[str, str]:
     return variables
 
 
+def applied_variables(home: Path) -> dict[str, str]:
+    """Empty before the first `apply`."""
+    try:
+        variables = read_env(env_path(home))
+    except FileNotFoundError:
+        return {}
+    if is_newer(found := variables.get(VERSION_VARIABLE), SCHEMA):
+        raise NewerSchema(env_path(home), found, SCHEMA)
+    return variables
+
+
 def effective(home: Path, process: Mapping[str, str]) -> dict[str, str]:
     """The rendered settings under the process's own variables."""
-    try:
-        rendered = read_env(env_path(home))
-    except FileNotFoundError:
-        rendered = {}
     own = {name: value for name, value in process.items() if name not in NEVER_FROM_THE_PROCESS}
-    return rendered | own
+    return applied_variables(home) | own
 
 
 def for_job(settings: Mapping[str, str]) -> dict[str, str]:

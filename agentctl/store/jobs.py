@@ -9,6 +9,7 @@ from msgspec import Struct
 from agentctl.core.errors import Unreadable
 from agentctl.core.files import MIB, read_text
 from agentctl.core.problems import Problems
+from agentctl.core.versions import NewerSchema, schema_in
 from agentctl.store.places import user_config_dir
 
 SCHEMA = 1
@@ -37,19 +38,21 @@ def render_jobs(jobs: Sequence[AppliedJob]) -> bytes:
     return msgspec.json.format(msgspec.json.encode(_File(SCHEMA, list(jobs)))) + b"\n"
 
 
+def check_version(home: Path, content: bytes | str | None) -> None:
+    if (found := schema_in(content or "")) > SCHEMA:
+        raise NewerSchema(jobs_path(home), found, SCHEMA)
+
+
 def applied_jobs(home: Path, problems: Problems) -> list[AppliedJob]:
     """A file that cannot be used is an error in `problems`: the jobs are then unknown, not none."""
     path = jobs_path(home)
     with problems.reading(path):
         try:
-            file = msgspec.json.decode(read_text(path, 16 * MIB), type=_File)
+            check_version(home, text := read_text(path, 16 * MIB))
+            return msgspec.json.decode(text, type=_File).jobs
+        except NewerSchema as error:
+            problems.error(error)
         except (msgspec.DecodeError, RecursionError) as error:
-            raise _unusable(path, str(error)) from error
-        if file.schema > SCHEMA:
-            raise _unusable(path, "a newer agentctl wrote it")
-        return file.jobs
+            hint = "run `agentctl apply` to write it again"
+            raise Unreadable(f"cannot use {path}: {error}", hint=hint) from error
     return []
-
-
-def _unusable(path: Path, cause: str) -> Unreadable:
-    return Unreadable(f"cannot use {path}: {cause}", hint="run `agentctl apply` to write it again")

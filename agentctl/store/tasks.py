@@ -10,6 +10,7 @@ from msgspec import Meta, Struct
 from agentctl.core.errors import BadInput, did_you_mean
 from agentctl.core.files import MIB
 from agentctl.core.problems import Problems
+from agentctl.core.versions import is_newer
 from agentctl.store.journal import JournalEntry, Log, journal
 
 SCHEMA = 1
@@ -86,6 +87,8 @@ def parse_tasks(text: str, source: str) -> TaskFile:
             if not line.strip():
                 continue
             record = _tidied(msgspec.json.decode(line.strip(), type=dict[str, Any]))
+            if is_newer(found := str(record.get("schema", "")), SCHEMA):
+                raise ValueError(f"its schema is {found}, and this agentctl reads {SCHEMA}")
             if not record.keys() & {"task_id", "task", "judge"} and "reviewed" in record:
                 marks.append(_is_marked(record))
                 continue
@@ -116,8 +119,6 @@ def _tidied(value: Any) -> Any:
 
 
 def _is_marked(header: dict[str, Any]) -> bool:
-    if str(header.get("schema", SCHEMA)) != str(SCHEMA):
-        raise ValueError(f"its schema is {header['schema']}, and this agentctl reads {SCHEMA}")
     return str(header["reviewed"]).strip().lower() in ("true", "yes")
 
 

@@ -10,6 +10,7 @@ from typing import NamedTuple, cast
 from agentctl.core.errors import Unreadable
 from agentctl.core.redaction import redact
 from agentctl.core.times import format_time, now
+from agentctl.core.versions import NewerSchema
 from agentctl.core.writes import append_lines
 from agentctl.learn.lessons.guard import reasons_to_hold
 from agentctl.runtimes import RUNTIMES
@@ -76,8 +77,9 @@ def _claimed(firing: Firing, text: str) -> list[_Unread]:
         folder = runs_dir(home) / run_id
         try:
             meta, insights = present_meta(folder), read(folder, Insights).insights
-        except Unreadable:
-            unmark(home, signs.UNREAD, run_id)
+        except Unreadable as error:
+            if error.code != NewerSchema.code:
+                unmark(home, signs.UNREAD, run_id)
             continue
         if meta.status != "done" or not unmark(home, signs.UNREAD, run_id):
             continue

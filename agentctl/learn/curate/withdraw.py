@@ -37,15 +37,14 @@ def withdraw(learner: Learner, session: str) -> list[Done]:
             (it for it in _tainted(Library(learner), bad) if not it.is_edited), None
         ):
             done += _take_back(learner, lesson, bad)
+        library = Library(learner)
+        left = {
+            it.key: f"edited by hand, so left for you: {it.path}" for it in _tainted(library, bad)
+        }
+        left |= {key: f"not looked at: {why.message}" for key, why in library.newer.items()}
         done += [
-            Done(
-                action="withdraw",
-                kind=it.key.kind,
-                name=it.key.name,
-                changed=False,
-                note=f"edited by hand, so left for you: {it.path}",
-            )
-            for it in _tainted(Library(learner), bad)
+            Done(action="withdraw", kind=key.kind, name=key.name, changed=False, note=note)
+            for key, note in left.items()
         ]
         done += _candidates(learner, rows, session, bad)
     if cause := erase_withdrawn(learner):

@@ -77,7 +77,7 @@ def plan_of(
 def is_taken(learner: Learner, library: Library, proposal: Proposal) -> bool:
     """An archived name stays taken, so that it can be restored."""
     key, path = Key(proposal.kind, proposal.runtime, proposal.name), path_of(learner, proposal)
-    if key in library.live or key in library.history:
+    if key in library.live or key in library.history or key in library.newer:
         return True
     if proposal.kind == "memory":
         return path.stem == proposal.name and os.path.lexists(path)

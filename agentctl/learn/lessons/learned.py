@@ -7,8 +7,9 @@ from pathlib import Path
 from typing import Literal, NamedTuple
 
 from agentctl.core.errors import AgentctlError, BadInput, did_you_mean
-from agentctl.core.frontmatter import read_document
+from agentctl.core.frontmatter import STAMP_SCHEMA, read_document
 from agentctl.core.problems import Problems
+from agentctl.core.versions import NewerSchema, is_newer
 from agentctl.learn.learner import Learner
 from agentctl.learn.lessons.form import without_evidence
 from agentctl.learn.lessons.transaction import current
@@ -53,6 +54,8 @@ class Library:
         for change in done_changes(learner.home.path, learner.problems):
             for kept in change.kept:
                 self.history[Key(change.kind, change.runtime, kept.name)].append((change, kept))
+        # Those that a later release stamped. They are not live, so nothing ages or edits them.
+        self.newer: dict[Key, NewerSchema] = {}
         self.live = {
             lesson.key: lesson
             for runtime in writable_runtimes_of(learner.home)
@@ -76,7 +79,9 @@ class Library:
     def key_named(self, name: str, runtime: str | None = None) -> Key:
         """Live or not. `skill:NAME` and `memory:NAME` tell two of one name apart."""
         wanted = runtime and runtime.lower()
-        keys = {key for key in (*self.live, *self.history) if wanted in (None, key.runtime)}
+        keys = {
+            key for key in (*self.live, *self.history, *self.newer) if wanted in (None, key.runtime)
+        }
         found = sorted(
             key
             for key in keys
@@ -97,6 +102,8 @@ class Library:
                 hint="add --runtime, or write the name as skill:NAME or memory:NAME",
                 code="ambiguous_name",
             )
+        if found[0] in self.newer:
+            raise self.newer[found[0]]
         return found[0]
 
     def _skills(self, runtime: Runtime) -> Iterator[Lesson]:
@@ -112,6 +119,8 @@ class Library:
                 is_others = folder.is_symlink() or path.is_symlink() or path in curated
                 if not is_others and (document := read_document(path)).created_by:
                     key = Key("skill", runtime.name, folder.name)
+                    if self._sets_aside(key, path, document.stamp("agentctl_schema")):
+                        continue
                     about, body = document.fields.get("description", ""), document.body
                     yield self._lesson(
                         key, path, current(path) or b"", about, without_evidence(body)
@@ -121,9 +130,16 @@ class Library:
         for note in runtime.authoring.notes(self._learner.home, self._learner.problems):
             name, kind, about, body = note.memory
             text = note.text.encode(errors="surrogateescape")
-            yield self._lesson(
-                Key("memory", runtime.name, name), note.path, text, about, body, kind
-            )
+            key = Key("memory", runtime.name, name)
+            if not self._sets_aside(key, note.path, note.schema):
+                yield self._lesson(key, note.path, text, about, body, kind)
+
+    def _sets_aside(self, key: Key, path: Path, schema: str | None) -> bool:
+        if is_newer(schema, STAMP_SCHEMA):
+            place = f"the {key.kind} {key.name!r} in {path}"
+            self.newer[key] = newer = NewerSchema(place, schema, STAMP_SCHEMA)
+            self._learner.problems.warn(newer.code, newer.message)
+        return key in self.newer
 
     def _lesson(
         self, key: Key, path: Path, text: bytes, about: str, body: str, kind: str | None = None

@@ -43,7 +43,8 @@ def notes(home: Home, problems: Problems) -> Iterator[Note]:
                 document = parse_document(text := read_text(path, MAX_FILE_BYTES), path)
                 if document.created_by:
                     kind, about = document.stamp("type") or "", document.stamp("description") or ""
-                    yield Note(Memory(path.stem, kind, about, document.body), path, text)
+                    memory = Memory(path.stem, kind, about, document.body)
+                    yield Note(memory, path, text, document.stamp("agentctl_schema"))
 
 
 def note_path(home: Home, name: str, cwd: str | None, problems: Problems) -> Path:

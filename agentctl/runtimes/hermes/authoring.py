@@ -16,7 +16,7 @@ DEFAULT_RETENTION_DAYS = 90
 
 # Hermes refuses to write to a file that is not just its entries, stripped and joined by this.
 _SEPARATOR = "\n§\n"
-_NOTE = re.compile(r"\[agentctl v1 (\S+) (\S+)\] ?(.*)\n?((?s:.*))")
+_NOTE = re.compile(r"\[agentctl v(\d+) (\S+) (\S+)\] ?(.*)\n?((?s:.*))")
 
 
 def skills_folder(home: Home) -> Path:
@@ -37,7 +37,7 @@ def notes(home: Home, problems: Problems) -> Iterator[Note]:
     with problems.reading(path):
         for entry in _entries(Drafts().read(path)):
             if found := _NOTE.fullmatch(entry):
-                yield Note(Memory(*found.groups()), path, entry)
+                yield Note(Memory(*found.groups()[1:]), path, entry, found[1])
 
 
 def note_path(home: Home, name: str, cwd: str | None, problems: Problems) -> Path:
@@ -55,7 +55,7 @@ def note_text(memory: Memory, cwd: str | None, sessions: tuple[str, ...]) -> str
 def put_note(drafts: Drafts, path: Path, name: str, text: str | None) -> None:
     before = drafts.read(path)
     entries = _entries(before)
-    ours = (n for n, it in enumerate(entries) if (note := _NOTE.match(it)) and note[1] == name)
+    ours = (n for n, it in enumerate(entries) if it.startswith(f"[agentctl v1 {name} "))
     place = next(ours, len(entries))
     entries[place : place + 1] = [text] if text else []
     after = _SEPARATOR.join(entries)

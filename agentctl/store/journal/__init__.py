@@ -1,7 +1,7 @@
 """The journal: what agentctl saw and did in one home, as append-only files, one for each topic."""
 
 import os
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import BinaryIO, Generic, TypeVar
 
@@ -11,6 +11,7 @@ from msgspec import Struct, field
 from agentctl.core.files import open_regular
 from agentctl.core.problems import Problems
 from agentctl.core.times import now
+from agentctl.core.versions import NewerSchema, schema_in
 from agentctl.store.places import state_dir
 
 SCHEMA = 1
@@ -49,35 +50,39 @@ class Log(Generic[E]):
 
     def lines(self, problems: Problems) -> Iterator[tuple[int, E | Exception]]:
         """By its number, each line's entry, or what is wrong with it."""
-        decode = msgspec.json.Decoder(self._type).decode
         with problems.reading(self.path), open(open_regular(self.path)[0], "rb") as file:
-            for number, line in enumerate(file, 1):
-                try:
-                    entry = decode(line)
-                except (msgspec.DecodeError, UnicodeDecodeError, RecursionError) as error:
-                    if line.endswith(b"\n") and not line.isspace():
-                        yield number, error
-                    continue
-                if entry.schema > SCHEMA:
-                    problems.warn("newer_schema", f"{self.path} has lines from a newer agentctl")
-                else:
-                    yield number, entry
+            yield from self._decoded(file, problems)
 
     def newest_first(self, problems: Problems) -> Iterator[E]:
         """For a reader that stops early: the cost is that of the lines it takes."""
-        decode = msgspec.json.Decoder(self._type).decode
         with problems.reading(self.path), open(open_regular(self.path)[0], "rb") as file:
-            for line in _lines_backwards(file):
-                try:
-                    entry = decode(line)
-                except (msgspec.DecodeError, UnicodeDecodeError, RecursionError):
-                    if line.endswith(b"\n") and not line.isspace():
-                        problems.warn("damaged_line", f"{self.path}: skipped a line; {_REMEDY}")
-                    continue
-                if entry.schema > SCHEMA:
-                    problems.warn("newer_schema", f"{self.path} has lines from a newer agentctl")
+            for _, entry in self._decoded(_lines_backwards(file), problems):
+                if isinstance(entry, Exception):
+                    problems.warn("damaged_line", f"{self.path}: skipped a line; {_REMEDY}")
                 else:
                     yield entry
+
+    def _decoded(
+        self, lines: Iterable[bytes], problems: Problems
+    ) -> Iterator[tuple[int, E | Exception]]:
+        decode = msgspec.json.Decoder(self._type).decode
+        for number, line in enumerate(lines, 1):
+            entry: E | Exception
+            try:
+                entry = decode(line)
+                schema = entry.schema
+            except (msgspec.DecodeError, UnicodeDecodeError, RecursionError) as error:
+                if not line.endswith(b"\n") or line.isspace():
+                    continue
+                # A later version may have another shape, which is no damage.
+                entry, schema = error, schema_in(line)
+            if schema <= SCHEMA:
+                yield number, entry
+                continue
+            newer = NewerSchema(f"a line of {self.path}", schema, SCHEMA)
+            if problems.is_writer:
+                raise newer
+            problems.warn(newer.code, newer.message)
 
 
 def _lines_backwards(file: BinaryIO) -> Iterator[bytes]:
