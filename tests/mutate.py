@@ -1,6 +1,8 @@
 """Finds changes to a module that no test notices.
 
-    python -m tests.mutate agentctl.fleet.access,agentd.admission tests/fleet
+    python -m tests.mutate agentd.admission,agentctl.fleet.access:targets:authorize tests/fleet
+
+That is all of one module, and two functions of another.
 
 The tests run once, to learn which lines each one reaches. Each mutant is then loaded in a fork of
 this process, and meets the tests that reach it, the quickest first. No file is changed, so a
@@ -12,10 +14,12 @@ import os
 import re
 import signal
 import sys
+import threading
 import time
 from collections import defaultdict
 from copy import copy
 from importlib import import_module
+from itertools import chain
 from pathlib import Path
 from types import FunctionType
 
@@ -143,7 +147,8 @@ def describe(node, other):
 
 class Mutation:
     def __init__(self, names):
-        self.modules = list(map(import_module, names))
+        parts = [name.split(":") for name in names]
+        self.modules = {import_module(module): functions for module, *functions in parts}
         self.reached, self.seconds = defaultdict(set), {}
 
     def watch(self, test):
@@ -156,9 +161,9 @@ class Mutation:
             return trace
 
         started = time.monotonic()
-        sys.settrace(trace)
+        sys.settrace(trace), threading.settrace(trace)
         has_passed = passes(test)
-        sys.settrace(None)
+        sys.settrace(None), threading.settrace(None)
         self.seconds[test] = time.monotonic() - started
         if not has_passed:
             pytest.exit(f"{test.nodeid} fails with no mutant", 1)
@@ -176,7 +181,10 @@ class Mutation:
         seconds, made, left = sum(map(self.seconds.get, tests)), 0, 0
         if not survives(module, tree, tests, seconds):
             pytest.exit(f"{module.__name__} fails its tests when it is only loaded again", 1)
-        for node, other, lines in mutate(tree):
+        named = [it for it in tree.body if getattr(it, "name", None) in self.modules[module]]
+        if len(named) < len(self.modules[module]):
+            pytest.exit(f"{module.__name__} lacks one of {self.modules[module]}", 1)
+        for node, other, lines in chain.from_iterable(map(mutate, named or [tree])):
             made += 1
             near = [it for it in tests if not lines or self.reached[it, path].intersection(lines)]
             if survives(module, tree, near, seconds):

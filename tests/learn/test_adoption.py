@@ -27,7 +27,7 @@ class Desk:
     def __init__(self, box):
         self.box, self._count = box, 0
         for root in (".claude/projects", ".pi/agent/sessions"):
-            (box.home / root).mkdir(parents=True)
+            (box.home / root).mkdir(parents=True, exist_ok=True)
 
     def candidate(self):
         self._count += 1
@@ -112,6 +112,12 @@ def test_an_edit_overwrites_only_our_version_that_it_was_based_on(desk, box, sin
         base = desk.on("add-migration") if since == "edited before" else base
 
     assert "has changed since" in desk.adopt(skill(body=BODY + "Three.", **base))
+
+
+def test_a_skill_is_written_as_a_skill(desk, box):
+    desk.adopt(skill(sessions=(SESSION,)))
+    front, body = (box.home / SKILL).read_text().split("\n---\n")
+    assert "type:" not in front and BODY in body and SESSION in body
 
 
 def test_a_merge_rewrites_the_skill_of_its_name_and_archives_the_other(desk, box):
@@ -234,3 +240,12 @@ def test_a_staged_proposal_becomes_a_candidate(box, draft, idea, evidence):
     assert (row["status"], row["reason"], row["idea"]) == ("staged", "why", idea)
     assert [(it["session_id"], it["anchor"]) for it in row["evidence"]] == [evidence]
     assert latest_verdicts(box.home, Problems("self"))["c-1"].proposal == draft
+
+
+def test_staging_waits_for_other_writers(box):
+    key, ruling = Key("skill", "claude", "x"), Ruling("staged", "why", skill())
+    with ThreadPoolExecutor() as pool, writing(box.home, Problems("self")):
+        staged = pool.submit(stage, learner_of(box), "merge", "c-1", key, "Title", ruling, "merge")
+        wait([staged], timeout=0.3)
+        assert latest_verdicts(box.home, Problems("self")) == {}
+    assert staged.result().result == "staged"
