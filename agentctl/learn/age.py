@@ -9,7 +9,7 @@ from agentctl.core.problems import Problems
 from agentctl.core.times import from_epoch, now, to_epoch
 from agentctl.learn.learner import Learner
 from agentctl.learn.lessons.adoption import plan_of
-from agentctl.learn.lessons.learned import Lesson, Library
+from agentctl.learn.lessons.learned import Learned, Lesson
 from agentctl.learn.lessons.transaction import Keep, commit, writing
 from agentctl.runtimes import writable_runtimes_of
 from agentctl.runtimes.protocol import Runtime
@@ -32,8 +32,8 @@ LONGEST_GAP_DAYS = 30
 
 def age(learner: Learner) -> Iterator[DreamOutcome]:
     home, problems = learner.home.path, learner.problems
-    library = Library(learner)
-    lessons = [it for key, it in library.live.items() if key.kind == "skill" and not it.is_edited]
+    learned = Learned(learner)
+    lessons = [it for key, it in learned.live.items() if key.kind == "skill" and not it.is_edited]
     if not lessons:
         return
     started = now()
@@ -56,7 +56,7 @@ def age(learner: Learner) -> Iterator[DreamOutcome]:
             with learner.reporting(f"skill {lesson.key.name}"):
                 standing = known.get((runtime.name, lesson.key.name), Standing())
                 named = re.search(rf"(?<![\w-]){re.escape(lesson.key.name)}(?![\w-])", jobs, re.I)
-                changed = [change.at for change, _ in library.history.get(lesson.key, ())]
+                changed = [change.at for change, _ in learned.history.get(lesson.key, ())]
                 edited = from_epoch(lesson.path.stat().st_mtime)
                 used = last_used.get(os.path.realpath(lesson.path))
                 # One that the runtime does not list has had no chance to be used.

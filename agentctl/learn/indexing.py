@@ -3,15 +3,14 @@
 import math
 import os
 import pwd
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from contextlib import suppress
 
-from agentctl.core.errors import AgentctlError
+from agentctl.core.errors import AgentctlError, BadInput
 from agentctl.core.home import Home
 from agentctl.core.problems import Problems
 from agentctl.learn.learner import Learner
 from agentctl.learn.results import Indexed
-from agentctl.learn.session_ids import session_meant
 from agentctl.recall import sqlite
 from agentctl.recall.postgres import Unavailable, database_at
 from agentctl.recall.settings import keep_url, own_url_path, url_in
@@ -115,3 +114,18 @@ def _update(home: Home, seconds: float, progress: Progress | None = None) -> Ind
 def _whole_id(learner: Learner, start: str) -> str:
     known = indexed_sessions(learner) | {it.session_id for it in learner.ask("sessions.list").items}
     return session_meant(start, known, hint="`agentctl recall -o json` has each one's whole id")
+
+
+def session_meant(start: str, known: Collection[str], hint: str) -> str:
+    wanted = start.strip().lower()
+    found = {it for it in known if it.lower() == wanted}
+    found = found or {it for it in known if wanted and it.lower().startswith(wanted)}
+    if len(found) != 1:
+        raise BadInput(
+            f"{start!r} starts {len(found)} sessions"
+            if found
+            else f"there is no session {start!r}",
+            hint=hint,
+            code="ambiguous_session" if found else "unknown_session",
+        )
+    return found.pop()

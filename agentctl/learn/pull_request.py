@@ -12,7 +12,7 @@ from tempfile import TemporaryDirectory
 from agentctl.core.errors import AgentctlError
 from agentctl.core.writes import replace_file
 from agentctl.learn.learner import Learner
-from agentctl.learn.lessons.learned import Lesson, Library
+from agentctl.learn.lessons.learned import Learned, Lesson
 from agentctl.learn.programs import ProgramFailed, run_program
 from agentctl.runtimes.folders import real
 from agentctl.store.journal.diary import Dream, DreamOutcome, diary
@@ -126,12 +126,12 @@ def _new_skills(learner: Learner) -> list[Lesson]:
     """Since the last run, so with those that a person adopted by day."""
     runs = diary(learner.home.path).newest_first(learner.problems)
     last = next(filterfalse(_could_not_offer, runs), None)
-    library = Library(learner)
+    learned = Learned(learner)
     return [
         lesson
-        for key, lesson in sorted(library.live.items())
+        for key, lesson in sorted(learned.live.items())
         if key.kind == "skill" and not lesson.is_edited
-        if any(change.at > (last.at if last else "") for change, _ in library.history.get(key, ()))
+        if any(change.at > (last.at if last else "") for change, _ in learned.history.get(key, ()))
     ]
 
 

@@ -12,7 +12,7 @@ from agentctl.learn.lessons.form import MAX_BODY_CHARS, MAX_DESCRIPTION_CHARS
 from agentctl.learn.lessons.learned import Kind, Lesson
 from agentctl.mcp.caller import Caller, caller_of
 from agentctl.mcp.tool import Reply, Tool, checked, schema_of
-from agentctl.mcp.writes import learned, propose, take_out
+from agentctl.mcp.writes import changeable, propose, take_out
 from agentctl.store.journal.verdicts import Proposal
 from agentctl.verbs.rows import doc
 
@@ -74,7 +74,7 @@ def _memory(arguments: Mapping[str, Any], runtime: str | None) -> Reply:
     caller, name = caller_of("memory", call.name, runtime), _tidy(call.name)
     if call.action == "add":
         return propose(caller, replace(_new(caller, "memory", call), type=call.type or "project"))
-    old = learned(caller, "memory", name)
+    old = changeable(caller, "memory", name)
     if call.action == "remove":
         return take_out(caller, old)
     return propose(caller, replace(_edit(caller, old, call), type=call.type or old.type), old)
@@ -85,7 +85,7 @@ def _skill(arguments: Mapping[str, Any], runtime: str | None) -> Reply:
     caller, name = caller_of("skill_manage", call.name, runtime), _tidy(call.name)
     if call.action == "create":
         return propose(caller, _new(caller, "skill", call))
-    old = learned(caller, "skill", name)
+    old = changeable(caller, "skill", name)
     if call.action == "archive":
         return take_out(caller, old)
     if call.old_text or call.new_text:

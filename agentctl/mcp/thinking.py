@@ -8,13 +8,12 @@ from msgspec import Struct
 
 from agentctl.core.errors import BadInput, Denied
 from agentctl.learn.learner import Learner, own_home
-from agentctl.learn.lessons.guard import reasons_to_hold
 from agentctl.mcp import replies
 from agentctl.mcp.caller import caller_of
 from agentctl.mcp.tool import Reply, Tool, checked, schema_of
 from agentctl.store.journal.withdrawals import withdrawn_sessions
 from agentctl.think import signs
-from agentctl.think.run import unmark
+from agentctl.think.run import showable, unmark
 from agentctl.think.start import start
 from agentctl.verbs.rows import doc
 from agentctl.verbs.run_rows import ThinkTreeRow
@@ -78,8 +77,7 @@ def _told(learner: Learner, run: ThinkTreeRow) -> Reply:
         raise Denied("a person has withdrawn this run's session", hint="do without it")
     told: dict[str, Any] = {"run": run.id, "status": run.status, "steps": run.steps}
     if run.status == "done":
-        # Its URLs were vouched for when it was distilled. The file may have changed since.
-        passed = [it for it in run.insights if not (it.held or reasons_to_hold(it.text, bool))]
+        passed = showable(run.insights)
         told["insights"] = [{"text": it.text, "confidence": it.confidence} for it in passed]
         told["held_by_the_guard"] = len(run.insights) - len(passed)
         # So that no hook injects them again.

@@ -13,7 +13,7 @@ from agentctl.learn.learner import Learner
 from agentctl.learn.lessons import adoption, policy
 from agentctl.learn.lessons.decisions import stage
 from agentctl.learn.lessons.form import faults_of
-from agentctl.learn.lessons.learned import Key, Kind, Lesson, Library
+from agentctl.learn.lessons.learned import Key, Kind, Learned, Lesson
 from agentctl.learn.lessons.policy import Ruling
 from agentctl.learn.lessons.transaction import Plan, commit, writing
 from agentctl.mcp.caller import Caller
@@ -34,8 +34,8 @@ _LEAST_CHARS_TRACED = 40
 _MOST_LISTED = 20
 
 
-def learned(caller: Caller, kind: Kind, name: str) -> Lesson:
-    ours = {it.key.name: it for it in Library(caller.learner).of(kind, caller.runtime)}
+def changeable(caller: Caller, kind: Kind, name: str) -> Lesson:
+    ours = {it.key.name: it for it in Learned(caller.learner).of(kind, caller.runtime)}
     if not (lesson := ours.get(name) or ours.get(name.lower())):
         raise BadInput(
             f"there is no learned {kind} {name[:80]!r}{did_you_mean(name[:80], ours)}",
@@ -67,9 +67,9 @@ def propose(caller: Caller, proposal: Proposal, old: Lesson | None = None) -> Re
             raise Denied("a person has rejected this very text", hint="do not offer it again")
         if earlier and earlier.status in ("staged", "needs_review"):
             return _waiting(id, earlier.reason or "")
-        library = Library(learner)
+        learned = Learned(learner)
         _check_limits(learner, proposal)
-        plan = _plan(learner, library, proposal, old)
+        plan = _plan(learner, learned, proposal, old)
         ruling = policy.on_draft(proposal, holds, learner.settings, why_edits_wait=None)
         if ruling.status != "composed":
             stage(learner, "mcp", id, key, proposal.name, ruling, "mcp")
@@ -92,7 +92,7 @@ def take_out(caller: Caller, lesson: Lesson) -> Reply:
         marks = standings(learner.home.path, learner.problems)
         if kind == "skill" and marks.get((runtime, name), Standing()).pinned:
             raise Denied(f"a person has pinned {name!r}", hint=ask_a_person)
-        put(learner, learned(caller, kind, name), None, "archive", "archived by the agent")
+        put(learner, changeable(caller, kind, name), None, "archive", "archived by the agent")
     return Reply(f"Archived the {kind} {name}. A person can undo that with `curate restore`.")
 
 
@@ -131,9 +131,9 @@ def _check_limits(learner: Learner, proposal: Proposal) -> None:
         )
 
 
-def _plan(learner: Learner, library: Library, proposal: Proposal, old: Lesson | None) -> Plan:
+def _plan(learner: Learner, learned: Learned, proposal: Proposal, old: Lesson | None) -> Plan:
     """Also for what will wait: the agent can fix now what would stop a person later."""
-    if not old and adoption.is_taken(learner, library, proposal):
+    if not old and adoption.is_taken(learner, learned, proposal):
         raise BadInput(
             f"the name {proposal.name!r} is taken, by a {proposal.kind} that is live or archived",
             hint="choose another, or change the one that is there",
@@ -142,26 +142,26 @@ def _plan(learner: Learner, library: Library, proposal: Proposal, old: Lesson | 
     others: list[Lesson] = []
     if proposal.kind == "memory":
         path: Path = old.path if old else adoption.path_of(learner, proposal)
-        present = adoption.neighbours(library, proposal, path)
+        present = adoption.neighbours(learned, proposal, path)
         others = [it for it in present if it.key.name != proposal.name]
         budget = adoption.budget_of(learner, proposal)
         if (excess := adoption.size_of([*others, proposal]) - budget) > 0:
             what = "the profile" if proposal.type == "user" else "memory"
             raise AgentctlError(
                 f"{what} is full: this is {excess:,} characters over its budget of {budget:,}",
-                hint=_what_to_drop(library, others),
+                hint=_what_to_drop(learned, others),
                 code="memory_full",
             )
     try:
-        return adoption.plan_for(learner, library, proposal, "written by the agent, over MCP")
+        return adoption.plan_for(learner, learned, proposal, "written by the agent, over MCP")
     except NoPlace as error:
-        hint = f"{error.hint}; or {_what_to_drop(library, others)}" if others else error.hint
+        hint = f"{error.hint}; or {_what_to_drop(learned, others)}" if others else error.hint
         raise NoPlace(error.message, hint=hint) from error
 
 
-def _what_to_drop(library: Library, present: Sequence[Lesson]) -> str:
+def _what_to_drop(learned: Learned, present: Sequence[Lesson]) -> str:
     def last_written(lesson: Lesson) -> str:
-        return max((change.at for change, _ in library.history.get(lesson.key, ())), default="")
+        return max((change.at for change, _ in learned.history.get(lesson.key, ())), default="")
 
     oldest = sorted((it for it in present if not it.is_edited), key=last_written)[:_MOST_LISTED]
     lines = [

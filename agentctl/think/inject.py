@@ -18,7 +18,7 @@ from agentctl.runtimes.hook_events import HookEvent
 from agentctl.store.thinking import Insight, Insights, RunMeta, present_meta, read, runs_dir, write
 from agentctl.think import signs
 from agentctl.think.firing import Firing, journaling_failure
-from agentctl.think.run import is_withdrawn, unmark
+from agentctl.think.run import is_withdrawn, showable, unmark
 from agentctl.verbs.answer import to_json
 
 MAX_INSIGHTS = 5
@@ -83,8 +83,7 @@ def _claimed(firing: Firing, text: str) -> list[_Unread]:
             continue
         if meta.status != "done" or not unmark(home, signs.UNREAD, run_id):
             continue
-        # Its URLs were vouched for when it was distilled. The file may have changed since.
-        passed = [it for it in insights if not (it.held or reasons_to_hold(it.text, bool))]
+        passed = showable(insights)
         if passed and meta.updated > oldest and not is_withdrawn(learner, meta):
             meta.injected_at = now()
             write(folder, meta)

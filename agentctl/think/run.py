@@ -2,7 +2,7 @@
 
 import os
 import traceback
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -12,10 +12,11 @@ from agentctl.core.redaction import redact
 from agentctl.core.times import now
 from agentctl.core.writes import replace_file, storing, sync_folder
 from agentctl.learn.learner import Learner
+from agentctl.learn.lessons.guard import reasons_to_hold
 from agentctl.store import thinking
 from agentctl.store.journal.withdrawals import withdrawn_sessions
 from agentctl.store.run_status import Status
-from agentctl.store.thinking import Failure, Failures, Insights, Questions, RunMeta, Tree
+from agentctl.store.thinking import Failure, Failures, Insight, Insights, Questions, RunMeta, Tree
 from agentctl.think import signs
 
 MAX_FAILURES = 20
@@ -96,6 +97,11 @@ def reopen(learner: Learner, folder: Path) -> Run:
 
 def is_withdrawn(learner: Learner, meta: RunMeta) -> bool:
     return meta.session_id in withdrawn_sessions(learner.home.path, learner.problems)
+
+
+def showable(insights: Iterable[Insight]) -> list[Insight]:
+    """Their URLs were vouched for when they were distilled. The file may have changed since."""
+    return [it for it in insights if not (it.held or reasons_to_hold(it.text, bool))]
 
 
 def mark(home: Path, kind: str, run_id: str, text: str = "") -> None:

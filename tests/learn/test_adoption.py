@@ -8,9 +8,9 @@ from msgspec.structs import replace
 from agentctl.core.problems import Problems
 from agentctl.learn.lessons.adoption import is_over_budget
 from agentctl.learn.lessons.decisions import settle, stage
-from agentctl.learn.lessons.learned import Key, Library
+from agentctl.learn.lessons.learned import Key, Learned
 from agentctl.learn.lessons.policy import Ruling
-from agentctl.learn.lessons.transaction import Keep, Plan, Write, writing
+from agentctl.learn.lessons.transaction import Keep, Plan, Rewrite, writing
 from agentctl.store.journal.changes import done_changes
 from agentctl.store.journal.verdicts import Verdict, latest_verdicts, verdict_log
 from agentctl.store.journal.withdrawals import Withdrawal, withdrawal_log
@@ -54,7 +54,7 @@ class Desk:
         return files_of(self.box.home / ".claude") | files_of(self.box.home / ".pi")
 
     def live(self):
-        return {key.name: it for key, it in Library(learner_of(self.box)).live.items()}
+        return {key.name: it for key, it in Learned(learner_of(self.box)).live.items()}
 
     def on(self, *names):
         return {"action": "update", "based_on": {it: self.live()[it].version for it in names}}
@@ -163,7 +163,7 @@ def test_a_budget_is_shared_by_the_memories_that_are_loaded_together(desk, box):
     for each in (note("a", 10), note("b", 20, cwd="/b"), note("me", 40, type="user")):
         desk.adopt(each)
     learner = learner_of(box, DREAM_MEMORY_CHARS="100", DREAM_PROFILE_CHARS="50")
-    library = Library(learner)
+    learned = Learned(learner)
     # A file ends in a newline.
     extra = len(desk.live()["a"].body) - 9
 
@@ -174,8 +174,8 @@ def test_a_budget_is_shared_by_the_memories_that_are_loaded_together(desk, box):
         ("a", 100, {"cwd": "/b", **desk.on("a")}),
     ]:
         drafts = (note(name, size, **fields) for size in (room, room + 1))
-        assert [is_over_budget(learner, library, it) for it in drafts] == [False, True], fields
-    assert not is_over_budget(learner, library, skill())
+        assert [is_over_budget(learner, learned, it) for it in drafts] == [False, True], fields
+    assert not is_over_budget(learner, learned, skill())
 
 
 @pytest.mark.parametrize("status", ["rejected", "withdrawn", "staged"])
@@ -219,7 +219,7 @@ def test_neither_a_dry_run_nor_a_staged_draft_changes_a_lesson(desk):
 
 def test_a_ruling_that_brings_its_plan_is_carried_out_by_it(desk, box):
     path = box.home / "planned.md"
-    steps, keeps = [Write(path, None, b"x")], [Keep("a", path, b"x")]
+    steps, keeps = [Rewrite(path, None, b"x")], [Keep("a", path, b"x")]
     plan = Plan("merge", "memory", "claude", "a", "why", steps, keeps)
     desk.settle(Ruling("composed", "made", memory(), plan))
     assert (path.read_text(), desk.files()) == ("x", {})

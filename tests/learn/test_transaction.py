@@ -8,7 +8,7 @@ import pytest
 
 from agentctl.core.problems import Problems
 from agentctl.learn.lessons import transaction
-from agentctl.learn.lessons.transaction import Conflict, Plan, Relocate, Write, commit, writing
+from agentctl.learn.lessons.transaction import Conflict, Plan, Relocate, Rewrite, commit, writing
 from agentctl.store.journal.changes import done_changes, read_version, version_of, written_versions
 from agentctl.store.journal.verdicts import Verdict, latest_verdicts
 
@@ -32,7 +32,7 @@ def cut_short(box, monkeypatch):
 
     with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
         patch.setattr(transaction, "replace_file", dying)
-        steps = Write(topic, None, b"note"), Write(index, b"old", b"new")
+        steps = Rewrite(topic, None, b"note"), Rewrite(index, b"old", b"new")
         commit(box.home, plan(*steps), PROBLEMS, COMPOSED)
     return topic, index
 
@@ -61,7 +61,7 @@ def test_a_file_that_is_not_as_planned_is_left_alone(box):
     path = box.write("SKILL.md", "mine")
 
     with pytest.raises(Conflict):
-        commit(box.home, plan(Write(path, None, b"ours")), PROBLEMS)
+        commit(box.home, plan(Rewrite(path, None, b"ours")), PROBLEMS)
 
     assert path.read_text() == "mine"
 
@@ -70,7 +70,7 @@ def test_a_link_stays_and_its_target_is_edited(box):
     target, link = box.write("dotfiles/AGENTS.md", "old"), box.home / "AGENTS.md"
     link.symlink_to(target)
 
-    commit(box.home, plan(Write(link, b"old", b"new")), PROBLEMS)
+    commit(box.home, plan(Rewrite(link, b"old", b"new")), PROBLEMS)
 
     assert (link.is_symlink(), target.read_text()) == (True, "new")
 
@@ -78,7 +78,7 @@ def test_a_link_stays_and_its_target_is_edited(box):
 @pytest.mark.parametrize("across_file_systems", [False, True])
 def test_a_moved_file_is_still_known_as_ours(box, monkeypatch, across_file_systems):
     source, target = box.home / "skills/x", box.home / "archive/x"
-    commit(box.home, plan(Write(source / "SKILL.md", None, b"text")), PROBLEMS)
+    commit(box.home, plan(Rewrite(source / "SKILL.md", None, b"text")), PROBLEMS)
 
     def rename(self, to):
         if across_file_systems and self == source:

@@ -10,7 +10,7 @@ from agentctl.learn.compose.drafting import Draft
 from agentctl.learn.learner import Learner
 from agentctl.learn.lessons import adoption, policy
 from agentctl.learn.lessons.form import faults_of
-from agentctl.learn.lessons.learned import Lesson, Library
+from agentctl.learn.lessons.learned import Learned, Lesson
 from agentctl.learn.lessons.policy import Ruling
 from agentctl.learn.lessons.transaction import Keep
 from agentctl.model.call import BadReply, ask_model
@@ -29,10 +29,10 @@ class Consolidated(BaseModel):
     memories: list[Rewritten]
 
 
-def consolidation(learner: Learner, library: Library, new: Proposal) -> Ruling:
+def consolidation(learner: Learner, learned: Learned, new: Proposal) -> Ruling:
     """Only the old memories are rewritten. One that the reply does not mention stays as it is."""
     path, budget = adoption.path_of(learner, new), adoption.budget_of(learner, new)
-    present = adoption.neighbours(library, new, path)
+    present = adoption.neighbours(learned, new, path)
     ours = {lesson.key.name: lesson for lesson in present if not lesson.is_edited}
     room = budget - adoption.size_of([new, *(lesson for lesson in present if lesson.is_edited)])
     full = f"{'the profile' if new.type == 'user' else 'memory'} is full, at {budget:,} characters"
@@ -45,7 +45,7 @@ def consolidation(learner: Learner, library: Library, new: Proposal) -> Ruling:
         return Ruling("needs_review", f"{full}, and consolidating failed: {error.cause}", new)
     rewritten = [_proposal(new, reply, ours) for reply in replies]
     gone = {name for proposal in rewritten for name in proposal.based_on or ()}
-    faults = list(_faults(learner, library, [*rewritten, new], ours, gone))
+    faults = list(_faults(learner, learned, [*rewritten, new], ours, gone))
     if adoption.size_of([*rewritten, *(ours[name] for name in ours.keys() - gone)]) > room:
         faults.append("it is still too long")
     if faults:
@@ -95,7 +95,7 @@ def _proposal(new: Proposal, reply: Rewritten, ours: dict[str, Lesson]) -> Propo
 
 def _faults(
     learner: Learner,
-    library: Library,
+    learned: Learned,
     proposals: list[Proposal],
     ours: dict[str, Lesson],
     gone: set[str],
@@ -108,7 +108,7 @@ def _faults(
             yield f"{proposal.name!r} replaces nothing"
         yield from (faults := faults_of(proposal))
         placed = replace(proposal, cwd=new.cwd)
-        if not faults and proposal.name not in gone and adoption.is_taken(learner, library, placed):
+        if not faults and proposal.name not in gone and adoption.is_taken(learner, learned, placed):
             yield f"the name {proposal.name!r} is taken"
         old_bodies = (ours[name].body for name in proposal.based_on or ())
         yield from policy.holds_on_rewrite(proposal, old_bodies)

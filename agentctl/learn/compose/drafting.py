@@ -12,7 +12,7 @@ from agentctl.core.words import likeness, words_of
 from agentctl.learn.compose import evidence
 from agentctl.learn.compose.evidence import Case
 from agentctl.learn.learner import Learner
-from agentctl.learn.lessons.learned import Key, Library
+from agentctl.learn.lessons.learned import Key, Learned
 from agentctl.model.call import MAX_PROMPT_CHARS, BadReply, ask_model
 from agentctl.model.prompts import instructions, quoted
 from agentctl.runtimes.marked_block import without_block
@@ -61,10 +61,10 @@ class Attempt(NamedTuple):
 
 
 def draft(
-    learner: Learner, library: Library, case: Case, faults_in: Callable[[Reply], list[str]]
+    learner: Learner, learned: Learned, case: Case, faults_in: Callable[[Reply], list[str]]
 ) -> Attempt:
     """A faulty reply is sent back once, with its faults."""
-    parts = [instructions("learn", "compose"), *_brief(learner, library, case)]
+    parts = [instructions("learn", "compose"), *_brief(learner, learned, case)]
     queries, failed = 0, None
     while True:
         left = f"You have {MOST_QUERIES - queries} queries left."
@@ -103,7 +103,7 @@ def _fitted(parts: list[str]) -> str:
     return prompt
 
 
-def _brief(learner: Learner, library: Library, case: Case) -> Iterator[str]:
+def _brief(learner: Learner, learned: Learned, case: Case) -> Iterator[str]:
     row = case.candidate
     about = {"kind": row.kind, "title": row.title[:200], "idea": row.idea[:2000]}
     where = {"project": (case.cwd or "")[:300], "seen_in_sessions": len(case.sessions)}
@@ -119,11 +119,11 @@ def _brief(learner: Learner, library: Library, case: Case) -> Iterator[str]:
             relative = name.removeprefix(f"{project}/")
             start = evidence.file_start(learner, project, relative)[:_FILE_CHARS]
             yield quoted("file", {"path": relative[:300], "start": start})
-    yield quoted("existing", _existing(learner, library, case, project))
+    yield quoted("existing", _existing(learner, learned, case, project))
 
 
 def _existing(
-    learner: Learner, library: Library, case: Case, project: str | None
+    learner: Learner, learned: Learned, case: Case, project: str | None
 ) -> list[dict[str, object]]:
     """Skills and memory, the most alike first, and the first few with their text."""
     runtime = case.candidate.runtime
@@ -137,7 +137,7 @@ def _existing(
         if row.runtime == runtime and row.type != "index" and (body := without_block(row.body)):
             name = row.path if row.type == "instructions" else row.name
             found[Key("memory", runtime, name)] = (row.description or "", body)
-    for lesson in (*library.of("skill", runtime), *library.of("memory", runtime)):
+    for lesson in (*learned.of("skill", runtime), *learned.of("memory", runtime)):
         found[lesson.key] = (redact(lesson.description), redact(lesson.body))
 
     def nearness(key: Key) -> tuple[float, int]:
@@ -149,7 +149,7 @@ def _existing(
     listed: list[dict[str, object]] = []
     for place, key in enumerate(sorted(found, key=nearness, reverse=True)[:MOST_LISTED]):
         about, text = found[key]
-        is_ours = key in library.live and not library.live[key].is_edited
+        is_ours = key in learned.live and not learned.live[key].is_edited
         listed.append({"kind": key.kind, "name": key.name[-100:], "description": about[:200]})
         if place < MOST_IN_FULL:
             if isinstance(text, Path):

@@ -12,7 +12,7 @@ from agentctl.learn.compose.drafting import Draft, Text, Word
 from agentctl.learn.learner import Learner
 from agentctl.learn.lessons import policy
 from agentctl.learn.lessons.decisions import stage
-from agentctl.learn.lessons.learned import Lesson, Library
+from agentctl.learn.lessons.learned import Learned, Lesson
 from agentctl.learn.lessons.policy import Ruling
 from agentctl.model.call import ask_model
 from agentctl.model.prompts import instructions, quoted
@@ -58,7 +58,7 @@ def _pairs(learner: Learner) -> list[tuple[Lesson, Lesson]]:
     decided = latest_verdicts(home, problems)
     words = {
         lesson: words_of(f"{key.name} {lesson.description} {lesson.body}")
-        for key, lesson in Library(learner).live.items()
+        for key, lesson in Learned(learner).live.items()
         if key.kind == "skill" and not (lesson.is_edited or key[1:] in pinned or key.name in jobs)
     }
     scored = [(likeness(words[a], words[b]), (a, b)) for a, b in combinations(words, 2)]

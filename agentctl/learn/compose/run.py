@@ -16,7 +16,7 @@ from agentctl.learn.lessons import policy
 from agentctl.learn.lessons.adoption import is_over_budget, is_taken
 from agentctl.learn.lessons.decisions import settle
 from agentctl.learn.lessons.form import faults_of
-from agentctl.learn.lessons.learned import Key, Kind, Library
+from agentctl.learn.lessons.learned import Key, Kind, Learned
 from agentctl.learn.lessons.policy import Ruling
 from agentctl.model.budget import ModelUnavailable
 from agentctl.runtimes import RUNTIMES, runtimes_of
@@ -101,23 +101,23 @@ def _in_a_registry(registries: Registries, row: CandidateRow) -> Ruling | None:
 
 
 def _with_a_model(learner: Learner, case: Case) -> Ruling:
-    library = Library(learner)
+    learned = Learned(learner)
     try:
-        reply, faults = draft(learner, library, case, partial(_faults, learner, library, case))
+        reply, faults = draft(learner, learned, case, partial(_faults, learner, learned, case))
         is_writing = reply is not None and reply.action in ("create", "update") and bool(reply.body)
-        proposal = _proposal(library, case, reply) if reply and is_writing else None
+        proposal = _proposal(learned, case, reply) if reply and is_writing else None
         if faults or not reply:
             return Ruling("needs_review", f"invalid after a retry: {'; '.join(faults)}", proposal)
         if not proposal:
             reason = reply.reason[:500] or "the model gave no reason"
             return Ruling(_STATUS_OF.get(reply.action, "needs_review"), reason)
-        return _judged(learner, library, case, proposal, reply.reason[:500])
+        return _judged(learner, learned, case, proposal, reply.reason[:500])
     except NoPlace as error:
         return Ruling("needs_review", error.message)
 
 
-def _judged(learner: Learner, library: Library, case: Case, proposal: Proposal, why: str) -> Ruling:
-    old = library.live.get(Key(proposal.kind, proposal.runtime, proposal.name))
+def _judged(learner: Learner, learned: Learned, case: Case, proposal: Proposal, why: str) -> Ruling:
+    old = learned.live.get(Key(proposal.kind, proposal.runtime, proposal.name))
     if proposal.action == "update" and (not old or old.is_edited):
         return Ruling("needs_review", f"it would change {proposal.name!r}, a person's: {why}")
 
@@ -127,24 +127,24 @@ def _judged(learner: Learner, library: Library, case: Case, proposal: Proposal, 
         holds.insert(0, "its anchor is only in web or MCP output")
     why = why or "an edit waits for a person"
     ruling = policy.on_draft(proposal, holds, learner.settings, why_edits_wait=why)
-    if ruling.status == "composed" and is_over_budget(learner, library, proposal):
-        return consolidation(learner, library, proposal)
+    if ruling.status == "composed" and is_over_budget(learner, learned, proposal):
+        return consolidation(learner, learned, proposal)
     return ruling
 
 
-def _faults(learner: Learner, library: Library, case: Case, reply: Reply) -> list[str]:
+def _faults(learner: Learner, learned: Learned, case: Case, reply: Reply) -> list[str]:
     if reply.action != "create" and not (reply.action == "update" and reply.body):
         return []
-    proposal = _proposal(library, case, reply)
+    proposal = _proposal(learned, case, reply)
     faults = faults_of(proposal)
-    if not faults and reply.action == "create" and is_taken(learner, library, proposal):
+    if not faults and reply.action == "create" and is_taken(learner, learned, proposal):
         faults.append(f"the name {reply.name!r} is taken: choose another, or reply `covered`")
     return faults
 
 
-def _proposal(library: Library, case: Case, reply: Reply) -> Proposal:
+def _proposal(learned: Learned, case: Case, reply: Reply) -> Proposal:
     row, kind = case.candidate, cast(Kind, case.candidate.kind)
-    old = library.live.get(Key(kind, row.runtime, reply.name)) if reply.action == "update" else None
+    old = learned.live.get(Key(kind, row.runtime, reply.name)) if reply.action == "update" else None
     return Proposal(
         action="update" if reply.action == "update" else "create",
         kind=kind,

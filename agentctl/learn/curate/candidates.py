@@ -7,10 +7,10 @@ from agentctl.core.redaction import redact
 from agentctl.learn.compose.evidence import case_for
 from agentctl.learn.curate import diff_of
 from agentctl.learn.learner import Learner
-from agentctl.learn.lessons.adoption import CannotAdopt, budget_of, is_over_budget, plan_for
-from agentctl.learn.lessons.form import faults_of
-from agentctl.learn.lessons.learned import Library
-from agentctl.learn.lessons.transaction import Write, commit, writing
+from agentctl.learn.lessons.adoption import CannotAdopt, plan_for
+from agentctl.learn.lessons.learned import Learned
+from agentctl.learn.lessons.policy import check_adoptable
+from agentctl.learn.lessons.transaction import Rewrite, commit, writing
 from agentctl.learn.results import Done, Shown
 from agentctl.store.journal.changes import FileEdit, done_changes, read_version
 from agentctl.store.journal.verdicts import (
@@ -20,7 +20,6 @@ from agentctl.store.journal.verdicts import (
     latest_verdicts,
     verdict_log,
 )
-from agentctl.store.journal.withdrawals import withdrawn_sessions
 from agentctl.verbs.rows import CandidateRow
 
 _EVENTS_AROUND = 2
@@ -39,15 +38,15 @@ def show(learner: Learner, id: str) -> Shown:
     shown = Shown(candidate=row, events=events, proposal=_proposal(learner, row), diff="")
     if proposal := shown.proposal:
         try:
-            _check(learner, library := Library(learner), proposal)
-            plan = plan_for(learner, library, proposal, "")
+            check_adoptable(learner, learned := Learned(learner), proposal)
+            plan = plan_for(learner, learned, proposal, "")
             moved = [
                 (it.path, it.path.read_bytes(), None)
                 for it in plan.keeps
                 if proposal.kind == "skill" and not it.text
             ]
             shown.diff = diff_of(
-                [*(step for step in plan.steps if isinstance(step, Write)), *moved]
+                [*(step for step in plan.steps if isinstance(step, Rewrite)), *moved]
             )
         except AgentctlError as error:
             shown.obstacle = error.message
@@ -82,8 +81,8 @@ def adopt(learner: Learner, id: str, name: str | None = None) -> Done:
                 hint=f"run `agentctl {step}`",
             )
         proposal = replace(proposal, name=name or proposal.name)
-        _check(learner, library := Library(learner), proposal)
-        plan = plan_for(learner, library, proposal, f"adopted: {row.title}")
+        check_adoptable(learner, learned := Learned(learner), proposal)
+        plan = plan_for(learner, learned, proposal, f"adopted: {row.title}")
         reason = f"adopted as the {proposal.kind} {proposal.name}"
         verdict = Verdict(candidate=row.id, status="composed", reason=reason)
         change = commit(learner.home.path, plan, learner.problems, [verdict])
@@ -113,22 +112,6 @@ def _set_status(learner: Learner, id: str, action: str, reason: str) -> Done:
         if changed := row.status != verdict.status:
             verdict_log(learner.home.path).append(verdict)
     return Done(action=action, kind=row.kind, name=row.title, changed=changed)
-
-
-def _check(learner: Learner, library: Library, proposal: Proposal) -> None:
-    if faults := faults_of(proposal):
-        raise CannotAdopt(
-            f"the draft is not valid: {'; '.join(faults)}",
-            hint="have it drafted again with `agentctl curate retry`, or write it by hand",
-        )
-    if withdrawn_sessions(learner.home.path, learner.problems).intersection(proposal.sessions):
-        raise CannotAdopt("it came from a session that was withdrawn", hint="reject it")
-    if is_over_budget(learner, library, proposal):
-        key = "profile_chars" if proposal.type == "user" else "memory_chars"
-        raise CannotAdopt(
-            f"it does not fit in the {budget_of(learner, proposal):,} characters of {key}",
-            hint=f"make room with `agentctl curate archive`, or raise {key} and apply",
-        )
 
 
 def _proposal(learner: Learner, row: CandidateRow) -> Proposal | None:

@@ -7,7 +7,7 @@ from agentctl.core.redaction import redact
 from agentctl.learn.curate import diff_of
 from agentctl.learn.learner import Learner
 from agentctl.learn.lessons.adoption import plan_of
-from agentctl.learn.lessons.learned import Key, Lesson, Library
+from agentctl.learn.lessons.learned import Key, Learned, Lesson
 from agentctl.learn.lessons.transaction import Keep, Plan, Relocate, commit, writing
 from agentctl.learn.results import Done, Version
 from agentctl.runtimes import RUNTIMES
@@ -19,7 +19,7 @@ from agentctl.store.journal.skill_states import SkillMark, Standing, mark_log, s
 def pin(learner: Learner, name: str, runtime: str | None, pinned: bool) -> Done:
     home, problems = learner.home.path, learner.problems
     with writing(home, problems):
-        key = _live(learner, Library(learner), name, runtime).key
+        key = _live(learner, Learned(learner), name, runtime).key
         if key.kind != "skill":
             raise BadInput(f"{key.name!r} is a memory, which never ages", hint="it needs no pin")
         if changed := standings(home, problems).get(key[1:], Standing()).pinned != pinned:
@@ -32,7 +32,7 @@ def pin(learner: Learner, name: str, runtime: str | None, pinned: bool) -> Done:
 
 def archive(learner: Learner, name: str, runtime: str | None) -> Done:
     with writing(learner.home.path, learner.problems):
-        lesson = _live(learner, Library(learner), name, runtime)
+        lesson = _live(learner, Learned(learner), name, runtime)
         if lesson.is_edited and lesson.key.kind == "memory":
             raise _a_persons(lesson)
         return put(learner, lesson, None, "archive", "archived by a person")
@@ -40,18 +40,18 @@ def archive(learner: Learner, name: str, runtime: str | None) -> Done:
 
 def restore(learner: Learner, name: str, runtime: str | None) -> Done:
     with writing(learner.home.path, learner.problems):
-        library = Library(learner)
-        key = library.key_named(name, runtime)
-        if key in library.live:
+        learned = Learned(learner)
+        key = learned.key_named(name, runtime)
+        if key in learned.live:
             return Done(action="restore", kind=key.kind, name=key.name, changed=False)
-        return bring_back(learner, library, key, "restored by a person")
+        return bring_back(learner, learned, key, "restored by a person")
 
 
 def history(learner: Learner, name: str, runtime: str | None) -> list[Version]:
     """The latest first."""
-    library = Library(learner)
+    learned = Learned(learner)
     versions, before = [], None
-    for change, kept in library.history.get(library.key_named(name, runtime), ()):
+    for change, kept in learned.history.get(learned.key_named(name, runtime), ()):
         text = read_version(learner.home.path, kept.version) if kept.version else None
         versions.append(
             Version(
@@ -70,13 +70,13 @@ def history(learner: Learner, name: str, runtime: str | None) -> list[Version]:
 def rollback(learner: Learner, name: str, runtime: str | None, to: str | None) -> Done:
     """By default to the version before. Before the first there was none, so that is archived."""
     with writing(learner.home.path, learner.problems):
-        library = Library(learner)
-        lesson = _live(learner, library, name, runtime)
+        learned = Learned(learner)
+        lesson = _live(learner, learned, name, runtime)
         if lesson.is_edited:
             raise _a_persons(lesson)
-        earlier = library.lineage(lesson.key)[:-1]
+        earlier = learned.lineage(lesson.key)[:-1]
         if to:
-            entries = library.history.get(lesson.key, ())
+            entries = learned.history.get(lesson.key, ())
             earlier = [kept for change, kept in entries if change.id == to and kept.version]
             if not earlier:
                 raise BadInput(
@@ -106,11 +106,11 @@ def put(learner: Learner, lesson: Lesson, version: Kept | None, action: str, rea
     return Done(action=action, kind=kind, name=name, change=change.id, note=note)
 
 
-def bring_back(learner: Learner, library: Library, key: Key, reason: str) -> Done:
+def bring_back(learner: Learner, learned: Learned, key: Key, reason: str) -> Done:
     home, (kind, runtime, name) = learner.home.path, key
-    last = library.lineage(key)[-1:]
+    last = learned.lineage(key)[-1:]
     if kind == "skill":
-        plan = _out_of_the_archive(learner, library, key, reason)
+        plan = _out_of_the_archive(learner, learned, key, reason)
     else:
         path, text = home / last[0].path, read_version(home, last[0].version or "")
         if path.stem == name and os.path.lexists(path):
@@ -126,11 +126,11 @@ def bring_back(learner: Learner, library: Library, key: Key, reason: str) -> Don
     )
 
 
-def _out_of_the_archive(learner: Learner, library: Library, key: Key, reason: str) -> Plan:
+def _out_of_the_archive(learner: Learner, learned: Learned, key: Key, reason: str) -> Plan:
     home = learner.home.path
     moves = [
         step
-        for change, _ in library.history[key]
+        for change, _ in learned.history[key]
         for step in change.steps
         if isinstance(step, Move)
     ]
@@ -144,7 +144,7 @@ def _out_of_the_archive(learner: Learner, library: Library, key: Key, reason: st
             hint=f"`agentctl curate history {learner.home.agent} {key.name} -o json` has its text",
         )
     # The version that we last wrote, so that a person's edits are still known as theirs.
-    last = library.lineage(key)[-1:]
+    last = learned.lineage(key)[-1:]
     text = read_version(home, last[0].version or "") if last else (source / SKILL_FILE).read_bytes()
     keep = Keep(key.name, target / SKILL_FILE, text, last[0].sessions if last else ())
     return Plan(
@@ -152,8 +152,8 @@ def _out_of_the_archive(learner: Learner, library: Library, key: Key, reason: st
     )
 
 
-def _live(learner: Learner, library: Library, name: str, runtime: str | None) -> Lesson:
-    if not (lesson := library.live.get(key := library.key_named(name, runtime))):
+def _live(learner: Learner, learned: Learned, name: str, runtime: str | None) -> Lesson:
+    if not (lesson := learned.live.get(key := learned.key_named(name, runtime))):
         raise BadInput(
             f"the {key.kind} {key.name!r} is not live",
             hint=f"bring it back with `agentctl curate restore {learner.home.agent} {key.name}`",

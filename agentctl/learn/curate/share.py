@@ -7,9 +7,8 @@ from agentctl.core.redaction import redact
 from agentctl.learn.learner import Learner
 from agentctl.learn.lessons.decisions import stage
 from agentctl.learn.lessons.form import faults_of
-from agentctl.learn.lessons.guard import reasons_to_hold
-from agentctl.learn.lessons.learned import Key, Library
-from agentctl.learn.lessons.policy import Ruling
+from agentctl.learn.lessons.learned import Key, Learned
+from agentctl.learn.lessons.policy import on_shared
 from agentctl.learn.results import Done
 from agentctl.runtimes import used_runtimes_of
 from agentctl.store.journal.changes import version_of
@@ -18,8 +17,8 @@ from agentctl.store.journal.verdicts import Proposal, latest_verdicts
 
 def export(learner: Learner, name: str, runtime: str | None) -> Proposal:
     """Without its anchor: the other agent may not read this one's transcripts."""
-    library = Library(learner)
-    lesson = library.live.get(library.key_named(f"skill:{name.removeprefix('skill:')}", runtime))
+    learned = Learned(learner)
+    lesson = learned.live.get(learned.key_named(f"skill:{name.removeprefix('skill:')}", runtime))
     if not lesson:
         raise BadInput(f"the skill {name!r} is archived", hint="restore it first")
     return Proposal(
@@ -52,14 +51,13 @@ def receive(learner: Learner, sent: Proposal, sender: str) -> Done:
         anchor="",
     )
     if faults := faults_of(proposal):
-        raise BadInput(f"the skill cannot be shared: {'; '.join(faults)}", hint="mend it first")
+        raise BadInput(f"the skill cannot be shared: {'; '.join(faults)}", hint="fix it first")
     id = "c-" + version_of(f"{proposal.name} {proposal.description} {proposal.body}".encode())[:10]
     if earlier := latest_verdicts(learner.home.path, learner.problems).get(id):
         note = f"{learner.home.agent} has it as {id}, {earlier.status}"
         return Done(action="share", kind="skill", name=proposal.name, changed=False, note=note)
-    holds = reasons_to_hold(f"{proposal.description}\n{proposal.body}", lambda _: False)
-    decision = Ruling("staged", "; ".join([f"shared by {sender}", *holds]), proposal)
+    ruling = on_shared(proposal, sender)
     key = Key("skill", proposal.runtime, proposal.name)
-    stage(learner, "share", id, key, f"{proposal.name}, from {sender}", decision, "shared")
+    stage(learner, "share", id, key, f"{proposal.name}, from {sender}", ruling, "shared")
     note = f"staged for {learner.home.agent} as {id}"
     return Done(action="share", kind="skill", name=proposal.name, note=note)

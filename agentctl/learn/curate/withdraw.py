@@ -3,12 +3,11 @@
 from collections.abc import Collection, Iterator
 
 from agentctl.learn.curate.lessons import bring_back, put
-from agentctl.learn.indexing import erase_withdrawn, indexed_sessions
+from agentctl.learn.indexing import erase_withdrawn, indexed_sessions, session_meant
 from agentctl.learn.learner import Learner
-from agentctl.learn.lessons.learned import Key, Lesson, Library
+from agentctl.learn.lessons.learned import Key, Learned, Lesson
 from agentctl.learn.lessons.transaction import writing
 from agentctl.learn.results import Done
-from agentctl.learn.session_ids import session_meant
 from agentctl.store.journal.changes import done_changes
 from agentctl.store.journal.verdicts import Verdict, latest_verdicts, verdict_log
 from agentctl.store.journal.withdrawals import Withdrawal, withdrawal_log, withdrawn_sessions
@@ -34,14 +33,14 @@ def withdraw(learner: Learner, session: str) -> list[Done]:
         ]
         # Taking back a merge brings back its parts, and one of those may be the tainted one.
         while lesson := next(
-            (it for it in _tainted(Library(learner), bad) if not it.is_edited), None
+            (it for it in _tainted(Learned(learner), bad) if not it.is_edited), None
         ):
             done += _take_back(learner, lesson, bad)
-        library = Library(learner)
+        learned = Learned(learner)
         left = {
-            it.key: f"edited by hand, so left for you: {it.path}" for it in _tainted(library, bad)
+            it.key: f"edited by hand, so left for you: {it.path}" for it in _tainted(learned, bad)
         }
-        left |= {key: f"not looked at: {why.message}" for key, why in library.newer.items()}
+        left |= {key: f"not looked at: {why.message}" for key, why in learned.newer.items()}
         done += [
             Done(action="withdraw", kind=key.kind, name=key.name, changed=False, note=note)
             for key, note in left.items()
@@ -53,23 +52,23 @@ def withdraw(learner: Learner, session: str) -> list[Done]:
     return done
 
 
-def _tainted(library: Library, bad: Collection[str]) -> list[Lesson]:
-    return [lesson for lesson in library.live.values() if set(lesson.sessions) & set(bad)]
+def _tainted(learned: Learned, bad: Collection[str]) -> list[Lesson]:
+    return [lesson for lesson in learned.live.values() if set(lesson.sessions) & set(bad)]
 
 
 def _take_back(learner: Learner, lesson: Lesson, bad: Collection[str]) -> Iterator[Done]:
-    library, reason = Library(learner), "its evidence was withdrawn"
-    clean = [kept for kept in library.lineage(lesson.key) if not set(kept.sessions) & set(bad)]
+    learned, reason = Learned(learner), "its evidence was withdrawn"
+    clean = [kept for kept in learned.lineage(lesson.key) if not set(kept.sessions) & set(bad)]
     swallowed = {
         Key(change.kind, change.runtime, other.name): change
-        for change, kept in library.history[lesson.key]
+        for change, kept in learned.history[lesson.key]
         if set(kept.sessions) & set(bad)
         for other in change.kept
         if not other.version
     }
     for key, change in swallowed.items():
-        if key not in library.live and library.history[key][-1][0] == change:
-            yield bring_back(learner, library, key, f"{lesson.key.name} was withdrawn")
+        if key not in learned.live and learned.history[key][-1][0] == change:
+            yield bring_back(learner, learned, key, f"{lesson.key.name} was withdrawn")
     yield put(learner, lesson, clean[-1] if clean else None, "withdraw", reason)
 
 
@@ -113,7 +112,7 @@ def _whole_id(learner: Learner, start: str, rows: list[CandidateRow]) -> str:
     """Its transcript may be gone by now."""
     known = {
         *(it.session_id for row in rows for it in row.evidence),
-        *(it for lesson in Library(learner).live.values() for it in lesson.sessions),
+        *(it for lesson in Learned(learner).live.values() for it in lesson.sessions),
         *(row.session_id for row in learner.ask("sessions.list").items),
     }
     if not any(it.lower().startswith(start.strip().lower()) for it in known):

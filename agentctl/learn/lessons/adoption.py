@@ -8,8 +8,8 @@ from agentctl.core.errors import AgentctlError
 from agentctl.core.times import now
 from agentctl.learn.learner import Learner
 from agentctl.learn.lessons.form import skill_text
-from agentctl.learn.lessons.learned import Key, Kind, Lesson, Library
-from agentctl.learn.lessons.transaction import Keep, Plan, Relocate, Write, current
+from agentctl.learn.lessons.learned import Key, Kind, Learned, Lesson
+from agentctl.learn.lessons.transaction import Keep, Plan, Relocate, Rewrite, current
 from agentctl.runtimes import RUNTIMES
 from agentctl.runtimes.authoring import Drafts, Memory
 from agentctl.runtimes.knowledge import SKILL_FILE
@@ -21,11 +21,11 @@ class CannotAdopt(AgentctlError):
     code = "cannot_adopt"
 
 
-def plan_for(learner: Learner, library: Library, proposal: Proposal, reason: str) -> Plan:
+def plan_for(learner: Learner, learned: Learned, proposal: Proposal, reason: str) -> Plan:
     """Raises CannotAdopt if it would overwrite anything but the versions that it was based on."""
-    replaced = [_unchanged(library, proposal, *each) for each in (proposal.based_on or {}).items()]
+    replaced = [_unchanged(learned, proposal, *each) for each in (proposal.based_on or {}).items()]
     own = next((lesson for lesson in replaced if lesson.key.name == proposal.name), None)
-    if not own and is_taken(learner, library, proposal):
+    if not own and is_taken(learner, learned, proposal):
         raise CannotAdopt(
             f"the name {proposal.name!r} is taken", hint="adopt it under another, with --name"
         )
@@ -55,7 +55,7 @@ def plan_of(
     learner: Learner, action: str, kind: Kind, runtime: str, reason: str, keeps: Sequence[Keep]
 ) -> Plan:
     """A skill that is taken out goes to the archive, with any files that lie beside it."""
-    steps: list[Write | Relocate] = []
+    steps: list[Rewrite | Relocate] = []
     drafts = Drafts()
     for name, path, text, _ in keeps:
         if kind == "memory":
@@ -65,19 +65,19 @@ def plan_of(
             batch = archive_dir(learner.home.path, runtime) / now().replace(":", "")
             steps.append(Relocate(path.parent, batch / name))
         else:
-            steps.append(Write(path, current(path), text))
+            steps.append(Rewrite(path, current(path), text))
     steps += [
-        Write(path, drafts.before[path], after)
+        Rewrite(path, drafts.before[path], after)
         for path, after in drafts.after.items()
         if after != drafts.before[path]
     ]
     return Plan(action, kind, runtime, keeps[-1].name, reason, steps, keeps)
 
 
-def is_taken(learner: Learner, library: Library, proposal: Proposal) -> bool:
+def is_taken(learner: Learner, learned: Learned, proposal: Proposal) -> bool:
     """An archived name stays taken, so that it can be restored."""
     key, path = Key(proposal.kind, proposal.runtime, proposal.name), path_of(learner, proposal)
-    if key in library.live or key in library.history or key in library.newer:
+    if key in learned.live or key in learned.history or key in learned.newer:
         return True
     if proposal.kind == "memory":
         return path.stem == proposal.name and os.path.lexists(path)
@@ -89,11 +89,11 @@ def is_taken(learner: Learner, library: Library, proposal: Proposal) -> bool:
     )
 
 
-def neighbours(library: Library, proposal: Proposal, path: Path) -> list[Lesson]:
+def neighbours(learned: Learned, proposal: Proposal, path: Path) -> list[Lesson]:
     """The memories that are loaded with this one, and share its budget."""
     return [
         lesson
-        for lesson in library.of("memory", proposal.runtime)
+        for lesson in learned.of("memory", proposal.runtime)
         if lesson.path.parent == path.parent
         and (lesson.type == "user") == (proposal.type == "user")
     ]
@@ -108,18 +108,18 @@ def size_of(texts: Iterable[Lesson | Proposal]) -> int:
     return sum(len(each.description) + len(each.body) for each in texts)
 
 
-def is_over_budget(learner: Learner, library: Library, proposal: Proposal) -> bool:
+def is_over_budget(learner: Learner, learned: Learned, proposal: Proposal) -> bool:
     if proposal.kind != "memory":
         return False
     # An edit is written where the memory is, whichever folder its session was in.
-    live = library.live.get(Key(proposal.kind, proposal.runtime, proposal.name))
-    others = neighbours(library, proposal, live.path if live else path_of(learner, proposal))
+    live = learned.live.get(Key(proposal.kind, proposal.runtime, proposal.name))
+    others = neighbours(learned, proposal, live.path if live else path_of(learner, proposal))
     staying = [lesson for lesson in others if lesson.key.name not in (proposal.based_on or {})]
     return size_of([*staying, proposal]) > budget_of(learner, proposal)
 
 
-def _unchanged(library: Library, proposal: Proposal, name: str, version: str) -> Lesson:
-    lesson = library.live.get(Key(proposal.kind, proposal.runtime, name))
+def _unchanged(learned: Learned, proposal: Proposal, name: str, version: str) -> Lesson:
+    lesson = learned.live.get(Key(proposal.kind, proposal.runtime, name))
     if not lesson or lesson.version != version or lesson.is_edited:
         raise CannotAdopt(
             f"{name!r} has changed since this was proposed",

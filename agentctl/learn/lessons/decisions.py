@@ -4,7 +4,7 @@ from agentctl.core.times import now
 from agentctl.learn.inbox import add_candidates
 from agentctl.learn.learner import Learner
 from agentctl.learn.lessons.adoption import CannotAdopt, plan_for
-from agentctl.learn.lessons.learned import Key, Library
+from agentctl.learn.lessons.learned import Key, Learned
 from agentctl.learn.lessons.policy import Ruling
 from agentctl.learn.lessons.transaction import commit, writing
 from agentctl.runtimes.authoring import NoPlace
@@ -37,7 +37,7 @@ def _record(learner: Learner, candidate: CandidateRow, ruling: Ruling) -> Ruling
         return Ruling("pending", "one of its sessions has just been withdrawn")
     if status == "composed" and proposal:
         try:
-            plan = plan or plan_for(learner, Library(learner), proposal, candidate.title)
+            plan = plan or plan_for(learner, Learned(learner), proposal, candidate.title)
         except (CannotAdopt, NoPlace) as error:
             ruling = Ruling("needs_review", error.message, proposal)
         else:

@@ -45,7 +45,7 @@ class Lesson(NamedTuple):
         return version_of(self.text)
 
 
-class Library:
+class Learned:
     """As it was when this was made. Make it inside `writing` to plan a change."""
 
     def __init__(self, learner: Learner) -> None:

@@ -1,7 +1,7 @@
 """Whether a lesson goes live or waits for a person, whoever proposed it.
 
-Nothing here writes or calls a model, and only the caps read anything. A ruling of `composed` takes
-effect through `transaction.commit`.
+Nothing here writes or calls a model, and what takes no Learner is pure. A ruling of `composed`
+takes effect through `transaction.commit`.
 """
 
 import re
@@ -14,13 +14,15 @@ from msgspec.structs import replace
 
 from agentctl.core.times import format_time
 from agentctl.learn.learner import NIGHT, Learner
+from agentctl.learn.lessons.adoption import CannotAdopt, budget_of, is_over_budget
 from agentctl.learn.lessons.form import faults_of
 from agentctl.learn.lessons.guard import reasons_to_hold, whole
-from agentctl.learn.lessons.learned import Library
+from agentctl.learn.lessons.learned import Learned
 from agentctl.learn.lessons.transaction import Plan
 from agentctl.store.candidates import noticed_log
 from agentctl.store.journal.changes import done_changes
 from agentctl.store.journal.verdicts import Proposal, Result, Status, Trial, verdict_log
+from agentctl.store.journal.withdrawals import withdrawn_sessions
 from agentctl.store.settings import Settings
 
 
@@ -112,12 +114,29 @@ def _stands_in(text: str, piece: str) -> bool:
     return bool(re.search(whole(piece), text))
 
 
+def check_adoptable(learner: Learner, learned: Learned, proposal: Proposal) -> None:
+    """A person may adopt what the guard held, but not any of these."""
+    if faults := faults_of(proposal):
+        raise CannotAdopt(
+            f"the draft is not valid: {'; '.join(faults)}",
+            hint="have it drafted again with `agentctl curate retry`, or write it by hand",
+        )
+    if withdrawn_sessions(learner.home.path, learner.problems).intersection(proposal.sessions):
+        raise CannotAdopt("it came from a session that was withdrawn", hint="reject it")
+    if is_over_budget(learner, learned, proposal):
+        key = "profile_chars" if proposal.type == "user" else "memory_chars"
+        raise CannotAdopt(
+            f"it does not fit in the {budget_of(learner, proposal):,} characters of {key}",
+            hint=f"make room with `agentctl curate archive`, or raise {key} and apply",
+        )
+
+
 def cap_reached(learner: Learner, allowed: int) -> str | None:
     """Why there can be no new skill now. `allowed` is from `new_skills_allowed`."""
     settings = learner.settings
     if allowed <= 0:
         return f"over the cap of {settings.max_new_skills} new skills a night (max_new_skills)"
-    live = Library(learner).live.values()
+    live = Learned(learner).live.values()
     if sum(it.key.kind == "skill" and not it.is_edited for it in live) >= settings.max_skills:
         return f"over the cap of {settings.max_skills} live skills (max_skills)"
     return None

@@ -35,7 +35,7 @@ from agentctl.store.journal.changes import (
 from agentctl.store.journal.verdicts import Verdict, verdict_log
 
 
-class Write(NamedTuple):
+class Rewrite(NamedTuple):
     """`before` is what the planner saw. None is for no file."""
 
     path: Path
@@ -63,7 +63,7 @@ class Plan(NamedTuple):
     runtime: str
     name: str
     reason: str
-    steps: Sequence[Write | Relocate]
+    steps: Sequence[Rewrite | Relocate]
     keeps: Sequence[Keep] = ()
 
 
@@ -84,7 +84,7 @@ class Unwritable(AgentctlError):
 
 
 def current(path: Path) -> bytes | None:
-    """What a `Write` should have as its `before`."""
+    """What a `Rewrite` should have as its `before`."""
     try:
         return read_bytes(path, MAX_VERSION_BYTES)
     except FileNotFoundError:
@@ -127,7 +127,7 @@ def commit(
         return _carry_out(home, change)
 
 
-def _stored(home: Path, step: Write | Relocate) -> FileEdit | Move:
+def _stored(home: Path, step: Rewrite | Relocate) -> FileEdit | Move:
     if isinstance(step, Relocate):
         return Move(_place(home, step.source), _place(home, step.target))
     return FileEdit(_place(home, step.path), _store(home, step.before), _store(home, step.after))

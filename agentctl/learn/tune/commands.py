@@ -5,7 +5,7 @@ from msgspec.structs import replace
 from agentctl.core.errors import BadInput
 from agentctl.learn.curate import diff_of
 from agentctl.learn.learner import Learner
-from agentctl.learn.lessons.learned import Lesson, Library
+from agentctl.learn.lessons.learned import Learned, Lesson
 from agentctl.learn.results import Estimate, Listing, Tuned
 from agentctl.learn.tune import trial
 from agentctl.learn.tune.task_sets import Split, all_tasks, not_withdrawn, tasks_for
@@ -19,7 +19,7 @@ def listing(learner: Learner, since: str | None) -> Listing:
 
 def keep(learner: Learner, tasks: list[TuningTask], name: str | None) -> Listing:
     """`tasks` were reviewed by a person."""
-    name = name and Library(learner).key_named(name).name
+    name = name and Learned(learner).key_named(name).name
     kept = [replace(it, skill=name or it.skill) for it in tasks]
     import_log(learner.home.path).append(Imported(skill=name, tasks=tuple(kept)))
     return Listing(tasks=kept, warnings=[])
@@ -70,8 +70,8 @@ def _prepared(
     since: str | None,
     given: list[TuningTask] | None,
 ) -> tuple[Lesson, Split]:
-    library, agent = Library(learner), learner.home.agent
-    lesson = library.live.get(library.key_named(name, runtime))
+    learned, agent = Learned(learner), learner.home.agent
+    lesson = learned.live.get(learned.key_named(name, runtime))
     if not lesson or lesson.is_edited:
         state = "was edited by a person, and is theirs" if lesson else "is not live"
         raise BadInput(

@@ -6,7 +6,7 @@ from functools import cache, partial
 
 from agentctl.core.times import format_time
 from agentctl.learn.learner import NIGHT, Learner
-from agentctl.learn.lessons.learned import Key, Lesson, Library
+from agentctl.learn.lessons.learned import Key, Learned, Lesson
 from agentctl.learn.tune.gate import LEAST_HELD_OUT
 from agentctl.learn.tune.task_sets import Split, all_tasks, tasks_for
 from agentctl.learn.tune.trial import REASONS, Tried, gate_update, most_calls, split_for, tune
@@ -45,7 +45,7 @@ def tune_nightly(learner: Learner) -> Iterator[DreamOutcome]:
 
     tasks = cache(partial(all_tasks, learner))
     with learner.for_tuning():
-        lessons = [it for it in Library(learner).live.values() if not it.is_edited]
+        lessons = [it for it in Learned(learner).live.values() if not it.is_edited]
         lessons.sort(key=lambda it: (not waiting_on(it), last_tried.get(it.key, "")))
         for lesson in lessons:
             waiting = waiting_on(lesson)
