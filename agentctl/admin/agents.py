@@ -12,12 +12,12 @@ from agentctl.core.home import Home
 from agentctl.core.problems import Problem
 from agentctl.runtimes import RUNTIMES, runtimes_of
 from agentctl.runtimes.variables import Choice, choose
+from agentctl.store.ledger.checking import checked
 from agentctl.store.ledger.entries import AgentEntry
-from agentctl.store.ledger.fields import checked
-from agentctl.store.ledger.files import Ledger, valid_name
+from agentctl.store.ledger.files import Ledger
 from agentctl.store.ledger.fleet_rules import check_entries
 from agentctl.store.ledger.keys import with_value
-from agentctl.store.ledger.roster import Roster
+from agentctl.store.ledger.roster import Member, Roster, has_labels, unknown_agent, valid_name
 
 
 class ModelUse(Struct):
@@ -40,7 +40,7 @@ class EditedEntry(NamedTuple):
 
 
 def add(name: str, fields: Mapping[str, Any]) -> AgentEntry:
-    ledger = Ledger(RUNTIMES)
+    ledger = Ledger()
     valid_name(name)
     entry = _checked(name, fields)
     with ledger.locked():
@@ -56,7 +56,7 @@ def add(name: str, fields: Mapping[str, Any]) -> AgentEntry:
 
 def change(name: str, key: str, text: str | None) -> EditedEntry:
     """None unsets the key."""
-    ledger, name = Ledger(RUNTIMES), resolved(name)
+    ledger, name = Ledger(), resolved(name)
     with ledger.locked(name):
         before = ledger.agent(name)
         after = _checked(name, with_value(before.given(), key, text))
@@ -69,24 +69,24 @@ def change(name: str, key: str, text: str | None) -> EditedEntry:
 
 def remove(name: str) -> list[Problem]:
     """Gives the errors of another host, which do not keep the entry here."""
-    ledger, name = Ledger(RUNTIMES), resolved(name)
+    ledger, name = Ledger(), resolved(name)
     with ledger.locked(name):
         if not os.path.lexists(ledger.agent_path(name)):
-            raise ledger.unknown_agent(name)
-        member = Roster().members.get(name) if name != "self" else None
+            raise unknown_agent(name, ledger.agent_names())
+        member = _last_known(name) if name != "self" else None
         ledger.put_agent(name, None)
     return _left(name, member.host) if member else []
 
 
 def entry_of(name: str) -> AgentEntry:
-    return Ledger(RUNTIMES).agent(resolved(name))
+    return Ledger().agent(resolved(name))
 
 
 def listing(labels: Mapping[str, str]) -> Listing:
-    ledger, found = Ledger(RUNTIMES), Listing({}, [])
+    ledger, found = Ledger(), Listing({}, [])
     for name in [*ledger.agent_names(), "self"]:
         try:
-            if (entry := ledger.find_agent(name)) and labels.items() <= entry.labels.items():
+            if (entry := ledger.find_agent(name)) and has_labels(entry, labels):
                 found.entries[name] = entry
         except AgentctlError as error:
             found.errors.append(Problem(name, error.code, error.message, error.hint))
@@ -94,18 +94,16 @@ def listing(labels: Mapping[str, str]) -> Listing:
 
 
 def resolved(name: str) -> str:
-    """For a user who is in the ledger, `self` is that entry, and `self.yaml` is not read."""
-    own = Roster().members_of(os.geteuid()) if name == "self" and os.geteuid() else []
-    return own[0].name if own else name
+    return Roster().own_name() if name == "self" and os.geteuid() else name
 
 
 def model_uses(entry: AgentEntry) -> list[ModelUse]:
     runtimes = [RUNTIMES[entry.runtime]] if entry.runtime else runtimes_of(Home.of_caller())
     uses = []
     for runtime in (each for each in runtimes if not each.is_read_only):
-        settings = model_variables(entry, runtime)
-        review, job = (choose(runtime, key, settings) for key in ("skill_model", "cron_model"))
-        places = {"session": choose(runtime, "model", settings), "review": review, "dream": job}
+        variables = model_variables(entry, runtime)
+        review, job = (choose(runtime, key, variables) for key in ("skill_model", "cron_model"))
+        places = {"session": choose(runtime, "model", variables), "review": review, "dream": job}
         if entry.model_command:
             for where in ("review", "dream"):
                 model, why = places[where]
@@ -117,6 +115,11 @@ def model_uses(entry: AgentEntry) -> list[ModelUse]:
     return uses
 
 
+def _last_known(name: str) -> Member | None:
+    roster = Roster()
+    return roster.members.get(name) or next((m for m in roster.guesses() if m.name == name), None)
+
+
 def _left(name: str, host: str | None) -> list[Problem]:
     from agentctl.admin.remote import remove_copy
 
@@ -124,7 +127,7 @@ def _left(name: str, host: str | None) -> list[Problem]:
 
 
 def _checked(name: str, fields: Mapping[str, Any]) -> AgentEntry:
-    return checked(AgentEntry, fields, f"that for {name!r}", RUNTIMES)
+    return checked(AgentEntry, fields, f"that for {name!r}")
 
 
 def _store(ledger: Ledger, name: str, entry: AgentEntry) -> None:

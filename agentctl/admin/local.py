@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Literal, NamedTuple
 
 from agentctl.apply.order import Order, Outcome
-from agentctl.apply.ordering import member_of, order_of, own_view
+from agentctl.apply.ordering import order_of, own_view
 from agentctl.core.errors import AgentctlError
 from agentctl.core.home import Home
 from agentctl.fleet.as_user import account_of
@@ -26,7 +26,7 @@ class Task(NamedTuple):
 
     @property
     def member(self) -> Member:
-        return member_of(self.name, self.entry)
+        return Member.of(self.name, self.entry)
 
 
 def apply_here(task: Task, dry_run: bool) -> Outcome:

@@ -13,11 +13,9 @@ from agentctl.apply.order import Outcome
 from agentctl.core.errors import AgentctlError, BadInput
 from agentctl.core.problems import Problem
 from agentctl.fleet.ssh.keys import has_authorities, pinned
-from agentctl.runtimes import RUNTIMES
+from agentctl.store.ledger.checking import checked
 from agentctl.store.ledger.entries import AgentEntry
-from agentctl.store.ledger.fields import checked
-from agentctl.store.ledger.files import valid_name
-from agentctl.store.ledger.roster import Host, Roster
+from agentctl.store.ledger.roster import Host, Roster, valid_name
 
 SCHEMA = 1
 _SECONDS_A_HOST = 90
@@ -82,7 +80,7 @@ def received(data: bytes, here: str | None) -> list[Task]:
             f"cannot understand the handover: {error}", hint=_SAME_VERSION, code="incompatible"
         ) from error
     tasks = [
-        Task(valid_name(t.name), checked(AgentEntry, t.entry, "the handover", RUNTIMES), t.goal)
+        Task(valid_name(t.name), checked(AgentEntry, t.entry, "the handover"), t.goal)
         for t in handover.tasks
     ]
     for task in tasks:
@@ -106,7 +104,7 @@ def remove_copy(name: str, host: str | None) -> list[Problem]:
     # A host that was never enrolled was never sent anything.
     if not (pinned(roster.folder, host) or has_authorities(roster.folder)):
         return []
-    task = Task(name, AgentEntry.model_validate({"host": host}), "forget")
+    task = Task(name, AgentEntry(host=host), "forget")
     try:
         causes = [
             e.message for e in hand_over(roster.host(host), [task], False, roster.folder).errors

@@ -13,12 +13,11 @@ from agentctl.apply.describe import differences, leaves
 from agentctl.apply.order import Change, Outcome
 from agentctl.apply.variables import backfilled
 from agentctl.core.errors import AgentctlError, BadInput
-from agentctl.runtimes import RUNTIMES
 from agentctl.store.ledger.entries import AgentEntry, HostEntry
 from agentctl.store.ledger.files import Ledger
 from agentctl.store.ledger.fleet_rules import check_entries
 from agentctl.store.ledger.manifest import LedgerChange, Manifest, carry_out, manifest_changes
-from agentctl.store.ledger.roster import Host, Roster
+from agentctl.store.ledger.roster import Host, Roster, has_labels
 
 _AGENTS_AT_ONCE = 8
 _HOSTS_AT_ONCE = 32
@@ -27,11 +26,11 @@ _HOSTS_AT_ONCE = 32
 def apply_agents(agent: str, labels: Mapping[str, str], remove: bool, dry_run: bool) -> Outcome:
     if labels and agent != "all":
         raise BadInput(f"-l narrows `all`, not {agent!r}", hint="ask for `all`, or leave out -l")
-    ledger, tasks, outcomes = Ledger(RUNTIMES), [], []
+    ledger, tasks, outcomes = Ledger(), [], []
     for name in ledger.agent_names() if agent == "all" else [resolved(agent)]:
         try:
             entry = ledger.agent(name)
-            if not labels.items() <= entry.labels.items():
+            if not has_labels(entry, labels):
                 continue
             if not remove:
                 outcomes.append(_back_fill(ledger, name, dry_run))
@@ -55,7 +54,7 @@ def apply_manifest(manifest: Manifest, prune: bool, dry_run: bool) -> Outcome:
             f"the manifest describes `self`, and you are the ledger's agent {own!r}",
             hint=f"have the operator change it, with `sudo agentctl agents set {own} KEY VALUE`",
         )
-    ledger, roster = Ledger(RUNTIMES), Roster()
+    ledger, roster = Ledger(), Roster()
     # Or each apply would take out the model that the one before had filled in.
     agents = {name: backfilled(entry) for name, entry in manifest.agents.items()}
     manifest = Manifest(agents, manifest.hosts)
@@ -77,7 +76,7 @@ def apply_manifest(manifest: Manifest, prune: bool, dry_run: bool) -> Outcome:
 
 
 def apply_handover(data: bytes, dry_run: bool) -> Outcome:
-    ledger, roster = Ledger(RUNTIMES), Roster()
+    ledger, roster = Ledger(), Roster()
     tasks = received(data, roster.here.name)
     wanted: dict[str, AgentEntry | None] = {
         task.name: None for task in tasks if task.goal in ("retire", "forget")

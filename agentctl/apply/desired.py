@@ -29,8 +29,8 @@ from agentctl.runtimes.setup import SERVER_ARGUMENTS, Hook, Integration, Server,
 from agentctl.runtimes.variables import command_of, command_variable, variable
 from agentctl.store.environment import applied_variables, env_path, render_env
 from agentctl.store.jobs import AppliedJob, jobs_path, render_jobs
+from agentctl.store.ledger.settings import settings_from
 from agentctl.store.places import SYSTEM_CONFIG, config_dir
-from agentctl.store.settings import settings_from
 from agentctl.think import hook as think_hook
 
 _PROBE_SECONDS = 20

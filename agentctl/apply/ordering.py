@@ -18,10 +18,6 @@ from agentctl.store.ledger.entries import AgentEntry
 from agentctl.store.ledger.roster import Member
 
 
-def member_of(name: str, entry: AgentEntry) -> Member:
-    return msgspec.convert({**entry.given(), "name": name}, Member)
-
-
 def own_view(home: Home) -> Home:
     """For a ledger's agent, the entry alone says where its folders are, as when root applies it."""
     return replace(home, env={"PATH": home.env.get("PATH", os.defpath)})
@@ -34,7 +30,7 @@ def fingerprint_of(entry: AgentEntry) -> str:
 
 
 def order_of(name: str, entry: AgentEntry, base: Home, dry_run: bool) -> Order:
-    member = member_of(name, entry)
+    member = Member.of(name, entry)
     name_one = name_a_runtime(name)
     home = home_of(member, base)
     # Looking for them opens the home, which is for its own user to do.
@@ -67,6 +63,6 @@ def order_of(name: str, entry: AgentEntry, base: Home, dry_run: bool) -> Order:
         member=member,
         runtimes=[each.name for each in runtimes if each.is_read_only or each in writable],
         variables=variables_of(entry, writable, home),
-        jobs=[JobOrder(**job.model_dump()) for job in entry.crons],
+        jobs=[JobOrder(**job.given()) for job in entry.crons],
         dry_run=dry_run,
     )

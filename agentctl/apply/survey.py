@@ -31,7 +31,7 @@ from agentctl.runtimes.setup import INSTALL_THE_SDK
 from agentctl.runtimes.variables import command_of
 from agentctl.store import jobs
 from agentctl.store.environment import ENV_FILE_VARIABLE, for_job
-from agentctl.store.settings import settings_from
+from agentctl.store.ledger.settings import settings_from
 
 CRON_PATH = "/usr/bin:/bin"
 

@@ -3,15 +3,13 @@
 from collections.abc import Sequence
 from typing import get_args
 
-from msgspec.structs import fields
-
 from agentctl.core.home import Home
 from agentctl.runtimes import RUNTIMES
 from agentctl.runtimes.protocol import Runtime
 from agentctl.runtimes.variables import ModelKey, command_variable, variable
 from agentctl.store.environment import ENV_FILE_VARIABLE
 from agentctl.store.ledger.entries import AgentEntry
-from agentctl.store.settings import Settings
+from agentctl.store.ledger.settings import as_variables
 
 
 def backfilled(entry: AgentEntry) -> AgentEntry:
@@ -35,8 +33,4 @@ def variables_of(entry: AgentEntry, runtimes: Sequence[Runtime], home: Home) -> 
             variables[command_variable(runtime.name)] = entry.runtime_command
     if entry.env_file:
         variables[ENV_FILE_VARIABLE] = str(home.expand(entry.env_file))
-    for field in fields(Settings):
-        if (value := getattr(entry, field.name)) is not None:
-            text = "\n".join(value) if isinstance(value, tuple) else str(value)
-            variables[field.encode_name] = text.lower() if isinstance(value, bool) else text
-    return variables
+    return variables | as_variables(entry)

@@ -184,7 +184,7 @@ def _finish(
 
 
 def _lines(value: object) -> Iterable[str]:
-    from agentctl.store.ledger.yaml_edit import dumped
+    from agentctl.core.yaml_edit import dumped
 
     if isinstance(value, dict | list):
         return map(escape, dumped(value).split("\n")[:-1])

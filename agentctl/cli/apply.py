@@ -63,7 +63,6 @@ def apply(
 
     def work() -> Outcome:
         from agentctl.admin import requests
-        from agentctl.runtimes import RUNTIMES
         from agentctl.store.ledger.manifest import read_manifest
 
         if [agent is not None, file is not None, handover].count(True) != 1:
@@ -75,7 +74,7 @@ def apply(
         if label or remove:
             raise _bad_usage("-l and --remove go with an agent or `all`, not with a manifest")
         if file:
-            return requests.apply_manifest(read_manifest(file, RUNTIMES), prune, dry_run)
+            return requests.apply_manifest(read_manifest(file), prune, dry_run)
         return requests.apply_handover(sys.stdin.buffer.read(), dry_run)
 
     _report(ctx, agent, dry_run, work)

@@ -192,10 +192,9 @@ def revoke(ctx: typer.Context, peer: Peer, output: Output = None) -> None:
 
 
 def _ledger() -> "Ledger":
-    from agentctl.runtimes import RUNTIMES
     from agentctl.store.ledger.files import Ledger
 
-    return Ledger(RUNTIMES)
+    return Ledger()
 
 
 def _confirm(host: "Host", key: "PublicKey") -> bool:

@@ -1,4 +1,4 @@
-"""Writes docs/reference.md from the code: `python -m agentctl.cli.reference`."""
+"""Writes the reference, and docs/ledger.md's settings: `python -m agentctl.cli.reference`."""
 
 import re
 from collections.abc import Iterable, Iterator, Sequence
@@ -15,11 +15,13 @@ from agentctl.cli.typer_private import BaseCommand, Context, TyperChoice
 from agentctl.cli.verb import Verb
 from agentctl.core import errors
 from agentctl.core.problems import Problem
+from agentctl.store.ledger.settings import SETTINGS, Settings
 from agentctl.verbs.answer import AgentCounts, Answer, to_json
 from agentctl.verbs.queries import Query
 from agentctl.verbs.table import VERBS
 
 PAGE = Path(__file__).parents[2] / "docs" / "reference.md"
+LEDGER_PAGE = PAGE.with_name("ledger.md")
 
 _OUTPUT = """\
 A verb prints a table on a terminal, and one JSON document anywhere else. `-o jsonl` prints one
@@ -209,6 +211,23 @@ def _type(kind: types.Type) -> str:
             return _SCALARS[type(scalar)]
 
 
+def ledger_page() -> str:
+    """As it is, but for its table of settings."""
+    headers = ("key", "variable", "default", "meaning")
+    rows = [
+        (f"`{key}`", f"`{it.variable}`", _default(getattr(Settings(), key)), it.meaning)
+        for key, it in SETTINGS.items()
+    ]
+    above, below = LEDGER_PAGE.read_text(encoding="utf-8").split(f"| {' | '.join(headers)} |\n")
+    return above + _table(headers, rows) + below[below.index("\n\n") :]
+
+
+def _default(value: object) -> str:
+    if isinstance(value, int | float):
+        return str(value).lower()
+    return f"`{value}`" if value and isinstance(value, str) else ""
+
+
 def _link(struct: type) -> str:
     return f"[{struct.__name__}](#{struct.__name__.lower()})"
 
@@ -226,3 +245,4 @@ def _table(headers: Sequence[str], lines: Iterable[Sequence[str]]) -> str:
 
 if __name__ == "__main__":
     PAGE.write_text(reference(), encoding="utf-8")
+    LEDGER_PAGE.write_text(ledger_page(), encoding="utf-8")

@@ -7,7 +7,7 @@ from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 from agentctl.core.errors import Denied
-from agentctl.store.ledger.roster import Roster
+from agentctl.store.ledger.roster import Roster, has_labels
 
 
 class Caller(NamedTuple):
@@ -33,7 +33,8 @@ def identify(uid: int, roster: Roster) -> Caller:
     except KeyError:
         return Caller(uid, f"uid {uid}")
     own = roster.members_of(uid)
-    is_admin = bool(own) and all(member.admin for member in own)
+    # A broken entry may be the one that says no.
+    is_admin = bool(own) and all(member.admin for member in own) and not roster.broken_of(uid)
     return Caller(
         uid,
         own[0].name if own else account.pw_name,
@@ -68,14 +69,14 @@ def targets(
     caller: Caller, roster: Roster, agents: Sequence[str], labels: Mapping[str, str]
 ) -> list[str]:
     """The names that a request means. With none given, those that the caller may read."""
-    if not agents or list(agents) == ["all"]:
-        # A broken entry's labels are unknown, so it may be one of those that were meant.
-        names = sorted([*(member.name for member in roster.matching(labels)), *roster.broken])
-        return [name for name in names if agents or caller.may_read(name)]
+    is_everyone = not agents or list(agents) == ["all"]
+    names = sorted([*roster.members, *roster.broken]) if is_everyone else dict.fromkeys(agents)
+    # A broken entry's labels are unknown, so it may be one of those that were meant.
     return [
         name
-        for name in dict.fromkeys(agents)
-        if name not in roster.members or labels.items() <= roster.members[name].labels.items()
+        for name in names
+        if (name not in roster.members or has_labels(roster.members[name], labels))
+        and (agents or caller.may_read(name))
     ]
 
 

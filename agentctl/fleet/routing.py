@@ -8,7 +8,7 @@ from agentctl.core.errors import AgentctlError, BadInput
 from agentctl.core.home import Home
 from agentctl.core.problems import Problem
 from agentctl.fleet.local import answer_here, home_of
-from agentctl.store.ledger.roster import Member, Roster, own_entry
+from agentctl.store.ledger.roster import Member, Roster, own_member
 from agentctl.verbs.answer import Answer
 from agentctl.verbs.queries import Query, Recall
 from agentctl.verbs.table import shape_of
@@ -31,24 +31,24 @@ def ask(
     except AgentctlError as error:
         if agent != "self":
             raise
-        # The operator's mistake must not keep a user from their own files.
-        answer = _ask_self(None, query, patience)
-        answer.warnings.append(Problem("self", error.code, error.message))
-        return answer
+        return _despite(error, query, patience)
     is_alone = not (roster.members or roster.broken or labels)
     if agent == "self" or (is_alone and agent in (None, "all")):
         return _ask_self(roster, query, patience)
     return _ask_fleet(roster, [] if agent is None else [agent], labels, query, patience)
 
 
-def own_member(roster: Roster | None, home: Home) -> Member | None:
-    """The caller's entry in the ledger, else its own settings, if it has any."""
-    own = roster.members_of(os.geteuid()) if os.geteuid() and roster and roster.members else []
-    return own[0] if own else own_entry(home.path)
+def _ask_self(roster: Roster, query: Query, patience: "Patience | None") -> Answer[Any]:
+    if error := roster.broken.get(roster.own_name()):
+        return _despite(error, query, patience)
+    return _as_owner(own_member(roster, Home.of_caller().path), query, patience)
 
 
-def _ask_self(roster: Roster | None, query: Query, patience: "Patience | None") -> Answer[Any]:
-    return _as_owner(own_member(roster, Home.of_caller()), query, patience)
+def _despite(error: AgentctlError, query: Query, patience: "Patience | None") -> Answer[Any]:
+    """The operator's mistake must not keep a user from their own files."""
+    answer = _as_owner(own_member(None, Home.of_caller().path), query, patience)
+    answer.warnings.append(Problem("self", error.code, error.message))
+    return answer
 
 
 def _as_owner(member: Member | None, query: Query, patience: "Patience | None") -> Answer[Any]:

@@ -15,7 +15,6 @@ from agentctl.health.checks.runtimes import check_retention, check_skills
 from agentctl.health.checks.setup import check_scheduler, check_setup, say_hooks_are_well
 from agentctl.health.facts import Facts
 from agentctl.health.faults import faults_of
-from agentctl.runtimes import RUNTIMES
 from agentctl.store.ledger.entries import AgentEntry
 from agentctl.store.ledger.files import Ledger
 from agentctl.verbs.health_rows import Check, CheckRow, FaultCode
@@ -33,7 +32,7 @@ _CHECK_OF: Mapping[FaultCode, Check] = {
 
 
 def run(home: Home, query: Doctor, problems: Problems) -> list[CheckRow]:
-    entry = Ledger(RUNTIMES, home=home.path).agent(home.agent)
+    entry = Ledger(home=home.path).agent(home.agent)
     facts = Facts(home, Problems(home.agent, problems.seconds_left()), query.redact)
     chart = Chart(facts, entry.user or home.agent)
     with problems.until_timeout():

@@ -28,7 +28,7 @@ from agentctl.store.journal.reviews import ReviewEnd, review_ends
 from agentctl.store.journal.skill_states import watch_log
 from agentctl.store.journal.spend import SpentCall
 from agentctl.store.journal.verdicts import Verdict, latest_verdicts
-from agentctl.store.settings import Settings, settings_from
+from agentctl.store.ledger.settings import Settings, settings_from
 from agentctl.store.thinking import Failures, read
 from agentctl.verbs import candidates, skills, thinking
 from agentctl.verbs.health_rows import ErrorSource, LoopError

@@ -21,7 +21,7 @@ from agentctl.model.budget import (
 from agentctl.search.own_traces import is_own_prompt
 from agentctl.store.heartbeats import changed_at, turn_counter
 from agentctl.store.journal.spend import SpentCall
-from agentctl.store.settings import Settings
+from agentctl.store.ledger.settings import Settings
 from agentctl.verbs.health_rows import Fault
 from agentctl.verbs.recent import recent_events
 

@@ -7,7 +7,6 @@ from agentctl.core.errors import AgentctlError, Denied
 from agentctl.core.figures import counted
 from agentctl.fleet import wire
 from agentctl.fleet.proxy import exchange
-from agentctl.runtimes import RUNTIMES
 from agentctl.store.ledger.files import Ledger
 from agentctl.store.ledger.roster import Roster
 from agentctl.store.places import socket_path
@@ -58,7 +57,7 @@ def _check_hosts(answer: Answer[CheckRow], roster: Roster) -> Iterator[CheckRow]
 
 def _compare_copies(answer: Answer[CheckRow], roster: Roster) -> None:
     """Another host judges drift by its own copy of the entry, which `agents set` leaves behind."""
-    ledger = Ledger(RUNTIMES)
+    ledger = Ledger()
     for row in answer.items:
         member = roster.members.get(row.agent)
         if row.check != "drift" or row.result != "ok" or not member or roster.is_local(member):

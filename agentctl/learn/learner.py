@@ -13,9 +13,8 @@ from agentctl.core.home import Home
 from agentctl.core.locks import locked
 from agentctl.core.redaction import redact
 from agentctl.fleet.local import home_of
-from agentctl.fleet.routing import own_member
 from agentctl.model.spender import Spender
-from agentctl.store.ledger.roster import Roster
+from agentctl.store.ledger.roster import Roster, own_member
 from agentctl.verbs.answer import Answer
 from agentctl.verbs.table import answer, make_query
 
@@ -73,7 +72,7 @@ class Learner(Spender):
 
 def own_home() -> Home:
     base = Home.of_caller()
-    return with_settings(home_of(own_member(Roster(), base), base))
+    return with_settings(home_of(own_member(Roster(), base.path), base))
 
 
 def with_settings(home: Home) -> Home:

@@ -9,7 +9,7 @@ from agentctl.core.errors import AgentctlError
 from agentctl.core.problems import Problems
 from agentctl.core.times import format_time
 from agentctl.store.journal.spend import SpentCall, spend_log
-from agentctl.store.settings import Settings
+from agentctl.store.ledger.settings import Settings
 
 REVIEW_TASK = "review"
 TUNE_TASKS = ("replay", "judge", "reflect")

@@ -4,7 +4,7 @@ from collections.abc import Callable
 
 from agentctl.core.home import Home
 from agentctl.core.problems import Problems
-from agentctl.store.settings import settings_from
+from agentctl.store.ledger.settings import settings_from
 
 
 class Spender:

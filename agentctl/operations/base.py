@@ -12,7 +12,7 @@ from agentctl.core.home import Home
 from agentctl.fleet.local import home_of
 from agentctl.learn.learner import RUN_SECONDS, Learner, own_home, with_settings
 from agentctl.store.ledger.roster import Member
-from agentctl.store.settings import MAX_TUNE_MINUTES
+from agentctl.store.ledger.settings import MAX_TUNE_MINUTES
 
 Result = TypeVar("Result")
 

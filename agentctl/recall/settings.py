@@ -1,30 +1,18 @@
-"""How long recall keeps a message, and where its PostgreSQL is."""
+"""Where recall's PostgreSQL is."""
 
 import os
-from collections.abc import Mapping
 from pathlib import Path
 
-from agentctl.core.errors import AgentctlError, BadInput, Unreadable
+from agentctl.core.errors import AgentctlError, Unreadable
 from agentctl.core.files import read_text
 from agentctl.core.home import Home
 from agentctl.core.writes import replace_file, storing
 from agentctl.store.places import user_config_dir
-from agentctl.store.settings import DAYS_VARIABLE, DEFAULT_DAYS
 
 # In the operator's folder for agentd, and in its own for an agent. Never in the ledger.
 URL_FILE = "recall.url"
 
 _MAX_URL_BYTES = 1 << 16
-
-
-def days_in(settings: Mapping[str, str]) -> int:
-    given = settings.get(DAYS_VARIABLE, "").strip() or str(DEFAULT_DAYS)
-    if not (given.isdecimal() and len(given) < 10 and int(given)):
-        raise BadInput(
-            f"cannot use {given!r} for {DAYS_VARIABLE}: it is not a number of days from 1 up",
-            hint="unset the variable, or set recall_days with `agentctl agents set` and apply",
-        )
-    return int(given)
 
 
 def own_url_path(home: Home) -> Path:

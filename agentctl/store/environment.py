@@ -1,4 +1,4 @@
-"""`~/.config/agentctl/env`: the settings that `apply` has put in effect."""
+"""`~/.config/agentctl/env`: the variables that `apply` has put in effect."""
 
 import io
 import re
@@ -8,13 +8,13 @@ from pathlib import Path
 from agentctl.core.errors import AgentctlError, Unreadable
 from agentctl.core.files import MIB, read_text
 from agentctl.core.versions import NewerSchema, is_newer
+from agentctl.store.ledger.settings import SETTINGS
 from agentctl.store.places import user_config_dir
 
 SCHEMA = 1
 VERSION_VARIABLE = "AGENTCTL_SCHEMA"
 ENV_FILE_VARIABLE = "AGENTCTL_ENV_FILE"
-# Whether a person sees a change first is the ledger's to say. A session can export anything.
-NEVER_FROM_THE_PROCESS = ("AGENTCTL_ADOPT", "AGENTCTL_TUNE_ADOPT", "AGENTCTL_TUNE_NIGHTLY")
+NEVER_FROM_THE_PROCESS = {each.variable for each in SETTINGS.values() if each.ledger_only}
 
 _HEADER = "# Written by `agentctl apply`. Change it with `agentctl agents set`, then apply.\n"
 
@@ -64,15 +64,15 @@ def applied_variables(home: Path) -> dict[str, str]:
 
 
 def effective(home: Path, process: Mapping[str, str]) -> dict[str, str]:
-    """The rendered settings under the process's own variables."""
+    """The rendered variables under the process's own variables."""
     own = {name: value for name, value in process.items() if name not in NEVER_FROM_THE_PROCESS}
     return applied_variables(home) | own
 
 
-def for_job(settings: Mapping[str, str]) -> dict[str, str]:
+def for_job(variables: Mapping[str, str]) -> dict[str, str]:
     """With the agent's `env_file`, which stands in for the shell start-up that cron skips."""
-    if not (named := settings.get(ENV_FILE_VARIABLE)):
-        return dict(settings)
+    if not (named := variables.get(ENV_FILE_VARIABLE)):
+        return dict(variables)
     try:
         own = read_env(Path(named))
     except FileNotFoundError:
@@ -81,7 +81,7 @@ def for_job(settings: Mapping[str, str]) -> dict[str, str]:
             hint="create it with mode 0600, or run `agentctl agents unset AGENT env_file`",
             code="bad_settings",
         ) from None
-    return {**settings, **{n: v for n, v in own.items() if n not in NEVER_FROM_THE_PROCESS}}
+    return {**variables, **{n: v for n, v in own.items() if n not in NEVER_FROM_THE_PROCESS}}
 
 
 def _quoted(value: str) -> str:

@@ -12,10 +12,9 @@ from agentctl.core.errors import AgentctlError
 from agentctl.core.frontmatter import parse_document, with_front_matter
 from agentctl.core.times import parse_since, recorded_time
 from agentctl.fleet import wire
-from agentctl.runtimes import RUNTIMES
+from agentctl.store.ledger.checking import checked
 from agentctl.store.ledger.entries import AgentEntry
-from agentctl.store.ledger.fields import checked
-from agentctl.store.ledger.files import Ledger
+from agentctl.store.ledger.files import Ledger, _text_for
 from agentctl.store.ledger.yaml_file import parse_mapping
 from agentctl.store.tasks import parse_tasks, render_tasks
 from agentctl.verbs.answer import Answer
@@ -92,16 +91,16 @@ def _removed(settings):
 
 def ledger(data):
     def read(text):
-        return checked(AgentEntry, parse_mapping(text, "an entry"), "an entry", RUNTIMES)
+        return checked(AgentEntry, parse_mapping(text, "an entry"), "an entry")
 
     try:
         entry = read(data.decode(errors="replace")).updated(model="small", admin=True)
     except AgentctlError:
         return
-    ledger = Ledger(RUNTIMES)
+    ledger = Ledger()
     (path := ledger.agent_path("ada")).parent.mkdir(parents=True, exist_ok=True)
     path.write_bytes(data.decode(errors="replace").encode())
-    assert read(ledger._text_for(path, entry)).given() == entry.given()
+    assert read(_text_for(path, entry)).given() == entry.given()
 
 
 _GREP = {"verb": "sessions.grep", "pattern": "a+", "since": "2026-01-01", "role": ["user"]}

@@ -1,12 +1,12 @@
 import subprocess
+import sys
 
 import pytest
-from msgspec.structs import fields
 
-from agentctl.store.environment import effective, env_path, render_env
-from agentctl.store.ledger.entries import AgentEntry
+from agentctl.admin import agents
+from agentctl.runtimes import RUNTIMES
+from agentctl.store.ledger.entries import RUNTIME_NAMES
 from agentctl.store.ledger.roster import Roster
-from agentctl.store.settings import Settings
 from tests.support.sandbox import COMMAND
 
 CLEAN = "schema: 1\nruntime: claude\nadmin: true\ndream_schedule: 'off'\nlabels:\n  tier: '1'\n"
@@ -70,6 +70,62 @@ def test_a_set_keeps_the_operators_comments(box):
     assert entry_path(box).read_text() == typed.replace("model: a", "model: b") + "schema: 1\n"
 
 
+COMMENTED = """\
+schema: 1
+Runtime: Claude  # for now
+labels:
+  # Who pays.
+  team: a  # since May
+  Tier: 4.10  # lowest
+crons:
+  # Before the stand-up.
+  - name: triage
+    Schedule: "@daily"  # UTC
+    prompt: Triage.  # keep it short
+  - {name: b, schedule: "@daily", prompt: off}  # spare
+# The end.
+"""
+
+
+@pytest.mark.parametrize(
+    ("words", "old", "new"),
+    [
+        ("set labels.tier z", "# lowest\n", "# lowest\n  tier: z\n"),
+        ("set labels.Tier z", "4.10", "z"),
+        ("unset labels.Tier", "  Tier: 4.10  # lowest\n", ""),
+        ("set runtime pi", "Claude", "pi"),
+        ("set admin no", "# The end", "admin: false\n# The end"),
+        ("set crons.triage.prompt Go", "Triage.", "Go"),
+        ("set crons.triage.timeout 5", "short\n", "short\n    timeout: 5\n"),
+        ("set crons.b.model m", '"@daily", prompt: off}', "'@daily', prompt: 'off', model: m}"),
+        ("unset crons.b", '  - {name: b, schedule: "@daily", prompt: off}  # spare\n', ""),
+    ],
+)
+def test_a_change_inside_a_key_keeps_the_comments_and_spelling_of_the_rest(box, words, old, new):
+    box.write(entry_path(box), COMMENTED)
+    command, key, *value = words.split()
+    agents.change("ada", key, value[0] if command == "set" else None)
+    assert entry_path(box).read_text() == COMMENTED.replace(old, new)
+
+
+def test_a_change_through_an_anchor_reaches_no_other_key(box):
+    box.write(entry_path(box), "runtime: pi\nmodel: &m a\ncron_model: *m\n")
+    agents.change("ada", "model", "b")
+    entry = agents.entry_of("ada")
+    assert (entry.model, entry.cron_model) == ("b", "a")
+
+
+def test_the_ledger_knows_every_runtime():
+    assert tuple(RUNTIMES) == RUNTIME_NAMES
+
+
+def test_reading_the_ledger_imports_no_pydantic(box):
+    box.write(entry_path(box), COMMENTED)
+    code = "import sys, agentctl.store.ledger.roster as r; print(*r.Roster().members, *sys.modules)"
+    words = subprocess.check_output([sys.executable, "-c", code], env=box.env, text=True).split()
+    assert words[0] == "ada" and "pydantic" not in words
+
+
 @pytest.mark.parametrize(
     "typed",
     [
@@ -118,6 +174,7 @@ def test_a_bad_entry_is_named_and_left_as_it_is(box, typed, cause):
     assert entry_path(box).read_text() == typed
     listed = box.run("agents", "list")
     assert (listed.returncode, [item["agent"] for item in listed.items]) == (4, ["bob"])
+    assert cause in Roster().broken["ada"].message
 
 
 @pytest.mark.parametrize(
@@ -147,19 +204,16 @@ def test_a_bad_command_names_the_cause_and_changes_nothing(box, words, cause):
     assert [path.read_text() for path in entry_path(box).parent.iterdir()] == [CLEAN]
 
 
+def test_own_settings_may_hold_a_path_from_the_home_but_none_is_written(box):
+    path = box.write(".config/agentctl/self.yaml", "schema: 1\nworkspace: code  # mine\n")
+    assert agents.entry_of("self").workspace == "code"
+    assert "starts with `/`" in box.run("agents", "set", "self", "workspace", "other").stderr
+    box.run("agents", "set", "self", "workspace", "~/code")
+    assert path.read_text() == "schema: 1\nworkspace: ~/code  # mine\n"
+
+
 def test_own_settings_need_no_ledger(box):
     box.run("agents", "set", "self", "workspace", "~/code")
     box.write("code/notes.txt", "a pear\n")
     assert [item["path"] for item in box.run("ws", "search", "self", "pear").items] == ["notes.txt"]
     assert not (box.root / "etc").exists()
-
-
-def test_every_limit_of_the_loop_is_a_key():
-    assert {field.name for field in fields(Settings)} <= set(AgentEntry.key_names())
-
-
-def test_rendered_values_come_back_as_they_were_and_adoption_ignores_the_process(box):
-    awkward = "a 'b' \"c\" \\n $HOME ${X} # é\\"
-    box.write(env_path(box.home), render_env({"A": awkward, "B": "1", "AGENTCTL_ADOPT": "review"}))
-    found = effective(box.home, {"B": "2", "AGENTCTL_ADOPT": "auto", "AGENTCTL_TUNE_ADOPT": "auto"})
-    assert found == {"AGENTCTL_SCHEMA": "1", "A": awkward, "B": "2", "AGENTCTL_ADOPT": "review"}

@@ -1,22 +1,21 @@
 import pytest
 
 from agentctl.core.errors import BadInput
-from agentctl.runtimes import RUNTIMES
 from agentctl.store.ledger.files import Ledger
 from agentctl.store.ledger.manifest import carry_out, manifest_changes, read_manifest
 from tests.support.sandbox import REPO
 
 
 def changes_for(box, text, prune=False):
-    manifest = read_manifest(box.write("fleet.yaml", text), RUNTIMES)
-    return manifest_changes(Ledger(RUNTIMES), manifest, prune)
+    manifest = read_manifest(box.write("fleet.yaml", text))
+    return manifest_changes(Ledger(), manifest, prune)
 
 
 @pytest.mark.parametrize("name", ["laptop", "one-host", "three-hosts"])
 def test_each_example_loads_and_a_second_time_changes_nothing(box, name):
     text = (REPO / f"manifests/{name}.yaml").read_text()
     first = changes_for(box, text)
-    carry_out(Ledger(RUNTIMES), first)
+    carry_out(Ledger(), first)
     assert first and changes_for(box, text) == []
 
 

@@ -26,7 +26,6 @@ from agentctl.fleet.ssh.keys import PublicKey, pin
 from agentctl.learn import hook
 from agentctl.recall.roles import grant
 from agentctl.recall.settings import keep_url
-from agentctl.runtimes import RUNTIMES
 from agentctl.store.ledger.files import Ledger
 from agentctl.store.ledger.manifest import carry_out, manifest_changes, read_manifest
 from agentctl.think import hook as think_hook
@@ -167,7 +166,7 @@ def postgres(box):
 
 def fleet(box):
     shutil.copy(REPO / "manifests/three-hosts.yaml", manifest := box.root / "manifest.yaml")
-    ledger = Ledger(RUNTIMES)
+    ledger = Ledger()
     ledger.put_this_host(ledger.this_host().updated(name="control", peers=["office"]))
     carry_out(ledger, manifest_changes(ledger, read_manifest(manifest, ledger.runtimes), False))
     formats = serialization.Encoding.OpenSSH, serialization.PublicFormat.OpenSSH

@@ -12,7 +12,6 @@ from agentctl.learn.palace.drawers import waiting_sessions
 from agentctl.learn.review.unreviewed import unreviewed_work
 from agentctl.recall.roles import grant
 from agentctl.recall.settings import keep_url
-from agentctl.runtimes import RUNTIMES
 from agentctl.store.journal.diary import palace_log
 from agentctl.store.journal.skill_states import watch_log
 from agentctl.store.journal.verdicts import trial_log
@@ -75,9 +74,9 @@ def test_the_ledger_the_hosts_and_the_manifest(old):
     }
     assert hosts[0]["fingerprint"] == "SHA256:HobQK7ibTE1dy16x+wOL/imMONipv5s14NPSdXjDIok"
     # `apply -f` would call the hosts.
-    manifest = read_manifest(old.root / "manifest.yaml", RUNTIMES)
+    manifest = read_manifest(old.root / "manifest.yaml")
     assert len(manifest.agents) == 4
-    assert manifest_changes(Ledger(RUNTIMES), manifest, prune=True) == []
+    assert manifest_changes(Ledger(), manifest, prune=True) == []
 
 
 def test_a_peers_key(old):

@@ -7,6 +7,7 @@ from pathlib import Path
 
 from tests.support.sandbox import SAMPLE
 from tests.support.transcripts import FORK, PROJECT, line, user
+from tests.system.test_agentd import call, send
 
 
 def texts(done):
@@ -185,3 +186,26 @@ def test_a_worker_imports_neither_typer_nor_pydantic(machine):
 
     assert "agentctl.verbs.table" in modules.split()
     assert not {"typer", "pydantic", "paramiko", "yaml"} & set(modules.split())
+
+
+def test_agentd_grants_nothing_by_a_ledger_with_a_mistake(machine, fleet):
+    entry, second = (machine.config / f"agents/{name}.yaml" for name in ("boss", "second"))
+    clean = entry.read_text()
+    mistakes = [
+        (entry, f"runtime: claude\nuser: {fleet.boss.pw_name}\nadmin: true\nhots: build-1\n", 3),
+        (second, f"runtime: claude\nuser: {fleet.boss.pw_name}\n\tmodel: m\n", 3),
+        (machine.config / "host.yaml", "operator_grup: few\n", 2),
+    ]
+    for path, text, status in mistakes:
+        assert texts(fleet.grep("ada", fleet.boss)) == ["pear of ada"]
+        path.write_text(text)
+        done = fleet.grep("ada", fleet.boss)
+        assert (done.returncode, done.items) == (status, [])
+        reply = send(machine, call(), fleet.boss)
+        assert "pear" not in json.dumps(reply)
+        assert reply["code"] == ("denied" if status == 3 else "bad_ledger")
+        own = fleet.grep("self", fleet.boss)
+        assert texts(own) == ["pear of boss"]
+        assert path == second or own.json()["warnings"][0]["code"] == "bad_ledger"
+        path.unlink()
+        entry.write_text(clean)

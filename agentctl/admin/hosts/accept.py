@@ -15,10 +15,10 @@ from agentctl.core.errors import AgentctlError, BadInput, Denied
 from agentctl.core.files import MIB, read_text
 from agentctl.core.writes import replace_file, storing
 from agentctl.fleet.ssh.keys import PublicKey, make_folder
+from agentctl.store.ledger.checking import checked
 from agentctl.store.ledger.entries import ThisHostEntry
-from agentctl.store.ledger.fields import checked
-from agentctl.store.ledger.files import Ledger, valid_name
-from agentctl.store.ledger.roster import Roster, ThisHost
+from agentctl.store.ledger.files import Ledger
+from agentctl.store.ledger.roster import Roster, valid_name
 from agentctl.store.places import socket_path
 
 _ADMIN_PATH = "/usr/sbin:/usr/bin:/sbin:/bin"
@@ -38,8 +38,8 @@ def accept(ledger: Ledger, peer: str, name: str, key: str, relay_user: str | Non
     with ledger.locked():
         own_name(ledger, name)
         asked = {"relay_user": relay_user or ledger.this_host().relay_user}
-        login = checked(ThisHostEntry, asked, "--relay-user", ()).relay_user
-        changes = _relay_account(login or ThisHost().relay_user, ledger.folder)
+        login = checked(ThisHostEntry, asked, "--relay-user").relay_user
+        changes = _relay_account(login, ledger.folder)
         changes += take_name(ledger, name)
         # sshd goes by the first line that has the key, so no other line may keep it.
         lines = _lines(ledger.folder)
@@ -49,7 +49,8 @@ def accept(ledger: Ledger, peer: str, name: str, key: str, relay_user: str | Non
         here = ledger.this_host()
         if peer not in here.peers or login != here.relay_user:
             peers = list(dict.fromkeys([*here.peers, peer]))
-            ledger.put_this_host(here.updated(peers=peers, relay_user=login))
+            moved = {"relay_user": login} if relay_user else {}
+            ledger.put_this_host(here.updated(peers=peers, **moved))
             changes.append(f"made {peer!r} a peer")
     return changes
 
@@ -91,7 +92,8 @@ def _relay_account(login: str, folder: Path) -> list[str]:
     except KeyError:
         _add_account(login, home)
         return [f"made the user {login!r}"]
-    if account.pw_uid == 0 or Roster(folder).members_of(account.pw_uid):
+    roster, uid = Roster(folder), account.pw_uid
+    if uid == 0 or roster.members_of(uid) or roster.broken_of(uid):
         raise BadInput(
             f"{login!r} cannot be the relay account: it is root or an agent",
             hint="name a user that does not exist yet, with --relay-user",

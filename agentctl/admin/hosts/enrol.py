@@ -14,11 +14,10 @@ from agentctl.fleet import wire
 from agentctl.fleet.ssh import relay, run_as_operator
 from agentctl.fleet.ssh.failures import last_line
 from agentctl.fleet.ssh.keys import has_authorities, pin, pinned
+from agentctl.store.ledger.checking import BadFile, checked
 from agentctl.store.ledger.entries import HostEntry
-from agentctl.store.ledger.fields import checked
 from agentctl.store.ledger.files import Ledger
 from agentctl.store.ledger.roster import Host, Roster
-from agentctl.store.ledger.yaml_file import BadFile
 from agentctl.verbs.queries import ListCandidates
 
 
@@ -126,7 +125,7 @@ def check_is_free(name: str, own: str, hosts: Sequence[str]) -> None:
 def with_fields(entry: HostEntry | None, fields: Mapping[str, object], source: str) -> HostEntry:
     given = {key: value for key, value in fields.items() if value is not None}
     try:
-        return checked(HostEntry, (entry.given() if entry else {}) | given, source, ())
+        return checked(HostEntry, (entry.given() if entry else {}) | given, source)
     except BadFile as error:
         raise BadInput(error.message, hint="see `agentctl hosts enrol --help`") from None
 

@@ -11,7 +11,8 @@ from agentctl.core.files import MIB, read_bytes
 from agentctl.core.writes import replace_file, storing
 from agentctl.fleet.ssh.failures import bad_relay_key
 from agentctl.fleet.ssh.keys import PublicKey, make_folder, relay_key_path
-from agentctl.store.ledger.files import Ledger, valid_name
+from agentctl.store.ledger.files import Ledger
+from agentctl.store.ledger.roster import valid_name
 
 
 def own_name(ledger: Ledger, wanted: str | None) -> str:

@@ -6,7 +6,7 @@ from functools import reduce
 from typing import Any, NamedTuple
 
 from agentctl.apply.syntax import plain_json
-from agentctl.apply.syntax.edits import KeyEdit, edits
+from agentctl.core.edits import KeyEdit, edits
 from agentctl.runtimes.settings import Settings, blank_comments
 
 NAME = "JSONC"

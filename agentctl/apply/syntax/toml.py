@@ -8,7 +8,7 @@ from operator import getitem
 import tomlkit
 from tomlkit.exceptions import TOMLKitError
 
-from agentctl.apply.syntax.edits import KeyEdit, edits
+from agentctl.core.edits import KeyEdit, edits
 from agentctl.runtimes.settings import Settings
 
 NAME = "TOML"

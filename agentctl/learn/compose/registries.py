@@ -59,7 +59,7 @@ class Registries:
     @cached_property
     def _skills(self) -> list[Listed]:
         skills: list[Listed] = []
-        for registry in filter(None, self._learner.settings.skill_registries.split("\n")):
+        for registry in self._learner.settings.skill_registries:
             try:
                 skills += self._read(registry)
             except (OSError, AgentctlError) as error:

@@ -23,7 +23,7 @@ from agentctl.store.candidates import noticed_log
 from agentctl.store.journal.changes import done_changes
 from agentctl.store.journal.verdicts import Proposal, Result, Status, Trial, verdict_log
 from agentctl.store.journal.withdrawals import withdrawn_sessions
-from agentctl.store.settings import Settings
+from agentctl.store.ledger.settings import Settings
 
 
 class Ruling(NamedTuple):

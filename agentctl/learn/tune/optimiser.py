@@ -43,7 +43,7 @@ def edited(learner: Learner, text: Proposal, failures: Sequence[Replay]) -> Prop
     ]
     parts = [
         instructions("learn", "reflect"),
-        quoted("preferences", learner.settings.preferences[:8000]),
+        quoted("preferences", learner.settings.preferences),
         quoted("text", {"kind": text.kind, "name": text.name, "body": redact(text.body)}),
         quoted("failures", shown),
     ]

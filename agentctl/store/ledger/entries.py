@@ -1,35 +1,33 @@
-"""What the ledger says of an agent and of a host. A key that is not set takes its default later."""
+"""What the ledger says of an agent and of a host."""
 
 from collections import Counter
 from typing import Annotated, Literal
 
-from pydantic import Field, ValidationInfo, field_validator
+from msgspec import field
 
 from agentctl.core.errors import did_you_mean
+from agentctl.store.ledger.checking import Section, Versioned
 from agentctl.store.ledger.fields import (
     Command,
-    Count,
-    Joined,
     Line,
-    Listed,
     Login,
-    Lower,
     Name,
     Place,
     Positive,
     Prose,
-    Registry,
     Schedule,
-    ScheduleOrOff,
-    Section,
-    Versioned,
     Word,
+    at_most,
+    between,
 )
+from agentctl.store.ledger.settings import Settings
 
-Adoption = Annotated[Literal["auto", "review"], Lower]
+# The keys of `RUNTIMES`, which is a layer above. A test holds the two equal.
+RUNTIME_NAMES = ("claude", "pi", "hermes", "codex", "opencode", "copilot", "cursor")
+RELAY_USER = "agentctl-relay"
 
 
-class Job(Section):
+class Job(Section, frozen=True, kw_only=True):
     name: Name
     schedule: Schedule
     prompt: Prose
@@ -37,12 +35,28 @@ class Job(Section):
     timeout: Positive | None = None
 
 
-class AgentEntry(Versioned):
-    runtime: Annotated[str, Lower] | None = None
+def _known_runtime(typed: str) -> str:
+    if (name := typed.lower()) not in RUNTIME_NAMES:
+        nearest = did_you_mean(name, RUNTIME_NAMES) or f"; use one of {', '.join(RUNTIME_NAMES)}"
+        raise ValueError(f"there is no runtime {name[:80]!r}{nearest}")
+    return name
+
+
+def _named_apart(jobs: tuple[Job, ...]) -> tuple[Job, ...]:
+    for name, count in Counter(job.name for job in jobs).most_common(1):
+        if count > 1:
+            raise ValueError(f"two jobs are named {name!r}")
+    return jobs
+
+
+class AgentEntry(Settings, frozen=True, kw_only=True):
+    """`agents/<name>.yaml`. A setting that is read from here is one that no variable overrides."""
+
+    runtime: Annotated[str, _known_runtime] | None = None
     user: Login | None = None
     host: Name | None = None
     admin: bool = False
-    labels: dict[Name, Line] = Field(default_factory=dict)
+    labels: dict[Name, Line] = field(default_factory=dict)
     workspace: Place | None = None
     runtime_home: Place | None = None
     runtime_command: Command | None = None
@@ -51,78 +65,33 @@ class AgentEntry(Versioned):
     model: Word | None = None
     skill_model: Word | None = None
     cron_model: Word | None = None
-    crons: Annotated[tuple[Job, ...], Field(max_length=200)] = ()
-
-    # Each of these is a field of the loop's `Settings`, which holds its default.
-    dream_schedule: ScheduleOrOff | None = None
-    adopt: Adoption | None = None
-    tune_adopt: Adoption | None = None
-    review_every: Positive | None = None
-    model_command: Command | None = None
-    model_timeout: Positive | None = None
-    daily_calls: Count | None = None
-    daily_tokens: Count | None = None
-    max_new_skills: Count | None = None
-    max_skills: Count | None = None
-    memory_chars: Positive | None = None
-    profile_chars: Positive | None = None
-    stale_days: Positive | None = None
-    archive_days: Positive | None = None
-    merge_weekly: bool | None = None
-    mcp: bool | None = None
-    recall_days: Positive | None = None
-    lookback_hours: Annotated[int, Field(ge=0, le=10**6)] | None = None
-    mine_cron: bool | None = None
-    skill_registries: Annotated[tuple[Registry, ...], Field(max_length=20), Listed] | None = None
-    preferences: Annotated[Prose, Field(max_length=8000), Joined] | None = None
-    tune_nightly: bool | None = None
-    tune_calls: Count | None = None
-    tune_minutes: Annotated[int, Field(ge=1, le=240)] | None = None
-    tune_regressions: bool | None = None
-    mempalace: bool | None = None
-    mempalace_command: Command | None = None
-    mempalace_drawers: Count | None = None
-    pr_on_complete: bool | None = None
-    pr_repo: Place | None = None
-    pr_folder: Line | None = None
-    think_auto: bool | None = None
-    think_autostart: bool | None = None
-    think_min_complexity: Annotated[int, Field(ge=1, le=10)] | None = None
-    think_max_inject: Annotated[int, Field(ge=0, le=5)] | None = None
-    think_verbose: bool | None = None
-
-    @field_validator("runtime")
-    @classmethod
-    def _is_known(cls, runtime: str, info: ValidationInfo) -> str:
-        if (known := info.context) and runtime not in known:
-            nearest = did_you_mean(runtime, known) or f"; use one of {', '.join(known)}"
-            raise ValueError(f"there is no runtime {runtime[:80]!r}{nearest}")
-        return runtime
-
-    @field_validator("crons")
-    @classmethod
-    def _have_their_own_names(cls, jobs: tuple[Job, ...]) -> tuple[Job, ...]:
-        for name, count in Counter(job.name for job in jobs).most_common(1):
-            if count > 1:
-                raise ValueError(f"two jobs are named {name!r}")
-        return jobs
+    crons: Annotated[tuple[Job, ...], at_most(200, "jobs"), _named_apart] = ()
 
 
-class HostEntry(Versioned):
-    """`roster.Host` holds the defaults."""
+class OwnEntry(AgentEntry, frozen=True, kw_only=True):
+    """A user's own `self.yaml`, in which these may have been typed as paths from the home."""
+
+    workspace: Line | None = None
+    runtime_home: Line | None = None
+
+
+class HostEntry(Versioned, frozen=True, kw_only=True):
+    """Another machine of the fleet: `hosts/<name>.yaml`."""
 
     address: Word | None = None
-    port: Annotated[int, Field(ge=1, le=65535)] | None = None
-    transport: Annotated[Literal["paramiko", "openssh"], Lower] | None = None
+    port: Annotated[int, between(1, 65535)] | None = None
+    transport: Literal["paramiko", "openssh"] = "paramiko"
+    # The operator's login there, for `apply` and enrolment. Reads never use it.
     ssh_user: Login | None = None
-    relay_user: Login | None = None
-    command: Command | None = None
+    relay_user: Login = RELAY_USER
+    command: Command = "agentctl"
 
 
-class ThisHostEntry(Versioned):
-    """`roster.ThisHost` holds the defaults."""
+class ThisHostEntry(Versioned, frozen=True, kw_only=True):
+    """`host.yaml`, which enrolment writes. A lone machine needs none."""
 
     name: Name | None = None
+    # The hosts whose relayed queries are answered.
     peers: tuple[Name, ...] = ()
-    relay_user: Login | None = None
-    operator_group: Login | None = None
+    relay_user: Login = RELAY_USER
+    operator_group: Login = "agentctl"

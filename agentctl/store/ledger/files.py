@@ -1,25 +1,25 @@
 """The operator's record of each agent and host, read whole and changed under a lock."""
 
 import os
-from collections.abc import Collection, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import TypeVar
 
-from pydantic import TypeAdapter, ValidationError
-
-from agentctl.core.errors import AgentctlError, BadInput, Denied, did_you_mean
+from agentctl.core.errors import AgentctlError, Denied
 from agentctl.core.files import read_text
 from agentctl.core.locks import Locked, hold
 from agentctl.core.writes import replace_file, storing
-from agentctl.store.ledger.entries import AgentEntry, HostEntry, ThisHostEntry
-from agentctl.store.ledger.fields import Name, Versioned, checked
-from agentctl.store.ledger.roster import RESERVED_NAMES, check_trusted, names_in
-from agentctl.store.ledger.yaml_edit import dumped, edited
-from agentctl.store.ledger.yaml_file import MAX_BYTES, BadFile, parse_mapping, read_mapping
+from agentctl.core.yaml_edit import dumped
+from agentctl.store.ledger.checking import BadFile, Versioned
+from agentctl.store.ledger.entries import AgentEntry, HostEntry, OwnEntry, ThisHostEntry
+from agentctl.store.ledger.roster import (
+    names_in,
+    read_entry,
+    unknown_agent,
+    valid_name,
+)
+from agentctl.store.ledger.yaml_file import MAX_BYTES, rewritten
 from agentctl.store.places import config_dir, user_config_dir
-
-Entry = TypeVar("Entry", bound=Versioned)
 
 _SECONDS_TO_WAIT = 60
 
@@ -30,11 +30,8 @@ class Ledger:
     Hold `locked()` from the first read to the last write of a change.
     """
 
-    def __init__(
-        self, runtimes: Collection[str], folder: Path | None = None, home: Path | None = None
-    ) -> None:
+    def __init__(self, folder: Path | None = None, home: Path | None = None) -> None:
         self._home = home
-        self.runtimes = runtimes
         self.folder = folder or config_dir()
 
     def agent_names(self) -> list[str]:
@@ -52,31 +49,26 @@ class Ledger:
         return self.folder / "hosts" / f"{valid_name(name)}.yaml"
 
     def find_agent(self, name: str) -> AgentEntry | None:
-        return self._read(self.agent_path(name), AgentEntry)
+        return read_entry(self.agent_path(name), OwnEntry if name == "self" else AgentEntry)
 
     def agent(self, name: str) -> AgentEntry:
         if entry := self.find_agent(name):
             return entry
         if name == "self":
-            return AgentEntry.model_validate({})
-        raise self.unknown_agent(name)
-
-    def unknown_agent(self, name: str) -> BadInput:
-        return BadInput(
-            f"cannot find agent {name!r} in the ledger{did_you_mean(name, self.agent_names())}",
-            hint="run `agentctl agents list` to see the names, or use `self`",
-            code="unknown_agent",
-        )
+            return AgentEntry()
+        raise unknown_agent(name, self.agent_names())
 
     def find_host(self, name: str) -> HostEntry | None:
-        return self._read(self.host_path(name), HostEntry)
+        return read_entry(self.host_path(name), HostEntry)
 
     def this_host(self) -> ThisHostEntry:
-        found = self._read(self.folder / "host.yaml", ThisHostEntry)
-        return found or ThisHostEntry.model_validate({})
+        found = read_entry(self.folder / "host.yaml", ThisHostEntry)
+        return found or ThisHostEntry()
 
     def put_agent(self, name: str, entry: AgentEntry | None) -> None:
         """None removes it."""
+        if entry and name == "self":
+            entry = OwnEntry().updated(**entry.given())
         self._write(self.agent_path(name), entry)
 
     def put_host(self, name: str, entry: HostEntry | None) -> None:
@@ -107,41 +99,20 @@ class Ledger:
         with lock:
             yield
 
-    def _read(self, path: Path, kind: type[Entry]) -> Entry | None:
-        if not check_trusted(path):
-            return None
-        return checked(kind, read_mapping(path), path, self.runtimes)
-
     def _write(self, path: Path, entry: Versioned | None) -> None:
         with storing(path):
             if entry is None:
                 path.unlink(missing_ok=True)
                 return
             _make_readable_folder(path.parent)
-            replace_file(path, self._text_for(path, entry).encode(), mode=0o644)
-
-    def _text_for(self, path: Path, entry: Versioned) -> str:
-        """The present text with only its changed keys rewritten, if that comes out right."""
-
-        def meaning(text: str) -> dict[str, object]:
-            return checked(type(entry), parse_mapping(text, path), path, self.runtimes).given()
-
-        with suppress(FileNotFoundError, BadFile):
-            text = read_text(path, MAX_BYTES)
-            text = edited(text, meaning(text), entry.given())
-            if meaning(text) == entry.given():
-                return text
-        return dumped(entry.given())
+            replace_file(path, _text_for(path, entry).encode(), mode=0o644)
 
 
-def valid_name(name: str) -> str:
-    try:
-        if name.lower() not in RESERVED_NAMES:
-            return TypeAdapter(Name).validate_python(name)
-        cause = "it is reserved"
-    except ValidationError as error:
-        cause = error.errors()[0]["msg"].removeprefix("Value error, ")
-    raise BadInput(f"cannot use {name!r} as a name here: {cause}", hint="use a name such as `ada`")
+def _text_for(path: Path, entry: Versioned) -> str:
+    """The present text with only its changed values rewritten, where its layout allows that."""
+    with suppress(FileNotFoundError, BadFile, ValueError):
+        return rewritten(read_text(path, MAX_BYTES), entry)
+    return dumped(entry.given())
 
 
 def _make_readable_folder(folder: Path) -> None:

@@ -17,9 +17,9 @@ def check_entries(
     roster = Roster(ledger.folder)
     here = roster.here.name
     owners = {
-        (member.host or here, member.login): name
-        for name, member in roster.members.items()
-        if name not in changed
+        (member.host or here, member.login): member.name
+        for member in (*roster.guesses(), *roster.members.values())
+        if member.name not in changed
     }
     for name, entry in changed.items():
         if entry is None:

@@ -1,17 +1,18 @@
 """A manifest: a whole fleet in one file, and how the ledger must change to match it."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, Literal, NamedTuple
 
-from pydantic import Field
+from msgspec import field
 
 from agentctl.core.errors import BadInput
+from agentctl.store.ledger.checking import BadFile, Located, Versioned, canonical, checked
 from agentctl.store.ledger.entries import AgentEntry, HostEntry
-from agentctl.store.ledger.fields import Name, Versioned, checked
+from agentctl.store.ledger.fields import Name
 from agentctl.store.ledger.files import Ledger
 from agentctl.store.ledger.fleet_rules import check_entries
-from agentctl.store.ledger.yaml_file import BadFile, Located, canonical, read_mapping
+from agentctl.store.ledger.yaml_file import read_mapping
 
 
 class Manifest(NamedTuple):
@@ -29,20 +30,20 @@ class LedgerChange(NamedTuple):
     after: AgentEntry | HostEntry | None
 
 
-class _File(Versioned):
-    defaults: AgentEntry = AgentEntry.model_validate({})
-    hosts: dict[Name, HostEntry] = Field(default_factory=dict)
-    agents: dict[Name, AgentEntry] = Field(default_factory=dict)
+class _ManifestFile(Versioned, frozen=True, kw_only=True):
+    defaults: AgentEntry = field(default_factory=AgentEntry)
+    hosts: dict[Name, HostEntry] = field(default_factory=dict)
+    agents: dict[Name, AgentEntry] = field(default_factory=dict)
 
 
-def read_manifest(path: Path, runtimes: Collection[str]) -> Manifest:
+def read_manifest(path: Path) -> Manifest:
     if not path.exists():
         raise BadInput(f"cannot find the manifest {path}", hint="manifests/ has some examples")
-    return manifest_from(read_mapping(path), path, runtimes)
+    return manifest_from(read_mapping(path), path)
 
 
-def manifest_from(data: Located, source: object, runtimes: Collection[str]) -> Manifest:
-    file = checked(_File, data, source, runtimes)
+def manifest_from(data: Located, source: object) -> Manifest:
+    file = checked(_ManifestFile, data, source)
     if not (file.agents or file.hosts):
         raise BadFile(source, None, "it names no agent and no host")
     typed = {canonical(key): value for key, value in data.items()}.get("agents") or {}
@@ -100,4 +101,4 @@ def _with_defaults(entry: AgentEntry, defaults: AgentEntry, typed: dict[str, Any
     named = {canonical(key) for key in typed}
     fields = {key: value for key, value in defaults.given().items() if key not in named}
     labels = {"labels": defaults.labels | entry.labels} if entry.labels else {}
-    return AgentEntry.model_validate(fields | entry.given() | labels)
+    return AgentEntry().updated(**fields | entry.given() | labels)

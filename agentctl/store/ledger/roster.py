@@ -1,39 +1,35 @@
-"""What routing a query needs from the ledger.
+"""The ledger as routing and access see it.
 
-Every verb and every proxied request reads this, so it goes without pydantic, and parses a file
-again only when it has changed. `ledger.py` checks whole entries, and writes them.
+Every verb and every proxied request reads this, so it parses a file again only when that has
+changed. `files.py` changes the ledger, and reads it with the same `read_entry`.
 """
 
 import os
 import pwd
-from collections.abc import Mapping
+import re
+from collections.abc import Iterable, Mapping
+from contextlib import suppress
 from pathlib import Path
-from typing import Literal, TypeVar
 
-import msgspec
 from msgspec import Struct, field
 
 from agentctl.core.errors import AgentctlError, BadInput, Unreadable, did_you_mean
+from agentctl.core.files import MIB, AnyPath, read_bytes
+from agentctl.store.ledger.checking import Record, checked
+from agentctl.store.ledger.entries import AgentEntry, HostEntry, OwnEntry, ThisHostEntry
+from agentctl.store.ledger.fields import check_name
 from agentctl.store.places import config_dir, user_config_dir
 
-SCHEMA = 1
 RESERVED_NAMES = ("self", "all")
 
-# The spellings that pydantic takes, besides those that msgspec knows.
-_TRUTH = dict.fromkeys(("yes", "y", "on", "t"), True) | dict.fromkeys(
-    ("no", "n", "off", "f"), False
-)
+# In text that may not be YAML: what comes before a key on its line, the key, and its first word.
+_PAIR = r"""(?m)(^|[^\w\n-])["']?([\w-]++)["']?[ \t]*+[:=](?=\W*+(\w[\w.@$-]*+))"""
 
 
-class Named(Struct, frozen=True, kw_only=True):
-    schema: int = SCHEMA
-    # From the file's name.
-    name: str = ""
+class Member(Struct, frozen=True, kw_only=True):
+    """The part of an agent's entry that says where it is. It goes to the agent's worker."""
 
-
-class Member(Named, frozen=True, kw_only=True):
-    """An agent: `agents/<name>.yaml`, or a user's own `self.yaml`."""
-
+    name: str
     runtime: str | None = None
     user: str | None = None
     host: str | None = None
@@ -42,37 +38,20 @@ class Member(Named, frozen=True, kw_only=True):
     workspace: str | None = None
     runtime_home: str | None = None
 
+    @classmethod
+    def of(cls, name: str, entry: AgentEntry) -> "Member":
+        return cls(name=name, **{key: getattr(entry, key) for key in cls.__struct_fields__[1:]})
+
     @property
     def login(self) -> str:
         return self.user or self.name
 
 
-class Host(Named, frozen=True, kw_only=True):
-    """Another machine of the fleet: `hosts/<name>.yaml`."""
-
-    address: str | None = None
-    port: int | None = None
-    transport: Literal["paramiko", "openssh"] = "paramiko"
-    # The operator's login there, for `apply` and enrolment. Reads never use it.
-    ssh_user: str | None = None
-    relay_user: str = "agentctl-relay"
-    command: str = "agentctl"
+class Host(HostEntry, frozen=True, kw_only=True):
+    name: str
 
 
-class ThisHost(Struct, frozen=True, kw_only=True):
-    """`host.yaml`, which enrolment writes. A lone machine needs none."""
-
-    schema: int = SCHEMA
-    name: str | None = None
-    # The hosts whose relayed queries are answered.
-    peers: tuple[str, ...] = ()
-    relay_user: str = "agentctl-relay"
-    operator_group: str = "agentctl"
-
-
-Record = TypeVar("Record", Member, Host, ThisHost)
-
-_parsed: dict[Path, tuple[tuple[int, int, int], object]] = {}
+_parsed: dict[str, tuple[tuple[int, int, int], object]] = {}
 
 
 class Roster:
@@ -80,56 +59,99 @@ class Roster:
 
     def __init__(self, folder: Path | None = None) -> None:
         self.folder = folder or config_dir()
-        self.here = _load(self.folder / "host.yaml", ThisHost) or ThisHost()
-        self.members: dict[str, Member] = {}
+        self.here = _load(f"{self.folder}/host.yaml", ThisHostEntry) or ThisHostEntry()
+        self.entries: dict[str, AgentEntry] = {}
         # One bad file stops only its own agent, which then has no rights either.
         self.broken: dict[str, AgentctlError] = {}
-        for name in names_in(self.folder / "agents"):
+        for name in names_in(agents := self.folder / "agents"):
             try:
-                if member := _load(self.folder / "agents" / f"{name}.yaml", Member):
-                    self.members[name] = member
+                if entry := _load(f"{agents}/{valid_name(name)}.yaml", AgentEntry):
+                    self.entries[name] = entry
             except AgentctlError as error:
                 self.broken[name] = error
+        self.members = {name: Member.of(name, entry) for name, entry in self.entries.items()}
 
     def member(self, name: str) -> Member:
         if name in self.broken:
             raise self.broken[name]
         if name not in self.members:
-            raise BadInput(
-                f"cannot find agent {name!r} in the ledger{did_you_mean(name, self.members)}",
-                hint="run `agentctl agents list` to see the names, or use `self`",
-                code="unknown_agent",
-            )
+            raise unknown_agent(name, self.members)
         return self.members[name]
 
     def host(self, name: str) -> Host:
         path = self.folder / "hosts" / f"{name}.yaml"
-        if name not in names_in(path.parent) or not (host := _load(path, Host)):
+        is_listed = name in names_in(path.parent) and valid_name(name)
+        if not is_listed or not (entry := _load(str(path), HostEntry)):
             raise AgentctlError(
                 f"cannot find host {name!r} in {path.parent}",
                 hint=f"add it with `sudo agentctl hosts enrol {name}`",
                 code="unknown_host",
             )
-        return host
+        return Host(name=name, **entry.given())
 
     def is_local(self, member: Member) -> bool:
         return member.host in (None, self.here.name)
 
-    def matching(self, labels: Mapping[str, str]) -> list[Member]:
-        return [each for each in self.members.values() if labels.items() <= each.labels.items()]
-
     def members_of(self, uid: int) -> list[Member]:
         """The entries of a user of this host. A like-named user elsewhere is someone else."""
+        return self._of_user(uid, self.members.values())
+
+    def broken_of(self, uid: int) -> list[str]:
+        """The broken entries that seem to be that user's."""
+        return [each.name for each in self._of_user(uid, self.guesses())]
+
+    def guesses(self) -> list[Member]:
+        """Whom each broken entry seems to be about. Grant nothing by this."""
+        return [each for name in self.broken for each in _guess(self.folder / "agents", name)]
+
+    def own_name(self) -> str:
+        """What `self` means. For a user who is in the ledger, `self.yaml` is not read."""
+        if not ((uid := os.geteuid()) and (self.members or self.broken)):
+            return "self"
+        return next(iter([it.name for it in self.members_of(uid)] or self.broken_of(uid)), "self")
+
+    def _of_user(self, uid: int, members: Iterable[Member]) -> list[Member]:
         try:
             login = pwd.getpwuid(uid).pw_name
         except KeyError:
             return []
-        return [m for m in self.members.values() if m.login == login and self.is_local(m)]
+        return [each for each in members if each.login == login and self.is_local(each)]
 
 
-def own_entry(home: Path) -> Member | None:
-    """The settings of a user who is not in the ledger."""
-    return _load(user_config_dir(home) / "self.yaml", Member)
+def own_member(roster: Roster | None, home: Path) -> Member | None:
+    """The caller's entry in the ledger, else its own settings, if it has any."""
+    if roster and (name := roster.own_name()) != "self":
+        return roster.member(name)
+    entry = read_entry(user_config_dir(home) / "self.yaml", OwnEntry)
+    return Member.of("self", entry) if entry else None
+
+
+def has_labels(agent: AgentEntry | Member, labels: Mapping[str, str]) -> bool:
+    return labels.items() <= agent.labels.items()
+
+
+def read_entry(path: AnyPath, kind: type[Record]) -> Record | None:
+    """None if there is no such file."""
+    return _parse(path, kind) if check_trusted(path) else None
+
+
+def unknown_agent(name: str, known: Iterable[str]) -> BadInput:
+    return BadInput(
+        f"cannot find agent {name!r} in the ledger{did_you_mean(name, known)}",
+        hint="run `agentctl agents list` to see the names, or use `self`",
+        code="unknown_agent",
+    )
+
+
+def valid_name(name: str) -> str:
+    try:
+        if name.lower() in RESERVED_NAMES:
+            raise ValueError("it is reserved")
+        return check_name(name)
+    except ValueError as error:
+        raise BadInput(
+            f"cannot use {name!r} as a name here: {error}", hint="use a name such as `ada`"
+        ) from None
 
 
 def names_in(folder: Path) -> list[str]:
@@ -143,10 +165,10 @@ def names_in(folder: Path) -> list[str]:
     return sorted(stem for stem in stems if stem not in RESERVED_NAMES)
 
 
-def check_trusted(path: Path) -> os.stat_result | None:
+def check_trusted(path: AnyPath) -> os.stat_result | None:
     """None if there is no such file."""
     try:
-        status = path.stat()
+        status = os.stat(path)
     except (FileNotFoundError, NotADirectoryError):
         return None
     except OSError as error:
@@ -160,7 +182,7 @@ def check_trusted(path: Path) -> os.stat_result | None:
     return status
 
 
-def _load(path: Path, kind: type[Record]) -> Record | None:
+def _load(path: str, kind: type[Record]) -> Record | None:
     if not (status := check_trusted(path)):
         return None
     version = (status.st_ino, status.st_ctime_ns, status.st_size)
@@ -171,24 +193,21 @@ def _load(path: Path, kind: type[Record]) -> Record | None:
     return record
 
 
-def _parse(path: Path, kind: type[Record]) -> Record:
-    from agentctl.store.ledger.yaml_file import BadFile, canonical, read_mapping
+def _parse(path: AnyPath, kind: type[Record]) -> Record:
+    from agentctl.store.ledger.yaml_file import read_mapping
 
-    typed = read_mapping(path)
-    fields = {canonical(key): value for key, value in typed.items() if value not in (None, "")}
-    if len({canonical(key) for key in typed}) < len(typed):
-        raise BadFile(path, None, "a key is given twice, in two spellings")
-    if kind is not ThisHost:
-        fields["name"] = path.stem
-    for key in fields.keys() & {"admin", "transport"}:
-        word = str(fields[key]).lower()
-        fields[key] = _TRUTH.get(word, word)
-    try:
-        record = msgspec.convert(fields, kind, strict=False)
-    except msgspec.ValidationError as error:
-        raise BadFile(path, None, str(error)) from error
-    if record.schema != SCHEMA:
-        raise BadFile(
-            path, None, f"its schema is {record.schema}, and this agentctl reads {SCHEMA}"
-        )
-    return record
+    return checked(kind, read_mapping(path), path)
+
+
+def _guess(folder: Path, name: str) -> list[Member]:
+    """One for each user that the file names, under a misspelt key too."""
+    text = ""
+    with suppress(OSError, AgentctlError):
+        # Without its NULs, a name in UTF-16 can be made out too.
+        data = read_bytes(folder / f"{name}.yaml", MIB).replace(b"\0", b"")
+        text = data.decode("utf-8-sig", errors="ignore")
+    pairs = re.findall(_PAIR, text)
+    top = {key.lower(): word for before, key, word in pairs if not before}
+    like_user = {key for key in {key for _, key, _ in pairs} if did_you_mean(key, ["user"])}
+    logins = {top.get("user", name), *(word for _, key, word in pairs if key in like_user)}
+    return [Member(name=name, user=login, host=top.get("host")) for login in sorted(logins)]

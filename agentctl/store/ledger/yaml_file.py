@@ -1,4 +1,4 @@
-"""Reading the YAML that operators write.
+"""Reading the YAML that operators write, and writing an entry back into it.
 
 Every scalar stays the text that was typed, for its field to interpret. YAML's own guesses would
 turn the schedule `off` into false and the model `4.10` into 4.1.
@@ -6,13 +6,21 @@ turn the schedule `off` into false and the model `4.10` into 4.1.
 
 import re
 from collections.abc import Iterator
-from pathlib import Path
 from typing import Any
 
 import yaml
+from msgspec import to_builtins
 
-from agentctl.core.errors import BadInput, Unreadable
-from agentctl.core.files import MIB, read_text
+from agentctl.core.errors import Unreadable
+from agentctl.core.files import MIB, AnyPath, read_text
+from agentctl.store.ledger.checking import (
+    NOT_A_MAPPING,
+    BadFile,
+    Located,
+    Section,
+    canonical,
+    checked,
+)
 
 MAX_BYTES = 8 * MIB
 MAX_NESTING = 16
@@ -25,29 +33,7 @@ _LAYOUT = re.compile(r"^[ \xa0-]*+(?:[\w.-]++:[ \xa0]*+)?", re.MULTILINE)
 _BAD_STARTS = {"\t": "it is indented with a tab", "`": "remove the Markdown fence"}
 
 
-class Located(dict[str, Any]):
-    """A mapping that knows the line of each key, from 1."""
-
-    def __init__(self) -> None:
-        self.lines: dict[str, int] = {}
-
-
-class BadFile(BadInput):
-    code = "bad_ledger"
-
-    def __init__(self, source: object, line: int | None, cause: str) -> None:
-        super().__init__(
-            f"cannot use {source}{f', line {line}' if line else ''}: {cause}",
-            hint="correct it; docs/ledger.md lists the keys",
-        )
-
-
-def canonical(key: str) -> str:
-    """The name of a setting, however it was typed."""
-    return key.strip().lower().replace("-", "_")
-
-
-def read_mapping(path: Path) -> Located:
+def read_mapping(path: AnyPath) -> Located:
     try:
         return parse_mapping(read_text(path, MAX_BYTES), path)
     except OSError as error:
@@ -57,13 +43,18 @@ def read_mapping(path: Path) -> Located:
 def parse_mapping(text: str, source: object) -> Located:
     value = parse_value(text, source)
     if not isinstance(value, Located | None):
-        raise BadFile(source, None, "it must be made of `key: value` lines")
+        raise BadFile(source, None, NOT_A_MAPPING)
     return value or Located()
 
 
+def _plainly_spaced(text: str) -> str:
+    if "\xa0" not in text:
+        return text
+    return _LAYOUT.sub(lambda found: found[0].replace("\xa0", " "), text)
+
+
 def parse_value(text: str, source: object) -> Any:
-    if "\xa0" in text:
-        text = _LAYOUT.sub(lambda found: found[0].replace("\xa0", " "), text)
+    text = _plainly_spaced(text)
     events = yaml.parse(text, getattr(yaml, "CSafeLoader", yaml.SafeLoader))
     builder, value = _Builder(events, source), None
     try:
@@ -82,6 +73,38 @@ def parse_value(text: str, source: object) -> Any:
     except (yaml.YAMLError, UnicodeError) as error:
         raise BadFile(source, None, "it holds a control character") from error
     return value
+
+
+def rewritten(text: str, entry: Section) -> str:
+    """Raises BadFile or ValueError if `text` cannot be made to mean `entry` by small edits."""
+    from agentctl.core.yaml_edit import edited
+
+    def parse(text: str) -> Any:
+        return to_builtins(parse_mapping(text, "the entry"))
+
+    def meaning(text: str) -> dict[str, Any]:
+        return checked(type(entry), parse(text), "the entry").given()
+
+    text = _plainly_spaced(text.rstrip("\n") + "\n").lstrip("\n")
+    text = edited(text, _as_typed(parse(text), meaning(text), entry.given()), parse)
+    if meaning(text) != entry.given():
+        raise ValueError("the edit would reach other keys too")
+    return text
+
+
+def _as_typed(typed: Any, before: Any, after: Any) -> Any:
+    """`after`, in the spelling of `typed` wherever that means the same. `typed` means `before`."""
+    if isinstance(after, dict) and isinstance(typed, dict):
+        spelt = {key if key in before or key in after else canonical(key): key for key in typed}
+        found = {spelt[key]: typed[spelt[key]] for key in spelt.keys() - before.keys()}
+        for key, value in after.items():
+            own = spelt.get(key, key)
+            found[own] = _as_typed(typed.get(own), before.get(key), value)
+        return found
+    if isinstance(after, list) and isinstance(typed, list):
+        old = {_item_name(meant): (item, meant) for item, meant in zip(typed, before, strict=True)}
+        return [_as_typed(*old.get(_item_name(item), (None, None)), item) for item in after]
+    return typed if typed is not None and before == after else after
 
 
 class _Builder:
@@ -138,6 +161,10 @@ class _Builder:
 
     def _bad(self, event: Any, cause: str) -> BadFile:
         return BadFile(self._source, _line(event), cause)
+
+
+def _item_name(item: Any) -> str:
+    return str(item.get("name", item) if isinstance(item, dict) else item)
 
 
 def _line(event: Any) -> int:

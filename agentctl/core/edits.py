@@ -7,8 +7,8 @@ from typing import Any, Literal, NamedTuple
 
 class KeyEdit(NamedTuple):
     action: Literal["add", "replace", "remove"]
-    # The keys that lead to the table or list that is edited.
-    parents: tuple[str, ...]
+    # The keys and indexes that lead to the table or list that is edited.
+    parents: tuple[Any, ...]
     # An index, in a list.
     key: Any
     value: Any = None
@@ -22,13 +22,16 @@ class KeyEdit(NamedTuple):
             container[self.key] = self.value
 
 
-def edits(before: Any, after: Any, parents: tuple[str, ...] = ()) -> Iterator[KeyEdit]:
+def edits(before: Any, after: Any, parents: tuple[Any, ...] = ()) -> Iterator[KeyEdit]:
     """To be made in order. Additions come first, so that no table or list is empty on the way."""
     if isinstance(before, list):
         matcher = SequenceMatcher(None, list(map(repr, before)), list(map(repr, after)), False)
         for kind, start, end, new_start, new_end in reversed(matcher.get_opcodes()):
-            if kind != "equal":
-                for offset, value in enumerate(after[new_start:new_end]):
+            old, new = before[start:end], after[new_start:new_end]
+            if kind == "replace" and len(old) == len(new) == 1 and _is_same_item(*old, *new):
+                yield from edits(old[0], new[0], (*parents, start))
+            elif kind != "equal":
+                for offset, value in enumerate(new):
                     yield KeyEdit("add", parents, end + offset, value)
                 yield from (KeyEdit("remove", parents, start) for _ in range(start, end))
         return
@@ -42,3 +45,10 @@ def edits(before: Any, after: Any, parents: tuple[str, ...] = ()) -> Iterator[Ke
         else:
             yield KeyEdit("replace", parents, key, value)
     yield from (KeyEdit("remove", parents, key) for key in before if key not in after)
+
+
+def _is_same_item(old: Any, new: Any) -> bool:
+    """Two tables of one `name`. In YAML the first key is on the dash's line, so it must stay."""
+    if not (isinstance(old, dict) and isinstance(new, dict) and "name" in old):
+        return False
+    return all(old[key] == new.get(key) for key in ("name", next(iter(old))))

@@ -1,0 +1,257 @@
+"""From what a person typed to a record, by the record's annotations, or to the line that is wrong.
+
+A key may be text, a whole number, a switch, a `Literal`, a tuple, a dict or a `Section`. The
+functions in its `Annotated` then check it in turn, and raise ValueError. agentd and every verb
+read the ledger with this, so it goes without pydantic.
+"""
+
+from collections.abc import Callable, Collection, Sequence
+from functools import cache, partial
+from types import UnionType
+from typing import Annotated, Any, Literal, NamedTuple, Self, TypeVar, Union, get_args, get_origin
+
+from msgspec import Struct
+from msgspec.structs import fields
+
+from agentctl.core.errors import BadInput, did_you_mean
+
+SCHEMA = 1
+NOT_A_MAPPING = "it must be made of `key: value` lines"
+
+_SWITCH_WORDS = {
+    **dict.fromkeys(("true", "yes", "on", "t", "y", "1"), True),
+    **dict.fromkeys(("false", "no", "off", "f", "n", "0"), False),
+}
+
+Reader = Callable[[Any], Any]
+
+
+class Located(dict[str, Any]):
+    """A mapping that knows the line of each key, from 1."""
+
+    def __init__(self) -> None:
+        self.lines: dict[str, int] = {}
+
+
+class BadFile(BadInput):
+    code = "bad_ledger"
+
+    def __init__(self, source: object, line: int | None, cause: str) -> None:
+        super().__init__(
+            f"cannot use {source}{f', line {line}' if line else ''}: {cause}",
+            hint="correct it; docs/ledger.md lists the keys",
+        )
+
+
+class UnknownKey(ValueError):
+    def __init__(self, key: str, known: Collection[str]) -> None:
+        nearest = did_you_mean(key, known) or f"; the keys are {', '.join(known)}"
+        super().__init__(f"there is no key {key[:80]!r}{nearest}")
+        self.key = key
+
+
+class Before(NamedTuple):
+    """In an `Annotated`, what to do to a value before its type is checked."""
+
+    prepare: Reader
+
+
+class Section(Struct, frozen=True, kw_only=True):
+    """A mapping whose keys may be in any letter case. A key with no value is not set."""
+
+    # One that is set to its default stays so when the default changes.
+    set_keys: frozenset[str] = frozenset()
+
+    def given(self) -> dict[str, Any]:
+        """What was set, as plain data."""
+        return {
+            key: _plain(getattr(self, key))
+            for key, default in defaults_of(type(self)).items()
+            if key == "schema" or key in self.set_keys or getattr(self, key) != default
+        }
+
+    def updated(self, **changes: Any) -> Self:
+        return checked(type(self), self.given() | changes, "the changed entry")
+
+
+class Versioned(Section, frozen=True, kw_only=True):
+    schema: int = SCHEMA
+
+
+Record = TypeVar("Record", bound=Section)
+
+
+def checked(kind: type[Record], data: Any, source: object) -> Record:
+    try:
+        return _section(kind, data)
+    except ValueError as error:
+        place = getattr(error, "__notes__", [])[::-1]
+        line = _line_of(data, [*place, error.key] if isinstance(error, UnknownKey) else place)
+        raise BadFile(
+            source, line, f"{'.'.join(place)}: {error}" if place else str(error)
+        ) from None
+
+
+def canonical(key: str) -> str:
+    """The name of a setting, however it was typed."""
+    return key.strip().lower().replace("-", "_")
+
+
+@cache
+def keys_of(kind: type[Section]) -> dict[str, Any]:
+    """The annotation of each, in the order in which they are written."""
+    hints: dict[str, Any] = {}
+    for base in filter(is_section, kind.__mro__):
+        hints |= {key: hints.pop(key, hint) for key, hint in base.__annotations__.items()}
+    del hints["set_keys"]
+    return ({"schema": int} if "schema" in hints else {}) | hints
+
+
+@cache
+def defaults_of(kind: type[Section]) -> dict[str, Any]:
+    """NODEFAULT for a key that must be given."""
+    found = {
+        each.name: each.default_factory() if callable(each.default_factory) else each.default
+        for each in fields(kind)
+    }
+    return {key: found[key] for key in keys_of(kind)}
+
+
+def shape_of(hint: Any) -> tuple[Any, tuple[Any, ...], tuple[Any, ...]]:
+    """Its type, such as `dict`, that type's arguments, and what is annotated. None is left out."""
+    origin, arguments = get_origin(hint), get_args(hint)
+    if origin not in (Annotated, Union, UnionType):
+        return origin or hint, arguments, ()
+    kind, inner, notes = shape_of(arguments[0])
+    return kind, inner, notes + arguments[1:] if origin is Annotated else notes
+
+
+def is_section(kind: Any) -> bool:
+    return isinstance(kind, type) and issubclass(kind, Section)
+
+
+@cache
+def reader_of(kind: type[Section], key: str) -> Reader:
+    return _reader(keys_of(kind)[key])
+
+
+def _reader(hint: Any) -> Reader:
+    kind, arguments, notes = shape_of(hint)
+    convert: Reader
+    if kind is tuple:
+        convert = partial(_items, _reader(arguments[0]))
+    elif kind is dict:
+        convert = partial(_pairs, *map(_reader, arguments))
+    elif kind is Literal:
+        convert = partial(_choice, arguments)
+    else:
+        convert = _SCALARS.get(kind) or partial(_section, kind)
+    first = [note.prepare for note in notes if isinstance(note, Before)]
+    steps = [*first, convert, *filter(callable, notes)]
+
+    def read(value: Any) -> Any:
+        for step in steps:
+            value = step(value)
+        return value
+
+    return read
+
+
+def _section(kind: type[Record], typed: Any) -> Record:
+    if not isinstance(typed, dict | None):
+        raise ValueError(NOT_A_MAPPING)
+    keys, spellings = keys_of(kind), typed or {}
+    typed = {canonical(key): value for key, value in spellings.items()}
+    if str(typed.get("schema") or SCHEMA) != str(SCHEMA):
+        raise ValueError(f"its schema is {typed['schema']}, and this agentctl reads {SCHEMA}")
+    if not typed.keys() <= keys.keys():
+        raise UnknownKey(next(key for key in spellings if canonical(key) not in keys), keys)
+    if len(typed) < len(spellings):
+        raise ValueError("a key is given twice, in two spellings")
+    values = {
+        key: _at(key, reader_of(kind, key), value)
+        for key, value in typed.items()
+        if value not in (None, "") and key != "schema"
+    }
+    try:
+        return kind(**values, set_keys=frozenset(values))
+    except TypeError:
+        error = ValueError("it is missing")
+        error.add_note(
+            next(it.name for it in fields(kind) if it.required and it.name not in values)
+        )
+        raise error from None
+
+
+def _at(step: object, read: Reader, value: Any) -> Any:
+    """An error's notes say where it is, from the inside out."""
+    try:
+        return read(value)
+    except ValueError as error:
+        error.add_note(str(step))
+        raise
+
+
+def _items(read: Reader, typed: Any) -> tuple[Any, ...]:
+    if not isinstance(typed, list | tuple):
+        raise ValueError("it must be a list")
+    return tuple(_at(index, read, item) for index, item in enumerate(typed))
+
+
+def _pairs(read_key: Reader, read: Reader, typed: Any) -> dict[str, Any]:
+    if not isinstance(typed, dict):
+        raise ValueError(NOT_A_MAPPING)
+    return {_at(key, read_key, key): _at(key, read, value) for key, value in typed.items()}
+
+
+def _choice(choices: Sequence[str], typed: Any) -> str:
+    if (word := str(typed).strip().lower()) not in choices:
+        raise ValueError(f"it must be {' or '.join(map(repr, choices))}")
+    return word
+
+
+def _text(typed: Any) -> str:
+    # An argument that is not UTF-8 comes with surrogates, which no file can hold.
+    if not isinstance(typed, str) or typed.encode(errors="ignore").decode() != typed:
+        raise ValueError("it must be text")
+    return typed.strip()
+
+
+def _whole_number(typed: Any) -> int:
+    try:
+        if (number := float(typed)).is_integer():
+            return int(number)
+    except (TypeError, ValueError):
+        pass
+    raise ValueError("it must be a valid integer")
+
+
+def _switch(typed: Any) -> bool:
+    if (word := str(typed).strip().lower()) not in _SWITCH_WORDS:
+        raise ValueError("it must be a valid boolean")
+    return _SWITCH_WORDS[word]
+
+
+_SCALARS: dict[type, Reader] = {str: _text, int: _whole_number, bool: _switch}
+
+
+def _plain(value: Any) -> Any:
+    if isinstance(value, tuple):
+        return [_plain(item) for item in value]
+    if isinstance(value, dict):
+        return {key: _plain(item) for key, item in value.items()}
+    return value.given() if isinstance(value, Section) else value
+
+
+def _line_of(data: Any, place: Sequence[str]) -> int | None:
+    line = None
+    for step in place:
+        if isinstance(data, Located):
+            typed = {canonical(key): key for key in data}
+            if (key := step if step in data else typed.get(step)) is None:
+                return line or min(data.lines.values(), default=None)
+            line, data = data.lines[key], data[key]
+        elif isinstance(data, list) and step.isdecimal():
+            data = data[int(step)]
+            line = min(data.lines.values(), default=line) if isinstance(data, Located) else line
+    return line

@@ -1,0 +1,235 @@
+"""The loop's settings. Each is a key of an agent's entry, a variable, and a row of docs/ledger.md.
+
+After a change here, run `python -m agentctl.cli.reference` to write those rows.
+"""
+
+from collections.abc import Mapping
+from typing import Annotated, Any, Literal, NamedTuple
+
+import msgspec
+
+from agentctl.core.errors import BadInput
+from agentctl.store.ledger.checking import Versioned, is_section, keys_of, reader_of, shape_of
+from agentctl.store.ledger.fields import (
+    Command,
+    Count,
+    Joined,
+    Line,
+    Listed,
+    Place,
+    Positive,
+    Prose,
+    Registry,
+    ScheduleOrOff,
+    at_most,
+    between,
+)
+
+MAX_TUNE_MINUTES = 240
+
+Adoption = Literal["auto", "review"]
+
+
+class Setting(NamedTuple):
+    variable: str
+    meaning: str
+    # Whether a person sees a change first is the ledger's to say. A session can export anything.
+    ledger_only: bool = False
+
+
+class Settings(Versioned, frozen=True, kw_only=True):
+    dream_schedule: Annotated[
+        ScheduleOrOff,
+        Setting("DREAM_SCHEDULE", "when the [dream-cycle](dreaming.md) runs, or `off`"),
+    ] = "0 3 * * *"
+    adopt: Annotated[
+        Adoption,
+        Setting(
+            "AGENTCTL_ADOPT", "`review` stages new skills and memory for a person", ledger_only=True
+        ),
+    ] = "auto"
+    tune_adopt: Annotated[
+        Adoption,
+        Setting(
+            "AGENTCTL_TUNE_ADOPT",
+            "`auto` applies the edits that pass [the gate](tuning.md)",
+            ledger_only=True,
+        ),
+    ] = "review"
+    review_every: Annotated[
+        Positive, Setting("AGENTCTL_REVIEW_EVERY", "turns between [reviews](reviews.md)")
+    ] = 10
+    model_command: Annotated[
+        Command | None,
+        Setting("AGENTCTL_MODEL_COMMAND", "a program to call in place of the runtime"),
+    ] = None
+    model_timeout: Annotated[
+        Positive, Setting("AGENTCTL_MODEL_TIMEOUT", "seconds for one model call")
+    ] = 120
+    daily_calls: Annotated[
+        Count, Setting("AGENTCTL_DAILY_CALLS", "model calls in any 24 hours")
+    ] = 100
+    daily_tokens: Annotated[Count, Setting("AGENTCTL_DAILY_TOKENS", "tokens in any 24 hours")] = (
+        1_000_000
+    )
+    max_new_skills: Annotated[Count, Setting("DREAM_MAX_NEW_SKILLS", "new skills in a night")] = 3
+    max_skills: Annotated[
+        Count, Setting("DREAM_MAX_SKILLS", "learned skills that are live at once")
+    ] = 60
+    memory_chars: Annotated[
+        Positive, Setting("DREAM_MEMORY_CHARS", "characters of learned memory")
+    ] = 8000
+    profile_chars: Annotated[
+        Positive, Setting("DREAM_PROFILE_CHARS", "characters of learned memory about the user")
+    ] = 2000
+    stale_days: Annotated[
+        Positive, Setting("DREAM_STALE_DAYS", "idle days until a learned skill is stale")
+    ] = 30
+    archive_days: Annotated[
+        Positive, Setting("DREAM_ARCHIVE_DAYS", "idle days until it is archived")
+    ] = 90
+    merge_weekly: Annotated[
+        bool, Setting("DREAM_MERGE_WEEKLY", "once a week, stage merges of near-duplicate skills")
+    ] = False
+    mcp: Annotated[
+        bool, Setting("AGENTCTL_MCP", "register the [MCP server](mcp.md) with the runtime")
+    ] = False
+    recall_days: Annotated[
+        Positive, Setting("AGENTCTL_RECALL_DAYS", "days that [recall](recall.md) keeps a message")
+    ] = 365
+    lookback_hours: Annotated[
+        int,
+        between(0, 10**6),
+        Setting(
+            "DREAM_LOOKBACK_HOURS", "how far back a night [mines](mining.md); 0 for not at all"
+        ),
+    ] = 24
+    mine_cron: Annotated[
+        bool | None,
+        Setting("DREAM_MINE_CRON", "whether lane `cron` is mined. Unset, it is, except for Hermes"),
+    ] = None
+    skill_registries: Annotated[
+        tuple[Registry, ...],
+        Listed,
+        at_most(20, "items"),
+        Setting(
+            "DREAM_SKILL_REGISTRIES",
+            "up to 20 folders or git URLs to look in before writing a skill",
+        ),
+    ] = ()
+    preferences: Annotated[
+        Prose,
+        Joined,
+        at_most(8000, "characters"),
+        Setting("DREAM_PREFERENCES", "text that tuning's edits must respect"),
+    ] = ""
+    tune_nightly: Annotated[
+        bool,
+        Setting(
+            "AGENTCTL_TUNE_NIGHTLY",
+            "[tune](tuning.md) learned skills and memory each night",
+            ledger_only=True,
+        ),
+    ] = False
+    tune_calls: Annotated[
+        Count, Setting("DREAM_TUNE_CALLS", "tuning's model calls in any 24 hours")
+    ] = 300
+    tune_minutes: Annotated[
+        int, between(1, MAX_TUNE_MINUTES), Setting("DREAM_TUNE_MINUTES", "tuning's time in one run")
+    ] = 30
+    tune_regressions: Annotated[
+        bool,
+        Setting("DREAM_TUNE_REGRESSIONS", "whether an edit may pass that makes some task worse"),
+    ] = True
+    mempalace: Annotated[
+        bool, Setting("DREAM_MEMPALACE", "use [MemPalace](mempalace.md) each night")
+    ] = False
+    mempalace_command: Annotated[
+        Command, Setting("DREAM_MEMPALACE_COMMAND", "how to start its MCP server")
+    ] = "mempalace-mcp"
+    mempalace_drawers: Annotated[
+        Count,
+        Setting("DREAM_MEMPALACE_DRAWERS", "drawers filed in one run; 0 to file no conversation"),
+    ] = 400
+    pr_on_complete: Annotated[
+        bool,
+        Setting(
+            "DREAM_PR_ON_COMPLETE",
+            "offer the night's skills as a [pull request](mining.md#pull-requests)",
+        ),
+    ] = False
+    pr_repo: Annotated[Place | None, Setting("DREAM_PR_REPO", "the repository for that")] = None
+    pr_folder: Annotated[Line, Setting("DREAM_PR_FOLDER", "the folder in it")] = "skills"
+    think_auto: Annotated[
+        bool, Setting("DREAM_AUTO_ENABLED", "the [hooks of background thinking](thinking.md#hooks)")
+    ] = False
+    think_autostart: Annotated[
+        bool,
+        Setting(
+            "DREAM_AUTO_AUTOSTART", "whether they start and resume runs, or only suggest and inject"
+        ),
+    ] = True
+    think_min_complexity: Annotated[
+        int,
+        between(1, 10),
+        Setting(
+            "DREAM_AUTO_MIN_COMPLEXITY",
+            "the score, from 1 to 10, that their gate and estimate must reach",
+        ),
+    ] = 7
+    think_max_inject: Annotated[
+        int,
+        between(0, 5),
+        Setting("DREAM_AUTO_MAX_INJECT", "runs in one injection, up to 5; 0 injects nothing"),
+    ] = 3
+    think_verbose: Annotated[bool, Setting("DREAM_AUTO_VERBOSE", "journal what they decide")] = (
+        False
+    )
+
+
+SETTINGS: Mapping[str, Setting] = {
+    key: hint.__metadata__[-1] for key, hint in Settings.__annotations__.items()
+}
+
+
+def settings_from(variables: Mapping[str, str]) -> Settings:
+    return Settings(**{key: setting_from(variables, key) for key in SETTINGS})
+
+
+def setting_from(variables: Mapping[str, str], key: str) -> Any:
+    """For a reader that a mistake in some other variable must not stop."""
+    name = SETTINGS[key].variable
+    if not (text := variables.get(name, "").strip()):
+        return getattr(Settings(), key)
+    try:
+        return reader_of(Settings, key)(_decoded(key, text))
+    except (ValueError, RecursionError) as error:
+        raise BadInput(
+            f"cannot use {variables[name]!r} for {name}: {error}",
+            hint=f"unset the variable, or set {key} with `agentctl agents set` and apply",
+        ) from error
+
+
+def as_variables(settings: Settings) -> dict[str, str]:
+    """Of those that are set."""
+    given = settings.given()
+    return {it.variable: _encoded(key, given[key]) for key, it in SETTINGS.items() if key in given}
+
+
+def _encoded(key: str, value: Any) -> str:
+    if isinstance(value, str):
+        return value
+    return "\n".join(value) if _is_one_a_line(key) else msgspec.json.encode(value).decode()
+
+
+def _decoded(key: str, text: str) -> Any:
+    if _is_one_a_line(key):
+        return [line for line in text.split("\n") if line.strip()]
+    kind = shape_of(keys_of(Settings)[key])[0]
+    return msgspec.json.decode(text) if kind in (dict, tuple) or is_section(kind) else text
+
+
+def _is_one_a_line(key: str) -> bool:
+    """A list of text is. Any other list, and a mapping, is JSON."""
+    kind, arguments, _ = shape_of(keys_of(Settings)[key])
+    return kind is tuple and shape_of(arguments[0])[0] is str
