@@ -100,7 +100,7 @@ def test_it_imports_nothing_before_it_detaches(box):
         done = subprocess.run(command, input="", env=box.env, capture_output=True, text=True)
         return {row.rpartition("|")[2].strip() for row in done.stderr.splitlines()}
 
-    assert imports(hook.__file__, "claude") == imports("-c", "pass")
+    assert imports(hook.__file__, "claude") == imports(box.write("empty.py", ""))
     settle(box)
 
 

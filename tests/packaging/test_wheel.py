@@ -1,6 +1,5 @@
 """What a user installs, outside the checkout."""
 
-import os
 import shutil
 import subprocess
 import sys
@@ -10,22 +9,14 @@ import zipfile
 import pytest
 
 from tests.support.sandbox import REPO
-from tests.support.system import require
-
-
-def uv(*words, **variables):
-    # From the pins' folder, since uv splits the name of a file of constraints at each space.
-    command = ["uv", "--quiet", "--directory", REPO / "packaging/pins", *words]
-    subprocess.run(command, env=os.environ | variables, check=True)
+from tests.support.wheels import build, uv
 
 
 @pytest.fixture(scope="module")
 def dist(tmp_path_factory):
     """uv builds the wheel from the sdist."""
-    require(shutil.which("uv"), "uv")
     folder = tmp_path_factory.mktemp("dist")
-    pinned = ["--require-hashes", "--build-constraints", "build.txt"]
-    uv("build", *pinned, "--python", sys.executable, "--out-dir", folder, REPO)
+    build(REPO, folder)
     return folder
 
 

@@ -2,12 +2,12 @@
 
 import shutil
 import subprocess
-import sys
 from contextlib import contextmanager
 from typing import NamedTuple
 
 from tests.support.sandbox import REPO
 from tests.support.system import open_folder, require
+from tests.support.wheels import build, uv
 
 RELEASED_COMMIT = "0b240db"
 
@@ -17,19 +17,14 @@ class Pair(NamedTuple):
     new: object
 
 
-def uv(*words):
-    subprocess.run(["uv", "--quiet", *words], check=True, umask=0o022)
-
-
 def build_wheels(folder):
-    require(shutil.which("uv"), "uv")
     archive = subprocess.run(["git", "archive", RELEASED_COMMIT], cwd=REPO, capture_output=True)
     require(archive.returncode == 0, f"a clone that holds the commit {RELEASED_COMMIT}")
     (released := folder / "released").mkdir()
     subprocess.run(["tar", "-xC", released], input=archive.stdout, check=True)
 
     def wheel(name, source):
-        uv("build", "--wheel", "--python", sys.executable, "--out-dir", folder / name, source)
+        build(source, folder / name, "--wheel")
         return next((folder / name).glob("*.whl"))
 
     return Pair(wheel("old", released), wheel("new", REPO))
