@@ -8,8 +8,8 @@ from tests.stored.samples import STORED
 from tests.support.sandbox import REPO
 
 PLACES = {"state_dir": "home/.local/state/agentctl", "user_config_dir": "home/.config/agentctl"}
-# Locks, folders that each model call makes anew, and git's own format.
-NEVER_READ_BACK = {"locks", "empty", "codex-call-v1", "opencode-call", "patches"}
+# Locks and markers, folders that each model call makes anew, and git's own format.
+NEVER_READ_BACK = {"locks", "reviewing", "empty", "codex-call-v1", "opencode-call", "patches"}
 
 
 def nodes():
