@@ -14,8 +14,8 @@ from agentctl.core.errors import AgentctlError, BadInput
 from agentctl.core.problems import Problem
 from agentctl.fleet.ssh.keys import has_authorities, pinned
 from agentctl.store.ledger.checking import checked
-from agentctl.store.ledger.entries import AgentEntry
-from agentctl.store.ledger.roster import Host, Roster, valid_name
+from agentctl.store.ledger.entries import AgentEntry, Host
+from agentctl.store.ledger.roster import Roster, valid_name
 
 SCHEMA = 1
 _SECONDS_A_HOST = 90

@@ -14,8 +14,8 @@ from agentctl.cli.streams import STDERR, escape, tell, write_stderr
 
 if TYPE_CHECKING:
     from agentctl.fleet.ssh.keys import PublicKey
+    from agentctl.store.ledger.entries import Host
     from agentctl.store.ledger.files import Ledger
-    from agentctl.store.ledger.roster import Host
 
 app = typer.Typer()
 

@@ -15,9 +15,9 @@ from agentctl.fleet.ssh import relay, run_as_operator
 from agentctl.fleet.ssh.failures import last_line
 from agentctl.fleet.ssh.keys import has_authorities, pin, pinned
 from agentctl.store.ledger.checking import BadFile, checked
-from agentctl.store.ledger.entries import HostEntry
+from agentctl.store.ledger.entries import Host, HostEntry
 from agentctl.store.ledger.files import Ledger
-from agentctl.store.ledger.roster import Host, Roster
+from agentctl.store.ledger.roster import Roster
 from agentctl.verbs.queries import ListCandidates
 
 

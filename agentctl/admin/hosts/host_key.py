@@ -8,7 +8,7 @@ from agentctl.core.errors import AgentctlError, BadInput
 from agentctl.fleet.ssh.failures import SHOW_FINGERPRINT
 from agentctl.fleet.ssh.keys import ALGORITHMS, PublicKey
 from agentctl.fleet.ssh.transport import transport_of
-from agentctl.store.ledger.roster import Host
+from agentctl.store.ledger.entries import Host
 
 # Asks a person whether this is the host's key.
 Confirm = Callable[[Host, PublicKey], bool]

@@ -14,7 +14,7 @@ from agentctl.fleet.ssh.failures import last_line
 from agentctl.fleet.ssh.keys import relay_key_path
 from agentctl.fleet.ssh.login import Login, operator
 from agentctl.fleet.ssh.transport import transport_of
-from agentctl.store.ledger.roster import Host
+from agentctl.store.ledger.entries import Host
 
 _NOT_FOUND = 127
 

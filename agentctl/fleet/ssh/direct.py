@@ -17,7 +17,7 @@ from agentctl.fleet import wire
 from agentctl.fleet.ssh import failures
 from agentctl.fleet.ssh.keys import ALGORITHMS, PublicKey, pinned
 from agentctl.fleet.ssh.login import Login, operator, read_own_file
-from agentctl.store.ledger.roster import Host
+from agentctl.store.ledger.entries import Host
 
 _KEY_FILES: dict[str, type[paramiko.PKey]] = {
     "id_ed25519": paramiko.Ed25519Key,

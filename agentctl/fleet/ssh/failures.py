@@ -6,7 +6,7 @@ from pathlib import Path
 from agentctl.core.errors import AgentctlError, TimedOut
 from agentctl.core.process import Finished
 from agentctl.fleet.ssh.login import Login, operator
-from agentctl.store.ledger.roster import Host
+from agentctl.store.ledger.entries import Host
 
 SHOW_FINGERPRINT = "`ssh-keygen -lf /etc/ssh/ssh_host_ed25519_key.pub`"
 

@@ -15,7 +15,7 @@ from agentctl.fleet import wire
 from agentctl.fleet.ssh import failures
 from agentctl.fleet.ssh.keys import ALGORITHMS, PublicKey, known_hosts_path, pinned
 from agentctl.fleet.ssh.login import Login, as_operator, operator
-from agentctl.store.ledger.roster import Host
+from agentctl.store.ledger.entries import Host
 
 _SSH_FAILED = 255
 # These win over ssh_config, which is left to say how to get there.

@@ -7,7 +7,7 @@ from typing import Protocol
 from agentctl.core.process import Finished
 from agentctl.fleet.ssh.keys import PublicKey
 from agentctl.fleet.ssh.login import Login
-from agentctl.store.ledger.roster import Host
+from agentctl.store.ledger.entries import Host
 
 
 class Transport(Protocol):

@@ -5,8 +5,10 @@ functions in its `Annotated` then check it in turn, and raise ValueError. agentd
 read the ledger with this, so it goes without pydantic.
 """
 
+import re
+import sys
 from collections.abc import Callable, Collection, Sequence
-from functools import cache, partial
+from functools import cache, lru_cache, partial
 from types import UnionType
 from typing import Annotated, Any, Literal, NamedTuple, Self, TypeVar, Union, get_args, get_origin
 
@@ -56,7 +58,7 @@ class Before(NamedTuple):
     prepare: Reader
 
 
-class Section(Struct, frozen=True, kw_only=True):
+class Section(Struct, frozen=True, kw_only=True, gc=False):
     """A mapping whose keys may be in any letter case. A key with no value is not set."""
 
     # One that is set to its default stays so when the default changes.
@@ -130,47 +132,50 @@ def is_section(kind: Any) -> bool:
     return isinstance(kind, type) and issubclass(kind, Section)
 
 
+def read_key(kind: type[Section], key: str, typed: Any) -> Any:
+    """Raises ValueError."""
+    return _at(key, _steps_of(kind, key), typed)
+
+
+# A fleet's entries have most of their values in common.
+_read_text = lru_cache(1024)(read_key)
+
+
 @cache
-def reader_of(kind: type[Section], key: str) -> Reader:
-    return _reader(keys_of(kind)[key])
+def _steps_of(kind: type[Section], key: str) -> list[Reader]:
+    return _steps(keys_of(kind)[key])
 
 
-def _reader(hint: Any) -> Reader:
+def _steps(hint: Any) -> list[Reader]:
     kind, arguments, notes = shape_of(hint)
     convert: Reader
     if kind is tuple:
-        convert = partial(_items, _reader(arguments[0]))
+        convert = partial(_items, _steps(arguments[0]))
     elif kind is dict:
-        convert = partial(_pairs, *map(_reader, arguments))
+        convert = partial(_pairs, *map(_steps, arguments))
     elif kind is Literal:
         convert = partial(_choice, arguments)
     else:
         convert = _SCALARS.get(kind) or partial(_section, kind)
     first = [note.prepare for note in notes if isinstance(note, Before)]
-    steps = [*first, convert, *filter(callable, notes)]
-
-    def read(value: Any) -> Any:
-        for step in steps:
-            value = step(value)
-        return value
-
-    return read
+    return [*first, convert, *filter(callable, notes)]
 
 
 def _section(kind: type[Record], typed: Any) -> Record:
     if not isinstance(typed, dict | None):
         raise ValueError(NOT_A_MAPPING)
-    keys, spellings = keys_of(kind), typed or {}
-    typed = {canonical(key): value for key, value in spellings.items()}
-    if str(typed.get("schema") or SCHEMA) != str(SCHEMA):
-        raise ValueError(f"its schema is {typed['schema']}, and this agentctl reads {SCHEMA}")
-    if not typed.keys() <= keys.keys():
-        raise UnknownKey(next(key for key in spellings if canonical(key) not in keys), keys)
-    if len(typed) < len(spellings):
+    keys, typed = keys_of(kind), typed or {}
+    spelt = typed if typed.keys() <= keys.keys() else {canonical(k): v for k, v in typed.items()}
+    if str(spelt.get("schema") or SCHEMA) != str(SCHEMA):
+        raise ValueError(f"its schema is {spelt['schema']}, and this agentctl reads {SCHEMA}")
+    if spelt is not typed and (unknown := [key for key in typed if canonical(key) not in keys]):
+        raise UnknownKey(unknown[0], keys)
+    if len(spelt) < len(typed):
         raise ValueError("a key is given twice, in two spellings")
     values = {
-        key: _at(key, reader_of(kind, key), value)
-        for key, value in typed.items()
+        # msgspec finds an interned name at once.
+        sys.intern(key): (_read_text if type(value) is str else read_key)(kind, key, value)
+        for key, value in spelt.items()
         if value not in (None, "") and key != "schema"
     }
     try:
@@ -183,25 +188,27 @@ def _section(kind: type[Record], typed: Any) -> Record:
         raise error from None
 
 
-def _at(step: object, read: Reader, value: Any) -> Any:
+def _at(place: object, steps: list[Reader], value: Any) -> Any:
     """An error's notes say where it is, from the inside out."""
     try:
-        return read(value)
+        for step in steps:
+            value = step(value)
     except ValueError as error:
-        error.add_note(str(step))
+        error.add_note(str(place))
         raise
+    return value
 
 
-def _items(read: Reader, typed: Any) -> tuple[Any, ...]:
+def _items(steps: list[Reader], typed: Any) -> tuple[Any, ...]:
     if not isinstance(typed, list | tuple):
         raise ValueError("it must be a list")
-    return tuple(_at(index, read, item) for index, item in enumerate(typed))
+    return tuple(_at(index, steps, item) for index, item in enumerate(typed))
 
 
-def _pairs(read_key: Reader, read: Reader, typed: Any) -> dict[str, Any]:
+def _pairs(for_keys: list[Reader], steps: list[Reader], typed: Any) -> dict[str, Any]:
     if not isinstance(typed, dict):
         raise ValueError(NOT_A_MAPPING)
-    return {_at(key, read_key, key): _at(key, read, value) for key, value in typed.items()}
+    return {_at(key, for_keys, key): _at(key, steps, value) for key, value in typed.items()}
 
 
 def _choice(choices: Sequence[str], typed: Any) -> str:
@@ -212,9 +219,9 @@ def _choice(choices: Sequence[str], typed: Any) -> str:
 
 def _text(typed: Any) -> str:
     # An argument that is not UTF-8 comes with surrogates, which no file can hold.
-    if not isinstance(typed, str) or typed.encode(errors="ignore").decode() != typed:
-        raise ValueError("it must be text")
-    return typed.strip()
+    if isinstance(typed, str) and (typed.isascii() or not re.search("[\ud800-\udfff]", typed)):
+        return typed.strip()
+    raise ValueError("it must be text")
 
 
 def _whole_number(typed: Any) -> int:

@@ -1,6 +1,5 @@
 """What the ledger says of an agent and of a host."""
 
-from collections import Counter
 from typing import Annotated, Literal
 
 from msgspec import field
@@ -43,9 +42,9 @@ def _known_runtime(typed: str) -> str:
 
 
 def _named_apart(jobs: tuple[Job, ...]) -> tuple[Job, ...]:
-    for name, count in Counter(job.name for job in jobs).most_common(1):
-        if count > 1:
-            raise ValueError(f"two jobs are named {name!r}")
+    names = [job.name for job in jobs]
+    if len(set(names)) < len(names):
+        raise ValueError(f"two jobs are named {max(names, key=names.count)!r}")
     return jobs
 
 
@@ -85,6 +84,11 @@ class HostEntry(Versioned, frozen=True, kw_only=True):
     ssh_user: Login | None = None
     relay_user: Login = RELAY_USER
     command: Command = "agentctl"
+
+
+class Host(HostEntry, frozen=True, kw_only=True):
+    # From the file's name.
+    name: str
 
 
 class ThisHostEntry(Versioned, frozen=True, kw_only=True):

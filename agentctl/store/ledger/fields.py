@@ -2,9 +2,10 @@
 
 import re
 from collections.abc import Callable, Sized
-from functools import lru_cache
+from functools import cache
 from typing import Annotated, Any
 
+from agentctl.store.ledger import NAME_IN_WORDS, NAME_PATTERN
 from agentctl.store.ledger.checking import Before
 
 _SCHEDULE_WORDS = {
@@ -17,6 +18,7 @@ _SCHEDULE_WORDS = {
     "@annually": "0 0 1 1 *",
 }
 _CRON_RANGE = r"(\*(/\d+)?|(\d+|[a-z]{3})(-(\d+|[a-z]{3})(/\d+)?)?)"
+_compiled = cache(re.compile)
 
 
 def between(least: int, most: int) -> Callable[[int], int]:
@@ -40,10 +42,8 @@ def at_most(most: int, what: str) -> Callable[[Any], Any]:
 
 
 def _matching(pattern: str, wanted: str) -> Callable[[str], str]:
-    # A fleet's entries have most of their values in common.
-    @lru_cache(256)
     def check(text: str) -> str:
-        if not re.fullmatch(pattern, text):
+        if not _compiled(pattern).fullmatch(text):
             raise ValueError(f"{text[:80]!r} is not {wanted}")
         return text
 
@@ -57,7 +57,6 @@ def _listed(value: object) -> object:
     return [each.strip(" '\"") for each in value.strip("[] ").split(",") if each.strip()]
 
 
-@lru_cache(256)
 def _command(text: str) -> str:
     import shlex
 
@@ -72,13 +71,15 @@ def _unquoted(text: str) -> str:
     return text
 
 
-@lru_cache(256)
 def _schedule(text: str) -> str:
+    text = " ".join(_SCHEDULE_WORDS.get(text.lower(), text).lower().split())
+    # The usual kind spares a query the import.
+    if re.fullmatch(r"[1-5]?[0-9] (1?[0-9]|2[0-3]|\*) \* \* [0-6*]", text):
+        return text
     from datetime import UTC, datetime
 
     from cronsim import CronSim, CronSimError
 
-    text = " ".join(_SCHEDULE_WORDS.get(text.lower(), text).lower().split())
     # cronsim also takes seconds, L, W and #, for which cron would refuse the whole crontab.
     fields = text.split()
     if len(fields) != 5 or not all(re.fullmatch(_CRON_RANGE, r) for r in re.split("[ ,]", text)):
@@ -90,12 +91,9 @@ def _schedule(text: str) -> str:
     return text
 
 
-check_name = _matching(
-    r"[A-Za-z0-9_][A-Za-z0-9_.-]{0,63}", "up to 64 ASCII letters, digits, `_`, `.` or `-`"
-)
 Listed = Before(_listed)
 Joined = Before(lambda value: "\n".join(map(str, value)) if isinstance(value, list) else value)
-Name = Annotated[str, check_name]
+Name = Annotated[str, _matching(NAME_PATTERN, NAME_IN_WORDS)]
 Login = Annotated[str, _matching(r"\w[\w.@-]{0,63}\$?", "a user's name")]
 # These go into argv, where a leading dash would make an option.
 Word = Annotated[str, _unquoted, _matching(r"[^\s\x00-\x1f-][^\s\x00-\x1f]{0,255}", "one word")]

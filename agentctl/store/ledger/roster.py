@@ -1,24 +1,32 @@
 """The ledger as routing and access see it.
 
 Every verb and every proxied request reads this, so it parses a file again only when that has
-changed. `files.py` changes the ledger, and reads it with the same `read_entry`.
+changed, and imports the entries' forms only when there is a file. `files.py` changes the ledger,
+and reads it with the same `read_entry`.
 """
+
+from __future__ import annotations
 
 import os
 import pwd
 import re
 from collections.abc import Iterable, Mapping
 from contextlib import suppress
+from functools import cached_property
+from operator import attrgetter
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from msgspec import Struct, field
 
 from agentctl.core.errors import AgentctlError, BadInput, Unreadable, did_you_mean
 from agentctl.core.files import MIB, AnyPath, read_bytes
-from agentctl.store.ledger.checking import Record, checked
-from agentctl.store.ledger.entries import AgentEntry, HostEntry, OwnEntry, ThisHostEntry
-from agentctl.store.ledger.fields import check_name
+from agentctl.store.ledger import NAME_IN_WORDS, NAME_PATTERN
 from agentctl.store.places import config_dir, user_config_dir
+
+if TYPE_CHECKING:
+    from agentctl.store.ledger.checking import Record
+    from agentctl.store.ledger.entries import AgentEntry, Host, ThisHostEntry
 
 RESERVED_NAMES = ("self", "all")
 
@@ -26,7 +34,7 @@ RESERVED_NAMES = ("self", "all")
 _PAIR = r"""(?m)(^|[^\w\n-])["']?([\w-]++)["']?[ \t]*+[:=](?=\W*+(\w[\w.@$-]*+))"""
 
 
-class Member(Struct, frozen=True, kw_only=True):
+class Member(Struct, frozen=True):
     """The part of an agent's entry that says where it is. It goes to the agent's worker."""
 
     name: str
@@ -39,18 +47,15 @@ class Member(Struct, frozen=True, kw_only=True):
     runtime_home: str | None = None
 
     @classmethod
-    def of(cls, name: str, entry: AgentEntry) -> "Member":
-        return cls(name=name, **{key: getattr(entry, key) for key in cls.__struct_fields__[1:]})
+    def of(cls, name: str, entry: AgentEntry) -> Member:
+        return cls(name, *_of_an_entry(entry))
 
     @property
     def login(self) -> str:
         return self.user or self.name
 
 
-class Host(HostEntry, frozen=True, kw_only=True):
-    name: str
-
-
+_of_an_entry = attrgetter(*Member.__struct_fields__[1:])
 _parsed: dict[str, tuple[tuple[int, int, int], object]] = {}
 
 
@@ -59,17 +64,20 @@ class Roster:
 
     def __init__(self, folder: Path | None = None) -> None:
         self.folder = folder or config_dir()
-        self.here = _load(f"{self.folder}/host.yaml", ThisHostEntry) or ThisHostEntry()
         self.entries: dict[str, AgentEntry] = {}
+        self.members: dict[str, Member] = {}
         # One bad file stops only its own agent, which then has no rights either.
         self.broken: dict[str, AgentctlError] = {}
-        for name in names_in(agents := self.folder / "agents"):
-            try:
-                if entry := _load(f"{agents}/{valid_name(name)}.yaml", AgentEntry):
-                    self.entries[name] = entry
-            except AgentctlError as error:
-                self.broken[name] = error
-        self.members = {name: Member.of(name, entry) for name, entry in self.entries.items()}
+        if check_trusted(self.folder / "host.yaml"):
+            _ = self.here
+        if names := names_in(self.folder / "agents"):
+            self._read_agents(names)
+
+    @cached_property
+    def here(self) -> ThisHostEntry:
+        from agentctl.store.ledger.entries import ThisHostEntry
+
+        return _load(f"{self.folder}/host.yaml", ThisHostEntry) or ThisHostEntry()
 
     def member(self, name: str) -> Member:
         if name in self.broken:
@@ -79,6 +87,8 @@ class Roster:
         return self.members[name]
 
     def host(self, name: str) -> Host:
+        from agentctl.store.ledger.entries import Host, HostEntry
+
         path = self.folder / "hosts" / f"{name}.yaml"
         is_listed = name in names_in(path.parent) and valid_name(name)
         if not is_listed or not (entry := _load(str(path), HostEntry)):
@@ -110,6 +120,17 @@ class Roster:
             return "self"
         return next(iter([it.name for it in self.members_of(uid)] or self.broken_of(uid)), "self")
 
+    def _read_agents(self, names: Iterable[str]) -> None:
+        from agentctl.store.ledger.entries import AgentEntry
+
+        folder = str(self.folder / "agents")
+        for name in names:
+            try:
+                if entry := _load(f"{folder}/{valid_name(name)}.yaml", AgentEntry):
+                    self.entries[name], self.members[name] = entry, Member.of(name, entry)
+            except AgentctlError as error:
+                self.broken[name] = error
+
     def _of_user(self, uid: int, members: Iterable[Member]) -> list[Member]:
         try:
             login = pwd.getpwuid(uid).pw_name
@@ -122,8 +143,11 @@ def own_member(roster: Roster | None, home: Path) -> Member | None:
     """The caller's entry in the ledger, else its own settings, if it has any."""
     if roster and (name := roster.own_name()) != "self":
         return roster.member(name)
-    entry = read_entry(user_config_dir(home) / "self.yaml", OwnEntry)
-    return Member.of("self", entry) if entry else None
+    if not check_trusted(path := user_config_dir(home) / "self.yaml"):
+        return None
+    from agentctl.store.ledger.entries import OwnEntry
+
+    return Member.of("self", _parse(path, OwnEntry))
 
 
 def has_labels(agent: AgentEntry | Member, labels: Mapping[str, str]) -> bool:
@@ -144,14 +168,13 @@ def unknown_agent(name: str, known: Iterable[str]) -> BadInput:
 
 
 def valid_name(name: str) -> str:
-    try:
-        if name.lower() in RESERVED_NAMES:
-            raise ValueError("it is reserved")
-        return check_name(name)
-    except ValueError as error:
-        raise BadInput(
-            f"cannot use {name!r} as a name here: {error}", hint="use a name such as `ada`"
-        ) from None
+    if name.lower() in RESERVED_NAMES:
+        cause = "it is reserved"
+    elif not re.fullmatch(NAME_PATTERN, name):
+        cause = f"{name[:80]!r} is not {NAME_IN_WORDS}"
+    else:
+        return name
+    raise BadInput(f"cannot use {name!r} as a name here: {cause}", hint="use a name such as `ada`")
 
 
 def names_in(folder: Path) -> list[str]:
@@ -194,9 +217,9 @@ def _load(path: str, kind: type[Record]) -> Record | None:
 
 
 def _parse(path: AnyPath, kind: type[Record]) -> Record:
-    from agentctl.store.ledger.yaml_file import read_mapping
+    from agentctl.store.ledger.yaml_file import read_record
 
-    return checked(kind, read_mapping(path), path)
+    return read_record(path, kind)
 
 
 def _guess(folder: Path, name: str) -> list[Member]:

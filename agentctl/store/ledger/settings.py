@@ -9,7 +9,7 @@ from typing import Annotated, Any, Literal, NamedTuple
 import msgspec
 
 from agentctl.core.errors import BadInput
-from agentctl.store.ledger.checking import Versioned, is_section, keys_of, reader_of, shape_of
+from agentctl.store.ledger.checking import Versioned, is_section, keys_of, read_key, shape_of
 from agentctl.store.ledger.fields import (
     Command,
     Count,
@@ -202,7 +202,7 @@ def setting_from(variables: Mapping[str, str], key: str) -> Any:
     if not (text := variables.get(name, "").strip()):
         return getattr(Settings(), key)
     try:
-        return reader_of(Settings, key)(_decoded(key, text))
+        return read_key(Settings, key, _decoded(key, text))
     except (ValueError, RecursionError) as error:
         raise BadInput(
             f"cannot use {variables[name]!r} for {name}: {error}",

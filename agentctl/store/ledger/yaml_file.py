@@ -17,6 +17,7 @@ from agentctl.store.ledger.checking import (
     NOT_A_MAPPING,
     BadFile,
     Located,
+    Record,
     Section,
     canonical,
     checked,
@@ -27,10 +28,16 @@ MAX_NESTING = 16
 # With each alias counted as what it stands for.
 MAX_VALUES = 500_000
 
-_NULLS = ("", "~", "null", "Null", "NULL")
+_Loader: Any = getattr(yaml, "CBaseLoader", yaml.BaseLoader)
+_TEXT: Any = yaml.ScalarEvent
+_NULLS = {"", "~", "null", "Null", "NULL"}
 # A line up to its value. Text pasted from a web page has no-break spaces there.
 _LAYOUT = re.compile(r"^[ \xa0-]*+(?:[\w.-]++:[ \xa0]*+)?", re.MULTILINE)
 _BAD_STARTS = {"\t": "it is indented with a tab", "`": "remove the Markdown fence"}
+
+
+def read_record(path: AnyPath, kind: type[Record]) -> Record:
+    return checked(kind, read_mapping(path), path)
 
 
 def read_mapping(path: AnyPath) -> Located:
@@ -55,9 +62,10 @@ def _plainly_spaced(text: str) -> str:
 
 def parse_value(text: str, source: object) -> Any:
     text = _plainly_spaced(text)
-    events = yaml.parse(text, getattr(yaml, "CSafeLoader", yaml.SafeLoader))
-    builder, value = _Builder(events, source), None
+    value = None
     try:
+        events = iter(_Loader(text).get_event, None)
+        builder = _Builder(events, source)
         for event in events:
             if isinstance(event, yaml.NodeEvent) and (found := builder.build(event)) is not None:
                 if value is not None:
@@ -116,17 +124,17 @@ class _Builder:
 
     def build(self, event: Any, depth: int = 0) -> Any:
         before = self._values
-        if isinstance(event, yaml.AliasEvent):
+        if isinstance(event, yaml.ScalarEvent):
+            value: Any = None if event.value in _NULLS and not event.style else event.value
+        elif isinstance(event, yaml.AliasEvent):
             if event.anchor not in self._anchors:
                 raise self._bad(event, f"*{event.anchor} has no anchor; put it in quotes")
             value, size = self._anchors[event.anchor]
             self._values += size
-        elif isinstance(event, yaml.ScalarEvent):
-            value = None if not event.style and event.value in _NULLS else event.value
         elif depth >= MAX_NESTING:
             raise self._bad(event, f"it is nested more than {MAX_NESTING} deep")
         elif isinstance(event, yaml.SequenceStartEvent):
-            value = [self.build(item, depth + 1) for item in self._children()]
+            value = [self.build(item, depth + 1) for item in self._items()]
         else:
             value = self._mapping(depth + 1)
         self._values += 1
@@ -138,10 +146,17 @@ class _Builder:
 
     def _mapping(self, depth: int) -> Located:
         mapping, own = Located(), set()
-        for event in self._children():
-            if not isinstance(event, yaml.ScalarEvent):
+        for event in self._events:
+            if type(event) is not _TEXT:
+                if isinstance(event, yaml.MappingEndEvent):
+                    break
                 raise self._bad(event, "a key must be plain text")
-            key, value = event.value, self.build(next(self._events), depth)
+            key, item = event.value, next(self._events)
+            # Nearly every value is like this, and a large ledger has many.
+            if type(item) is _TEXT and not item.anchor and item.value not in _NULLS:
+                value, self._values = item.value, self._values + 1
+            else:
+                value = self.build(item, depth)
             if key == "<<":
                 for base in value if isinstance(value, list) else [value]:
                     if not isinstance(base, Located):
@@ -152,11 +167,11 @@ class _Builder:
                 raise self._bad(event, f"{key!r} is already given on line {mapping.lines[key]}")
             else:
                 own.add(key)
-                mapping[key], mapping.lines[key] = value, _line(event)
+                mapping[key], mapping.lines[key] = value, event.start_mark.line + 1
         return mapping
 
-    def _children(self) -> Iterator[Any]:
-        while not isinstance(event := next(self._events), yaml.CollectionEndEvent):
+    def _items(self) -> Iterator[Any]:
+        while not isinstance(event := next(self._events), yaml.SequenceEndEvent):
             yield event
 
     def _bad(self, event: Any, cause: str) -> BadFile:
