@@ -4,8 +4,8 @@ import os
 from pathlib import Path
 from typing import Literal, NamedTuple
 
-from agentctl.apply.order import Order, Outcome
-from agentctl.apply.ordering import order_of, own_view
+from agentctl.apply.result import ApplyResult
+from agentctl.apply.spec import Spec, own_view, spec_of
 from agentctl.core.errors import AgentctlError
 from agentctl.core.home import Home
 from agentctl.fleet.as_user import account_of
@@ -19,7 +19,7 @@ from agentctl.store.ledger.roster import Member
 Goal = Literal["apply", "remove", "retire", "forget"]
 
 
-class Task(NamedTuple):
+class Assignment(NamedTuple):
     name: str
     entry: AgentEntry
     goal: Goal
@@ -29,28 +29,28 @@ class Task(NamedTuple):
         return Member.of(self.name, self.entry)
 
 
-def apply_here(task: Task, dry_run: bool) -> Outcome:
+def apply_here(assignment: Assignment, dry_run: bool) -> ApplyResult:
     try:
-        return _apply_here(task, dry_run)
+        return _apply_here(assignment, dry_run)
     except AgentctlError as error:
-        if task.goal != "apply" and error.code == "unknown_user":
-            return Outcome(agents=[task.name])
-        return Outcome.of_failure(task.name, error)
+        if assignment.goal != "apply" and error.code == "unknown_user":
+            return ApplyResult(agents=[assignment.name])
+        return ApplyResult.of_failure(assignment.name, error)
 
 
-def _apply_here(task: Task, dry_run: bool) -> Outcome:
-    if task.name == "self":
+def _apply_here(assignment: Assignment, dry_run: bool) -> ApplyResult:
+    if assignment.name == "self":
         member, base = None, Home.of_caller()
     else:
-        member, home = task.member, Path(account_of(task.member.login).pw_dir)
-        base = Home(agent=task.name, path=home, workspace=home, env={})
+        member, home = assignment.member, Path(account_of(assignment.member.login).pw_dir)
+        base = Home(agent=assignment.name, path=home, workspace=home, env={})
         base = own_view(Home.of_caller()) if os.geteuid() else base
-    # Making the order may already look into the home.
+    # Making the spec may already look into the home.
     Apply.who(member)
-    return operate_here(member, Apply(_order(task, base, dry_run))).about(task.name)
+    return operate_here(member, Apply(_spec(assignment, base, dry_run))).about(assignment.name)
 
 
-def _order(task: Task, base: Home, dry_run: bool) -> Order:
-    if task.goal != "apply":
-        return Order(member=task.member, dry_run=dry_run)
-    return order_of(task.name, task.entry, base, dry_run)
+def _spec(assignment: Assignment, base: Home, dry_run: bool) -> Spec:
+    if assignment.goal != "apply":
+        return Spec(member=assignment.member, dry_run=dry_run)
+    return spec_of(assignment.name, assignment.entry, base, dry_run)

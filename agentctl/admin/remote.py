@@ -8,8 +8,8 @@ from typing import Any
 import msgspec
 from msgspec import Struct
 
-from agentctl.admin.local import Goal, Task
-from agentctl.apply.order import Outcome
+from agentctl.admin.local import Assignment, Goal
+from agentctl.apply.result import ApplyResult
 from agentctl.core.errors import AgentctlError, BadInput
 from agentctl.core.problems import Problem
 from agentctl.fleet.ssh.keys import has_authorities, pinned
@@ -23,7 +23,7 @@ _SECONDS_AN_AGENT = 2
 _SAME_VERSION = "install the same version of agentctl on both hosts"
 
 
-class _Task(Struct):
+class _Sent(Struct):
     name: str
     entry: dict[str, Any]
     goal: Goal
@@ -31,33 +31,36 @@ class _Task(Struct):
 
 class _Handover(Struct):
     schema: int
-    tasks: list[_Task]
+    # The name is part of the format, which hosts of every version read.
+    tasks: list[_Sent]
 
 
-def hand_over(host: Host, tasks: Sequence[Task], dry_run: bool, folder: Path) -> Outcome:
+def hand_over(
+    host: Host, assignments: Sequence[Assignment], dry_run: bool, folder: Path
+) -> ApplyResult:
     """Raises when the host gave no answer for them."""
     from agentctl.fleet.ssh import run_as_operator
 
-    handover = _Handover(SCHEMA, [_Task(t.name, t.entry.given(), t.goal) for t in tasks])
+    handover = _Handover(SCHEMA, [_Sent(it.name, it.entry.given(), it.goal) for it in assignments])
     arguments = ["apply", "--handover", "-o", "json", *(["--dry-run"] if dry_run else [])]
-    deadline = time.monotonic() + _SECONDS_A_HOST + _SECONDS_AN_AGENT * len(tasks)
+    deadline = time.monotonic() + _SECONDS_A_HOST + _SECONDS_AN_AGENT * len(assignments)
     done = run_as_operator(host, arguments, msgspec.json.encode(handover), deadline, folder)
     try:
         # A shell's start-up file may have printed something first.
-        answer = msgspec.json.decode(done.stdout.rstrip().rpartition(b"\n")[2], type=Outcome)
+        answer = msgspec.json.decode(done.stdout.rstrip().rpartition(b"\n")[2], type=ApplyResult)
     except (msgspec.DecodeError, UnicodeDecodeError, RecursionError) as error:
         raise AgentctlError(
             f"cannot understand the answer of host {host.name!r}: {done.stderr[-300:] or error}",
             hint=_SAME_VERSION,
             code="incompatible",
         ) from error
-    names = {task.name for task in tasks}
+    names = {each.name for each in assignments}
     for problem in answer.errors:
         if problem.agent not in names:
             message = f"on host {host.name!r}, {problem.message}"
             raise AgentctlError(message, hint=problem.hint or "try again", code=problem.code)
     # A host speaks for its own agents alone.
-    return Outcome(
+    return ApplyResult(
         agents=[name for name in answer.agents if name in names],
         changes=[
             msgspec.structs.replace(change, host=host.name)
@@ -69,8 +72,8 @@ def hand_over(host: Host, tasks: Sequence[Task], dry_run: bool, folder: Path) ->
     )
 
 
-def received(data: bytes, here: str | None) -> list[Task]:
-    """The tasks of a handover, which are all for this host: nothing is passed on."""
+def received(data: bytes, here: str | None) -> list[Assignment]:
+    """The assignments of a handover, which are all for this host: nothing is passed on."""
     try:
         handover = msgspec.json.decode(data, type=_Handover)
         if handover.schema != SCHEMA:
@@ -79,18 +82,18 @@ def received(data: bytes, here: str | None) -> list[Task]:
         raise BadInput(
             f"cannot understand the handover: {error}", hint=_SAME_VERSION, code="incompatible"
         ) from error
-    tasks = [
-        Task(valid_name(t.name), checked(AgentEntry, t.entry, "the handover"), t.goal)
-        for t in handover.tasks
+    assignments = [
+        Assignment(valid_name(it.name), checked(AgentEntry, it.entry, "the handover"), it.goal)
+        for it in handover.tasks
     ]
-    for task in tasks:
-        if task.entry.host != here or not here:
+    for each in assignments:
+        if each.entry.host != here or not here:
             raise AgentctlError(
-                f"agentctl is not enrolled under the name {task.entry.host!r}",
-                hint=f"check its address, then run `sudo agentctl hosts enrol {task.entry.host}`",
+                f"agentctl is not enrolled under the name {each.entry.host!r}",
+                hint=f"check its address, then run `sudo agentctl hosts enrol {each.entry.host}`",
                 code="not_enrolled",
             )
-    return tasks
+    return assignments
 
 
 def remove_copy(name: str, host: str | None) -> list[Problem]:
@@ -104,10 +107,10 @@ def remove_copy(name: str, host: str | None) -> list[Problem]:
     # A host that was never enrolled was never sent anything.
     if not (pinned(roster.folder, host) or has_authorities(roster.folder)):
         return []
-    task = Task(name, AgentEntry(host=host), "forget")
+    forget = Assignment(name, AgentEntry(host=host), "forget")
     try:
         causes = [
-            e.message for e in hand_over(roster.host(host), [task], False, roster.folder).errors
+            e.message for e in hand_over(roster.host(host), [forget], False, roster.folder).errors
         ]
     except AgentctlError as error:
         causes = [error.message]

@@ -1,16 +1,16 @@
 """The three ways to ask for an apply: by name, by manifest, and from the control host."""
 
 import os
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 
 import msgspec
 
 from agentctl.admin.agents import resolved
-from agentctl.admin.local import Task, apply_here
+from agentctl.admin.local import Assignment, apply_here
 from agentctl.admin.remote import hand_over, received
 from agentctl.apply.describe import differences, leaves
-from agentctl.apply.order import Change, Outcome
+from agentctl.apply.result import ApplyResult, Change, merged
 from agentctl.apply.variables import backfilled
 from agentctl.core.errors import AgentctlError, BadInput
 from agentctl.store.ledger.entries import AgentEntry, Host, HostEntry
@@ -23,32 +23,32 @@ _AGENTS_AT_ONCE = 8
 _HOSTS_AT_ONCE = 32
 
 
-def apply_agents(agent: str, labels: Mapping[str, str], remove: bool, dry_run: bool) -> Outcome:
+def apply_agents(agent: str, labels: Mapping[str, str], remove: bool, dry_run: bool) -> ApplyResult:
     if labels and agent != "all":
         raise BadInput(f"-l narrows `all`, not {agent!r}", hint="ask for `all`, or leave out -l")
-    ledger, tasks, outcomes = Ledger(), [], []
+    ledger, assignments, results = Ledger(), [], []
     for name in ledger.agent_names() if agent == "all" else [resolved(agent)]:
         try:
             entry = ledger.agent(name)
             if not has_labels(entry, labels):
                 continue
             if not remove:
-                outcomes.append(_back_fill(ledger, name, dry_run))
-            tasks.append(Task(name, backfilled(entry), "remove" if remove else "apply"))
+                results.append(_back_fill(ledger, name, dry_run))
+            assignments.append(Assignment(name, backfilled(entry), "remove" if remove else "apply"))
         except AgentctlError as error:
             if agent != "all":
                 raise
-            outcomes.append(Outcome.of_failure(name, error))
-    if not (tasks or outcomes):
+            results.append(ApplyResult.of_failure(name, error))
+    if not (assignments or results):
         raise BadInput(
             f"the ledger has no agent{' with those labels' if labels else ''}",
             hint="run `agentctl agents list` to see the agents, or use `self`",
             code="unknown_agent",
         )
-    return merged([*outcomes, _roll_out(tasks, dry_run, {})[0]])
+    return merged([*results, _roll_out(assignments, dry_run, {})[0]])
 
 
-def apply_manifest(manifest: Manifest, prune: bool, dry_run: bool) -> Outcome:
+def apply_manifest(manifest: Manifest, prune: bool, dry_run: bool) -> ApplyResult:
     if "self" in manifest.agents and (own := resolved("self")) != "self":
         raise BadInput(
             f"the manifest describes `self`, and you are the ledger's agent {own!r}",
@@ -61,27 +61,27 @@ def apply_manifest(manifest: Manifest, prune: bool, dry_run: bool) -> Outcome:
     planned = manifest_changes(ledger, manifest, prune)
     retiring = _retiring(planned, roster)
     # A remote agent stays in the ledger until its host has heard, so that a prune can be repeated.
-    far = {task.name for task in retiring if not roster.is_local(task.member)}
+    far = {each.name for each in retiring if not roster.is_local(each.member)}
     waiting = [change for change in planned if not change.after and change.name in far]
     first = _change_ledger(
         ledger,
         lambda: [c for c in manifest_changes(ledger, manifest, prune) if c not in waiting],
         dry_run,
     )
-    tasks = [*retiring, *(Task(name, entry, "apply") for name, entry in agents.items())]
-    outcome, silent = _roll_out(tasks, dry_run, manifest.hosts)
-    unheard = {task.name for task in retiring if task.entry.host in silent}
+    assignments = [*retiring, *(Assignment(name, entry, "apply") for name, entry in agents.items())]
+    result, silent = _roll_out(assignments, dry_run, manifest.hosts)
+    unheard = {each.name for each in retiring if each.entry.host in silent}
     last = _change_ledger(ledger, lambda: [c for c in waiting if c.name not in unheard], dry_run)
-    return merged([first, outcome, last])
+    return merged([first, result, last])
 
 
-def apply_handover(data: bytes, dry_run: bool) -> Outcome:
+def apply_handover(data: bytes, dry_run: bool) -> ApplyResult:
     ledger, roster = Ledger(), Roster()
-    tasks = received(data, roster.here.name)
+    assignments = received(data, roster.here.name)
     wanted: dict[str, AgentEntry | None] = {
-        task.name: None for task in tasks if task.goal in ("retire", "forget")
+        each.name: None for each in assignments if each.goal in ("retire", "forget")
     }
-    wanted |= {task.name: task.entry for task in tasks if task.goal == "apply"}
+    wanted |= {each.name: each.entry for each in assignments if each.goal == "apply"}
 
     def plan() -> list[LedgerChange]:
         check_entries(ledger, wanted, ledger.host_names())
@@ -92,11 +92,11 @@ def apply_handover(data: bytes, dry_run: bool) -> Outcome:
         return [change for change in changes if change.before != change.after]
 
     first = _change_ledger(ledger, plan, dry_run)
-    in_homes = [task for task in tasks if task.goal != "forget"]
+    in_homes = [each for each in assignments if each.goal != "forget"]
     return merged([first, _roll_out(in_homes, dry_run, {})[0]])
 
 
-def _back_fill(ledger: Ledger, name: str, dry_run: bool) -> Outcome:
+def _back_fill(ledger: Ledger, name: str, dry_run: bool) -> ApplyResult:
     def plan() -> list[LedgerChange]:
         before = ledger.find_agent(name)
         if not before or backfilled(before) == before:
@@ -105,25 +105,25 @@ def _back_fill(ledger: Ledger, name: str, dry_run: bool) -> Outcome:
 
     # An agent that applies its own entry cannot write it, and gets the same model all the same.
     can_write = os.access(ledger.agent_path(name).parent, os.W_OK)
-    return _change_ledger(ledger, plan, dry_run) if can_write else Outcome()
+    return _change_ledger(ledger, plan, dry_run) if can_write else ApplyResult()
 
 
 def _change_ledger(
     ledger: Ledger, plan: Callable[[], list[LedgerChange]], dry_run: bool
-) -> Outcome:
+) -> ApplyResult:
     """Taking the lock writes a file and may need root, so a first plan says whether to."""
     changes = plan()
     if changes and not dry_run:
         is_own = all((change.kind, change.name) == ("agent", "self") for change in changes)
         with ledger.locked("self" if is_own else None):
             carry_out(ledger, changes := plan())
-    return Outcome(changes=[_described(ledger, change) for change in changes])
+    return ApplyResult(changes=[_described(ledger, change) for change in changes])
 
 
-def _retiring(changes: Sequence[LedgerChange], roster: Roster) -> list[Task]:
+def _retiring(changes: Sequence[LedgerChange], roster: Roster) -> list[Assignment]:
     """For each agent that is pruned, or that moves to another user or host."""
     return [
-        Task(name, before, "retire")
+        Assignment(name, before, "retire")
         for _, name, before, after in changes
         if isinstance(before, AgentEntry)
         and not (
@@ -149,42 +149,32 @@ def _described(ledger: Ledger, change: LedgerChange) -> Change:
 
 
 def _roll_out(
-    tasks: Sequence[Task], dry_run: bool, hosts: Mapping[str, HostEntry]
-) -> tuple[Outcome, set[str]]:
+    assignments: Sequence[Assignment], dry_run: bool, hosts: Mapping[str, HostEntry]
+) -> tuple[ApplyResult, set[str]]:
     """Also gives the hosts that did not answer. `hosts` may not be in the ledger yet."""
     roster, silent = Roster(), set()
-    local = [task for task in tasks if roster.is_local(task.member)]
-    remote: dict[str, list[Task]] = {}
-    for task in tasks:
-        if not roster.is_local(task.member):
-            remote.setdefault(str(task.entry.host), []).append(task)
-    taken = {task.member.login for task in local if task.goal == "apply"}
+    local = [each for each in assignments if roster.is_local(each.member)]
+    remote: dict[str, list[Assignment]] = {}
+    for each in assignments:
+        if not roster.is_local(each.member):
+            remote.setdefault(str(each.entry.host), []).append(each)
+    taken = {each.member.login for each in local if each.goal == "apply"}
 
-    def on_this_host(task: Task) -> Outcome:
+    def on_this_host(each: Assignment) -> ApplyResult:
         # A home that only passes from one name to another keeps what it has.
-        if task.goal == "retire" and task.member.login in taken:
-            return Outcome(agents=[task.name])
-        return apply_here(task, dry_run)
+        if each.goal == "retire" and each.member.login in taken:
+            return ApplyResult(agents=[each.name])
+        return apply_here(each, dry_run)
 
-    def on_host(name: str) -> Outcome:
+    def on_host(name: str) -> ApplyResult:
         try:
             fields = {**hosts[name].given(), "name": name} if name in hosts else None
             host = msgspec.convert(fields, Host) if fields else roster.host(name)
             return hand_over(host, remote[name], dry_run, roster.folder)
         except AgentctlError as error:
             silent.add(name)
-            return merged(Outcome.of_failure(task.name, error) for task in remote[name])
+            return merged(ApplyResult.of_failure(each.name, error) for each in remote[name])
 
     with ThreadPoolExecutor(_HOSTS_AT_ONCE) as far, ThreadPoolExecutor(_AGENTS_AT_ONCE) as near:
         from_hosts = far.map(on_host, remote)
         return merged([*near.map(on_this_host, local), *from_hosts]), silent
-
-
-def merged(outcomes: Iterable[Outcome]) -> Outcome:
-    whole = Outcome()
-    for each in outcomes:
-        whole.agents += [name for name in each.agents if name not in whole.agents]
-        whole.changes += each.changes
-        whole.warnings += each.warnings
-        whole.errors += each.errors
-    return whole

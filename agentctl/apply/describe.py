@@ -1,22 +1,23 @@
-"""A planned write, as the lines that it takes out and puts in."""
+"""A planned change, as the lines that it takes out and puts in."""
 
 import json
 import os
 from collections.abc import Iterator
 from difflib import SequenceMatcher
 
-from agentctl.apply.order import Change
-from agentctl.apply.plan import Write
+from agentctl.apply.plan import PlannedChange
+from agentctl.apply.result import Change
 from agentctl.core.redaction import redact
 
 
-def describe(agent: str, write: Write) -> Change:
-    is_json = bool(write.path and write.path.suffix == ".json")
-    before, after = (_lines(content, is_json) for content in (write.before, write.after))
+def describe(agent: str, change: PlannedChange) -> Change:
+    path, old, new = change
+    is_json = bool(path and path.suffix == ".json")
+    before, after = (_lines(content, is_json) for content in (old, new))
     return Change(
         agent=agent,
-        action="create" if write.before is None else "delete" if write.after is None else "update",
-        target=os.fsencode(write.path or "crontab").decode(errors="replace"),
+        action="create" if old is None else "delete" if new is None else "update",
+        target=os.fsencode(path or "crontab").decode(errors="replace"),
         diff=differences(before, after),
     )
 

@@ -13,8 +13,8 @@ from typing import NamedTuple
 from msgspec.structs import asdict
 
 from agentctl.apply import crontab
-from agentctl.apply.order import Order
 from agentctl.apply.programs import absolute_command
+from agentctl.apply.spec import Spec
 from agentctl.core.errors import AgentctlError, Unreadable
 from agentctl.core.files import MIB, read_bytes
 from agentctl.core.home import Home
@@ -63,16 +63,16 @@ class Desired(NamedTuple):
     cron_lines: Sequence[bytes]
 
 
-def _variables(order: Order, home: Home) -> dict[str, str]:
-    """The order's variables, and what only a look at the home can add to them."""
+def _variables(spec: Spec, home: Home) -> dict[str, str]:
+    """The spec's variables, and what only a look at the home can add to them."""
     try:
         applied = applied_variables(home.path)
     except NewerSchema:
         raise
     except AgentctlError:
         applied = {}
-    variables = dict(order.variables)
-    for name in order.writable_runtimes:
+    variables = dict(spec.variables)
+    for name in spec.writable_runtimes:
         runtime = RUNTIMES[name]
         key = command_variable(runtime.name)
         variables[key] = absolute_command(variables.get(key, name), home, applied.get(key, ""))
@@ -80,20 +80,20 @@ def _variables(order: Order, home: Home) -> dict[str, str]:
     return variables
 
 
-def desired_of(order: Order, home: Home, problems: Problems, events: KnownEvents | None) -> Desired:
-    variables = _variables(order, home)
+def desired_of(spec: Spec, home: Home, problems: Problems, events: KnownEvents | None) -> Desired:
+    variables = _variables(spec, home)
     env, jobs = env_path(home.path), jobs_path(home.path)
-    if not order.runtimes:
+    if not spec.runtimes:
         # The record names these too, unless it has been wiped.
         emptied = {
             Place(each.name, each.root(home)): Integration(server=_left_behind(each, home))
             for each in writable_runtimes_of(home)
         }
         return Desired(home.path, variables, {env: None, jobs: None}, emptied, [])
-    workspace = str(home.workspace if order.member.workspace else home.path)
+    workspace = str(home.workspace if spec.member.workspace else home.path)
     applied = [
-        AppliedJob(**asdict(job), runtime=order.writable_runtimes[0], workspace=workspace)
-        for job in order.jobs
+        AppliedJob(**asdict(job), runtime=spec.writable_runtimes[0], workspace=workspace)
+        for job in spec.jobs
     ]
     files = {env: render_env(variables).encode(), jobs: render_jobs(applied) if applied else None}
     integrations = {
@@ -103,9 +103,9 @@ def desired_of(order: Order, home: Home, problems: Problems, events: KnownEvents
             thinking=_thinking_hooks(RUNTIMES[name], home, variables, problems, events),
             server=_server(RUNTIMES[name], home, variables),
         )
-        for name in order.writable_runtimes
+        for name in spec.writable_runtimes
     }
-    cron_lines = _cron_lines(order, home.path, variables)
+    cron_lines = _cron_lines(spec, home.path, variables)
     return Desired(home.path, variables, files, integrations, cron_lines)
 
 
@@ -132,14 +132,14 @@ def _left_behind(runtime: Runtime, home: Home) -> Server | None:
     return None
 
 
-def _cron_lines(order: Order, home: Path, variables: dict[str, str]) -> list[bytes]:
+def _cron_lines(spec: Spec, home: Path, variables: dict[str, str]) -> list[bytes]:
     # cron mails whatever is printed, so only errors are let through.
     def line(schedule: str, *arguments: str, redirect: str = ">/dev/null") -> bytes:
         words = [sys.executable, "-I", "-m", "agentctl", *arguments]
         return crontab.line(schedule, _moved_ledger(), words, redirect)
 
-    lines = [line(job.schedule, "cron", "run", job.name) for job in order.jobs]
-    if order.writable_runtimes and (schedule := dream_schedule(variables)):
+    lines = [line(job.schedule, "cron", "run", job.name) for job in spec.jobs]
+    if spec.writable_runtimes and (schedule := dream_schedule(variables)):
         dream = ("dream", "run", "self", "--if-due")
         # A host's agents catch up at different minutes, and none on the hour, where schedules are.
         minute = 1 + zlib.crc32(bytes(home)) % 59

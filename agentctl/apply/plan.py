@@ -15,7 +15,7 @@ from agentctl.runtimes.settings import Settings
 from agentctl.runtimes.setup import Hook, Integration, UnexpectedShape
 
 
-class Write(NamedTuple):
+class PlannedChange(NamedTuple):
     # None is the crontab.
     path: Path | None
     before: bytes | None
@@ -25,7 +25,7 @@ class Write(NamedTuple):
 class Plan(NamedTuple):
     desired: Desired
     found: Files
-    writes: list[Write]
+    changes: list[PlannedChange]
     # What would be amiss even after the changes.
     findings: list[Problem]
 
@@ -39,7 +39,7 @@ def paths_to_read(desired: Desired, record: bytes | None) -> list[Path]:
     return paths
 
 
-def plan_files(desired: Desired, found: Files) -> list[Write]:
+def plan_files(desired: Desired, found: Files) -> list[PlannedChange]:
     """In an order that is safe to stop anywhere: the record always knows how to undo the rest."""
     record = record_path(desired.home)
     recorded = _recorded(desired.home, found[record])
@@ -54,12 +54,14 @@ def plan_files(desired: Desired, found: Files) -> list[Write]:
         if ours.hook:
             installed.append(new)
     after = {**undone, **desired.files, record: render_record(installed), **done}
-    return [Write(path, found[path], new) for path, new in after.items() if new != found[path]]
+    return [
+        PlannedChange(path, found[path], new) for path, new in after.items() if new != found[path]
+    ]
 
 
-def plan_crontab(desired: Desired, found: bytes | None) -> list[Write]:
+def plan_crontab(desired: Desired, found: bytes | None) -> list[PlannedChange]:
     after = crontab.with_lines(found, desired.cron_lines)
-    return [] if after == found else [Write(None, found, after)]
+    return [] if after == found else [PlannedChange(None, found, after)]
 
 
 def _recorded(home: Path, record: bytes | None) -> dict[Place, Installed]:

@@ -16,9 +16,9 @@ from msgspec.structs import replace
 
 from agentctl.apply import crontab, syntax
 from agentctl.apply.desired import Desired, Files, desired_of, dream_schedule
-from agentctl.apply.order import Order
-from agentctl.apply.plan import Plan, Write, paths_to_read, plan_crontab, plan_files
+from agentctl.apply.plan import Plan, PlannedChange, paths_to_read, plan_crontab, plan_files
 from agentctl.apply.record import read_record, record_path
+from agentctl.apply.spec import Spec
 from agentctl.core.errors import AgentctlError, Unreadable
 from agentctl.core.files import read_bytes
 from agentctl.core.home import Home
@@ -36,21 +36,22 @@ from agentctl.store.ledger.settings import settings_from
 CRON_PATH = "/usr/bin:/bin"
 
 
-def survey_of(order: Order, home: Home, may_start_runtime: bool = True) -> Plan:
+def plan_of(spec: Spec, home: Home, may_start_runtime: bool = True) -> Plan:
     """A runtime that may not be asked is taken to know the events that it did at last apply."""
     problems = Problems(home.agent)
     events = None if may_start_runtime else {it.runtime: it.events for it in read_record(home.path)}
-    desired = desired_of(order, home, problems, events)
+    desired = desired_of(spec, home, problems, events)
     record = read_present(record_path(home.path))
     found = {path: read_present(path) for path in paths_to_read(desired, record)}
     jobs.check_version(home.path, found.get(jobs.jobs_path(home.path)))
-    writes = plan_files(desired, {**found, record_path(home.path): record})
-    if order.runtimes:
-        _check_integrations(desired, found | {w.path: w.after for w in writes if w.path}, problems)
-        _check_unattended(order, home, desired.variables, problems)
+    changes = plan_files(desired, {**found, record_path(home.path): record})
+    if spec.runtimes:
+        after = found | {it.path: it.after for it in changes if it.path}
+        _check_integrations(desired, after, problems)
+        _check_unattended(spec, home, desired.variables, problems)
     # Last, so that no line can fire before the files that it needs are there.
-    writes += _plan_crontab(order, desired, problems)
-    return Plan(desired, found, writes, problems.all)
+    changes += _plan_crontab(spec, desired, problems)
+    return Plan(desired, found, changes, problems.all)
 
 
 def read_present(path: Path) -> bytes | None:
@@ -62,22 +63,22 @@ def read_present(path: Path) -> bytes | None:
         raise Unreadable.because(path, error) from error
 
 
-def _plan_crontab(order: Order, desired: Desired, problems: Problems) -> list[Write]:
+def _plan_crontab(spec: Spec, desired: Desired, problems: Problems) -> list[PlannedChange]:
     try:
         return plan_crontab(desired, crontab.read(desired.home))
     except crontab.NoCrontab as error:
-        if desired.cron_lines or not order.runtimes:
+        if desired.cron_lines or not spec.runtimes:
             problems.warn(error.code, error.message)
         return []
 
 
 def _check_unattended(
-    order: Order, home: Home, variables: dict[str, str], problems: Problems
+    spec: Spec, home: Home, variables: dict[str, str], problems: Problems
 ) -> None:
-    for name in order.runtimes:
+    for name in spec.runtimes:
         if RUNTIMES[name].is_read_only:
             problems.warn(ReadOnlyRuntime.code, ReadOnlyRuntime(name).message)
-    for name in (it.name for it in writable_runtimes_of(home) if it.name not in order.runtimes):
+    for name in (it.name for it in writable_runtimes_of(home) if it.name not in spec.runtimes):
         message = f"left {name} alone, since it has no session in this home"
         _find(problems, "unused_runtime", message, "apply again once you have used it")
     _check_installation(problems)
@@ -91,11 +92,11 @@ def _check_unattended(
         except AgentctlError as error:
             fix = f"correct it with {edit(Path(named))}" if os.path.exists(named) else error.hint
             _find(problems, "bad_env_file", error.message, fix)
-    if order.jobs and order.member.workspace and not os.path.isdir(home.workspace):
+    if spec.jobs and spec.member.workspace and not os.path.isdir(home.workspace):
         message = f"jobs run in {home.workspace}, which is not a folder"
         fix = f"as the agent, run `mkdir -p {shlex.quote(str(home.workspace))}`"
         _find(problems, "no_workspace", message, fix)
-    for name in order.writable_runtimes if runs_unattended(order, variables) else ():
+    for name in spec.writable_runtimes if runs_unattended(spec, variables) else ():
         try:
             command_of(name, env)
         except AgentctlError as error:
@@ -110,10 +111,10 @@ def _check_unattended(
             )
 
 
-def runs_unattended(order: Order, variables: dict[str, str]) -> bool:
+def runs_unattended(spec: Spec, variables: dict[str, str]) -> bool:
     """Whether anything that cron starts needs the runtime."""
     return bool(
-        order.jobs or (dream_schedule(variables) and not settings_from(variables).model_command)
+        spec.jobs or (dream_schedule(variables) and not settings_from(variables).model_command)
     )
 
 

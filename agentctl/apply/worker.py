@@ -1,15 +1,14 @@
-"""Carrying out an order in the home of the user that this runs as. Root starts it as the agent."""
+"""Carrying out a spec in the home of the user that this runs as. Root starts it as the agent."""
 
 from collections.abc import Iterator, Sequence
-from contextlib import nullcontext
 from pathlib import Path
 
 from agentctl.apply import crontab
 from agentctl.apply.describe import describe
-from agentctl.apply.order import Order, Outcome
-from agentctl.apply.ordering import own_view
-from agentctl.apply.plan import Write
-from agentctl.apply.survey import read_present, survey_of
+from agentctl.apply.plan import PlannedChange
+from agentctl.apply.result import ApplyResult
+from agentctl.apply.spec import Spec, own_view
+from agentctl.apply.survey import plan_of, read_present
 from agentctl.core.errors import AgentctlError
 from agentctl.core.home import Home
 from agentctl.core.locks import locked
@@ -20,53 +19,50 @@ from agentctl.fleet.local import home_of
 _LOCK_SECONDS = 20
 
 
-def carry_out(order: Order) -> Outcome:
+def carry_out(spec: Spec) -> ApplyResult:
     """`changes` holds what was written before any error."""
-    name = order.member.name
-    problems, outcome = Problems(name), Outcome()
+    name = spec.member.name
+    problems, result = Problems(name), ApplyResult()
     try:
         caller = Home.of_caller()
-        home = home_of(order.member, caller if name == "self" else own_view(caller))
-        writes = plan(order, home, problems)
-        is_idle = order.dry_run or not writes
-        with nullcontext() if is_idle else locked(home.path, "apply", _LOCK_SECONDS):
-            for write in writes if is_idle else execute(writes, home.path):
-                outcome.changes.append(describe(name, write))
-        outcome.agents.append(name)
+        home = home_of(spec.member, caller if name == "self" else own_view(caller))
+        plan = plan_of(spec, home)
+        for finding in plan.findings:
+            problems.warn(finding.code, "; ".join(filter(None, [finding.message, finding.hint])))
+        if spec.dry_run:
+            result.changes = [describe(name, change) for change in plan.changes]
+        elif plan.changes:
+            with locked(home.path, "apply", _LOCK_SECONDS):
+                for change in execute(plan.changes, home.path):
+                    result.changes.append(describe(name, change))
+        result.agents.append(name)
     except AgentctlError as error:
         problems.error(error)
-    outcome.warnings, outcome.errors = problems.warnings, problems.errors
-    return outcome
+    result.warnings, result.errors = problems.warnings, problems.errors
+    return result
 
 
-def plan(order: Order, home: Home, problems: Problems) -> list[Write]:
-    survey = survey_of(order, home)
-    for finding in survey.findings:
-        problems.warn(finding.code, "; ".join(filter(None, [finding.message, finding.hint])))
-    return survey.writes
-
-
-def execute(writes: Sequence[Write], home: Path) -> Iterator[Write]:
-    """Yields each write once it is made."""
-    for write in writes:
-        _check_unchanged(write, home)
-    for write in writes:
-        _check_unchanged(write, home)
-        if write.path is None:
-            crontab.write(write.after)
-        elif write.after is not None:
-            replace_file(write.path, write.after)
+def execute(changes: Sequence[PlannedChange], home: Path) -> Iterator[PlannedChange]:
+    """Yields each change once it is made."""
+    for change in changes:
+        _check_unchanged(change, home)
+    for change in changes:
+        _check_unchanged(change, home)
+        if change.path is None:
+            crontab.write(change.after)
+        elif change.after is not None:
+            replace_file(change.path, change.after)
         else:
-            with storing(write.path):
-                write.path.unlink()
-        yield write
+            with storing(change.path):
+                change.path.unlink()
+        yield change
 
 
-def _check_unchanged(write: Write, home: Path) -> None:
+def _check_unchanged(change: PlannedChange, home: Path) -> None:
     # The agent may edit a file after planning; refuse rather than lose that edit.
-    if (read_present(write.path) if write.path else crontab.read(home)) != write.before:
+    if (read_present(change.path) if change.path else crontab.read(home)) != change.before:
         raise AgentctlError(
-            f"left {write.path or 'the crontab'} alone: it changed after the plan was made",
+            f"left {change.path or 'the crontab'} alone: it changed after the plan was made",
             hint="apply again",
             code="changed_since_plan",
         )

@@ -7,7 +7,7 @@ from typing import Annotated
 
 import typer
 
-from agentctl.apply.order import Outcome
+from agentctl.apply.result import ApplyResult
 from agentctl.cli.options import AGENT, Agent, Labels, Output, parse_labels
 from agentctl.cli.output import format_of, print_value, tell_problems
 from agentctl.cli.streams import BOLD, GREEN, RED, STDOUT, escape, has_colour, paint
@@ -61,7 +61,7 @@ def apply(
     $ agentctl apply self --remove
     """
 
-    def work() -> Outcome:
+    def work() -> ApplyResult:
         from agentctl.admin import requests
         from agentctl.store.ledger.manifest import read_manifest
 
@@ -89,10 +89,10 @@ def diff(ctx: typer.Context, agent: Agent, label: Labels = None, output: Output 
     """
     from agentctl.admin.requests import apply_agents
 
-    outcome = _report(
+    result = _report(
         ctx, agent, True, lambda: apply_agents(agent, parse_labels(label), False, True)
     )
-    ctx.exit(EXIT_DIFFERS if outcome.changes else 0)
+    ctx.exit(EXIT_DIFFERS if result.changes else 0)
 
 
 def _bad_usage(message: str) -> BadInput:
@@ -100,35 +100,35 @@ def _bad_usage(message: str) -> BadInput:
 
 
 def _report(
-    ctx: typer.Context, agent: str | None, dry_run: bool, work: Callable[[], Outcome]
-) -> Outcome:
+    ctx: typer.Context, agent: str | None, dry_run: bool, work: Callable[[], ApplyResult]
+) -> ApplyResult:
     """Exits if there are errors."""
     try:
-        outcome = work()
-        is_denied = all(error.code == Denied.code for error in outcome.errors)
-        status = EXIT_PARTIAL if outcome.agents else EXIT_DENIED if is_denied else EXIT_FAILED
+        result = work()
+        is_denied = all(error.code == Denied.code for error in result.errors)
+        status = EXIT_PARTIAL if result.agents else EXIT_DENIED if is_denied else EXIT_FAILED
     except AgentctlError as error:
-        outcome, status = Outcome.of_failure(agent or "self", error), error.exit_status
-    outcome.dry_run = dry_run
-    print_value(outcome, format_of(ctx), lambda: _lines(outcome))
-    tell_problems("warning", outcome.warnings)
-    tell_problems("error", outcome.errors)
-    if outcome.errors:
+        result, status = ApplyResult.of_failure(agent or "self", error), error.exit_status
+    result.dry_run = dry_run
+    print_value(result, format_of(ctx), lambda: _lines(result))
+    tell_problems("warning", result.warnings)
+    tell_problems("error", result.errors)
+    if result.errors:
         ctx.exit(status)
-    return outcome
+    return result
 
 
-def _lines(outcome: Outcome) -> Iterator[str]:
+def _lines(result: ApplyResult) -> Iterator[str]:
     colour = has_colour(STDOUT)
-    for change in outcome.changes:
+    for change in result.changes:
         whose = f"{change.agent}: " if change.agent not in (None, "self") else ""
         where = f"{change.host}:" if change.host else ""
         heading = escape(f"{whose}{change.action} {where}{change.target}")
-        yield paint(heading, BOLD, colour and outcome.dry_run)
-        for line in change.diff if outcome.dry_run else ():
+        yield paint(heading, BOLD, colour and result.dry_run)
+        for line in change.diff if result.dry_run else ():
             yield "  " + paint(escape(line), GREEN if line.startswith("+") else RED, colour)
-    if count := len(outcome.changes):
-        done = "to make; nothing was written" if outcome.dry_run else "made"
+    if count := len(result.changes):
+        done = "to make; nothing was written" if result.dry_run else "made"
         yield f"{counted(count, 'change')} {done}."
-    elif not outcome.errors:
+    elif not result.errors:
         yield "Nothing to change."

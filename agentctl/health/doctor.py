@@ -3,8 +3,8 @@
 from collections.abc import Mapping
 from typing import get_args
 
-from agentctl.apply.ordering import fingerprint_of, order_of, own_view
-from agentctl.apply.survey import survey_of
+from agentctl.apply.spec import fingerprint_of, own_view, spec_of
+from agentctl.apply.survey import plan_of
 from agentctl.apply.variables import backfilled
 from agentctl.core.errors import AgentctlError
 from agentctl.core.home import Home
@@ -58,12 +58,12 @@ def _check_against_entry(chart: Chart, entry: AgentEntry, home: Home) -> None:
     if home.agent != "self":
         home = own_view(home)
     try:
-        order = order_of(home.agent, entry, home, dry_run=True)
-        plan = survey_of(order, home, may_start_runtime=False)
+        spec = spec_of(home.agent, entry, home, dry_run=True)
+        plan = plan_of(spec, home, may_start_runtime=False)
     except AgentctlError as error:
         chart.add("drift", "fail", error.message, f"{error.hint}; then run {chart.apply}")
         return
-    check_setup(chart, order, plan)
+    check_setup(chart, spec, plan)
     check_scheduler(chart, plan)
     say_hooks_are_well(chart)
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from agentctl.apply.ordering import fingerprint_of
+from agentctl.apply.spec import fingerprint_of
 from agentctl.core.errors import AgentctlError, Denied
 from agentctl.core.figures import counted
 from agentctl.fleet import wire

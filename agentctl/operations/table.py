@@ -6,7 +6,8 @@ Unless it says otherwise with `who`, it is for the agent's own user and for root
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 
-from agentctl.apply.order import Order, Outcome
+from agentctl.apply.result import ApplyResult
+from agentctl.apply.spec import Spec
 from agentctl.learn.results import Done, Estimate, Indexed, Listing, Shown, Tuned, Version
 from agentctl.operations.base import Operation, Target, owner_or_root_by_name
 from agentctl.store.journal.diary import Dream
@@ -16,16 +17,16 @@ from agentctl.verbs.health_rows import CheckRow
 from agentctl.verbs.run_rows import ThinkTreeRow
 
 
-class Apply(Operation[Outcome], frozen=True, tag="apply"):
+class Apply(Operation[ApplyResult], frozen=True, tag="apply"):
     who = owner_or_root_by_name
     seconds = 60
 
-    order: Order
+    spec: Spec
 
-    def perform(self, target: Target) -> Outcome:
+    def perform(self, target: Target) -> ApplyResult:
         from agentctl.apply.worker import carry_out
 
-        return carry_out(self.order)
+        return carry_out(self.spec)
 
 
 class ShowCandidate(Operation[Shown], frozen=True, tag="curate.show"):

@@ -7,11 +7,11 @@ import subprocess
 
 import pytest
 
-from agentctl.apply.order import Order
-from agentctl.apply.worker import execute, plan
+from agentctl.apply.spec import Spec
+from agentctl.apply.survey import plan_of
+from agentctl.apply.worker import execute
 from agentctl.core.errors import AgentctlError
 from agentctl.core.home import Home
-from agentctl.core.problems import Problems
 from agentctl.store.environment import env_path, read_env
 from agentctl.store.ledger.roster import Member
 from tests.support.stores import fill_opencode
@@ -148,10 +148,10 @@ def test_a_link_stays_a_link(box):
 def test_a_file_that_changed_since_planning_is_refused(box):
     box.write(SETTINGS, "{}")
     home = Home(agent="self", path=box.home, workspace=box.home, env={})
-    writes = plan(Order(member=Member(name="self"), runtimes=["claude"]), home, Problems("self"))
+    plan = plan_of(Spec(member=Member(name="self"), runtimes=["claude"]), home)
     path = box.write(SETTINGS, '{"theme": "dark"}')
     with pytest.raises(AgentctlError, match="changed after the plan"):
-        list(execute(writes, box.home))
+        list(execute(plan.changes, box.home))
     assert files(box) == {path: b'{"theme": "dark"}'}
 
 

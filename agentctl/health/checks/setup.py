@@ -7,8 +7,8 @@ from collections.abc import Mapping
 from pathlib import Path
 
 from agentctl.apply import syntax
-from agentctl.apply.order import Order
 from agentctl.apply.plan import Plan
+from agentctl.apply.spec import Spec
 from agentctl.apply.survey import runs_unattended
 from agentctl.core.figures import age, ago, counted
 from agentctl.core.times import from_epoch
@@ -40,10 +40,10 @@ HEARTBEAT_SECONDS = 70 * 60
 _PID_FILE = Path("/run/crond.pid")
 
 
-def check_setup(chart: Chart, order: Order, plan: Plan) -> None:
+def check_setup(chart: Chart, spec: Spec, plan: Plan) -> None:
     _check_drift(chart, plan)
-    if not order.writable_runtimes:
-        chart.add("hook", "skip", ReadOnlyRuntime(order.runtimes[0]).message)
+    if not spec.writable_runtimes:
+        chart.add("hook", "skip", ReadOnlyRuntime(spec.runtimes[0]).message)
         return
     _check_hooks(chart, plan)
     for finding in plan.findings:
@@ -51,8 +51,8 @@ def check_setup(chart: Chart, order: Order, plan: Plan) -> None:
             check = _CHECK_OF.get(finding.code)
             fix = finding.hint or f"see to that, and run {chart.apply}"
             chart.add(check or "runtime", "fail" if check else "warn", finding.message, fix)
-    names = " and ".join(order.writable_runtimes)
-    if runs_unattended(order, plan.desired.variables):
+    names = " and ".join(spec.writable_runtimes)
+    if runs_unattended(spec, plan.desired.variables):
         chart.otherwise("runtime", "ok", f"cron would find {names}")
         chart.otherwise("login", "ok", f"there is a login for {names}, which was not tried")
     for skipped in ("runtime", "login"):
@@ -67,7 +67,7 @@ def say_hooks_are_well(chart: Chart) -> None:
 
 
 def _check_drift(chart: Chart, plan: Plan) -> None:
-    paths = [str(write.path) for write in plan.writes if write.path]
+    paths = [str(change.path) for change in plan.changes if change.path]
     if paths and not chart.facts.settings_at:
         chart.add(
             "drift", "fail", "it has not been applied, so learning is off", f"run {chart.apply}"
@@ -83,7 +83,7 @@ def _check_hooks(chart: Chart, plan: Plan) -> None:
     if not chart.facts.settings_at:
         chart.add("hook", "skip", "apply installs it")
         return
-    changed = {write.path for write in plan.writes}
+    changed = {change.path for change in plan.changes}
     for place, integration in plan.desired.integrations.items():
         files = place.setup.own_files(place.root, integration)
         found = {path: syntax.parse(path, plan.found[path]) for path in place.settings_files}
@@ -100,7 +100,7 @@ def check_scheduler(chart: Chart, plan: Plan) -> None:
     unread = next((it for it in plan.findings if it.code == "no_crontab"), None)
     if not facts.settings_at:
         chart.otherwise("scheduler", "skip", "apply writes the crontab")
-    elif any(write.path is None for write in plan.writes):
+    elif any(change.path is None for change in plan.changes):
         chart.add("scheduler", "fail", "the crontab differs from its entry", f"run {chart.apply}")
     elif not plan.desired.cron_lines:
         chart.otherwise("scheduler", "skip", "nothing is scheduled")

@@ -1,5 +1,6 @@
-"""What one home is asked to become, and what is told back. Both cross to the agent's user."""
+"""What an apply tells back. This is its JSON output, and a host's answer to a handover."""
 
+from collections.abc import Iterable
 from typing import Literal
 
 from msgspec import Struct, field
@@ -7,29 +8,6 @@ from msgspec.structs import replace
 
 from agentctl.core.errors import AgentctlError
 from agentctl.core.problems import Problem
-from agentctl.runtimes import RUNTIMES
-from agentctl.store.ledger.roster import Member
-
-
-class JobOrder(Struct, frozen=True, kw_only=True):
-    name: str
-    schedule: str
-    prompt: str
-    model: str | None = None
-    timeout: int | None = None
-
-
-class Order(Struct, frozen=True, kw_only=True):
-    member: Member
-    # Empty takes out all that apply put in.
-    runtimes: list[str] = field(default_factory=list)
-    variables: dict[str, str] = field(default_factory=dict)
-    jobs: list[JobOrder] = field(default_factory=list)
-    dry_run: bool = False
-
-    @property
-    def writable_runtimes(self) -> list[str]:
-        return [name for name in self.runtimes if not RUNTIMES[name].is_read_only]
 
 
 class Change(Struct, frozen=True, kw_only=True):
@@ -44,7 +22,7 @@ class Change(Struct, frozen=True, kw_only=True):
     diff: list[str]
 
 
-class Outcome(Struct, kw_only=True):
+class ApplyResult(Struct, kw_only=True):
     schema: int = 1
     dry_run: bool = False
     # The agents that were brought in line, or found to be.
@@ -54,14 +32,24 @@ class Outcome(Struct, kw_only=True):
     errors: list[Problem] = field(default_factory=list)
 
     @classmethod
-    def of_failure(cls, agent: str, error: AgentctlError) -> "Outcome":
+    def of_failure(cls, agent: str, error: AgentctlError) -> "ApplyResult":
         return cls(errors=[Problem(agent, error.code, error.message, error.hint)])
 
-    def about(self, agent: str) -> "Outcome":
+    def about(self, agent: str) -> "ApplyResult":
         """A worker's user can tamper with it, so it does not get to say whom it speaks for."""
-        return Outcome(
+        return ApplyResult(
             agents=[] if self.errors else [agent],
             changes=[replace(each, agent=agent, host=None) for each in self.changes],
             warnings=[replace(each, agent=agent) for each in self.warnings],
             errors=[replace(each, agent=agent) for each in self.errors],
         )
+
+
+def merged(results: Iterable[ApplyResult]) -> ApplyResult:
+    whole = ApplyResult()
+    for each in results:
+        whole.agents += [name for name in each.agents if name not in whole.agents]
+        whole.changes += each.changes
+        whole.warnings += each.warnings
+        whole.errors += each.errors
+    return whole

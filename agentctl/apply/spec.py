@@ -1,21 +1,45 @@
-"""From an agent's entry to the order for its home."""
+"""An agent's entry, resolved for its home. The spec is what crosses to the agent's user.
+
+The table of operations imports this for every write, so what only resolving needs is imported late.
+"""
 
 import os
-from hashlib import blake2s
+from typing import TYPE_CHECKING
 
 import msgspec
+from msgspec import Struct, field
 from msgspec.structs import replace
 
-from agentctl.apply.order import JobOrder, Order
-from agentctl.apply.record import read_record
-from agentctl.apply.variables import backfilled, variables_of
 from agentctl.core.errors import AgentctlError, BadInput
 from agentctl.core.home import Home
 from agentctl.fleet.local import home_of
-from agentctl.runtimes import name_a_runtime, runtimes_of, used_runtimes_of
+from agentctl.runtimes import RUNTIMES, name_a_runtime, runtimes_of, used_runtimes_of
 from agentctl.runtimes.protocol import ReadOnlyRuntime
-from agentctl.store.ledger.entries import AgentEntry
 from agentctl.store.ledger.roster import Member
+
+if TYPE_CHECKING:
+    from agentctl.store.ledger.entries import AgentEntry
+
+
+class JobSpec(Struct, frozen=True, kw_only=True):
+    name: str
+    schedule: str
+    prompt: str
+    model: str | None = None
+    timeout: int | None = None
+
+
+class Spec(Struct, frozen=True, kw_only=True):
+    member: Member
+    # Empty takes out all that apply put in.
+    runtimes: list[str] = field(default_factory=list)
+    variables: dict[str, str] = field(default_factory=dict)
+    jobs: list[JobSpec] = field(default_factory=list)
+    dry_run: bool = False
+
+    @property
+    def writable_runtimes(self) -> list[str]:
+        return [name for name in self.runtimes if not RUNTIMES[name].is_read_only]
 
 
 def own_view(home: Home) -> Home:
@@ -23,13 +47,20 @@ def own_view(home: Home) -> Home:
     return replace(home, env={"PATH": home.env.get("PATH", os.defpath)})
 
 
-def fingerprint_of(entry: AgentEntry) -> str:
+def fingerprint_of(entry: "AgentEntry") -> str:
     """The same for an entry and for the copy that `apply` gives its host."""
+    from hashlib import blake2s
+
+    from agentctl.apply.variables import backfilled
+
     fields = msgspec.json.encode(backfilled(entry).given(), order="sorted")
     return blake2s(fields, digest_size=6).hexdigest()
 
 
-def order_of(name: str, entry: AgentEntry, base: Home, dry_run: bool) -> Order:
+def spec_of(name: str, entry: "AgentEntry", base: Home, dry_run: bool) -> Spec:
+    from agentctl.apply.record import read_record
+    from agentctl.apply.variables import variables_of
+
     member = Member.of(name, entry)
     name_one = name_a_runtime(name)
     home = home_of(member, base)
@@ -59,10 +90,10 @@ def order_of(name: str, entry: AgentEntry, base: Home, dry_run: bool) -> Order:
         hooked = [each.runtime for each in read_record(home.path)]
         used = used_runtimes_of(home)
         writable = [runtime for runtime in writable if runtime in used or runtime.name in hooked]
-    return Order(
+    return Spec(
         member=member,
         runtimes=[each.name for each in runtimes if each.is_read_only or each in writable],
         variables=variables_of(entry, writable, home),
-        jobs=[JobOrder(**job.given()) for job in entry.crons],
+        jobs=[JobSpec(**job.given()) for job in entry.crons],
         dry_run=dry_run,
     )
