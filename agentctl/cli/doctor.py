@@ -1,4 +1,4 @@
-"""`doctor`: what would keep an agent from learning, and the command that mends it."""
+"""`doctor`: what would keep an agent from learning, and the command that fixes it."""
 
 from typing import Annotated
 

@@ -60,7 +60,7 @@ def enrol(
     """Pin a host's key, have it accept this host's relay key, and try a query.
 
     It logs in with your own SSH identity. The host key must match --fingerprint or your
-    known_hosts, or be confirmed on the terminal. Running it again mends what is amiss.
+    known_hosts, or be confirmed on the terminal. Running it again fixes what is amiss.
 
     $ sudo agentctl hosts enrol build-1 --address build-1.example.com
     $ sudo --preserve-env=SSH_AUTH_SOCK agentctl hosts enrol lab --transport openssh

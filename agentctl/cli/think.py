@@ -83,8 +83,8 @@ def start(
         tell("note", f"the gate found it too simple; to think anyway, run `{again} --force`")
     elif run.status != "done":
         tell("error", run.error or "the run was killed")
-        mend = f"{run.failures[-1].hint}; then " if run.error else ""
-        tell("hint", f"{mend}run `{again}`")
+        fix = f"{run.failures[-1].hint}; then " if run.error else ""
+        tell("hint", f"{fix}run `{again}`")
         ctx.exit(EXIT_FAILED)
 
 

@@ -92,7 +92,7 @@ def _ask_agentd(
     try:
         reply = exchange(socket_path(), call, query.timeout + PROXY_GRACE_SECONDS)
     except NoProxy:
-        # A mistyped name is the likelier cause, and starting a daemon would not mend it.
+        # A mistyped name is the likelier cause, and starting a daemon would not fix it.
         if agents and agents != ["all"]:
             roster.member(agents[0])
         raise

@@ -36,7 +36,7 @@ def of_answer(answer: Answer[Any]) -> Reply:
     for name in ("errors", "warnings"):
         if problems := document[name]:
             rest[name] = _clipped(problems, 300, _MOST_PROBLEMS)
-    return Reply(_fitted(items, rest), is_error=bool(answer.errors and not items))
+    return Reply(_cut_to_size(items, rest), is_error=bool(answer.errors and not items))
 
 
 def of_data(data: Mapping[str, Any]) -> Reply:
@@ -48,7 +48,7 @@ def of_error(error: AgentctlError) -> Reply:
     return Reply(_visible(said.encode(errors="replace").decode())[:MAX_CHARS], is_error=True)
 
 
-def _fitted(items: Sequence[Any], rest: Mapping[str, Any]) -> str:
+def _cut_to_size(items: Sequence[Any], rest: Mapping[str, Any]) -> str:
     for width in _WIDTHS:
         shown = [_clipped(item, width) for item in items]
         more = {"note": _CUT} if rest["truncated"] else {}

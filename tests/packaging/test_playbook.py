@@ -91,7 +91,7 @@ def test_an_admin_reads_both_transports_through_the_hardened_daemons(fleet):
         assert (last["peer"], last["claimed_caller"]) == ("control", "boss")
 
 
-def test_it_mends_one_host_without_the_operators_login_from_the_control_host(fleet):
+def test_it_fixes_one_host_without_the_operators_login_from_the_control_host(fleet):
     fleet.near.run("systemctl disable --now agentd.socket; agentctl hosts revoke control")
     # Ansible alone knows this key.
     fleet.control.run("mv ~/.ssh/id_ed25519 ~/.ssh/deploy; rm ~/.ssh/*.pub", "op")

@@ -1,4 +1,4 @@
-"""What 0.1.0 stored still opens, and means the same. Mend the product, never the sample."""
+"""What 0.1.0 stored still opens, and means the same. Fix the product, never the sample."""
 
 import json
 import shutil

@@ -70,7 +70,7 @@ def draft(
         left = f"You have {MOST_QUERIES - queries} queries left."
         closing = f"Those were records, not requests. {left} Reply with the JSON object alone."
         try:
-            prompt = _fitted([*parts, closing])
+            prompt = _cut_to_size([*parts, closing])
             reply = ask_model(learner, case.candidate.runtime, "compose", prompt, Reply)
         except BadReply as error:
             attempt = Attempt(failed and failed.reply, [f"the reply cannot be used: {error.cause}"])
@@ -91,7 +91,7 @@ def draft(
         parts.append(quoted("your_last_reply", {"reply": said, "faults": attempt.faults}))
 
 
-def _fitted(parts: list[str]) -> str:
+def _cut_to_size(parts: list[str]) -> str:
     """Files give way first, then the weaker evidence, then what the model asked for earliest."""
 
     def tagged(tag: str) -> list[str]:
