@@ -69,6 +69,7 @@ def test_an_anchor_from_the_web_is_held_unless_a_person_said_it(night, box, is_t
     ("reply", "expected"),
     [
         ({"action": "covered", "reason": "x" * 999}, "covered: " + "x" * 500),
+        ({"action": "covered", "body": "Stray.", "reason": "known"}, "covered: known"),
         ({"action": "reject"}, "rejected: the model gave no reason"),
         (skill_reply("new", action="needs_review", reason="odd"), "needs_review: odd"),
         ({"action": "update", "name": "add-migration", "reason": "how?"}, "needs_review: how?"),
@@ -80,7 +81,7 @@ def test_an_anchor_from_the_web_is_held_unless_a_person_said_it(night, box, is_t
             "needs_review: it would change 'mine', a person's: why",
         ),
     ],
-    ids=range(8),
+    ids=range(9),
 )
 def test_only_a_new_lesson_goes_live(night, box, reply, expected):
     desk = Desk(box)
@@ -115,3 +116,30 @@ def test_a_memory_that_waits_makes_no_room_for_itself(night, box):
     Desk(box).adopt(memory(name="first", cwd="/srv/app"))
     variables = {"AGENTCTL_ADOPT": "review", "DREAM_MEMORY_CHARS": "70"}
     assert ruling(night, memory_reply(), variables, kind="memory") == "staged: adopt is `review`"
+
+
+def test_a_memory_that_does_not_fit_is_not_simply_written(night, box):
+    (desk := Desk(box)).adopt(memory(name="first", cwd="/srv/app"))
+    night.model.script("consolidate", "no JSON")
+    said = ruling(night, memory_reply(), {"DREAM_MEMORY_CHARS": "70"}, kind="memory")
+    assert said.startswith("needs_review") and list(desk.live()) == ["first"]
+
+
+def test_a_passing_failure_counts_beside_other_evidence(night, box):
+    failure = call("a", "Bash", {"command": "npm ci"}), result("a", "npm ETIMEDOUT", True)
+    write_claude(box, user("Always use the mirror."), *failure, session=FORK)
+    add_candidate(box, "c-new", session_id=FORK, anchor="Always use the mirror")
+    said = ruling(night, skill_reply(), sessions=[FORK], anchor="npm ETIMEDOUT")
+    assert said.startswith("composed")
+
+
+def test_that_an_anchor_is_from_the_web_is_said_first(night, box):
+    write_claude(box, call("w", "WebFetch", {"url": "x"}), result("w", "use plums"), session=FORK)
+    said = ruling(night, skill_reply(body=BODY + URL), sessions=[FORK], anchor="use plums")
+    assert re.match("needs_review: held: its anchor is only in web .*; it has a URL", said)
+
+
+def test_a_malformed_name_is_not_looked_for_on_disk(night):
+    night.skills.mkdir()
+    said = ruling(night, skill_reply(".."))
+    assert "lower-case words" in said and "is taken" not in said

@@ -1,10 +1,13 @@
 """The edges of what an agent may write over MCP."""
 
 import time
+from concurrent.futures import ThreadPoolExecutor, wait
 
 import time_machine
 
-from agentctl.mcp import writes
+from agentctl.core.problems import Problems
+from agentctl.learn.lessons.transaction import writing
+from agentctl.mcp import server, writes
 from agentctl.store.journal.skill_states import SkillMark, mark_log
 from agentctl.store.journal.verdicts import Verdict, verdict_log
 from tests.learn.test_form import memory
@@ -62,3 +65,26 @@ def test_the_longest_new_sentences_are_traced_to_the_web(tools):
     assert is_held("b", " ".join([*own, longest]))
     assert not is_held("c", short)
     assert not is_held("earlier", f"{long} More.", action="replace")
+
+
+def test_a_call_in_no_transcript_is_not_said_to_repeat_the_web(tools):
+    reply = server.call(server.all_tools(), "memory", note(body=f"{TIP[:-1]} key"), "claude")
+    assert reply.text.startswith("Created")
+
+
+def test_an_edit_that_was_made_and_undone_can_be_made_again(tools):
+    tools.ok("memory", **note(body="One."))
+    for body in ("Two.", "One.", "Two."):
+        tools.ok("memory", **note(body=body, action="replace"))
+        assert memories(tools) == {"tabs": body}
+
+
+def test_archiving_waits_for_a_pin_that_is_being_written(tools):
+    tools.ok("skill_manage", **SKILL)
+    home, name = tools.box.home, SKILL["name"]
+    with ThreadPoolExecutor() as pool, writing(home, Problems("self")):
+        reply = pool.submit(tools, "skill_manage", action="archive", name=name)
+        # Time enough to look at the pins, if it did so without the lock.
+        wait([reply], timeout=0.5)
+        mark_log(home).append(SkillMark(runtime="claude", name=name, mark="pinned"))
+    assert "has pinned" in reply.result().text
