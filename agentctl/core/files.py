@@ -27,7 +27,8 @@ def open_regular(path: AnyPath, flags: int = 0) -> tuple[int, os.stat_result]:
 
 def read_bytes(path: AnyPath, limit: int, flags: int = 0) -> bytes:
     descriptor, status = open_regular(path, flags)
-    with open(descriptor, "rb") as file:
+    # With a buffer's size given, `open` does not ask whether this is a terminal.
+    with open(descriptor, "rb", buffering=4096) as file:
         if status.st_size > limit:
             raise Unreadable(
                 f"cannot read {path}: it is larger than the limit of {limit / MIB:g} MiB",

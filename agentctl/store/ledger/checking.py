@@ -31,6 +31,8 @@ Reader = Callable[[Any], Any]
 class Located(dict[str, Any]):
     """A mapping that knows the line of each key, from 1."""
 
+    __slots__ = ("lines",)
+
     def __init__(self) -> None:
         self.lines: dict[str, int] = {}
 
