@@ -1,12 +1,14 @@
 import json
 from datetime import UTC, datetime, timedelta
 
+import msgspec
 import pytest
 import skills_ref
 import time_machine
 
 from agentctl.core.locks import locked
 from agentctl.learn import dream
+from agentctl.store.journal.verdicts import Proposal
 from tests.support.dreaming import ANCHOR, files_of
 from tests.support.learning import BODY, add_candidate, learner_of, skill_reply
 from tests.support.transcripts import FORK, SESSION, call, reply, result, user, write_claude
@@ -257,6 +259,6 @@ def test_skills_that_another_agent_shared_do_not_use_up_the_night(night, box):
 
     for name in ("one", "two", "three"):
         offered = skill_reply(f"shared-{name}", kind="skill", runtime="claude")
-        receive(learner_of(box), offered, "ada")
+        receive(learner_of(box), msgspec.convert(offered, Proposal), "ada")
 
     assert night.compose(skill_reply())["status"] == "composed"

@@ -58,7 +58,7 @@ def declare(box, **fields):
 def test_every_runtime_has_a_row_and_is_under_the_import_contract():
     contracts = tomllib.loads((REPO / "pyproject.toml").read_text())["tool"]["importlinter"]
     [protected] = [
-        it["protected_modules"] for it in contracts["contracts"] if "protected" in str(it)
+        it["protected_modules"] for it in contracts["contracts"] if "runtimes" in it["name"]
     ]
     assert set(ROWS) == set(RUNTIMES)
     assert set(protected) == {f"agentctl.runtimes.{name}" for name in RUNTIMES}
