@@ -8,7 +8,7 @@ from agentctl.apply.result import ApplyResult
 from agentctl.apply.spec import Spec, own_view, spec_of
 from agentctl.core.errors import AgentctlError
 from agentctl.core.home import Home
-from agentctl.fleet.as_user import account_of
+from agentctl.fleet.forkserver_client import account_of
 from agentctl.operations.routing import operate_here
 from agentctl.operations.table import Apply
 from agentctl.store.ledger.entries import AgentEntry

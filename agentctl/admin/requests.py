@@ -9,8 +9,7 @@ import msgspec
 from agentctl.admin.agents import resolved
 from agentctl.admin.local import Assignment, apply_here
 from agentctl.admin.remote import hand_over, received
-from agentctl.apply.describe import differences, leaves
-from agentctl.apply.result import ApplyResult, Change, merged
+from agentctl.apply.result import ApplyResult, Change, differences, leaves, merged
 from agentctl.apply.variables import backfilled
 from agentctl.core.errors import AgentctlError, BadInput
 from agentctl.store.ledger.entries import AgentEntry, Host, HostEntry

@@ -4,9 +4,8 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from agentctl.apply import crontab
-from agentctl.apply.describe import describe
 from agentctl.apply.plan import PlannedChange
-from agentctl.apply.result import ApplyResult
+from agentctl.apply.result import ApplyResult, describe
 from agentctl.apply.spec import Spec, own_view
 from agentctl.apply.survey import plan_of, read_present
 from agentctl.core.errors import AgentctlError

@@ -1,8 +1,10 @@
 """What root does with a query, as agentd or as the command line: check, log, ask, merge."""
 
+import threading
 import time
-from collections import defaultdict
-from collections.abc import Callable, Mapping, Sequence
+from collections import Counter, defaultdict
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from functools import partial
 from queue import Empty, SimpleQueue
 from threading import Thread
@@ -15,15 +17,49 @@ from agentctl.fleet import audit, wire, worker
 from agentctl.fleet.access import Caller, authorize, targets
 from agentctl.fleet.forkserver_client import Workers
 from agentctl.fleet.merge import Merge
-from agentctl.fleet.slots import WORKERS_FOR_A_CALLER, Slots
 from agentctl.store.ledger.roster import Member, Roster
 from agentctl.verbs.answer import Answer
 from agentctl.verbs.queries import Query, Recall
 
+WORKERS_FOR_A_CALLER = 16
+WORKERS_FOR_ONE_TARGET = 4
 HOSTS_AT_ONCE = 32
 # Each hop allows the next a little less time than it has, so that a partial answer gets back.
 _SHARE_PASSED_ON = 0.85
 _SECONDS_TO_CLEAN_UP = 0.2
+
+
+class Slots:
+    """Limits on reads in progress. None is shared between callers, so none starves another."""
+
+    def __init__(self) -> None:
+        self._changed = threading.Condition()
+        self._taken: Counter[tuple[str, str | None]] = Counter()
+
+    @contextmanager
+    def hold(self, caller: str, agent: str, deadline: float) -> Iterator[None]:
+        mine = Counter([(caller, None), (caller, agent)])
+
+        def is_free() -> bool:
+            return (
+                self._taken[caller, None] < WORKERS_FOR_A_CALLER
+                and self._taken[caller, agent] < WORKERS_FOR_ONE_TARGET
+            )
+
+        with self._changed:
+            if not self._changed.wait_for(is_free, deadline - time.monotonic()):
+                raise TimedOut(
+                    "your earlier queries were still running when the time ran out",
+                    hint="try again, or allow it more time with --timeout",
+                )
+            self._taken += mine
+        try:
+            yield
+        finally:
+            with self._changed:
+                self._taken -= mine
+                self._changed.notify_all()
+
 
 _slots = Slots()
 _readers = Workers(worker.__name__)

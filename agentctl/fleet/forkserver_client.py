@@ -17,13 +17,31 @@ from msgspec import Struct
 from agentctl.core.errors import AgentctlError
 from agentctl.core.process import Finished, exchange, no_answer
 from agentctl.fleet import wire
-from agentctl.fleet.as_user import PATH, account_of
 from agentctl.fleet.forkserver import TICK, Envelope, Fork
 from agentctl.store.ledger.roster import Member
 from agentctl.store.places import config_dir
 from agentctl.verbs.answer import to_json
 
+PATH = "/usr/local/bin:/usr/bin:/bin"
 _SECONDS_TO_TAKE_A_REQUEST = 10
+
+
+def account_of(login: str) -> pwd.struct_passwd:
+    try:
+        account = pwd.getpwnam(login)
+    except KeyError:
+        raise AgentctlError(
+            f"there is no user {login!r} on this host",
+            hint="create it with `sudo useradd -m`, or correct `user` in the agent's entry",
+            code="unknown_user",
+        ) from None
+    if account.pw_uid == 0:
+        raise AgentctlError(
+            f"user {login!r} is root, which cannot be an agent",
+            hint="give the agent a user of its own; root reads its own home as `self`",
+            code="root_agent",
+        )
+    return account
 
 
 class Workers:

@@ -53,10 +53,7 @@ def through_runtime(
 def through_command(
     home: Home, line: str, task: str, model: str | None, prompt: str, seconds: float
 ) -> Response:
-    try:
-        program, *arguments = shlex.split(line)
-    except ValueError as error:
-        raise _failed("the model command", f"cannot parse it: {error}", _COMMAND_HINT) from error
+    program, *arguments = shlex.split(line)
     # It runs in a folder of its own, where a relative path would lead nowhere.
     command = [str(home.expand(program)) if "/" in program else program, *arguments]
     home = replace(home, env={**home.env, "AGENTCTL_TASK": task, "AGENTCTL_MODEL": model or ""})

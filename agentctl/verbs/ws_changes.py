@@ -10,11 +10,9 @@ from agentctl.core.problems import Problems
 from agentctl.core.times import from_epoch, to_epoch
 from agentctl.verbs.queries import WorkspaceChanges
 from agentctl.verbs.rows import ChangeRow
-from agentctl.verbs.workspace.changes import Change, ChangeLog
-from agentctl.verbs.workspace.commits import committed
+from agentctl.verbs.workspace.changes import Change, ChangeLog, committed, uncommitted
 from agentctl.verbs.workspace.git import Git, GitFailed
 from agentctl.verbs.workspace.tree import NO_PARENT, Tree
-from agentctl.verbs.workspace.uncommitted import uncommitted
 
 DEFAULT_WINDOW = 24 * 3600
 # A file may be committed this long after the edit, and still be traced to its session.

@@ -7,7 +7,7 @@ from agentd.admission import OTHER_BURST, Admission, Busy
 
 from agentctl.core.errors import AgentctlError, TimedOut
 from agentctl.core.process import run_child
-from agentctl.fleet.slots import WORKERS_FOR_ONE_TARGET, Slots
+from agentctl.fleet.dispatch import WORKERS_FOR_ONE_TARGET, Slots
 
 
 def test_a_stuck_agent_uses_up_only_one_callers_places_for_that_agent():

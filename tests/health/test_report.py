@@ -11,7 +11,7 @@ from playwright.sync_api import sync_playwright
 from agentctl.core.home import Home
 from agentctl.core.problems import Problem
 from agentctl.report import write_report
-from agentctl.report.trees import drawing
+from agentctl.report.charts import drawing
 from agentctl.store.thinking import Thought
 from agentctl.verbs.answer import Answer
 from agentctl.verbs.report_rows import ReportRow

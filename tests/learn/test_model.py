@@ -71,7 +71,6 @@ def test_the_env_file_is_for_jobs_alone(box):
         ("yes", {}, "larger than the limit of 1 MiB", "model_command"),
         ("sleep 30", {"AGENTCTL_MODEL_TIMEOUT": "1"}, "no reply in 1 seconds", "model_timeout"),
         ("", {"AGENTCTL_MODEL_COMMAND": "no-such-model"}, "No such file", "model_command"),
-        ("", {"AGENTCTL_MODEL_COMMAND": "say 'x"}, "No closing quotation", "model_command"),
         ("", {"AGENTCTL_MODEL_COMMAND": "", "PATH": "/none"}, "'claude'", "runtime_command"),
     ],
 )
@@ -181,3 +180,10 @@ def test_only_the_end_of_a_long_log_is_read(box):
 
     assert recent_calls(box.home, problems) == recent[::-1]
     assert problems.all == []
+
+
+def test_a_model_command_that_cannot_be_parsed_is_named(box):
+    done = box.run("dream", "run", "self", env={"AGENTCTL_MODEL_COMMAND": "say 'x"})
+
+    assert done.returncode == 2
+    assert "AGENTCTL_MODEL_COMMAND: No closing quotation" in done.stderr

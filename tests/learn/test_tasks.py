@@ -5,7 +5,7 @@ import stat
 import pytest
 
 from agentctl.core.errors import BadInput
-from agentctl.learn.tune import harvest
+from agentctl.learn.tune import task_sets
 from agentctl.store.tasks import parse_tasks
 from tests.support.learning import learner_of
 from tests.support.transcripts import reply, user
@@ -128,6 +128,6 @@ def test_an_export_of_nothing_says_that_it_wrote_no_file(box):
 
 def test_a_harvest_that_is_cut_short_says_so(box, monkeypatch):
     write_sessions(box, 3, release)
-    monkeypatch.setattr(harvest, "MOST_PROMPTS", 2)
-    harvest.harvest(learner := learner_of(box))
+    monkeypatch.setattr(task_sets, "MOST_PROMPTS", 2)
+    task_sets.harvest(learner := learner_of(box))
     assert [warning.code for warning in learner.problems.warnings] == ["partly_read"]

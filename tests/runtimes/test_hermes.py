@@ -8,7 +8,7 @@ import time_machine
 import yaml
 
 from agentctl.learn.mine import mine
-from agentctl.learn.tune.harvest import harvest
+from agentctl.learn.tune.task_sets import harvest
 from agentctl.runtimes.hermes import OWN_QUERY
 from tests.support.dreaming import ANCHOR, memory_reply
 from tests.support.learning import learner_of
