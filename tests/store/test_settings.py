@@ -28,6 +28,8 @@ def test_a_key_and_its_variable_take_the_same_values(key):
         try:
             entry = checked(AgentEntry, {key: text}, "the entry")
         except BadFile:
+            if key in ("pr_repo", "skill_registries"):
+                continue  # As a variable, each of these is a relative path.
             with pytest.raises(BadInput, match=SETTINGS[key].variable):
                 settings_from({SETTINGS[key].variable: text})
             continue
@@ -36,6 +38,21 @@ def test_a_key_and_its_variable_take_the_same_values(key):
             assert getattr(settings_from(variables), key) == getattr(entry, key)
     assert taken
     assert key != "think_max_inject" or taken == ["0", "5"]
+
+
+@pytest.mark.parametrize(
+    ("key", "text", "value"),
+    [
+        ("pr_repo", ".", "."),
+        ("skill_registries", "./skills \r\n\nteam.git", ("./skills", "team.git")),
+        ("model_command", "sh -c 'a\n\tb'", "sh -c 'a\n\tb'"),
+        ("mempalace_command", "sh -c 'a\nb'", "sh -c 'a\nb'"),
+    ],
+)
+def test_a_variable_takes_relative_paths_and_long_commands_unlike_its_key(key, text, value):
+    assert getattr(settings_from({SETTINGS[key].variable: text}), key) == value
+    with pytest.raises(BadFile):
+        checked(AgentEntry, {key: text}, "the entry")
 
 
 def test_only_what_is_set_is_rendered_be_it_the_default():

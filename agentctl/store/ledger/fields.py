@@ -57,7 +57,7 @@ def _listed(value: object) -> object:
     return [each.strip(" '\"") for each in value.strip("[] ").split(",") if each.strip()]
 
 
-def _command(text: str) -> str:
+def shell_words(text: str) -> str:
     import shlex
 
     shlex.split(text)
@@ -103,7 +103,7 @@ Place = Annotated[Line, _matching(r"(/|~/).*|~", "a path that starts with `/` or
 Registry = Annotated[
     Line, _matching(r"(/|~/|\w+://|[\w.-]+@[\w.-]+:).*", "a git URL, or a path from `/` or `~/`")
 ]
-Command = Annotated[Line, _command]
+Command = Annotated[Line, shell_words]
 Schedule = Annotated[str, _schedule]
 ScheduleOrOff = Annotated[str, lambda text: "off" if text.lower() == "off" else _schedule(text)]
 Count = Annotated[int, between(0, 10**12)]

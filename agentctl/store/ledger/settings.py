@@ -3,7 +3,7 @@
 After a change here, run `python -m agentctl.cli.reference` to write those rows.
 """
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import Annotated, Any, Literal, NamedTuple
 
 import msgspec
@@ -23,6 +23,7 @@ from agentctl.store.ledger.fields import (
     ScheduleOrOff,
     at_most,
     between,
+    shell_words,
 )
 
 MAX_TUNE_MINUTES = 240
@@ -35,6 +36,8 @@ class Setting(NamedTuple):
     meaning: str
     # Whether a person sees a change first is the ledger's to say. A session can export anything.
     ledger_only: bool = False
+    # In place of the key's checks. A script may give a relative path, or a command of many lines.
+    read_variable: Callable[[Any], Any] | None = None
 
 
 class Settings(Versioned, frozen=True, kw_only=True):
@@ -61,7 +64,11 @@ class Settings(Versioned, frozen=True, kw_only=True):
     ] = 10
     model_command: Annotated[
         Command | None,
-        Setting("AGENTCTL_MODEL_COMMAND", "a program to call in place of the runtime"),
+        Setting(
+            "AGENTCTL_MODEL_COMMAND",
+            "a program to call in place of the runtime",
+            read_variable=shell_words,
+        ),
     ] = None
     model_timeout: Annotated[
         Positive, Setting("AGENTCTL_MODEL_TIMEOUT", "seconds for one model call")
@@ -115,6 +122,7 @@ class Settings(Versioned, frozen=True, kw_only=True):
         Setting(
             "DREAM_SKILL_REGISTRIES",
             "up to 20 folders or git URLs to look in before writing a skill",
+            read_variable=tuple,
         ),
     ] = ()
     preferences: Annotated[
@@ -145,7 +153,10 @@ class Settings(Versioned, frozen=True, kw_only=True):
         bool, Setting("DREAM_MEMPALACE", "use [MemPalace](mempalace.md) each night")
     ] = False
     mempalace_command: Annotated[
-        Command, Setting("DREAM_MEMPALACE_COMMAND", "how to start its MCP server")
+        Command,
+        Setting(
+            "DREAM_MEMPALACE_COMMAND", "how to start its MCP server", read_variable=shell_words
+        ),
     ] = "mempalace-mcp"
     mempalace_drawers: Annotated[
         Count,
@@ -158,7 +169,9 @@ class Settings(Versioned, frozen=True, kw_only=True):
             "offer the night's skills as a [pull request](mining.md#pull-requests)",
         ),
     ] = False
-    pr_repo: Annotated[Place | None, Setting("DREAM_PR_REPO", "the repository for that")] = None
+    pr_repo: Annotated[
+        Place | None, Setting("DREAM_PR_REPO", "the repository for that", read_variable=str)
+    ] = None
     pr_folder: Annotated[Line, Setting("DREAM_PR_FOLDER", "the folder in it")] = "skills"
     think_auto: Annotated[
         bool, Setting("DREAM_AUTO_ENABLED", "the [hooks of background thinking](thinking.md#hooks)")
@@ -202,7 +215,8 @@ def setting_from(variables: Mapping[str, str], key: str) -> Any:
     if not (text := variables.get(name, "").strip()):
         return getattr(Settings(), key)
     try:
-        return read_key(Settings, key, _decoded(key, text))
+        typed, read = _decoded(key, text), SETTINGS[key].read_variable
+        return read(typed) if read else read_key(Settings, key, typed)
     except (ValueError, RecursionError) as error:
         raise BadInput(
             f"cannot use {variables[name]!r} for {name}: {error}",
@@ -224,7 +238,7 @@ def _encoded(key: str, value: Any) -> str:
 
 def _decoded(key: str, text: str) -> Any:
     if _is_one_a_line(key):
-        return [line for line in text.split("\n") if line.strip()]
+        return [line.strip() for line in text.split("\n") if line.strip()]
     kind = shape_of(keys_of(Settings)[key])[0]
     return msgspec.json.decode(text) if kind in (dict, tuple) or is_section(kind) else text
 
