@@ -23,9 +23,9 @@ from agentctl.core.process import run_child
 from agentctl.core.versions import NewerSchema
 from agentctl.learn import hook as review_hook
 from agentctl.runtimes import RUNTIMES, writable_runtimes_of
-from agentctl.runtimes.protocol import Runtime
 from agentctl.runtimes.settings import MAX_SETTINGS_BYTES
 from agentctl.runtimes.setup import SERVER_ARGUMENTS, Hook, Integration, Server, Setup
+from agentctl.runtimes.table import Runtime
 from agentctl.runtimes.variables import command_of, command_variable, variable
 from agentctl.store.environment import applied_variables, env_path, render_env
 from agentctl.store.jobs import AppliedJob, jobs_path, render_jobs

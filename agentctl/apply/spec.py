@@ -14,7 +14,7 @@ from agentctl.core.errors import AgentctlError, BadInput
 from agentctl.core.home import Home
 from agentctl.fleet.local import home_of
 from agentctl.runtimes import RUNTIMES, name_a_runtime, runtimes_of, used_runtimes_of
-from agentctl.runtimes.protocol import ReadOnlyRuntime
+from agentctl.runtimes.table import ReadOnlyRuntime
 from agentctl.store.ledger.roster import Member
 
 if TYPE_CHECKING:

@@ -5,7 +5,7 @@ from typing import get_args
 
 from agentctl.core.home import Home
 from agentctl.runtimes import RUNTIMES
-from agentctl.runtimes.protocol import Runtime
+from agentctl.runtimes.table import Runtime
 from agentctl.runtimes.variables import ModelKey, command_variable, variable
 from agentctl.store.environment import ENV_FILE_VARIABLE
 from agentctl.store.ledger.entries import AgentEntry

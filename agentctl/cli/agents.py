@@ -5,7 +5,8 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from agentctl.cli.options import Labels, Output, agent_argument, parse_labels
+from agentctl.cli.commands import Printing
+from agentctl.cli.options import Labels, agent_argument, parse_labels
 from agentctl.cli.output import format_of, print_items, print_value, tell_problems
 from agentctl.cli.streams import escape, tell
 from agentctl.core.errors import EXIT_PARTIAL
@@ -29,7 +30,7 @@ def agents() -> None:
     """
 
 
-@app.command()
+@app.command(cls=Printing)
 def add(
     ctx: typer.Context,
     name: Annotated[str, typer.Argument(metavar="NAME", help="Unique in the fleet.")],
@@ -41,7 +42,6 @@ def add(
     label: Annotated[
         list[str] | None, typer.Option("-l", "--label", metavar="KEY=VALUE", help="Repeatable.")
     ] = None,
-    output: Output = None,
 ) -> None:
     """Add an agent to the ledger. Its Unix user is yours to create.
 
@@ -54,13 +54,12 @@ def add(
     _print_change(ctx, name, agents.add(name, fields | extras), True)
 
 
-@app.command("set")
+@app.command("set", cls=Printing)
 def set_key(
     ctx: typer.Context,
     name: Name,
     key: Annotated[str, KEY],
     value: Annotated[str, typer.Argument(metavar="VALUE", help="Text; YAML or JSON for a job.")],
-    output: Output = None,
 ) -> None:
     """Set one key of an agent's entry.
 
@@ -73,8 +72,8 @@ def set_key(
     _print_change(ctx, name, *agents.change(name, key, value))
 
 
-@app.command()
-def unset(ctx: typer.Context, name: Name, key: Annotated[str, KEY], output: Output = None) -> None:
+@app.command(cls=Printing)
+def unset(ctx: typer.Context, name: Name, key: Annotated[str, KEY]) -> None:
     """Give one key its default again.
 
     $ sudo agentctl agents unset ada crons.triage
@@ -84,10 +83,8 @@ def unset(ctx: typer.Context, name: Name, key: Annotated[str, KEY], output: Outp
     _print_change(ctx, name, *agents.change(name, key, None))
 
 
-@app.command()
-def get(
-    ctx: typer.Context, name: Name, key: Annotated[str | None, KEY] = None, output: Output = None
-) -> None:
+@app.command(cls=Printing)
+def get(ctx: typer.Context, name: Name, key: Annotated[str | None, KEY] = None) -> None:
     """Show an agent's entry, and which model runs where and why; or one key's value.
 
     $ agentctl agents get ada
@@ -106,8 +103,7 @@ def get(
     models = agents.model_uses(entry)
 
     def for_people() -> Iterator[str]:
-        from agentctl.cli.render.screen import Screen
-        from agentctl.cli.render.table import Column, table
+        from agentctl.cli.render.table import Column, Screen, table
 
         yield from [*_lines(settings), ""] if settings else []
         columns = [
@@ -122,8 +118,8 @@ def get(
     print_value(document, format_of(ctx), for_people)
 
 
-@app.command("list")
-def list_agents(ctx: typer.Context, label: Labels = None, output: Output = None) -> None:
+@app.command("list", cls=Printing)
+def list_agents(ctx: typer.Context, label: Labels = None) -> None:
     """List the ledger's agents.
 
     $ agentctl agents list -l team=billing
@@ -143,8 +139,8 @@ def list_agents(ctx: typer.Context, label: Labels = None, output: Output = None)
     print_items(ctx, items, lambda: _table(entries), errors=errors)
 
 
-@app.command()
-def remove(ctx: typer.Context, name: Name, output: Output = None) -> None:
+@app.command(cls=Printing)
+def remove(ctx: typer.Context, name: Name) -> None:
     """Take an agent out of the ledger. Its user and home stay.
 
     Run `apply NAME --remove` first, to take its hook and jobs out of its home too. For an agent of
@@ -193,8 +189,7 @@ def _lines(value: object) -> Iterable[str]:
 
 
 def _table(entries: Mapping[str, "AgentEntry"]) -> Iterable[str]:
-    from agentctl.cli.render.screen import Screen
-    from agentctl.cli.render.table import Column, table
+    from agentctl.cli.render.table import Column, Screen, table
 
     rows = list(entries.values())
     labels = [",".join(f"{key}={value}" for key, value in row.labels.items()) for row in rows]

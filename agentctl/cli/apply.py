@@ -8,7 +8,8 @@ from typing import Annotated
 import typer
 
 from agentctl.apply.result import ApplyResult
-from agentctl.cli.options import AGENT, Agent, Labels, Output, parse_labels
+from agentctl.cli.commands import Printing
+from agentctl.cli.options import AGENT, Agent, Labels, parse_labels
 from agentctl.cli.output import format_of, print_value, tell_problems
 from agentctl.cli.streams import BOLD, GREEN, RED, STDOUT, escape, has_colour, paint
 from agentctl.core.errors import (
@@ -26,7 +27,7 @@ app = typer.Typer()
 diff_app = typer.Typer()
 
 
-@app.command()
+@app.command(cls=Printing)
 def apply(
     ctx: typer.Context,
     agent: Annotated[str | None, AGENT] = None,
@@ -49,7 +50,6 @@ def apply(
         bool,
         typer.Option("--handover", help="Used by the control host, to send a host its entries."),
     ] = False,
-    output: Output = None,
 ) -> None:
     """Make an agent's home match its entry: settings, model, review hook and crontab.
 
@@ -80,8 +80,8 @@ def apply(
     _report(ctx, agent, dry_run, work)
 
 
-@diff_app.command()
-def diff(ctx: typer.Context, agent: Agent, label: Labels = None, output: Output = None) -> None:
+@diff_app.command(cls=Printing)
+def diff(ctx: typer.Context, agent: Agent, label: Labels = None) -> None:
     """Show what `apply` would change. Exits 0 when there is nothing, and 5 when there is.
 
     $ agentctl diff self

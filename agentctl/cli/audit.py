@@ -5,7 +5,8 @@ from typing import Annotated
 
 import typer
 
-from agentctl.cli.options import Limit, Output, Since, choice
+from agentctl.cli.commands import Printing
+from agentctl.cli.options import Limit, Since, choice
 from agentctl.cli.output import print_items
 from agentctl.core.problems import Problems
 from agentctl.core.times import parse_since
@@ -14,7 +15,7 @@ from agentctl.fleet.audit import AuditEntry, Verdict, entries
 app = typer.Typer()
 
 
-@app.command()
+@app.command(cls=Printing)
 def audit(
     ctx: typer.Context,
     since: Since = None,
@@ -22,7 +23,6 @@ def audit(
     caller: Annotated[str | None, typer.Option(metavar="NAME", help="Only its requests.")] = None,
     decision: Annotated[Verdict | None, choice(help="Only those that ended so.")] = None,
     limit: Limit = 0,
-    output: Output = None,
 ) -> None:
     """Show who read whom on this host, and who was refused, the latest first.
 
@@ -52,8 +52,7 @@ def audit(
 
 
 def _table(items: Sequence[AuditEntry]) -> Iterable[str]:
-    from agentctl.cli.render.screen import Screen
-    from agentctl.cli.render.table import Column, table
+    from agentctl.cli.render.table import Column, Screen, table
     from agentctl.cli.render.values import local_time
 
     def who(entry: AuditEntry) -> str:

@@ -11,6 +11,7 @@ from typing import Any, NamedTuple
 import typer
 from typer.core import TyperCommand, TyperGroup, TyperOption
 
+from agentctl.cli.options import Output
 from agentctl.cli.streams import write_lines
 from agentctl.cli.typer_private import (
     BaseCommand,
@@ -81,6 +82,25 @@ class Documented(BaseCommand):
 
 class Command(Documented, TyperCommand):
     pass
+
+
+def _output_option(output: Output = None) -> None: ...
+
+
+class Printing(Command):
+    """A command that gains `-o`. Its function is not passed that: `format_of` reads it."""
+
+    common_options: Callable[..., None] = staticmethod(_output_option)
+
+    def __init__(self, name: str | None, **attributes: Any) -> None:
+        super().__init__(name, **attributes)
+        self.common = parameters_of(self.common_options)
+        self.params += self.common
+
+    def invoke(self, ctx: Context) -> Any:
+        assert self.callback
+        own = ctx.params.keys() - {option.name for option in self.common}
+        return ctx.invoke(self.callback, **{name: ctx.params[name] for name in own})
 
 
 class Group(Documented, TyperGroup):

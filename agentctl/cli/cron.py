@@ -6,7 +6,7 @@ from typing import Annotated
 import typer
 
 from agentctl.apply.job import run_job
-from agentctl.cli.options import Output
+from agentctl.cli.commands import Printing
 from agentctl.cli.output import format_of, print_value
 from agentctl.cli.streams import escape
 
@@ -21,11 +21,10 @@ def cron() -> None:
     """
 
 
-@app.command()
+@app.command(cls=Printing)
 def run(
     ctx: typer.Context,
     job: Annotated[str, typer.Argument(metavar="JOB", help="The name of one of your `crons`.")],
-    output: Output = None,
 ) -> None:
     """Run one of your own jobs now, in lane `cron`, and print its reply.
 

@@ -5,7 +5,8 @@ from typing import Annotated
 
 import typer
 
-from agentctl.cli.options import OneAgent, Output
+from agentctl.cli.commands import Printing
+from agentctl.cli.options import OneAgent
 from agentctl.cli.output import format_of, print_items, print_value
 from agentctl.core.errors import AgentctlError, BadInput
 from agentctl.core.problems import Problem
@@ -31,8 +32,8 @@ def curate() -> None:
     """
 
 
-@app.command()
-def show(ctx: typer.Context, agent: OneAgent, id: Id, output: Output = None) -> None:
+@app.command(cls=Printing)
+def show(ctx: typer.Context, agent: OneAgent, id: Id) -> None:
     """Show a candidate's idea, its evidence, and the diff that it makes.
 
     $ agentctl curate show self c-7f3a91
@@ -45,13 +46,12 @@ def show(ctx: typer.Context, agent: OneAgent, id: Id, output: Output = None) -> 
     print_value({"schema": 1, **asdict(shown)}, format_of(ctx), lambda: candidate_page(shown))
 
 
-@app.command()
+@app.command(cls=Printing)
 def adopt(
     ctx: typer.Context,
     agent: OneAgent,
     id: Id,
     name: Annotated[str | None, typer.Option("--name", metavar="NAME", help="Rename it.")] = None,
-    output: Output = None,
 ) -> None:
     """Put a staged or held draft in effect.
 
@@ -60,13 +60,12 @@ def adopt(
     _print(ctx, agent, [operate(agent, operations.Adopt(id, name))])
 
 
-@app.command()
+@app.command(cls=Printing)
 def reject(
     ctx: typer.Context,
     agent: OneAgent,
     id: Id,
     reason: Annotated[str | None, typer.Option(metavar="TEXT", help="For the record.")] = None,
-    output: Output = None,
 ) -> None:
     """Turn a candidate down, so that its idea is not proposed again.
 
@@ -75,8 +74,8 @@ def reject(
     _print(ctx, agent, [operate(agent, operations.Reject(id, reason))])
 
 
-@app.command()
-def retry(ctx: typer.Context, agent: OneAgent, id: Id, output: Output = None) -> None:
+@app.command(cls=Printing)
+def retry(ctx: typer.Context, agent: OneAgent, id: Id) -> None:
     """Make a candidate pending again, for the next dream-cycle.
 
     $ agentctl curate retry self c-7f3a91
@@ -84,10 +83,8 @@ def retry(ctx: typer.Context, agent: OneAgent, id: Id, output: Output = None) ->
     _print(ctx, agent, [operate(agent, operations.Retry(id))])
 
 
-@app.command()
-def pin(
-    ctx: typer.Context, agent: OneAgent, name: Name, runtime: Runtime = None, output: Output = None
-) -> None:
+@app.command(cls=Printing)
+def pin(ctx: typer.Context, agent: OneAgent, name: Name, runtime: Runtime = None) -> None:
     """Exempt a skill from ageing.
 
     $ agentctl curate pin self restore-backup
@@ -95,10 +92,8 @@ def pin(
     _print(ctx, agent, [operate(agent, operations.Pin(name, runtime, pinned=True))])
 
 
-@app.command()
-def unpin(
-    ctx: typer.Context, agent: OneAgent, name: Name, runtime: Runtime = None, output: Output = None
-) -> None:
+@app.command(cls=Printing)
+def unpin(ctx: typer.Context, agent: OneAgent, name: Name, runtime: Runtime = None) -> None:
     """Let a skill age again.
 
     $ agentctl curate unpin self restore-backup
@@ -106,10 +101,8 @@ def unpin(
     _print(ctx, agent, [operate(agent, operations.Pin(name, runtime, pinned=False))])
 
 
-@app.command()
-def archive(
-    ctx: typer.Context, agent: OneAgent, name: Name, runtime: Runtime = None, output: Output = None
-) -> None:
+@app.command(cls=Printing)
+def archive(ctx: typer.Context, agent: OneAgent, name: Name, runtime: Runtime = None) -> None:
     """Move a skill or memory to where no runtime loads it.
 
     $ agentctl curate archive self add-migration
@@ -117,10 +110,8 @@ def archive(
     _print(ctx, agent, [operate(agent, operations.Archive(name, runtime))])
 
 
-@app.command()
-def restore(
-    ctx: typer.Context, agent: OneAgent, name: Name, runtime: Runtime = None, output: Output = None
-) -> None:
+@app.command(cls=Printing)
+def restore(ctx: typer.Context, agent: OneAgent, name: Name, runtime: Runtime = None) -> None:
     """Bring an archived skill or memory back.
 
     $ agentctl curate restore self add-migration
@@ -128,10 +119,8 @@ def restore(
     _print(ctx, agent, [operate(agent, operations.Restore(name, runtime))])
 
 
-@app.command()
-def history(
-    ctx: typer.Context, agent: OneAgent, name: Name, runtime: Runtime = None, output: Output = None
-) -> None:
+@app.command(cls=Printing)
+def history(ctx: typer.Context, agent: OneAgent, name: Name, runtime: Runtime = None) -> None:
     """List each change to a skill or memory, the latest first. The JSON has the diffs.
 
     $ agentctl curate history self add-migration
@@ -142,14 +131,13 @@ def history(
     print_items(ctx, versions, lambda: history_table(versions))
 
 
-@app.command()
+@app.command(cls=Printing)
 def rollback(
     ctx: typer.Context,
     agent: OneAgent,
     name: Name,
     to: Annotated[str | None, typer.Option(metavar="CHANGE", help="An id from `history`.")] = None,
     runtime: Runtime = None,
-    output: Output = None,
 ) -> None:
     """Go back to the version before. With no earlier one, archive it.
 
@@ -158,7 +146,7 @@ def rollback(
     _print(ctx, agent, [operate(agent, operations.Rollback(name, runtime, to))])
 
 
-@app.command()
+@app.command(cls=Printing)
 def share(
     ctx: typer.Context,
     agent: OneAgent,
@@ -170,7 +158,6 @@ def share(
         ),
     ] = None,
     runtime: Runtime = None,
-    output: Output = None,
 ) -> None:
     """Stage one agent's skill for others, each to adopt or reject. It needs root.
 
@@ -199,12 +186,11 @@ def share(
     _print(ctx, agent, done, errors)
 
 
-@app.command()
+@app.command(cls=Printing)
 def withdraw(
     ctx: typer.Context,
     agent: OneAgent,
     session: Annotated[str, typer.Option(metavar="ID", help="The session, or its id's start.")],
-    output: Output = None,
 ) -> None:
     """Take back all that came from one session, and learn no more from it.
 

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 
 import typer
 
-from agentctl.cli.render.screen import Screen
+from agentctl.cli.render.table import Screen
 from agentctl.cli.render.text import wrap
 from agentctl.cli.streams import BOLD, CYAN, DIM, escape, write_lines
 

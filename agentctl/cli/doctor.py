@@ -50,7 +50,7 @@ def doctor(
         add_fleet_checks(answer)
     if answer.items and format_of(ctx) == "table":
         from agentctl.cli.render.doctor import lines
-        from agentctl.cli.render.screen import Screen
+        from agentctl.cli.render.table import Screen
 
         write_lines(lines(answer.items, answer.errors, Screen.of_stdout()))
         tell_problems("warning", answer.warnings)

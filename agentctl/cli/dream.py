@@ -6,7 +6,8 @@ from typing import Annotated
 import typer
 
 from agentctl.cli import tuning
-from agentctl.cli.options import AGENT, Limit, OneAgent, Output, Since
+from agentctl.cli.commands import Printing
+from agentctl.cli.options import AGENT, Limit, OneAgent, Since
 from agentctl.cli.output import format_of, print_value, tell_problems
 from agentctl.cli.verb import Verb, run_verb
 from agentctl.core.errors import EXIT_FAILED, EXIT_PARTIAL
@@ -28,7 +29,7 @@ def dream() -> None:
     """
 
 
-@app.command()
+@app.command(cls=Printing)
 def run(
     ctx: typer.Context,
     agent: OneAgent,
@@ -46,7 +47,6 @@ def run(
         str | None,
         typer.Option(metavar="WHEN", help="Mine history from this time on, such as 90d."),
     ] = None,
-    output: Output = None,
 ) -> None:
     """Run the dream-cycle now. It is for the agent's own user, or root.
 
@@ -86,13 +86,12 @@ def log(
     run_verb(ctx, "dream.log", agent, since=since, limit=limit)
 
 
-app.command()(tuning.tasks)
-app.command()(tuning.tune)
+app.command(cls=Printing)(tuning.tasks)
+app.command(cls=Printing)(tuning.tune)
 
 
 def _summary(done: Dream | None, dry_run: bool) -> Iterator[str]:
-    from agentctl.cli.render.screen import Screen
-    from agentctl.cli.render.table import Column, table
+    from agentctl.cli.render.table import Column, Screen, table
 
     if done is None:
         yield "Not due."

@@ -8,7 +8,8 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 import typer
 
-from agentctl.cli.options import Output, choice
+from agentctl.cli.commands import Printing
+from agentctl.cli.options import choice
 from agentctl.cli.output import format_of, print_items, print_value
 from agentctl.cli.streams import STDERR, escape, tell, write_stderr
 
@@ -41,7 +42,7 @@ def hosts() -> None:
     """
 
 
-@app.command()
+@app.command(cls=Printing)
 def enrol(
     ctx: typer.Context,
     name: Name,
@@ -55,7 +56,6 @@ def enrol(
     command: Annotated[str | None, _text("PATH", "Where agentctl is there.")] = None,
     known_as: KnownAs = None,
     timeout: Seconds = 30,
-    output: Output = None,
 ) -> None:
     """Pin a host's key, have it accept this host's relay key, and try a query.
 
@@ -80,8 +80,8 @@ def enrol(
     _print_changes(ctx, {"host": name}, changes, f"{name} is enrolled, and answers queries")
 
 
-@app.command("list")
-def list_hosts(ctx: typer.Context, output: Output = None) -> None:
+@app.command("list", cls=Printing)
+def list_hosts(ctx: typer.Context) -> None:
     """List the hosts that this one asks, and the peers that may ask it. It connects to none.
 
     $ agentctl hosts list
@@ -93,13 +93,12 @@ def list_hosts(ctx: typer.Context, output: Output = None) -> None:
     print_items(ctx, items, lambda: _table(items, columns))
 
 
-@app.command()
+@app.command(cls=Printing)
 def remove(
     ctx: typer.Context,
     name: Name,
     no_revoke: Annotated[bool, typer.Option("--no-revoke", help="Do not log in there.")] = False,
     timeout: Seconds = 30,
-    output: Output = None,
 ) -> None:
     """Revoke this host's relay key on a host that has no agents left, and forget that host.
 
@@ -110,14 +109,13 @@ def remove(
     _print_changes(ctx, {"host": name}, remove(_ledger(), name, not no_revoke, timeout))
 
 
-@app.command("import")
+@app.command("import", cls=Printing)
 def import_inventory(
     ctx: typer.Context,
     inventory: Annotated[str, typer.Argument(metavar="INVENTORY", help="As for `ansible -i`.")],
     group: Annotated[str, _text("NAME", "Only the hosts of this group.")] = "all",
     dry_run: Annotated[bool, typer.Option("--dry-run", help="Write nothing.")] = False,
     timeout: Seconds = 120,
-    output: Output = None,
 ) -> None:
     """Add the hosts of an Ansible inventory to the ledger. Each still needs `hosts enrol`.
 
@@ -136,12 +134,11 @@ def import_inventory(
     print_items(ctx, items, lambda: _table(items, ("host", "outcome", "note")))
 
 
-@app.command()
+@app.command(cls=Printing)
 def key(
     ctx: typer.Context,
     new: Annotated[bool, typer.Option("--new", help="Replace it with a new one.")] = False,
     known_as: KnownAs = None,
-    output: Output = None,
 ) -> None:
     """Print the public half of this host's relay key, and make the key if there is none.
 
@@ -160,14 +157,13 @@ def key(
         tell("hint", "each host trusts the old key until you run `sudo agentctl hosts enrol NAME`")
 
 
-@app.command()
+@app.command(cls=Printing)
 def accept(
     ctx: typer.Context,
     peer: Peer,
     name: Annotated[str, _text("NAME", "This host's name in the peer's ledger.")],
     key: Annotated[str, _text("KEY", "What `hosts key` prints on the peer.")],
     relay_user: Annotated[str | None, _text("LOGIN", "By default, agentctl-relay.")] = None,
-    output: Output = None,
 ) -> None:
     """Let a peer's relay key read every agent of this host. `hosts enrol` runs this for you.
 
@@ -178,8 +174,8 @@ def accept(
     _print_changes(ctx, {"peer": peer}, accept(_ledger(), peer, name, key, relay_user))
 
 
-@app.command()
-def revoke(ctx: typer.Context, peer: Peer, output: Output = None) -> None:
+@app.command(cls=Printing)
+def revoke(ctx: typer.Context, peer: Peer) -> None:
     """Stop a peer from reading this host, at once.
 
     $ sudo agentctl hosts revoke control
@@ -217,8 +213,7 @@ def _print_changes(
 
 
 def _table(items: Sequence[Mapping[str, Any]], names: Sequence[str]) -> Iterable[str]:
-    from agentctl.cli.render.screen import Screen
-    from agentctl.cli.render.table import Column, table
+    from agentctl.cli.render.table import Column, Screen, table
 
     least = {"fingerprint": 16, "note": 20, "address": 16}
     columns = [Column(name, [item[name] for item in items], least.get(name)) for name in names]

@@ -6,7 +6,8 @@ from typing import Annotated
 
 import typer
 
-from agentctl.cli.options import OneAgent, Output, agent_argument
+from agentctl.cli.commands import Printing
+from agentctl.cli.options import OneAgent, agent_argument
 from agentctl.cli.output import format_of, print_value, tell_problems
 from agentctl.cli.progress import progress_bar
 from agentctl.cli.streams import escape
@@ -34,8 +35,8 @@ def index() -> None:
     """
 
 
-@app.command()
-def update(ctx: typer.Context, agent: OneAgent, output: Output = None) -> None:
+@app.command(cls=Printing)
+def update(ctx: typer.Context, agent: OneAgent) -> None:
     """Index what is new, now. Each night does so too, and so does an agent's own `recall`.
 
     $ sudo agentctl index update ada
@@ -43,14 +44,13 @@ def update(ctx: typer.Context, agent: OneAgent, output: Output = None) -> None:
     _run(ctx, agent, UpdateIndex())
 
 
-@app.command()
+@app.command(cls=Printing)
 def forget(
     ctx: typer.Context,
     agent: OneAgent,
     session: Annotated[
         str, typer.Argument(metavar="SESSION", help="The session's id, or the start of it.")
     ],
-    output: Output = None,
 ) -> None:
     """Erase a session from the index, for good. Its transcript is left alone.
 
@@ -59,10 +59,8 @@ def forget(
     _run(ctx, agent, ForgetSession(session))
 
 
-@app.command()
-def connect(
-    ctx: typer.Context, agent: Whose = None, agentd: Agentd = False, output: Output = None
-) -> None:
+@app.command(cls=Printing)
+def connect(ctx: typer.Context, agent: Whose = None, agentd: Agentd = False) -> None:
     """Give an agent, or agentd, a role in PostgreSQL, and its URL.
 
     It reads an administrator's URL from standard input, and does not keep it. Run it again for a
@@ -80,10 +78,8 @@ def connect(
     print_value(document, format_of(ctx), lambda: [escape(said)])
 
 
-@app.command()
-def disconnect(
-    ctx: typer.Context, agent: Whose = None, agentd: Agentd = False, output: Output = None
-) -> None:
+@app.command(cls=Printing)
+def disconnect(ctx: typer.Context, agent: Whose = None, agentd: Agentd = False) -> None:
     """Drop an agent's role and rows from PostgreSQL. The index in its home stays.
 
     It reads an administrator's URL from standard input.

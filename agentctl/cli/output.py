@@ -88,7 +88,7 @@ def _print_json_lines(values: Sequence[object]) -> None:
 
 def _print_for_people(answer: Answer[Any]) -> None:
     if answer.items:
-        from agentctl.cli.render.screen import Screen
+        from agentctl.cli.render.table import Screen
         from agentctl.cli.render.views import render
 
         write_lines(render(answer.items, Screen.of_stdout()))

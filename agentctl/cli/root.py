@@ -41,11 +41,11 @@ def _app_of(command: str) -> typer.Typer:
         case "recall":
             from agentctl.cli.recall import app
         case "mem":
-            from agentctl.cli.mem import app
+            from agentctl.cli.knowledge import mem_app as app
         case "skills":
-            from agentctl.cli.skills import app
+            from agentctl.cli.knowledge import skills_app as app
         case "candidates":
-            from agentctl.cli.candidates import app
+            from agentctl.cli.knowledge import candidates_app as app
         case "ws":
             from agentctl.cli.ws import app
         case "apply":

@@ -43,8 +43,8 @@ def status(
         # An agent that did not answer is in the metrics, which are whole: hence exit 0.
         write_lines(metrics.lines(answer))
     elif answer.items and format_of(ctx) == "table":
-        from agentctl.cli.render.screen import Screen
         from agentctl.cli.render.status import lines
+        from agentctl.cli.render.table import Screen
 
         write_lines(lines(answer.items, answer.errors, Screen.of_stdout()))
         tell_problems("warning", answer.warnings)

@@ -6,7 +6,8 @@ from typing import Annotated
 
 import typer
 
-from agentctl.cli.options import AGENT, Agent, Limit, OneAgent, Output, Since, choice
+from agentctl.cli.commands import Printing
+from agentctl.cli.options import AGENT, Agent, Limit, OneAgent, Since, choice
 from agentctl.cli.output import format_of, print_value
 from agentctl.cli.streams import tell
 from agentctl.cli.verb import Verb, run_verb
@@ -29,7 +30,7 @@ def think() -> None:
     """
 
 
-@app.command()
+@app.command(cls=Printing)
 def start(
     ctx: typer.Context,
     agent: OneAgent,
@@ -48,7 +49,6 @@ def start(
     runtime: Annotated[
         str | None, typer.Option(metavar="NAME", help="Whose model, if the home has several.")
     ] = None,
-    output: Output = None,
 ) -> None:
     """Start a run, if the gate finds the question hard enough. For the agent's own user, or root.
 
@@ -130,7 +130,7 @@ def _decoded(text: str | bytes) -> str:
 
 
 def _drawn(run: ThinkTreeRow) -> Iterator[str]:
-    from agentctl.cli.render.screen import Screen
+    from agentctl.cli.render.table import Screen
     from agentctl.cli.render.thinking import drawn
 
     return drawn([run], Screen.of_stdout())

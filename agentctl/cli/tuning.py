@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from agentctl.cli.options import OneAgent, Output, Since
+from agentctl.cli.options import OneAgent, Since
 from agentctl.cli.output import format_of, print_items, print_value, tell_problems
 from agentctl.cli.streams import STDERR, escape, tell, write_stderr
 from agentctl.core.errors import EXIT_FAILED, BadInput, Unreadable
@@ -43,7 +43,6 @@ def tasks(
     forget: Annotated[
         bool, typer.Option("--forget", help="Take back every import, or that --for one.")
     ] = False,
-    output: Output = None,
 ) -> None:
     """List the tasks that edits are tested on: those imported, else requests that recur.
 
@@ -98,7 +97,6 @@ def tune(
         bool, typer.Option("--dry-run", help="Call the model, but stage nothing.")
     ] = False,
     yes: Annotated[bool, typer.Option("-y", "--yes", help="On a terminal, do not ask.")] = False,
-    output: Output = None,
 ) -> None:
     """Look for a small edit to a skill or memory, and stage it if it wins on held-out tasks.
 
@@ -184,8 +182,7 @@ def _progress(most: int) -> Callable[[], None]:
 
 
 def _table(tasks: "Sequence[TuningTask]") -> list[str]:
-    from agentctl.cli.render.screen import Screen
-    from agentctl.cli.render.table import Column, table
+    from agentctl.cli.render.table import Column, Screen, table
 
     judges = [", ".join(f"{c.op} {c.arg}" for c in it.judge.checks) or "rubric" for it in tasks]
     columns = [

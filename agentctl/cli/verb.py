@@ -5,10 +5,9 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from agentctl.cli.commands import Command, Group, parameters_of
+from agentctl.cli.commands import Group, Printing
 from agentctl.cli.options import Labels, Output, Sample, parse_labels, setting
 from agentctl.cli.output import exit_status, format_of, print_answer
-from agentctl.cli.typer_private import Context
 from agentctl.core.errors import BadInput
 from agentctl.verbs.answer import Answer
 from agentctl.verbs.queries import DEFAULT_TIMEOUT, MAX_TIMEOUT, Query, Recall
@@ -34,20 +33,11 @@ def _common_options(
 ) -> None: ...
 
 
-class Verb(Command):
+class Verb(Printing):
     """A command that answers with the verbs' document. It gains their common options."""
 
     prints_document = True
-
-    def __init__(self, name: str | None, **attributes: Any) -> None:
-        super().__init__(name, **attributes)
-        self.common = parameters_of(_common_options)
-        self.params += self.common
-
-    def invoke(self, ctx: Context) -> Any:
-        assert self.callback
-        own = ctx.params.keys() - {option.name for option in self.common}
-        return ctx.invoke(self.callback, **{name: ctx.params[name] for name in own})
+    common_options = staticmethod(_common_options)
 
 
 class VerbGroup(Group):

@@ -12,7 +12,7 @@ from agentctl.learn.lessons.adoption import plan_of
 from agentctl.learn.lessons.learned import Learned, Lesson
 from agentctl.learn.lessons.transaction import Keep, commit, writing
 from agentctl.runtimes import writable_runtimes_of
-from agentctl.runtimes.protocol import Runtime
+from agentctl.runtimes.table import Runtime
 from agentctl.store.jobs import applied_jobs
 from agentctl.store.journal.diary import DreamOutcome
 from agentctl.store.journal.skill_states import (

@@ -10,7 +10,7 @@ from agentctl.learn.learner import Learner
 from agentctl.learn.lessons.transaction import writing
 from agentctl.learn.schedule import has_dreamt_since, last_scheduled
 from agentctl.runtimes import runtimes_of
-from agentctl.runtimes.protocol import ReadOnlyRuntime
+from agentctl.runtimes.table import ReadOnlyRuntime
 from agentctl.store.heartbeats import scheduler_heartbeat
 from agentctl.store.journal.diary import Dream, diary
 from agentctl.store.journal.reviews import review_log

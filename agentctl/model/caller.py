@@ -14,7 +14,7 @@ from agentctl.core.process import Finished, run_child
 from agentctl.core.redaction import redact
 from agentctl.model.budget import ModelUnavailable
 from agentctl.runtimes.calls import Response
-from agentctl.runtimes.protocol import Runtime
+from agentctl.runtimes.table import Runtime
 from agentctl.runtimes.variables import command_of
 from agentctl.store.places import state_dir
 

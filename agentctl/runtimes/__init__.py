@@ -4,8 +4,7 @@ from collections.abc import Mapping
 
 from agentctl.core.home import Home
 from agentctl.core.problems import Problems
-from agentctl.runtimes.protocol import Runtime
-from agentctl.runtimes.table import Claude, Codex, Copilot, Cursor, Hermes, Opencode, Pi
+from agentctl.runtimes.table import Claude, Codex, Copilot, Cursor, Hermes, Opencode, Pi, Runtime
 
 RUNTIMES: Mapping[str, Runtime] = {
     runtime.name: runtime

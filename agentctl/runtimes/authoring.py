@@ -64,6 +64,7 @@ class Authoring(Protocol):
 
     def retention_days(self, home: Home, problems: Problems) -> float | None:
         """How long the runtime keeps a transcript. None if it deletes none."""
+        return None
 
     def notes(self, home: Home, problems: Problems) -> Iterator[Note]:
         """Those that bear our mark, edited since or not."""

@@ -1,7 +1,7 @@
 """The events of a session that background thinking acts on, and each runtime's names for them."""
 
 from collections.abc import Callable, Collection, Mapping, Sequence
-from typing import Literal, Protocol
+from typing import Literal, Protocol, runtime_checkable
 
 # These words are on the command lines of installed hooks.
 HookEvent = Literal["session_start", "prompt", "tool_error", "turn_end", "session_end"]
@@ -10,15 +10,13 @@ HookEvent = Literal["session_start", "prompt", "tool_error", "turn_end", "sessio
 Probe = Callable[[Sequence[str], Sequence[str]], str]
 
 
+@runtime_checkable
 class HookEvents(Protocol):
     """Each event's JSON has a `session_id`. With no `session_start`, the first prompt stands in."""
 
-    @property
-    def EVENTS(self) -> Mapping[HookEvent, str]: ...
-
-    @property
-    def TEXT_KEYS(self) -> Mapping[HookEvent, str]:
-        """The key, at any depth of the event's JSON, of the prompt or the error."""
+    EVENTS: Mapping[HookEvent, str]
+    # The key, at any depth of the event's JSON, of the prompt or the error.
+    TEXT_KEYS: Mapping[HookEvent, str]
 
     def known_events(self, probe: Probe) -> Collection[str]:
         """Those that the installed runtime is sure to know."""

@@ -5,9 +5,10 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from agentctl.core.frontmatter import STAMP_SCHEMA
+from agentctl.core.home import Home
 from agentctl.core.problems import Problems
 from agentctl.core.versions import NewerSchema, is_newer
-from agentctl.runtimes.authoring import Drafts, Memory, NoPlace, Note, newline_of
+from agentctl.runtimes.authoring import Authoring, Drafts, Memory, NoPlace, Note, newline_of
 
 _BEGIN = "<!-- agentctl:begin v1. Edit an entry and it is yours: agentctl then leaves it alone. -->"
 _HEADING = "## Learned in earlier sessions"
@@ -35,36 +36,41 @@ def without_block(text: str) -> str:
     return (before + rest.partition(_END)[2]).strip() if _END in rest else text
 
 
-def note_text(memory: Memory, cwd: str | None, sessions: tuple[str, ...]) -> str:
-    """The one file is loaded in every project, so a note about one of them says which."""
-    is_scoped = cwd and cwd.isprintable() and memory.type != "user" and cwd not in memory.body
-    scope = f"\n\nLearned in {cwd}" if is_scoped else ""
-    mark = f"<!-- agentctl:note {memory.name} {memory.type} -->"
-    return f"{mark}\n### {memory.description}\n{memory.body}{scope}\n"
+class BlockAuthoring(Authoring):
+    def notes(self, home: Home, problems: Problems) -> Iterator[Note]:
+        return notes_in(self.note_path(home, "", None, problems), problems)
 
+    def note_text(self, memory: Memory, cwd: str | None, sessions: tuple[str, ...]) -> str:
+        """The one file is loaded in every project, so a note about one of them says which."""
+        is_scoped = cwd and cwd.isprintable() and memory.type != "user" and cwd not in memory.body
+        scope = f"\n\nLearned in {cwd}" if is_scoped else ""
+        mark = f"<!-- agentctl:note {memory.name} {memory.type} -->"
+        return f"{mark}\n### {memory.description}\n{memory.body}{scope}\n"
 
-def put_note(drafts: Drafts, path: Path, name: str, text: str | None) -> None:
-    content = drafts.read(path)
-    if is_newer(schema := _schema_of(content), STAMP_SCHEMA):
-        newer = NewerSchema(f"the learned block of {path}", schema, STAMP_SCHEMA)
-        raise NoPlace(newer.message, hint=newer.hint)
-    newline = newline_of(content)
-    gap = newline * 2
-    empty_block = f"{_BEGIN}{newline}{_HEADING}{gap}{_END}{newline}"
-    if "<!-- agentctl:" not in content:
-        content += (gap if content else "") + empty_block
-    if content.count(_END) != 1 or not 0 <= content.find("<!-- agentctl:begin") < content.find(
-        _END
-    ):
-        raise NoPlace(
-            f"cannot write to {path}: the markers around its learned block are damaged",
-            hint="delete the rest of the block, or put back its `agentctl:begin` and `:end` lines",
+    def put_note(self, drafts: Drafts, path: Path, name: str, text: str | None) -> None:
+        content = drafts.read(path)
+        if is_newer(schema := _schema_of(content), STAMP_SCHEMA):
+            newer = NewerSchema(f"the learned block of {path}", schema, STAMP_SCHEMA)
+            raise NoPlace(newer.message, hint=newer.hint)
+        newline = newline_of(content)
+        gap = newline * 2
+        empty_block = f"{_BEGIN}{newline}{_HEADING}{gap}{_END}{newline}"
+        if "<!-- agentctl:" not in content:
+            content += (gap if content else "") + empty_block
+        begin = content.find("<!-- agentctl:begin")
+        if content.count(_END) != 1 or not 0 <= begin < content.find(_END):
+            raise NoPlace(
+                f"cannot write to {path}: the markers around its learned block are damaged",
+                hint="delete the rest of the block, or put back its `agentctl:begin` and "
+                "`:end` lines",
+            )
+        spans = [found.span() for found in _NOTE.finditer(content) if found["name"] == name]
+        start, end = spans[0] if spans else (content.index(_END),) * 2
+        content = (
+            content[:start] + (f"{text}\n".replace("\n", newline) if text else "") + content[end:]
         )
-    spans = [found.span() for found in _NOTE.finditer(content) if found["name"] == name]
-    start, end = spans[0] if spans else (content.index(_END),) * 2
-    content = content[:start] + (f"{text}\n".replace("\n", newline) if text else "") + content[end:]
-    content = content.replace(gap + empty_block, "").replace(empty_block, "")
-    drafts.write(path, content or ("" if path.is_symlink() else None))
+        content = content.replace(gap + empty_block, "").replace(empty_block, "")
+        drafts.write(path, content or ("" if path.is_symlink() else None))
 
 
 def _schema_of(content: str) -> str | None:

@@ -56,14 +56,18 @@ class UnexpectedShape(ValueError):
 
 
 class Setup(Protocol):
+    SETTINGS_FILE: str
+
     def settings_files(self, root: Path) -> Sequence[Path]:
         """Those that we share with the user. The first holds the model.
 
         The suffix says how one is written: `.json`, `.jsonc`, `.toml` or `.yaml`.
         """
+        return [root / self.SETTINGS_FILE]
 
     def own_files(self, root: Path, ours: Integration) -> Mapping[Path, str | None]:
         """Files that are wholly ours. Always the same paths, with None for one not wanted."""
+        return {}
 
     def with_hooks(self, path: Path, settings: Settings, ours: Integration) -> Settings:
         """A copy of one file's settings with just these entries of ours, and all else as it was.
@@ -71,33 +75,39 @@ class Setup(Protocol):
         It is pure, and knows our entries by their look. The model is left to `model_settings`.
         Raises UnexpectedShape.
         """
+        return dict(settings)
 
     def server_file(self, home: Home) -> Path:
         """Where the user's MCP servers are registered. It may be one of the `settings_files`."""
 
     def with_server(self, settings: Settings, server: Hook | None) -> Settings:
         """As `with_hooks`, for our MCP server in that file."""
+        return with_our_entry(settings, "mcp_servers", usual_entry(server))
 
     def model_settings(self, model: str, settings: Settings) -> Mapping[str, str]:
         """What makes `model` the model of new sessions. `a.b` is the key `b` in the table `a`.
 
         `apply` records the values that these displace, and puts them back.
         """
+        return {"model": model}
 
     def warnings(self, root: Path, settings: Settings, ours: Integration) -> Mapping[str, str]:
         """By code, why something will have no effect under the first file's new settings."""
+        return {}
 
     def folder_variables(self, home: Home) -> Mapping[str, str]:
         """What tells the runtime of its moved folders. Empty when none is moved."""
 
     def job_arguments(self, session_id: str, model: str | None) -> Sequence[str]:
         """For one unattended session, with this id if it can be given. Its prompt is on stdin."""
+        return ["-p", "--session-id", session_id, *(["--model", model] if model else [])]
 
     def job_session(self, home: Home, given: str, printed: str) -> str | None:
         """The id of a job's session, if the runtime chose it in place of the `given` one.
 
         `printed` is the start and the end of its stderr.
         """
+        return None
 
     def has_login(self, home: Home) -> bool:
         """Whether its files or `home.env` hold one. Nothing checks that it is still good."""

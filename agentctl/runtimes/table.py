@@ -1,27 +1,180 @@
-"""Each runtime's row: what is true of it, and its parts.
-
-A part is imported when it is first asked for, so that a command pays only for those that it uses.
-mypy checks each module against the protocol that it is returned as.
-"""
-
-from __future__ import annotations
+"""Each runtime's row: what is true of it, and its parts."""
 
 import os
+from abc import ABC, abstractmethod
+from pathlib import Path
 from typing import TYPE_CHECKING
 
+from agentctl.core.errors import AgentctlError
 from agentctl.core.home import Home
 from agentctl.runtimes import claude, codex, copilot, cursor, hermes, opencode, pi
-from agentctl.runtimes.protocol import Runtime
 
 if TYPE_CHECKING:
+    from agentctl.core.events import Lane
     from agentctl.runtimes.authoring import Authoring
     from agentctl.runtimes.calls import Calls
     from agentctl.runtimes.checkup import Checkup
-    from agentctl.runtimes.database import StoredSessions
     from agentctl.runtimes.hook_events import HookEvents
     from agentctl.runtimes.knowledge import Knowledge
     from agentctl.runtimes.setup import Setup
-    from agentctl.runtimes.transcripts import LineSessions, LinkedSessions
+    from agentctl.runtimes.transcripts import Sessions
+
+
+class ReadOnlyRuntime(AgentctlError):
+    code = "read_only_runtime"
+
+    def __init__(self, name: str) -> None:
+        super().__init__(
+            f"agentctl only reads {name}: it gets no hook, model, job, skill or memory",
+            hint="`agentctl sessions` and the other verbs still answer for it",
+        )
+
+
+class Runtime(ABC):
+    """A part is imported when it is first asked for, so that a command pays only for those that it
+    uses. mypy checks each one against the protocol that it is returned as.
+    """
+
+    name: str
+    default_skill_model: str | None = None
+    # It has no setup, calls or authoring, and asking for one raises ReadOnlyRuntime.
+    is_read_only = False
+    # The setting that says how long it keeps a transcript, if it deletes any.
+    retention_setting: str | None = None
+    # Whether its scheduled sessions are mined where nobody has said.
+    mines_cron = True
+    # A regular expression for a tool's name or arguments, when the call reads its earlier sessions.
+    history_pattern: str
+
+    @staticmethod
+    @abstractmethod
+    def root(home: Home) -> Path:
+        """The runtime's own folder, wherever the ledger or its variables have moved it."""
+
+    def is_present(self, home: Home) -> bool:
+        return os.path.lexists(self.root(home))
+
+    def is_mined(self, lane: "Lane", cron: bool | None) -> bool:
+        """`cron` is the user's word on scheduled sessions, if they have given one."""
+        return lane != "cron" or (self.mines_cron if cron is None else cron)
+
+    @property
+    def sessions(self) -> "Sessions":
+        Part: type[Sessions]
+        match self.name:
+            case "claude":
+                from agentctl.runtimes.claude.sessions import ClaudeSessions as Part
+            case "pi":
+                from agentctl.runtimes.pi.sessions import PiSessions as Part
+            case "hermes":
+                from agentctl.runtimes.hermes.sessions import HermesSessions as Part
+            case "codex":
+                from agentctl.runtimes.codex.sessions import CodexSessions as Part
+            case "opencode":
+                from agentctl.runtimes.opencode.sessions import OpencodeSessions as Part
+            case "copilot":
+                from agentctl.runtimes.copilot.sessions import CopilotSessions as Part
+            case "cursor":
+                from agentctl.runtimes.cursor.sessions import CursorSessions as Part
+        return Part()
+
+    @property
+    def knowledge(self) -> "Knowledge":
+        part: Knowledge
+        match self.name:
+            case "claude":
+                from agentctl.runtimes.claude import knowledge as part
+            case "pi":
+                from agentctl.runtimes.pi import knowledge as part
+            case "hermes":
+                from agentctl.runtimes.hermes import knowledge as part
+            case "codex":
+                from agentctl.runtimes.codex import knowledge as part
+            case "opencode":
+                from agentctl.runtimes.opencode import knowledge as part
+            case "copilot":
+                from agentctl.runtimes.copilot import knowledge as part
+            case "cursor":
+                from agentctl.runtimes.cursor import knowledge as part
+        return part
+
+    @property
+    def setup(self) -> "Setup":
+        Part: type[Setup]
+        match self.name:
+            case "claude":
+                from agentctl.runtimes.claude.setup import ClaudeSetup as Part
+            case "pi":
+                from agentctl.runtimes.pi.setup import PiSetup as Part
+            case "hermes":
+                from agentctl.runtimes.hermes.setup import HermesSetup as Part
+            case "codex":
+                from agentctl.runtimes.codex.setup import CodexSetup as Part
+            case "opencode":
+                from agentctl.runtimes.opencode.setup import OpencodeSetup as Part
+            case _:
+                raise ReadOnlyRuntime(self.name)
+        return Part()
+
+    @property
+    def calls(self) -> "Calls":
+        part: Calls
+        match self.name:
+            case "claude":
+                from agentctl.runtimes.claude import calls as part
+            case "pi":
+                from agentctl.runtimes.pi import calls as part
+            case "hermes":
+                from agentctl.runtimes.hermes import calls as part
+            case "codex":
+                from agentctl.runtimes.codex import calls as part
+            case "opencode":
+                from agentctl.runtimes.opencode import calls as part
+            case _:
+                raise ReadOnlyRuntime(self.name)
+        return part
+
+    @property
+    def authoring(self) -> "Authoring":
+        Part: type[Authoring]
+        match self.name:
+            case "claude":
+                from agentctl.runtimes.claude.authoring import ClaudeAuthoring as Part
+            case "pi":
+                from agentctl.runtimes.pi.authoring import PiAuthoring as Part
+            case "hermes":
+                from agentctl.runtimes.hermes.authoring import HermesAuthoring as Part
+            case "codex":
+                from agentctl.runtimes.codex.authoring import CodexAuthoring as Part
+            case "opencode":
+                from agentctl.runtimes.opencode.authoring import OpencodeAuthoring as Part
+            case _:
+                raise ReadOnlyRuntime(self.name)
+        return Part()
+
+    @property
+    def checkup(self) -> "Checkup | None":
+        part: Checkup
+        match self.name:
+            case "claude":
+                from agentctl.runtimes.claude import checkup as part
+            case "pi":
+                from agentctl.runtimes.pi import checkup as part
+            case "hermes":
+                from agentctl.runtimes.hermes import checkup as part
+            case "codex":
+                from agentctl.runtimes.codex import checkup as part
+            case _:
+                return None
+        return part
+
+    @property
+    def hook_events(self) -> "HookEvents | None":
+        """None if it gets no hooks for background thinking."""
+        from agentctl.runtimes.hook_events import HookEvents
+
+        setup = None if self.is_read_only else self.setup
+        return setup if isinstance(setup, HookEvents) else None
 
 
 class Claude(Runtime):
@@ -31,48 +184,6 @@ class Claude(Runtime):
     retention_setting = "cleanupPeriodDays"
     root = staticmethod(claude.root)
 
-    @property
-    def sessions(self) -> LineSessions:
-        from agentctl.runtimes.claude import sessions
-
-        return sessions
-
-    @property
-    def knowledge(self) -> Knowledge:
-        from agentctl.runtimes.claude import knowledge
-
-        return knowledge
-
-    @property
-    def setup(self) -> Setup:
-        from agentctl.runtimes.claude import setup
-
-        return setup
-
-    @property
-    def calls(self) -> Calls:
-        from agentctl.runtimes.claude import calls
-
-        return calls
-
-    @property
-    def authoring(self) -> Authoring:
-        from agentctl.runtimes.claude import authoring
-
-        return authoring
-
-    @property
-    def hook_events(self) -> HookEvents:
-        from agentctl.runtimes.claude import hook_events
-
-        return hook_events
-
-    @property
-    def checkup(self) -> Checkup:
-        from agentctl.runtimes.claude import checkup
-
-        return checkup
-
 
 class Pi(Runtime):
     name = "pi"
@@ -81,48 +192,6 @@ class Pi(Runtime):
 
     def is_present(self, home: Home) -> bool:
         return super().is_present(home) or bool(home.env.get(pi.SESSION_DIR_VARIABLE))
-
-    @property
-    def sessions(self) -> LineSessions:
-        from agentctl.runtimes.pi import sessions
-
-        return sessions
-
-    @property
-    def knowledge(self) -> Knowledge:
-        from agentctl.runtimes.pi import knowledge
-
-        return knowledge
-
-    @property
-    def setup(self) -> Setup:
-        from agentctl.runtimes.pi import setup
-
-        return setup
-
-    @property
-    def calls(self) -> Calls:
-        from agentctl.runtimes.pi import calls
-
-        return calls
-
-    @property
-    def authoring(self) -> Authoring:
-        from agentctl.runtimes.pi import authoring
-
-        return authoring
-
-    @property
-    def hook_events(self) -> HookEvents:
-        from agentctl.runtimes.pi import hook_events
-
-        return hook_events
-
-    @property
-    def checkup(self) -> Checkup:
-        from agentctl.runtimes.pi import checkup
-
-        return checkup
 
 
 class Hermes(Runtime):
@@ -136,90 +205,11 @@ class Hermes(Runtime):
     def is_present(self, home: Home) -> bool:
         return super().is_present(home) or bool(home.env.get(hermes.SKILL_DIR_VARIABLE))
 
-    @property
-    def sessions(self) -> LineSessions:
-        from agentctl.runtimes.hermes import sessions
-
-        _also: StoredSessions = sessions
-        return sessions
-
-    @property
-    def knowledge(self) -> Knowledge:
-        from agentctl.runtimes.hermes import knowledge
-
-        return knowledge
-
-    @property
-    def setup(self) -> Setup:
-        from agentctl.runtimes.hermes import setup
-
-        return setup
-
-    @property
-    def calls(self) -> Calls:
-        from agentctl.runtimes.hermes import calls
-
-        return calls
-
-    @property
-    def authoring(self) -> Authoring:
-        from agentctl.runtimes.hermes import authoring
-
-        return authoring
-
-    @property
-    def hook_events(self) -> HookEvents:
-        from agentctl.runtimes.hermes import hook_events
-
-        return hook_events
-
-    @property
-    def checkup(self) -> Checkup:
-        from agentctl.runtimes.hermes import checkup
-
-        return checkup
-
 
 class Codex(Runtime):
     name = "codex"
     history_pattern = r"\.codex/(archived_)?sessions"
     root = staticmethod(codex.root)
-
-    @property
-    def sessions(self) -> LineSessions:
-        from agentctl.runtimes.codex import sessions
-
-        return sessions
-
-    @property
-    def knowledge(self) -> Knowledge:
-        from agentctl.runtimes.codex import knowledge
-
-        return knowledge
-
-    @property
-    def setup(self) -> Setup:
-        from agentctl.runtimes.codex import setup
-
-        return setup
-
-    @property
-    def calls(self) -> Calls:
-        from agentctl.runtimes.codex import calls
-
-        return calls
-
-    @property
-    def authoring(self) -> Authoring:
-        from agentctl.runtimes.codex import authoring
-
-        return authoring
-
-    @property
-    def checkup(self) -> Checkup:
-        from agentctl.runtimes.codex import checkup
-
-        return checkup
 
 
 class Opencode(Runtime):
@@ -230,36 +220,6 @@ class Opencode(Runtime):
     def is_present(self, home: Home) -> bool:
         return super().is_present(home) or os.path.lexists(opencode.data_folder(home))
 
-    @property
-    def sessions(self) -> StoredSessions:
-        from agentctl.runtimes.opencode import sessions
-
-        return sessions
-
-    @property
-    def knowledge(self) -> Knowledge:
-        from agentctl.runtimes.opencode import knowledge
-
-        return knowledge
-
-    @property
-    def setup(self) -> Setup:
-        from agentctl.runtimes.opencode import setup
-
-        return setup
-
-    @property
-    def calls(self) -> Calls:
-        from agentctl.runtimes.opencode import calls
-
-        return calls
-
-    @property
-    def authoring(self) -> Authoring:
-        from agentctl.runtimes.opencode import authoring
-
-        return authoring
-
 
 class Copilot(Runtime):
     name = "copilot"
@@ -267,34 +227,9 @@ class Copilot(Runtime):
     is_read_only = True
     root = staticmethod(copilot.root)
 
-    @property
-    def sessions(self) -> LinkedSessions:
-        from agentctl.runtimes.copilot import sessions
-
-        return sessions
-
-    @property
-    def knowledge(self) -> Knowledge:
-        from agentctl.runtimes.copilot import knowledge
-
-        return knowledge
-
 
 class Cursor(Runtime):
     name = "cursor"
     history_pattern = r"/agent-transcripts"
     is_read_only = True
     root = staticmethod(cursor.root)
-
-    @property
-    def sessions(self) -> LinkedSessions:
-        from agentctl.runtimes.cursor import sessions
-
-        _also: StoredSessions = sessions
-        return sessions
-
-    @property
-    def knowledge(self) -> Knowledge:
-        from agentctl.runtimes.cursor import knowledge
-
-        return knowledge

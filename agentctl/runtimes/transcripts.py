@@ -62,16 +62,17 @@ class Subject(NamedTuple):
 class Sessions(Protocol):
     # Markers are bytes of which a line must hold one, if it is to be of that sort. A runtime that
     # records no decisions has none for refusals.
-    REFUSAL_MARKERS: tuple[str, ...]
-    APPROVAL_MARKERS: tuple[str, ...]
+    REFUSAL_MARKERS: tuple[str, ...] = ()
+    APPROVAL_MARKERS: tuple[str, ...] = ()
     SKILL_MARKERS: tuple[str, ...]
     EDIT_MARKERS: tuple[str, ...]
-    SPILL_MARKER: str
+    SPILL_MARKER: str = ""
 
     def transcripts(self, home: Home, problems: Problems) -> Iterator[Transcript]: ...
 
     def spill_path(self, home: Home, transcript: Transcript, named: str) -> str | None:
         """Where a side file is, or None when the record names a place that is not for them."""
+        return None
 
     def skill_uses(self, event: Event) -> list[SkillUse]: ...
 
@@ -79,6 +80,7 @@ class Sessions(Protocol):
 
     def subject(self, call: Event, refusal: str = "") -> Subject:
         """`refusal` is the text of the call's result, which may name the part that was refused."""
+        return Subject(None, None)
 
 
 class LineSessions(Sessions, Protocol):

@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from typing import Literal, NamedTuple
 
 from agentctl.core.errors import AgentctlError
-from agentctl.runtimes.protocol import Runtime
+from agentctl.runtimes.table import Runtime
 
 # The ledger's keys. `skill_model` is for reviews; `cron_model` for jobs and the dream-cycle.
 ModelKey = Literal["model", "skill_model", "cron_model"]

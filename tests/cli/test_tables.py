@@ -7,7 +7,7 @@ import pytest
 from msgspec import inspect
 from wcwidth import wcswidth
 
-from agentctl.cli.render.screen import Screen
+from agentctl.cli.render.table import Screen
 from agentctl.cli.render.text import wrap
 from agentctl.cli.render.values import local_time, short_ids
 from agentctl.cli.render.views import render

@@ -4,9 +4,8 @@ from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from typing import get_args
 
-from agentctl.cli.render.screen import Screen
 from agentctl.cli.render.status import advice
-from agentctl.cli.render.table import Cell, Column, table
+from agentctl.cli.render.table import Cell, Column, Screen, table
 from agentctl.cli.streams import BOLD, DIM, GREEN, MATCH, YELLOW
 from agentctl.core.figures import counted
 from agentctl.core.problems import Problem

@@ -4,8 +4,7 @@ from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from typing import get_args
 
-from agentctl.cli.render.screen import Screen
-from agentctl.cli.render.table import Cell, Column, table
+from agentctl.cli.render.table import Cell, Column, Screen, table
 from agentctl.cli.render.text import one_line, wrap
 from agentctl.cli.streams import BOLD, DIM, GREEN, MATCH, YELLOW
 from agentctl.core.figures import age, counted, short_count

@@ -1,15 +1,31 @@
 """Lays out columns so that the table fits the screen."""
 
+import shutil
 from collections.abc import Sequence
 from typing import NamedTuple
 
 from tabulate import tabulate
 
-from agentctl.cli.render.screen import Screen
+from agentctl.cli import streams
 from agentctl.cli.render.text import around, clip, clip_start, one_line, width_of
 from agentctl.cli.streams import BOLD, MATCH
 
 GAP = 2
+WIDTH_OFF_TERMINAL = 120
+NARROWEST = 20
+
+
+class Screen(NamedTuple):
+    width: int
+    colour: bool
+
+    @classmethod
+    def of_stdout(cls) -> "Screen":
+        width = shutil.get_terminal_size((WIDTH_OFF_TERMINAL, 0)).columns
+        return cls(max(width, NARROWEST), streams.has_colour(streams.STDOUT))
+
+    def paint(self, text: str, style: str) -> str:
+        return streams.paint(text, style, self.colour)
 
 
 class Cell(NamedTuple):

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 
-from agentctl.cli.render.screen import Screen
+from agentctl.cli.render.table import Screen
 from agentctl.cli.render.text import wrap
 from agentctl.cli.render.values import local_time
 from agentctl.cli.streams import BOLD, DIM, GREEN, RED, YELLOW

@@ -5,8 +5,7 @@ from typing import Any, NamedTuple
 
 from agentctl.cli.render import doctor, status
 from agentctl.cli.render.conversation import conversation, speaker, speaker_style
-from agentctl.cli.render.screen import Screen
-from agentctl.cli.render.table import Cell, Column, table
+from agentctl.cli.render.table import Cell, Column, Screen, table
 from agentctl.cli.render.thinking import drawn, percent
 from agentctl.cli.render.values import (
     local_time,

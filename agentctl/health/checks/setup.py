@@ -15,7 +15,7 @@ from agentctl.core.times import from_epoch
 from agentctl.fleet.confine import is_confined
 from agentctl.health.checks import Chart
 from agentctl.health.faults import last_turn
-from agentctl.runtimes.protocol import ReadOnlyRuntime
+from agentctl.runtimes.table import ReadOnlyRuntime
 from agentctl.store.heartbeats import changed_at, scheduler_heartbeat
 from agentctl.verbs.health_rows import Check
 

@@ -21,7 +21,7 @@ from agentctl.learn.lessons.policy import Ruling
 from agentctl.model.budget import ModelUnavailable
 from agentctl.runtimes import RUNTIMES, runtimes_of
 from agentctl.runtimes.authoring import NoPlace
-from agentctl.runtimes.protocol import ReadOnlyRuntime
+from agentctl.runtimes.table import ReadOnlyRuntime
 from agentctl.store.journal.diary import DreamOutcome
 from agentctl.store.journal.verdicts import SENT_BACK, Proposal, Status
 from agentctl.store.journal.withdrawals import withdrawn_sessions

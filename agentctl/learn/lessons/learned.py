@@ -16,7 +16,7 @@ from agentctl.learn.lessons.transaction import current
 from agentctl.runtimes import writable_runtimes_of
 from agentctl.runtimes.folders import Walk
 from agentctl.runtimes.knowledge import SKILL_FILE
-from agentctl.runtimes.protocol import Runtime
+from agentctl.runtimes.table import Runtime
 from agentctl.store.journal.changes import Kept, LessonChange, done_changes, version_of
 
 Kind = Literal["skill", "memory"]

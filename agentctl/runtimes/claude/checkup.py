@@ -8,13 +8,13 @@ from agentctl.core.problems import Problems
 from agentctl.runtimes.checkup import Concern, early_record, edit, some_names
 from agentctl.runtimes.claude import root
 from agentctl.runtimes.claude.scopes import merged, settings_scopes
-from agentctl.runtimes.claude.sessions import transcripts
+from agentctl.runtimes.claude.sessions import ClaudeSessions
 from agentctl.runtimes.knowledge import Skill
 from agentctl.runtimes.settings import as_object, as_text
 
 
 def concerns(home: Home, skills: Sequence[Skill], problems: Problems) -> Iterator[Concern]:
-    sessions = (it for it in transcripts(home, problems) if not it.is_subagent)
+    sessions = (it for it in ClaudeSessions().transcripts(home, problems) if not it.is_subagent)
     if not (latest := max(sessions, key=attrgetter("mtime"), default=None)):
         return
     record = early_record(latest.path, b'"type":"skill_listing"', problems)

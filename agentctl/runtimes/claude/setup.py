@@ -1,12 +1,14 @@
 """Claude Code's hooks, its model setting, and how a job starts it."""
 
+import re
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
 from agentctl.core.home import Home
 from agentctl.core.problems import Problems
 from agentctl.runtimes.claude import root
-from agentctl.runtimes.claude.hook_events import EVENTS
+from agentctl.runtimes.hook_events import HookEvent, HookEvents, Probe
 from agentctl.runtimes.settings import (
     Settings,
     as_object,
@@ -19,6 +21,7 @@ from agentctl.runtimes.setup import (
     SERVER_NAME,
     Hook,
     Integration,
+    Setup,
     UnexpectedShape,
     usual_entry,
     with_our_entry,
@@ -36,72 +39,81 @@ _LOGIN_VARIABLES = (
     "CLAUDE_CODE_USE_VERTEX",
 )
 
-
-def settings_files(root: Path) -> list[Path]:
-    return [root / "settings.json"]
-
-
-def own_files(root: Path, ours: Integration) -> dict[Path, str | None]:
-    return {}
+# The oldest versions in which we have seen them.
+_USUALLY_SINCE = (2, 0, 0)
+_SINCE = {"PostToolUseFailure": (2, 1, 81)}
 
 
-def with_hooks(path: Path, settings: Settings, ours: Integration) -> Settings:
-    settings = _with_hook(settings, "Stop", ours.hook, _MARKER)
-    for event in EVENTS.values():
-        settings = _with_hook(settings, event, ours.thinking.get(event), _THINK_MARKER)
-    return settings
-
-
-def server_file(home: Home) -> Path:
-    return (root(home) if folder_variables(home) else home.path) / ".claude.json"
-
-
-def with_server(settings: Settings, server: Hook | None) -> Settings:
-    return with_our_entry(settings, "mcpServers", usual_entry(server), type="stdio")
-
-
-def model_settings(model: str, settings: Settings) -> dict[str, str]:
-    return {"model": model}
-
-
-def warnings(root: Path, settings: Settings, ours: Integration) -> dict[str, str]:
-    if ours.hook and settings.get("disableAllHooks") is True:
-        return {"hook_disabled": "Claude Code will review no turns while `disableAllHooks` is set"}
-    # Leave to use a tool is the user's to give.
-    rule, permissions = f"mcp__{SERVER_NAME}", as_object(settings.get("permissions"))
-    is_served = ours.server and ours.server.command
-    if not is_served or any(it.startswith(rule) for it in as_texts(permissions.get("allow"))):
-        return {}
-    return {
-        "mcp_not_allowed": "Claude Code will ask before each of agentctl's tools, and refuse them "
-        f"in jobs; to allow them, add `{rule}` to `permissions.allow` in {root / 'settings.json'}"
+class ClaudeSetup(Setup, HookEvents):
+    EVENTS: Mapping[HookEvent, str] = {
+        "session_start": "SessionStart",
+        "prompt": "UserPromptSubmit",
+        "tool_error": "PostToolUseFailure",
+        "turn_end": "Stop",
+        "session_end": "SessionEnd",
     }
+    TEXT_KEYS: Mapping[HookEvent, str] = {"prompt": "prompt", "tool_error": "error"}
+    SETTINGS_FILE = "settings.json"
 
+    def with_hooks(self, path: Path, settings: Settings, ours: Integration) -> Settings:
+        settings = _with_hook(settings, "Stop", ours.hook, _MARKER)
+        for event in self.EVENTS.values():
+            settings = _with_hook(settings, event, ours.thinking.get(event), _THINK_MARKER)
+        return settings
 
-def folder_variables(home: Home) -> dict[str, str]:
-    # Even at the usual folder the variable moves `.claude.json`, so it is set only for a reason.
-    is_moved = root(home) != home.path / ".claude" or home.env.get("CLAUDE_CONFIG_DIR")
-    return {"CLAUDE_CONFIG_DIR": str(root(home))} if is_moved else {}
+    def server_file(self, home: Home) -> Path:
+        return (root(home) if self.folder_variables(home) else home.path) / ".claude.json"
 
+    def with_server(self, settings: Settings, server: Hook | None) -> Settings:
+        return with_our_entry(settings, "mcpServers", usual_entry(server), type="stdio")
 
-def job_arguments(session_id: str, model: str | None) -> list[str]:
-    return ["-p", "--session-id", session_id, *(["--model", model] if model else [])]
+    def warnings(self, root: Path, settings: Settings, ours: Integration) -> dict[str, str]:
+        if ours.hook and settings.get("disableAllHooks") is True:
+            return {
+                "hook_disabled": "Claude Code will review no turns while `disableAllHooks` is set"
+            }
+        # Leave to use a tool is the user's to give.
+        rule, permissions = f"mcp__{SERVER_NAME}", as_object(settings.get("permissions"))
+        is_served = ours.server and ours.server.command
+        if not is_served or any(it.startswith(rule) for it in as_texts(permissions.get("allow"))):
+            return {}
+        return {
+            "mcp_not_allowed": "Claude Code will ask before each of agentctl's tools, and refuse "
+            f"them in jobs; to allow them, add `{rule}` to `permissions.allow` in "
+            f"{root / self.SETTINGS_FILE}"
+        }
 
+    def folder_variables(self, home: Home) -> dict[str, str]:
+        # Even at the usual folder the variable moves `.claude.json`, so it is set only if need be.
+        is_moved = root(home) != home.path / ".claude" or home.env.get("CLAUDE_CONFIG_DIR")
+        return {"CLAUDE_CONFIG_DIR": str(root(home))} if is_moved else {}
 
-def job_session(home: Home, given: str, printed: str) -> str | None:
-    return None
+    def has_login(self, home: Home) -> bool:
+        ignored = Problems(home.agent)
+        settings = read_settings(root(home) / "settings.json", ignored)
+        env = {**home.env, **as_object(settings.get("env"))}
+        return bool(
+            any(env.get(name) for name in _LOGIN_VARIABLES)
+            or settings.get("apiKeyHelper")
+            or read_settings(root(home) / ".credentials.json", ignored).get("claudeAiOauth")
+            or read_settings(self.server_file(home), ignored).get("primaryApiKey")
+        )
 
+    def known_events(self, probe: Probe) -> list[str]:
+        """With one unknown event, an old version ignores all of settings.json, deny rules too."""
+        if not (
+            found := re.search(r"(\d+)\.(\d+)\.(\d+)\S* \(Claude Code\)", probe(["--version"], []))
+        ):
+            return []
+        version = tuple(map(int, found.groups()))
+        return [
+            event for event in self.EVENTS.values() if version >= _SINCE.get(event, _USUALLY_SINCE)
+        ]
 
-def has_login(home: Home) -> bool:
-    ignored = Problems(home.agent)
-    settings = read_settings(root(home) / "settings.json", ignored)
-    env = {**home.env, **as_object(settings.get("env"))}
-    return bool(
-        any(env.get(name) for name in _LOGIN_VARIABLES)
-        or settings.get("apiKeyHelper")
-        or read_settings(root(home) / ".credentials.json", ignored).get("claudeAiOauth")
-        or read_settings(server_file(home), ignored).get("primaryApiKey")
-    )
+    def context_reply(self, event: HookEvent, text: str) -> object:
+        return {
+            "hookSpecificOutput": {"hookEventName": self.EVENTS[event], "additionalContext": text}
+        }
 
 
 def _with_hook(settings: Settings, event: str, hook: Hook | None, marker: str) -> Settings:

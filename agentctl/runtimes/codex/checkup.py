@@ -9,14 +9,14 @@ from agentctl.core.home import Home
 from agentctl.core.problems import Problems
 from agentctl.runtimes.checkup import Concern, early_record, edit, some_names
 from agentctl.runtimes.codex import root
-from agentctl.runtimes.codex.sessions import transcripts
+from agentctl.runtimes.codex.sessions import CodexSessions
 from agentctl.runtimes.knowledge import Skill
 
 _ENTRY = re.compile(r"^- (.+?): (.*?) ?\(file: [^\n]*\)$", re.MULTILINE)
 
 
 def concerns(home: Home, skills: Sequence[Skill], problems: Problems) -> Iterator[Concern]:
-    sessions = (it for it in transcripts(home, problems) if not it.is_subagent)
+    sessions = (it for it in CodexSessions().transcripts(home, problems) if not it.is_subagent)
     if not (latest := max(sessions, key=attrgetter("mtime"), default=None)):
         return
     record = early_record(latest.path, b"<skills_instructions>", problems)

@@ -10,9 +10,7 @@ from agentctl.core.events import Event
 from agentctl.core.files import list_folder
 from agentctl.core.home import Home
 from agentctl.core.problems import Problems
-from agentctl.runtimes.codex import root
-from agentctl.runtimes.codex.permissions import REFUSAL_MARKERS
-from agentctl.runtimes.codex.records import events, stamp
+from agentctl.runtimes.codex import permissions, records, root
 from agentctl.runtimes.codex.tools import SCRIPT_TOOL
 from agentctl.runtimes.shell import (
     command_prefix,
@@ -20,27 +18,13 @@ from agentctl.runtimes.shell import (
     printed_skill_files,
     shell_command,
 )
-from agentctl.runtimes.transcripts import COMPRESSED, SkillUse, Subject, Transcript
-
-__all__ = [
-    "APPROVAL_MARKERS",
-    "EDIT_MARKERS",
-    "REFUSAL_MARKERS",
-    "SKILL_MARKERS",
-    "SPILL_MARKER",
-    "edited_paths",
-    "events",
-    "skill_uses",
-    "spill_path",
-    "stamp",
-    "subject",
-    "transcripts",
-]
-
-APPROVAL_MARKERS: tuple[str, ...] = ()
-SPILL_MARKER = ""
-SKILL_MARKERS: tuple[str, ...] = ("SKILL.md", "<skill>")
-EDIT_MARKERS: tuple[str, ...] = ("*** Begin Patch", '"FileChange"')
+from agentctl.runtimes.transcripts import (
+    COMPRESSED,
+    LineSessions,
+    SkillUse,
+    Subject,
+    Transcript,
+)
 
 # Year, month and day.
 _DATE_FOLDERS = 3
@@ -52,9 +36,44 @@ _STRING = "|".join(rf"{quote}(?:[^{quote}\\]|\\.)*{quote}" for quote in "\"'`")
 _SCRIPT_COMMAND = re.compile(rf"""\bcmd["']?\s*:\s*({_STRING})""", re.DOTALL)
 
 
-def transcripts(home: Home, problems: Problems) -> Iterator[Transcript]:
-    for name in ("sessions", "archived_sessions"):
-        yield from _rollouts(root(home) / name, _DATE_FOLDERS, problems)
+class CodexSessions(LineSessions):
+    SKILL_MARKERS = ("SKILL.md", "<skill>")
+    EDIT_MARKERS = ("*** Begin Patch", '"FileChange"')
+    REFUSAL_MARKERS = permissions.REFUSAL_MARKERS
+    events = staticmethod(records.events)
+    stamp = staticmethod(records.stamp)
+
+    def transcripts(self, home: Home, problems: Problems) -> Iterator[Transcript]:
+        for name in ("sessions", "archived_sessions"):
+            yield from _rollouts(root(home) / name, _DATE_FOLDERS, problems)
+
+    def skill_uses(self, event: Event) -> list[SkillUse]:
+        """There is no skill tool: `$name` injects a skill, and the model reads one by shell."""
+        if event.role == "system" and (named := _SKILL.match(event.parts[0][1])):
+            return [SkillUse(named[1], named[2])]
+        if event.kind != "tool_call":
+            return []
+        return [
+            SkillUse(path=path) for line in _commands(event) for path in printed_skill_files(line)
+        ]
+
+    def edited_paths(self, call: Event) -> list[str]:
+        if call.script == "step" and call.tool == "apply_patch":
+            return [text for key, text in call.parts if key in ("path", "move_path")]
+        if call.tool == "apply_patch" or "apply_patch" in (shell_command(call) or "")[:1000]:
+            return [path for _, text in call.parts for path in patched_files(text)]
+        return []
+
+    def subject(self, call: Event, refusal: str = "") -> Subject:
+        if paths := self.edited_paths(call):
+            return Subject(paths[0], None)
+        prefixes = list(dict.fromkeys(map(command_prefix, _commands(call))))
+        # Of a script's commands, only a refusal that names one tells which it was.
+        named = prefixes if len(prefixes) < 2 else [it for it in prefixes if f"`{it}" in refusal]
+        if not (named and named[0]):
+            return Subject(None, None)
+        pattern = ", ".join(msgspec.json.encode(word).decode() for word in named[0].split())
+        return Subject(named[0], f'prefix_rule(pattern=[{pattern}], decision="allow")')
 
 
 def _rollouts(folder: PathLike[str], depth: int, problems: Problems) -> Iterator[Transcript]:
@@ -72,39 +91,6 @@ def _rollouts(folder: PathLike[str], depth: int, problems: Problems) -> Iterator
             else:
                 # The name has the thread's id, which for a subagent is not the session's.
                 yield Transcript("codex", entry.path, status.st_mtime, status.st_size, "")
-
-
-def spill_path(home: Home, transcript: Transcript, named: str) -> str | None:
-    return None
-
-
-def skill_uses(event: Event) -> list[SkillUse]:
-    """There is no skill tool: `$name` injects a skill, and the model reads one with the shell."""
-    if event.role == "system" and (named := _SKILL.match(event.parts[0][1])):
-        return [SkillUse(named[1], named[2])]
-    if event.kind != "tool_call":
-        return []
-    return [SkillUse(path=path) for line in _commands(event) for path in printed_skill_files(line)]
-
-
-def edited_paths(call: Event) -> list[str]:
-    if call.script == "step" and call.tool == "apply_patch":
-        return [text for key, text in call.parts if key in ("path", "move_path")]
-    if call.tool == "apply_patch" or "apply_patch" in (shell_command(call) or "")[:1000]:
-        return [path for _, text in call.parts for path in patched_files(text)]
-    return []
-
-
-def subject(call: Event, refusal: str = "") -> Subject:
-    if paths := edited_paths(call):
-        return Subject(paths[0], None)
-    prefixes = list(dict.fromkeys(map(command_prefix, _commands(call))))
-    # Of a script's commands, only a refusal that names one tells which it was.
-    named = prefixes if len(prefixes) < 2 else [it for it in prefixes if f"`{it}" in refusal]
-    if not (named and named[0]):
-        return Subject(None, None)
-    pattern = ", ".join(msgspec.json.encode(word).decode() for word in named[0].split())
-    return Subject(named[0], f'prefix_rule(pattern=[{pattern}], decision="allow")')
 
 
 def _commands(call: Event) -> list[str]:

@@ -7,79 +7,57 @@ from agentctl.core.events import Event
 from agentctl.core.files import list_folder
 from agentctl.core.home import Home
 from agentctl.core.problems import Problems
-from agentctl.runtimes.copilot import root
-from agentctl.runtimes.copilot.records import (
-    DECISION_MARKER,
-    LINK_MARKERS,
-    SKILL_TYPE,
-    events,
-    linker,
-    stamp,
-)
+from agentctl.runtimes.copilot import records, root
 from agentctl.runtimes.settings import as_texts
 from agentctl.runtimes.shell import command_prefix, patched_files, printed_skill_files
-from agentctl.runtimes.transcripts import SkillUse, Subject, Transcript, argument, jsonl_files
-
-__all__ = [
-    "APPROVAL_MARKERS",
-    "EDIT_MARKERS",
-    "LINK_MARKERS",
-    "REFUSAL_MARKERS",
-    "SKILL_MARKERS",
-    "SPILL_MARKER",
-    "edited_paths",
-    "events",
-    "linker",
-    "skill_uses",
-    "spill_path",
-    "stamp",
-    "subject",
-    "transcripts",
-]
-
-REFUSAL_MARKERS: tuple[str, ...] = (DECISION_MARKER,)
-APPROVAL_MARKERS: tuple[str, ...] = ()
-SPILL_MARKER = ""
-SKILL_MARKERS: tuple[str, ...] = (SKILL_TYPE, "SKILL.md")
-EDIT_MARKERS: tuple[str, ...] = ('"edit"', '"create"', '"apply_patch"')
+from agentctl.runtimes.transcripts import (
+    LinkedSessions,
+    SkillUse,
+    Subject,
+    Transcript,
+    argument,
+    jsonl_files,
+)
 
 
-def transcripts(home: Home, problems: Problems) -> Iterator[Transcript]:
-    """`session-store.db` repeats them, and is not read."""
-    entries = list_folder(root(home) / "session-state", problems)
-    for path, stem, mtime, size in jsonl_files(entries, problems):
-        yield Transcript("copilot", path, mtime, size, stem)
-    for entry in entries:
-        path = os.path.join(entry.path, "events.jsonl")
-        with problems.reading(path):
-            status = os.stat(path)
-            yield Transcript("copilot", path, status.st_mtime, status.st_size, entry.name)
+class CopilotSessions(LinkedSessions):
+    REFUSAL_MARKERS = (records.DECISION_MARKER,)
+    SKILL_MARKERS = (records.SKILL_TYPE, "SKILL.md")
+    EDIT_MARKERS = ('"edit"', '"create"', '"apply_patch"')
+    LINK_MARKERS = records.LINK_MARKERS
+    linker = staticmethod(records.linker)
+    events = staticmethod(records.events)
+    stamp = staticmethod(records.stamp)
 
+    def transcripts(self, home: Home, problems: Problems) -> Iterator[Transcript]:
+        """`session-store.db` repeats them, and is not read."""
+        entries = list_folder(root(home) / "session-state", problems)
+        for path, stem, mtime, size in jsonl_files(entries, problems):
+            yield Transcript("copilot", path, mtime, size, stem)
+        for entry in entries:
+            path = os.path.join(entry.path, "events.jsonl")
+            with problems.reading(path):
+                status = os.stat(path)
+                yield Transcript("copilot", path, status.st_mtime, status.st_size, entry.name)
 
-def spill_path(home: Home, transcript: Transcript, named: str) -> str | None:
-    return None
+    def skill_uses(self, event: Event) -> list[SkillUse]:
+        """A `skill` call that works is followed by `skill.invoked`, which alone counts."""
+        if event.kind == "message" and not event.decision and (name := argument(event, "name")):
+            return [SkillUse(name, argument(event, "path"))]
+        if event.kind != "tool_call":
+            return []
+        viewed = as_texts(argument(event, "path")) if event.tool == "view" else []
+        printed = printed_skill_files(argument(event, "command") or "")
+        return [SkillUse(path=path) for path in viewed + printed]
 
+    def edited_paths(self, call: Event) -> list[str]:
+        if call.tool == "apply_patch":
+            return [path for _, text in call.parts for path in patched_files(text)]
+        return as_texts(argument(call, "path")) if call.tool in ("edit", "create") else []
 
-def skill_uses(event: Event) -> list[SkillUse]:
-    """A call of the `skill` tool that works is followed by `skill.invoked`, which alone counts."""
-    if event.kind == "message" and not event.decision and (name := argument(event, "name")):
-        return [SkillUse(name, argument(event, "path"))]
-    if event.kind != "tool_call":
-        return []
-    viewed = as_texts(argument(event, "path")) if event.tool == "view" else []
-    printed = printed_skill_files(argument(event, "command") or "")
-    return [SkillUse(path=path) for path in viewed + printed]
-
-
-def edited_paths(call: Event) -> list[str]:
-    if call.tool == "apply_patch":
-        return [path for _, text in call.parts for path in patched_files(text)]
-    return as_texts(argument(call, "path")) if call.tool in ("edit", "create") else []
-
-
-def subject(call: Event, refusal: str = "") -> Subject:
-    """`call` may be the request itself. No rule is suggested, as none could be tried."""
-    if command := argument(call, "command") or argument(call, "fullCommandText"):
-        return Subject(command_prefix(command), None)
-    named = [argument(call, name) for name in ("path", "fileName", "url")]
-    return Subject(next(filter(None, [*named, *edited_paths(call)]), None), None)
+    def subject(self, call: Event, refusal: str = "") -> Subject:
+        """`call` may be the request itself. No rule is suggested, as none could be tried."""
+        if command := argument(call, "command") or argument(call, "fullCommandText"):
+            return Subject(command_prefix(command), None)
+        named = [argument(call, name) for name in ("path", "fileName", "url")]
+        return Subject(next(filter(None, [*named, *self.edited_paths(call)]), None), None)

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from agentctl.core.home import Home
 from agentctl.core.problems import Problems
-from agentctl.runtimes.authoring import Drafts, Memory, NoPlace, Note, newline_of
+from agentctl.runtimes.authoring import Authoring, Drafts, Memory, NoPlace, Note, newline_of
 from agentctl.runtimes.hermes import SKILL_DIR_VARIABLE, root
 from agentctl.runtimes.hermes.config import read_config
 from agentctl.runtimes.settings import as_object
@@ -19,53 +19,51 @@ _SEPARATOR = "\n§\n"
 _NOTE = re.compile(r"\[agentctl v(\d+) (\S+) (\S+)\] ?(.*)\n?((?s:.*))")
 
 
-def skills_folder(home: Home) -> Path:
-    named = home.env.get(SKILL_DIR_VARIABLE)
-    return home.expand(named) if named else root(home) / "skills"
+class HermesAuthoring(Authoring):
+    def skills_folder(self, home: Home) -> Path:
+        named = home.env.get(SKILL_DIR_VARIABLE)
+        return home.expand(named) if named else root(home) / "skills"
 
+    def retention_days(self, home: Home, problems: Problems) -> float | None:
+        settings = as_object(read_config(root(home), problems).get("sessions"))
+        if not settings.get("auto_prune"):
+            return None
+        days = settings.get("retention_days")
+        return days if isinstance(days, int | float) else DEFAULT_RETENTION_DAYS
 
-def retention_days(home: Home, problems: Problems) -> float | None:
-    settings = as_object(read_config(root(home), problems).get("sessions"))
-    if not settings.get("auto_prune"):
-        return None
-    days = settings.get("retention_days")
-    return days if isinstance(days, int | float) else DEFAULT_RETENTION_DAYS
+    def notes(self, home: Home, problems: Problems) -> Iterator[Note]:
+        path = self.note_path(home, "", None, problems)
+        with problems.reading(path):
+            for entry in _entries(Drafts().read(path)):
+                if found := _NOTE.fullmatch(entry):
+                    yield Note(Memory(*found.groups()[1:]), path, entry, found[1])
 
+    def note_path(self, home: Home, name: str, cwd: str | None, problems: Problems) -> Path:
+        return root(home) / "memories/MEMORY.md"
 
-def notes(home: Home, problems: Problems) -> Iterator[Note]:
-    path = note_path(home, "", None, problems)
-    with problems.reading(path):
-        for entry in _entries(Drafts().read(path)):
-            if found := _NOTE.fullmatch(entry):
-                yield Note(Memory(*found.groups()[1:]), path, entry, found[1])
-
-
-def note_path(home: Home, name: str, cwd: str | None, problems: Problems) -> Path:
-    return root(home) / "memories/MEMORY.md"
-
-
-def note_text(memory: Memory, cwd: str | None, sessions: tuple[str, ...]) -> str:
-    """The one file is loaded in every project, so a note about one of them says which."""
-    is_scoped = cwd and cwd.isprintable() and memory.type != "user" and cwd not in memory.body
-    scope = f"\nLearned in {cwd}" if is_scoped else ""
-    body = re.sub(r"(?m)^§$", " §", memory.body)
-    return f"[agentctl v1 {memory.name} {memory.type}] {memory.description}\n{body}{scope}".strip()
-
-
-def put_note(drafts: Drafts, path: Path, name: str, text: str | None) -> None:
-    before = drafts.read(path)
-    entries = _entries(before)
-    ours = (n for n, it in enumerate(entries) if it.startswith(f"[agentctl v1 {name} "))
-    place = next(ours, len(entries))
-    entries[place : place + 1] = [text] if text else []
-    after = _SEPARATOR.join(entries)
-    if len(after) > max(limit := _memory_limit(path.parents[1]), len(before)):
-        raise NoPlace(
-            f"cannot write to {path}: it would be past Hermes's limit of {limit:,} characters",
-            hint="remove an entry, or raise `memory.memory_char_limit` in Hermes's config.yaml",
+    def note_text(self, memory: Memory, cwd: str | None, sessions: tuple[str, ...]) -> str:
+        """The one file is loaded in every project, so a note about one of them says which."""
+        is_scoped = cwd and cwd.isprintable() and memory.type != "user" and cwd not in memory.body
+        scope = f"\nLearned in {cwd}" if is_scoped else ""
+        body = re.sub(r"(?m)^§$", " §", memory.body)
+        return (
+            f"[agentctl v1 {memory.name} {memory.type}] {memory.description}\n{body}{scope}".strip()
         )
-    after = after.replace("\n", newline_of(before))
-    drafts.write(path, after or ("" if path.is_symlink() else None))
+
+    def put_note(self, drafts: Drafts, path: Path, name: str, text: str | None) -> None:
+        before = drafts.read(path)
+        entries = _entries(before)
+        ours = (n for n, it in enumerate(entries) if it.startswith(f"[agentctl v1 {name} "))
+        place = next(ours, len(entries))
+        entries[place : place + 1] = [text] if text else []
+        after = _SEPARATOR.join(entries)
+        if len(after) > max(limit := _memory_limit(path.parents[1]), len(before)):
+            raise NoPlace(
+                f"cannot write to {path}: it would be past Hermes's limit of {limit:,} characters",
+                hint="remove an entry, or raise `memory.memory_char_limit` in Hermes's config.yaml",
+            )
+        after = after.replace("\n", newline_of(before))
+        drafts.write(path, after or ("" if path.is_symlink() else None))
 
 
 def _entries(content: str) -> list[str]:

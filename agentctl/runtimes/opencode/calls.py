@@ -9,7 +9,7 @@ from agentctl.core.jsonl import salvage
 from agentctl.core.writes import storing
 from agentctl.runtimes.calls import SYSTEM_PROMPT, Invocation, Response, token_count
 from agentctl.runtimes.opencode import CONFIG_DIR_VARIABLE
-from agentctl.runtimes.opencode.setup import configs, folder_variables, parsed
+from agentctl.runtimes.opencode.setup import OpencodeSetup, configs, parsed
 from agentctl.runtimes.settings import as_object, as_text
 from agentctl.store.places import state_dir
 
@@ -36,7 +36,7 @@ def invocation(home: Home, model: str | None) -> Invocation:
         **home.env,
         CONFIG_DIR_VARIABLE: _bare_folder(home),
         # A moved folder must still be named, since the provider may be set there.
-        **folder_variables(home),
+        **OpencodeSetup().folder_variables(home),
         "OPENCODE_CONFIG_CONTENT": json.dumps(config),
         "OPENCODE_PERMISSION": json.dumps(_NOTHING),
         "OPENCODE_DB": ":memory:",

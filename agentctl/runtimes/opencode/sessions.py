@@ -9,42 +9,81 @@ from agentctl.core.events import Event
 from agentctl.core.files import list_folder
 from agentctl.core.home import Home
 from agentctl.core.problems import Problems
-from agentctl.runtimes.database import Databases
+from agentctl.runtimes.database import Databases, StoredSessions
 from agentctl.runtimes.knowledge import SKILL_FILE
-from agentctl.runtimes.opencode import data_folder, store
-from agentctl.runtimes.opencode.records import REFUSAL_MARKERS, SKILL_FOOTER, TYPED_SKILL
+from agentctl.runtimes.opencode import data_folder, records, store
 from agentctl.runtimes.settings import as_texts
 from agentctl.runtimes.shell import command_prefix, patched_files, printed_skill_files
-from agentctl.runtimes.transcripts import Conversation, SkillUse, Subject, Transcript, argument
-
-__all__ = [
-    "APPROVAL_MARKERS",
-    "EDIT_MARKERS",
-    "REFUSAL_MARKERS",
-    "SKILL_MARKERS",
-    "SPILL_MARKER",
-    "conversation",
-    "edited_paths",
-    "skill_uses",
-    "spill_path",
-    "subject",
-    "transcripts",
-]
+from agentctl.runtimes.transcripts import (
+    Conversation,
+    SkillUse,
+    Subject,
+    Transcript,
+    argument,
+)
 
 _EDIT_TOOLS = ("edit", "write", "multiedit", "apply_patch", "patch")
 _SPILL_FOLDER = "tool-output"
 
-# A call that was allowed looks like one that needed no leave.
-APPROVAL_MARKERS: tuple[str, ...] = ()
-SPILL_MARKER = '"outputPath"'
-SKILL_MARKERS: tuple[str, ...] = ('"skill"', SKILL_FOOTER, SKILL_FILE)
-EDIT_MARKERS: tuple[str, ...] = tuple(f'"{tool}"' for tool in _EDIT_TOOLS)
 
+class OpencodeSessions(StoredSessions):
+    # A call that was allowed looks like one that needed no leave.
+    APPROVAL_MARKERS = ()
+    SPILL_MARKER = '"outputPath"'
+    SKILL_MARKERS = ('"skill"', records.SKILL_FOOTER, SKILL_FILE)
+    EDIT_MARKERS = tuple(f'"{tool}"' for tool in _EDIT_TOOLS)
+    REFUSAL_MARKERS = records.REFUSAL_MARKERS
 
-def transcripts(home: Home, problems: Problems) -> Iterator[Transcript]:
-    for path in databases_of(home, problems):
-        spills = bool(list_folder(os.path.join(os.path.dirname(path), _SPILL_FOLDER), problems))
-        yield from store.transcripts(path, spills, problems)
+    def transcripts(self, home: Home, problems: Problems) -> Iterator[Transcript]:
+        for path in databases_of(home, problems):
+            spills = bool(list_folder(os.path.join(os.path.dirname(path), _SPILL_FOLDER), problems))
+            yield from store.transcripts(path, spills, problems)
+
+    def conversation(
+        self, transcript: Transcript, databases: Databases, problems: Problems
+    ) -> Conversation:
+        return store.StoredSession(
+            databases.get(transcript.path, store.TABLES), transcript, problems
+        )
+
+    def spill_path(self, home: Home, transcript: Transcript, named: str) -> str | None:
+        # Only the end of the recorded path is used, since the home may have been moved or copied.
+        if not (end := re.search(rf"/({_SPILL_FOLDER}/tool_\w+)\Z", named)):
+            return None
+        path = os.path.join(os.path.realpath(os.path.dirname(transcript.path)), end[1])
+        return path if os.path.realpath(path) == path else None
+
+    def skill_uses(self, event: Event) -> list[SkillUse]:
+        if event.role == "system":
+            typed = (
+                records.TYPED_SKILL.search(event.parts[0][1]) if event.kind == "message" else None
+            )
+            return [SkillUse(path=f"{typed[1]}/{SKILL_FILE}")] if typed else []
+        if event.kind != "tool_call":
+            return []
+        if event.tool == "skill":
+            return [SkillUse(name=name)] if (name := argument(event, "name")) else []
+        if event.tool == "bash":
+            return [SkillUse(path=p) for p in printed_skill_files(argument(event, "command") or "")]
+        path = argument(event, "filePath") if event.tool == "read" else None
+        return [SkillUse(path=path)] if path else []
+
+    def edited_paths(self, call: Event) -> list[str]:
+        if call.tool not in _EDIT_TOOLS:
+            return []
+        return as_texts(argument(call, "filePath")) or patched_files(
+            argument(call, "patchText") or ""
+        )
+
+    def subject(self, call: Event, refusal: str = "") -> Subject:
+        """The rule is an entry for `permission` in opencode.json."""
+        if call.tool == "bash" and (prefix := command_prefix(argument(call, "command") or "")):
+            return Subject(
+                prefix, json.dumps({"bash": {f"{prefix} *": "allow"}}, ensure_ascii=False)
+            )
+        # The same error may have been for the tool or for a folder outside the project.
+        named = argument(call, "filePath") or argument(call, "url")
+        return Subject(next(iter(self.edited_paths(call)), named), None)
 
 
 def databases_of(home: Home, problems: Problems) -> list[str]:
@@ -58,44 +97,3 @@ def databases_of(home: Home, problems: Problems) -> list[str]:
     if (named := home.env.get("OPENCODE_DB")) and named != ":memory:":
         paths.append(str(data_folder(home) / named))
     return list({os.path.realpath(path): path for path in paths}.values())
-
-
-def conversation(transcript: Transcript, databases: Databases, problems: Problems) -> Conversation:
-    return store.StoredSession(databases.get(transcript.path, store.TABLES), transcript, problems)
-
-
-def spill_path(home: Home, transcript: Transcript, named: str) -> str | None:
-    # Only the end of the recorded path is used, since the home may have been moved or copied.
-    if not (end := re.search(rf"/({_SPILL_FOLDER}/tool_\w+)\Z", named)):
-        return None
-    path = os.path.join(os.path.realpath(os.path.dirname(transcript.path)), end[1])
-    return path if os.path.realpath(path) == path else None
-
-
-def skill_uses(event: Event) -> list[SkillUse]:
-    if event.role == "system":
-        typed = TYPED_SKILL.search(event.parts[0][1]) if event.kind == "message" else None
-        return [SkillUse(path=f"{typed[1]}/{SKILL_FILE}")] if typed else []
-    if event.kind != "tool_call":
-        return []
-    if event.tool == "skill":
-        return [SkillUse(name=name)] if (name := argument(event, "name")) else []
-    if event.tool == "bash":
-        return [SkillUse(path=p) for p in printed_skill_files(argument(event, "command") or "")]
-    path = argument(event, "filePath") if event.tool == "read" else None
-    return [SkillUse(path=path)] if path else []
-
-
-def edited_paths(call: Event) -> list[str]:
-    if call.tool not in _EDIT_TOOLS:
-        return []
-    return as_texts(argument(call, "filePath")) or patched_files(argument(call, "patchText") or "")
-
-
-def subject(call: Event, refusal: str = "") -> Subject:
-    """The rule is an entry for `permission` in opencode.json."""
-    if call.tool == "bash" and (prefix := command_prefix(argument(call, "command") or "")):
-        return Subject(prefix, json.dumps({"bash": {f"{prefix} *": "allow"}}, ensure_ascii=False))
-    # The same error may have been for the tool or for a folder outside the project.
-    named = argument(call, "filePath") or argument(call, "url")
-    return Subject(next(iter(edited_paths(call)), named), None)

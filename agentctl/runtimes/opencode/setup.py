@@ -10,85 +10,75 @@ from agentctl.core.home import Home
 from agentctl.core.problems import Problems
 from agentctl.runtimes.opencode import CONFIG_DIR_VARIABLE, JOB_TITLE, data_folder, root, usual_root
 from agentctl.runtimes.settings import Settings, as_object, blank_comments, read_settings
-from agentctl.runtimes.setup import PROVIDER_KEY, Hook, Integration, with_our_entry
+from agentctl.runtimes.setup import PROVIDER_KEY, Hook, Integration, Setup, with_our_entry
 
 _PLUGIN = Path(__file__).with_name("plugin.js").read_text(encoding="utf-8")
 # In the order in which they are loaded: the last wins.
 _CONFIG_FILES = ("config.json", "opencode.json", "opencode.jsonc")
 
 
-def settings_files(root: Path) -> list[Path]:
-    return [root / _CONFIG_FILES[-1]]
+class OpencodeSetup(Setup):
+    SETTINGS_FILE = _CONFIG_FILES[-1]
 
+    def own_files(self, root: Path, ours: Integration) -> dict[Path, str | None]:
+        hook = ours.hook
+        text = _PLUGIN.replace("AGENTCTL_HOOK", json.dumps(hook._asdict())) if hook else None
+        return {root / "plugins/agentctl-turn-review.js": text}
 
-def own_files(root: Path, ours: Integration) -> dict[Path, str | None]:
-    hook = ours.hook
-    text = _PLUGIN.replace("AGENTCTL_HOOK", json.dumps(hook._asdict())) if hook else None
-    return {root / "plugins/agentctl-turn-review.js": text}
+    def server_file(self, home: Home) -> Path:
+        return root(home) / self.SETTINGS_FILE
 
+    def with_server(self, settings: Settings, server: Hook | None) -> Settings:
+        entry = {"command": list(server.words), "environment": dict(server.env)} if server else None
+        return with_our_entry(settings, "mcp", entry, type="local")
 
-def with_hooks(path: Path, settings: Settings, ours: Integration) -> Settings:
-    return dict(settings)
+    def warnings(self, root: Path, settings: Settings, ours: Integration) -> dict[str, str]:
+        found = {}
+        if ours.model and "/" not in ours.model:
+            found["model_ignored"] = (
+                f"opencode cannot use {ours.model!r}: write it as PROVIDER/MODEL"
+            )
+        if ours.hook and not os.path.isdir(root / "node_modules"):
+            found["slow_start"] = (
+                "with a plugin, such as our hook, opencode first fetches a package from npm, and "
+                "without npm each start waits over a minute"
+            )
+        return found
 
+    def folder_variables(self, home: Home) -> dict[str, str]:
+        variables = {}
+        for name, usual in (("XDG_CONFIG_HOME", ".config"), ("XDG_DATA_HOME", ".local/share")):
+            if home.moved(name, usual) != home.path / usual:
+                variables[name] = str(home.moved(name, usual))
+        if root(home) != usual_root(home):
+            variables[CONFIG_DIR_VARIABLE] = str(root(home))
+        if (database := home.env.get("OPENCODE_DB")) and database != ":memory:":
+            variables["OPENCODE_DB"] = database
+        return variables
 
-def server_file(home: Home) -> Path:
-    return settings_files(root(home))[0]
+    def job_arguments(self, session_id: str, model: str | None) -> list[str]:
+        return ["run", "--title", JOB_TITLE + session_id, *(["--model", model] if model else [])]
 
+    def job_session(self, home: Home, given: str, printed: str) -> str | None:
+        from agentctl.runtimes.opencode import sessions, store
 
-def with_server(settings: Settings, server: Hook | None) -> Settings:
-    entry = {"command": list(server.words), "environment": dict(server.env)} if server else None
-    return with_our_entry(settings, "mcp", entry, type="local")
-
-
-def model_settings(model: str, settings: Settings) -> dict[str, str]:
-    return {"model": model}
-
-
-def warnings(root: Path, settings: Settings, ours: Integration) -> dict[str, str]:
-    found = {}
-    if ours.model and "/" not in ours.model:
-        found["model_ignored"] = f"opencode cannot use {ours.model!r}: write it as PROVIDER/MODEL"
-    if ours.hook and not os.path.isdir(root / "node_modules"):
-        found["slow_start"] = (
-            "with a plugin, such as our hook, opencode first fetches a package from npm, and "
-            "without npm each start waits over a minute"
+        ignored = Problems(home.agent)
+        paths = sessions.databases_of(home, ignored)
+        return next(
+            filter(None, (store.titled(it, JOB_TITLE + given, ignored) for it in paths)), None
         )
-    return found
 
-
-def folder_variables(home: Home) -> dict[str, str]:
-    variables = {}
-    for name, usual in (("XDG_CONFIG_HOME", ".config"), ("XDG_DATA_HOME", ".local/share")):
-        if home.moved(name, usual) != home.path / usual:
-            variables[name] = str(home.moved(name, usual))
-    if root(home) != usual_root(home):
-        variables[CONFIG_DIR_VARIABLE] = str(root(home))
-    if (database := home.env.get("OPENCODE_DB")) and database != ":memory:":
-        variables["OPENCODE_DB"] = database
-    return variables
-
-
-def job_arguments(session_id: str, model: str | None) -> list[str]:
-    return ["run", "--title", JOB_TITLE + session_id, *(["--model", model] if model else [])]
-
-
-def job_session(home: Home, given: str, printed: str) -> str | None:
-    from agentctl.runtimes.opencode import sessions, store
-
-    ignored = Problems(home.agent)
-    paths = sessions.databases_of(home, ignored)
-    return next(filter(None, (store.titled(it, JOB_TITLE + given, ignored) for it in paths)), None)
-
-
-def has_login(home: Home) -> bool:
-    """A login that is kept in the database is not looked for."""
-    providers = [it for each in configs(home) for it in as_object(each.get("provider")).values()]
-    options = [as_object(as_object(provider).get("options")) for provider in providers]
-    return bool(
-        any(each.get("apiKey") or each.get("baseURL") for each in options)
-        or any(value and PROVIDER_KEY.fullmatch(name) for name, value in home.env.items())
-        or read_settings(data_folder(home) / "auth.json", Problems(home.agent))
-    )
+    def has_login(self, home: Home) -> bool:
+        """A login that is kept in the database is not looked for."""
+        providers = [
+            it for each in configs(home) for it in as_object(each.get("provider")).values()
+        ]
+        options = [as_object(as_object(provider).get("options")) for provider in providers]
+        return bool(
+            any(each.get("apiKey") or each.get("baseURL") for each in options)
+            or any(value and PROVIDER_KEY.fullmatch(name) for name, value in home.env.items())
+            or read_settings(data_folder(home) / "auth.json", Problems(home.agent))
+        )
 
 
 def configs(home: Home) -> Iterator[Settings]:

@@ -8,7 +8,7 @@ from agentctl.core.problems import Problems
 from agentctl.runtimes.checkup import Concern, early_record, edit
 from agentctl.runtimes.knowledge import Skill
 from agentctl.runtimes.pi import root
-from agentctl.runtimes.pi.sessions import transcripts
+from agentctl.runtimes.pi.sessions import PiSessions
 from agentctl.runtimes.settings import as_text, read_settings
 from agentctl.store.heartbeats import changed_at
 from agentctl.store.journal.lanes import journaled_lanes
@@ -22,9 +22,8 @@ def concerns(home: Home, skills: Sequence[Skill], problems: Problems) -> Iterato
         return
     # A job may be given a model of its own.
     lanes = journaled_lanes(home.path, problems)
-    sessions = [
-        it for it in transcripts(home, problems) if lanes.get(("pi", it.session_id)) != "cron"
-    ]
+    found = PiSessions().transcripts(home, problems)
+    sessions = [it for it in found if lanes.get(("pi", it.session_id)) != "cron"]
     sessions.sort(key=attrgetter("mtime"))
     starts = [
         early_record(it.path, b'"type":"model_change"', problems)

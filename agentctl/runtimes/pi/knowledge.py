@@ -15,8 +15,8 @@ from agentctl.core.problems import Problems
 from agentctl.runtimes.folders import Walk, project_folders
 from agentctl.runtimes.knowledge import SKILL_FILE, Skill, SkillLoader
 from agentctl.runtimes.pi import root
+from agentctl.runtimes.pi.memory import is_trusted
 from agentctl.runtimes.pi.memory import memory as memory
-from agentctl.runtimes.pi.trust import is_trusted
 from agentctl.runtimes.settings import as_object, as_texts, read_settings
 
 if TYPE_CHECKING:

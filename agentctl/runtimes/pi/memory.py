@@ -1,14 +1,14 @@
-"""The instructions that pi loads. It keeps no notes of its own."""
+"""The instructions that pi loads, and whether it trusts the workspace's. It keeps no notes."""
 
 import os
 from collections.abc import Iterator
 
 from agentctl.core.home import Home
 from agentctl.core.problems import Problems
-from agentctl.runtimes.folders import workspace_and_parents
+from agentctl.runtimes.folders import real, workspace_and_parents
 from agentctl.runtimes.knowledge import MemoryFile
 from agentctl.runtimes.pi import root
-from agentctl.runtimes.pi.trust import is_trusted
+from agentctl.runtimes.settings import read_settings
 
 CONTEXT_NAMES = ("AGENTS.override.md", "AGENTS.md", "AGENTS.MD", "CLAUDE.md", "CLAUDE.MD")
 _PROMPT_NAMES = ("SYSTEM.md", "APPEND_SYSTEM.md")
@@ -27,3 +27,14 @@ def memory(home: Home, problems: Problems) -> Iterator[MemoryFile]:
             yield MemoryFile(path, "instructions")
             if os.path.isfile(path):
                 break
+
+
+def is_trusted(home: Home, problems: Problems) -> bool:
+    """Whether pi would load the workspace's own skills and settings without asking."""
+    decisions = read_settings(root(home) / "trust.json", problems)
+    workspace = real(home.workspace)
+    for folder in (workspace, *workspace.parents):
+        if isinstance(decision := decisions.get(str(folder)), bool):
+            return decision
+    settings = read_settings(root(home) / "settings.json", problems)
+    return settings.get("defaultProjectTrust") == "always"

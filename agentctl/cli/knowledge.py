@@ -1,0 +1,80 @@
+"""`mem`, `skills` and `candidates`: what an agent knows, and what it may learn."""
+
+from typing import Annotated
+
+import typer
+
+from agentctl.cli.options import AGENT, Agent, Limit, Since, choice
+from agentctl.cli.verb import Verb, run_verb
+from agentctl.verbs.queries import CandidateKind, CandidateStatus, SkillState
+
+mem_app = typer.Typer()
+skills_app = typer.Typer()
+candidates_app = typer.Typer()
+
+
+@mem_app.command(cls=Verb)
+def mem(
+    ctx: typer.Context,
+    agent: Agent,
+    type: Annotated[
+        str | None,
+        typer.Option(
+            metavar="NAME",
+            help="Only this type: user, feedback, project, reference, instructions, index, "
+            "or any that a file names.",
+        ),
+    ] = None,
+    grep: Annotated[
+        str | None,
+        typer.Option(metavar="PATTERN", help="Only those that match this regular expression."),
+    ] = None,
+    since: Since = None,
+    limit: Limit = 0,
+) -> None:
+    """List what an agent remembers: its memory and instruction files.
+
+    The JSON has each file's whole body.
+
+    $ agentctl mem self
+    $ agentctl mem self --type feedback --grep migration -o json
+    """
+    run_verb(ctx, "mem", agent, type=type, grep=grep, since=since, limit=limit)
+
+
+@skills_app.command(cls=Verb)
+def skills(
+    ctx: typer.Context,
+    agent: Agent,
+    state: Annotated[SkillState | None, choice(help="Only learned skills in this state.")] = None,
+    usage: Annotated[
+        bool, typer.Option("--usage", help="Add how often each was used, and when last.")
+    ] = False,
+    since: Since = None,
+    limit: Limit = 0,
+) -> None:
+    """List an agent's skills, as its runtime would find them.
+
+    $ agentctl skills self
+    $ agentctl skills self --usage
+    """
+    run_verb(ctx, "skills", agent, state=state, usage=usage, since=since, limit=limit)
+
+
+@candidates_app.command(cls=Verb)
+def candidates(
+    ctx: typer.Context,
+    agent: Annotated[str | None, AGENT] = None,
+    kind: Annotated[CandidateKind | None, choice(help="Only ideas of this kind.")] = None,
+    status: Annotated[CandidateStatus | None, choice(help="Only ideas with this status.")] = None,
+    since: Since = None,
+    limit: Limit = 0,
+) -> None:
+    """List ideas for skills and memories, with their evidence.
+
+    With no agent, it asks every agent that you may read.
+
+    $ agentctl candidates
+    $ agentctl candidates self --kind skill --status pending
+    """
+    run_verb(ctx, "candidates", agent, kind=kind, status=status, since=since, limit=limit)
