@@ -15,8 +15,8 @@ from agentctl.runtimes.variables import Choice, choose
 from agentctl.store.ledger.checking import checked
 from agentctl.store.ledger.entries import AgentEntry
 from agentctl.store.ledger.files import Ledger
-from agentctl.store.ledger.fleet_rules import check_entries
 from agentctl.store.ledger.keys import with_value
+from agentctl.store.ledger.manifest import check_entries
 from agentctl.store.ledger.roster import Member, Roster, has_labels, unknown_agent, valid_name
 
 

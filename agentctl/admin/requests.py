@@ -14,8 +14,13 @@ from agentctl.apply.variables import backfilled
 from agentctl.core.errors import AgentctlError, BadInput
 from agentctl.store.ledger.entries import AgentEntry, Host, HostEntry
 from agentctl.store.ledger.files import Ledger
-from agentctl.store.ledger.fleet_rules import check_entries
-from agentctl.store.ledger.manifest import LedgerChange, Manifest, carry_out, manifest_changes
+from agentctl.store.ledger.manifest import (
+    LedgerChange,
+    Manifest,
+    carry_out,
+    check_entries,
+    manifest_changes,
+)
 from agentctl.store.ledger.roster import Roster, has_labels
 
 _AGENTS_AT_ONCE = 8

@@ -24,9 +24,17 @@ from agentctl.core.versions import NewerSchema
 from agentctl.learn import hook as review_hook
 from agentctl.runtimes import RUNTIMES, writable_runtimes_of
 from agentctl.runtimes.settings import MAX_SETTINGS_BYTES
-from agentctl.runtimes.setup import SERVER_ARGUMENTS, Hook, Integration, Server, Setup
+from agentctl.runtimes.setup import (
+    SERVER_ARGUMENTS,
+    Hook,
+    Integration,
+    Server,
+    Setup,
+    command_of,
+    command_variable,
+)
 from agentctl.runtimes.table import Runtime
-from agentctl.runtimes.variables import command_of, command_variable, variable
+from agentctl.runtimes.variables import variable
 from agentctl.store.environment import applied_variables, env_path, render_env
 from agentctl.store.jobs import AppliedJob, jobs_path, render_jobs
 from agentctl.store.ledger.settings import settings_from

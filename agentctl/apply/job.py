@@ -19,8 +19,8 @@ from agentctl.core.locks import Locked, locked
 from agentctl.core.problems import Problems
 from agentctl.core.redaction import redact
 from agentctl.runtimes import RUNTIMES
-from agentctl.runtimes.setup import JOB_PROMPT
-from agentctl.runtimes.variables import choose, command_of, variable
+from agentctl.runtimes.setup import JOB_PROMPT, command_of
+from agentctl.runtimes.variables import choose, variable
 from agentctl.store.environment import effective, for_job
 from agentctl.store.jobs import AppliedJob, applied_jobs
 from agentctl.store.journal.lanes import SessionLane, lane_log

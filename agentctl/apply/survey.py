@@ -26,9 +26,8 @@ from agentctl.core.problems import Problem, Problems
 from agentctl.runtimes import RUNTIMES, writable_runtimes_of
 from agentctl.runtimes.checkup import edit
 from agentctl.runtimes.settings import MAX_SETTINGS_BYTES
-from agentctl.runtimes.setup import INSTALL_THE_SDK
+from agentctl.runtimes.setup import INSTALL_THE_SDK, command_of
 from agentctl.runtimes.table import ReadOnlyRuntime
-from agentctl.runtimes.variables import command_of
 from agentctl.store import jobs
 from agentctl.store.environment import ENV_FILE_VARIABLE, for_job
 from agentctl.store.ledger.settings import settings_from

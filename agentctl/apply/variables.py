@@ -5,8 +5,9 @@ from typing import get_args
 
 from agentctl.core.home import Home
 from agentctl.runtimes import RUNTIMES
+from agentctl.runtimes.setup import command_variable
 from agentctl.runtimes.table import Runtime
-from agentctl.runtimes.variables import ModelKey, command_variable, variable
+from agentctl.runtimes.variables import ModelKey, variable
 from agentctl.store.environment import ENV_FILE_VARIABLE
 from agentctl.store.ledger.entries import AgentEntry
 from agentctl.store.ledger.settings import as_variables

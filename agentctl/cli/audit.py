@@ -53,7 +53,7 @@ def audit(
 
 def _table(items: Sequence[AuditEntry]) -> Iterable[str]:
     from agentctl.cli.render.table import Column, Screen, table
-    from agentctl.cli.render.values import local_time
+    from agentctl.cli.render.text import local_time
 
     def who(entry: AuditEntry) -> str:
         return f"{entry.claimed_caller}@{entry.peer}" if entry.peer else entry.caller

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from typing import Annotated
 
 import typer
+from msgspec.structs import asdict
 
 from agentctl.cli.commands import Printing
 from agentctl.cli.options import OneAgent
@@ -38,8 +39,6 @@ def show(ctx: typer.Context, agent: OneAgent, id: Id) -> None:
 
     $ agentctl curate show self c-7f3a91
     """
-    from msgspec.structs import asdict
-
     from agentctl.cli.render.curating import candidate_page
 
     shown = operate(agent, operations.ShowCandidate(id))
@@ -202,8 +201,6 @@ def withdraw(
 def _print(
     ctx: typer.Context, agent: str, done: Sequence[Done], errors: Sequence[Problem] = ()
 ) -> None:
-    from msgspec.structs import asdict
-
     from agentctl.cli.render.curating import done_lines
 
     items = [{"agent": agent, **asdict(each)} for each in done]

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from typing import Annotated
 
 import typer
+from msgspec.structs import asdict
 
 from agentctl.cli import tuning
 from agentctl.cli.commands import Printing
@@ -54,8 +55,6 @@ def run(
     $ agentctl dream run self --since 90d
     $ sudo agentctl dream run ada
     """
-    from msgspec.structs import asdict
-
     from agentctl.operations.routing import operate
     from agentctl.operations.table import RunDream
 

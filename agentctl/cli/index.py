@@ -8,8 +8,7 @@ import typer
 
 from agentctl.cli.commands import Printing
 from agentctl.cli.options import OneAgent, agent_argument
-from agentctl.cli.output import format_of, print_value, tell_problems
-from agentctl.cli.progress import progress_bar
+from agentctl.cli.output import format_of, print_value, progress_bar, tell_problems
 from agentctl.cli.streams import escape
 from agentctl.core.errors import EXIT_PARTIAL, BadInput, Denied
 from agentctl.operations.base import Watcher

@@ -1,9 +1,13 @@
-"""Prints results in the format that was asked for."""
+"""Prints results in the format that was asked for, and the progress of long work."""
 
 import os
-from collections.abc import Callable, Iterable, Sequence
+import sys
+import time
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import ExitStack, contextmanager
 from typing import Any
 
+import typer
 from msgspec.structs import asdict
 
 from agentctl.cli.options import Format, setting
@@ -12,6 +16,8 @@ from agentctl.cli.typer_private import Context
 from agentctl.core.errors import EXIT_DENIED, EXIT_FAILED, EXIT_PARTIAL, Denied
 from agentctl.core.problems import Problem
 from agentctl.verbs.answer import Answer, to_json
+
+_QUIET_SECONDS = 0.5
 
 
 def format_of(ctx: Context | None) -> Format:
@@ -100,3 +106,22 @@ def _print_for_people(answer: Answer[Any]) -> None:
         tell("note", "this answer is partial")
     elif not answer.items and not answer.errors:
         tell("note", "nothing found")
+
+
+@contextmanager
+def progress_bar() -> Iterator[Callable[[str, int, int], None]]:
+    """Call it with what is being done, how much is done, and how much there is."""
+    shown_from = time.monotonic() + _QUIET_SECONDS
+    bars: dict[str, Any] = {}
+
+    def show(label: str, done: int, total: int) -> None:
+        if label not in bars:
+            if time.monotonic() < shown_from or done == total or not sys.stderr.isatty():
+                return
+            stack.close()
+            bar = typer.progressbar(length=total, label=label, file=sys.stderr)
+            bars[label] = stack.enter_context(bar)
+        bars[label].update(done - bars[label].pos)
+
+    with ExitStack() as stack:
+        yield show

@@ -6,7 +6,7 @@ from typing import Annotated
 import typer
 
 from agentctl.cli.options import Agent, Limit, OfSession, Roles, Since
-from agentctl.cli.progress import progress_bar
+from agentctl.cli.output import progress_bar
 from agentctl.cli.verb import Verb, ask_verb, finish_verb
 from agentctl.verbs.queries import DEFAULT_RECALL_LIMIT
 

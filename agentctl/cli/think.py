@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from typing import Annotated
 
 import typer
+from msgspec.structs import asdict
 
 from agentctl.cli.commands import Printing
 from agentctl.cli.options import AGENT, Agent, Limit, OneAgent, Since, choice
@@ -58,8 +59,6 @@ def start(
     $ agentctl think start self --force --wait - < question.txt
     $ sudo agentctl think start ada --resume t-5f0c2a91
     """
-    from msgspec.structs import asdict
-
     from agentctl.operations.routing import operate
     from agentctl.operations.table import ResumeThinking, StartThinking
 

@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 import typer
+from msgspec.structs import asdict
 
 from agentctl.cli.options import OneAgent, Since
 from agentctl.cli.output import format_of, print_items, print_value, tell_problems
@@ -51,8 +52,6 @@ def tasks(
     $ agentctl dream tasks self --since 90d --export tasks.jsonl
     $ agentctl dream tasks self --import tasks.jsonl --for write-brief
     """
-    from msgspec.structs import asdict
-
     from agentctl.operations.routing import operate
     from agentctl.operations.table import ImportTasks, ListTasks
 
@@ -103,8 +102,6 @@ def tune(
     $ agentctl dream tune self write-brief --estimate
     $ agentctl dream tune self write-brief --tasks tasks.jsonl --no-regression
     """
-    from msgspec.structs import asdict
-
     from agentctl.learn.tune.gate import LEAST_HELD_OUT
     from agentctl.operations.base import Watcher
     from agentctl.operations.routing import operate

@@ -14,8 +14,8 @@ from agentctl.core.process import Finished, run_child
 from agentctl.core.redaction import redact
 from agentctl.model.budget import ModelUnavailable
 from agentctl.runtimes.calls import Response
+from agentctl.runtimes.setup import command_of
 from agentctl.runtimes.table import Runtime
-from agentctl.runtimes.variables import command_of
 from agentctl.store.places import state_dir
 
 # It tells our hooks to do nothing. They spell it out too, since they may import nothing.

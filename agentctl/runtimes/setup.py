@@ -1,14 +1,16 @@
-"""What `apply` and `cron run` need to know of a runtime.
+"""How a runtime is set up and started, for `apply`, `cron run` and model calls.
 
 Settings are plain data here. `apply` parses each file, and edits its text to match the result.
 """
 
 import re
 import shlex
+import shutil
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import NamedTuple, Protocol
 
+from agentctl.core.errors import AgentctlError
 from agentctl.core.home import Home
 from agentctl.runtimes.settings import Settings, as_object, as_texts, with_entry
 
@@ -137,3 +139,20 @@ def with_our_entry(
     for key, value in (entry or {}).items():
         new = with_entry(new, key, value)
     return with_entry(settings, table, with_entry(servers, SERVER_NAME, new))
+
+
+def command_variable(runtime: str) -> str:
+    return f"AGENTCTL_{runtime.upper()}_COMMAND"
+
+
+def command_of(runtime: str, variables: Mapping[str, str]) -> list[str]:
+    """The ledger's `runtime_command`, else the runtime's name; looked up on the variables' PATH."""
+    given = variables.get(command_variable(runtime), "").strip() or runtime
+    hint = "set its full path with `agentctl agents set AGENT runtime_command PATH`, and apply"
+    try:
+        name, *arguments = shlex.split(given)
+    except ValueError as error:
+        raise AgentctlError(f"cannot use {given!r}: {error}", hint=hint) from error
+    if not (path := shutil.which(name, path=variables.get("PATH"))):
+        raise AgentctlError(f"cannot find the program {name!r}", hint=hint, code="no_runtime")
+    return [path, *arguments]

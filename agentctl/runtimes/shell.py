@@ -5,6 +5,7 @@ import re
 import shlex
 
 from agentctl.core.events import Event
+from agentctl.runtimes.transcripts import SkillUse, argument
 
 MAX_COMMAND_CHARS = 4000
 
@@ -84,3 +85,11 @@ def patched_files(patch: str) -> list[str]:
     """Each file that a patch in the `*** Begin Patch` form names."""
     named = re.findall(r"^\*\*\* (?:\w+ File|Move to): *(\S.*)", patch, re.MULTILINE)
     return [path.strip() for path in named]
+
+
+def files_read(call: Event, shell: str, reader: str, key: str) -> list[SkillUse]:
+    """What may be a skill: a file that the `shell` tool prints, or the `reader` tool's `key`."""
+    if call.tool == shell:
+        return [SkillUse(path=it) for it in printed_skill_files(argument(call, "command") or "")]
+    path = argument(call, key) if call.tool == reader else None
+    return [SkillUse(path=path)] if path else []

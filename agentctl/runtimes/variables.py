@@ -1,32 +1,12 @@
-"""The variables that choose a runtime's program, and which model runs where."""
+"""The variables that choose which model runs where."""
 
-import shlex
-import shutil
 from collections.abc import Mapping
 from typing import Literal, NamedTuple
 
-from agentctl.core.errors import AgentctlError
 from agentctl.runtimes.table import Runtime
 
 # The ledger's keys. `skill_model` is for reviews; `cron_model` for jobs and the dream-cycle.
 ModelKey = Literal["model", "skill_model", "cron_model"]
-
-
-def command_variable(runtime: str) -> str:
-    return f"AGENTCTL_{runtime.upper()}_COMMAND"
-
-
-def command_of(runtime: str, variables: Mapping[str, str]) -> list[str]:
-    """The ledger's `runtime_command`, else the runtime's name; looked up on the variables' PATH."""
-    given = variables.get(command_variable(runtime), "").strip() or runtime
-    hint = "set its full path with `agentctl agents set AGENT runtime_command PATH`, and apply"
-    try:
-        name, *arguments = shlex.split(given)
-    except ValueError as error:
-        raise AgentctlError(f"cannot use {given!r}: {error}", hint=hint) from error
-    if not (path := shutil.which(name, path=variables.get("PATH"))):
-        raise AgentctlError(f"cannot find the program {name!r}", hint=hint, code="no_runtime")
-    return [path, *arguments]
 
 
 class Choice(NamedTuple):

@@ -8,8 +8,7 @@ from msgspec import inspect
 from wcwidth import wcswidth
 
 from agentctl.cli.render.table import Screen
-from agentctl.cli.render.text import wrap
-from agentctl.cli.render.values import local_time, short_ids
+from agentctl.cli.render.text import local_time, short_ids, wrap
 from agentctl.cli.render.views import render
 from agentctl.verbs import rows
 from agentctl.verbs.table import VERBS

@@ -235,7 +235,7 @@ def test_a_long_build_shows_a_bar_on_a_terminal(alone, tmp_path):
     for number in range(3):
         write_claude(alone.box, user(f"pear {number}"), session=f"s{number}")
     (tmp_path / "sitecustomize.py").write_text(
-        "from agentctl.cli import progress\nprogress._QUIET_SECONDS = 0"
+        "from agentctl.cli import output\noutput._QUIET_SECONDS = 0"
     )
 
     shown = on_terminal(alone.box, "recall", "self", "pear", env={"PYTHONPATH": str(tmp_path)})

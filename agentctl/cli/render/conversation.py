@@ -3,8 +3,7 @@
 from collections.abc import Iterator, Sequence
 
 from agentctl.cli.render.table import Screen
-from agentctl.cli.render.text import width_of, wrap
-from agentctl.cli.render.values import local_time, short_path
+from agentctl.cli.render.text import local_time, short_path, width_of, wrap
 from agentctl.cli.streams import BOLD, CYAN, DIM, GREEN, RED, YELLOW, escape
 from agentctl.verbs.rows import EventRow
 

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Iterator, Sequence
 
 from agentctl.cli.render.conversation import conversation
 from agentctl.cli.render.table import Column, Screen, table
-from agentctl.cli.render.values import local_time, short_ids
+from agentctl.cli.render.text import local_time, short_ids
 from agentctl.cli.streams import BOLD, CYAN, GREEN, RED, escape
 from agentctl.learn.lessons.guard import is_invisible
 from agentctl.learn.results import Done, Shown, Version

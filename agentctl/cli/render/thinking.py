@@ -3,8 +3,7 @@
 from collections.abc import Iterator, Sequence
 
 from agentctl.cli.render.table import Screen
-from agentctl.cli.render.text import wrap
-from agentctl.cli.render.values import local_time
+from agentctl.cli.render.text import local_time, wrap
 from agentctl.cli.streams import BOLD, DIM, GREEN, RED, YELLOW
 from agentctl.core.figures import counted
 from agentctl.store.thinking import ROOT, Thought

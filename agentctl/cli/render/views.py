@@ -6,14 +6,14 @@ from typing import Any, NamedTuple
 from agentctl.cli.render import doctor, status
 from agentctl.cli.render.conversation import conversation, speaker, speaker_style
 from agentctl.cli.render.table import Cell, Column, Screen, table
-from agentctl.cli.render.thinking import drawn, percent
-from agentctl.cli.render.values import (
+from agentctl.cli.render.text import (
     local_time,
     short_event_ids,
     short_ids,
     short_path,
     short_size,
 )
+from agentctl.cli.render.thinking import drawn, percent
 from agentctl.cli.streams import BOLD, DIM, GREEN, RED, YELLOW
 from agentctl.core.events import strings_in
 from agentctl.verbs import health_rows, rows, run_rows

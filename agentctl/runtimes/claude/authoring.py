@@ -23,8 +23,7 @@ from agentctl.runtimes.authoring import (
     newline_of,
 )
 from agentctl.runtimes.claude import root
-from agentctl.runtimes.claude.knowledge import memory_folders
-from agentctl.runtimes.claude.scopes import settings_scopes
+from agentctl.runtimes.claude.knowledge import memory_folders, settings_scopes
 from agentctl.runtimes.folders import Walk, real
 from agentctl.runtimes.settings import as_text, read_settings
 

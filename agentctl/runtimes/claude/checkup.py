@@ -7,7 +7,7 @@ from agentctl.core.home import Home
 from agentctl.core.problems import Problems
 from agentctl.runtimes.checkup import Concern, early_record, edit, some_names
 from agentctl.runtimes.claude import root
-from agentctl.runtimes.claude.scopes import merged, settings_scopes
+from agentctl.runtimes.claude.knowledge import merged, settings_scopes
 from agentctl.runtimes.claude.sessions import ClaudeSessions
 from agentctl.runtimes.knowledge import Skill
 from agentctl.runtimes.settings import as_object, as_text

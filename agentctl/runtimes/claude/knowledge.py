@@ -8,7 +8,6 @@ from typing import NamedTuple
 from agentctl.core.home import Home
 from agentctl.core.problems import Problems
 from agentctl.runtimes.claude import root
-from agentctl.runtimes.claude.scopes import merged, settings_scopes
 from agentctl.runtimes.folders import Walk, project_folders, real, workspace_and_parents
 from agentctl.runtimes.knowledge import SKILL_FILE, MemoryFile, Skill, SkillLoader
 from agentctl.runtimes.settings import Settings, as_object, as_text, as_texts, read_settings
@@ -143,3 +142,14 @@ def memory_folders(home: Home, problems: Problems) -> Iterator[Path]:
         moved = as_text(scope.get("autoMemoryDirectory"))
         if moved.startswith(("/", "~/")):
             yield home.expand(moved)
+
+
+def settings_scopes(home: Home, problems: Problems) -> list[Settings]:
+    """The user's, the project's and the local settings. The later ones win."""
+    project = home.workspace / ".claude"
+    paths = root(home) / "settings.json", project / "settings.json", project / "settings.local.json"
+    return [read_settings(path, problems) for path in paths]
+
+
+def merged(scopes: list[Settings], key: str) -> Settings:
+    return {name: value for scope in scopes for name, value in as_object(scope.get(key)).items()}

@@ -10,7 +10,7 @@ from agentctl.core.home import Home
 from agentctl.core.problems import Problems
 from agentctl.runtimes.claude import permissions, records, root
 from agentctl.runtimes.settings import as_texts
-from agentctl.runtimes.shell import printed_skill_files
+from agentctl.runtimes.shell import files_read
 from agentctl.runtimes.transcripts import (
     LineSessions,
     SkillUse,
@@ -77,10 +77,7 @@ class ClaudeSessions(LineSessions):
         if event.tool == "Skill":
             name = argument(event, "skill") or argument(event, "command")
             return [SkillUse(name=name.strip().removeprefix("/"))] if name else []
-        if event.tool == "Bash":
-            return [SkillUse(path=p) for p in printed_skill_files(argument(event, "command") or "")]
-        path = argument(event, "file_path") if event.tool == "Read" else None
-        return [SkillUse(path=path)] if path else []
+        return files_read(event, shell="Bash", reader="Read", key="file_path")
 
     def edited_paths(self, call: Event) -> list[str]:
         if call.tool not in _EDIT_TOOLS:

@@ -19,7 +19,7 @@ from agentctl.core.writes import replace_file
 from agentctl.runtimes.calls import SYSTEM_PROMPT, Invocation, Response, token_count
 from agentctl.runtimes.codex import root
 from agentctl.runtimes.settings import Settings, as_object, as_text
-from agentctl.runtimes.variables import command_of
+from agentctl.runtimes.setup import command_of
 from agentctl.store.places import state_dir
 
 _ANSWER_SECONDS = 30

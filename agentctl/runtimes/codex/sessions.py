@@ -10,8 +10,7 @@ from agentctl.core.events import Event
 from agentctl.core.files import list_folder
 from agentctl.core.home import Home
 from agentctl.core.problems import Problems
-from agentctl.runtimes.codex import permissions, records, root
-from agentctl.runtimes.codex.tools import SCRIPT_TOOL
+from agentctl.runtimes.codex import records, root, tools
 from agentctl.runtimes.shell import (
     command_prefix,
     patched_files,
@@ -39,7 +38,7 @@ _SCRIPT_COMMAND = re.compile(rf"""\bcmd["']?\s*:\s*({_STRING})""", re.DOTALL)
 class CodexSessions(LineSessions):
     SKILL_MARKERS = ("SKILL.md", "<skill>")
     EDIT_MARKERS = ("*** Begin Patch", '"FileChange"')
-    REFUSAL_MARKERS = permissions.REFUSAL_MARKERS
+    REFUSAL_MARKERS = tools.REFUSAL_MARKERS
     events = staticmethod(records.events)
     stamp = staticmethod(records.stamp)
 
@@ -95,7 +94,7 @@ def _rollouts(folder: PathLike[str], depth: int, problems: Problems) -> Iterator
 
 def _commands(call: Event) -> list[str]:
     """Of a script, those that it spells out."""
-    if call.tool == SCRIPT_TOOL and isinstance(call.input, str):
+    if call.tool == tools.SCRIPT_TOOL and isinstance(call.input, str):
         literals = (it[1:-1] for it in _SCRIPT_COMMAND.findall(call.input[:_SCRIPT_CHARS]))
         return [re.sub(r"\\(.)", lambda it: it[1].replace("n", "\n"), text) for text in literals]
     return [line] if (line := shell_command(call)) else []

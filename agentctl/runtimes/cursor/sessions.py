@@ -10,7 +10,7 @@ from agentctl.core.files import list_folder
 from agentctl.core.home import Home
 from agentctl.core.problems import Problems
 from agentctl.runtimes.cursor import records, root
-from agentctl.runtimes.cursor.plain_text import PlainText
+from agentctl.runtimes.cursor.records import PlainText
 from agentctl.runtimes.settings import as_text, as_texts, read_settings
 from agentctl.runtimes.shell import patched_files, printed_skill_files
 from agentctl.runtimes.transcripts import (

@@ -10,7 +10,7 @@ from agentctl.core.problems import Problems
 from agentctl.runtimes.database import Databases, StoredSessions
 from agentctl.runtimes.hermes import files, permissions, records, root, store
 from agentctl.runtimes.settings import as_texts
-from agentctl.runtimes.shell import patched_files, printed_skill_files
+from agentctl.runtimes.shell import files_read, patched_files
 from agentctl.runtimes.transcripts import (
     Conversation,
     LineSessions,
@@ -68,10 +68,7 @@ class HermesSessions(LineSessions, StoredSessions):
             name = argument(event, "name")
             # With `file_path` it fetches one more file of a skill that is already in use.
             return [_named(name)] if name and not argument(event, "file_path") else []
-        if event.tool == "terminal":
-            return [SkillUse(path=p) for p in printed_skill_files(argument(event, "command") or "")]
-        path = argument(event, "path") if event.tool == "read_file" else None
-        return [SkillUse(path=path)] if path else []
+        return files_read(event, shell="terminal", reader="read_file", key="path")
 
     def edited_paths(self, call: Event) -> list[str]:
         if call.tool not in ("patch", "write_file"):

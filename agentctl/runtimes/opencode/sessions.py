@@ -13,7 +13,7 @@ from agentctl.runtimes.database import Databases, StoredSessions
 from agentctl.runtimes.knowledge import SKILL_FILE
 from agentctl.runtimes.opencode import data_folder, records, store
 from agentctl.runtimes.settings import as_texts
-from agentctl.runtimes.shell import command_prefix, patched_files, printed_skill_files
+from agentctl.runtimes.shell import command_prefix, files_read, patched_files
 from agentctl.runtimes.transcripts import (
     Conversation,
     SkillUse,
@@ -63,10 +63,7 @@ class OpencodeSessions(StoredSessions):
             return []
         if event.tool == "skill":
             return [SkillUse(name=name)] if (name := argument(event, "name")) else []
-        if event.tool == "bash":
-            return [SkillUse(path=p) for p in printed_skill_files(argument(event, "command") or "")]
-        path = argument(event, "filePath") if event.tool == "read" else None
-        return [SkillUse(path=path)] if path else []
+        return files_read(event, shell="bash", reader="read", key="filePath")
 
     def edited_paths(self, call: Event) -> list[str]:
         if call.tool not in _EDIT_TOOLS:

@@ -10,7 +10,7 @@ from agentctl.core.home import Home
 from agentctl.core.problems import Problems
 from agentctl.runtimes.pi import SESSION_DIR_VARIABLE, records, root
 from agentctl.runtimes.settings import as_texts, read_settings
-from agentctl.runtimes.shell import printed_skill_files
+from agentctl.runtimes.shell import files_read
 from agentctl.runtimes.transcripts import (
     LineSessions,
     SkillUse,
@@ -64,10 +64,7 @@ class PiSessions(LineSessions):
             return [SkillUse(typed[1], typed[2])] if typed else []
         if event.kind != "tool_call":
             return []
-        if event.tool == "bash":
-            return [SkillUse(path=p) for p in printed_skill_files(argument(event, "command") or "")]
-        path = argument(event, "path") if event.tool == "read" else None
-        return [SkillUse(path=path)] if path else []
+        return files_read(event, shell="bash", reader="read", key="path")
 
     def edited_paths(self, call: Event) -> list[str]:
         return as_texts(argument(call, "path")) if call.tool in ("edit", "write") else []
