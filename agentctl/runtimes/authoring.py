@@ -1,5 +1,6 @@
 """Where learned skills and memory must go for a runtime to load them. Nothing here writes."""
 
+from abc import abstractmethod
 from collections.abc import Iterator
 from pathlib import Path
 from typing import NamedTuple, Protocol
@@ -60,20 +61,25 @@ class Drafts:
 
 
 class Authoring(Protocol):
+    @abstractmethod
     def skills_folder(self, home: Home) -> Path: ...
 
     def retention_days(self, home: Home, problems: Problems) -> float | None:
         """How long the runtime keeps a transcript. None if it deletes none."""
         return None
 
+    @abstractmethod
     def notes(self, home: Home, problems: Problems) -> Iterator[Note]:
         """Those that bear our mark, edited since or not."""
 
+    @abstractmethod
     def note_path(self, home: Home, name: str, cwd: str | None, problems: Problems) -> Path:
         """Where a new memory for sessions in `cwd` goes. Raises NoPlace."""
 
+    @abstractmethod
     def note_text(self, memory: Memory, cwd: str | None, sessions: tuple[str, ...]) -> str: ...
 
+    @abstractmethod
     def put_note(self, drafts: Drafts, path: Path, name: str, text: str | None) -> None:
         """Add or replace a note; with no text, take it out. Raises NoPlace."""
 

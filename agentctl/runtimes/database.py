@@ -7,6 +7,7 @@ import os
 import sqlite3
 import stat
 import time
+from abc import abstractmethod
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from itertools import chain, count
 from pathlib import Path
@@ -222,6 +223,7 @@ def _state(path: str) -> tuple[int, ...] | None:
 class StoredSessions(Sessions, Protocol):
     """What a runtime adds for its transcripts that have a `key`."""
 
+    @abstractmethod
     def conversation(
         self, transcript: Transcript, databases: Databases, problems: Problems
     ) -> Conversation: ...

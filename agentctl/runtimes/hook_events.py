@@ -1,5 +1,6 @@
 """The events of a session that background thinking acts on, and each runtime's names for them."""
 
+from abc import abstractmethod
 from collections.abc import Callable, Collection, Mapping, Sequence
 from typing import Literal, Protocol, runtime_checkable
 
@@ -18,8 +19,10 @@ class HookEvents(Protocol):
     # The key, at any depth of the event's JSON, of the prompt or the error.
     TEXT_KEYS: Mapping[HookEvent, str]
 
+    @abstractmethod
     def known_events(self, probe: Probe) -> Collection[str]:
         """Those that the installed runtime is sure to know."""
 
+    @abstractmethod
     def context_reply(self, event: HookEvent, text: str) -> object:
         """The JSON that a hook prints to add text to the model's next request."""

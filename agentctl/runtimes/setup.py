@@ -6,6 +6,7 @@ Settings are plain data here. `apply` parses each file, and edits its text to ma
 import re
 import shlex
 import shutil
+from abc import abstractmethod
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import NamedTuple, Protocol
@@ -79,6 +80,7 @@ class Setup(Protocol):
         """
         return dict(settings)
 
+    @abstractmethod
     def server_file(self, home: Home) -> Path:
         """Where the user's MCP servers are registered. It may be one of the `settings_files`."""
 
@@ -97,6 +99,7 @@ class Setup(Protocol):
         """By code, why something will have no effect under the first file's new settings."""
         return {}
 
+    @abstractmethod
     def folder_variables(self, home: Home) -> Mapping[str, str]:
         """What tells the runtime of its moved folders. Empty when none is moved."""
 
@@ -111,6 +114,7 @@ class Setup(Protocol):
         """
         return None
 
+    @abstractmethod
     def has_login(self, home: Home) -> bool:
         """Whether its files or `home.env` hold one. Nothing checks that it is still good."""
 

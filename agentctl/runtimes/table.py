@@ -32,7 +32,7 @@ class ReadOnlyRuntime(AgentctlError):
 
 class Runtime(ABC):
     """A part is imported when it is first asked for, so that a command pays only for those that it
-    uses. mypy checks each one against the protocol that it is returned as.
+    uses. mypy checks each one against its protocol.
     """
 
     name: str

@@ -1,6 +1,7 @@
 """How a runtime offers its sessions."""
 
 import os
+from abc import abstractmethod
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from datetime import datetime
 from typing import NamedTuple, Protocol
@@ -68,14 +69,17 @@ class Sessions(Protocol):
     EDIT_MARKERS: tuple[str, ...]
     SPILL_MARKER: str = ""
 
+    @abstractmethod
     def transcripts(self, home: Home, problems: Problems) -> Iterator[Transcript]: ...
 
     def spill_path(self, home: Home, transcript: Transcript, named: str) -> str | None:
         """Where a side file is, or None when the record names a place that is not for them."""
         return None
 
+    @abstractmethod
     def skill_uses(self, event: Event) -> list[SkillUse]: ...
 
+    @abstractmethod
     def edited_paths(self, call: Event) -> list[str]: ...
 
     def subject(self, call: Event, refusal: str = "") -> Subject:
@@ -86,9 +90,11 @@ class Sessions(Protocol):
 class LineSessions(Sessions, Protocol):
     """What a runtime adds for its transcripts that have no `key`."""
 
+    @abstractmethod
     def events(self, line: bytes) -> Sequence[Event]:
         """Nothing for an unknown record: runtimes add types without notice. Raises DecodeError."""
 
+    @abstractmethod
     def stamp(self, line: bytes) -> Stamp: ...
 
 
@@ -97,6 +103,7 @@ class LinkedSessions(LineSessions, Protocol):
 
     LINK_MARKERS: tuple[str, ...]
 
+    @abstractmethod
     def linker(
         self, transcript: Transcript, lines: Callable[[], Iterator[tuple[int, bytes]]]
     ) -> Callable[[Event], None]:
