@@ -130,5 +130,5 @@ if __name__ == "__main__":
     start, first, last, every, fault = *map(int, sys.argv[1:5]), sys.argv[5]
     days = [day for day in range(first, last) if day % every == 0]
     roster = Roster()
-    for member in filter(roster.is_local, roster.matching({})):
+    for member in filter(roster.is_local, roster.members.values()):
         in_child(partial(as_agent, member, start, days, fault))
