@@ -1,19 +1,17 @@
 """Ageing: a learned skill that nobody uses goes stale, then to the archive. It needs no model."""
 
 import os
-import re
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 
-from agentctl.core.problems import Problems
 from agentctl.core.times import from_epoch, now, to_epoch
 from agentctl.learn.learner import Learner
 from agentctl.learn.lessons.adoption import plan_of
-from agentctl.learn.lessons.learned import Learned, Lesson
+from agentctl.learn.lessons.learned import Learned, Lesson, scheduled_files
 from agentctl.learn.lessons.transaction import Keep, commit, writing
 from agentctl.runtimes import writable_runtimes_of
+from agentctl.runtimes.knowledge import has_added_files
 from agentctl.runtimes.table import Runtime
-from agentctl.store.jobs import applied_jobs
 from agentctl.store.journal.diary import DreamOutcome
 from agentctl.store.journal.skill_states import (
     SkillMark,
@@ -40,12 +38,11 @@ def age(learner: Learner) -> Iterator[DreamOutcome]:
     usage, sessions = learner.ask("skills", usage=True), learner.ask("sessions.list")
     known = standings(home, problems)
     last_used = _keep_uses(learner, usage.items, known)
-    of_jobs = Problems(learner.home.agent)
-    jobs = "\n".join(f"{job.name}\n{job.prompt}" for job in applied_jobs(home, of_jobs))
-    if errors := [*usage.errors, *sessions.errors, *of_jobs.errors]:
+    scheduled = scheduled_files(usage, problems)
+    for error in sessions.errors:
+        problems.add(error)
+    if scheduled is None or sessions.errors:
         # A use may be in what could not be read.
-        for error in errors:
-            problems.add(error)
         return
     for runtime in writable_runtimes_of(learner.home):
         oldest = min(
@@ -55,7 +52,7 @@ def age(learner: Learner) -> Iterator[DreamOutcome]:
         for lesson in (it for it in lessons if it.key.runtime == runtime.name):
             with learner.reporting(f"skill {lesson.key.name}"):
                 standing = known.get((runtime.name, lesson.key.name), Standing())
-                named = re.search(rf"(?<![\w-]){re.escape(lesson.key.name)}(?![\w-])", jobs, re.I)
+                named = os.path.realpath(lesson.path) in scheduled
                 changed = [change.at for change, _ in learned.history.get(lesson.key, ())]
                 edited = from_epoch(lesson.path.stat().st_mtime)
                 used = last_used.get(os.path.realpath(lesson.path))
@@ -118,7 +115,8 @@ def _move_on(
         if not learner.dry_run:
             with writing(home, problems):
                 is_pinned = standings(home, problems).get((runtime, name), Standing()).pinned
-                if is_pinned or lesson.path.read_bytes() != lesson.text:
+                is_edited = lesson.path.read_bytes() != lesson.text or has_added_files(lesson.path)
+                if is_pinned or is_edited:
                     return
                 out = [Keep(name, lesson.path, None)]
                 commit(home, plan_of(learner, "archive", "skill", runtime, reason, out), problems)

@@ -1,6 +1,7 @@
 """What a runtime knows beyond its sessions: its skills and its memory."""
 
 import os
+import re
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Literal, NamedTuple, Protocol
@@ -11,6 +12,14 @@ from agentctl.core.problems import Problems
 from agentctl.runtimes.folders import Walk
 
 SKILL_FILE = "SKILL.md"
+
+# What file managers, editors, interpreters and an interrupted write leave behind.
+_LITTER = re.compile(
+    r"\.DS_Store|\._.*|Icon\r|__MACOSX|Thumbs\.db|desktop\.ini|\.directory|.*:Zone\.Identifier"
+    r"|__pycache__|.*\.pyc|\.(mypy|pytest|ruff)_cache|\.ipynb_checkpoints|\.nfs[\da-f]+"
+    r"|.*~|\..*\.sw[a-p]|#.*#|\.#.*|\.SKILL\.md\..*\.tmp",
+    re.IGNORECASE,
+)
 
 
 class Curated(NamedTuple):
@@ -102,6 +111,24 @@ class SkillLoader:
         for path in entries:
             if path.name != SKILL_FILE and path.name.lower() == SKILL_FILE.lower():
                 self.drop(path, f"its name must be {SKILL_FILE}, in just that letter case")
+
+
+def has_added_files(skill_file: Path) -> bool:
+    """A learned skill is its SKILL.md alone, so any other file in its folder is a person's."""
+    folders = [str(skill_file.parent)] if skill_file.name == SKILL_FILE else []
+    while folders:
+        try:
+            with os.scandir(folders.pop()) as entries:
+                for entry in entries:
+                    if entry.path == str(skill_file) or _LITTER.fullmatch(entry.name):
+                        continue
+                    if not entry.is_dir(follow_symlinks=False):
+                        return True
+                    folders.append(entry.path)
+        except OSError:
+            # What cannot be seen may be theirs.
+            return True
+    return False
 
 
 def plain_skills(runtime: str, folders: Iterable[Path], problems: Problems) -> Iterator[Skill]:

@@ -79,6 +79,11 @@ class Sessions(Protocol):
     @abstractmethod
     def skill_uses(self, event: Event) -> list[SkillUse]: ...
 
+    def commands(self, call: Event) -> list[str]:
+        """The lines that a call has a shell run."""
+        line = argument(call, "command")
+        return [line] if line else []
+
     @abstractmethod
     def edited_paths(self, call: Event) -> list[str]: ...
 

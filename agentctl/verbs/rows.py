@@ -183,6 +183,9 @@ class SkillRow(Row, kw_only=True):
     aged_by: Annotated[str | UnsetType, doc("The runtime, if its own curator ages it.")] = UNSET
     uses: Annotated[int | UnsetType, doc("With `--usage`: how often it was used.")] = UNSET
     last_used: Annotated[str | UnsetType | None, doc("With `--usage`: its latest use.")] = UNSET
+    jobs: Annotated[
+        list[str] | UnsetType, doc("With `--usage`: the scheduled jobs that name it, if any do.")
+    ] = UNSET
 
 
 class Evidence(Struct, kw_only=True):

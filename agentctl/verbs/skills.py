@@ -1,6 +1,7 @@
 """`skills`: each runtime's skills, as that runtime would find them."""
 
 from collections.abc import Iterator
+from pathlib import Path
 
 from agentctl.core.errors import Unreadable
 from agentctl.core.files import read_bytes
@@ -11,7 +12,7 @@ from agentctl.core.redaction import redact
 from agentctl.core.times import from_epoch
 from agentctl.runtimes import runtimes_of
 from agentctl.runtimes.folders import Walk
-from agentctl.runtimes.knowledge import SKILL_FILE, Skill
+from agentctl.runtimes.knowledge import SKILL_FILE, Skill, has_added_files
 from agentctl.store.journal.skill_states import archive_dir, standings
 from agentctl.verbs.queries import ListSkills
 from agentctl.verbs.rows import SkillRow
@@ -50,6 +51,7 @@ def run(home: Home, query: ListSkills, problems: Problems) -> list[SkillRow]:
         for row in rows:
             row.name, row.path = redact(row.name), redact(row.path)
             row.description = row.description and redact(row.description)
+            row.jobs = row.jobs and [redact(name) for name in row.jobs]
     return rows
 
 
@@ -91,8 +93,9 @@ def _add_states(home: Home, rows: list[SkillRow], problems: Problems) -> None:
         if standing := known.get((row.runtime, row.name)):
             row.pinned, row.state = standing.pinned, "stale" if standing.stale else "active"
         try:
-            if row.path in written and written[row.path] != version_of(
-                read_bytes(row.path, MAX_FILE_BYTES)
+            if has_added_files(Path(row.path)) or (
+                row.path in written
+                and written[row.path] != version_of(read_bytes(row.path, MAX_FILE_BYTES))
             ):
                 row.state = None
         except (OSError, Unreadable) as error:

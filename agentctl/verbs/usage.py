@@ -1,41 +1,82 @@
-"""How often each skill was used, from one pass over the transcripts and from the journal."""
+"""How often each skill was used, by the transcripts and the journal, and which jobs name it."""
 
 import os
+import re
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 
 from msgspec.structs import replace
 
+from agentctl.core.events import Event
 from agentctl.core.home import Home
 from agentctl.core.problems import Problems
 from agentctl.runtimes import runtimes_of
-from agentctl.runtimes.transcripts import SkillUse
+from agentctl.runtimes.knowledge import SKILL_FILE
+from agentctl.runtimes.schedulers import Job, scheduled_jobs
+from agentctl.runtimes.scripts import Reached, files_reached
+from agentctl.runtimes.transcripts import SkillUse, argument
 from agentctl.search.history import EventKey, History, key_of
 from agentctl.search.prefilter import Prefilter
 from agentctl.search.reader import Reader
+from agentctl.store.jobs import applied_jobs
 from agentctl.store.journal.skill_states import Standing, standings
 from agentctl.verbs.rows import SkillRow
 
 # Linux's PATH_MAX: nothing was read at a longer path.
 MAX_PATH_CHARS = 4096
+# How far below its skill's folder a script may lie.
+MAX_SCRIPT_DEPTH = 8
 
 
 def add_usage(
     home: Home, skills: Sequence[SkillRow], problems: Problems, since: str | None = None
 ) -> None:
-    """Set `uses` and `last_used` of each row. The journal is trusted for those before `since`."""
+    """Set `uses`, `last_used` and `jobs`. The journal is trusted for the uses before `since`."""
     if not skills:
         return
     times = _times_used(home, skills, problems, since)
+    ours = [Job(it.name, f"{it.name}\n{it.prompt}") for it in applied_jobs(home.path, problems)]
+    jobs = _jobs_naming(home, skills, problems, ours)
     for other, number_of_row in _shared_with_others(home, skills, problems):
         numbers, rows = zip(*number_of_row, strict=True)
         for place, found in _times_used(other, rows, problems, since).items():
             times[numbers[place]] += found
+        for number, names in zip(numbers, _jobs_naming(other, rows, problems), strict=True):
+            jobs[number] += names
     journaled = standings(home.path, problems)
     for number, skill in enumerate(skills):
         live, kept = times[number], journaled.get((skill.runtime, skill.name), Standing())
         skill.uses = max(len(live), kept.uses + sum(time > kept.last_used for time in live))
         skill.last_used = max([kept.last_used, *live]) or None
+        if jobs[number]:
+            skill.jobs = sorted(set(jobs[number]))
+
+
+def _jobs_naming(
+    home: Home, skills: Sequence[SkillRow], problems: Problems, ours: Sequence[Job] = ()
+) -> list[list[str]]:
+    """For each skill. `ours` are the ledger's jobs, which count for every runtime."""
+    jobs = {
+        runtime: [
+            Job(job.name, job.text.lower())
+            for job in (*ours, *scheduled_jobs(runtime, home, problems))
+        ]
+        for runtime in {skill.runtime for skill in skills}
+    }
+
+    def names(job: Job, name: str) -> bool:
+        whole = rf"(?<![\w-]){re.escape(name)}(?![\w-])"
+        return name in job.text and bool(re.search(whole, job.text))
+
+    return [
+        [job.name for job in jobs[skill.runtime] if names(job, _bare(skill.name).lower())]
+        for skill in skills
+    ]
+
+
+def _bare(name: str) -> str:
+    """Without its plugin's."""
+    return name.rpartition(":")[2] or name
 
 
 def _shared_with_others(
@@ -69,23 +110,15 @@ def _times_used(
     """By each skill's number."""
     index = _SkillIndex(home, skills)
     prefilters = {
-        runtime.name: Prefilter.for_markers(runtime.sessions.SKILL_MARKERS)
+        runtime.name: Prefilter.for_markers([*runtime.sessions.SKILL_MARKERS, *index.markers])
         for runtime in runtimes_of(home)
     }
 
     def uses(reader: Reader) -> Iterator[tuple[EventKey, tuple[set[int], str]]]:
         runtime = reader.transcript.runtime
         for event in reader.events(prefilters[runtime]):
-            used = set()
-            # What a script read, its steps say too.
-            for use in () if event.script == "whole" else reader.sessions.skill_uses(event):
-                used |= index.find(use, runtime, reader.cwd(event))
-            # A call has no id where the runtime keeps no results.
-            if used and event.kind == "tool_call" and event.call_id:
-                result = reader.partner(event)
-                if result is None or result.is_error:
-                    continue
-            if used:
+            # What a script did, its steps say too.
+            if event.script != "whole" and (used := _used_by(event, reader, index)):
                 yield key_of(event), (used, reader.timestamp(event))
 
     times: dict[int, list[str]] = defaultdict(list)
@@ -93,6 +126,36 @@ def _times_used(
         for number in used:
             times[number].append(timestamp)
     return times
+
+
+def _used_by(event: Event, reader: Reader, index: "_SkillIndex") -> set[int]:
+    runtime, used, started = reader.transcript.runtime, set(), set()
+    for use in reader.sessions.skill_uses(event):
+        used |= index.find(use, runtime, reader.cwd(event))
+    if event.kind != "tool_call":
+        return used
+    for path, is_run in _reached(event, reader, index.markers):
+        found = index.holding(path, runtime, reader.cwd(event))
+        used |= found
+        if found and is_run and (path.startswith("$") or os.path.lexists(path)):
+            started |= found
+    # A call has no id where the runtime keeps no results.
+    if not (used and event.call_id):
+        return used
+    result = reader.partner(event)
+    if result and not result.is_error:
+        return used
+    # A script that exits with 1, as a linter does, has still run.
+    return set() if result and result.decision and not result.decision.allowed else started
+
+
+def _reached(call: Event, reader: Reader, markers: Iterable[str]) -> Iterator[Reached]:
+    for line in reader.sessions.commands(call):
+        given = argument(call, "workdir") or argument(call, "working_directory") or ""
+        given = re.sub(r"^~(?=/|$)", lambda _: str(reader.home.path), given)
+        cwd = os.path.join(reader.cwd(call) or "", given)
+        if any(marker in line or marker in cwd for marker in markers):
+            yield from files_reached(line, cwd, {"HOME": str(reader.home.path)})
 
 
 class _SkillIndex:
@@ -103,15 +166,46 @@ class _SkillIndex:
         self._by_name: dict[tuple[str, str | None], set[int]] = defaultdict(set)
         self._by_path: dict[str, set[int]] = defaultdict(set)
         self._by_place_in_home: dict[str, set[int]] = defaultdict(set)
+        self._by_bare_name: dict[tuple[str, str | None], set[int]] = defaultdict(set)
+        self._skills = skills
+        # A command that reaches into a skill's folder has one of these, or its own folder has.
+        self.markers: set[str] = set()
         for number, skill in enumerate(skills):
             self._by_name[skill.runtime, skill.name].add(number)
+            self._by_bare_name[skill.runtime, _bare(skill.name)].add(number)
             for path in (skill.path, os.path.realpath(skill.path)):
                 self._by_path[path].add(number)
+                above = os.path.dirname(os.path.dirname(path))
+                name = "skills" if "/skills/" in path else os.path.basename(above)
+                # Others have more than one spelling in JSON.
+                name = max(re.findall(r"[\w.-]+", name, re.ASCII), key=len, default="")
+                self.markers |= {f"/{name}", f"{name}/"}
             self._by_place_in_home[skill.path.removeprefix(f"{home.path}/")].add(number)
 
     def find(self, use: SkillUse, runtime: str, cwd: str | None) -> set[int]:
         by_path = self._at(use.path, cwd) if use.path else None
-        return by_path or self._by_name.get((runtime, use.name), set())
+        key = runtime, use.name
+        return by_path or self._by_name.get(key) or self._by_bare_name.get(key, set())
+
+    def holding(self, path: str, runtime: str, cwd: str | None) -> set[int]:
+        """The skill in whose folder a file lies."""
+        for _ in range(MAX_SCRIPT_DEPTH):
+            path = os.path.dirname(path)
+            file = f"{path}/{SKILL_FILE}"
+            if not path.startswith("$"):
+                found = self._at(file, cwd)
+            elif "/" in path:
+                ending = file[file.index("/") :]
+                found = {
+                    number
+                    for number, skill in enumerate(self._skills)
+                    if skill.runtime == runtime and skill.path.endswith(ending)
+                }
+            else:
+                break
+            if found:
+                return found
+        return set()
 
     def _at(self, path: str, cwd: str | None) -> set[int] | None:
         if len(path) + len(cwd or "") > MAX_PATH_CHARS:

@@ -107,7 +107,7 @@ def test_ageing_needs_no_model_and_a_restored_skill_starts_afresh(night, box):
     night.curate("restore", "old")
     night.run()
     assert (path.read_text(), night.states()) == (STAMPED, {"old": "active"})
-    assert path.with_name("notes.txt").read_text() == "Beside it."
+    assert path.with_name(".DS_Store").read_text() == "Beside it."
 
 
 def test_nothing_ages_while_a_transcript_cannot_be_read(night, box):
@@ -129,3 +129,37 @@ def test_near_duplicates_are_staged_as_a_merge_once_a_week(night, box):
     night.curate("adopt", staged.candidate)
     assert night.states() == {"add-column": "active"}
     assert night.states(state="archived") == {"new-column": "archived"}
+
+
+def aged_after_100_days(night, box):
+    calendar = Calendar(box)
+    for number in (0, 25, 50, 75, 100):
+        with calendar.day(number):
+            calendar.work()
+            dream = night.run()
+    return dream
+
+
+def test_an_added_file_makes_a_skill_a_persons_and_litter_does_not(night, box):
+    for name in ("added", "littered", "scheduled"):
+        night.learn(name)
+    box.write(night.skills / "added/references/notes.md", "Mine.")
+    for name in (".DS_Store", "scripts/__pycache__/a.pyc", ".SKILL.md.swp", "SKILL.md~"):
+        box.write(night.skills / "littered" / name, "")
+    box.write(".claude/scheduled-tasks/yearly/SKILL.md", "Run /scheduled.")
+
+    aged_after_100_days(night, box)
+
+    assert night.states() == {"added": None, "scheduled": "active"}
+    assert night.states(state="archived") == {"littered": "archived"}
+    night.curate("rollback", "added", status=1)
+
+
+def test_nothing_ages_while_a_schedulers_file_cannot_be_read(night, box):
+    night.learn()
+    path = box.write(".claude/scheduled_tasks.json", '{"tasks": [{"prompt": "/add-mi')
+
+    dream = aged_after_100_days(night, box)
+
+    assert night.states() == {"add-migration": "active"}
+    assert [it.code for it in dream.warnings if str(path) in it.message] == ["unreadable_jobs"]

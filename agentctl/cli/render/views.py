@@ -177,6 +177,7 @@ def _skills(items: Sequence[rows.SkillRow]) -> list[Column]:
         Column("pinned", ["yes" if item.pinned else None for item in items], drop=3),
         _field(items, "uses"),
         _time(items, "last_used", "last used"),
+        Column("jobs", [", ".join(item.jobs or ()) or None for item in items], least=12),
         _time(items, "modified", "modified", drop=4),
         _field(items, "description", least=24, drop=2),
         _path(items, "path", "path", drop=5),

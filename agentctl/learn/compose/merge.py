@@ -1,5 +1,6 @@
 """The weekly pass that stages merges of learned skills which are near duplicates."""
 
+import os
 from collections.abc import Iterator
 from datetime import UTC, datetime, timedelta
 from itertools import combinations
@@ -12,11 +13,10 @@ from agentctl.learn.compose.drafting import Draft, Text, Word
 from agentctl.learn.learner import Learner
 from agentctl.learn.lessons import policy
 from agentctl.learn.lessons.decisions import stage
-from agentctl.learn.lessons.learned import Learned, Lesson
+from agentctl.learn.lessons.learned import Learned, Lesson, scheduled_files
 from agentctl.learn.lessons.policy import Ruling
 from agentctl.model.call import ask_model
 from agentctl.model.prompts import instructions, quoted
-from agentctl.store.jobs import applied_jobs
 from agentctl.store.journal.changes import version_of
 from agentctl.store.journal.diary import DreamOutcome
 from agentctl.store.journal.skill_states import standings
@@ -54,20 +54,25 @@ def _pairs(learner: Learner) -> list[tuple[Lesson, Lesson]]:
     """Each skill is in one at most. A pair is asked about once, until either of them changes."""
     home, problems = learner.home.path, learner.problems
     pinned = {key for key, standing in standings(home, problems).items() if standing.pinned}
-    jobs = "\n".join(job.prompt for job in applied_jobs(home, problems))
     decided = latest_verdicts(home, problems)
     words = {
         lesson: words_of(f"{key.name} {lesson.description} {lesson.body}")
         for key, lesson in Learned(learner).live.items()
-        if key.kind == "skill" and not (lesson.is_edited or key[1:] in pinned or key.name in jobs)
+        if key.kind == "skill" and not (lesson.is_edited or key[1:] in pinned)
     }
     scored = [(likeness(words[a], words[b]), (a, b)) for a, b in combinations(words, 2)]
+    alike = [
+        (a, b)
+        for score, (a, b) in sorted(scored, key=lambda entry: -entry[0])
+        if score >= ALIKE and a.key.runtime == b.key.runtime and _id_of((a, b)) not in decided
+    ]
+    # A merge takes a name away, and a job that calls for it would fail.
+    taken = scheduled_files(learner.ask("skills", usage=True), problems) if alike else None
     pairs: list[tuple[Lesson, Lesson]] = []
-    for score, (a, b) in sorted(scored, key=lambda entry: -entry[0]):
-        is_free = (
-            not any(a in pair or b in pair for pair in pairs) and _id_of((a, b)) not in decided
-        )
-        if score >= ALIKE and a.key.runtime == b.key.runtime and is_free:
+    for a, b in alike:
+        files = {os.path.realpath(it.path) for it in (a, b)}
+        if taken is not None and taken.isdisjoint(files):
+            taken |= files
             pairs.append((a, b))
     return pairs[:MOST_PAIRS]
 

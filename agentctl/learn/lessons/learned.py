@@ -1,5 +1,6 @@
 """What an agent has learned: each skill and memory with our stamp, and its earlier versions."""
 
+import os
 from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import suppress
@@ -15,9 +16,12 @@ from agentctl.learn.lessons.form import without_evidence
 from agentctl.learn.lessons.transaction import current
 from agentctl.runtimes import writable_runtimes_of
 from agentctl.runtimes.folders import Walk
-from agentctl.runtimes.knowledge import SKILL_FILE
+from agentctl.runtimes.knowledge import SKILL_FILE, has_added_files
+from agentctl.runtimes.schedulers import UNREADABLE_JOBS
 from agentctl.runtimes.table import Runtime
 from agentctl.store.journal.changes import Kept, LessonChange, done_changes, version_of
+from agentctl.verbs.answer import Answer
+from agentctl.verbs.rows import SkillRow
 
 Kind = Literal["skill", "memory"]
 
@@ -37,12 +41,20 @@ class Lesson(NamedTuple):
     # A memory's type.
     type: str | None
     sessions: tuple[str, ...]
-    # Whether it differs from what we wrote, which makes it a person's.
+    # Whether it differs from what we wrote, or has a file added, which makes it a person's.
     is_edited: bool
 
     @property
     def version(self) -> str:
         return version_of(self.text)
+
+
+def scheduled_files(usage: Answer[SkillRow], problems: Problems) -> set[str] | None:
+    """The real paths of the skills that a job names. None, with the cause, if that is not known."""
+    unread = [*usage.errors, *(it for it in usage.warnings if it.code == UNREADABLE_JOBS)]
+    for problem in unread:
+        problems.add(problem)
+    return None if unread else {os.path.realpath(row.path) for row in usage.items if row.jobs}
 
 
 class Learned:
@@ -147,4 +159,5 @@ class Learned:
         written = self.lineage(key)[-1:]
         sessions = written[0].sessions if written else ()
         is_edited = any(kept.version != version_of(text) for kept in written)
+        is_edited = is_edited or (key.kind == "skill" and has_added_files(path))
         return Lesson(key, path, text, about, body, kind, sessions, is_edited)

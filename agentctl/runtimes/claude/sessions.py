@@ -68,7 +68,8 @@ class ClaudeSessions(LineSessions):
         return path if os.path.realpath(path) == path else None
 
     def skill_uses(self, event: Event) -> list[SkillUse]:
-        if event.role == "user":
+        # A skill that a subagent preloads is recorded like a typed one, though nobody typed it.
+        if event.kind == "message" and event.role != "assistant":
             text = event.parts[0][1]
             typed = text.startswith("<command-") and re.search("<command-name>/?([^<]+)<", text)
             return [SkillUse(name=typed[1].strip())] if typed else []

@@ -56,6 +56,9 @@ class CodexSessions(LineSessions):
             SkillUse(path=path) for line in _commands(event) for path in printed_skill_files(line)
         ]
 
+    def commands(self, call: Event) -> list[str]:
+        return _commands(call)
+
     def edited_paths(self, call: Event) -> list[str]:
         if call.script == "step" and call.tool == "apply_patch":
             return [text for key, text in call.parts if key in ("path", "move_path")]
