@@ -90,7 +90,7 @@ def test_days_that_nothing_covers_are_not_idle(night, box):
 
 def old_skill(box):
     path = box.write(".claude/skills/old/SKILL.md", STAMPED)
-    box.write(".claude/skills/old/notes.txt", "Beside it.")
+    box.write(".claude/skills/old/.DS_Store", "Beside it.")
     os.utime(path, (time.time() - 200 * DAY,) * 2)
     write_claude(box, user("Hello.", timestamp=ago(days=200)), session=str(uuid.uuid4()))
     return path
