@@ -26,8 +26,8 @@ _RUNNERS = re.compile(
 )
 # Between a runner and its file: an option, a number, a subcommand or an assignment.
 _BETWEEN = re.compile(r"-.*|[\d.]*\d[smhd]?|run|\w+=.*", re.DOTALL)
-_TAKES_A_VALUE = ("--with", "--with-requirements", "--python", "--project", "--env-file")
-_TAKES_A_VALUE += ("--require", "--import", "--loader", "--signal", "-X", "-W", "-o", "-I")
+_TAKES_A_VALUE = {"--with", "--with-requirements", "--python", "--project", "--env-file"}
+_TAKES_A_VALUE |= {"--require", "--import", "--loader", "--signal", "-X", "-W", "-o", "-I"}
 # With these a program checks a file or finds it, or runs text in place of one.
 _RUNS_NO_FILE = re.compile(
     rf"{_SHELLS} -n|command -[vV]|(node|bun) (--check|-[cep])|(perl|ruby) -\w*[ce]|php -[lr]"

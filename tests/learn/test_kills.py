@@ -50,7 +50,7 @@ def adopting(night, monkeypatch):
 
 
 def archiving(night, monkeypatch):
-    night.box.write(night.learn().with_name("notes.txt"), "Beside it.")
+    night.box.write(night.learn().with_name(".DS_Store"), "Beside it.")
 
     def archive():
         try:
