@@ -84,7 +84,7 @@ Since = Annotated[
     str | None,
     typer.Option(
         metavar="WHEN",
-        help="Only from this time on: 90m, 24h, 30d, 2w, yesterday, a date or a timestamp.",
+        help="Only from this time on: 90m, 24h, 30d, 1 month, last monday, a date or a timestamp.",
     ),
 ]
 Roles = Annotated[

@@ -11,7 +11,21 @@ _AGO = (
     r"(s(?:ec(?:ond)?s?)?|m(?:in(?:ute)?s?)?|h(?:(?:ou)?rs?)?|d(?:ays?)?|w(?:eeks?)?)(?: ago)?"
 )
 _YEAR_FIRST = r"(\d{4})[-/.](\d\d?)[-/.](\d\d?)(?!\d)"
-_NAMED_MONTHS = ("%d %b %Y", "%d %B %Y", "%b %d %Y", "%B %d %Y", "%d-%b-%Y")
+_NAMED_MONTH = r"(?i)(\d\d?[ -][a-z]{3,9}|[a-z]{3,9} +\d\d?),?[ -]+\d{4}"
+_LONGEST_SPELLING = 100
+_NO_TIME = "it is not a duration, a date or a timestamp"
+# The library would make a guess at each of these.
+_DOUBTFUL = (
+    (r"\d\s*M\b", "M could mean minutes or months"),
+    (
+        r"^(?!(\d\d?)\D\1\D\d{4})(0?\d|1[0-2])[-/. ](0?\d|1[0-2])([-/. ]\d|$)"
+        r"|^\d\d?[-/.]\d\d?[-/.]\d\d?\b|(?i:^[a-z]+,?) (0?\d|1[0-2])[-/.](0?\d|1[0-2])[-/.]",
+        "day and month could be in either order, so put the year first or name the month",
+    ),
+    (r"(?i)\b(IST|CST|BST|AST)\b", "several time zones have that name, so give an offset"),
+    (r"(?i)^this (week|month|year)", "it names no one day, so give its first, such as `monday`"),
+    (r"(?i)^([-+].*|[\d.]*|[a-z]{1,2})$", _NO_TIME),
+)
 # Epoch seconds pass this in the year 5138; epoch milliseconds passed it in 1973.
 _MILLISECONDS_FROM = 10**11
 
@@ -38,7 +52,8 @@ def recorded_time(value: object) -> str | None:
     """A time that a program stored, as text or as an epoch number. With no zone it is UTC."""
     try:
         if isinstance(value, str):
-            moment = _parse_date(value)
+            is_named = re.fullmatch(_NAMED_MONTH, value.strip())
+            moment = _spelled(value, datetime.now(UTC)) if is_named else _parse_date(value)
             return format_time(moment if moment.tzinfo else moment.replace(tzinfo=UTC))
         if isinstance(value, int | float) and not isinstance(value, bool):
             return from_epoch(value / 1000 if value > _MILLISECONDS_FROM else value)
@@ -49,29 +64,59 @@ def recorded_time(value: object) -> str | None:
 
 def parse_since(text: str, now: datetime | None = None) -> str:
     """The time that a `--since` value stands for. With no zone it is the caller's local time."""
-    now = now or datetime.now(UTC)
-    word = " ".join(text.lower().split())
-    cause = "it is not a duration, a date or a timestamp"
     try:
-        if word in ("today", "yesterday"):
-            day = now.astimezone().date() - timedelta(days=word == "yesterday")
-            return format_time(datetime.combine(day, datetime.min.time()))
-        if re.fullmatch(r"[\d.]+\s*M(?i:\s+ago)?", text.strip()):
-            cause = "M could mean minutes or months"
-        elif ago := re.fullmatch(_AGO, word):
-            return from_epoch(now.timestamp() - float(ago[1]) * _SECONDS[ago[2][0]])
-        elif re.match(r"\d\d?[-/.]\d\d?[-/.]\d", word):
-            cause = "day and month could be in either order, so put the year first"
-        else:
-            return format_time(_parse_date(word))
+        return _since(" ".join(text.split()), now or datetime.now(UTC))
     except (ValueError, OverflowError) as error:
-        if re.match(_YEAR_FIRST, word) and "isoformat" not in str(error):
-            cause = str(error)
-    raise BadInput(
-        f"cannot use {text!r} for --since: {cause}",
-        hint="use 90m, 24h, 30d, 2w, yesterday, 2026-12-01 or 2026-12-01T09:30:00Z",
-        code="bad_date",
-    )
+        raise BadInput(
+            f"cannot use {text!r} for --since: {error}",
+            hint="use 90m, 24h, 30d, '1 month', 'last monday', 'Dec 3' or 2026-12-01T09:30:00Z",
+            code="bad_date",
+        ) from None
+
+
+def _since(text: str, now: datetime) -> str:
+    """The usual spellings come first, as loading the library takes longer than most queries."""
+    word = text.lower()
+    if word in ("today", "yesterday"):
+        day = now.astimezone().date() - timedelta(days=word == "yesterday")
+        return format_time(datetime.combine(day, datetime.min.time()))
+    if (ago := re.fullmatch(_AGO, word)) and not re.search(_DOUBTFUL[0][0], text):
+        return from_epoch(now.timestamp() - float(ago[1]) * _SECONDS[ago[2][0]])
+    try:
+        return format_time(_parse_date(word))
+    except ValueError as error:
+        if date := re.match(_YEAR_FIRST, word):
+            if "isoformat" not in str(error):
+                raise
+            # The library would swap the day with a month that is out of range.
+            datetime(int(date[1]), int(date[2]), int(date[3]), tzinfo=UTC)
+    for pattern, cause in _DOUBTFUL:
+        if re.search(pattern, text):
+            raise ValueError(cause)
+    time = format_time(_spelled(word, now))
+    # A date with its year is taken at its word.
+    if time > format_time(now) and not re.fullmatch(_NAMED_MONTH, word):
+        raise ValueError("it is in the future")
+    return time
+
+
+def _spelled(text: str, now: datetime) -> datetime:
+    """An English spelling. One that leaves out the year, or the week, means the latest."""
+    if len(text) > _LONGEST_SPELLING or not text.isascii():
+        raise ValueError(_NO_TIME)
+    from dateparser import parse
+
+    # Told of no zone but UTC, the library works on the wall clock, and leaves zones to us.
+    clock = now.astimezone().replace(tzinfo=None)
+    settings = {"RELATIVE_BASE": clock, "TIMEZONE": "UTC", "PREFER_DATES_FROM": "past"}
+    relative = {**settings, "PARSERS": ["relative-time"]}
+    absolute = {**settings, "PARSERS": ["absolute-time"], "PREFER_DAY_OF_MONTH": "first"}
+    moment: datetime | None = parse(text, languages=["en"], settings=relative)
+    if moment and not (moment.tzinfo or re.search(r"\d:\d|\d ?[ap]m|noon|midnight", text)):
+        return now - (clock - moment)
+    if moment := moment or parse(text, languages=["en"], settings=absolute):
+        return moment
+    raise ValueError(_NO_TIME)
 
 
 def _parse_date(text: str) -> datetime:
@@ -82,9 +127,4 @@ def _parse_date(text: str) -> datetime:
         if not clock.startswith(("+", "-")):
             return datetime.fromisoformat(f"{date[1]}-{date[2]:0>2}-{date[3]:0>2}{clock}")
         raise ValueError("an offset needs a time before it")
-    for spelling in _NAMED_MONTHS:
-        try:
-            return datetime.strptime(text.replace(",", ""), spelling)  # noqa: DTZ007
-        except ValueError:
-            continue
     return datetime.fromisoformat(text)

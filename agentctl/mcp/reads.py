@@ -45,7 +45,7 @@ _MEANINGS = {
     "agent": "`self`, the default. An admin agent may also name another, or `all`.",
     "labels": "With `all`: only agents that have these labels.",
     "limit": f"The most items to give; {DEFAULT_ITEMS} by default.",
-    "since": "Only from this time on: 90m, 24h, 30d, yesterday, a date or a timestamp.",
+    "since": "Only from this time on: 90m, 24h, 30d, 1 month, last monday, a date or a timestamp.",
     "query": "Plain text; nothing in it is syntax.",
     "pattern": "A regular expression.",
     "role": "Only events of these roles. `user` is what a person typed.",

@@ -45,6 +45,14 @@ def zone():
             ["2026-12-01T10:30+01:00", "2026-12-01 10:30:00 +0100", "2026-12-01 9:30"],
             "2026-12-01T09:30:00",
         ),
+        (["1 month", "1mo", "a month ago", "Last Month"], "2026-11-25T15:00:00"),
+        (["two weeks ago", "1 week 7 days"], "2026-12-11T15:00:00"),
+        (["last monday", "Monday", "21/12/2026", "12/21/2026"], "2026-12-21T00:00:00"),
+        (["Dec 3", "3 December 2026", "december 3rd"], "2026-12-03T00:00:00"),
+        (["Dec 30"], "2025-12-30T00:00:00"),
+        (["November", "Nov 2026", "2026-11"], "2026-11-01T00:00:00"),
+        (["9am", "09:00", "today 9:00", "2026-12-25 9am"], "2026-12-25T09:00:00"),
+        (["2030-01-02", "2 Jan 2030"], "2030-01-02T00:00:00"),
         (["999999999w"], "1970-01-01T00:00:00"),
     ],
 )
@@ -63,6 +71,11 @@ def test_each_spelling_of_since_gives_the_same_time(spellings, expected):
         (KOLKATA, "2026-12-01 09:30", "2026-12-01T04:00"),
         (KOLKATA, "2026-12-01T09:30Z", "2026-12-01T09:30"),
         (KOLKATA, "24h", "2026-12-24T15:00"),
+        (NEW_YORK, "July 1", "2026-07-01T04:00"),
+        (KOLKATA, "yesterday 14:00", "2026-12-24T08:30"),
+        (KOLKATA, "1h30m", "2026-12-25T13:30"),
+        (KOLKATA, "Thu, 03 Dec 2026 10:00:00 +0100", "2026-12-03T09:00"),
+        (AUCKLAND, "last friday", "2026-12-24T11:00"),
         (AUCKLAND, "today", "2026-12-25T11:00"),
     ],
 )
@@ -93,7 +106,19 @@ def test_days_start_at_local_midnight_when_the_clocks_change(zone, now, text, ex
         ("soon", "not a duration"),
         ("24", "not a duration"),
         ("-5d", "not a duration"),
-        ("3 months", "not a duration"),
+        ("a", "not a duration"),
+        ("feb 30", "not a duration"),
+        ("1 day " * 50, "not a duration"),
+        ("tomorrow", "in the future"),
+        ("in 2 days", "in the future"),
+        ("this week", "no one day"),
+        ("1y 3M", "minutes or months"),
+        ("3/4", "either order"),
+        ("3 4 2026", "either order"),
+        ("Fri 03/04/2026", "either order"),
+        ("13.04.26", "either order"),
+        ("2026-13-01 9am", "month must be"),
+        ("3 Dec 2026 10:00 IST", "several time zones"),
         ("3M", "minutes or months"),
         ("3M ago", "minutes or months"),
         ("01/02/2026", "either order"),
@@ -136,3 +161,8 @@ def test_text_order_is_time_order_even_beyond_the_calendar():
     times = [from_epoch(seconds) for seconds in (-1e18, 1, 1.5, 1798168200, 1e18)]
     assert times == sorted(set(times))
     assert to_epoch(times[2]) == 1.5
+
+
+def test_a_recorded_date_may_name_its_month(zone):
+    zone(KOLKATA)
+    assert recorded_time("December 1, 2026") == "2026-12-01T00:00:00.000Z"
