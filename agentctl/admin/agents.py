@@ -17,7 +17,15 @@ from agentctl.store.ledger.entries import AgentEntry
 from agentctl.store.ledger.files import Ledger
 from agentctl.store.ledger.keys import with_value
 from agentctl.store.ledger.manifest import check_entries
-from agentctl.store.ledger.roster import Member, Roster, has_labels, unknown_agent, valid_name
+from agentctl.store.ledger.roster import (
+    UNKNOWN_LABEL,
+    Member,
+    Roster,
+    has_labels,
+    unknown_agent,
+    valid_name,
+    why_none_match,
+)
 
 
 class ModelUse(Struct):
@@ -31,6 +39,7 @@ class ModelUse(Struct):
 class Listing(NamedTuple):
     entries: dict[str, AgentEntry]
     errors: list[Problem]
+    warnings: list[Problem]
 
 
 class EditedEntry(NamedTuple):
@@ -83,13 +92,18 @@ def entry_of(name: str) -> AgentEntry:
 
 
 def listing(labels: Mapping[str, str]) -> Listing:
-    ledger, found = Ledger(), Listing({}, [])
+    ledger, found = Ledger(), Listing({}, [], [])
+    known = []
     for name in [*ledger.agent_names(), "self"]:
         try:
-            if (entry := ledger.find_agent(name)) and has_labels(entry, labels):
-                found.entries[name] = entry
+            if entry := ledger.find_agent(name):
+                known.append(entry.labels)
+                if has_labels(entry, labels):
+                    found.entries[name] = entry
         except AgentctlError as error:
             found.errors.append(Problem(name, error.code, error.message, error.hint))
+    if cause := why_none_match(labels, known):
+        found.warnings.append(Problem("all", UNKNOWN_LABEL, cause))
     return found
 
 

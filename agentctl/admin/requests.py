@@ -21,7 +21,7 @@ from agentctl.store.ledger.manifest import (
     check_entries,
     manifest_changes,
 )
-from agentctl.store.ledger.roster import Roster, has_labels
+from agentctl.store.ledger.roster import Roster, has_labels, why_none_match
 
 _AGENTS_AT_ONCE = 8
 _HOSTS_AT_ONCE = 32
@@ -31,9 +31,11 @@ def apply_agents(agent: str, labels: Mapping[str, str], remove: bool, dry_run: b
     if labels and agent != "all":
         raise BadInput(f"-l narrows `all`, not {agent!r}", hint="ask for `all`, or leave out -l")
     ledger, assignments, results = Ledger(), [], []
+    known = []
     for name in ledger.agent_names() if agent == "all" else [resolved(agent)]:
         try:
             entry = ledger.agent(name)
+            known.append(entry.labels)
             if not has_labels(entry, labels):
                 continue
             if not remove:
@@ -45,7 +47,7 @@ def apply_agents(agent: str, labels: Mapping[str, str], remove: bool, dry_run: b
             results.append(ApplyResult.of_failure(name, error))
     if not (assignments or results):
         raise BadInput(
-            f"the ledger has no agent{' with those labels' if labels else ''}",
+            why_none_match(labels, known) or "the ledger has no agent",
             hint="run `agentctl agents list` to see the agents, or use `self`",
             code="unknown_agent",
         )

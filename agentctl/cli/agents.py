@@ -126,7 +126,7 @@ def list_agents(ctx: typer.Context, label: Labels = None) -> None:
     """
     from agentctl.admin import agents
 
-    entries, errors = agents.listing(parse_labels(label))
+    entries, errors, warnings = agents.listing(parse_labels(label))
     items = [
         {
             "agent": name,
@@ -136,7 +136,7 @@ def list_agents(ctx: typer.Context, label: Labels = None) -> None:
         }
         for name, entry in entries.items()
     ]
-    print_items(ctx, items, lambda: _table(entries), errors=errors)
+    print_items(ctx, items, lambda: _table(entries), errors=errors, warnings=warnings)
 
 
 @app.command(cls=Printing)

@@ -72,7 +72,12 @@ def grep(
     ] = False,
     role: Roles = None,
     tool: Annotated[
-        str | None, typer.Option(metavar="NAME", help="Only this tool's calls and results.")
+        str | None,
+        typer.Option(
+            metavar="NAME",
+            help="Only this tool's calls and results. `shell`, `read`, `edit` and `web` match "
+            "that kind of tool in every runtime.",
+        ),
     ] = None,
     session: OfSession = None,
     since: Since = None,

@@ -7,7 +7,8 @@ from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 from agentctl.core.errors import Denied
-from agentctl.store.ledger.roster import Roster, has_labels
+from agentctl.core.problems import Problem
+from agentctl.store.ledger.roster import UNKNOWN_LABEL, Roster, has_labels, why_none_match
 
 
 class Caller(NamedTuple):
@@ -78,6 +79,14 @@ def targets(
         if (name not in roster.members or has_labels(roster.members[name], labels))
         and (agents or caller.may_read(name))
     ]
+
+
+def unmatched_labels(caller: Caller, roster: Roster, labels: Mapping[str, str]) -> Problem | None:
+    """Its wording depends only on the agents that the caller may read."""
+    readable = [it.labels for it in roster.members.values() if caller.may_read(it.name)]
+    whom = "agent" if caller.reads_all else "agent that you may read"
+    cause = why_none_match(labels, readable, whom)
+    return Problem("all", UNKNOWN_LABEL, cause) if cause else None
 
 
 def authorize(caller: Caller, names: Sequence[str], redact: bool) -> None:

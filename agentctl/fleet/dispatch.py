@@ -13,13 +13,15 @@ from typing import Any, NamedTuple
 from msgspec.structs import replace
 
 from agentctl.core.errors import AgentctlError, Denied, TimedOut
+from agentctl.core.problems import Problem
 from agentctl.fleet import audit, wire, worker
-from agentctl.fleet.access import Caller, authorize, targets
+from agentctl.fleet.access import Caller, authorize, targets, unmatched_labels
 from agentctl.fleet.forkserver_client import Workers
 from agentctl.fleet.merge import Merge
+from agentctl.runtimes.tools import NAMED_OTHERWISE, hint_at_a_kind
 from agentctl.store.ledger.roster import Member, Roster
 from agentctl.verbs.answer import Answer
-from agentctl.verbs.queries import Query, Recall
+from agentctl.verbs.queries import Grep, Query, Recall
 
 WORKERS_FOR_A_CALLER = 16
 WORKERS_FOR_ONE_TARGET = 4
@@ -91,6 +93,8 @@ def dispatch(
     log("allowed", agents=names)
 
     merge = Merge(query, asked=len(names))
+    if warning := unmatched_labels(caller, roster, labels):
+        merge.warn(warning)
     # The host that a query comes from has asked the database already.
     if isinstance(query, Recall) and not caller.peer:
         from agentctl.fleet.shared_recall import ask_postgres
@@ -110,6 +114,10 @@ def dispatch(
             local.append(_Errand(f"the worker of {name!r}", (name,), fetch))
         else:
             by_host[str(member.host)].append(name)
+            # A host that runs 0.1.0 gives no hint of its own.
+            tool = query.tool if isinstance(query, Grep) else None
+            if hint := hint_at_a_kind(tool, [(member.runtime or "").lower()]):
+                merge.warn(Problem(name, NAMED_OTHERWISE, hint))
     remote = [
         _Errand(
             f"host {host!r}",

@@ -8,10 +8,11 @@ from agentctl.core.errors import EXIT_BAD_INPUT, AgentctlError
 from agentctl.core.problems import Problem
 from agentctl.core.process import too_much_output
 from agentctl.fleet import wire
+from agentctl.runtimes.tools import NAMED_OTHERWISE
 from agentctl.verbs.answer import AgentCounts, Answer
 from agentctl.verbs.queries import Query
 from agentctl.verbs.rows import Hit
-from agentctl.verbs.table import in_order, shape_of
+from agentctl.verbs.table import in_order
 
 # Of many agents only one has a given session or run. That the rest do not is no news.
 _NOT_HERE = ("unknown_session", "unknown_run")
@@ -48,6 +49,9 @@ class Merge:
                 answer.errors.append(Problem(name, error.code, error.message, error.hint))
         answer.errors.sort(key=attrgetter("agent"))
         answer.warnings.sort(key=attrgetter("agent"))
+        # It is about the query, so once is enough.
+        hint = next((it for it in answer.warnings if it.code == NAMED_OTHERWISE), None)
+        answer.warnings = [it for it in answer.warnings if it.code != NAMED_OTHERWISE or it is hint]
         self._cut()
         return answer
 
@@ -56,8 +60,7 @@ class Merge:
 
     def take(self, names: Sequence[str], reply: bytes, sender: str) -> None:
         """Raises if the reply cannot be used, and then takes none of it."""
-        row = shape_of(self._query).row
-        part: Answer[Any] = wire.read_reply(reply, Answer[row], sender)  # type: ignore[valid-type]
+        part = wire.read_answer(reply, self._query, sender, names[0])
         # The sender may lie, but only about the agents that it was asked for.
         neighbours = [
             event

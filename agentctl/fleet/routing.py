@@ -9,9 +9,8 @@ from agentctl.core.home import Home
 from agentctl.core.problems import Problem
 from agentctl.fleet.local import answer_here, home_of
 from agentctl.store.ledger.roster import Member, Roster, own_member
-from agentctl.verbs.answer import Answer
+from agentctl.verbs.answer import AgentCounts, Answer
 from agentctl.verbs.queries import Query, Recall
-from agentctl.verbs.table import shape_of
 
 if TYPE_CHECKING:
     from agentctl.fleet.own_recall import Patience
@@ -66,7 +65,7 @@ def _ask_fleet(
     query: Query,
     patience: "Patience | None",
 ) -> Answer[Any]:
-    from agentctl.fleet.access import identify, targets
+    from agentctl.fleet.access import identify, targets, unmatched_labels
 
     caller = identify(os.geteuid(), roster)
     if caller.uid == 0:
@@ -78,7 +77,14 @@ def _ask_fleet(
         return _as_owner(roster.members[names[0]], query, patience)
     if not (agents or labels or caller.reads_all or caller.agents):
         return _ask_self(roster, query, patience)
-    return _ask_agentd(roster, agents, labels, query)
+    if labels and not (roster.members or roster.broken):
+        answer: Answer[Any] = Answer(agents=AgentCounts(asked=0, answered=0))
+    else:
+        answer = _ask_agentd(roster, agents, labels, query)
+    # A daemon of 0.1.0 does not say it.
+    if (warning := unmatched_labels(caller, roster, labels)) and warning not in answer.warnings:
+        answer.warnings.append(warning)
+    return answer
 
 
 def _ask_agentd(
@@ -96,6 +102,4 @@ def _ask_agentd(
         if agents and agents != ["all"]:
             roster.member(agents[0])
         raise
-    row = shape_of(query).row
-    answer: Answer[Any] = wire.read_reply(reply, Answer[row], "agentd")  # type: ignore[valid-type]
-    return answer
+    return wire.read_answer(reply, query, "agentd", agents[0] if agents else "all")

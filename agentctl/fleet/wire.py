@@ -10,7 +10,10 @@ from msgspec import Raw, Struct
 
 from agentctl.core.errors import EXIT_BAD_INPUT, EXIT_DENIED, EXIT_FAILED, AgentctlError
 from agentctl.core.files import MIB
-from agentctl.verbs.answer import to_json
+from agentctl.core.problems import Problem
+from agentctl.verbs.answer import Answer, to_json
+from agentctl.verbs.queries import Grep, Query
+from agentctl.verbs.table import shape_of
 
 T = TypeVar("T")
 
@@ -34,12 +37,44 @@ class _Failure(Struct):
     exit: int = EXIT_FAILED
 
 
+class _Abilities(Struct):
+    tool_kinds: bool = False
+
+
 def call(method: str, **parameters: object) -> bytes:
     return to_json({"method": method, "parameters": {"schema": SCHEMA, **parameters}}) + END
 
 
 def reply(value: object) -> bytes:
     return to_json({"parameters": value}) + END
+
+
+def reply_to(query: Query, answer: Answer[Any]) -> bytes:
+    """0.1.0 takes a kind of tool for a name and does not say so. Later ones say that they don't."""
+    if _asks_for_a_kind(query):
+        return reply({**msgspec.structs.asdict(answer), "tool_kinds": True})
+    return reply(answer)
+
+
+def read_answer(data: bytes, query: Query, sender: str, agent: str) -> Answer[Any]:
+    """A warning about the sender goes under the name of `agent`."""
+    row = shape_of(query).row
+    answer: Answer[Any] = read_reply(data, Answer[row], sender)  # type: ignore[valid-type]
+    if _asks_for_a_kind(query) and not read_reply(data, _Abilities, sender).tool_kinds:
+        message = (
+            f"{sender} runs agentctl 0.1.0, which takes --tool for a tool's exact name, so hits "
+            "may be missing; upgrade it and restart agentd, or ask for the name"
+        )
+        answer.warnings.append(Problem(agent, "tool_kind_unknown", message))
+    return answer
+
+
+def _asks_for_a_kind(query: Query) -> bool:
+    if not (isinstance(query, Grep) and query.tool):
+        return False
+    from agentctl.runtimes.tools import kind_asked
+
+    return kind_asked(query.tool) is not None
 
 
 def failure(error: AgentctlError) -> bytes:

@@ -17,7 +17,7 @@ def _answer(envelope: Envelope) -> bytes:
     try:
         query = make_query(options.pop("verb"), options)
         confine(query.timeout)
-        return wire.reply(answer_here(envelope.member, Home.of_caller(), query))
+        return wire.reply_to(query, answer_here(envelope.member, Home.of_caller(), query))
     except MemoryError:
         raise AgentctlError(
             f"the query needs more than the limit of {MAX_MEMORY >> 20} MiB of memory",

@@ -49,7 +49,7 @@ _MEANINGS = {
     "query": "Plain text; nothing in it is syntax.",
     "pattern": "A regular expression.",
     "role": "Only events of these roles. `user` is what a person typed.",
-    "tool": "Only this tool's calls and results.",
+    "tool": "Only this tool's calls and results. shell, read, edit and web suit every runtime.",
     "session": "A session's id, or the start of it.",
     "event": "An event's id.",
     "lane": "Only sessions that started this way.",

@@ -67,18 +67,21 @@ def program_of(command: str) -> str | None:
     return prefix and re.sub(r"^git .* ", "git ", prefix)
 
 
-def printed_skill_files(command: str) -> list[str]:
-    """Each SKILL.md that the command prints. Searching, listing or writing one is no read."""
-    if "SKILL.md" not in command:
-        return []
+def printed_files(command: str) -> list[str]:
+    """Each file that the command prints. Searching, listing or writing one is no read."""
     return [
         word
         for words in simple_commands(command)
         if os.path.basename(words[0]) in _PRINTERS
         and not any(word.startswith((">", "<<", "-i", "--in-place")) for word in words)
         for word in words[1:]
-        if os.path.basename(word) == "SKILL.md"
+        if not re.match(r"-|\d>|[\d,$]+p?$|s/", word)
     ]
+
+
+def printed_skill_files(command: str) -> list[str]:
+    files = printed_files(command) if "SKILL.md" in command else []
+    return [path for path in files if os.path.basename(path) == "SKILL.md"]
 
 
 def patched_files(patch: str) -> list[str]:

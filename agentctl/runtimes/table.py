@@ -2,8 +2,9 @@
 
 import os
 from abc import ABC, abstractmethod
+from collections.abc import Mapping
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, ClassVar, Literal, get_args
 
 from agentctl.core.errors import AgentctlError
 from agentctl.core.home import Home
@@ -18,6 +19,9 @@ if TYPE_CHECKING:
     from agentctl.runtimes.knowledge import Knowledge
     from agentctl.runtimes.setup import Setup
     from agentctl.runtimes.transcripts import Sessions
+
+ToolKind = Literal["shell", "read", "edit", "web"]
+TOOL_KINDS: tuple[ToolKind, ...] = get_args(ToolKind)
 
 
 class ReadOnlyRuntime(AgentctlError):
@@ -45,6 +49,12 @@ class Runtime(ABC):
     mines_cron = True
     # A regular expression for a tool's name or arguments, when the call reads its earlier sessions.
     history_pattern: str
+    # Its names for each kind of tool, the usual one first.
+    tools: ClassVar[Mapping[ToolKind, tuple[str, ...]]]
+    # The seconds in a unit of a shell call's `timeout`, and the longest that a call which names
+    # none can run.
+    timeout_unit = 1.0
+    longest_command = float("inf")
 
     @staticmethod
     @abstractmethod
@@ -183,12 +193,24 @@ class Claude(Runtime):
     default_skill_model = "claude-haiku-4-5"
     retention_setting = "cleanupPeriodDays"
     root = staticmethod(claude.root)
+    tools: ClassVar = {
+        "shell": ("Bash", "PowerShell", "BashOutput"),
+        "read": ("Read", "NotebookRead"),
+        "edit": ("Edit", "MultiEdit", "Write", "NotebookEdit"),
+        "web": ("WebFetch", "WebSearch", "web_fetch", "web_search"),
+    }
+    timeout_unit, longest_command = 0.001, 600
 
 
 class Pi(Runtime):
     name = "pi"
     history_pattern = r"\.pi/agent/sessions"
     root = staticmethod(pi.root)
+    tools: ClassVar = {
+        "shell": ("bash",),
+        "read": ("read",),
+        "edit": ("edit", "write"),
+    }
 
     def is_present(self, home: Home) -> bool:
         return super().is_present(home) or bool(home.env.get(pi.SESSION_DIR_VARIABLE))
@@ -199,6 +221,12 @@ class Hermes(Runtime):
     history_pattern = r"\.hermes/state\.db|^session_search(\n|$)"
     retention_setting = "sessions.retention_days"
     root = staticmethod(hermes.root)
+    tools: ClassVar = {
+        "shell": ("terminal", "process"),
+        "read": ("read_file",),
+        "edit": ("patch", "write_file"),
+        "web": ("web_search", "web_extract", "browser_navigate", "browser_snapshot"),
+    }
     # Its own scheduler may run one prompt every few minutes, which would outvote all other work.
     mines_cron = False
 
@@ -210,12 +238,33 @@ class Codex(Runtime):
     name = "codex"
     history_pattern = r"\.codex/(archived_)?sessions"
     root = staticmethod(codex.root)
+    tools: ClassVar = {
+        "shell": (
+            "exec_command",
+            "write_stdin",
+            "shell",
+            "shell_command",
+            "local_shell",
+            "container.exec",
+        ),
+        "read": ("read_file", "view_image"),
+        "edit": ("apply_patch",),
+        "web": ("web_search",),
+    }
+    timeout_unit = 0.001
 
 
 class Opencode(Runtime):
     name = "opencode"
     history_pattern = r"/opencode(-[\w.-]+)?\.db"
     root = staticmethod(opencode.root)
+    tools: ClassVar = {
+        "shell": ("bash",),
+        "read": ("read",),
+        "edit": ("edit", "write", "multiedit", "apply_patch", "patch"),
+        "web": ("webfetch", "websearch"),
+    }
+    timeout_unit, longest_command = 0.001, 120
 
     def is_present(self, home: Home) -> bool:
         return super().is_present(home) or os.path.lexists(opencode.data_folder(home))
@@ -226,6 +275,12 @@ class Copilot(Runtime):
     history_pattern = r"\.copilot/session-(state|store)"
     is_read_only = True
     root = staticmethod(copilot.root)
+    tools: ClassVar = {
+        "shell": ("bash", "powershell", "read_bash", "write_bash"),
+        "read": ("view",),
+        "edit": ("edit", "create", "apply_patch"),
+        "web": ("web_fetch", "web_search"),
+    }
 
 
 class Cursor(Runtime):
@@ -233,3 +288,9 @@ class Cursor(Runtime):
     history_pattern = r"/agent-transcripts"
     is_read_only = True
     root = staticmethod(cursor.root)
+    tools: ClassVar = {
+        "shell": ("Shell", "run_terminal_cmd"),
+        "read": ("Read", "ReadFile", "read_file"),
+        "edit": ("StrReplace", "Write", "Delete", "ApplyPatch", "edit_file", "search_replace"),
+        "web": ("WebFetch", "WebSearch"),
+    }

@@ -68,6 +68,8 @@ class Sessions(Protocol):
     SKILL_MARKERS: tuple[str, ...]
     EDIT_MARKERS: tuple[str, ...]
     SPILL_MARKER: str = ""
+    # The tools of which `does_the_work_of` may be true.
+    STAND_INS: tuple[str, ...] = ()
 
     @abstractmethod
     def transcripts(self, home: Home, problems: Problems) -> Iterator[Transcript]: ...
@@ -86,6 +88,10 @@ class Sessions(Protocol):
 
     @abstractmethod
     def edited_paths(self, call: Event) -> list[str]: ...
+
+    def does_the_work_of(self, kind: str, call: Event) -> bool:
+        """Whether a shell or a script stands in for a tool of this kind."""
+        return False
 
     def subject(self, call: Event, refusal: str = "") -> Subject:
         """`refusal` is the text of the call's result, which may name the part that was refused."""

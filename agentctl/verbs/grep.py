@@ -9,6 +9,7 @@ from operator import itemgetter
 from agentctl.core.events import Event
 from agentctl.core.home import Home
 from agentctl.core.problems import Problems
+from agentctl.runtimes.tools import NAMED_OTHERWISE, hint_at_a_kind, kind_asked, kind_of
 from agentctl.runtimes.transcripts import Transcript
 from agentctl.search.history import EventKey, History, key_of, oldest_mtime
 from agentctl.search.masking import Masked
@@ -34,6 +35,7 @@ class Matcher:
         )
         self._prefilter = cache(lambda make: make(self._pattern.literals))
         self._wants_results = not query.role or "tool" in query.role
+        self._kind = kind_asked(query.tool)
 
     def matches(
         self,
@@ -65,9 +67,18 @@ class Matcher:
             if query.lane and reader.lane(event) != query.lane:
                 in_other_lane(reader, event)
             elif (match := self._match(reader, event)) and (
-                not query.tool or (reader.tool(event) or "").lower() == query.tool.lower()
+                not query.tool or self._is_of_tool(reader, event, query.tool)
             ):
                 yield match
+
+    def _is_of_tool(self, reader: Reader, event: Event, wanted: str) -> bool:
+        tool = reader.tool(event) or ""
+        if tool.lower() == wanted.lower() or (self._kind and kind_of(tool) == self._kind):
+            return True
+        if not self._kind or tool not in reader.sessions.STAND_INS:
+            return False
+        call = event if event.kind == "tool_call" else reader.partner(event)
+        return call is not None and reader.sessions.does_the_work_of(self._kind, call)
 
     def _match(self, reader: Reader, event: Event) -> Match | None:
         if event.spill:
@@ -87,6 +98,8 @@ def run(home: Home, query: Grep, problems: Problems) -> list[Hit] | list[HitCoun
         history = History(home, problems, query.since)
     elif not (history := History(home, problems)).narrow_to(query.session):
         problems.warn("unknown_session", f"there is no session {query.session!r}")
+    if hint := hint_at_a_kind(query.tool, (it.runtime for it in history.transcripts)):
+        problems.warn(NAMED_OTHERWISE, hint)
     if query.count:
         count = _count_in_lane if query.lane else _count
         return [HitCount(agent=home.agent, count=count(history, matcher))]

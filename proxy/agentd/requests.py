@@ -59,7 +59,7 @@ def respond(message: bytes, caller: Caller, roster: Roster) -> bytes:
         verdict: audit.Verdict = "denied" if isinstance(error, Denied) else "rejected"
         audit.record(verdict, caller, roster.here.operator_group, query, agents, error.message)
         raise
-    reply = wire.reply(dispatch(caller, roster, agents, parameters.labels, query))
+    reply = wire.reply_to(query, dispatch(caller, roster, agents, parameters.labels, query))
     if len(reply) > wire.MAX_REPLY:
         raise too_much_output(wire.MAX_REPLY)
     return reply

@@ -7,7 +7,15 @@ import pwd
 import pytest
 
 from agentctl.core.errors import Denied
-from agentctl.fleet.access import Caller, as_peer, authorize, identify, is_relay, targets
+from agentctl.fleet.access import (
+    Caller,
+    as_peer,
+    authorize,
+    identify,
+    is_relay,
+    targets,
+    unmatched_labels,
+)
 from agentctl.store.ledger.roster import Roster
 
 # Accounts that every Unix has.
@@ -129,3 +137,30 @@ def test_an_agent_reads_itself_and_only_it_sees_its_secrets(caller, names, redac
             authorize(caller, names.split(), redact)
     else:
         assert authorize(caller, names.split(), redact) is None
+
+
+@pytest.mark.parametrize(
+    ("caller", "labels", "said"),
+    [
+        (ADMIN, {"team": "billing"}, None),
+        (ADMIN, {"team": "biling"}, "has the label 'team=biling'; did you mean 'team=billing'?"),
+        (ADMIN, {"team": "billing", "os": "mac"}, "has all of the labels 'team=billing', 'os=mac'"),
+        (ADA, {"team": "biling"}, "that you may read has the label 'team=biling'"),
+        (ADA, {"team": "billing"}, "that you may read has the label 'team=billing'"),
+    ],
+)
+def test_a_label_that_nobody_has_is_named_from_what_the_caller_may_read(
+    ledger, caller, labels, said
+):
+    roster = ledger(ada={"labels": {"os": "mac"}}, bob={"labels": {"team": "billing"}})
+    warning = unmatched_labels(caller, roster, labels)
+    assert (warning and warning.message) == (said and f"no agent {said}")
+
+
+@pytest.mark.parametrize(
+    ("command", "status"), [("skills all", 0), ("agents list", 0), ("diff all", 2)]
+)
+def test_every_command_says_that_nobody_has_a_label(ledger, box, command, status):
+    ledger(ada={"labels": {"team": "billing"}})
+    done = box.run(*command.split(), "-l", "team=biling")
+    assert done.returncode == status and "did you mean 'team=billing'" in done.stdout + done.stderr

@@ -14,6 +14,7 @@ from agentctl.runtimes.codex import records, root, tools
 from agentctl.runtimes.shell import (
     command_prefix,
     patched_files,
+    printed_files,
     printed_skill_files,
     shell_command,
 )
@@ -38,6 +39,7 @@ _SCRIPT_COMMAND = re.compile(rf"""\bcmd["']?\s*:\s*({_STRING})""", re.DOTALL)
 class CodexSessions(LineSessions):
     SKILL_MARKERS = ("SKILL.md", "<skill>")
     EDIT_MARKERS = ("*** Begin Patch", '"FileChange"')
+    STAND_INS = (tools.SCRIPT_TOOL, "exec_command", "shell", "shell_command", "local_shell")
     REFUSAL_MARKERS = tools.REFUSAL_MARKERS
     events = staticmethod(records.events)
     stamp = staticmethod(records.stamp)
@@ -65,6 +67,16 @@ class CodexSessions(LineSessions):
         if call.tool == "apply_patch" or "apply_patch" in (shell_command(call) or "")[:1000]:
             return [path for _, text in call.parts for path in patched_files(text)]
         return []
+
+    def does_the_work_of(self, kind: str, call: Event) -> bool:
+        """Codex reads files by shell. A script's steps, where it has any, speak for it."""
+        if call.script == "whole":
+            return False
+        if kind == "edit":
+            return bool(self.edited_paths(call))
+        if kind == "read":
+            return any(map(printed_files, _commands(call)))
+        return kind == "shell" and any(_commands(call))
 
     def subject(self, call: Event, refusal: str = "") -> Subject:
         if paths := self.edited_paths(call):

@@ -10,7 +10,7 @@ from __future__ import annotations
 import os
 import pwd
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
 from functools import cached_property
 from operator import attrgetter
@@ -32,6 +32,8 @@ RESERVED_NAMES = ("self", "all")
 
 # In text that may not be YAML: what comes before a key on its line, the key, and its first word.
 _PAIR = r"""(?m)(^|[^\w\n-])["']?([\w-]++)["']?[ \t]*+[:=](?=\W*+(\w[\w.@$-]*+))"""
+
+UNKNOWN_LABEL = "unknown_label"
 
 
 class Member(Struct, frozen=True):
@@ -152,6 +154,20 @@ def own_member(roster: Roster | None, home: Path) -> Member | None:
 
 def has_labels(agent: AgentEntry | Member, labels: Mapping[str, str]) -> bool:
     return labels.items() <= agent.labels.items()
+
+
+def why_none_match(
+    labels: Mapping[str, str], known: Sequence[Mapping[str, str]], whom: str = "agent"
+) -> str | None:
+    """What to say of a selector that none of these sets of labels meets."""
+    if not labels or any(labels.items() <= each.items() for each in known):
+        return None
+    in_use = {f"{key}={value}" for each in known for key, value in each.items()}
+    asked = [f"{key}={value}"[:200] for key, value in labels.items()]
+    for label in asked:
+        if label not in in_use:
+            return f"no {whom} has the label {label!r}{did_you_mean(label, in_use)}"
+    return f"no {whom} has all of the labels {', '.join(map(repr, asked))}"
 
 
 def read_entry(path: AnyPath, kind: type[Record]) -> Record | None:
