@@ -3,8 +3,11 @@
 import gc
 import sys
 
+from agentctl import _NOT_ON_WINDOWS
+
 
 def main() -> None:
+    _leave_on_windows()
     # Start-up makes many objects and no garbage, so collecting at the usual rate only costs time.
     gc.set_threshold(100_000)
     try:
@@ -17,6 +20,7 @@ def main() -> None:
 
 
 def agentd() -> None:
+    _leave_on_windows()
     # sshd starts this for each query from another host, and typer would be half of its time.
     if len(sys.argv) == 4 and sys.argv[1:3] == ["relay", "--peer"]:
         from agentd.relay import relay
@@ -29,3 +33,8 @@ def agentd() -> None:
     from agentctl.cli.program import run_and_exit
 
     run_and_exit(root())
+
+
+def _leave_on_windows() -> None:
+    if sys.platform == "win32":
+        sys.exit(_NOT_ON_WINDOWS)

@@ -51,17 +51,25 @@ def run_child(
             assert child.stdin and child.stdout and child.stderr
             pipes = (child.stdin, child.stdout, child.stderr)
             stdout, stderr = exchange(pipes, stdin, deadline, max_bytes)
-            # Not reaped yet, so that the group's number cannot pass to others before the kill.
-            while not os.waitid(os.P_PID, child.pid, os.WEXITED | os.WNOHANG | os.WNOWAIT):
+            while not _has_ended(child):
                 if time.monotonic() > deadline:
                     raise TimeoutError
                 time.sleep(0.001)
         except TimeoutError:
             raise no_answer(started) from None
         finally:
-            with suppress(ProcessLookupError):
+            # macOS refuses to signal a group that holds only zombies.
+            with suppress(ProcessLookupError, PermissionError):
                 os.killpg(child.pid, signal.SIGKILL)
     return Finished(child.returncode, stdout, stderr)
+
+
+def _has_ended(child: "subprocess.Popen[bytes]") -> bool:
+    if hasattr(os, "waitid"):
+        # Not reaped yet, so that the group's number cannot pass to others before the kill.
+        return bool(os.waitid(os.P_PID, child.pid, os.WEXITED | os.WNOHANG | os.WNOWAIT))
+    # macOS before Python 3.13. The number stays taken while the group has anyone left to kill.
+    return child.poll() is not None
 
 
 def exchange(

@@ -120,7 +120,9 @@ def _be_child(produce: Callable[[], bytes], writer: int) -> NoReturn:
 
 
 def _cores() -> int:
-    return len(os.sched_getaffinity(0)) if sys.platform == "linux" else os.cpu_count() or 1
+    if hasattr(os, "sched_getaffinity"):
+        return len(os.sched_getaffinity(0))
+    return os.cpu_count() or 1
 
 
 def _has_threads() -> bool:

@@ -45,7 +45,7 @@ def read_inventory(source: str, group: str, seconds: float) -> dict[str, dict[st
     except OSError as error:
         raise AgentctlError(
             f"cannot run ansible-inventory: {error.strerror}",
-            hint="install Ansible, as with `sudo apt install ansible-core`",
+            hint="install Ansible; on Debian, `sudo apt install ansible-core`",
             code="no_ansible",
         ) from error
     try:

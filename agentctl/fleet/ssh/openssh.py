@@ -108,7 +108,7 @@ def _ssh(
     except OSError as error:
         raise AgentctlError(
             f"cannot run ssh for host {host.name!r}: {error.strerror}",
-            hint="install OpenSSH's client, as with `sudo apt install openssh-client`",
+            hint="install OpenSSH's client; on Debian, `sudo apt install openssh-client`",
             code="no_ssh",
         ) from error
 
