@@ -2,16 +2,25 @@
 
 import os
 import pwd
+import re
 import shlex
 import shutil
 import subprocess
+import sys
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from agentctl.core.errors import AgentctlError, BadInput
+from agentctl.store.heartbeats import is_recent, scheduler_heartbeat
 
 _MARKER = b" # managed by agentctl"
 _SECONDS = 30
+# Debian's cron and cronie both keep it here.
+_PID_FILE = Path("/run/crond.pid")
+# BusyBox has words of its own.
+_NO_TABLE = re.compile(rb"no crontab for|can't open '[^/']+': No such file")
+
+BY_THE_HOOK = "the turn hook starts each night, when the first turn after its time ends"
 
 
 class NoCrontab(AgentctlError):
@@ -19,7 +28,7 @@ class NoCrontab(AgentctlError):
 
     def __init__(self, cause: str) -> None:
         super().__init__(
-            f"left the crontab alone, so no job or dream-cycle is scheduled or taken out: {cause}",
+            f"left the crontab alone, so no line was added or taken out: {cause}",
             hint="check that `crontab -l` works for this user, then apply again",
         )
 
@@ -52,7 +61,7 @@ def read(home: Path) -> bytes | None:
     done = _crontab("-l")
     if done.returncode == 0:
         return done.stdout
-    if b"no crontab for" in done.stderr:
+    if _NO_TABLE.search(done.stderr):
         return None
     raise NoCrontab(_complaint(done))
 
@@ -60,11 +69,30 @@ def read(home: Path) -> bytes | None:
 def write(table: bytes | None) -> None:
     done = _crontab("-r") if table is None else _crontab("-", table)
     if done.returncode:
+        hint = "check each schedule with `agentctl agents get`, and the rest with `crontab -l`"
+        if sys.platform == "darwin":
+            hint += "; for `Operation not permitted`, give your terminal Full Disk Access"
         raise AgentctlError(
             f"crontab refused the change: {_complaint(done)}",
-            hint="check each schedule with `agentctl agents get`, and the rest with `crontab -l`",
+            hint=hint,
             code="crontab_refused",
         )
+
+
+def is_daemon_running(home: Path) -> bool:
+    """A scheduler that keeps no pid file is known by its heartbeat alone."""
+    # launchd starts cron once anyone has a crontab.
+    if sys.platform == "darwin":
+        return True
+    try:
+        os.kill(int(_PID_FILE.read_bytes()), 0)
+    except PermissionError:
+        return True
+    except FileNotFoundError:
+        return is_recent(scheduler_heartbeat(home))
+    except (ProcessLookupError, ValueError):
+        return False
+    return True
 
 
 def _is_ours(line: bytes) -> bool:
@@ -84,7 +112,7 @@ def _quoted(word: str) -> str:
 
 def _crontab(option: str, stdin: bytes = b"") -> subprocess.CompletedProcess[bytes]:
     if not (program := shutil.which("crontab")):
-        raise NoCrontab("there is no `crontab` program; install cron")
+        raise NoCrontab("there is no `crontab` program; for jobs, install cron")
     try:
         return subprocess.run(
             [program, option],

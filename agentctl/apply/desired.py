@@ -13,13 +13,13 @@ from typing import NamedTuple
 from msgspec.structs import asdict
 
 from agentctl.apply import crontab
-from agentctl.apply.programs import absolute_command
 from agentctl.apply.spec import Spec
 from agentctl.core.errors import AgentctlError, Unreadable
 from agentctl.core.files import MIB, read_bytes
 from agentctl.core.home import Home
 from agentctl.core.problems import Problems
 from agentctl.core.process import run_child
+from agentctl.core.programs import Programs
 from agentctl.core.versions import NewerSchema
 from agentctl.learn import hook as review_hook
 from agentctl.runtimes import RUNTIMES, writable_runtimes_of
@@ -83,7 +83,8 @@ def _variables(spec: Spec, home: Home) -> dict[str, str]:
     for name in spec.writable_runtimes:
         runtime = RUNTIMES[name]
         key = command_variable(runtime.name)
-        variables[key] = absolute_command(variables.get(key, name), home, applied.get(key, ""))
+        programs = Programs(home.path, home.env, earlier=applied.get(key, ""))
+        variables[key] = programs.absolute(variables.get(key, name))
         variables |= runtime.setup.folder_variables(home)
     return variables
 

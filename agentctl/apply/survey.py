@@ -44,13 +44,15 @@ def plan_of(spec: Spec, home: Home, may_start_runtime: bool = True) -> Plan:
     found = {path: read_present(path) for path in paths_to_read(desired, record)}
     jobs.check_version(home.path, found.get(jobs.jobs_path(home.path)))
     changes = plan_files(desired, {**found, record_path(home.path): record})
+    of_cron = Problems(home.agent)
+    lines = _plan_crontab(spec, desired, of_cron)
     if spec.runtimes:
         after = found | {it.path: it.after for it in changes if it.path}
         _check_integrations(desired, after, problems)
-        _check_unattended(spec, home, desired.variables, problems)
+        by_hook = bool(of_cron.all) and may_do_without_cron(spec)
+        _check_unattended(spec, home, desired.variables, problems, by_hook)
     # Last, so that no line can fire before the files that it needs are there.
-    changes += _plan_crontab(spec, desired, problems)
-    return Plan(desired, found, changes, problems.all)
+    return Plan(desired, found, changes + lines, [*problems.all, *of_cron.all])
 
 
 def read_present(path: Path) -> bytes | None:
@@ -62,18 +64,31 @@ def read_present(path: Path) -> bytes | None:
         raise Unreadable.because(path, error) from error
 
 
+def may_do_without_cron(spec: Spec) -> bool:
+    """Jobs need it. So does a ledger's agent, which may be idle for days."""
+    return spec.member.name == "self" and not spec.jobs
+
+
 def _plan_crontab(spec: Spec, desired: Desired, problems: Problems) -> list[PlannedChange]:
+    meanwhile = "; no job will run" if spec.jobs else ""
+    if spec.writable_runtimes and dream_schedule(desired.variables):
+        meanwhile += f"; {crontab.BY_THE_HOOK}"
     try:
-        return plan_crontab(desired, crontab.read(desired.home))
+        changes = plan_crontab(desired, crontab.read(desired.home))
     except crontab.NoCrontab as error:
         if desired.cron_lines or not spec.runtimes:
-            problems.warn(error.code, error.message)
+            problems.warn(error.code, error.message + meanwhile)
         return []
+    is_own = spec.member.name == "self"
+    if is_own and desired.cron_lines and not crontab.is_daemon_running(desired.home):
+        problems.warn("no_cron_daemon", f"cron's daemon is not running{meanwhile}")
+    return changes
 
 
 def _check_unattended(
-    spec: Spec, home: Home, variables: dict[str, str], problems: Problems
+    spec: Spec, home: Home, variables: dict[str, str], problems: Problems, by_hook: bool
 ) -> None:
+    """`by_hook` is for a home whose nights the hook starts, with a shell's PATH and login."""
     for name in spec.runtimes:
         if RUNTIMES[name].is_read_only:
             problems.warn(ReadOnlyRuntime.code, ReadOnlyRuntime(name).message)
@@ -83,7 +98,8 @@ def _check_unattended(
     _check_installation(problems)
     if settings_from(variables).mcp and not find_spec("mcp"):
         problems.warn("no_mcp_sdk", f"the MCP server will not start; {INSTALL_THE_SDK}")
-    env = {"PATH": CRON_PATH, **variables}
+    when = "at night" if by_hook else "under cron"
+    env = {"PATH": CRON_PATH, **(home.env if by_hook else {}), "HOME": str(home.path), **variables}
     if named := variables.get(ENV_FILE_VARIABLE):
         try:
             _check_private(Path(named), problems)
@@ -99,12 +115,12 @@ def _check_unattended(
         try:
             command_of(name, env)
         except AgentctlError as error:
-            _find(problems, "no_runtime", f"under cron, agentctl {error.message}", error.hint)
+            _find(problems, "no_runtime", f"{when}, agentctl {error.message}", error.hint)
         if not RUNTIMES[name].setup.has_login(replace(home, env=env)):
             _find(
                 problems,
                 "no_login",
-                f"under cron, {name} would find no login",
+                f"{when}, {name} would find no login",
                 f"as the agent, run `{name}` and log in; or put its key in a 0600 file, and name "
                 "that with `agentctl agents set AGENT env_file PATH`",
             )

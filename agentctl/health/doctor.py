@@ -12,7 +12,8 @@ from agentctl.core.problems import Problems
 from agentctl.health.checks import Chart
 from agentctl.health.checks.journal import check_journal
 from agentctl.health.checks.runtimes import check_retention, check_skills
-from agentctl.health.checks.setup import check_scheduler, check_setup, say_hooks_are_well
+from agentctl.health.checks.scheduler import check_scheduler
+from agentctl.health.checks.setup import check_setup, say_hooks_are_well
 from agentctl.health.facts import Facts
 from agentctl.health.faults import faults_of
 from agentctl.store.ledger.entries import AgentEntry
@@ -64,7 +65,7 @@ def _check_against_entry(chart: Chart, entry: AgentEntry, home: Home) -> None:
         chart.add("drift", "fail", error.message, f"{error.hint}; then run {chart.apply}")
         return
     check_setup(chart, spec, plan)
-    check_scheduler(chart, plan)
+    check_scheduler(chart, spec, plan)
     say_hooks_are_well(chart)
 
 

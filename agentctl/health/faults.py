@@ -9,6 +9,7 @@ from msgspec.structs import replace
 from agentctl.core.events import Event
 from agentctl.core.times import from_epoch, to_epoch
 from agentctl.health.facts import Facts
+from agentctl.learn.learner import RUN_SECONDS
 from agentctl.learn.schedule import has_dreamt_since
 from agentctl.model.budget import (
     FAILURES_BEFORE_BACK_OFF,
@@ -19,7 +20,13 @@ from agentctl.model.budget import (
     of_today,
 )
 from agentctl.search.own_traces import is_own_prompt
-from agentctl.store.heartbeats import changed_at, turn_counter
+from agentctl.store.heartbeats import (
+    changed_at,
+    hook_night,
+    is_recent,
+    scheduler_heartbeat,
+    turn_counter,
+)
 from agentctl.store.journal.spend import SpentCall
 from agentctl.store.ledger.settings import Settings
 from agentctl.verbs.health_rows import Fault
@@ -71,12 +78,32 @@ def _silent_hooks(facts: Facts) -> Iterator[Fault]:
 def _missed_night(facts: Facts) -> Iterator[Fault]:
     due = facts.due
     if due and due > facts.settings_at and not has_dreamt_since(due, facts.dreams):
+        if _is_left_to_the_hook(facts, due):
+            return
         yield Fault(
             code="night_missed",
             message=f"the dream-cycle that was due at {to_the_minute(due)} has not run",
             fix=f"run {facts.command('dream run AGENT')}; "
             f"`agentctl doctor {facts.home.agent}` checks the scheduler",
         )
+
+
+def _is_left_to_the_hook(facts: Facts, due: str) -> bool:
+    """Where cron does not run nights, one is late only once a turn has had time to start it."""
+    home = facts.home.path
+    by_cron, by_hook = changed_at(scheduler_heartbeat(home)), changed_at(hook_night(home))
+    if by_cron and by_cron > (by_hook or ""):
+        return False
+    if by_hook and by_hook >= due:
+        return is_recent(hook_night(home), RUN_SECONDS + _tuning_seconds(facts.settings))
+    turn = max((last_turn(facts, runtime) or "" for runtime in facts.hooked), default="")
+    # The turn's review comes first.
+    is_waiting = turn < due or turn > from_epoch(time.time() - RUN_SECONDS)
+    return is_waiting and bool(by_hook or turn) and facts.home.agent == "self"
+
+
+def _tuning_seconds(settings: Settings) -> float:
+    return settings.tune_nightly * settings.tune_minutes * 60
 
 
 def _failing_model(facts: Facts) -> Iterator[Fault]:

@@ -20,9 +20,11 @@ def main() -> None:
     # Looked at now: by the time that the child has started, that review may be over.
     was_reviewing = os.path.exists(os.path.join(os.path.expanduser("~"), REVIEWING))
     if detach():
+        from agentctl.learn.overdue import dream_if_overdue
         from agentctl.learn.review.turns import turn_ended
 
         turn_ended(sys.argv[1], payload, was_reviewing)
+        dream_if_overdue()
 
 
 def detach() -> bool:

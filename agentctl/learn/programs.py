@@ -6,6 +6,7 @@ from agentctl.core.errors import AgentctlError
 from agentctl.core.files import MIB
 from agentctl.core.home import Home
 from agentctl.core.process import run_child
+from agentctl.core.programs import Programs
 from agentctl.core.redaction import redact
 from agentctl.store.environment import for_job
 
@@ -33,9 +34,11 @@ def run_program(
 ) -> bytes:
     own = {name: value for name, value in for_job(home.env).items() if name not in _MISLEADING}
     hint = f"run `{command[0]}` by hand as the agent, to check its login"
+    program = Programs(home.path, own).command(command[0]) or command[:1]
+    words = [*program, *command[1:]]
     try:
         done = run_child(
-            command, stdin, deadline, 64 * MIB, cwd=folder, env={**own, **_UNATTENDED, **env}
+            words, stdin, deadline, 64 * MIB, cwd=folder, env={**own, **_UNATTENDED, **env}
         )
     except OSError as error:
         raise ProgramFailed(f"cannot run {command[0]}: {error.strerror}", hint=hint) from error

@@ -3,6 +3,7 @@
 Settings are plain data here. `apply` parses each file, and edits its text to match the result.
 """
 
+import os
 import re
 import shlex
 import shutil
@@ -13,6 +14,7 @@ from typing import NamedTuple, Protocol
 
 from agentctl.core.errors import AgentctlError
 from agentctl.core.home import Home
+from agentctl.core.programs import Programs
 from agentctl.runtimes.settings import Settings, as_object, as_texts, with_entry
 
 # For runtimes that know dozens of providers, each with its own variable.
@@ -150,13 +152,40 @@ def command_variable(runtime: str) -> str:
 
 
 def command_of(runtime: str, variables: Mapping[str, str]) -> list[str]:
-    """The ledger's `runtime_command`, else the runtime's name; looked up on the variables' PATH."""
+    """The ledger's `runtime_command`, else the runtime's name; looked up on the variables' PATH.
+
+    What is no longer where `apply` found it is looked for as `apply` would now.
+    """
     given = variables.get(command_variable(runtime), "").strip() or runtime
     hint = "set its full path with `agentctl agents set AGENT runtime_command PATH`, and apply"
     try:
         name, *arguments = shlex.split(given)
     except ValueError as error:
         raise AgentctlError(f"cannot use {given!r}: {error}", hint=hint) from error
-    if not (path := shutil.which(name, path=variables.get("PATH"))):
-        raise AgentctlError(f"cannot find the program {name!r}", hint=hint, code="no_runtime")
-    return [path, *arguments]
+    path = shutil.which(name, path=variables.get("PATH"))
+    # After an interpreter comes its script.
+    if path and all(os.path.exists(word) for word in arguments[:1] if os.path.isabs(word)):
+        return [path, *arguments]
+    home = Path(variables.get("HOME") or Path.home())
+    wanted = _asked_for(runtime, given, home)
+    if found := Programs(home, variables, earlier=given).command(wanted):
+        return found
+    missing = shlex.split(wanted)[0]
+    raise AgentctlError(f"cannot find the program {missing!r}", hint=hint, code="no_runtime")
+
+
+def _asked_for(runtime: str, given: str, home: Path) -> str:
+    """What `apply` made `given` from, so that no other program stands in for a person's choice."""
+    from agentctl.store.environment import applied_variables
+    from agentctl.store.ledger.entries import OwnEntry
+    from agentctl.store.ledger.roster import Roster, read_entry
+    from agentctl.store.places import user_config_dir
+
+    if applied_variables(home).get(command_variable(runtime)) != given:
+        return given
+    roster = Roster()
+    if (name := roster.own_name()) == "self":
+        own = read_entry(user_config_dir(home) / "self.yaml", OwnEntry)
+        return (own and own.runtime_command) or runtime
+    roster.member(name)
+    return roster.entries[name].runtime_command or runtime

@@ -1,5 +1,6 @@
-"""The variables that choose which model runs where."""
+"""The variables that choose which model runs where, and those that belong to one session."""
 
+import re
 from collections.abc import Mapping
 from typing import Literal, NamedTuple
 
@@ -7,6 +8,14 @@ from agentctl.runtimes.table import Runtime
 
 # The ledger's keys. `skill_model` is for reviews; `cron_model` for jobs and the dream-cycle.
 ModelKey = Literal["model", "skill_model", "cron_model"]
+
+# A job's session has the job's own model as its CRON_MODEL.
+_OF_A_SESSION = re.compile(
+    r"(CLAUDE(_CODE)?|CODEX|HERMES|OPENCODE|PI)_"
+    r"((SESSION|THREAD|PROJECT|MESSAGING|KANBAN)(_.*)?|PLUGIN_(ROOT|DATA)"
+    r"|CRON_MODEL|EFFORT|ENTRYPOINT|ENV_FILE|PID|SSE_PORT|TASK_LIST_ID)"
+    r"|CLAUDECODE|GIT_(DIR|WORK_TREE|INDEX_FILE)|(OLD)?PWD|INIT_CWD"
+)
 
 
 class Choice(NamedTuple):
@@ -27,3 +36,8 @@ def choose(runtime: Runtime, key: ModelKey, variables: Mapping[str, str]) -> Cho
     if model := variables.get(variable(runtime, "model"), "").strip():
         return Choice(model, f"{key} is not set, so the agent's own model")
     return Choice(None, f"no model is set, so {runtime.name} chooses")
+
+
+def without_session(variables: Mapping[str, str]) -> dict[str, str]:
+    """What a hook inherited, less what names its session or project. PATH and logins stay."""
+    return {name: value for name, value in variables.items() if not _OF_A_SESSION.fullmatch(name)}

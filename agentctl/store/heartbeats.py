@@ -1,9 +1,13 @@
 """Files whose last change shows that something which should run unattended still does."""
 
+import time
 from pathlib import Path
 
 from agentctl.core.times import from_epoch
 from agentctl.store.places import state_dir
+
+# The hourly line, and some time for it to start.
+HEARTBEAT_SECONDS = 70 * 60
 
 
 def turn_counter(home: Path, runtime: str) -> Path:
@@ -14,6 +18,19 @@ def turn_counter(home: Path, runtime: str) -> Path:
 def scheduler_heartbeat(home: Path) -> Path:
     """Each `dream run --if-due` touches it, and cron starts one an hour."""
     return state_dir(home) / "scheduler-v1"
+
+
+def hook_night(home: Path) -> Path:
+    """The hook touches it as it starts a night."""
+    return state_dir(home) / "hook-night-v1"
+
+
+def is_recent(path: Path, seconds: float = HEARTBEAT_SECONDS) -> bool:
+    """A time far ahead is that of a clock which was wrong."""
+    try:
+        return abs(time.time() - path.stat().st_mtime) < seconds
+    except OSError:
+        return False
 
 
 def changed_at(path: Path) -> str | None:

@@ -20,7 +20,7 @@ SETTINGS = ".claude/settings.json"
 
 @pytest.fixture
 def home(box):
-    """Applied, with nothing wrong. A scratch home has no crontab, so that check is left out."""
+    """Applied, with nothing wrong. A scratch home has no crontab, so its hook starts nights."""
     box.write(".local/bin/claude", "#!/bin/sh\ntouch ~/started\n").chmod(0o755)
     box.write(SETTINGS, '{"env": {"ANTHROPIC_API_KEY": "made-up"}}')
     box.env["PATH"] = f"{COMMAND.parent}:/usr/bin:/bin"
@@ -57,7 +57,10 @@ def skill(box, name, description, folder=".claude"):
 def test_a_sound_home_passes_and_nothing_is_written_or_started(home):
     before = files_of(home.root)
     passed = {row["check"] for row in home.run("doctor").items if row["result"] == "ok"}
-    assert passed == {"drift", "hook", "runtime", "login", "loop", "retention", "skills", "journal"}
+    assert passed == {
+        *("drift", "hook", "runtime", "login", "scheduler"),
+        *("loop", "retention", "skills", "journal"),
+    }
     assert files_of(home.root) == before
 
 
@@ -104,8 +107,11 @@ def test_a_hook_that_hermes_has_not_approved(box):
     assert "start `hermes`" in amiss(box)["hook"]["fix"]
 
 
-def test_a_machine_without_cron(home, monkeypatch):
+def test_only_jobs_need_cron(home, monkeypatch):
     monkeypatch.setenv("PATH", "/nonexistent")
+    assert "scheduler" not in amiss(home)
+    home.run("agents", "set", "self", "runtime", "claude")
+    home.run("agents", "set", "self", "crons.sweep", '{schedule: "0 6 * * *", prompt: Sweep}')
     assert amiss(home)["scheduler"]["message"] == "cron is not installed"
 
 
@@ -130,6 +136,10 @@ def test_a_runtime_that_is_gone(home):
 def test_a_key_that_only_the_shell_has(home):
     change_settings(home, env={})
     home.env["ANTHROPIC_API_KEY"] = "made-up"
+    assert results(home) == {}
+    home.run("agents", "set", "self", "runtime", "claude")
+    home.run("agents", "set", "self", "crons.sweep", '{schedule: "0 6 * * *", prompt: Sweep}')
+    home.run("apply", "self")
     assert results(home) == {"login": "fail"}
 
 

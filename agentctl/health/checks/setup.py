@@ -1,22 +1,21 @@
-"""Whether a home is as `apply` would leave it, by the plan that `diff` shows, and cron runs."""
+"""Whether a home is as `apply` would leave it, by the plan that `diff` shows."""
 
-import os
-import shutil
-import time
+import shlex
+import sys
 from collections.abc import Mapping
-from pathlib import Path
+from contextlib import suppress
 
 from agentctl.apply import syntax
 from agentctl.apply.plan import Plan
 from agentctl.apply.spec import Spec
 from agentctl.apply.survey import runs_unattended
-from agentctl.core.figures import age, ago, counted
-from agentctl.core.times import from_epoch
-from agentctl.fleet.confine import is_confined
+from agentctl.core.errors import AgentctlError
+from agentctl.core.figures import ago, counted
 from agentctl.health.checks import Chart
 from agentctl.health.faults import last_turn
+from agentctl.runtimes.setup import command_of, command_variable
 from agentctl.runtimes.table import ReadOnlyRuntime
-from agentctl.store.heartbeats import changed_at, scheduler_heartbeat
+from agentctl.store.environment import SCHEMA, VERSION_VARIABLE, applied_variables, env_path
 from agentctl.verbs.health_rows import Check
 
 # Any other finding is about an extra, without which learning goes on.
@@ -31,13 +30,9 @@ _CHECK_OF: Mapping[str, Check] = {
     "model_ignored": "model",
 }
 # Another check has its own words for these.
-_SAID_ELSEWHERE = ("no_crontab", "read_only_runtime")
+_SAID_ELSEWHERE = ("no_crontab", "no_cron_daemon", "read_only_runtime")
 # Nothing is wrong until it is used, and then it is drift.
 _HARMLESS = ("unused_runtime",)
-# The hourly line, and some time for it to start.
-HEARTBEAT_SECONDS = 70 * 60
-# Debian's cron and cronie both keep it here.
-_PID_FILE = Path("/run/crond.pid")
 
 
 def check_setup(chart: Chart, spec: Spec, plan: Plan) -> None:
@@ -50,10 +45,14 @@ def check_setup(chart: Chart, spec: Spec, plan: Plan) -> None:
         if finding.code not in _SAID_ELSEWHERE + _HARMLESS:
             check = _CHECK_OF.get(finding.code)
             fix = finding.hint or f"see to that, and run {chart.apply}"
-            chart.add(check or "runtime", "fail" if check else "warn", finding.message, fix)
+            if finding.code == "no_login" and sys.platform == "darwin" and not spec.jobs:
+                unseen = "one in the keychain is not seen, and serves the nights that a turn starts"
+                chart.add("login", "warn", f"{finding.message}; {unseen}", fix)
+            else:
+                chart.add(check or "runtime", "fail" if check else "warn", finding.message, fix)
     names = " and ".join(spec.writable_runtimes)
     if runs_unattended(spec, plan.desired.variables):
-        chart.otherwise("runtime", "ok", f"cron would find {names}")
+        chart.otherwise("runtime", "ok", f"a night or a job would find {names}")
         chart.otherwise("login", "ok", f"there is a login for {names}, which was not tried")
     for skipped in ("runtime", "login"):
         chart.otherwise(skipped, "skip", f"nothing that is scheduled starts {names}")
@@ -68,6 +67,8 @@ def say_hooks_are_well(chart: Chart) -> None:
 
 def _check_drift(chart: Chart, plan: Plan) -> None:
     paths = [str(change.path) for change in plan.changes if change.path]
+    if _has_only_moved(chart, plan):
+        paths = [path for path in paths if path != str(env_path(plan.desired.home))]
     if paths and not chart.facts.settings_at:
         chart.add(
             "drift", "fail", "it has not been applied, so learning is off", f"run {chart.apply}"
@@ -77,6 +78,18 @@ def _check_drift(chart: Chart, plan: Plan) -> None:
         fix = f"see how with {chart.facts.command('diff AGENT')}, and run {chart.apply}"
         chart.add("drift", "fail", f"{differ} from its entry: {', '.join(paths)}", fix)
     chart.otherwise("drift", "ok", "its files match its entry")
+
+
+def _has_only_moved(chart: Chart, plan: Plan) -> bool:
+    """Whether the variables differ only in where a runtime was, which is found again anyway."""
+    wanted = plan.desired.variables
+    with suppress(AgentctlError):
+        applied = applied_variables(plan.desired.home)
+        for name in {place.runtime for place in plan.desired.integrations}:
+            if (key := command_variable(name)) in applied and applied[key] != wanted.get(key):
+                applied[key] = shlex.join(command_of(name, {**chart.facts.home.env, **applied}))
+        return applied == {VERSION_VARIABLE: str(SCHEMA), **wanted}
+    return False
 
 
 def _check_hooks(chart: Chart, plan: Plan) -> None:
@@ -93,59 +106,3 @@ def _check_hooks(chart: Chart, plan: Plan) -> None:
         ):
             message = f"the hook of {place.runtime} is missing, or is not the one that apply writes"
             chart.add("hook", "fail", message, f"run {chart.apply}")
-
-
-def check_scheduler(chart: Chart, plan: Plan) -> None:
-    facts = chart.facts
-    unread = next((it for it in plan.findings if it.code == "no_crontab"), None)
-    if not facts.settings_at:
-        chart.otherwise("scheduler", "skip", "apply writes the crontab")
-    elif any(change.path is None for change in plan.changes):
-        chart.add("scheduler", "fail", "the crontab differs from its entry", f"run {chart.apply}")
-    elif not plan.desired.cron_lines:
-        chart.otherwise("scheduler", "skip", "nothing is scheduled")
-    elif not shutil.which("crontab"):
-        fix = f"run `sudo apt install cron` and {chart.apply}"
-        chart.add("scheduler", "fail", "cron is not installed", fix)
-    # `crontab` needs its group to read the table, and a worker may gain nothing.
-    elif unread and not is_confined():
-        works = f"{chart.as_agent('crontab -l')} works and HOME is the account's"
-        fix = f"see that {works}, and run {chart.apply}"
-        chart.add("scheduler", "fail", unread.message, fix)
-    else:
-        _check_heartbeat(chart, is_table_right=not unread)
-
-
-def _check_heartbeat(chart: Chart, is_table_right: bool) -> None:
-    facts, lately = chart.facts, from_epoch(time.time() - HEARTBEAT_SECONDS)
-    heartbeat = changed_at(scheduler_heartbeat(facts.home.path))
-    is_beating = (heartbeat or "") > lately
-    is_expected = facts.settings.dream_schedule != "off" and facts.settings_at < lately
-    if not _is_cron_running(has_heartbeat=is_beating):
-        fix = "run `sudo systemctl enable --now cron` on its host"
-        chart.add("scheduler", "fail", "cron's daemon is not running", fix)
-    elif is_expected and not is_beating:
-        when = f"for {age(heartbeat)}" if heartbeat else "since apply"
-        # With all else in order, a machine that was asleep is the likeliest cause.
-        chart.add(
-            "scheduler",
-            "warn" if is_table_right else "fail",
-            f"cron has not started its hourly line {when}",
-            f"unless the machine was asleep, run {chart.apply}, and read `journalctl -u cron`",
-        )
-    table = "the crontab matches" if is_table_right else "only `diff` can compare the crontab"
-    last = f"last started agentctl {ago(heartbeat)}" if heartbeat else "is running"
-    chart.otherwise("scheduler", "ok", f"cron {last}; {table}")
-
-
-def _is_cron_running(has_heartbeat: bool) -> bool:
-    """A scheduler that keeps no pid file is known by its heartbeat alone."""
-    try:
-        os.kill(int(_PID_FILE.read_bytes()), 0)
-    except PermissionError:
-        return True
-    except FileNotFoundError:
-        return has_heartbeat
-    except (ProcessLookupError, ValueError):
-        return False
-    return True

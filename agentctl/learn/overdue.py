@@ -1,0 +1,65 @@
+"""A night that cron has not run, in the turn hook's detached child. So a laptop needs no cron."""
+
+import os
+import time
+from contextlib import suppress
+from pathlib import Path
+
+from agentctl.core.locks import Locked, locked
+from agentctl.learn.learner import Learner, own_home
+from agentctl.learn.schedule import has_dreamt_since, last_scheduled
+from agentctl.runtimes.variables import without_session
+from agentctl.store.environment import env_path
+from agentctl.store.heartbeats import changed_at, hook_night, is_recent, scheduler_heartbeat
+from agentctl.store.journal.diary import diary
+
+# For a night that was killed before it reached the diary. Cron tries again as often.
+_SECONDS_BETWEEN_TRIES = 3600
+# What a session's PATH and login may put right, such as a login in the macOS keychain.
+_OUT_OF_CRONS_REACH = ("model_failed", "no_runtime")
+
+
+def dream_if_overdue() -> None:
+    """It takes this process out of its session. `status` reports settings that cannot be used."""
+    home = Path.home()
+    # A session that was open during `apply --remove` still has the hook.
+    if not env_path(home).exists():
+        return
+    _leave_the_session(home)
+    learner = Learner(own_home())
+    if not _is_overdue(learner):
+        return
+    from agentctl.learn import dream
+
+    with suppress(Locked), locked(home, "dream", wait=0):
+        # Whoever held the lock a moment ago may have run it.
+        if _is_overdue(learner):
+            hook_night(home).touch(mode=0o600)
+            # Cron's failures say nothing about this login.
+            dream.run(Learner(learner.home), retry=not dream.is_due(learner))
+
+
+def _leave_the_session(home: Path) -> None:
+    os.chdir(home)
+    kept = without_session(os.environ)
+    os.environ.clear()
+    os.environ.update(kept, PWD=str(home))
+
+
+def _is_overdue(learner: Learner) -> bool:
+    home = learner.home.path
+    if not (scheduled := last_scheduled(learner.settings.dream_schedule, time.time())):
+        return False
+    last = next(diary(home).newest_first(learner.problems), None)
+    tried = changed_at(hook_night(home)) or ""
+    if last and has_dreamt_since(scheduled, [last]):
+        has_failed = any(error.code in _OUT_OF_CRONS_REACH for error in last.errors)
+        return has_failed and tried < scheduled <= (changed_at(scheduler_heartbeat(home)) or "")
+    has_died = not (last and has_dreamt_since(tried, [last]))
+    if has_died and is_recent(hook_night(home), _SECONDS_BETWEEN_TRIES):
+        return False
+    # A cron that works will get to it within the hour.
+    if is_recent(scheduler_heartbeat(home)):
+        return False
+    # No night was missed before the first `apply`.
+    return bool(last) or scheduled > (changed_at(env_path(home)) or scheduled)
