@@ -1,5 +1,6 @@
 """The files, hooks and crontab lines that a spec comes to, in this home and installation."""
 
+import os
 import sys
 import tempfile
 import time
@@ -22,7 +23,7 @@ from agentctl.core.process import run_child
 from agentctl.core.programs import Programs
 from agentctl.core.versions import NewerSchema
 from agentctl.learn import hook as review_hook
-from agentctl.runtimes import RUNTIMES, writable_runtimes_of
+from agentctl.runtimes import RUNTIMES, distinct, writable_runtimes_of
 from agentctl.runtimes.settings import MAX_SETTINGS_BYTES
 from agentctl.runtimes.setup import (
     SERVER_ARGUMENTS,
@@ -35,6 +36,7 @@ from agentctl.runtimes.setup import (
 )
 from agentctl.runtimes.table import Runtime
 from agentctl.runtimes.variables import variable
+from agentctl.store.applied import read_record
 from agentctl.store.environment import applied_variables, env_path, render_env
 from agentctl.store.jobs import AppliedJob, jobs_path, render_jobs
 from agentctl.store.ledger.settings import settings_from
@@ -71,6 +73,20 @@ class Desired(NamedTuple):
     cron_lines: Sequence[bytes]
 
 
+def folders_to_set_up(runtime: Runtime, home: Home) -> list[Home]:
+    """The one that `home` names, after those that were set up before. Any shell gets one order.
+
+    Where an entry says which folder is meant, only the runtime's profiles stay beside it.
+    """
+    own = runtime.root(home)
+    earlier = [Path(it.root) for it in read_record(home.path) if it.runtime == runtime.name]
+    if home.agent != "self" or home.runtime_home:
+        profiles = runtime.profiles(own, Problems(home.agent))
+        earlier = [folder for folder in earlier if folder in profiles]
+    folders = distinct([*filter(os.path.isdir, earlier), own])
+    return [home] if folders == [own] else [runtime.in_folder(home, it) for it in folders]
+
+
 def _variables(spec: Spec, home: Home) -> dict[str, str]:
     """The spec's variables, and what only a look at the home can add to them."""
     try:
@@ -85,7 +101,10 @@ def _variables(spec: Spec, home: Home) -> dict[str, str]:
         key = command_variable(runtime.name)
         programs = Programs(home.path, home.env, earlier=applied.get(key, ""))
         variables[key] = programs.absolute(variables.get(key, name))
-        variables |= runtime.setup.folder_variables(home)
+        # A session in the usual folder sets no variable, so one from here would mislead its hooks.
+        variables |= min(
+            map(runtime.setup.folder_variables, folders_to_set_up(runtime, home)), key=len
+        )
     return variables
 
 
@@ -95,8 +114,9 @@ def desired_of(spec: Spec, home: Home, problems: Problems, events: KnownEvents |
     if not spec.runtimes:
         # The record names these too, unless it has been wiped.
         emptied = {
-            Place(each.name, each.root(home)): Integration(server=_left_behind(each, home))
+            Place(each.name, each.root(folder)): Integration(server=_left_behind(each, folder))
             for each in writable_runtimes_of(home)
+            for folder in folders_to_set_up(each, home)
         }
         return Desired(home.path, variables, {env: None, jobs: None}, emptied, [])
     workspace = str(home.workspace if spec.member.workspace else home.path)
@@ -106,13 +126,14 @@ def desired_of(spec: Spec, home: Home, problems: Problems, events: KnownEvents |
     ]
     files = {env: render_env(variables).encode(), jobs: render_jobs(applied) if applied else None}
     integrations = {
-        Place(name, RUNTIMES[name].root(home)): Integration(
+        Place(name, RUNTIMES[name].root(folder)): Integration(
             Hook([sys.executable, "-I", review_hook.__file__, name], _moved_ledger()),
             variables.get(variable(RUNTIMES[name], "model")),
             thinking=_thinking_hooks(RUNTIMES[name], home, variables, problems, events),
-            server=_server(RUNTIMES[name], home, variables),
+            server=_server(RUNTIMES[name], folder, variables),
         )
         for name in spec.writable_runtimes
+        for folder in folders_to_set_up(RUNTIMES[name], home)
     }
     cron_lines = _cron_lines(spec, home.path, variables)
     return Desired(home.path, variables, files, integrations, cron_lines)

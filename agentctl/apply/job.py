@@ -5,7 +5,7 @@ import signal
 import subprocess
 import tempfile
 import uuid
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from typing import IO
@@ -20,7 +20,9 @@ from agentctl.core.problems import Problems
 from agentctl.core.redaction import redact
 from agentctl.runtimes import RUNTIMES
 from agentctl.runtimes.setup import JOB_PROMPT, command_of
+from agentctl.runtimes.table import Runtime
 from agentctl.runtimes.variables import choose, variable
+from agentctl.store.applied import read_record
 from agentctl.store.environment import effective, for_job
 from agentctl.store.jobs import AppliedJob, applied_jobs
 from agentctl.store.journal.lanes import SessionLane, lane_log
@@ -46,7 +48,7 @@ class JobRun(Struct, frozen=True, kw_only=True):
 def run_job(home: Path, name: str) -> JobRun:
     job = _job(home, name)
     runtime = RUNTIMES[job.runtime]
-    env = for_job(effective(home, os.environ))
+    env = for_job(_in_first_account(runtime, home, effective(home, os.environ)))
     if job.model:
         env[variable(runtime, "cron_model")] = job.model
     model = choose(runtime, "cron_model", env).model
@@ -67,6 +69,16 @@ def run_job(home: Path, name: str) -> JobRun:
             if chosen := runtime.setup.job_session(place, session_id, _both_ends_of(stderr)):
                 _journal_lane(home, job, session_id := chosen)
     return JobRun(job=name, runtime=job.runtime, session_id=session_id, model=model, output=output)
+
+
+def _in_first_account(runtime: Runtime, home: Path, env: dict[str, str]) -> Mapping[str, str]:
+    """Applying for a second account does not move the jobs to it."""
+    place = Home(agent="self", path=home, workspace=home, env=env)
+    roots = [Path(it.root) for it in read_record(home) if it.runtime == runtime.name]
+    if len(roots) < 2:
+        return env
+    first = runtime.in_folder(place, roots[0])
+    return {**first.env, **runtime.setup.folder_variables(first)}
 
 
 def _journal_lane(home: Path, job: AppliedJob, session_id: str) -> None:

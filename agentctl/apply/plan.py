@@ -8,11 +8,11 @@ from msgspec import UNSET
 
 from agentctl.apply import crontab, syntax
 from agentctl.apply.desired import Desired, Files, Place
-from agentctl.apply.record import Displaced, Installed, parse_record, record_path, render_record
 from agentctl.core.problems import Problem
 from agentctl.runtimes import RUNTIMES
 from agentctl.runtimes.settings import Settings
 from agentctl.runtimes.setup import Hook, Integration, UnexpectedShape
+from agentctl.store.applied import Displaced, Installed, parse_record, record_path, render_record
 
 
 class PlannedChange(NamedTuple):

@@ -58,8 +58,8 @@ def fingerprint_of(entry: "AgentEntry") -> str:
 
 
 def spec_of(name: str, entry: "AgentEntry", base: Home, dry_run: bool) -> Spec:
-    from agentctl.apply.record import read_record
     from agentctl.apply.variables import variables_of
+    from agentctl.store.applied import read_record
 
     member = Member.of(name, entry)
     name_one = name_a_runtime(name)

@@ -15,9 +15,8 @@ from pathlib import Path
 from msgspec.structs import replace
 
 from agentctl.apply import crontab, syntax
-from agentctl.apply.desired import Desired, Files, desired_of, dream_schedule
+from agentctl.apply.desired import Desired, Files, desired_of, dream_schedule, folders_to_set_up
 from agentctl.apply.plan import Plan, PlannedChange, paths_to_read, plan_crontab, plan_files
-from agentctl.apply.record import read_record, record_path
 from agentctl.apply.spec import Spec
 from agentctl.core.errors import AgentctlError, Unreadable
 from agentctl.core.files import read_bytes
@@ -29,6 +28,7 @@ from agentctl.runtimes.settings import MAX_SETTINGS_BYTES
 from agentctl.runtimes.setup import INSTALL_THE_SDK, command_of
 from agentctl.runtimes.table import ReadOnlyRuntime
 from agentctl.store import jobs
+from agentctl.store.applied import read_record, record_path
 from agentctl.store.environment import ENV_FILE_VARIABLE, for_job
 from agentctl.store.ledger.settings import settings_from
 
@@ -116,11 +116,19 @@ def _check_unattended(
             command_of(name, env)
         except AgentctlError as error:
             _find(problems, "no_runtime", f"{when}, agentctl {error.message}", error.hint)
-        if not RUNTIMES[name].setup.has_login(replace(home, env=env)):
+        runtime = RUNTIMES[name]
+        folders = folders_to_set_up(runtime, home)
+        for folder in folders:
+            unattended = replace(folder, env=env)
+            if folder.is_one_folder:
+                unattended = runtime.in_folder(unattended, runtime.root(folder))
+            if runtime.setup.has_login(unattended):
+                continue
             _find(
                 problems,
                 "no_login",
-                f"{when}, {name} would find no login",
+                f"{when}, {name} would find no login"
+                + (f" in {runtime.root(folder)}" if len(folders) > 1 else ""),
                 f"as the agent, run `{name}` and log in; or put its key in a 0600 file, and name "
                 "that with `agentctl agents set AGENT env_file PATH`",
             )

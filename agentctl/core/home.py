@@ -19,6 +19,8 @@ class Home(Struct, frozen=True, kw_only=True):
     # None stands for every runtime that is found in the home.
     runtime: str | None = None
     runtime_home: Path | None = None
+    # Whether `runtime_home` is one account or profile, to be seen without the others.
+    is_one_folder: bool = False
 
     @classmethod
     def of_caller(cls) -> "Home":

@@ -9,7 +9,6 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
-from agentctl.apply.record import read_record, record_path
 from agentctl.core.errors import AgentctlError
 from agentctl.core.home import Home
 from agentctl.core.problems import Problem, Problems
@@ -20,6 +19,7 @@ from agentctl.model.budget import recent_calls
 from agentctl.runtimes import RUNTIMES
 from agentctl.runtimes.transcripts import Transcript
 from agentctl.search.history import History
+from agentctl.store.applied import read_record, record_path
 from agentctl.store.environment import effective, env_path
 from agentctl.store.heartbeats import changed_at
 from agentctl.store.journal.changes import LessonChange, done_changes

@@ -1,6 +1,6 @@
 """The agent that is learning, as each stage of the loop sees it."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from datetime import timedelta
 from pathlib import Path
@@ -11,9 +11,11 @@ from msgspec.structs import replace
 from agentctl.core.errors import AgentctlError
 from agentctl.core.home import Home
 from agentctl.core.locks import locked
+from agentctl.core.problems import Problems
 from agentctl.core.redaction import redact
 from agentctl.fleet.local import home_of
 from agentctl.model.spender import Spender
+from agentctl.runtimes import RUNTIMES, folders_of
 from agentctl.store.ledger.roster import Roster, own_member
 from agentctl.verbs.answer import Answer
 from agentctl.verbs.table import answer, make_query
@@ -43,6 +45,37 @@ class Learner(Spender):
         timeout = min(timeout, max(0.001, self.problems.seconds_left()))
         home = replace(self.home, workspace=Path(workspace)) if workspace else self.home
         return answer(home, make_query(verb, {**options, "timeout": timeout}))
+
+    def folder_of(self, runtime: str, sessions: Sequence[str], lesson: Path | None = None) -> Home:
+        """The account or profile that holds the lesson, else the first of these sessions that is
+        left, else the one that this process was started in."""
+        if runtime not in RUNTIMES:
+            return self.home
+        folders = folders_of(RUNTIMES[runtime], self.home)
+        if len(folders) == 1:
+            return self.home
+        # The nearest, since a profile lies inside the default one.
+        roots = {it.runtime_home: it for it in folders}
+        for parent in lesson.parents if lesson else ():
+            if parent in roots:
+                return roots[parent]
+        from agentctl.search.history import History
+
+        history = History(replace(self.home, runtime=runtime), Problems(self.home.agent))
+        for session in filter(None, sessions):
+            for transcript in history.transcripts:
+                if history.session_id(transcript) == session:
+                    return history.folder_of(transcript)
+        return folders[0]
+
+    @contextmanager
+    def within(self, folder: Home) -> Iterator[None]:
+        """Meanwhile it reads and writes only that folder, and calls the model with its login."""
+        whole, self.home = self.home, folder
+        try:
+            yield
+        finally:
+            self.home = whole
 
     @contextmanager
     def for_tuning(self) -> Iterator[None]:

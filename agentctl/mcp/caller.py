@@ -45,7 +45,9 @@ def caller_of(tool: str, argument: str, runtime: str | None) -> Caller:
             code="unknown_runtime",
         )
     cwd = (call and call.cwd) or str(learner.home.workspace)
-    return Caller(learner, runtime, (call.session_id,) if call else (), cwd)
+    sessions = (call.session_id,) if call else ()
+    learner.home = learner.folder_of(runtime, sessions)
+    return Caller(learner, runtime, sessions, cwd)
 
 
 def _recorded_call(learner: Learner, tool: str, text: str, runtime: str | None) -> Hit | None:

@@ -1,10 +1,14 @@
 """The table of runtimes. Nothing outside this package compares a runtime's name."""
 
-from collections.abc import Mapping
+import os
+from collections.abc import Iterable, Mapping
+from pathlib import Path
 
+from agentctl.core.errors import AgentctlError
 from agentctl.core.home import Home
 from agentctl.core.problems import Problems
 from agentctl.runtimes.table import Claude, Codex, Copilot, Cursor, Hermes, Opencode, Pi, Runtime
+from agentctl.store.applied import read_record
 
 RUNTIMES: Mapping[str, Runtime] = {
     runtime.name: runtime
@@ -16,7 +20,42 @@ def runtimes_of(home: Home) -> list[Runtime]:
     """The runtime that the ledger names, else each one that has left its folder in the home."""
     if home.runtime:
         return [RUNTIMES[home.runtime]]
-    return [runtime for runtime in RUNTIMES.values() if runtime.is_present(home)]
+    applied = _applied(home, Problems(home.agent))
+    return [it for it in RUNTIMES.values() if it.name in applied or it.is_present(home)]
+
+
+def folders_of(runtime: Runtime, home: Home, problems: Problems | None = None) -> list[Home]:
+    """The home as each of the runtime's folders sees it, the one that `home` names first.
+
+    The others are those that `apply` has been run for, and the runtime's profiles.
+    """
+    if home.is_one_folder and home.runtime_home:
+        return [home]
+    problems = problems or Problems(home.agent)
+    named = [runtime.root(home), *_applied(home, problems).get(runtime.name, ())]
+    profiles = [it for folder in named for it in runtime.profiles(folder, problems)]
+    folders = distinct([*named, *profiles])
+    return [runtime.in_folder(home, it) for it in folders] if len(folders) > 1 else [home]
+
+
+def distinct(folders: Iterable[Path]) -> list[Path]:
+    """Of two paths that lead to one folder, the first."""
+    first: dict[str, Path] = {}
+    for folder in dict.fromkeys(folders):
+        first.setdefault(os.path.realpath(folder), folder)
+    return list(first.values())
+
+
+def _applied(home: Home, problems: Problems) -> dict[str, list[Path]]:
+    """By runtime, the folders that have our hook."""
+    folders: dict[str, list[Path]] = {}
+    try:
+        for each in read_record(home.path):
+            if os.path.exists(each.root):
+                folders.setdefault(each.runtime, []).append(Path(each.root))
+    except AgentctlError as error:
+        problems.warn("unread_history", f"{error.message}; a second account's folder is not read")
+    return folders
 
 
 def writable_runtimes_of(home: Home) -> list[Runtime]:
@@ -36,7 +75,8 @@ def used_runtimes_of(home: Home) -> list[Runtime]:
 def _has_a_session(runtime: Runtime, home: Home) -> bool:
     """One that cannot be read just now counts."""
     problems = Problems(home.agent)
-    return bool(next(runtime.sessions.transcripts(home, problems), None) or problems.errors)
+    found = (runtime.sessions.transcripts(it, problems) for it in folders_of(runtime, home))
+    return any(next(each, None) for each in found) or bool(problems.errors)
 
 
 def name_a_runtime(agent: str) -> str:

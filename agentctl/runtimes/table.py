@@ -6,8 +6,11 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING, ClassVar, Literal, get_args
 
+from msgspec.structs import replace
+
 from agentctl.core.errors import AgentctlError
 from agentctl.core.home import Home
+from agentctl.core.problems import Problems
 from agentctl.runtimes import claude, codex, copilot, cursor, hermes, opencode, pi
 
 if TYPE_CHECKING:
@@ -49,6 +52,9 @@ class Runtime(ABC):
     mines_cron = True
     # A regular expression for a tool's name or arguments, when the call reads its earlier sessions.
     history_pattern: str
+    # The variable that chooses among its folders, and what one has once it holds a session.
+    folder_variable = ""
+    history_name = "sessions"
     # Its names for each kind of tool, the usual one first.
     tools: ClassVar[Mapping[ToolKind, tuple[str, ...]]]
     # The seconds in a unit of a shell call's `timeout`, and the longest that a call which names
@@ -63,6 +69,20 @@ class Runtime(ABC):
 
     def is_present(self, home: Home) -> bool:
         return os.path.lexists(self.root(home))
+
+    def has_history(self, home: Home) -> bool:
+        return os.path.exists(self.root(home) / self.history_name)
+
+    def profiles(self, folder: Path, problems: Problems) -> list[Path]:
+        """The folders that the runtime itself keeps together with this one."""
+        return []
+
+    def in_folder(self, home: Home, folder: Path) -> Home:
+        """The home as a session in that folder sees it."""
+        env = dict(home.env)
+        if (named := env.get(self.folder_variable)) and home.expand(named) != folder:
+            del env[self.folder_variable]
+        return replace(home, env=env, runtime=self.name, runtime_home=folder, is_one_folder=True)
 
     def is_mined(self, lane: "Lane", cron: bool | None) -> bool:
         """`cron` is the user's word on scheduled sessions, if they have given one."""
@@ -192,6 +212,8 @@ class Claude(Runtime):
     history_pattern = r"\.claude/projects"
     default_skill_model = "claude-haiku-4-5"
     retention_setting = "cleanupPeriodDays"
+    folder_variable = "CLAUDE_CONFIG_DIR"
+    history_name = "projects"
     root = staticmethod(claude.root)
     tools: ClassVar = {
         "shell": ("Bash", "PowerShell", "BashOutput"),
@@ -205,6 +227,7 @@ class Claude(Runtime):
 class Pi(Runtime):
     name = "pi"
     history_pattern = r"\.pi/agent/sessions"
+    folder_variable = "PI_CODING_AGENT_DIR"
     root = staticmethod(pi.root)
     tools: ClassVar = {
         "shell": ("bash",),
@@ -220,6 +243,8 @@ class Hermes(Runtime):
     name = "hermes"
     history_pattern = r"\.hermes/state\.db|^session_search(\n|$)"
     retention_setting = "sessions.retention_days"
+    folder_variable = "HERMES_HOME"
+    history_name = "state.db"
     root = staticmethod(hermes.root)
     tools: ClassVar = {
         "shell": ("terminal", "process"),
@@ -233,10 +258,14 @@ class Hermes(Runtime):
     def is_present(self, home: Home) -> bool:
         return super().is_present(home) or bool(home.env.get(hermes.SKILL_DIR_VARIABLE))
 
+    def profiles(self, folder: Path, problems: Problems) -> list[Path]:
+        return hermes.profiles(folder, problems)
+
 
 class Codex(Runtime):
     name = "codex"
     history_pattern = r"\.codex/(archived_)?sessions"
+    folder_variable = "CODEX_HOME"
     root = staticmethod(codex.root)
     tools: ClassVar = {
         "shell": (
@@ -257,6 +286,7 @@ class Codex(Runtime):
 class Opencode(Runtime):
     name = "opencode"
     history_pattern = r"/opencode(-[\w.-]+)?\.db"
+    folder_variable = opencode.CONFIG_DIR_VARIABLE
     root = staticmethod(opencode.root)
     tools: ClassVar = {
         "shell": ("bash",),
@@ -269,11 +299,15 @@ class Opencode(Runtime):
     def is_present(self, home: Home) -> bool:
         return super().is_present(home) or os.path.lexists(opencode.data_folder(home))
 
+    def has_history(self, home: Home) -> bool:
+        return os.path.exists(opencode.data_folder(home) / "opencode.db")
+
 
 class Copilot(Runtime):
     name = "copilot"
     history_pattern = r"\.copilot/session-(state|store)"
     is_read_only = True
+    history_name = "session-state"
     root = staticmethod(copilot.root)
     tools: ClassVar = {
         "shell": ("bash", "powershell", "read_bash", "write_bash"),
@@ -287,6 +321,7 @@ class Cursor(Runtime):
     name = "cursor"
     history_pattern = r"/agent-transcripts"
     is_read_only = True
+    history_name = "projects"
     root = staticmethod(cursor.root)
     tools: ClassVar = {
         "shell": ("Shell", "run_terminal_cmd"),

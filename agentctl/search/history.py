@@ -1,5 +1,6 @@
 """All the transcripts of a home: choosing among them, scanning them, and telling copies apart."""
 
+import os
 from collections.abc import Callable, Hashable, Iterable, Iterator
 from functools import cache, partial
 from math import inf
@@ -13,7 +14,8 @@ from agentctl.core.events import Event
 from agentctl.core.home import Home
 from agentctl.core.problems import Problems
 from agentctl.core.times import to_epoch
-from agentctl.runtimes import runtimes_of
+from agentctl.runtimes import folders_of, runtimes_of
+from agentctl.runtimes.table import Runtime
 from agentctl.runtimes.transcripts import Transcript
 from agentctl.search.line_reader import LineReader
 from agentctl.search.parallel import share_out
@@ -53,10 +55,12 @@ class History:
         self.home = home
         self.problems = problems
         oldest = oldest_mtime(since)
+        # By a transcript's path, where its runtime has several folders.
+        self._folders: dict[str, Home] = {}
         self.transcripts = [
             transcript
             for runtime in runtimes_of(home)
-            for transcript in runtime.sessions.transcripts(home, problems)
+            for transcript in self._listed(runtime)
             if transcript.mtime >= oldest
         ]
         self.transcripts.sort(key=attrgetter("mtime"), reverse=True)
@@ -159,14 +163,35 @@ class History:
         self._numbers = {}
         return bool(ids)
 
+    def folder_of(self, transcript: Transcript) -> Home:
+        """The home as the transcript's account or profile sees it."""
+        return self._folders.get(transcript.path, self.home)
+
+    def _listed(self, runtime: Runtime) -> Iterator[Transcript]:
+        """Two accounts may share their sessions through a link."""
+        folders = folders_of(runtime, self.home, self.problems)
+        if len(folders) == 1:
+            yield from runtime.sessions.transcripts(self.home, self.problems)
+            return
+        real, met = cache(os.path.realpath), set()
+        for folder in folders:
+            for transcript in runtime.sessions.transcripts(folder, self.problems):
+                parent, name = os.path.split(transcript.path)
+                file = real(transcript.path) if transcript.key else f"{real(parent)}/{name}"
+                if (file, transcript.key) not in met:
+                    met.add((file, transcript.key))
+                    self._folders.setdefault(transcript.path, folder)
+                    yield transcript
+
     def _open(self, transcript: Transcript, enough: float) -> Reader:
+        home = self.folder_of(transcript)
         if transcript.key is None:
-            return LineReader(transcript, self.home, self.problems, self._lanes, enough)
+            return LineReader(transcript, home, self.problems, self._lanes, enough)
         from agentctl.runtimes.database import Databases
         from agentctl.search.stored_reader import StoredReader
 
         self._databases = self._databases or Databases(self.problems)
-        return StoredReader(transcript, self.home, self.problems, self._lanes, self._databases)
+        return StoredReader(transcript, home, self.problems, self._lanes, self._databases)
 
     def _close_databases(self) -> None:
         """A connection serves a whole scan, but must not be open when the next one forks."""

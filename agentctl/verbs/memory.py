@@ -8,7 +8,7 @@ from agentctl.core.home import Home
 from agentctl.core.problems import Problems
 from agentctl.core.redaction import redact
 from agentctl.core.times import from_epoch
-from agentctl.runtimes import runtimes_of
+from agentctl.runtimes import folders_of, runtimes_of
 from agentctl.verbs.queries import ListMemory
 from agentctl.verbs.rows import MemoryRow
 
@@ -47,7 +47,8 @@ def _every_file(home: Home, problems: Problems) -> Iterator[MemoryRow]:
     """A file that two runtimes load, or that two links lead to, comes once."""
     met = set()
     for runtime in runtimes_of(home):
-        for file in runtime.knowledge.memory(home, problems):
+        folders = folders_of(runtime, home, problems)
+        for file in (it for each in folders for it in runtime.knowledge.memory(each, problems)):
             problems.check_deadline()
             if (real := os.path.realpath(file.path)) in met:
                 continue

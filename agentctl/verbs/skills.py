@@ -10,9 +10,10 @@ from agentctl.core.home import Home
 from agentctl.core.problems import Problems
 from agentctl.core.redaction import redact
 from agentctl.core.times import from_epoch
-from agentctl.runtimes import runtimes_of
-from agentctl.runtimes.folders import Walk
+from agentctl.runtimes import folders_of, runtimes_of
+from agentctl.runtimes.folders import Walk, real
 from agentctl.runtimes.knowledge import SKILL_FILE, Skill, has_added_files
+from agentctl.runtimes.table import Runtime
 from agentctl.store.journal.skill_states import archive_dir, standings
 from agentctl.verbs.queries import ListSkills
 from agentctl.verbs.rows import SkillRow
@@ -26,7 +27,7 @@ def run(home: Home, query: ListSkills, problems: Problems) -> list[SkillRow]:
         for runtime in runtimes_of(home):
             for skill in archived_skills(home, runtime.name, problems) if is_archive else ():
                 rows.append(_row(home, runtime.name, skill, is_archived=True))
-            for skill in runtime.knowledge.skills(home, problems):
+            for skill in _loaded(runtime, home, problems):
                 row = _row(home, runtime.name, skill, is_archived=False)
                 if (row.state == "archived") == is_archive:
                     rows.append(row)
@@ -53,6 +54,20 @@ def run(home: Home, query: ListSkills, problems: Problems) -> list[SkillRow]:
             row.description = row.description and redact(row.description)
             row.jobs = row.jobs and [redact(name) for name in row.jobs]
     return rows
+
+
+def _loaded(runtime: Runtime, home: Home, problems: Problems) -> Iterator[Skill]:
+    """One that two of the runtime's folders load, such as a project's, comes once."""
+    first, *others = folders_of(runtime, home, problems)
+    earlier: list[Path] = []
+    for skill in runtime.knowledge.skills(first, problems):
+        earlier.append(skill.document.path)
+        yield skill
+    met = set(map(real, earlier)) if others else set()
+    for skill in (it for folder in others for it in runtime.knowledge.skills(folder, problems)):
+        if (path := real(skill.document.path)) not in met:
+            met.add(path)
+            yield skill
 
 
 def archived_skills(home: Home, runtime: str, problems: Problems) -> Iterator[Skill]:

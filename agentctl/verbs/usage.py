@@ -10,7 +10,7 @@ from msgspec.structs import replace
 from agentctl.core.events import Event
 from agentctl.core.home import Home
 from agentctl.core.problems import Problems
-from agentctl.runtimes import runtimes_of
+from agentctl.runtimes import RUNTIMES, folders_of, runtimes_of
 from agentctl.runtimes.knowledge import SKILL_FILE
 from agentctl.runtimes.schedulers import Job, scheduled_jobs
 from agentctl.runtimes.scripts import Reached, files_reached
@@ -59,7 +59,8 @@ def _jobs_naming(
     jobs = {
         runtime: [
             Job(job.name, job.text.lower())
-            for job in (*ours, *scheduled_jobs(runtime, home, problems))
+            for folder in folders_of(RUNTIMES[runtime], home)
+            for job in (*ours, *scheduled_jobs(runtime, folder, problems))
         ]
         for runtime in {skill.runtime for skill in skills}
     }

@@ -6,10 +6,10 @@ import msgspec
 import pytest
 import time_machine
 
-from agentctl.apply.record import Installed, record_path, render_record
 from agentctl.health.alerts import alerts_of
 from agentctl.learn import hook
 from agentctl.runtimes import RUNTIMES
+from agentctl.store.applied import Installed, record_path, render_record
 from agentctl.verbs.health_rows import StatusRow
 from tests.runtimes.rows import ROWS
 from tests.support.dreaming import files_of

@@ -8,10 +8,10 @@ from pathlib import Path
 
 import msgspec
 
-from agentctl.apply.record import Installed, record_path, render_record
 from agentctl.core.problems import Problem
 from agentctl.core.times import from_epoch
 from agentctl.store import thinking
+from agentctl.store.applied import Installed, record_path, render_record
 from agentctl.store.candidates import Candidate, Noticed, noticed_log
 from agentctl.store.environment import env_path, render_env
 from agentctl.store.heartbeats import turn_counter

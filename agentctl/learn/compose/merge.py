@@ -4,6 +4,7 @@ import os
 from collections.abc import Iterator
 from datetime import UTC, datetime, timedelta
 from itertools import combinations
+from pathlib import Path
 from typing import Annotated, Literal
 
 from agentctl.core.redaction import redact
@@ -46,7 +47,8 @@ def merge(learner: Learner) -> Iterator[DreamOutcome]:
         if learner.dry_run:
             yield DreamOutcome(phase="merge", result="would_merge", name=title)
         else:
-            ruling = _decide(learner, pair)
+            with learner.within(learner.folder_of(pair[0].key.runtime, (), pair[0].path)):
+                ruling = _decide(learner, pair)
             yield stage(learner, "merge", _id_of(pair), pair[0].key, title, ruling, "tune")
 
 
@@ -64,7 +66,7 @@ def _pairs(learner: Learner) -> list[tuple[Lesson, Lesson]]:
     alike = [
         (a, b)
         for score, (a, b) in sorted(scored, key=lambda entry: -entry[0])
-        if score >= ALIKE and a.key.runtime == b.key.runtime and _id_of((a, b)) not in decided
+        if score >= ALIKE and _place(a) == _place(b) and _id_of((a, b)) not in decided
     ]
     # A merge takes a name away, and a job that calls for it would fail.
     taken = scheduled_files(learner.ask("skills", usage=True), problems) if alike else None
@@ -75,6 +77,11 @@ def _pairs(learner: Learner) -> list[tuple[Lesson, Lesson]]:
             taken |= files
             pairs.append((a, b))
     return pairs[:MOST_PAIRS]
+
+
+def _place(skill: Lesson) -> tuple[str, Path]:
+    """Another account or profile does not load it."""
+    return skill.key.runtime, skill.path.parents[1]
 
 
 def _id_of(pair: tuple[Lesson, Lesson]) -> str:

@@ -71,7 +71,9 @@ def compose(learner: Learner, earlier: Mapping[str, Sequence[str]] = {}) -> Iter
                     reason=seen,
                 )
                 continue
-            yield settle(learner, "compose", row, ruling or _with_a_model(learner, case))
+            with learner.within(learner.folder_of(row.runtime, case.sessions)):
+                outcome = settle(learner, "compose", row, ruling or _with_a_model(learner, case))
+            yield outcome
             allowed = allowed if learner.dry_run else policy.new_skills_allowed(learner)
 
 

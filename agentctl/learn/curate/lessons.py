@@ -135,7 +135,9 @@ def _out_of_the_archive(learner: Learner, learned: Learned, key: Key, reason: st
         if isinstance(step, Move)
     ]
     places = [home / move.target for move in moves if os.path.basename(move.target) == key.name]
-    target = RUNTIMES[key.runtime].authoring.skills_folder(learner.home) / key.name
+    was_at = home / learned.history[key][-1][1].path
+    folder = learner.folder_of(key.runtime, (), was_at)
+    target = RUNTIMES[key.runtime].authoring.skills_folder(folder) / key.name
     if os.path.lexists(target):
         raise _in_the_way(target)
     if not (source := next((it for it in reversed(places) if (it / SKILL_FILE).exists()), None)):

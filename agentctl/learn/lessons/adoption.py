@@ -30,7 +30,8 @@ def plan_for(learner: Learner, learned: Learned, proposal: Proposal, reason: str
             f"the name {proposal.name!r} is taken", hint="adopt it under another, with --name"
         )
     keeps = [Keep(it.key.name, it.path, None) for it in replaced if it is not own]
-    keeps.append(keep_of(learner, proposal, own.path if own else None))
+    path = own.path if own else path_of(learner, proposal, replaced[0].path if replaced else None)
+    keeps.append(keep_of(learner, proposal, path))
     return plan_of(learner, proposal.action, proposal.kind, proposal.runtime, reason, keeps)
 
 
@@ -44,11 +45,12 @@ def keep_of(learner: Learner, proposal: Proposal, path: Path | None = None) -> K
     return Keep(name, path or path_of(learner, proposal), text.encode(), proposal.sessions)
 
 
-def path_of(learner: Learner, proposal: Proposal) -> Path:
+def path_of(learner: Learner, proposal: Proposal, beside: Path | None = None) -> Path:
+    home = learner.folder_of(proposal.runtime, proposal.sessions, beside)
     authoring = RUNTIMES[proposal.runtime].authoring
     if proposal.kind == "skill":
-        return authoring.skills_folder(learner.home) / proposal.name / SKILL_FILE
-    return authoring.note_path(learner.home, proposal.name, proposal.cwd, learner.problems)
+        return authoring.skills_folder(home) / proposal.name / SKILL_FILE
+    return authoring.note_path(home, proposal.name, proposal.cwd, learner.problems)
 
 
 def plan_of(

@@ -9,12 +9,13 @@ from typing import Literal, NamedTuple
 
 from agentctl.core.errors import AgentctlError, BadInput, did_you_mean
 from agentctl.core.frontmatter import STAMP_SCHEMA, read_document
+from agentctl.core.home import Home
 from agentctl.core.problems import Problems
 from agentctl.core.versions import NewerSchema, is_newer
 from agentctl.learn.learner import Learner
 from agentctl.learn.lessons.form import without_evidence
 from agentctl.learn.lessons.transaction import current
-from agentctl.runtimes import writable_runtimes_of
+from agentctl.runtimes import folders_of, writable_runtimes_of
 from agentctl.runtimes.folders import Walk
 from agentctl.runtimes.knowledge import SKILL_FILE, has_added_files
 from agentctl.runtimes.schedulers import UNREADABLE_JOBS
@@ -71,7 +72,9 @@ class Learned:
         self.live = {
             lesson.key: lesson
             for runtime in writable_runtimes_of(learner.home)
-            for lesson in (*self._skills(runtime), *self._memories(runtime))
+            # Of two with one name, that in the caller's own folder.
+            for folder in reversed(folders_of(runtime, learner.home))
+            for lesson in (*self._skills(runtime, folder), *self._memories(runtime, folder))
         }
 
     def of(self, kind: Kind, runtime: str) -> list[Lesson]:
@@ -118,9 +121,9 @@ class Learned:
             raise self.newer[found[0]]
         return found[0]
 
-    def _skills(self, runtime: Runtime) -> Iterator[Lesson]:
+    def _skills(self, runtime: Runtime, home: Home) -> Iterator[Lesson]:
         """Only in the user's own folder: a project's, a plugin's or a linked one is shared."""
-        home, problems = self._learner.home, self._learner.problems
+        problems = self._learner.problems
         # The runtime's own curator may have copied our stamp along with a skill's form.
         listed = runtime.knowledge.skills(home, Problems(home.agent))
         curated = {skill.document.path for skill in listed if skill.curated}
@@ -138,8 +141,8 @@ class Learned:
                         key, path, current(path) or b"", about, without_evidence(body)
                     )
 
-    def _memories(self, runtime: Runtime) -> Iterator[Lesson]:
-        for note in runtime.authoring.notes(self._learner.home, self._learner.problems):
+    def _memories(self, runtime: Runtime, home: Home) -> Iterator[Lesson]:
+        for note in runtime.authoring.notes(home, self._learner.problems):
             name, kind, about, body = note.memory
             text = note.text.encode(errors="surrogateescape")
             key = Key("memory", runtime.name, name)

@@ -8,14 +8,17 @@ import msgspec
 
 from agentctl.core.home import Home
 from agentctl.runtimes.calls import SYSTEM_PROMPT, Invocation, Response
-from agentctl.runtimes.hermes import OWN_QUERY, OWN_SOURCE, root
+from agentctl.runtimes.hermes import OWN_QUERY, OWN_SOURCE, active_profile, root
 
 # What a session passes to its hook, and would bring tools or that session's identity with it.
 _INHERITED = ("HERMES_KANBAN", "HERMES_SESSION_", "HERMES_TUI")
 
 
 def invocation(home: Home, model: str | None) -> Invocation:
+    # Given its default folder, Hermes would go on to the active profile.
+    is_inactive = active_profile(root(home)) != root(home)
     arguments = [
+        *(["--profile", "default"] if is_inactive else []),
         *["chat", "--quiet", "--cli", "--query", OWN_QUERY],
         *(["--model", model] if model else []),
         # An empty list would mean the usual tools. This set has none unless a plugin adds them.
