@@ -1,7 +1,9 @@
 """Files whose last change shows that something which should run unattended still does."""
 
+import os
 import time
 from pathlib import Path
+from zlib import crc32
 
 from agentctl.core.times import from_epoch
 from agentctl.store.places import state_dir
@@ -13,6 +15,11 @@ HEARTBEAT_SECONDS = 70 * 60
 def turn_counter(home: Path, runtime: str) -> Path:
     """The hook adds a byte at each turn."""
     return state_dir(home) / f"turns-v1.{runtime}"
+
+
+def folder_counter(home: Path, runtime: str, folder: Path) -> Path:
+    """The same for one of several accounts, so that the turns of one do not use up another's."""
+    return state_dir(home) / f"turns-v1.{runtime}.{crc32(os.fsencode(os.path.realpath(folder))):x}"
 
 
 def scheduler_heartbeat(home: Path) -> Path:

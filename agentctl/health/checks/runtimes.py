@@ -10,7 +10,7 @@ from agentctl.core.problems import Problems
 from agentctl.core.times import to_epoch
 from agentctl.health.checks import Chart
 from agentctl.learn.schedule import last_scheduled
-from agentctl.runtimes import runtimes_of, writable_runtimes_of
+from agentctl.runtimes import folders_of, runtimes_of, writable_runtimes_of
 from agentctl.runtimes.checkup import edit
 
 DAY = 86400
@@ -20,16 +20,16 @@ _RUNS_LOOKED_AT = 10
 
 
 def check_retention(chart: Chart) -> None:
-    home, gap = chart.facts.home, _days_between_dreams(chart)
+    whole, gap = chart.facts.home, _days_between_dreams(chart)
     kept = []
-    for runtime in writable_runtimes_of(home):
+    folders = [(it, each) for it in writable_runtimes_of(whole) for each in folders_of(it, whole)]
+    for runtime, home in folders:
+        name = f"{runtime.name} in {home.runtime_home}" if home.is_one_folder else runtime.name
         days = runtime.authoring.retention_days(home, Problems(home.agent))
         if days is None:
-            kept.append(f"{runtime.name} deletes no transcript")
+            kept.append(f"{name} deletes no transcript")
             continue
-        kept.append(
-            said := f"{runtime.name} keeps a transcript for {days:g} day{'s' * (days != 1)}"
-        )
+        kept.append(said := f"{name} keeps a transcript for {days:g} day{'s' * (days != 1)}")
         settings = runtime.setup.settings_files(runtime.root(home))[0]
         fix = f"raise `{runtime.retention_setting}`, with {edit(settings)}"
         if days <= gap:
@@ -45,11 +45,12 @@ def check_retention(chart: Chart) -> None:
 
 
 def check_skills(chart: Chart) -> None:
-    home, problems, found = chart.facts.home, chart.facts.problems, 0
-    for runtime in runtimes_of(home):
+    whole, problems, found = chart.facts.home, chart.facts.problems, set()
+    folders = [(it, each) for it in runtimes_of(whole) for each in folders_of(it, whole)]
+    for runtime, home in folders:
         met = Problems(home.agent, problems.seconds_left())
         skills = list(runtime.knowledge.skills(home, met))
-        found += len(skills)
+        found |= {(runtime.name, skill.document.path) for skill in skills}
         for error in met.errors:
             chart.add("skills", "fail", error.message, error.hint)
         for warning in (it for it in met.warnings if it.code == "skill_dropped"):
@@ -57,7 +58,7 @@ def check_skills(chart: Chart) -> None:
             chart.add("skills", "warn", warning.message, _fix_of_dropped(chart, warning.message))
         for concern in runtime.checkup.concerns(home, skills, met) if runtime.checkup else ():
             chart.add(concern.check, "warn", concern.message, concern.fix)
-    chart.otherwise("skills", "ok", f"{counted(found, 'skill')}, and none is dropped or cut")
+    chart.otherwise("skills", "ok", f"{counted(len(found), 'skill')}, and none is dropped or cut")
 
 
 def _fix_of_dropped(chart: Chart, message: str) -> str:

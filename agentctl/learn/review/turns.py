@@ -19,7 +19,7 @@ from agentctl.core.times import format_time
 from agentctl.core.writes import append_lines, storing
 from agentctl.learn.learner import Learner, own_home
 from agentctl.runtimes import RUNTIMES
-from agentctl.store.heartbeats import turn_counter
+from agentctl.store.heartbeats import folder_counter, turn_counter
 from agentctl.store.journal.lanes import SessionLane, journaled_lanes, lane_log
 from agentctl.store.journal.reviews import Review, review_log
 from agentctl.store.places import state_dir
@@ -40,7 +40,7 @@ def turn_ended(runtime: str, payload: bytes, was_reviewing: bool) -> None:
         learner = Learner(home_for(runtime))
         _note_lane(learner, runtime, payload)
         # A line for each turn. Appending loses none of many hooks at once.
-        counter = turn_counter(learner.home.path, runtime)
+        counter = _enter_folder(learner, runtime, payload)
         append_lines(counter, b"\n", durable=False)
         if counter.stat().st_size >= learner.settings.review_every:
             with suppress(Locked), locked(learner.home.path, "review", wait=0):
@@ -63,6 +63,21 @@ def home_for(runtime: str) -> Home:
     # The entry's runtime_home is that of the entry's runtime.
     moved = home.runtime_home if home.runtime in (None, runtime) else None
     return replace(home, runtime=runtime, runtime_home=moved)
+
+
+def _enter_folder(learner: Learner, runtime: str, payload: bytes) -> Path:
+    """Keeps the learner to the account or profile of this turn, and gives its counter."""
+    sessions = []
+    with suppress(msgspec.DecodeError, UnicodeDecodeError, RecursionError):
+        sessions.append(msgspec.json.decode(payload, type=_Turn).session_id)
+    home = learner.home = learner.folder_of(runtime, sessions)
+    counter = turn_counter(home.path, runtime)
+    if not (home.is_one_folder and home.runtime_home):
+        return counter
+    # `doctor` tells from this one that the hook fires.
+    with storing(counter):
+        counter.touch(mode=0o600)
+    return folder_counter(home.path, runtime, home.runtime_home)
 
 
 def _review_if_due(learner: Learner, runtime: str, counter: Path, was_reviewing: bool) -> None:

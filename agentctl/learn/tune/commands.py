@@ -51,7 +51,9 @@ def tune(
     if no_regression:
         learner.settings = replace(learner.settings, tune_regressions=False)
     with learner.for_tuning():
-        tried = trial.tune(learner, *_prepared(learner, name, runtime, since, tasks))
+        lesson, sides = _prepared(learner, name, runtime, since, tasks)
+        with learner.within(learner.folder_of(lesson.key.runtime, (), lesson.path)):
+            tried = trial.tune(learner, lesson, sides)
     if tried.error:
         learner.problems.error(tried.error)
     old, new = tried.old, tried.new or tried.old

@@ -53,7 +53,9 @@ def tune_nightly(learner: Learner) -> Iterator[DreamOutcome]:
             is_due = staged if waiting else learner.settings.tune_nightly
             if is_due and last_tried.get(lesson.key, "") < dusk:
                 sides = split_for(learner, lesson, tasks_for(lesson, tasks()))
-                if tried := _tried(learner, lesson, sides, staged):
+                with learner.within(learner.folder_of(lesson.key.runtime, (), lesson.path)):
+                    tried = _tried(learner, lesson, sides, staged)
+                if tried:
                     yield _outcome(tried)
                     if tried.error:
                         raise tried.error
