@@ -102,9 +102,9 @@ def _variables(spec: Spec, home: Home) -> dict[str, str]:
         programs = Programs(home.path, home.env, earlier=applied.get(key, ""))
         variables[key] = programs.absolute(variables.get(key, name))
         # A session in the usual folder sets no variable, so one from here would mislead its hooks.
-        variables |= min(
-            map(runtime.setup.folder_variables, folders_to_set_up(runtime, home)), key=len
-        )
+        moved = map(runtime.setup.folder_variables, folders_to_set_up(runtime, home))
+        fewest = min(moved, key=len)
+        variables |= fewest
     return variables
 
 
