@@ -3,20 +3,26 @@
 import os
 from abc import abstractmethod
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import suppress
 from datetime import datetime
-from typing import NamedTuple, Protocol
+from typing import NamedTuple, Protocol, TypeVar
 from zlib import crc32
 
 import msgspec
 from msgspec import Struct
+from msgspec.structs import replace
 
 from agentctl.core.events import Event, Lane
 from agentctl.core.home import Home
+from agentctl.core.jsonl import salvage
 from agentctl.core.problems import Problems
 from agentctl.core.times import recorded_time
 
+T = TypeVar("T")
+
 # The ending of a JSON Lines file that is compressed.
 COMPRESSED = ".zst"
+UNDECODABLE = (msgspec.DecodeError, UnicodeDecodeError, RecursionError)
 
 
 class Transcript(Struct, gc=False):
@@ -109,16 +115,25 @@ class LineSessions(Sessions, Protocol):
     def stamp(self, line: bytes) -> Stamp: ...
 
 
+class Lines(Protocol):
+    def __call__(
+        self, markers: tuple[str, ...] | None = None, path: str | None = None
+    ) -> Iterator[tuple[int, bytes]]:
+        """The lines of this transcript, or of the one at `path`, with their offsets: those that
+        hold one of the markers, which are `LINK_MARKERS` unless given. `()` gives every line."""
+
+
+# Completes an event. It may return others, or none, to stand in its place.
+Link = Callable[[Event], Sequence[Event] | None]
+
+
 class LinkedSessions(LineSessions, Protocol):
     """What a runtime adds if a line's events need something that an earlier line says."""
 
     LINK_MARKERS: tuple[str, ...]
 
     @abstractmethod
-    def linker(
-        self, transcript: Transcript, lines: Callable[[], Iterator[tuple[int, bytes]]]
-    ) -> Callable[[Event], None]:
-        """Completes each event. `lines` scans the file for the markers, and gives offsets too."""
+    def linker(self, transcript: Transcript, lines: Lines) -> Link: ...
 
 
 # Given pieces of records as they are stored, the places in the list of those that may be wanted.
@@ -149,6 +164,26 @@ def jsonl_files(
                 problems.cannot_read(entry.path, error)
             else:
                 yield entry.path, entry.name[:-6], status.st_mtime, status.st_size
+
+
+def whole_records(
+    lines: Iterable[tuple[int, bytes]], decode: Callable[[bytes], T]
+) -> Iterator[tuple[int, T]]:
+    """For a link's look at other lines. Their damage is reported when they are read in turn."""
+    for offset, line in lines:
+        try:
+            yield offset, decode(line)
+        except UNDECODABLE:
+            for record in salvage(line).records:
+                with suppress(*UNDECODABLE):
+                    yield offset, decode(record)
+
+
+def typed_in(result: Event, text: str, number: int = 0) -> Event:
+    """A person's answer, out of the result of the tool that asked them."""
+    said = replace(result, role="user", kind="message", parts=[("", text)], tool=None, call_id=None)
+    said.id = f"{result.id}.{number}"
+    return said
 
 
 def time_of(value: object) -> str:

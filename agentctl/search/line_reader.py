@@ -3,10 +3,9 @@
 import os
 import time
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import closing, nullcontext
 from functools import cache, cached_property
 from typing import TypeVar, cast
-
-import msgspec
 
 from agentctl.core.events import Event, Kind
 from agentctl.core.files import MIB
@@ -16,7 +15,9 @@ from agentctl.core.problems import Problems
 from agentctl.core.times import from_epoch
 from agentctl.runtimes.transcripts import (
     COMPRESSED,
+    UNDECODABLE,
     LineSessions,
+    Link,
     LinkedSessions,
     Stamp,
     Transcript,
@@ -34,7 +35,6 @@ _HEAD_BYTES = 4 << 20
 _STEP_BACK_BYTES = MIB
 # A last line with no newline is taken to be on its way for this long, and damaged after that.
 _STILL_WRITING_SECONDS = 300
-_UNDECODABLE = (msgspec.DecodeError, UnicodeDecodeError, RecursionError)
 _marked = cache(Prefilter.for_markers)
 
 
@@ -54,17 +54,29 @@ class LineReader(LineFile, Reader):
         self._index: dict[tuple[Kind, str], int] | None = None
 
     @cached_property
-    def _link(self) -> Callable[[Event], None] | None:
+    def _link(self) -> Link | None:
         if not hasattr(self._format, "linker"):
             return None
-        linked = cast(LinkedSessions, self._format)
-        return linked.linker(self.transcript, lambda: self.lines(_marked(linked.LINK_MARKERS)))
+        return cast(LinkedSessions, self._format).linker(self.transcript, self._lines_for_link)
+
+    def _lines_for_link(
+        self, markers: tuple[str, ...] | None = None, path: str | None = None
+    ) -> Iterator[tuple[int, bytes]]:
+        if markers is None:
+            markers = cast(LinkedSessions, self._format).LINK_MARKERS
+        with closing(LineFile(path, self._problems)) if path else nullcontext(self) as file:
+            yield from file.lines(_marked(markers), window=None if markers else 4 * GLANCE)
 
     def events(
         self, prefilter: Prefilter = EVERY_LINE, start: int = 0, end: int | None = None
     ) -> Iterator[Event]:
         for offset, line in self.lines(prefilter, start, end):
             yield from self._events_of(offset, line)
+
+    def close(self) -> None:
+        # The link refers back to this reader, and a cycle would outlive the scan of its file.
+        self.__dict__.pop("_link", None)
+        super().close()
 
     def head(self) -> Stamp:
         """What the file's first records say of its session. The time is the first in the file."""
@@ -135,8 +147,12 @@ class LineReader(LineFile, Reader):
         events, damaged = self._decode(self._format.events, line)
         for event in events:
             event.offset = offset
-            if self._link:
-                self._link(event)
+        if events and (link := self._link):
+            linked: list[Event] = []
+            for event in events:
+                others = link(event)
+                linked += (event,) if others is None else others
+            events = linked
         if damaged and (
             line.endswith(b"\n") or time.time() - self.transcript.mtime > _STILL_WRITING_SECONDS
         ):
@@ -151,13 +167,13 @@ class LineReader(LineFile, Reader):
     def _decode(decode: Callable[[bytes], Sequence[T]], line: bytes) -> tuple[Sequence[T], bool]:
         try:
             return decode(line), False
-        except _UNDECODABLE:
+        except UNDECODABLE:
             records, damaged = salvage(line)
         found: list[T] = []
         for record in records:
             try:
                 found += decode(record)
-            except _UNDECODABLE:
+            except UNDECODABLE:
                 damaged = True
         return found, damaged
 

@@ -1,4 +1,4 @@
-"""Copilot CLI and Cursor. Neither was run: their transcripts follow the documented formats."""
+"""Copilot CLI and Cursor, on made-up transcripts in their formats."""
 
 import json
 import os

@@ -13,16 +13,22 @@ import msgspec
 from msgspec import Struct
 
 from agentctl.core.events import Event, Kind, Lane, Role
-from agentctl.runtimes.codex import tools
+from agentctl.runtimes.codex import prompts, tools
 from agentctl.runtimes.settings import as_object, as_text
 from agentctl.runtimes.transcripts import Stamp, content_id, time_of
 
-# Before Codex marked what a person typed, only the opening told injected text from a prompt.
-_INJECTED = re.compile(
-    r"# AGENTS\.md instructions|Warning: (apply_patch was|The maximum number of unified exec)"
-    r"|<(environment_context|user_instructions|skill|turn_aborted|user_shell_command|user_action"
-    r"|subagent_notification)>"
+# The oldest format has these as lines of their own, with no time and no events for the screen.
+_BARE_ITEMS = (
+    "message",
+    "reasoning",
+    "local_shell_call",
+    "web_search_call",
+    "function_call",
+    "function_call_output",
+    "custom_tool_call",
+    "custom_tool_call_output",
 )
+_FOLDER = re.compile(r"<environment_context>\s*(?:<cwd>|Current working directory: )([^<\n]+)")
 _LANES: dict[str, Lane] = {
     "cli": "interactive",
     "vscode": "interactive",
@@ -75,22 +81,35 @@ class Meta(Struct, gc=False):
     session_id: Any = None
     cwd: Any = None
     source: Any = None
+    forked_from_id: Any = None
+    history_base: Any = None
+    # Of the record that opens a turn.
+    type: Any = None
+    turn_id: Any = None
+    started_at: Any = None
 
 
-class Opening(Struct, gc=False):
+class Opening(Envelope, gc=False):
+    ordinal: Any = None
     payload: Meta = msgspec.field(default_factory=Meta)
 
 
 _decode_line = msgspec.json.Decoder(Line).decode
+_decode_item = msgspec.json.Decoder(Payload).decode
 _decode_envelope = msgspec.json.Decoder(Envelope).decode
-_decode_opening = msgspec.json.Decoder(Opening).decode
+decode_opening = msgspec.json.Decoder(Opening).decode
 
 
 def stamp(line: bytes) -> Stamp:
     envelope = _decode_envelope(line)
+    if envelope.type is None:
+        return Stamp(time_of(envelope.timestamp), as_text(_decode_item(line).id))
+    if envelope.type == "message":
+        told = (_FOLDER.match(text) for text in tools.texts_of(_decode_item(line).content))
+        return Stamp(cwd=next((found[1] for found in told if found), None))
     if envelope.type != "session_meta":
         return Stamp(time_of(envelope.timestamp))
-    meta = _decode_opening(line).payload
+    meta = decode_opening(line).payload
     subagent = as_object(meta.source).get("subagent")
     parent = as_object(as_object(subagent).get("thread_spawn")).get("parent_thread_id")
     # A subagent's `session_id` is that of the session at the top.
@@ -106,14 +125,15 @@ def events(line: bytes) -> Sequence[Event]:
         if _decode_envelope(line).type == "response_item":
             raise
         return ()
-    payload = record.payload
+    payload = _decode_item(line) if record.type in _BARE_ITEMS else record.payload
     if payload is None or (record.metadata and record.metadata.inherited_user_message):
         return ()
     if not (found := list(_events(record, payload))):
         return ()
     name, timestamp = line, record.timestamp
     # A subagent's copy of injected text is unmarked and stamped anew, but keeps these two.
-    if found[0].role == "system" and (made := as_object(payload.marks).get("create_time")):
+    is_injected = found[0].role == "system" or payload.role == "user"
+    if is_injected and (made := as_object(payload.marks).get("create_time")):
         name, timestamp = f"{payload.id} {made}".encode(), made
     record_id, timestamp = content_id(name), time_of(timestamp)
     for index, event in enumerate(found):
@@ -126,13 +146,18 @@ def _events(record: Line, payload: Payload) -> Iterator[Event]:
         yield from _item(payload, has_steps=record.ordinal is not None)
     elif record.type == "compacted":
         yield from _said("system", tools.texts_of(payload.message), "summary")
+    elif record.type == "message" and payload.role == "user":
+        for text in tools.texts_of(payload.content):
+            yield from (prompts.injected if prompts.INJECTED.match(text) else prompts.prompt)(text)
+    elif record.type in _BARE_ITEMS:
+        yield from _item(payload, has_steps=False)
     elif record.type != "event_msg":
         return
     elif payload.type == "user_message":
-        yield from _said("user", tools.texts_of(payload.message))
+        yield from _prompts(payload.message)
     elif payload.type == "item_completed" and payload.item:
         if payload.item.type == "UserMessage":
-            yield from _said("user", tools.texts_of(payload.item.content))
+            yield from _prompts(payload.item.content)
         else:
             yield from tools.step(payload.item, time_of(payload.started_at_ms))
     elif payload.type == "task_complete":
@@ -146,7 +171,8 @@ def _item(payload: Payload, has_steps: bool) -> Iterator[Event]:
     if payload.type == "message" and payload.role == "assistant":
         yield from _said("assistant", tools.texts_of(payload.content))
     elif payload.type == "message" and payload.role == "user":
-        yield from _said("system", list(_injected(payload)))
+        for text in _injected(payload):
+            yield from prompts.injected(text)
     elif payload.type == "agent_message":
         yield from _said("system", tools.texts_of(payload.content))
     elif payload.type == "reasoning":
@@ -164,7 +190,17 @@ def _item(payload: Payload, has_steps: bool) -> Iterator[Event]:
         action = {key: value for key, value in as_object(payload.action).items() if key != "type"}
         yield tools.call(payload.type.removesuffix("_call"), call_id, action)
     elif payload.type in ("function_call_output", "custom_tool_call_output"):
-        yield tools.result(call_id, tools.texts_of(payload.output), has_steps)
+        wrapped = as_object(payload.output)
+        result = tools.result(
+            call_id, tools.texts_of(wrapped.get("content", payload.output)), has_steps
+        )
+        result.is_error |= wrapped.get("success") is False
+        yield result
+
+
+def _prompts(content: object) -> Iterator[Event]:
+    for text in tools.texts_of(content):
+        yield from prompts.prompt(text)
 
 
 def _injected(message: Payload) -> Iterator[str]:
@@ -174,7 +210,7 @@ def _injected(message: Payload) -> Iterator[str]:
         kinds = ["unknown"] * len(blocks)
     for block, kind in zip(blocks, map(as_text, kinds), strict=True):
         for text in tools.texts_of([block]):
-            if _INJECTED.match(text) if kind == "unknown" else not kind.startswith("user."):
+            if prompts.INJECTED.match(text) if kind == "unknown" else not kind.startswith("user."):
                 yield text
 
 

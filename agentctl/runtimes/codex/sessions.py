@@ -1,8 +1,11 @@
 """Where Codex keeps its rollouts, and what its tool calls mean."""
 
+import os
 import re
 from collections.abc import Iterator
+from functools import lru_cache, partial
 from os import PathLike
+from pathlib import Path
 
 import msgspec
 
@@ -10,7 +13,7 @@ from agentctl.core.events import Event
 from agentctl.core.files import list_folder
 from agentctl.core.home import Home
 from agentctl.core.problems import Problems
-from agentctl.runtimes.codex import records, root, tools
+from agentctl.runtimes.codex import links, records, root, tools
 from agentctl.runtimes.shell import (
     command_prefix,
     patched_files,
@@ -20,12 +23,16 @@ from agentctl.runtimes.shell import (
 )
 from agentctl.runtimes.transcripts import (
     COMPRESSED,
-    LineSessions,
+    Lines,
+    Link,
+    LinkedSessions,
     SkillUse,
     Subject,
     Transcript,
 )
 
+_FOLDERS = ("sessions", "archived_sessions")
+_THREAD = re.compile(r"rollout-(?:[\d-]{10}T[\d-]{8}-)?(.+)\.jsonl")
 # Year, month and day.
 _DATE_FOLDERS = 3
 # How much of a script is searched for its commands.
@@ -36,17 +43,22 @@ _STRING = "|".join(rf"{quote}(?:[^{quote}\\]|\\.)*{quote}" for quote in "\"'`")
 _SCRIPT_COMMAND = re.compile(rf"""\bcmd["']?\s*:\s*({_STRING})""", re.DOTALL)
 
 
-class CodexSessions(LineSessions):
+class CodexSessions(LinkedSessions):
     SKILL_MARKERS = ("SKILL.md", "<skill>")
     EDIT_MARKERS = ("*** Begin Patch", '"FileChange"')
     STAND_INS = (tools.SCRIPT_TOOL, "exec_command", "shell", "shell_command", "local_shell")
     REFUSAL_MARKERS = tools.REFUSAL_MARKERS
+    LINK_MARKERS = links.LINK_MARKERS
     events = staticmethod(records.events)
     stamp = staticmethod(records.stamp)
 
     def transcripts(self, home: Home, problems: Problems) -> Iterator[Transcript]:
-        for name in ("sessions", "archived_sessions"):
+        _paths_by_thread.cache_clear()
+        for name in _FOLDERS:
             yield from _rollouts(root(home) / name, _DATE_FOLDERS, problems)
+
+    def linker(self, transcript: Transcript, lines: Lines) -> Link:
+        return links.Linker(lines, partial(_path_of, transcript))
 
     def skill_uses(self, event: Event) -> list[SkillUse]:
         """There is no skill tool: `$name` injects a skill, and the model reads one by shell."""
@@ -105,6 +117,26 @@ def _rollouts(folder: PathLike[str], depth: int, problems: Problems) -> Iterator
             else:
                 # The name has the thread's id, which for a subagent is not the session's.
                 yield Transcript("codex", entry.path, status.st_mtime, status.st_size, "")
+
+
+def _root_of(transcript: Transcript) -> Path:
+    return next(it.parent for it in Path(transcript.path).parents if it.name in _FOLDERS)
+
+
+def _path_of(beside: Transcript, thread: str) -> str | None:
+    return _paths_by_thread(_root_of(beside)).get(thread)
+
+
+@lru_cache(maxsize=1)
+def _paths_by_thread(folder: Path) -> dict[str, str]:
+    """Kept until the rollouts are next listed. That listing reports what cannot be read."""
+    quiet = Problems("")
+    return {
+        named[1]: it.path
+        for name in _FOLDERS
+        for it in _rollouts(folder / name, _DATE_FOLDERS, quiet)
+        if it.size and (named := _THREAD.match(os.path.basename(it.path)))
+    }
 
 
 def _commands(call: Event) -> list[str]:

@@ -14,11 +14,15 @@ SCRIPT_TOOL = "exec"
 
 # No result has an error flag. What Codex puts before the output, or in its place, has to tell.
 _HEADER = re.compile(
-    r"(?:(?:Chunk ID|Wall time|Original token count|Total output lines)\b[^\n]*+\n"
+    # Some versions repeat the command first, with any lines that it has.
+    r"(?:Command: (?s:.*?)\n(?=Chunk ID: |Wall time: ))?+"
+    r"(?:(?:Chunk ID|Wall time|Duration|Original token count|Total output lines"
+    r"|Warning: truncated output)\b[^\n]*+\n"
     r"|(?P<exit>(?:Process exited with code|Exit code:) (?P<code>-?\d{1,10}))\n"
     r"|(?P<running>Process running)[^\n]*+\n"
     r"|Script (?P<script>\w+)[^\n]*+\n){1,8}Output:\n?"
 )
+_TIMINGS = frozenset(("wall_time_seconds", "duration_seconds"))
 _FAILURE = re.compile(
     r"\w+ (verification )?failed\b|failed to parse function arguments|unsupported (custom tool )?"
     r"call|aborted by user|execution error|tool call error|failed in sandbox"
@@ -126,8 +130,8 @@ def _unwrapped(texts: list[str]) -> tuple[list[str], bool]:
     outputs, has_failed = [], False
     for text in texts:
         fields = as_object(decoded(text)) if text.startswith("{") else {}
-        ending = fields if "wall_time_seconds" in fields else as_object(fields.get("metadata"))
-        is_wrapped = "wall_time_seconds" in ending or "duration_seconds" in ending
+        ending = as_object(fields.get("metadata")) or fields
+        is_wrapped = "output" in fields and not _TIMINGS.isdisjoint(ending)
         outputs += texts_of(fields.get("output")) if is_wrapped else [text]
         has_failed |= is_wrapped and bool(ending.get("exit_code"))
     return outputs, has_failed

@@ -1,4 +1,4 @@
-"""GitHub Copilot CLI. Experimental: it is read from its documented format, and was never run."""
+"""GitHub Copilot CLI, which is only read."""
 
 from pathlib import Path
 

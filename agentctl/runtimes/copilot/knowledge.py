@@ -1,23 +1,58 @@
 """Copilot's skills and instructions."""
 
 from collections.abc import Iterator
+from pathlib import Path
 
 from agentctl.core.home import Home
 from agentctl.core.problems import Problems
 from agentctl.runtimes.copilot import root
 from agentctl.runtimes.folders import Walk, project_folders
-from agentctl.runtimes.knowledge import MemoryFile, Skill, plain_skills
+from agentctl.runtimes.knowledge import MemoryFile, Skill, SkillLoader
+from agentctl.runtimes.settings import as_texts, read_settings
+
+_SKILL_DEPTH = 6
+_IN_EACH_FOLDER = (
+    ".github/copilot-instructions.md",
+    "AGENTS.md",
+    "CLAUDE.md",
+    ".claude/CLAUDE.md",
+    "GEMINI.md",
+)
 
 
 def skills(home: Home, problems: Problems) -> Iterator[Skill]:
-    folders = [*(folder / ".github" for folder in project_folders(home)), root(home)]
-    return plain_skills("copilot", [folder / "skills" for folder in folders], problems)
+    """It reads a project's `.claude`, but not the home's."""
+    settings = read_settings(root(home) / "settings.json", problems)
+    owners = [
+        it / name for it in project_folders(home) for name in (".github", ".agents", ".claude")
+    ]
+    folders = [folder / "skills" for folder in (*owners, root(home), home.path / ".agents")]
+    folders += _named(home, "COPILOT_SKILLS_DIRS")
+    folders += (home.workspace / it for it in as_texts(settings.get("skillDirectories")))
+    loader, disabled = SkillLoader("copilot", problems), as_texts(settings.get("disabledSkills"))
+    for folder in folders:
+        for document in loader.under(folder, _SKILL_DEPTH):
+            name = document.fields.get("name") or document.path.parent.name
+            if name in disabled:
+                loader.drop(document.path, "it is in `disabledSkills`")
+            elif loader.claim(name, document.path):
+                yield Skill(name, document)
 
 
 def memory(home: Home, problems: Problems) -> Iterator[MemoryFile]:
     walk, projects = Walk(problems), project_folders(home)
-    paths = [folder / "AGENTS.md" for folder in projects]
-    for folder in (root(home), *(folder / ".github" for folder in projects)):
-        paths.append(folder / "copilot-instructions.md")
-        paths += (path for path in walk.files(folder / "instructions") if path.suffix == ".md")
+    paths = [root(home) / "copilot-instructions.md"]
+    paths += (folder / name for folder in projects for name in _IN_EACH_FOLDER)
+    # Of the folders between the workspace and the repository's root, it reads only single files.
+    ends = projects[:1] + projects[1:][-1:]
+    folders = [root(home) / "instructions", *(it / ".github/instructions" for it in ends)]
+    for folder in folders + _named(home, "COPILOT_CUSTOM_INSTRUCTIONS_DIRS"):
+        paths += (path for path in walk.files(folder) if path.name.endswith(".instructions.md"))
+    for folder in ends:
+        paths += (path for path in walk.files(folder / ".claude/rules") if path.suffix == ".md")
     return (MemoryFile(path, "instructions") for path in paths)
+
+
+def _named(home: Home, variable: str) -> list[Path]:
+    names = map(str.strip, home.env.get(variable, "").split(","))
+    return [home.workspace / name for name in names if name]

@@ -1,22 +1,28 @@
 """The lines of Copilot's `events.jsonl`, and the events in them."""
 
-from collections.abc import Callable, Iterator, Sequence
-from functools import cache
+import re
+from collections.abc import Iterator, Sequence
+from functools import cached_property
 from typing import Any
 
 import msgspec
 from msgspec import Struct
 
 from agentctl.core.events import Cause, Decision, Event, Kind, Role, strings_in
-from agentctl.core.jsonl import salvage
 from agentctl.runtimes.settings import Settings, as_object, as_text
-from agentctl.runtimes.transcripts import Stamp, Transcript, content_id, time_of
+from agentctl.runtimes.transcripts import Lines, Stamp, content_id, time_of, typed_in, whole_records
 
-LINK_MARKERS: tuple[str, ...] = ('"permission.requested"',)
-DECISION_MARKER = '"permission.completed"'
+_QUESTION_TOOL = "ask_user"
+_DECISION_MARKER = '"permission.completed"'
+LINK_MARKERS: tuple[str, ...] = ('"permission.requested"', _DECISION_MARKER, f'"{_QUESTION_TOOL}"')
+REFUSAL_MARKERS: tuple[str, ...] = (_DECISION_MARKER, '"denied"')
 SKILL_TYPE = "skill.invoked"
 
 _INJECTED = ("<skill-context", "<system_reminder>", "<system_notification>")
+_SENDERS = ("skill", "agent-", "system", "schedule-", "autopilot", "hook")
+_TYPED_ANSWER = "User responded:"
+# A command's last line. Early versions name no shell in it.
+_EXIT = re.compile(r"<(?:exited|[\w ]*[iI]d: .+ (?:completed|exited)) with exit code (-?\d{1,10})>")
 # By words in the kind of a result. The first that is there decides.
 _CAUSES: dict[str, Cause] = {
     "could-not-request": "unattended",
@@ -51,7 +57,9 @@ def events(line: bytes) -> Sequence[Event]:
     for index, event in enumerate(found):
         event.id = f"{as_text(record.id) or content_id(line)}:{index}"
         event.timestamp = time_of(record.timestamp)
-        event.lane = "subagent" if record.agent_id or data.get("parentToolCallId") else None
+        if record.agent_id or data.get("parentToolCallId"):
+            event.lane = "subagent"
+            event.role = "system" if event.role == "user" else event.role
     return found
 
 
@@ -59,9 +67,14 @@ def _events(kind: object, data: Settings) -> Iterator[Event]:
     """`transformedContent` and `toolRequests` are copies, and are not read."""
     content, call_id = data.get("content"), as_text(data.get("toolCallId")) or None
     if kind == "user.message":
-        is_skill = as_text(data.get("source")).startswith("skill")
-        is_injected = is_skill or as_text(content).startswith(_INJECTED)
+        is_injected = (
+            as_text(data.get("source")).startswith(_SENDERS)
+            or data.get("isAutopilotContinuation")
+            or as_text(content).startswith(_INJECTED)
+        )
         yield from _said("system" if is_injected else "user", content)
+    elif kind == "tool.user_requested":
+        yield from _said("user", as_object(data.get("arguments")).get("command"))
     elif kind == "assistant.message":
         yield from _said("assistant", data.get("reasoningText"), "thinking")
         yield from _said("assistant", content)
@@ -71,11 +84,7 @@ def _events(kind: object, data: Settings) -> Iterator[Event]:
         call.tool, call.call_id, call.input = as_text(data.get("toolName")), call_id, arguments
         yield call
     elif kind == "tool.execution_complete":
-        output, error = as_object(data.get("result")), as_object(data.get("error"))
-        parts = list(strings_in([output.get("content"), error.get("message")]))
-        result = Event(id="", role="tool", kind="tool_result", parts=parts, call_id=call_id)
-        result.is_error = data.get("success") is False
-        yield result
+        yield _result(data, call_id)
     elif kind == "permission.completed":
         yield from _decided(data, call_id)
     elif kind == SKILL_TYPE:
@@ -88,6 +97,24 @@ def _events(kind: object, data: Settings) -> Iterator[Event]:
         for failure in _said("assistant", data.get("message")):
             failure.is_error = True
             yield failure
+
+
+def _result(data: Settings, call_id: str | None) -> Event:
+    """`success` says only that a command was run."""
+    output, error = as_object(data.get("result")), as_object(data.get("error"))
+    parts = list(strings_in([output.get("content"), error.get("message")]))
+    result = Event(id="", role="tool", kind="tool_result", parts=parts, call_id=call_id)
+    status = as_object(data.get("shellExecution")).get("exitCode")
+    if status is None and parts:
+        ending = _EXIT.fullmatch(parts[0][1][-300:].rstrip().rpartition("\n")[2])
+        status = ending and int(ending[1])
+    result.is_error = data.get("success") is False or bool(status)
+    if data.get("isUserRequested"):
+        result.tool, result.call_id = "bash", None
+    if error.get("code") == "denied":
+        by_hook = re.match(r"[^`:]*\bhook\b", as_text(error.get("message")))
+        result.decision = Decision(False, "hook" if by_hook else "rule")
+    return result
 
 
 def _decided(data: Settings, call_id: str | None) -> Iterator[Event]:
@@ -112,25 +139,53 @@ def _said(role: Role, text: object, kind: Kind = "message") -> Iterator[Event]:
         yield Event(id="", role=role, kind=kind, parts=[("", text)])
 
 
-def linker(
-    transcript: Transcript, lines: Callable[[], Iterator[tuple[int, bytes]]]
-) -> Callable[[Event], None]:
-    """A decision names its request, and only the request says what was asked."""
+def _answer_in(event: Event) -> str:
+    text = event.parts[0][1] if event.role == "tool" and event.parts else ""
+    return text.removeprefix(_TYPED_ANSWER).lstrip() if text.startswith(_TYPED_ANSWER) else ""
 
-    @cache
-    def requests() -> dict[str, Settings]:
-        records = (record for _, line in lines() for record in salvage(line).records)
-        asked = (as_object(_decode(record).data) for record in records)
+
+class Linker:
+    """A decision names its request, and a result its call. Only those say what was asked."""
+
+    def __init__(self, lines: Lines) -> None:
+        self._lines = lines
+
+    def __call__(self, event: Event) -> Sequence[Event] | None:
+        if event.decision and event.kind == "message":
+            event.input = request = self._requests.get(event.input["requestId"], {})
+            event.call_id = event.call_id or as_text(request.get("toolCallId")) or None
+            event.tool = as_text(request.get("toolName") or request.get("kind")) or None
+        elif event.decision and event.call_id in self._refused_calls:
+            event.decision = None
+        # Any other tool could print the same, so the call is looked up.
+        elif (answer := _answer_in(event)) and event.call_id in self._questions:
+            event.parts = [("", _TYPED_ANSWER)]
+            return [event, typed_in(event, answer)]
+        return None
+
+    @cached_property
+    def _marked(self) -> list[Settings]:
+        return [as_object(record.data) for _, record in whole_records(self._lines(), _decode)]
+
+    @cached_property
+    def _requests(self) -> dict[str, Settings]:
         return {
             as_text(data.get("requestId")): as_object(data["permissionRequest"])
-            for data in asked
+            for data in self._marked
             if "permissionRequest" in data
         }
 
-    def link(event: Event) -> None:
-        if event.decision:
-            event.input = request = requests().get(event.input["requestId"], {})
-            event.call_id = event.call_id or as_text(request.get("toolCallId")) or None
-            event.tool = as_text(request.get("toolName") or request.get("kind")) or None
+    @cached_property
+    def _refused_calls(self) -> set[str]:
+        """Those whose refusal is a record of its own, which gives the cause."""
+        return {
+            as_text(data.get("toolCallId") or request.get("toolCallId"))
+            for data in self._marked
+            if as_text(as_object(data.get("result")).get("kind")).startswith("denied")
+            for request in [self._requests.get(as_text(data.get("requestId")), {})]
+        }
 
-    return link
+    @cached_property
+    def _questions(self) -> set[str]:
+        asked = (data for data in self._marked if data.get("toolName") == _QUESTION_TOOL)
+        return {as_text(data.get("toolCallId")) for data in asked}

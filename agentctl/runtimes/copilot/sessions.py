@@ -11,6 +11,8 @@ from agentctl.runtimes.copilot import records, root
 from agentctl.runtimes.settings import as_texts
 from agentctl.runtimes.shell import command_prefix, patched_files, printed_skill_files
 from agentctl.runtimes.transcripts import (
+    Lines,
+    Link,
     LinkedSessions,
     SkillUse,
     Subject,
@@ -21,11 +23,10 @@ from agentctl.runtimes.transcripts import (
 
 
 class CopilotSessions(LinkedSessions):
-    REFUSAL_MARKERS = (records.DECISION_MARKER,)
+    REFUSAL_MARKERS = records.REFUSAL_MARKERS
     SKILL_MARKERS = (records.SKILL_TYPE, "SKILL.md")
     EDIT_MARKERS = ('"edit"', '"create"', '"apply_patch"')
     LINK_MARKERS = records.LINK_MARKERS
-    linker = staticmethod(records.linker)
     events = staticmethod(records.events)
     stamp = staticmethod(records.stamp)
 
@@ -39,6 +40,9 @@ class CopilotSessions(LinkedSessions):
             with problems.reading(path):
                 status = os.stat(path)
                 yield Transcript("copilot", path, status.st_mtime, status.st_size, entry.name)
+
+    def linker(self, transcript: Transcript, lines: Lines) -> Link:
+        return records.Linker(lines)
 
     def skill_uses(self, event: Event) -> list[SkillUse]:
         """A `skill` call that works is followed by `skill.invoked`, which alone counts."""
