@@ -114,12 +114,12 @@ def test_a_picked_option_or_another_tools_output_is_not(box):
 @pytest.mark.parametrize(
     "before",
     [
-        "# Context from my IDE setup:\n\n## Active selection of the file:\n{}\n\n## My request for Codex:\n",
+        "# Context from my IDE setup:\n\n## Open tabs:\n{}\n\n## My request for Codex:\n",
         "\n# Files mentioned by the user:\r\n\r\n## {}\r\n\r\n## My request for Codex:\r\n",
         "# Selected text:\n## My request for Codex:\n{}\n## My request:\n",
-        '<in-app-browser-context source="ambient-ui-state">\n{}\n</in-app-browser-context>\n## My request:\n',
+        "<in-app-browser-context>\n{}\n</in-app-browser-context>\n## My request:\n",
     ],
-)  # fmt: skip
+)
 def test_an_editors_context_is_searched_and_is_no_title_or_correction(box, before):
     prompt = typed(before.format(CORRECTION) + "Explain this\n")
     write_rollout(box, *prompt, message("assistant", "Done."), *typed(before.format(CORRECTION)))

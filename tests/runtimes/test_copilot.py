@@ -72,7 +72,7 @@ def test_skills_and_instructions_are_those_that_it_loads(box):
         box.write(path, "unseen")
 
     def of_copilot(verb, field):
-        return sorted(row[field] for row in box.items(verb) if row["runtime"] == "copilot")
+        return sorted(row[field] for row in box.run(verb, "self").items)
 
     assert of_copilot("skills", "name") == list("abcde")
     assert of_copilot("mem", "body") == ["loaded"] * len(loaded)
