@@ -35,7 +35,8 @@ def run(
     ctx: typer.Context,
     agent: OneAgent,
     dry_run: Annotated[
-        bool, typer.Option("--dry-run", help="Call no model and write nothing.")
+        bool,
+        typer.Option("--dry-run", help="Estimate the tokens; call no model, write nothing."),
     ] = False,
     if_due: Annotated[
         bool,
@@ -62,6 +63,10 @@ def run(
     done = operate(agent, RunDream(dry_run=dry_run, if_due=if_due, retry=retry, since=since))
     fields = asdict(done) if done else {"schema": 1, "status": "not_due"}
     document = {**fields, "agent": agent, "dry_run": dry_run}
+    document.pop("would_call", None)
+    if done and dry_run:
+        planned = done.would_call or ()
+        document |= {"would_call": planned, "estimated_tokens": sum(it.tokens for it in planned)}
     print_value(document, format_of(ctx), lambda: _summary(done, dry_run))
     if done:
         tell_problems("warning", done.warnings)
@@ -104,5 +109,13 @@ def _summary(done: Dream | None, dry_run: bool) -> Iterator[str]:
     yield from table(columns, Screen.of_stdout())
     did = done.summary
     yield f"{done.counts.in_words().capitalize()}."
+    for it in done.would_call or ():
+        model = it.model or "its default model"
+        yield (
+            f"Would call {model} through {it.via or 'the model command'} ({it.why}): "
+            f"{counted(it.calls, f'{it.task} call')}, about {it.tokens:,} tokens of prompts."
+        )
+    if dry_run and not done.would_call:
+        yield "No model would be called."
     spent = f"{counted(done.calls, 'model call')}, {done.tokens:,} tokens, {done.seconds:g} seconds"
     yield f"Dry run: {did}. Nothing was written." if dry_run else f"{did.capitalize()}. {spent}."

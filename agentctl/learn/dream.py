@@ -65,7 +65,7 @@ def _dream(learner: Learner, since: str | None) -> Dream:
     night.mine(since)
     palace = Visits(learner, since)
     night.run(palace.before_composing)
-    night.run(partial(compose, earlier=palace.earlier))
+    night.run(partial(compose, earlier=palace.earlier, unstored=night.unstored))
     for phase in (merge, tune_nightly):
         night.run(phase)
     night.run(partial(offer, dream=night.entry()))

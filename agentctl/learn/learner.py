@@ -16,6 +16,7 @@ from agentctl.core.redaction import redact
 from agentctl.fleet.local import home_of
 from agentctl.model.spender import Spender
 from agentctl.runtimes import RUNTIMES, folders_of
+from agentctl.store.journal.diary import PlannedCalls
 from agentctl.store.ledger.roster import Roster, own_member
 from agentctl.verbs.answer import Answer
 from agentctl.verbs.table import answer, make_query
@@ -30,6 +31,9 @@ class Learner(Spender):
         """A dry run must write nothing."""
         super().__init__(home, seconds)
         self.dry_run = dry_run
+        # By login and model, why a call failed in this run.
+        self.outages: dict[tuple[object, str | None], AgentctlError] = {}
+        self.planned: list[PlannedCalls] = []
 
     def ask(
         self,

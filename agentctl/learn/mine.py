@@ -41,6 +41,8 @@ class Mined(NamedTuple):
     sessions: Sequence[SessionRow] = ()
     gaps: Sequence[GapRow] = ()
     outcomes: Sequence[DreamOutcome] = ()
+    # What a dry run would have added.
+    unstored: Sequence[Candidate] = ()
 
 
 class _Gap(NamedTuple):
@@ -82,7 +84,8 @@ def mine(learner: Learner, since: str | None) -> Mined:
         for gap in gaps
         if _seen(gap).recurring
     ]
-    return Mined(sessions, answer.items, [*outcomes.values(), *recurring[:MOST_EXCERPTS]])
+    unstored = [line for line, _ in lines if learner.dry_run]
+    return Mined(sessions, answer.items, [*outcomes.values(), *recurring[:MOST_EXCERPTS]], unstored)
 
 
 def _look_back(learner: Learner) -> str:

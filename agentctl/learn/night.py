@@ -2,12 +2,16 @@
 
 import time
 from collections import Counter
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
+
+from msgspec import UNSET
+from msgspec.structs import replace
 
 from agentctl.core.times import now
 from agentctl.learn.learner import Learner
 from agentctl.learn.mine import Mined, mine
-from agentctl.store.journal.diary import Counts, Dream, DreamOutcome
+from agentctl.store.candidates import Candidate
+from agentctl.store.journal.diary import Counts, Dream, DreamOutcome, PlannedCalls
 
 # One quiet session says little about what an agent needs.
 ENOUGH_SESSIONS = 2
@@ -35,10 +39,15 @@ class Night:
                 self._mined = mine(self._learner, since)
                 self._outcomes += self._mined.outcomes
 
+    @property
+    def unstored(self) -> Sequence[Candidate]:
+        return self._mined.unstored if self._mined else ()
+
     def entry(self) -> Dream:
         learner, errors = self._learner, self._learner.problems.errors
         did_some = any(
-            it.result != "pending" and it.phase not in ("mine", "palace") for it in self._outcomes
+            it.result not in ("pending", "failed") and it.phase not in ("mine", "palace")
+            for it in self._outcomes
         )
         return Dream(
             started=self._started,
@@ -51,7 +60,16 @@ class Night:
             tokens=learner.tokens,
             errors=tuple(errors),
             warnings=tuple(learner.problems.warnings),
+            would_call=self._would_call() if learner.dry_run else UNSET,
         )
+
+    def _would_call(self) -> tuple[PlannedCalls, ...]:
+        sums: dict[tuple[str, str, str | None], PlannedCalls] = {}
+        for it in self._learner.planned:
+            if so_far := sums.get(key := (it.task, it.runtime, it.model)):
+                it = replace(it, calls=so_far.calls + it.calls, tokens=so_far.tokens + it.tokens)
+            sums[key] = it
+        return tuple(sums.values())
 
     def _counts(self) -> Counts:
         kinds = Counter(gap.kind for gap in (self._mined.gaps if self._mined else ()) if gap.worth)

@@ -68,9 +68,8 @@ def ask_text(spender: Spender, runtime: str, task: str, prompt: str) -> str:
             hint="this is a bug",
         )
     spender.problems.check_deadline()
-    # The mark also keeps a leading `/` from being run as one of the runtime's commands.
-    prompt = f"{OWN_PROMPT_MARK}\n\n{prompt}"
-    call = _start(spender, runtime, task, _estimate(prompt))
+    call = _start(spender, runtime, task, tokens_of(prompt))
+    prompt = _marked(prompt)
     log = spend_log(spender.home.path)
     try:
         response = _make(spender, call, prompt)
@@ -142,6 +141,16 @@ def _make(spender: Spender, call: SpentCall, prompt: str) -> Response:
         return through_runtime(home, RUNTIMES[call.via], call.model, prompt, seconds)
     command = spender.settings.model_command or ""
     return through_command(home, command, call.task, call.model, prompt, seconds)
+
+
+def tokens_of(prompt: str) -> int:
+    """What the budget is charged before the call."""
+    return _estimate(_marked(prompt))
+
+
+def _marked(prompt: str) -> str:
+    """The mark also keeps a leading `/` from being run as one of the runtime's commands."""
+    return f"{OWN_PROMPT_MARK}\n\n{prompt}"
 
 
 def _estimate(text: str) -> int:

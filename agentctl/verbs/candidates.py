@@ -2,13 +2,13 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from operator import attrgetter
 
 from agentctl.core.home import Home
 from agentctl.core.problems import Problems
 from agentctl.core.redaction import redact
-from agentctl.store.candidates import Sighting, all_sightings
+from agentctl.store.candidates import Candidate, Sighting, all_sightings
 from agentctl.store.journal.verdicts import latest_verdicts
 from agentctl.verbs.queries import ListCandidates
 from agentctl.verbs.rows import CandidateRow, Evidence
@@ -18,11 +18,20 @@ _TO_THE_SECOND = slice(len("2026-12-25T03:10:00"))
 
 
 def run(home: Home, query: ListCandidates, problems: Problems) -> list[CandidateRow]:
+    return with_unstored(home, query, problems, ())
+
+
+def with_unstored(
+    home: Home, query: ListCandidates, problems: Problems, lines: Sequence[Candidate]
+) -> list[CandidateRow]:
+    """As if these lines had been added, which a dry run does not do."""
     verdicts = latest_verdicts(home.path, problems)
     by_id: defaultdict[str, list[Sighting]] = defaultdict(list)
     with problems.until_timeout():
         for sighting in all_sightings(home.path, problems):
             by_id[sighting.line.id].append(sighting)
+    for line in lines:
+        by_id[line.id].append(Sighting(str(line.created_at), line))
     rows, firsts = [], []
     for sightings in by_id.values():
         sightings.sort(key=attrgetter("time"))

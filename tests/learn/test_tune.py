@@ -284,3 +284,13 @@ def test_a_tuned_memory_must_fit_beside_the_others_in_its_own_folder(tuning, nig
 
     assert "does not fit" in box.run(*adopt, env={"DREAM_MEMORY_CHARS": "120"}).stderr
     assert box.run(*adopt).returncode == 0
+
+
+def test_a_dry_run_counts_the_nights_replays_and_makes_none(tuning, night):
+    tuning.keep()
+
+    dream = night.run(dry_run=True, AGENTCTL_TUNE_NIGHTLY="true")
+
+    assert [it.result for it in dream.outcomes] == ["would_tune"]
+    assert [(it.task, it.calls) for it in dream.would_call] == [("replay", 10 + 2 * 3 * 10)]
+    assert tuning.model.calls("replay") == []

@@ -10,6 +10,7 @@ from typing import Annotated, Literal
 from agentctl.core.redaction import redact
 from agentctl.core.times import format_time
 from agentctl.core.words import likeness, words_of
+from agentctl.learn.compose.asking import CannotAnswer, asking, would_ask
 from agentctl.learn.compose.drafting import Draft, Text, Word
 from agentctl.learn.learner import Learner
 from agentctl.learn.lessons import policy
@@ -36,23 +37,28 @@ class Merged(Draft):
 
 def merge(learner: Learner) -> Iterator[DreamOutcome]:
     home, problems = learner.home.path, learner.problems
-    last_week = format_time(datetime.now(UTC) - WEEK)
-    if not learner.settings.merge_weekly or any(
-        (call.task, call.phase) == ("merge", "answered") and call.at > last_week
-        for call in spend_log(home).read(problems)
-    ):
+    if not learner.settings.merge_weekly:
         return
-    for pair in _pairs(learner):
+    last_week = format_time(datetime.now(UTC) - WEEK)
+    # A runtime that was logged out has not had its turn. The model command's, None, is for all.
+    done = {
+        call.via
+        for call in spend_log(home).read(problems)
+        if (call.task, call.phase) == ("merge", "answered") and call.at > last_week
+    }
+    for pair in () if None in done else _pairs(learner, done):
         title = f"Merge {pair[0].key.name} and {pair[1].key.name}"
-        if learner.dry_run:
+        with learner.within(learner.folder_of(pair[0].key.runtime, (), pair[0].path)):
+            ruling = _decide(learner, pair)
+        if ruling is None:
             yield DreamOutcome(phase="merge", result="would_merge", name=title)
+        elif ruling.status == "pending":
+            yield DreamOutcome(phase="merge", result="pending", name=title, reason=ruling.reason)
         else:
-            with learner.within(learner.folder_of(pair[0].key.runtime, (), pair[0].path)):
-                ruling = _decide(learner, pair)
             yield stage(learner, "merge", _id_of(pair), pair[0].key, title, ruling, "tune")
 
 
-def _pairs(learner: Learner) -> list[tuple[Lesson, Lesson]]:
+def _pairs(learner: Learner, done: set[str | None]) -> list[tuple[Lesson, Lesson]]:
     """Each skill is in one at most. A pair is asked about once, until either of them changes."""
     home, problems = learner.home.path, learner.problems
     pinned = {key for key, standing in standings(home, problems).items() if standing.pinned}
@@ -60,7 +66,9 @@ def _pairs(learner: Learner) -> list[tuple[Lesson, Lesson]]:
     words = {
         lesson: words_of(f"{key.name} {lesson.description} {lesson.body}")
         for key, lesson in Learned(learner).live.items()
-        if key.kind == "skill" and not (lesson.is_edited or key[1:] in pinned)
+        if key.kind == "skill"
+        and key.runtime not in done
+        and not (lesson.is_edited or key[1:] in pinned)
     }
     scored = [(likeness(words[a], words[b]), (a, b)) for a, b in combinations(words, 2)]
     alike = [
@@ -88,7 +96,7 @@ def _id_of(pair: tuple[Lesson, Lesson]) -> str:
     return "c-" + version_of(" ".join(sorted(it.version for it in pair)).encode())[:10]
 
 
-def _decide(learner: Learner, pair: tuple[Lesson, Lesson]) -> Ruling:
+def _prompt(pair: tuple[Lesson, Lesson]) -> str:
     skills = [
         {
             "name": it.key.name,
@@ -97,8 +105,19 @@ def _decide(learner: Learner, pair: tuple[Lesson, Lesson]) -> Ruling:
         }
         for it in pair
     ]
-    prompt = f"{instructions('learn', 'merge')}\n\n{quoted('skills', skills)}"
-    reply = ask_model(learner, pair[0].key.runtime, "merge", prompt, Merged)
+    return f"{instructions('learn', 'merge')}\n\n{quoted('skills', skills)}"
+
+
+def _decide(learner: Learner, pair: tuple[Lesson, Lesson]) -> Ruling | None:
+    """None in a dry run."""
+    if learner.dry_run:
+        would_ask(learner, pair[0].key.runtime, "merge", [_prompt(pair)])
+        return None
+    try:
+        with asking(learner, pair[0].key.runtime):
+            reply = ask_model(learner, pair[0].key.runtime, "merge", _prompt(pair), Merged)
+    except CannotAnswer as error:
+        return Ruling("pending", error.message)
     if reply.action == "keep":
         return Ruling("rejected", reply.reason[:500] or "they are for different tasks")
     proposal = Proposal(

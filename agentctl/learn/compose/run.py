@@ -7,8 +7,9 @@ from typing import cast
 from agentctl.core.errors import TimedOut
 from agentctl.core.redaction import redact
 from agentctl.core.writes import CannotStore
+from agentctl.learn.compose.asking import CannotAnswer, asking, would_ask
 from agentctl.learn.compose.consolidate import consolidation
-from agentctl.learn.compose.drafting import Reply, draft
+from agentctl.learn.compose.drafting import Reply, draft, first_prompt
 from agentctl.learn.compose.evidence import Case, case_for, is_vouched_for
 from agentctl.learn.compose.registries import Registries
 from agentctl.learn.learner import Learner
@@ -22,9 +23,12 @@ from agentctl.model.budget import ModelUnavailable
 from agentctl.runtimes import RUNTIMES, runtimes_of
 from agentctl.runtimes.authoring import NoPlace
 from agentctl.runtimes.table import ReadOnlyRuntime
+from agentctl.store.candidates import Candidate
 from agentctl.store.journal.diary import DreamOutcome
 from agentctl.store.journal.verdicts import SENT_BACK, Proposal, Status
 from agentctl.store.journal.withdrawals import withdrawn_sessions
+from agentctl.verbs.candidates import with_unstored
+from agentctl.verbs.queries import ListCandidates
 from agentctl.verbs.rows import CandidateRow
 
 MOST_CANDIDATES = 100
@@ -33,14 +37,21 @@ _STATUS_OF: dict[str, Status] = {"covered": "covered", "reject": "rejected"}
 _ENDS_THE_PHASE = (ModelUnavailable, TimedOut, CannotStore)
 
 
-def compose(learner: Learner, earlier: Mapping[str, Sequence[str]] = {}) -> Iterator[DreamOutcome]:
-    """`earlier` is, by candidate, what MemPalace holds on its subject."""
+def compose(
+    learner: Learner, earlier: Mapping[str, Sequence[str]] = {}, unstored: Sequence[Candidate] = ()
+) -> Iterator[DreamOutcome]:
+    """`earlier` is, by candidate, what MemPalace holds on its subject. `unstored` is what a dry
+    run has mined."""
     answer = learner.ask("candidates", status="pending")
     for problem in (*answer.errors, *answer.warnings):
         learner.problems.add(problem)
+    rows = answer.items
+    if unstored:
+        pending = ListCandidates(status="pending")
+        rows = with_unstored(learner.home, pending, learner.problems, unstored)
     withdrawn = withdrawn_sessions(learner.home.path, learner.problems)
     cases = []
-    for row in sorted(answer.items, key=lambda row: -row.count)[:MOST_CANDIDATES]:
+    for row in sorted(rows, key=lambda row: -row.count)[:MOST_CANDIDATES]:
         with learner.reporting(f"candidate {row.id}", unless=_ENDS_THE_PHASE):
             case = case_for(learner, row, withdrawn)
             cases.append(case._replace(earlier=earlier.get(row.id, ())))
@@ -62,6 +73,7 @@ def compose(learner: Learner, earlier: Mapping[str, Sequence[str]] = {}) -> Iter
                 continue
             if not ruling and learner.dry_run:
                 allowed -= row.kind == "skill"
+                _foresee(learner, case)
                 seen = f"its anchor is in {len(case.sessions)} of its sessions"
                 yield DreamOutcome(
                     phase="compose",
@@ -96,13 +108,31 @@ def _without_a_model(learner: Learner, case: Case, allowed: int) -> Ruling | Non
 
 def _in_a_registry(registries: Registries, row: CandidateRow) -> Ruling | None:
     """A person who sends the candidate back has seen the match, and wants a skill of their own."""
-    if row.kind != "skill" or row.reason == SENT_BACK or not (skill := registries.match_for(row)):
+    if row.kind != "skill" or _is_sent_back(row) or not (skill := registries.match_for(row)):
         return None
     found = f"the registry {skill.registry} has the skill {skill.name!r}, at {skill.path}"
     return Ruling("needs_review", redact(f"{found}; install it, or `curate retry` this"))
 
 
+def _is_sent_back(row: CandidateRow) -> bool:
+    return (row.reason or "").startswith(SENT_BACK)
+
+
+def _foresee(learner: Learner, case: Case) -> None:
+    runtime = case.candidate.runtime
+    with learner.within(learner.folder_of(runtime, case.sessions)):
+        would_ask(learner, runtime, "compose", [first_prompt(learner, Learned(learner), case)])
+
+
 def _with_a_model(learner: Learner, case: Case) -> Ruling:
+    try:
+        with asking(learner, case.candidate.runtime):
+            return _drafted(learner, case)
+    except CannotAnswer as error:
+        return Ruling("pending", f"{SENT_BACK}; " * _is_sent_back(case.candidate) + error.message)
+
+
+def _drafted(learner: Learner, case: Case) -> Ruling:
     learned = Learned(learner)
     try:
         reply, faults = draft(learner, learned, case, partial(_faults, learner, learned, case))

@@ -1,24 +1,33 @@
 """The dream-cycle's tuning phase: the gate for compose's updates, then the ledger's tuning."""
 
 from collections.abc import Iterator
+from contextlib import nullcontext, suppress
 from datetime import UTC, datetime
 from functools import cache, partial
 
 from agentctl.core.times import format_time
+from agentctl.learn.compose.asking import CannotAnswer, asking, would_ask
 from agentctl.learn.learner import NIGHT, Learner
 from agentctl.learn.lessons.learned import Key, Learned, Lesson
-from agentctl.learn.tune.gate import LEAST_HELD_OUT
+from agentctl.learn.tune.gate import LEAST_HELD_OUT, REPLAYS
+from agentctl.learn.tune.replay import judge_prompt, replay_prompt
 from agentctl.learn.tune.task_sets import Split, all_tasks, tasks_for
-from agentctl.learn.tune.trial import REASONS, Tried, gate_update, most_calls, split_for, tune
-from agentctl.model.budget import ModelUnavailable, check_room_to_tune
+from agentctl.learn.tune.trial import (
+    REASONS,
+    Tried,
+    as_it_stands,
+    gate_update,
+    most_calls,
+    split_for,
+    tune,
+)
+from agentctl.model.budget import TUNE_TASKS, ModelUnavailable, check_room_to_tune
 from agentctl.store.journal.diary import DreamOutcome
 from agentctl.store.journal.verdicts import Proposal, Verdict, latest_verdicts, trial_log
 
 
 def tune_nightly(learner: Learner) -> Iterator[DreamOutcome]:
     """On its own clock and budget, and with at most one trial a night for each skill or memory."""
-    if learner.dry_run:
-        return
     home, problems = learner.home.path, learner.problems
     last_tried = {
         (it.kind, it.runtime, it.name): it.at
@@ -44,7 +53,7 @@ def tune_nightly(learner: Learner) -> Iterator[DreamOutcome]:
         ]
 
     tasks = cache(partial(all_tasks, learner))
-    with learner.for_tuning():
+    with nullcontext() if learner.dry_run else learner.for_tuning():
         lessons = [it for it in Learned(learner).live.values() if not it.is_edited]
         lessons.sort(key=lambda it: (not waiting_on(it), last_tried.get(it.key, "")))
         for lesson in lessons:
@@ -53,28 +62,63 @@ def tune_nightly(learner: Learner) -> Iterator[DreamOutcome]:
             is_due = staged if waiting else learner.settings.tune_nightly
             if is_due and last_tried.get(lesson.key, "") < dusk:
                 sides = split_for(learner, lesson, tasks_for(lesson, tasks()))
+                attempt = _foreseen if learner.dry_run else _attempted
                 with learner.within(learner.folder_of(lesson.key.runtime, (), lesson.path)):
-                    tried = _tried(learner, lesson, sides, staged)
-                if tried:
-                    yield _outcome(tried)
-                    if tried.error:
-                        raise tried.error
+                    yield from attempt(learner, lesson, _unseen(lesson, sides, staged), staged)
+
+
+def _attempted(
+    learner: Learner, lesson: Lesson, sides: Split, staged: Verdict | None
+) -> Iterator[DreamOutcome]:
+    with suppress(CannotAnswer), asking(learner, lesson.key.runtime):
+        if tried := _tried(learner, lesson, sides, staged):
+            yield _outcome(tried)
+            if tried.error:
+                raise tried.error
+
+
+def _unseen(lesson: Lesson, sides: Split, staged: Verdict | None) -> Split:
+    """An edit's author has read some sessions, so their tasks are not held out from it."""
+    if not (staged and staged.proposal):
+        return sides
+    read = set(staged.proposal.sessions) - set(lesson.sessions)
+    return Split([], [task for task in sides.held_out if read.isdisjoint(task.sessions)])
+
+
+def _has_room(learner: Learner, lesson: Lesson, calls: int) -> bool:
+    try:
+        check_room_to_tune(learner.home.path, learner.settings, calls, learner.problems)
+    except ModelUnavailable as error:
+        learner.problems.warn(error.code, f"{lesson.key.name} was not tuned: {error.message}")
+        return False
+    return True
+
+
+def _foreseen(
+    learner: Learner, lesson: Lesson, sides: Split, staged: Verdict | None
+) -> Iterator[DreamOutcome]:
+    """Where the edit is yet to be found, the old text stands in for it."""
+    planned = sum(it.calls for it in learner.planned if it.task in TUNE_TASKS)
+    calls = most_calls(sides, is_edit_given=bool(staged))
+    if len(sides.held_out) < LEAST_HELD_OUT or not _has_room(learner, lesson, planned + calls):
+        return
+    old, runtime = as_it_stands(lesson), lesson.key.runtime
+    texts = [old, (staged and staged.proposal) or old] * REPLAYS
+    runs = [(old, task) for task in sides.training]
+    runs += [(text, task) for text in texts for task in sides.held_out]
+    would_ask(learner, runtime, "replay", (replay_prompt(*run) for run in runs))
+    judged = (task for _, task in runs if task.judge.kind == "rubric")
+    would_ask(learner, runtime, "judge", (judge_prompt(task, "") for task in judged))
+    reason = f"up to {calls} model calls"
+    yield DreamOutcome(phase="tune", result="would_tune", name=lesson.key.name, reason=reason)
 
 
 def _tried(learner: Learner, lesson: Lesson, sides: Split, staged: Verdict | None) -> Tried | None:
     """No call is spent where nothing could pass."""
-    if staged and staged.proposal:
-        # Its author has read these sessions, so their tasks are not held out from it.
-        read = set(staged.proposal.sessions) - set(lesson.sessions)
-        sides = Split([], [task for task in sides.held_out if read.isdisjoint(task.sessions)])
     if len(sides.held_out) < LEAST_HELD_OUT:
         is_news = staged and sides.held_out and staged.reason != REASONS["unverified"]
         return gate_update(learner, lesson, Split([], []), staged) if staged and is_news else None
-    try:
-        calls = most_calls(sides, is_edit_given=bool(staged))
-        check_room_to_tune(learner.home.path, learner.settings, calls, learner.problems)
-    except ModelUnavailable as error:
-        learner.problems.warn(error.code, f"{lesson.key.name} was not tuned: {error.message}")
+    if not _has_room(learner, lesson, most_calls(sides, is_edit_given=bool(staged))):
         return None
     return gate_update(learner, lesson, sides, staged) if staged else tune(learner, lesson, sides)
 

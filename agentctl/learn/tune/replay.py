@@ -36,10 +36,20 @@ def calls_for(tasks: Sequence[TuningTask]) -> int:
     return sum(1 + (task.judge.kind == "rubric") for task in tasks)
 
 
-def replay(learner: Learner, text: Proposal, task: TuningTask) -> Replay:
+def replay_prompt(text: Proposal, task: TuningTask) -> str:
     about = f"{text.name}: {text.description}\n\n{text.body}"
     parts = [instructions("learn", "replay"), f"<{text.kind}>\n{redact(about)}\n</{text.kind}>"]
-    prompt = "\n\n".join([*parts, f"<request>\n{redact(task.task)}\n</request>"])
+    return "\n\n".join([*parts, f"<request>\n{redact(task.task)}\n</request>"])
+
+
+def judge_prompt(task: TuningTask, reply: str) -> str:
+    record = {"request": task.task, "rubric": task.judge.rubric, "earlier": task.outcome}
+    record = {name: redact(value) for name, value in record.items()} | {"answer": reply}
+    return f"{instructions('learn', 'judge')}\n\n{quoted('case', record)}"
+
+
+def replay(learner: Learner, text: Proposal, task: TuningTask) -> Replay:
+    prompt = replay_prompt(text, task)
     reply = ask_text(learner, text.runtime, "replay", prompt).replace("\r\n", "\n").strip()
     if not reply:
         # It would pass every `not_contains`, and fail all else for a cause that is not the text's.
@@ -47,10 +57,7 @@ def replay(learner: Learner, text: Proposal, task: TuningTask) -> Replay:
     faults = [f"{it.op}: {it.arg}" for it in task.judge.checks if not holds(it, reply)]
     reply = redact(reply)[:MAX_TEXT_CHARS]
     if task.judge.kind == "rubric":
-        record = {"request": task.task, "rubric": task.judge.rubric, "earlier": task.outcome}
-        record = {name: redact(value) for name, value in record.items()} | {"answer": reply}
-        prompt = f"{instructions('learn', 'judge')}\n\n{quoted('case', record)}"
-        judged = ask_model(learner, text.runtime, "judge", prompt, _Judged)
+        judged = ask_model(learner, text.runtime, "judge", judge_prompt(task, reply), _Judged)
         faults += [] if judged.passed else [judged.reason[:500] or "it does not meet the rubric"]
     return Replay(task, reply, faults)
 

@@ -168,11 +168,9 @@ def gate_update(learner: Learner, lesson: Lesson, sides: Split, staged: Verdict)
     return tried._replace(trial=_concluded(learner, trial))
 
 
-def _try(
-    learner: Learner, lesson: Lesson, sides: Split, find: Callable[[Proposal], Proposal | str]
-) -> Tried:
-    calls_before, (kind, runtime, name) = learner.calls, lesson.key
-    old = Proposal(
+def as_it_stands(lesson: Lesson) -> Proposal:
+    kind, runtime, name = lesson.key
+    return Proposal(
         action="update",
         kind=kind,
         runtime=runtime,
@@ -185,6 +183,13 @@ def _try(
         anchor=parse_document(lesson.text.decode(errors="replace"), lesson.path).stamp("anchor")
         or "",
     )
+
+
+def _try(
+    learner: Learner, lesson: Lesson, sides: Split, find: Callable[[Proposal], Proposal | str]
+) -> Tried:
+    calls_before, (kind, runtime, name) = learner.calls, lesson.key
+    old = as_it_stands(lesson)
 
     def trial(result: Result, reason: str, scores: Scores | None = None) -> Trial:
         return Trial(

@@ -3,7 +3,7 @@
 from pathlib import Path
 from typing import Annotated, Literal
 
-from msgspec import Meta, Struct
+from msgspec import UNSET, Meta, Struct, UnsetType
 from msgspec.structs import asdict
 
 from agentctl.core.problems import Problem
@@ -36,6 +36,21 @@ class Counts(Struct, frozen=True, kw_only=True):
         return ", ".join(f"{name.replace('_', ' ')} {n}" for name, n in asdict(self).items())
 
 
+class PlannedCalls(Struct, frozen=True, kw_only=True):
+    """What a dry run would have asked of one model for one task."""
+
+    task: str
+    runtime: str
+    # None leaves it to the runtime, or to the model command.
+    model: str | None
+    why: str
+    # None for the model command.
+    via: str | None
+    calls: int
+    # Of the prompts alone.
+    tokens: int
+
+
 class Dream(JournalEntry, frozen=True, kw_only=True):
     started: str
     seconds: float
@@ -47,6 +62,8 @@ class Dream(JournalEntry, frozen=True, kw_only=True):
     tokens: int
     errors: tuple[Problem, ...]
     warnings: tuple[Problem, ...]
+    # Only from a dry run, so never in the diary.
+    would_call: tuple[PlannedCalls, ...] | UnsetType = UNSET
 
 
 def diary(home: Path) -> Log[Dream]:
