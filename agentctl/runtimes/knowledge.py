@@ -14,11 +14,10 @@ from agentctl.runtimes.folders import Walk
 SKILL_FILE = "SKILL.md"
 
 # What file managers, editors, interpreters and an interrupted write leave behind.
-_LITTER = re.compile(
-    r"\.DS_Store|\._.*|Icon\r|__MACOSX|Thumbs\.db|desktop\.ini|\.directory|.*:Zone\.Identifier"
+_LITTER = (
+    r"(?i)\.DS_Store|\._.*|Icon\r|__MACOSX|Thumbs\.db|desktop\.ini|\.directory|.*:Zone\.Identifier"
     r"|__pycache__|.*\.pyc|\.(mypy|pytest|ruff)_cache|\.ipynb_checkpoints|\.nfs[\da-f]+"
-    r"|.*~|\..*\.sw[a-p]|#.*#|\.#.*|\.SKILL\.md\..*\.tmp",
-    re.IGNORECASE,
+    r"|.*~|\..*\.sw[a-p]|#.*#|\.#.*|\.SKILL\.md\..*\.tmp"
 )
 
 
@@ -120,7 +119,7 @@ def has_added_files(skill_file: Path) -> bool:
         try:
             with os.scandir(folders.pop()) as entries:
                 for entry in entries:
-                    if entry.path == str(skill_file) or _LITTER.fullmatch(entry.name):
+                    if entry.path == str(skill_file) or re.fullmatch(_LITTER, entry.name):
                         continue
                     if not entry.is_dir(follow_symlinks=False):
                         return True

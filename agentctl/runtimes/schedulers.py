@@ -21,7 +21,7 @@ UNREADABLE_JOBS = "unreadable_jobs"
 
 # The rest, such as a status or the last error, could hold a skill's name by chance.
 _SAYS_WHAT_TO_DO = ("name", "prompt", "skill", "skills", "script", "workdir")
-_OPENING_BYTES = 64 * 1024
+_OPENING_BYTES = 32 * 1024
 
 
 class Job(NamedTuple):

@@ -14,8 +14,8 @@ MAX_WORD_CHARS = 4096
 _MOST_NESTED = 3
 
 _OPERATOR_CHARS = "();|&\n`"
-_HERE_DOCUMENT = re.compile(r"""(?ms)(?<!<)<<-? *['"\\]?(\w+)['"]?([^\n]*\n).*?(?:^\t*\1$|\Z)""")
-_VARIABLE = re.compile(r"\$(\w+)|\$\{(\w+)(?::?[-=]([^}]{0,400}))?\}")
+_HERE_DOCUMENT = r"""(?ms)(?<!<)<<-? *['"\\]?(\w+)['"]?([^\n]*\n).*?(?:^\t*\1$|\Z)"""
+_VARIABLE = r"\$(\w+)|\$\{(\w+)(?::?[-=]([^}]{0,400}))?\}"
 _SHELLS = r"(ba|z|da|k|fi)?sh"
 # Each runs what follows its options.
 _RUNNERS = re.compile(
@@ -25,11 +25,11 @@ _RUNNERS = re.compile(
     r"|swift|java|osascript"
 )
 # Between a runner and its file: an option, a number, a subcommand or an assignment.
-_BETWEEN = re.compile(r"-.*|[\d.]*\d[smhd]?|run|\w+=.*", re.DOTALL)
+_BETWEEN = r"(?s)-.*|[\d.]*\d[smhd]?|run|\w+=.*"
 _TAKES_A_VALUE = {"--with", "--with-requirements", "--python", "--project", "--env-file"}
 _TAKES_A_VALUE |= {"--require", "--import", "--loader", "--signal", "-X", "-W", "-o", "-I"}
 # With these a program checks a file or finds it, or runs text in place of one.
-_RUNS_NO_FILE = re.compile(
+_RUNS_NO_FILE = (
     rf"{_SHELLS} -n|command -[vV]|(node|bun) (--check|-[cep])|(perl|ruby) -\w*[ce]|php -[lr]"
     r"|(python|pypy)[\d.]* -c"
 )
@@ -46,6 +46,10 @@ def files_reached(
     command: str, cwd: str, variables: Mapping[str, str], depth: int = 0
 ) -> Iterator[Reached]:
     """To list, search, copy or edit a script, or to print it, is not to run it."""
+    # Most commands that mention a skill only look at it, and splitting one into words is slow.
+    programs = re.findall(r"(?:^|[;&|(`\n])[ \t]*([^\s;&|()`]+)", command[:MAX_COMMAND_CHARS])
+    if "SKILL.md" not in command and all(map(_runs_no_script, programs)):
+        return
     known = {**variables, "PWD": cwd}
     outside: list[str] = []
     for words in _commands(command):
@@ -70,9 +74,13 @@ def files_reached(
                 yield from files_reached(inner, known["PWD"], known, depth + 1)
 
 
+def _runs_no_script(program: str) -> bool:
+    return program.isalnum() and not _RUNNERS.fullmatch(program)
+
+
 def _commands(command: str) -> list[list[str]]:
     """The words of each. A bracket stands alone."""
-    text = _HERE_DOCUMENT.sub(r"<<\2", command[:MAX_COMMAND_CHARS]).replace("\\\n", " ")
+    text = re.sub(_HERE_DOCUMENT, r"<<\2", command[:MAX_COMMAND_CHARS]).replace("\\\n", " ")
     # shlex would drop a comment's line end with it, and take the `#` of `a#b` for one.
     text = re.sub(r"(?m)^[ \t]*#.*| # [^\n\"]*$", "", text)
     lexer = shlex.shlex(text, posix=True, punctuation_chars=_OPERATOR_CHARS)
@@ -104,7 +112,7 @@ def _expanded(word: str, known: Mapping[str, str]) -> str:
         return known.get(found[1] or found[2]) or default or f"${found[1] or found[2]}"
 
     word = re.sub(r"^~(?=/|$)", "$HOME", word[:MAX_WORD_CHARS])
-    return _VARIABLE.sub(value, word)[:MAX_WORD_CHARS]
+    return re.sub(_VARIABLE, value, word)[:MAX_WORD_CHARS]
 
 
 def _what_is_run(words: list[str]) -> tuple[str | None, str | None]:
@@ -115,7 +123,7 @@ def _what_is_run(words: list[str]) -> tuple[str | None, str | None]:
             runner = name
         elif not runner:
             return word if "/" in word else None, None
-        elif _RUNS_NO_FILE.fullmatch(f"{runner} {word}"):
+        elif re.fullmatch(_RUNS_NO_FILE, f"{runner} {word}"):
             break
         elif re.fullmatch(rf"{_SHELLS} -[a-z]*c", f"{runner} {word}"):
             return None, next(rest, None)
@@ -124,7 +132,7 @@ def _what_is_run(words: list[str]) -> tuple[str | None, str | None]:
             return module.replace(".", "/") + ".py" if "." in module else None, None
         elif word in _TAKES_A_VALUE or (runner, word) == ("sudo", "-u"):
             next(rest, None)
-        elif word != "<" and not _BETWEEN.fullmatch(word):
+        elif word != "<" and not re.fullmatch(_BETWEEN, word):
             return word if "/" in word or "." in word else None, None
     return None, None
 
