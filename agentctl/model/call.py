@@ -15,17 +15,16 @@ from agentctl.core.redaction import redact
 from agentctl.core.times import now
 from agentctl.model.budget import (
     REVIEW_TASK,
-    THINK_TASKS,
     ModelUnavailable,
     check_back_off,
     check_budget,
     recent_calls,
 )
 from agentctl.model.caller import through_command, through_runtime
+from agentctl.model.route import model_for
 from agentctl.model.spender import Spender
 from agentctl.runtimes import RUNTIMES
 from agentctl.runtimes.calls import Response
-from agentctl.runtimes.variables import ModelKey, choose
 from agentctl.search.own_traces import OWN_PROMPT_MARK
 from agentctl.store.environment import for_job
 from agentctl.store.journal.spend import SpentCall, spend_log
@@ -110,14 +109,13 @@ def _start(spender: Spender, runtime: str, task: str, tokens: int) -> SpentCall:
             hint="run `agentctl agents set AGENT model_command ...`, and apply",
         )
     home = spender.home
-    key: ModelKey = "skill_model" if task == REVIEW_TASK else "cron_model"
-    key = "model" if task in THINK_TASKS else key
+    model = model_for(home, runtime, task).model
     with locked(home.path, "spend"):
         call = SpentCall(
             id=os.urandom(6).hex(),
             phase="started",
             task=task,
-            model=choose(RUNTIMES[runtime], key, home.env).model if runtime in RUNTIMES else None,
+            model=model,
             via=None if spender.settings.model_command else runtime,
             tokens=tokens,
         )
