@@ -36,6 +36,8 @@ class Event(Struct, kw_only=True, gc=False):
     input: Any = None
     is_error: bool = False
     decision: Decision | None = None
+    # How long a result's command ran, where the runtime timed it.
+    seconds: float | None = None
     # The side file that holds a result's whole text, as the record names it.
     spill: str | None = None
     # A `whole` call is a script. Each `step` is a call that it made, and lies before its result.

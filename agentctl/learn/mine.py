@@ -6,6 +6,7 @@ from datetime import UTC, datetime, timedelta
 from typing import NamedTuple
 
 from agentctl.core.figures import counted
+from agentctl.core.signature import signature_of
 from agentctl.core.times import format_time, now
 from agentctl.learn.inbox import add_candidates
 from agentctl.learn.learner import NIGHT, RUN_SECONDS, Learner
@@ -18,6 +19,7 @@ from agentctl.store.journal.diary import DreamOutcome, GapSeen, diary, gap_log
 from agentctl.store.journal.reviews import review_log
 from agentctl.store.journal.withdrawals import withdrawn_sessions
 from agentctl.verbs.gaps import WORTH_OF_A_LESSON, priority_of
+from agentctl.verbs.gaps.phrases import outage_in
 from agentctl.verbs.rows import CandidateRow, GapRow, Moment, SessionRow
 
 RECURRING_SESSIONS = 3
@@ -125,6 +127,8 @@ def _candidates(learner: Learner, gaps: Sequence[_Gap]) -> Iterator[tuple[Candid
     known: list[CandidateRow] = learner.ask("candidates").items
     reviewed = {mark for review in review_log(home).read(problems) for mark in review.events}
     for gap in gaps:
+        if gap.row.kind == "failure" and not gap.row.fix and outage_in(gap.row.moments[0].anchor):
+            continue
         if gap.sessions == 1 and not _teaches_alone(gap, reviewed):
             continue
         lines = [_line(gap, moment) for moment in gap.row.moments[:EXCERPTS_EACH]]
@@ -157,11 +161,17 @@ def _new(lines: Sequence[Candidate], known: Sequence[CandidateRow]) -> list[Cand
             if each.anchor
             for line in lines
         )
-        is_refused = row.status in ("rejected", "withdrawn") and resembles(first, row)
+        is_refused = row.status in ("rejected", "withdrawn") and _is_same_idea(first, row)
         # A failure that taught nothing is worth another look once it has a fix.
         if (is_noticed or is_refused) and row.id != first.id.removesuffix("f"):
             return []
     return list(lines)
+
+
+def _is_same_idea(line: Candidate, known: CandidateRow) -> bool:
+    """0.1.0 named a gap for a command's first word, so its id and title may be other than ours."""
+    is_same_fault = known.source == "mined" and signature_of(line.anchor) == signature_of(known.anchor)
+    return (is_same_fault and line.kind == known.kind == "skill") or resembles(line, known)
 
 
 def _line(gap: _Gap, moment: Moment) -> Candidate:

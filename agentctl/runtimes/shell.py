@@ -13,7 +13,7 @@ _OPERATOR_CHARS = "();|&\n"
 # A command may follow these words at once.
 _KEYWORDS = {"if", "then", "elif", "else", "while", "until", "do", "!", "{", "time"}
 # These only prepare the ground for another command, or close a construct.
-_SCAFFOLDING = {"cd", "export", "set", "for", "done", "fi", "}", "[", "[["}
+SCAFFOLDING = {"cd", "export", "set", "for", "done", "fi", "}", "[", "[["}
 _PRINTERS = {"cat", "head", "less", "more", "bat", "nl", "sed"}
 _HAS_SUBCOMMANDS = (
     "agentctl|apt|apt-get|aws|az|brew|bun|bundle|cargo|deno|docker|dotnet|gcloud|gh|git|go|gradle|"
@@ -29,27 +29,33 @@ def shell_command(call: Event) -> str | None:
     return words[-1] if words[1:-1] in (["-c"], ["-lc"]) else " ".join(words) or None
 
 
-def simple_commands(command: str) -> list[list[str]]:
-    """The words of each command in a pipeline or list, without leading assignments and keywords."""
+def pipelines(command: str) -> list[list[list[str]]]:
+    """The words of each stage of each pipeline, without leading assignments and keywords."""
     lexer = shlex.shlex(command[:MAX_COMMAND_CHARS], posix=True, punctuation_chars=_OPERATOR_CHARS)
     lexer.whitespace, lexer.whitespace_split = " \t\r", True
-    commands: list[list[str]] = [[]]
+    found: list[list[list[str]]] = [[[]]]
     try:
         for word in lexer:
-            if word and not word.strip(_OPERATOR_CHARS):
-                commands.append([])
-            elif commands[-1] or not (word in _KEYWORDS or re.match(r"\w+=", word)):
-                commands[-1].append(word)
+            if word.strip("()") in ("|", "|&"):
+                found[-1].append([])
+            elif word and not word.strip(_OPERATOR_CHARS):
+                found.append([[]])
+            elif found[-1][-1] or not (word in _KEYWORDS or re.match(r"\w+=", word)):
+                found[-1][-1].append(word)
     except ValueError:
         # An open quote, often in a here-document. The words before it are still right.
         pass
-    return [words for words in commands if words]
+    return [[words for words in stages if words] for stages in found]
+
+
+def simple_commands(command: str) -> list[list[str]]:
+    return [words for stages in pipelines(command) for words in stages]
 
 
 def command_prefix(command: str) -> str | None:
     """The program, with its subcommand if it takes one: `git push`, `rm`."""
     commands = simple_commands(command)
-    working = (words for words in commands if words[0] not in _SCAFFOLDING)
+    working = (words for words in commands if words[0] not in SCAFFOLDING)
     words = next(working, commands[0] if commands else [])
     # Cut short at `git`, the prefix would cover every subcommand.
     if with_options := re.match(r"git( -[Cc] \S+| --no-pager)+ [a-z][\w-]*", " ".join(words)):
@@ -60,7 +66,7 @@ def command_prefix(command: str) -> str | None:
 
 
 def program_of(command: str) -> str | None:
-    """Like `command_prefix`, but for telling failures apart: `npm run build`, `git commit`."""
+    """Like `command_prefix`, but with what a runner runs: `npm run build`, `git commit`."""
     if run := re.search(rf"(?<![\w-])({_RUNNERS}) [a-z][\w:-]*", command[:MAX_COMMAND_CHARS]):
         return run[0]
     prefix = command_prefix(command)

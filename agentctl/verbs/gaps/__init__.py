@@ -1,5 +1,6 @@
 """`sessions gaps`: what keeps going wrong, or right, grouped over sessions."""
 
+import re
 from collections import defaultdict
 from collections.abc import Iterator
 from functools import partial
@@ -7,10 +8,12 @@ from functools import partial
 from agentctl.core.home import Home
 from agentctl.core.problems import Problems
 from agentctl.core.signature import digest_of, gist_of, grouped_by_gist, signature_of
+from agentctl.core.times import to_epoch
 from agentctl.runtimes import RUNTIMES
 from agentctl.search.history import History
 from agentctl.search.reader import Reader
 from agentctl.store.journal.withdrawals import withdrawn_sessions
+from agentctl.verbs.gaps.phrases import REFUSED, outage_in
 from agentctl.verbs.gaps.signals import Signal, signals_in
 from agentctl.verbs.queries import Gaps
 from agentctl.verbs.rows import GapRow, Priority
@@ -27,6 +30,10 @@ WORTH_OF_A_LESSON = 5
 _IN_PROSE = ("correction", "unknown", "win")
 # Once is an accident, or a wait for a person.
 _ONLY_IF_REPEATED = ("refusal", "slow")
+# What fails alike for longer than this, and is got round each time, is how the place is set up.
+_LONGEST_OUTAGE_SECONDS = 24 * 3600
+_STARTS_A_SERVICE = re.compile(r"ran `[^`]*\b(start|restart|up|serve)\b")
+_PROGRAMS_NAMED = 3
 
 
 def run(home: Home, query: Gaps, problems: Problems) -> list[GapRow]:
@@ -68,12 +75,29 @@ def _groups(signals: list[Signal]) -> Iterator[list[Signal]]:
     alike: dict[tuple[str, ...], list[Signal]] = defaultdict(list)
     for signal in signals:
         signature = "" if signal.kind in _IN_PROSE else _signature(signal)
-        alike[signal.runtime, signal.kind, signature].append(signal)
+        # An outage is the same one in every runtime.
+        alike["" if _outage(signal) else signal.runtime, signal.kind, signature].append(signal)
     for (_, kind, _), group in alike.items():
         yield from grouped_by_gist(group, lambda it: it.text) if kind in _IN_PROSE else [group]
 
 
+def _outage(signal: Signal) -> str | None:
+    return outage_in(signal.text) if signal.kind == "failure" else None
+
+
+def _drop_chance_fixes(outage: list[Signal]) -> None:
+    """An outage ends by itself, whatever was tried meanwhile."""
+    fixed = [signal.moment for signal in outage if signal.fix and signal.moment.timestamp]
+    lasted = to_epoch(fixed[-1].timestamp) - to_epoch(fixed[0].timestamp) if fixed else 0
+    for signal in outage:
+        is_started = _outage(signal) == REFUSED and _STARTS_A_SERVICE.search(signal.fix or "")
+        if not (is_started or lasted > _LONGEST_OUTAGE_SECONDS):
+            signal.fix = None
+
+
 def _signature(signal: Signal) -> str:
+    if outage := _outage(signal):
+        return outage
     if signal.kind in _IN_PROSE:
         return " ".join(sorted(gist_of(signal.text)))
     # A script is known by its name, which `signature_of` would take for any path.
@@ -83,20 +107,22 @@ def _signature(signal: Signal) -> str:
 
 def _row(agent: str, group: list[Signal]) -> GapRow:
     first, last = group[0], group[-1]
+    if outage := _outage(first):
+        _drop_chance_fixes(group)
     fixed = [signal for signal in group if signal.fix]
     # One for each session: its last with a fix, which lies nearest to what worked.
     best = {signal.moment.session_id: signal for signal in (*group, *fixed)}
     told = sorted(best.values(), key=lambda it: (bool(it.fix), it.moment.timestamp), reverse=True)
     return GapRow(
         agent=agent,
-        runtime=first.runtime,
-        id=f"g-{digest_of(first.runtime, first.kind, _signature(first))}",
+        runtime=told[0].runtime,
+        id=f"g-{digest_of('' if outage else first.runtime, first.kind, _signature(first))}",
         kind=first.kind,
         priority=priority_of(len(best)),
         worth=_worth(group),
         sessions=len(best),
         count=len(group),
-        title=_title(told[0]),
+        title=_outage_title(outage, group, told[0]) if outage else _title(told[0]),
         fix=told[0].fix,
         first_seen=first.moment.timestamp,
         last_seen=last.moment.timestamp,
@@ -111,6 +137,14 @@ def _worth(group: list[Signal]) -> int:
     if all(signal.is_a_guess for signal in group):
         return _WORTH_OF_A_GUESS
     return _WORTH[kind] + any(signal.fix for signal in group)
+
+
+def _outage_title(outage: str, group: list[Signal], example: Signal) -> str:
+    programs = list(dict.fromkeys(signal.subject for signal in group))
+    if len(programs) == 1:
+        return _title(example)
+    more = ", …" * (len(programs) > _PROGRAMS_NAMED)
+    return f"{outage} ({', '.join(programs[:_PROGRAMS_NAMED])}{more}): {example.text}"
 
 
 def _title(signal: Signal) -> str:

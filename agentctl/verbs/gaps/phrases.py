@@ -1,8 +1,10 @@
 """What the words of an event say of how the work went. The patterns know English alone."""
 
 import re
+from collections.abc import Iterator
 
 MAX_ANCHOR_CHARS = 240
+REFUSED = "connection refused"
 # Anything longer is a new task or a paste, whatever words it holds.
 _LONGEST_REMARK = 1200
 _WORDS_OF_A_REASON = 5
@@ -52,6 +54,36 @@ _NAMES_A_FAULT = re.compile(
     r"|missing|refused|panic|timed out|ERR\b",
     re.IGNORECASE,
 )
+# These mean an outage on any line of an output. The next do so only as its fault.
+_NO_NETWORK = re.compile(
+    r"could not resolve (host|proxy)|temporary failure (in name resolution|resolving)"
+    r"|name or service not known|nodename nor servname|no such host|\b(ENOTFOUND|EAI_AGAIN)\b"
+    r"|network is (unreachable|down)|no route to host|\bE(NET|HOST)UNREACH\b|dns error"
+    r"|failed to (resolve '|lookup address)|unable to resolve host|error connecting to api\.",
+    re.IGNORECASE,
+)
+_OUTAGES = {
+    REFUSED: re.compile(
+        r"connection refused|ECONNREFUSED|(could ?n[o']t|cannot|can't) connect to", re.IGNORECASE
+    ),
+    "network outage": re.compile(
+        rf"{_NO_NETWORK.pattern}|\bE(TIMEDOUT|CONNRESET)\b|connection (reset|timed out)"
+        r"|(i/o|handshake) timeout|socket hang up|failed to connect to|(read|operation) timed out",
+        re.IGNORECASE,
+    ),
+    "service outage": re.compile(
+        r"\b(HTTP\S*|status( code)?|error|code|response)\W{1,3}E?(429|50[0234]|529)\b(?![:.,]\d)"
+        r"|service (temporarily )?unavailable|bad gateway|gateway time-?out|too many requests"
+        r"|rate.?limit(ed| exceeded| reached|_error)|overloaded_error|\b50\d (internal )?server error",
+        re.IGNORECASE,
+    ),
+}
+_IS_A_CHECK = re.compile(r"assert|expected|^FAIL", re.IGNORECASE)
+_STILL_FAILS = re.compile(
+    r"\b[1-9]\d* (failed|errors?)\b|^(FAIL|Traceback|fatal:|error[:\[]|npm (ERR!|error))"
+    r"|\berror TS\d|command not found|\*\*\* .*Error \d",
+    re.MULTILINE,
+)
 
 
 def correction_in(text: str) -> str | None:
@@ -91,13 +123,36 @@ def fault_in(output: str) -> str | None:
     if _DEBRIS.match(output.removeprefix("Error: ")):
         return None
     ends = f"{output[:_ERROR_CHARS]}\n{output[_ERROR_CHARS:][-_ERROR_CHARS:]}"
-    lines = [line for raw in ends.splitlines() if not _NOISE.match(line := raw.strip())]
+    every_line = [line.strip() for line in ends.splitlines()]
+    lines = [line for line in every_line if not _NOISE.match(line)]
     # A traceback ends with its cause, and a compiler starts with it.
     ranked = (
+        *_lost_network(every_line),
         *filter(_EXCEPTION.match, reversed(lines)),
         *filter(_NAMES_A_FAULT.search, lines),
+        *filter(outage_in, lines),
     )
     return _anchor(ranked[0]) if ranked else None
+
+
+def outage_in(fault: str) -> str | None:
+    """The sort of outage that a fault shows. A test that expects an error shows none."""
+    sorts = (sort for sort, pattern in _OUTAGES.items() if pattern.search(fault))
+    return None if _IS_A_CHECK.search(fault) else next(sorts, None)
+
+
+def shows_a_failure(output: str) -> bool:
+    """For a command whose exit status was hidden, as by a pipe."""
+    return bool(_STILL_FAILS.search(output[-_ERROR_CHARS:]))
+
+
+def _lost_network(lines: list[str]) -> Iterator[str]:
+    """Programs go on to blame something else, such as a package that they could not find."""
+    if any(map(_IS_A_CHECK.search, lines)):
+        return
+    for line in lines:
+        if found := _NO_NETWORK.search(line):
+            yield line[0 if found.end() < MAX_ANCHOR_CHARS // 2 else found.start() :]
 
 
 def _anchor(text: str) -> str:

@@ -1,18 +1,20 @@
 """One pass over a transcript, noting each moment that went badly, or well."""
 
 import os
+import re
 from collections.abc import Iterator
-from datetime import datetime
 
 from msgspec import Struct
 
 from agentctl.core.events import Event
 from agentctl.core.redaction import redact
-from agentctl.runtimes.shell import program_of, shell_command
+from agentctl.runtimes.shell import shell_command
 from agentctl.search.history import EventKey, key_of
 from agentctl.search.own_traces import is_own_prompt, recalls
 from agentctl.search.reader import Reader
 from agentctl.verbs.gaps import phrases
+from agentctl.verbs.gaps.programs import Program, culprit, main_program, programs_in
+from agentctl.verbs.gaps.waits import Stopwatch
 from agentctl.verbs.queries import GapKind
 from agentctl.verbs.rows import Moment
 
@@ -21,10 +23,9 @@ SLOW_SECONDS = 120
 CALLS_TO_A_FIX = 15
 
 _SHOWN_CHARS = 120
-# A long time in one of these was a wait, for a person's approval or on purpose.
-_NEVER_SLOW = ("git", "sleep", "wait", "watch", "ls", "cat", "wc", "mkdir", "echo", "rm", "mv")
-# They fail as a way of saying "no", or when a guess at a path was wrong.
-_PROBES = ("grep", "rg", "test", "diff", "which", "ls", "cat", "head", "tail", "find", "cd", "wc")
+# A long time in one of these was a wait for a person, and in one of the next a wait on purpose.
+_NEVER_SLOW = ("git", "ls", "cat", "wc", "mkdir", "echo", "rm", "mv")
+_WAITS = ("sleep", "wait", "watch", "read")
 
 
 class Signal(Struct, kw_only=True, gc=False):
@@ -42,6 +43,7 @@ class Signal(Struct, kw_only=True, gc=False):
 class _Failure(Struct):
     signal: Signal
     command: str
+    program: Program
     # What has worked since, and how many calls have ended.
     steps: list[str]
     age: int = 0
@@ -61,6 +63,7 @@ class _Scan:
         self.found: list[tuple[EventKey, Signal]] = []
         self._reader = reader
         self._calls: dict[str | None, Event] = {}
+        self._stopwatch = Stopwatch(reader)
         self._unfixed: list[_Failure] = []
         self._correction: Signal | None = None
         self._request = ""
@@ -72,8 +75,11 @@ class _Scan:
             self._has_worked = self._has_replied = True
         elif event.kind == "tool_result":
             call = self._calls.pop(event.call_id, None)
+            self._stopwatch.take(event, call)
             if call and not recalls(call, self._reader.sessions):
                 self._result(call, event)
+        elif event.decision:
+            self._stopwatch.take(event, None)
         elif event.kind != "message" or not event.parts:
             return
         elif event.role == "user" and not event.parts[0][1].startswith("<"):
@@ -98,24 +104,34 @@ class _Scan:
 
     def _result(self, call: Event, result: Event) -> None:
         command = shell_command(call) or ""
-        subject = redact((command and program_of(command)) or call.tool or "")[:_SHOWN_CHARS]
+        programs = programs_in(command) or [Program(call.tool or "")]
         for failure in self._unfixed:
             failure.age += 1
         self._unfixed = [each for each in self._unfixed if each.age <= CALLS_TO_A_FIX]
         if result.decision and not result.decision.allowed:
-            self._refused(call, result, subject)
+            self._refused(call, result, _name_of(main_program(programs)))
         elif result.is_error:
-            self._reader.load_spill(result)
-            if subject not in _PROBES and (fault := phrases.fault_in(_text_of(result))):
-                self._unfixed.append(
-                    _Failure(self._note("failure", result, fault, subject), command, [])
-                )
+            self._failed(result, command, programs)
         else:
-            self._worked(call, command, subject)
-            is_slow = command and _seconds(call, result) >= SLOW_SECONDS
-            if is_slow and subject.split(" ")[0] not in _NEVER_SLOW:
-                anchor = redact(command).strip().partition("\n")[0][:_SHOWN_CHARS]
-                self._note("slow", call, anchor, subject, "takes minutes")
+            self._worked(call, result, command, programs)
+            if command and self._stopwatch.seconds(call, result) >= SLOW_SECONDS:
+                self._was_slow(call, command, programs)
+
+    def _failed(self, result: Event, command: str, programs: list[Program]) -> None:
+        self._reader.load_spill(result)
+        if not (fault := phrases.fault_in(output := _text_of(result))):
+            return
+        if not (program := culprit(programs, fault, output)).is_a_probe:
+            signal = self._note("failure", result, fault, _name_of(program))
+            self._unfixed.append(_Failure(signal, command, program, []))
+
+    def _was_slow(self, call: Event, command: str, programs: list[Program]) -> None:
+        able = [it for it in programs if it.name.split(" ")[0] not in _NEVER_SLOW]
+        if not able or any(it.name in _WAITS for it in programs):
+            return
+        if not (program := main_program(able)).is_scaffolding:
+            anchor = redact(command).strip().partition("\n")[0][:_SHOWN_CHARS]
+            self._note("slow", call, anchor, _name_of(program), "takes minutes")
 
     def _refused(self, call: Event, result: Event, subject: str) -> None:
         assert result.decision
@@ -130,19 +146,24 @@ class _Scan:
             signal = self._note("refusal", result, anchor, subject, f"is refused ({cause})")
             signal.fix = f"allow {redact(rule)}" if rule and cause == "unattended" else None
 
-    def _worked(self, call: Event, command: str, subject: str) -> None:
+    def _worked(self, call: Event, result: Event, command: str, programs: list[Program]) -> None:
         self._was_refused = False
         if not (self._unfixed or self._correction):
             return
         step = None
         if paths := self._reader.sessions.edited_paths(call):
             step = f"edited {_shown(redact(os.path.basename(paths[0])))}"
-        elif command and subject not in _PROBES:
+        elif command and not main_program(programs).is_a_probe:
             step = f"ran `{_shown(redact(command))}`"
         if self._correction and step:
             self._correction.fix, self._correction = step, None
+        keys = {program.key for program in programs}
+        # The exit status is only that of the last to run.
+        may_hide_a_failure = len(programs) > 1 and re.search(r"[|;\n]", command)
         for failure in list(self._unfixed):
-            if subject == failure.signal.subject or _is_respelt(failure, command):
+            if failure.program.key in keys or _is_respelt(failure, programs):
+                if may_hide_a_failure and _fails_again(failure, _text_of(result)):
+                    continue
                 self._unfixed.remove(failure)
                 steps = [*failure.steps, step if command != failure.command else None]
                 # The same call again, with nothing done between, shows only a passing fault.
@@ -171,17 +192,19 @@ class _Scan:
         return signal
 
 
-def _is_respelt(failure: _Failure, command: str) -> bool:
-    """The same arguments, to another program: `python x.py`, then `uv run python x.py`."""
-    arguments = failure.command.split()[1:]
-    return bool(arguments) and failure.age <= 3 and command.split()[-len(arguments) :] == arguments
+def _is_respelt(failure: _Failure, programs: list[Program]) -> bool:
+    """The same arguments, to another program: `python x.py`, then `pypy x.py`."""
+    failed = failure.program.arguments
+    others = (it.arguments[-len(failed) :] for it in programs if it.rank == 0)
+    return bool(failed) and failure.age <= 3 and failed in others
 
 
-def _seconds(call: Event, result: Event) -> float:
-    if not (call.timestamp and result.timestamp):
-        return 0
-    elapsed = datetime.fromisoformat(result.timestamp) - datetime.fromisoformat(call.timestamp)
-    return elapsed.total_seconds()
+def _fails_again(failure: _Failure, output: str) -> bool:
+    return failure.signal.text in output or phrases.shows_a_failure(output)
+
+
+def _name_of(program: Program) -> str:
+    return redact(program.name)[:_SHOWN_CHARS]
 
 
 def _text_of(result: Event) -> str:
