@@ -165,3 +165,25 @@ def test_a_refusal_for_want_of_a_person_is_no_lesson_for_sessions_that_have_one(
     run(box)
     [row] = box.items("candidates")
     assert "only in unattended runs" in row["idea"]
+
+
+def test_an_outage_makes_no_candidate(box):
+    def met(number):
+        failed = shell(f"curl https://{number}.test", "curl: (6) Could not resolve host", True)
+        return [*failed, *shell("curl https://other.test", "ok")]
+
+    write_sessions(box, 3, met)
+    run(box, **NO_SKILLS)
+    assert box.items("candidates") == []
+
+
+def test_an_idea_that_was_rejected_under_another_programs_name_stays_rejected(box):
+    old = {"title": "source: Error", "anchor": "Error: Cannot find module /old/x.js, build 99"}
+    add_candidate(box, source="mined", **old)
+    [row] = box.items("candidates")
+    assert box.run("curate", "reject", "self", row["id"]).returncode == 0
+    write_sessions(box, 2, failure)
+
+    run(box, **NO_SKILLS)
+
+    assert [it["status"] for it in box.items("candidates")] == ["rejected"]

@@ -133,3 +133,14 @@ def test_starting_a_service_is_a_fix_and_a_tests_503_is_no_outage(box):
         *shell("pytest", "ok"),
     )
     assert {fix for _, fix in found} == {"ran `docker compose up -d`", "ran `make stub`"}
+
+
+def test_a_judging_model_that_is_down_is_one_row(box):
+    said = "some-model is temporarily unavailable, so auto mode cannot determine its safety"
+    records = []
+    for id, command in enumerate(["make", "npm test", "git push"]):
+        records.append(call(str(id), "Bash", {"command": command}))
+        records.append(result(str(id), said, True, toolDenialKind="automode-unavailable"))
+
+    [(title, _)] = rows(box, *records)
+    assert title.startswith("service outage (")

@@ -32,7 +32,7 @@ _IN_PROSE = ("correction", "unknown", "win")
 _ONLY_IF_REPEATED = ("refusal", "slow")
 # What fails alike for longer than this, and is got round each time, is how the place is set up.
 _LONGEST_OUTAGE_SECONDS = 24 * 3600
-_STARTS_A_SERVICE = re.compile(r"ran `[^`]*\b(start|restart|up|serve)\b")
+_STARTS_A_SERVICE = re.compile(r"ran `[^`]*\b(start|restart|up|serve|open -a)\b")
 _PROGRAMS_NAMED = 3
 
 
@@ -151,4 +151,6 @@ def _title(signal: Signal) -> str:
     kind, subject, text = signal.kind, signal.subject, signal.text
     if kind == "correction" and subject:
         return f"{text} (on refusing {subject})"
-    return f"{subject}{': ' if kind == 'failure' else ' '}{text}".strip()
+    if kind == "failure":
+        return f"{subject}: {text.removeprefix(f'{subject}: ')}"
+    return f"{subject} {text}".strip()

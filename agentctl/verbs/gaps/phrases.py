@@ -72,9 +72,10 @@ _OUTAGES = {
         re.IGNORECASE,
     ),
     "service outage": re.compile(
-        r"\b(HTTP\S*|status( code)?|error|code|response)\W{1,3}E?(429|50[0234]|529)\b(?![:.,]\d)"
+        r"\b(HTTP\S*|status( code)?|error|code|response)\W{1,3}E?(429|50[234]|529)\b(?![:.,]\d)"
         r"|service (temporarily )?unavailable|bad gateway|gateway time-?out|too many requests"
-        r"|rate.?limit(ed| exceeded| reached|_error)|overloaded_error|\b50\d (internal )?server error",
+        r"|rate.?limit(ed| exceeded| reached|_error)|overloaded_error|\b50[234] server error"
+        r"|\bis temporarily unavailable|API Error: 5\d\d|HTTP 500\b.*https://",
         re.IGNORECASE,
     ),
 }
@@ -139,6 +140,10 @@ def outage_in(fault: str) -> str | None:
     """The sort of outage that a fault shows. A test that expects an error shows none."""
     sorts = (sort for sort, pattern in _OUTAGES.items() if pattern.search(fault))
     return None if _IS_A_CHECK.search(fault) else next(sorts, None)
+
+
+def outage_line(text: str) -> str | None:
+    return line if outage_in(line := _anchor(text)) else None
 
 
 def shows_a_failure(output: str) -> bool:

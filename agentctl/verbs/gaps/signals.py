@@ -140,6 +140,9 @@ class _Scan:
             self._correction = self._note("correction", result, reason, subject)
         elif cause == "user":
             self._was_refused = True
+        elif cause == "classifier" and (fault := phrases.outage_line(text)):
+            # The model that judges calls was down, so this one was never judged.
+            self._note("failure", result, fault, subject)
         elif anchor := text.strip().partition("\n")[0][:_SHOWN_CHARS]:
             named, rule = self._reader.sessions.subject(call, text)
             subject = redact(named)[:_SHOWN_CHARS] if named else subject
