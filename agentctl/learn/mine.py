@@ -170,7 +170,9 @@ def _new(lines: Sequence[Candidate], known: Sequence[CandidateRow]) -> list[Cand
 
 def _is_same_idea(line: Candidate, known: CandidateRow) -> bool:
     """0.1.0 named a gap for a command's first word, so its id and title may be other than ours."""
-    is_same_fault = known.source == "mined" and signature_of(line.anchor) == signature_of(known.anchor)
+    is_same_fault = known.source == "mined" and signature_of(line.anchor) == signature_of(
+        known.anchor
+    )
     return (is_same_fault and line.kind == known.kind == "skill") or resembles(line, known)
 
 

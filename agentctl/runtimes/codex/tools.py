@@ -23,6 +23,9 @@ _HEADER = re.compile(
     r"|Script (?P<script>\w+)[^\n]*+\n){1,8}Output:\n?"
 )
 _TIMINGS = frozenset(("wall_time_seconds", "duration_seconds"))
+_TIMING = re.compile(
+    r'(?m)(?:^Wall time:? |(?<!\\)"(?:wall_time|duration)_seconds": ?)(\d{1,9}\.?\d*)'
+)
 _FAILURE = re.compile(
     r"\w+ (verification )?failed\b|failed to parse function arguments|unsupported (custom tool )?"
     r"call|aborted by user|execution error|tool call error|failed in sandbox"
@@ -61,6 +64,7 @@ class Item(Struct, gc=False):
     command: Any = None
     cwd: Any = None
     status: Any = None
+    duration: Any = None
     aggregated_output: Any = None
     changes: Any = None
     stdout: Any = None
@@ -104,6 +108,7 @@ def call(tool: str, call_id: str | None, arguments: object) -> Event:
 def result(call_id: str | None, texts: list[str], has_steps: bool) -> Event:
     event = Event(id="", role="tool", kind="tool_result", parts=[], call_id=call_id)
     header = _HEADER.match(texts[0]) if texts else None
+    event.seconds = _seconds(header[0] if header else texts[0]) if texts else None
     if header:
         texts = [texts[0][header.end() :], *texts[1:]]
     if header and (header["exit"] or header["running"]):
@@ -137,6 +142,12 @@ def _unwrapped(texts: list[str]) -> tuple[list[str], bool]:
     return outputs, has_failed
 
 
+def _seconds(text: str) -> float | None:
+    """From a result's header, or from either end of the JSON that it is wrapped in."""
+    timing = _TIMING.search(f"{text[:200]}\n{text[-200:]}")
+    return float(timing[1]) if timing else None
+
+
 def step(item: Item, started: str) -> Iterator[Event]:
     """A call that a script made. The item of a direct call has the call's id, and is a copy."""
     if not as_text(item.id).startswith("exec-"):
@@ -156,6 +167,7 @@ def step(item: Item, started: str) -> Iterator[Event]:
         return
     made.script, made.timestamp = "step", started
     yield made
+    seconds = as_object(item.duration).get("secs")
     yield Event(
         id="",
         role="tool",
@@ -164,6 +176,7 @@ def step(item: Item, started: str) -> Iterator[Event]:
         tool=made.tool,
         call_id=item.id,
         is_error=item.status != "completed",
+        seconds=seconds if isinstance(seconds, int) else None,
         script="step",
     )
 
