@@ -12,6 +12,11 @@ from agentctl.core.errors import AgentctlError, TimedOut, Unreadable
 
 MAX_OF_ONE_CODE = 20
 
+# Warnings of history that can be seen and is not searched.
+UNREAD_HISTORY = "unread_history"
+UNKNOWN_FORMAT = "unknown_format"
+OUTSIDE_RETENTION = "outside_retention"
+
 
 class Problem(Struct, frozen=True, omit_defaults=True):
     agent: Annotated[str, Meta(description="The agent that it concerns.")]

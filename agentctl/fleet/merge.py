@@ -5,7 +5,7 @@ from operator import attrgetter
 from typing import Any
 
 from agentctl.core.errors import EXIT_BAD_INPUT, AgentctlError
-from agentctl.core.problems import Problem
+from agentctl.core.problems import OUTSIDE_RETENTION, UNKNOWN_FORMAT, UNREAD_HISTORY, Problem
 from agentctl.core.process import too_much_output
 from agentctl.fleet import wire
 from agentctl.runtimes.tools import NAMED_OTHERWISE
@@ -16,6 +16,18 @@ from agentctl.verbs.table import in_order
 
 # Of many agents only one has a given session or run. That the rest do not is no news.
 _NOT_HERE = ("unknown_session", "unknown_run")
+# Of a kind of warning that every agent of a fleet may have.
+_SHOWN = 2
+
+
+def _shortened(warnings: list[Problem], code: str) -> list[Problem]:
+    """A host's own summary may be among them, so the count is a least one."""
+    alike = [it for it in warnings if it.code == code]
+    if len(alike) <= _SHOWN + 1:
+        return warnings
+    more = f"and at least {len(alike) - _SHOWN} more of this kind; ask one agent to see all its own"
+    others = [it for it in warnings if it.code != code]
+    return [*others, *alike[:_SHOWN], Problem(alike[_SHOWN].agent, code, more)]
 
 
 class Merge:
@@ -52,6 +64,9 @@ class Merge:
         # It is about the query, so once is enough.
         hint = next((it for it in answer.warnings if it.code == NAMED_OTHERWISE), None)
         answer.warnings = [it for it in answer.warnings if it.code != NAMED_OTHERWISE or it is hint]
+        if answer.agents.asked > 1:
+            for code in (UNREAD_HISTORY, UNKNOWN_FORMAT, OUTSIDE_RETENTION):
+                answer.warnings = _shortened(answer.warnings, code)
         self._cut()
         return answer
 

@@ -10,6 +10,7 @@ from agentctl.recall import sqlite
 from agentctl.recall.messages import Store
 from agentctl.recall.settings import own_url_path, url_in
 from agentctl.recall.update import Progress, Update, only_writer
+from agentctl.runtimes.unread import name_unread
 from agentctl.search.parallel import on_the_side
 from agentctl.store.journal.withdrawals import forgotten_sessions
 from agentctl.verbs import recall
@@ -54,6 +55,7 @@ def answer_own(home: Home, query: Recall, patience: Patience | None = None) -> A
     except AgentctlError as error:
         # On a full disk, what the index has is still worth an answer.
         problems.error(error)
+    name_unread(home, problems)
     return _answer(found or from_the_home(), query, problems)
 
 
@@ -70,6 +72,7 @@ def _update(home: Home, query: Recall, problems: Problems, progress: Progress | 
     with sqlite.writing(home.path, home.agent) as index:
         update = Update(home, index, problems, progress)
         update.read_transcripts()
+        recall.report_retention(index.state(), query, problems)
         has_changed = bool(update.added or update.removed)
         return _Updated(has_changed, _from_postgres(home, query, update, problems))
 

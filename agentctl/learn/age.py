@@ -2,14 +2,16 @@
 
 import os
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
+from pathlib import Path
 
+from agentctl.core.home import Home
 from agentctl.core.times import from_epoch, now, to_epoch
 from agentctl.learn.learner import Learner
 from agentctl.learn.lessons.adoption import plan_of
 from agentctl.learn.lessons.learned import Learned, Lesson, scheduled_files
 from agentctl.learn.lessons.transaction import Keep, commit, writing
-from agentctl.runtimes import writable_runtimes_of
+from agentctl.runtimes import folders_of, writable_runtimes_of
 from agentctl.runtimes.knowledge import has_added_files
 from agentctl.runtimes.table import Runtime
 from agentctl.store.journal.diary import DreamOutcome
@@ -21,7 +23,7 @@ from agentctl.store.journal.skill_states import (
     standings,
     watch_log,
 )
-from agentctl.verbs.rows import SkillRow
+from agentctl.verbs.rows import SessionRow, SkillRow
 
 DAY = 86400
 # Even where the runtime deletes nothing, people do.
@@ -45,10 +47,7 @@ def age(learner: Learner) -> Iterator[DreamOutcome]:
         # A use may be in what could not be read.
         return
     for runtime in writable_runtimes_of(learner.home):
-        oldest = min(
-            (it.timestamp for it in sessions.items if it.runtime == runtime.name), default=started
-        )
-        watches = _watches(learner, runtime, Watch(at=started, runtime=runtime.name, since=oldest))
+        watches = _watches_by_folder(learner, runtime, sessions.items, started)
         for lesson in (it for it in lessons if it.key.runtime == runtime.name):
             with learner.reporting(f"skill {lesson.key.name}"):
                 standing = known.get((runtime.name, lesson.key.name), Standing())
@@ -58,7 +57,8 @@ def age(learner: Learner) -> Iterator[DreamOutcome]:
                 used = last_used.get(os.path.realpath(lesson.path))
                 # One that the runtime does not list has had no chance to be used.
                 is_exempt = standing.pinned or named or used is None
-                idle = 0 if is_exempt else _days_watched(watches, max(used or "", edited, *changed))
+                watched = watches[_nearest(watches, lesson.path)]
+                idle = 0 if is_exempt else _days_watched(watched, max(used or "", edited, *changed))
                 yield from _move_on(learner, lesson, standing, idle)
 
 
@@ -82,15 +82,38 @@ def _keep_uses(
     return last_used
 
 
-def _watches(learner: Learner, runtime: Runtime, tonight: Watch) -> list[Watch]:
+def _watches_by_folder(
+    learner: Learner, runtime: Runtime, sessions: Sequence[SessionRow], started: str
+) -> dict[Path, list[Watch]]:
+    """One account's old sessions do not show that another's skill went unused."""
+    folders = {runtime.root(it): it for it in folders_of(runtime, learner.home)}
+    oldest = dict.fromkeys(folders, started)
+    for session in (it for it in sessions if it.runtime == runtime.name):
+        root = _nearest(folders, Path(session.path))
+        oldest[root] = min(oldest[root], session.timestamp)
+    watches = {}
+    for root, folder in folders.items():
+        name = f"{runtime.name} {root}" if folder.is_one_folder else runtime.name
+        tonight = Watch(at=started, runtime=name, since=oldest[root])
+        watches[root] = _watches(learner, runtime, folder, tonight)
+    return watches
+
+
+def _nearest(roots: Collection[Path], path: Path) -> Path:
+    """The one that holds the path, else the first."""
+    return next((it for it in path.parents if it in roots), next(iter(roots)))
+
+
+def _watches(learner: Learner, runtime: Runtime, folder: Home, tonight: Watch) -> list[Watch]:
     """Runtimes delete the oldest transcripts first, so all since the oldest one are still there."""
     log = watch_log(learner.home.path)
-    earlier = [watch for watch in log.read(learner.problems) if watch.runtime == runtime.name]
-    kept_for = runtime.authoring.retention_days(learner.home, learner.problems)
+    names = (runtime.name, tonight.runtime)
+    earlier = [watch for watch in log.read(learner.problems) if watch.runtime in names]
+    kept_for = runtime.authoring.retention_days(folder, learner.problems)
     reach = min(LONGEST_GAP_DAYS, LONGEST_GAP_DAYS if kept_for is None else kept_for) * DAY
     if earlier and to_epoch(tonight.at) - to_epoch(earlier[-1].at) < reach:
         tonight = Watch(
-            at=tonight.at, runtime=runtime.name, since=min(tonight.since, earlier[-1].at)
+            at=tonight.at, runtime=tonight.runtime, since=min(tonight.since, earlier[-1].at)
         )
     if not learner.dry_run:
         log.append(tonight)

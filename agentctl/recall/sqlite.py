@@ -56,6 +56,10 @@ class State(Struct, frozen=True):
     erased: str = ""
     # A checksum of the list of transcripts, if every one was read to its end.
     listed: int | None = None
+    # The number of sessions that began before `days` ago and still have their transcripts.
+    outside: int = 0
+    # The paths and ids of those that went on since. None until an update has looked for them.
+    begun_before: frozenset[tuple[str, str]] | None = None
 
 
 class Bookmark(NamedTuple):
@@ -129,6 +133,11 @@ class Index:
             "INSERT INTO terms (rowid, words) VALUES (?, ?)", [id, indexed_terms(message.text)]
         )
         return True
+
+    def sessions_before(self, oldest: str) -> list[tuple[str, str]]:
+        """The path and id of each."""
+        older = "SELECT DISTINCT path, session_id FROM messages WHERE timestamp < ?"
+        return list(self._run(older, [oldest]))
 
     def expire(self, oldest: str) -> int:
         return self._delete("timestamp < ?", oldest)

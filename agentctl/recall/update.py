@@ -11,11 +11,12 @@ from msgspec.structs import replace
 
 from agentctl.core.errors import TimedOut
 from agentctl.core.home import Home
+from agentctl.core.jsonl import valid_utf8
 from agentctl.core.locks import Locked, locked
 from agentctl.core.problems import Problems
 from agentctl.core.times import from_epoch, now
 from agentctl.recall.forgetting import Forgetting
-from agentctl.recall.sqlite import Bookmark, Index
+from agentctl.recall.sqlite import Bookmark, Index, State
 from agentctl.runtimes.transcripts import Transcript
 from agentctl.search.history import History, oldest_mtime
 from agentctl.search.reader import Reader
@@ -46,6 +47,8 @@ class Update:
         self._oldest = from_epoch(time.time() - self._days * 86400)
         self._forgetting = Forgetting(home.path)
         self._committed = time.monotonic()
+        self._begun_before: set[tuple[str, str]] = set()
+        self._met_unknown_format = False
         self.added = self.removed = 0
 
     def read_transcripts(self) -> None:
@@ -55,29 +58,40 @@ class Update:
             self._forgetting.begin(index)
         if self._days > state.days:
             index.drop_bookmarks(index.versions())
-        failures, listed = len(self._problems.errors), None
+        else:
+            self._begun_before.update(state.begun_before or ())
+        failures, listed, history = len(self._problems.errors), None, None
+        # An index that 0.1.0 built has no count, and took a file that it did not know for empty.
+        is_uncounted = bool(state.days) and state.begun_before is None
+        if is_uncounted:
+            index.drop_bookmarks_of("")
         try:
             history = History(self._home, self._problems)
             listed = _checksum(history.transcripts)
-            if (listed, self._days, self._forgetting.stamp) != (
+            if is_uncounted or (listed, self._days, self._forgetting.stamp) != (
                 state.listed,
                 state.days,
                 state.erased,
             ):
                 self._read_changed(history)
+            if is_uncounted:
+                self._look_at_beginnings(history)
         except TimedOut:
+            history = None
             self._problems.error(_unfinished(self._home, "the index"))
         is_whole = len(self._problems.errors) == failures
         self._forgetting.write()
         if state.erased != self._forgetting.stamp:
             self.removed += index.erase(self._forgetting.sessions, self._forgetting.keys)
+        self._begun_before.update(index.sessions_before(self._oldest))
         self.removed += index.expire(self._oldest)
         after = replace(
             state,
             days=self._days,
             erased=self._forgetting.stamp,
-            listed=listed if is_whole else None,
+            listed=listed if is_whole and not self._met_unknown_format else None,
         )
+        after = self._with_outside(after, history) if history else replace(after, begun_before=None)
         if is_whole and (self.added or _is_old(state.updated)):
             after = replace(after, updated=now())
         if after != state:
@@ -104,6 +118,26 @@ class Update:
         if copy.updated != state.updated:
             database.set_updated(state.updated)
         return sent
+
+    def _look_at_beginnings(self, history: History) -> None:
+        """Once. From then on they are noted as messages are refused or expire."""
+        too_old = oldest_mtime(self._oldest)
+        for transcript in (it for it in history.transcripts if it.mtime >= too_old):
+            self._problems.check_deadline()
+            head = history.peek(transcript, lambda reader: reader.head())
+            if head and head.timestamp and head.timestamp < self._oldest:
+                path, session_id = (valid_utf8(it) for it in (transcript.path, head.session_id))
+                self._begun_before.add((path.decode(), session_id.decode()))
+
+    def _with_outside(self, state: State, history: History) -> State:
+        too_old = oldest_mtime(self._oldest)
+        sessions = [it for it in history.transcripts if it.size and not it.is_subagent]
+        ended = sum(it.mtime < too_old for it in sessions)
+        paths = {path for path, _ in self._begun_before}
+        # A database holds many sessions, and a file one.
+        recent = {(it.path, it.key) for it in sessions if it.path in paths and it.mtime >= too_old}
+        went_on = frozenset(it for it in self._begun_before if recent & {it, (it[0], None)})
+        return replace(state, outside=ended + len(went_on), begun_before=went_on)
 
     def _read_changed(self, history: History) -> None:
         versions = self._index.versions()
@@ -135,7 +169,10 @@ class Update:
         try:
             for last, message in read_on(reader, last):  # noqa: B020
                 if message and not self._forgetting.refuses(message):
-                    self.added += message.timestamp >= self._oldest and self._index.add(message)
+                    if message.timestamp >= self._oldest:
+                        self.added += self._index.add(message)
+                    else:
+                        self._begun_before.add((message.path, message.session_id))
                 if time.monotonic() > self._committed + _SECONDS_BETWEEN_COMMITS:
                     note(last)
                     self._forgetting.write()
@@ -145,6 +182,10 @@ class Update:
             if last:
                 note(last._replace(version=""))
             raise
+        if reader.has_unknown_format:
+            # With no bookmark, each update names it again, and a later release reads it.
+            self._met_unknown_format = True
+            return
         note((last or Bookmark("", ""))._replace(version=_version(reader.transcript)))
 
 

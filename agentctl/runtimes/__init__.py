@@ -6,7 +6,7 @@ from pathlib import Path
 
 from agentctl.core.errors import AgentctlError
 from agentctl.core.home import Home
-from agentctl.core.problems import Problems
+from agentctl.core.problems import UNREAD_HISTORY, Problems
 from agentctl.runtimes.table import Claude, Codex, Copilot, Cursor, Hermes, Opencode, Pi, Runtime
 from agentctl.store.applied import read_record
 
@@ -54,7 +54,7 @@ def _applied(home: Home, problems: Problems) -> dict[str, list[Path]]:
             if os.path.exists(each.root):
                 folders.setdefault(each.runtime, []).append(Path(each.root))
     except AgentctlError as error:
-        problems.warn("unread_history", f"{error.message}; a second account's folder is not read")
+        problems.warn(UNREAD_HISTORY, f"{error.message}; a second account's folder is not read")
     return folders
 
 

@@ -15,7 +15,7 @@ from msgspec.structs import replace
 from agentctl.core.events import Event, Lane
 from agentctl.core.home import Home
 from agentctl.core.jsonl import salvage
-from agentctl.core.problems import Problems
+from agentctl.core.problems import UNKNOWN_FORMAT, Problems
 from agentctl.core.times import recorded_time
 
 T = TypeVar("T")
@@ -23,6 +23,7 @@ T = TypeVar("T")
 # The ending of a JSON Lines file that is compressed.
 COMPRESSED = ".zst"
 UNDECODABLE = (msgspec.DecodeError, UnicodeDecodeError, RecursionError)
+_PACKED = tuple(f".jsonl.{it}" for it in ("gz", "zst", "zstd", "xz", "bz2", "lz4", "br", "zip"))
 
 
 class Transcript(Struct, gc=False):
@@ -164,6 +165,14 @@ def jsonl_files(
                 problems.cannot_read(entry.path, error)
             else:
                 yield entry.path, entry.name[:-6], status.st_mtime, status.st_size
+        else:
+            warn_if_packed(entry, problems)
+
+
+def warn_if_packed(entry: os.DirEntry[str], problems: Problems) -> None:
+    """For a file that the runtime's reader passes over."""
+    if entry.name.endswith(_PACKED) and not os.path.exists(entry.path.rpartition(".")[0]):
+        problems.warn(UNKNOWN_FORMAT, f"not read: {entry.path} is compressed; unpack it there")
 
 
 def whole_records(

@@ -1,6 +1,7 @@
 """Reading a transcript that is a JSON Lines file."""
 
 import os
+import re
 import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import closing, nullcontext
@@ -11,7 +12,7 @@ from agentctl.core.events import Event, Kind
 from agentctl.core.files import MIB
 from agentctl.core.home import Home
 from agentctl.core.jsonl import salvage
-from agentctl.core.problems import Problems
+from agentctl.core.problems import UNKNOWN_FORMAT, Problems
 from agentctl.core.times import from_epoch
 from agentctl.runtimes.transcripts import (
     COMPRESSED,
@@ -35,6 +36,11 @@ _HEAD_BYTES = 4 << 20
 _STEP_BACK_BYTES = MIB
 # A last line with no newline is taken to be on its way for this long, and damaged after that.
 _STILL_WRITING_SECONDS = 300
+# Records that say nothing and name no folder. A session that never began may have no others.
+_BOOKKEEPING = (
+    rb'"type": ?"(summary|file-history-[a-z]+|queue-operation|last-prompt|[a-z]+-title|agent-name'
+    rb'|(permission-)?mode|session|session_meta|session\.start|session_info|turn_ended)"'
+)
 _marked = cache(Prefilter.for_markers)
 
 
@@ -51,6 +57,7 @@ class LineReader(LineFile, Reader):
         Reader.__init__(self, transcript, home, problems, lanes)
         self._format = cast(LineSessions, self.sessions)
         self._head: Stamp | None = None
+        self._is_format_checked = False
         self._index: dict[tuple[Kind, str], int] | None = None
 
     @cached_property
@@ -161,7 +168,29 @@ class LineReader(LineFile, Reader):
                 f"line {self.line_number(offset)} of {self.path} is not one valid record; "
                 "any whole records on it were read",
             )
+        if not self._is_format_checked:
+            self._is_format_checked = True
+            if not (events or damaged):
+                self._check_format()
         return events
+
+    def _check_format(self) -> None:
+        """Only once a line that was asked for has given nothing, so a search pays little for it."""
+        has_records = False
+        for _, line in self.lines(window=GLANCE):
+            if re.search(_BOOKKEEPING, line) or self._decode(self._format.events, line)[0]:
+                return
+            stamps, damaged = self._decode(lambda it: [self._format.stamp(it)], line)
+            if any(stamp.cwd and stamp.lane for stamp in stamps):
+                return
+            has_records = has_records or not (damaged or line.isspace())
+        if has_records:
+            self.has_unknown_format = True
+            self._problems.warn(
+                UNKNOWN_FORMAT,
+                f"not read: {self.path} is in no format of {self.transcript.runtime} that this "
+                "agentctl knows; upgrade it, or use `grep`",
+            )
 
     @staticmethod
     def _decode(decode: Callable[[bytes], Sequence[T]], line: bytes) -> tuple[Sequence[T], bool]:

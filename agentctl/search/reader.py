@@ -27,6 +27,8 @@ class Reader(ABC):
         self.sessions = sessions_of(transcript.runtime)
         self._problems = problems
         self._lanes = lanes
+        # Known only once its events have been asked for.
+        self.has_unknown_format = False
 
     @abstractmethod
     def events(self, prefilter: Prefilter = EVERY_LINE) -> Iterator[Event]:

@@ -3,8 +3,9 @@
 import time
 
 from agentctl.core.errors import AgentctlError, BadInput
+from agentctl.core.figures import counted
 from agentctl.core.home import Home
-from agentctl.core.problems import Problems
+from agentctl.core.problems import OUTSIDE_RETENTION, Problems
 from agentctl.core.redaction import redact
 from agentctl.core.times import from_epoch
 from agentctl.recall import sqlite
@@ -24,7 +25,9 @@ def run(home: Home, query: Recall, problems: Problems) -> list[Recalled]:
     with sqlite.reading(home.path, home.agent) as index:
         if not index:
             raise not_indexed(home.agent)
-        report_age(index.state().updated, problems)
+        state = index.state()
+        report_age(state.updated, problems)
+        report_retention(state, query, problems)
         return rows_from(index, query, forgotten_sessions(home.path, problems), problems)
 
 
@@ -64,6 +67,16 @@ def report_age(updated: str, problems: Problems) -> None:
         problems.error(not_indexed(problems.agent))
     elif updated < from_epoch(time.time() - STALE_SECONDS):
         problems.warn("stale_index", f"its index lacks what was said since {updated}")
+
+
+def report_retention(state: sqlite.State, query: Recall, problems: Problems) -> None:
+    if state.outside and (query.since or "") < from_epoch(time.time() - state.days * 86400):
+        problems.warn(
+            OUTSIDE_RETENTION,
+            f"not searched: what was said over {counted(state.days, 'day')} ago, in "
+            f"{counted(state.outside, 'session')}; `agentctl sessions {problems.agent} grep` "
+            "reaches it, or raise `recall_days`",
+        )
 
 
 def not_indexed(agent: str) -> AgentctlError:

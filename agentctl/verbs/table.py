@@ -55,6 +55,8 @@ def _of_health(query: type[Query], module: str, row: str) -> Verb:
     return Verb(query, module, Shape(row, ("agent",), descending=False), package="health")
 
 
+_OF_ALL_HISTORY = (queries.Grep, queries.Perms, queries.Gaps, queries.ListSessions, queries.Recall)
+
 _VERBS = (
     Verb(
         queries.Grep,
@@ -140,7 +142,13 @@ def answer(home: Home, query: Query) -> Answer[Any]:
     problems = Problems(home.agent, query.timeout)
     module = VERBS[name_of(query)].load()
     run: Callable[[Home, Query, Problems], list[rows.Row]] = module.run
-    return answer_of(run(home, query, problems), query, problems)
+    found = run(home, query, problems)
+    is_answered_in_full = found and getattr(query, "session", None)
+    if isinstance(query, _OF_ALL_HISTORY) and not is_answered_in_full:
+        from agentctl.runtimes.unread import name_unread
+
+        name_unread(home, problems)
+    return answer_of(found, query, problems)
 
 
 def answer_of(found: list[Any], query: Query, problems: Problems) -> Answer[Any]:

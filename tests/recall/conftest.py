@@ -44,7 +44,8 @@ class Owner:
     def items(self, words, **options):
         document = self.ask(words, **options)
         # With a warning, the home's index could have answered in PostgreSQL's place.
-        assert (document["errors"], document["warnings"]) == ([], [])
+        warnings = [it for it in document["warnings"] if it["code"] != "outside_retention"]
+        assert (document["errors"], warnings) == ([], [])
         return document["items"]
 
     def texts(self, words, **options):

@@ -12,7 +12,7 @@ import msgspec
 from agentctl.core.events import Event
 from agentctl.core.files import list_folder
 from agentctl.core.home import Home
-from agentctl.core.problems import Problems
+from agentctl.core.problems import UNKNOWN_FORMAT, Problems
 from agentctl.runtimes.codex import links, records, root, tools
 from agentctl.runtimes.shell import (
     command_prefix,
@@ -29,6 +29,7 @@ from agentctl.runtimes.transcripts import (
     SkillUse,
     Subject,
     Transcript,
+    warn_if_packed,
 )
 
 _FOLDERS = ("sessions", "archived_sessions")
@@ -106,7 +107,10 @@ def _rollouts(folder: PathLike[str], depth: int, problems: Problems) -> Iterator
     entries = {entry.name: entry for entry in list_folder(folder, problems)}
     for name, entry in entries.items():
         plain = name.removesuffix(COMPRESSED)
-        if not plain.endswith(".jsonl"):
+        if name.startswith("rollout-") and name.endswith(".json"):
+            problems.warn(UNKNOWN_FORMAT, f"not read: {entry.path} is not JSON Lines; use `grep`")
+        elif not plain.endswith(".jsonl"):
+            warn_if_packed(entry, problems)
             yield from _rollouts(entry, depth - 1, problems) if depth else ()
         # While a file is being compressed there are both, and only the plain one is whole.
         elif name == plain or plain not in entries:

@@ -4,11 +4,13 @@ import json
 import os
 import re
 from collections.abc import Iterator
+from pathlib import Path
 
 from agentctl.core.events import Event
+from agentctl.core.figures import counted
 from agentctl.core.files import list_folder
 from agentctl.core.home import Home
-from agentctl.core.problems import Problems
+from agentctl.core.problems import UNKNOWN_FORMAT, Problems
 from agentctl.runtimes.database import Databases, StoredSessions
 from agentctl.runtimes.knowledge import SKILL_FILE
 from agentctl.runtimes.opencode import data_folder, records, store
@@ -35,9 +37,12 @@ class OpencodeSessions(StoredSessions):
     REFUSAL_MARKERS = records.REFUSAL_MARKERS
 
     def transcripts(self, home: Home, problems: Problems) -> Iterator[Transcript]:
+        stored: list[Transcript] = []
         for path in databases_of(home, problems):
             spills = bool(list_folder(os.path.join(os.path.dirname(path), _SPILL_FOLDER), problems))
-            yield from store.transcripts(path, spills, problems)
+            stored += store.transcripts(path, spills, problems)
+        _name_older_store(data_folder(home) / "storage", stored, problems)
+        yield from stored
 
     def conversation(
         self, transcript: Transcript, databases: Databases, problems: Problems
@@ -81,6 +86,19 @@ class OpencodeSessions(StoredSessions):
         # The same error may have been for the tool or for a folder outside the project.
         named = argument(call, "filePath") or argument(call, "url")
         return Subject(next(iter(self.edited_paths(call)), named), None)
+
+
+def _name_older_store(folder: Path, stored: list[Transcript], problems: Problems) -> None:
+    """The JSON files stay behind when opencode has copied them into its database."""
+    projects = list_folder(folder / "session", problems)
+    files = (entry for project in projects for entry in list_folder(project, problems))
+    sessions = {it.name.removesuffix(".json") for it in files if it.name.endswith(".json")}
+    if left := sessions.difference(it.key for it in stored):
+        problems.warn(
+            UNKNOWN_FORMAT,
+            f"not read: {counted(len(left), 'session')} in opencode's older store, {folder}; "
+            "search there with `grep -r`",
+        )
 
 
 def databases_of(home: Home, problems: Problems) -> list[str]:
