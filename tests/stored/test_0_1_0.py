@@ -44,7 +44,8 @@ def run(box, *words):
 
 def items(box, *words):
     document = run(box, *words)
-    assert not document.get("warnings")
+    # The home also has a session of pi, which its entry leaves out.
+    assert {it["code"] for it in document.get("warnings", ())} <= {"unread_history"}
     return document["items"]
 
 

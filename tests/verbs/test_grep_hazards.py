@@ -257,7 +257,7 @@ def test_a_line_of_the_wrong_shape_is_a_warning(box, odd):
 
 
 def test_unknown_records_are_skipped_in_silence(box):
-    write_claude(box, {"type": "new-in-next-release", "message": "pear"})
+    write_claude(box, user("Hello"), {"type": "new-in-next-release", "message": "pear"})
 
     assert box.ask("sessions.grep", pattern="pear")["warnings"] == []
 
