@@ -11,7 +11,7 @@ _AGO = (
     r"(s(?:ec(?:ond)?s?)?|m(?:in(?:ute)?s?)?|h(?:(?:ou)?rs?)?|d(?:ays?)?|w(?:eeks?)?)(?: ago)?"
 )
 _YEAR_FIRST = r"(\d{4})[-/.](\d\d?)[-/.](\d\d?)(?!\d)"
-_NAMED_MONTH = r"(?i)(\d\d?[ -][a-z]{3,9}|[a-z]{3,9} +\d\d?),?[ -]+\d{4}"
+_NAMED_MONTH = r"(?i)(\d\d?[\s,-]+[a-z]{3,9}|[a-z]{3,9}[\s,]+\d\d?)[\s,-]+\d{4},?"
 _LONGEST_SPELLING = 100
 _NO_TIME = "it is not a duration, a date or a timestamp"
 # The library would make a guess at each of these.

@@ -93,6 +93,13 @@ def test_each_thing_said_or_done_is_found_once_under_its_role(row, find):
         assert (failed["tool"], failed["is_error"]) == (row.failure[0], True)
 
 
+def test_its_calls_and_results_are_found_by_their_kind_of_tool(row, find):
+    for tool, text in filter(None, (row.call, row.failure)):
+        kinds = [kind for kind in ("shell", "read", "edit", "web") if find(text, tool=kind)]
+        assert any(tool in [hit["tool"] for hit in find(text, tool=kind)] for kind in kinds)
+    assert find(row.call[1], tool="web") == []
+
+
 def test_the_fast_path_finds_what_a_full_decode_finds(row, ask, find):
     everything = ask("sessions.grep", pattern="(?s).", limit=0)
     assert len({(hit["session_id"], hit["event_id"]) for hit in everything}) == len(everything) > 3
