@@ -1,12 +1,13 @@
 """The jobs of the runtimes' own schedulers. A skill that one names is in use, however rarely."""
 
-import json
 import os
 import re
 from collections.abc import Callable, Iterator
 from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
+
+import msgspec
 
 from agentctl.core.errors import Unreadable
 from agentctl.core.events import strings_in
@@ -58,6 +59,8 @@ def _read(path: Path, parse: Callable[[str], list[object]], problems: Problems) 
 
 def _listed(key: str) -> Callable[[str], list[object]]:
     def parse(text: str) -> list[object]:
+        import json
+
         # Hermes, too, takes raw control characters and a bare list.
         value = json.loads(text, strict=False)
         entries = value.get(key, value or []) if isinstance(value, dict) else value
@@ -106,9 +109,9 @@ def _project_of(transcripts: Path) -> str:
     """The folder's own name has lost the path's punctuation, so a transcript is asked."""
     with suppress(OSError), os.scandir(transcripts) as entries:
         for entry in (it for it in entries if it.name.endswith(".jsonl")):
-            with suppress(OSError, Unreadable, ValueError):
+            with suppress(OSError, Unreadable, ValueError, msgspec.DecodeError):
                 with open(open_regular(entry)[0], "rb") as file:
                     found = re.search(rb'"cwd": ?("(?:[^"\\]|\\.)*")', file.read(_OPENING_BYTES))
                 if found:
-                    return as_text(json.loads(found[1]))
+                    return as_text(msgspec.json.decode(found[1]))
     return ""

@@ -3,6 +3,7 @@ import time
 import uuid
 from contextlib import contextmanager
 
+import pytest
 import time_machine
 
 from agentctl.store.jobs import AppliedJob, jobs_path, render_jobs
@@ -163,3 +164,14 @@ def test_nothing_ages_while_a_schedulers_file_cannot_be_read(night, box):
 
     assert night.states() == {"add-migration": "active"}
     assert [it.code for it in dream.warnings if str(path) in it.message] == ["unreadable_jobs"]
+
+
+@pytest.mark.parametrize("path", ["scheduled-tasks/yearly/SKILL.md", "skills/new-column/notes.md"])
+def test_a_skill_that_is_scheduled_or_added_to_is_not_merged(night, box, path):
+    night.learn("add-column")
+    night.learn("new-column")
+    box.write(f".claude/{path}", "Run /new-column.")
+
+    dream = night.run(DREAM_MERGE_WEEKLY="true")
+
+    assert (dream.outcomes, dream.calls) == ((), 0)
