@@ -4,7 +4,7 @@ import os
 import re
 import time
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import closing, nullcontext
+from contextlib import closing
 from functools import cache, cached_property
 from typing import TypeVar, cast
 
@@ -32,6 +32,8 @@ T = TypeVar("T")
 
 # A call and its result are nearly always this close. Past that, the file is indexed once.
 _NEARBY = (16 << 10, 512 << 10)
+# One read of this much holds a first line that has a vendor's prompt in it.
+_OPENING_WINDOW = 2 * GLANCE
 _HEAD_BYTES = 4 << 20
 _STEP_BACK_BYTES = MIB
 # A last line with no newline is taken to be on its way for this long, and damaged after that.
@@ -71,8 +73,11 @@ class LineReader(LineFile, Reader):
     ) -> Iterator[tuple[int, bytes]]:
         if markers is None:
             markers = cast(LinkedSessions, self._format).LINK_MARKERS
-        with closing(LineFile(path, self._problems)) if path else nullcontext(self) as file:
-            yield from file.lines(_marked(markers), window=None if markers else 4 * GLANCE)
+        if path is None:
+            yield from self.lines(_marked(markers), window=None if markers else _OPENING_WINDOW)
+        else:
+            with closing(LineFile(path, self._problems)) as other:
+                yield from other.lines(_marked(markers))
 
     def events(
         self, prefilter: Prefilter = EVERY_LINE, start: int = 0, end: int | None = None
@@ -144,8 +149,8 @@ class LineReader(LineFile, Reader):
         return self.events(prefilter, self.line_start_from(start), self.line_start_from(end))
 
     def _stamps(self, start: int, end: int) -> Iterator[Stamp]:
-        stamp = self._format.stamp
-        for offset, line in self.lines(start=self.line_start_from(start), window=GLANCE):
+        stamp, window = self._format.stamp, GLANCE if start else _OPENING_WINDOW
+        for offset, line in self.lines(start=self.line_start_from(start), window=window):
             if offset >= end:
                 return
             yield from self._decode(lambda record: [stamp(record)], line)[0]

@@ -12,10 +12,6 @@ LINK_MARKERS: tuple[str, ...] = (f'"{prompts.QUESTION_TOOL}"',)
 _NO_OPENING = records.Opening(type="")
 
 
-def _may_be_answers(event: Event) -> bool:
-    return event.role == "tool" and bool(event.parts) and '"answers"' in event.parts[0][1][:20]
-
-
 class Linker:
     def __init__(self, lines: Lines, path_of: Callable[[str], str | None]) -> None:
         self._lines = lines
@@ -41,8 +37,9 @@ class Linker:
         if event.role == "user" and self._is_subagent and not is_copy:
             event.role = "system"
         # Any other tool could print the same, so the call is looked up.
-        elif _may_be_answers(event) and (call := self._questions.get(event.call_id)):
-            return prompts.answered(event, call)
+        elif event.role == "tool" and event.parts and '"answers"' in event.parts[0][1][:20]:
+            call = self._questions.get(event.call_id)
+            return prompts.answered(event, call) if call else None
         return None
 
     @cached_property

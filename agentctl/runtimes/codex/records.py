@@ -101,7 +101,9 @@ decode_opening = msgspec.json.Decoder(Opening).decode
 
 
 def stamp(line: bytes) -> Stamp:
-    envelope = _decode_envelope(line)
+    # The opening holds the vendor's whole prompt, and is worth decoding only once.
+    is_opening = b'"session_meta"' in line[:100]
+    envelope = (decode_opening if is_opening else _decode_envelope)(line)
     if envelope.type is None:
         return Stamp(time_of(envelope.timestamp), as_text(_decode_item(line).id))
     if envelope.type == "message":
@@ -109,7 +111,7 @@ def stamp(line: bytes) -> Stamp:
         return Stamp(cwd=next((found[1] for found in told if found), None))
     if envelope.type != "session_meta":
         return Stamp(time_of(envelope.timestamp))
-    meta = decode_opening(line).payload
+    meta = (envelope if isinstance(envelope, Opening) else decode_opening(line)).payload
     subagent = as_object(meta.source).get("subagent")
     parent = as_object(as_object(subagent).get("thread_spawn")).get("parent_thread_id")
     # A subagent's `session_id` is that of the session at the top.
