@@ -1,17 +1,23 @@
 """What the `agents` commands do to the ledger. Nothing in a home changes until `apply`."""
 
 import os
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from typing import Any, NamedTuple
 
 from msgspec import Struct
+from msgspec.structs import replace
 
-from agentctl.apply.variables import model_variables
+from agentctl.apply.variables import model_variables, variables_of
 from agentctl.core.errors import AgentctlError, BadInput
 from agentctl.core.home import Home
 from agentctl.core.problems import Problem
+from agentctl.fleet.local import home_of
+from agentctl.model.budget import NIGHT_TASK, REVIEW_TASK
+from agentctl.model.route import home_for
 from agentctl.runtimes import RUNTIMES, runtimes_of
-from agentctl.runtimes.variables import Choice, choose
+from agentctl.runtimes.table import Runtime
+from agentctl.runtimes.variables import Choice, as_sent, choose
 from agentctl.store.ledger.checking import checked
 from agentctl.store.ledger.entries import AgentEntry
 from agentctl.store.ledger.files import Ledger
@@ -111,22 +117,44 @@ def resolved(name: str) -> str:
     return Roster().own_name() if name == "self" and os.geteuid() else name
 
 
-def model_uses(entry: AgentEntry) -> list[ModelUse]:
+def model_uses(name: str, entry: AgentEntry) -> list[ModelUse]:
     runtimes = [RUNTIMES[entry.runtime]] if entry.runtime else runtimes_of(Home.of_caller())
-    uses = []
+    home, uses = _own_home(name, entry, runtimes), []
     for runtime in (each for each in runtimes if not each.is_read_only):
         variables = model_variables(entry, runtime)
         review, job = (choose(runtime, key, variables) for key in ("skill_model", "cron_model"))
-        places = {"session": choose(runtime, "model", variables), "review": review, "dream": job}
-        if entry.model_command:
-            for where in ("review", "dream"):
-                model, why = places[where]
-                places[where] = Choice(model, f"{why}; called through model_command")
+        places = {"session": choose(runtime, "model", variables)}
+        for where, task, choice in ("review", REVIEW_TASK, review), ("dream", NIGHT_TASK, job):
+            by_command = Choice(choice.model, f"{choice.why}; called through model_command")
+            places[where] = (
+                by_command if entry.model_command else _sent(runtime, choice, home, task)
+            )
         for each in entry.crons:
-            own = Choice(each.model, "the job names it")
-            places[f"job {each.name}"] = own if each.model else job
+            choice = Choice(each.model, "the job names it") if each.model else job
+            places[f"job {each.name}"] = _sent(runtime, choice, home, NIGHT_TASK)
         uses += [ModelUse(runtime.name, where, *choice) for where, choice in places.items()]
     return uses
+
+
+def _own_home(name: str, entry: AgentEntry, runtimes: Sequence[Runtime]) -> Home | None:
+    """None for another user's, in which no path may be opened."""
+    if name != "self" and (not os.geteuid() or name != Roster().own_name()):
+        return None
+    home = home_of(Member.of(name, entry), Home.of_caller())
+    return replace(home, env={**home.env, **variables_of(entry, runtimes, home)})
+
+
+def _sent(runtime: Runtime, choice: Choice, home: Home | None, task: str) -> Choice:
+    if home is None:
+        if choice.model and choice.model == runtime.default_skill_model:
+            return Choice(choice.model, f"{choice.why}; {runtime.access.ALIAS_RULE}")
+        return choice
+    # `doctor` says what is wrong with an `env_file`.
+    with suppress(AgentctlError):
+        home = home_for(home, runtime.name, task)
+    model, why = as_sent(runtime, choice, home)
+    obstacle = runtime.access.against_model(home, model) if model else None
+    return Choice(model, f"{why}; but {obstacle.message}" if obstacle else why)
 
 
 def _last_known(name: str) -> Member | None:

@@ -21,7 +21,7 @@ from agentctl.core.redaction import redact
 from agentctl.runtimes import RUNTIMES
 from agentctl.runtimes.setup import JOB_PROMPT, command_of
 from agentctl.runtimes.table import Runtime
-from agentctl.runtimes.variables import choose, variable
+from agentctl.runtimes.variables import as_sent, choose, variable
 from agentctl.store.applied import read_record
 from agentctl.store.environment import effective, for_job
 from agentctl.store.jobs import AppliedJob, applied_jobs
@@ -51,7 +51,8 @@ def run_job(home: Path, name: str) -> JobRun:
     env = for_job(_in_first_account(runtime, home, effective(home, os.environ)))
     if job.model:
         env[variable(runtime, "cron_model")] = job.model
-    model = choose(runtime, "cron_model", env).model
+    place = Home(agent="self", path=home, workspace=Path(job.workspace), env=env)
+    model = as_sent(runtime, choose(runtime, "cron_model", env), place).model
     command = command_of(runtime.name, env)
     # A launcher script looks for node, and the agent for npm, where the runtime was installed.
     folders = [*env.get("PATH", os.defpath).split(os.pathsep), os.path.dirname(command[0])]
@@ -65,7 +66,6 @@ def run_job(home: Path, name: str) -> JobRun:
             arguments = runtime.setup.job_arguments(session_id, model)
             output = _run(job, [*command, *arguments], env, stderr)
         finally:
-            place = Home(agent="self", path=home, workspace=Path(job.workspace), env=env)
             if chosen := runtime.setup.job_session(place, session_id, _both_ends_of(stderr)):
                 _journal_lane(home, job, session_id := chosen)
     return JobRun(job=name, runtime=job.runtime, session_id=session_id, model=model, output=output)

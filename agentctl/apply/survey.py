@@ -22,6 +22,8 @@ from agentctl.core.errors import AgentctlError, Unreadable
 from agentctl.core.files import read_bytes
 from agentctl.core.home import Home
 from agentctl.core.problems import Problem, Problems
+from agentctl.model.budget import NIGHT_TASK, REVIEW_TASK
+from agentctl.model.route import obstacle_to
 from agentctl.runtimes import RUNTIMES, writable_runtimes_of
 from agentctl.runtimes.checkup import edit
 from agentctl.runtimes.settings import MAX_SETTINGS_BYTES
@@ -51,6 +53,7 @@ def plan_of(spec: Spec, home: Home, may_start_runtime: bool = True) -> Plan:
         _check_integrations(desired, after, problems)
         by_hook = bool(of_cron.all) and may_do_without_cron(spec)
         _check_unattended(spec, home, desired.variables, problems, by_hook)
+        _check_policy(spec, replace(home, env={**home.env, **desired.variables}), problems)
     # Last, so that no line can fire before the files that it needs are there.
     return Plan(desired, found, changes + lines, [*problems.all, *of_cron.all])
 
@@ -154,6 +157,15 @@ def _check_integrations(desired: Desired, files: Files, problems: Problems) -> N
         }
         for code, why in place.setup.warnings(place.root, settings, integration).items():
             _find(problems, code, why, fixes.get(code, f"change that with {edit(path)}"))
+
+
+def _check_policy(spec: Spec, home: Home, problems: Problems) -> None:
+    for name in spec.writable_runtimes:
+        if obstacle := RUNTIMES[name].access.against_hooks(home):
+            _find(problems, "hook_disabled", *obstacle)
+        for task in (REVIEW_TASK, NIGHT_TASK):
+            if obstacle := obstacle_to(home, name, task):
+                _find(problems, "model_not_available", *obstacle)
 
 
 def _find(problems: Problems, code: str, message: str, fix: str) -> None:

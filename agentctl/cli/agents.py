@@ -100,7 +100,7 @@ def get(ctx: typer.Context, name: Name, key: Annotated[str | None, KEY] = None) 
         document = {"schema": 1, "agent": name, "key": key, "value": value}
         print_value(document, format_of(ctx), lambda: _lines(value))
         return
-    models = agents.model_uses(entry)
+    models = agents.model_uses(name, entry)
 
     def for_people() -> Iterator[str]:
         from agentctl.cli.render.table import Column, Screen, table

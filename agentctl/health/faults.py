@@ -19,6 +19,7 @@ from agentctl.model.budget import (
     failures_in_a_row,
     of_today,
 )
+from agentctl.runtimes import RUNTIMES
 from agentctl.search.own_traces import is_own_prompt
 from agentctl.store.heartbeats import (
     changed_at,
@@ -65,7 +66,9 @@ def to_the_minute(timestamp: str) -> str:
 
 def _silent_hooks(facts: Facts) -> Iterator[Fault]:
     for runtime in facts.hooked:
-        if (turns := unheard_turns(facts, runtime)) >= TURNS_TO_BE_SURE:
+        if obstacle := RUNTIMES[runtime].access.against_hooks(facts.home):
+            yield Fault(code="hook_silent", message=obstacle.message, fix=obstacle.fix)
+        elif (turns := unheard_turns(facts, runtime)) >= TURNS_TO_BE_SURE:
             last = last_turn(facts, runtime)
             since = f"last fired, at {to_the_minute(last)}" if last else "was installed"
             yield Fault(
@@ -110,7 +113,7 @@ def _failing_model(facts: Facts) -> Iterator[Fault]:
     # Reviews have a model of their own. One that is no longer called is no longer a fault.
     ended = [call for call in reversed(facts.calls) if call.phase != "started"]
     latest = {call.task == REVIEW_TASK: call for call in ended}
-    for call in {(call.via, call.model): call for call in latest.values()}.values():
+    for call in {call.route: call for call in latest.values()}.values():
         if len(failures := failures_in_a_row(facts.calls, call)) >= FAILURES_BEFORE_BACK_OFF:
             yield Fault(
                 code="model_failing",

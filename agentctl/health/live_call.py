@@ -1,32 +1,81 @@
 """`doctor --call-model`. It spends and journals, so it never goes through agentd."""
 
+import os
+import pwd
+import shutil
+
 from msgspec.structs import replace
 
+from agentctl.apply.survey import CRON_PATH
 from agentctl.core.errors import AgentctlError
+from agentctl.core.home import Home
 from agentctl.learn.learner import Learner
-from agentctl.model.budget import REVIEW_TASK
+from agentctl.model.budget import NIGHT_TASK, REVIEW_TASK, recent_calls
 from agentctl.model.call import ask_text
+from agentctl.model.route import home_for, model_key
 from agentctl.runtimes import used_runtimes_of
-from agentctl.store.environment import for_job
+from agentctl.runtimes.checkup import edit
+from agentctl.runtimes.table import Runtime
+from agentctl.runtimes.variables import without_session
+from agentctl.store.environment import ENV_FILE_VARIABLE, effective
+from agentctl.store.ledger.settings import settings_from
 from agentctl.verbs.health_rows import CheckRow
 
-# The model command knows these tasks, and between them they use both of the agent's models.
-_TASKS = {REVIEW_TASK: "skill_model", "compose": "cron_model"}
 _PROMPT = 'This is a test of the connection. Reply with {"candidates": []} and nothing else.'
 
 
 def try_each(learner: Learner) -> list[CheckRow]:
-    # A review has its session's key. Here, as under cron, `env_file` stands in for that.
-    learner.home = replace(learner.home, env=for_job(learner.home.env))
-    learner.backs_off, agent, rows = False, learner.home.agent, []
-    for runtime in used_runtimes_of(learner.home):
-        for task, key in _TASKS.items():
-            message = f"the `{key}` of {runtime.name} answered"
-            row = CheckRow(agent=agent, check="model", result="ok", message=message)
-            try:
-                ask_text(learner, runtime.name, task, _PROMPT)
-            except AgentctlError as error:
-                row.result, row.message = "fail", f"the `{key}` did not answer: {error.message}"
-                row.fix = error.hint.replace(" AGENT ", f" {agent} ")
-            rows.append(row)
+    learner.backs_off, shell, rows = False, learner.home, []
+    for runtime in used_runtimes_of(shell):
+        hook = {n: v for n, v in shell.env.items() if n not in runtime.access.WITHHELD}
+        # With no cron, a turn's hook starts the night.
+        night = _under_cron(shell) if shutil.which("crontab") else without_session(hook)
+        for task, env in (REVIEW_TASK, hook), (NIGHT_TASK, night):
+            learner.home, learner.settings = replace(shell, env=env), settings_from(env)
+            rows.append(_try(learner, runtime, task, shell))
     return rows
+
+
+def _under_cron(home: Home) -> dict[str, str]:
+    login = pwd.getpwuid(os.geteuid()).pw_name
+    env = {"HOME": str(home.path), "LOGNAME": login, "PATH": CRON_PATH, "SHELL": "/bin/sh"}
+    return effective(home.path, env)
+
+
+def _try(learner: Learner, runtime: Runtime, task: str, shell: Home) -> CheckRow:
+    way = "as a review calls it" if task == REVIEW_TASK else "as a night calls it"
+    what, agent = f"the `{model_key(task)}` of {runtime.name}", shell.agent
+    try:
+        ask_text(learner, runtime.name, task, _PROMPT)
+    except AgentctlError as error:
+        is_the_call = error.code == "model_failed" and not learner.settings.model_command
+        fix = (is_the_call and _fix_of_login(learner.home, runtime, task, shell)) or error.hint
+        message = f"{what} did not answer {way}: {error.message}"
+        fix = fix.replace(" AGENT ", f" {agent} ")
+        return CheckRow(agent=agent, check="model", result="fail", message=message, fix=fix)
+    answered = [it.model for it in recent_calls(shell.path, learner.problems)[:1] if it.model]
+    message = ", on ".join([f"{what} answered {way}", *answered])
+    return CheckRow(agent=agent, check="model", result="ok", message=message)
+
+
+def _fix_of_login(home: Home, runtime: Runtime, task: str, shell: Home) -> str | None:
+    """Names the variables that log this shell in, and that the call did not have."""
+    try:
+        had = home_for(home, runtime.name, task).env
+    except AgentctlError:
+        return None
+    nowhere = replace(shell, path=shell.path / os.devnull, runtime_home=None)
+    lost = ", ".join(
+        name
+        for name, value in sorted(shell.env.items())
+        if name not in had and runtime.setup.has_login(replace(nowhere, env={name: value}))
+    )
+    if not lost:
+        return None
+    who = f"{runtime.name} gives its hooks no" if task == REVIEW_TASK else "a night has no"
+    if named := home.env.get(ENV_FILE_VARIABLE):
+        return f"{who} {lost}: add that to the `env_file`, with {edit(home.expand(named))}"
+    return (
+        f"{who} {lost}: put that in a 0600 file of KEY=value lines, run "
+        "`agentctl agents set AGENT env_file PATH`, and apply"
+    )

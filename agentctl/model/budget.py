@@ -12,6 +12,8 @@ from agentctl.store.journal.spend import SpentCall, spend_log
 from agentctl.store.ledger.settings import Settings
 
 REVIEW_TASK = "review"
+# It stands for all that the night asks of `cron_model`.
+NIGHT_TASK = "compose"
 TUNE_TASKS = ("replay", "judge", "reflect")
 THINK_TASKS = ("think_gate", "think", "think_judge", "think_distil")
 # A busy day must leave the night something to compose with.
@@ -62,7 +64,7 @@ def check_room_to_tune(home: Path, settings: Settings, needed: int, problems: Pr
 def failures_in_a_row(calls: Sequence[SpentCall], wanted: SpentCall) -> list[SpentCall]:
     """Newest first."""
     # Setting another model, or a model command, is a fix, and is tried at once.
-    alike = [call for call in calls if (call.via, call.model) == (wanted.via, wanted.model)]
+    alike = [call for call in calls if call.route == wanted.route]
     ended = (call for call in alike if call.phase != "started")
     return list(takewhile(lambda call: call.phase == "failed", ended))
 

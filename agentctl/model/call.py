@@ -14,19 +14,17 @@ from agentctl.core.locks import locked
 from agentctl.core.redaction import redact
 from agentctl.core.times import now
 from agentctl.model.budget import (
-    REVIEW_TASK,
     ModelUnavailable,
     check_back_off,
     check_budget,
     recent_calls,
 )
 from agentctl.model.caller import through_command, through_runtime
-from agentctl.model.route import model_for
+from agentctl.model.route import home_for, model_for
 from agentctl.model.spender import Spender
 from agentctl.runtimes import RUNTIMES
 from agentctl.runtimes.calls import Response
 from agentctl.search.own_traces import OWN_PROMPT_MARK
-from agentctl.store.environment import for_job
 from agentctl.store.journal.spend import SpentCall, spend_log
 
 Reply = TypeVar("Reply", bound=BaseModel)
@@ -79,6 +77,8 @@ def ask_text(spender: Spender, runtime: str, task: str, prompt: str) -> str:
         raise ModelUnavailable(cause, hint=error.hint, code=code) from error
     tokens = response.tokens or call.tokens + _estimate(response.text)
     spender.tokens += tokens
+    if response.model and response.model != call.model:
+        call = replace(call, model=response.model, asked_for=call.model or "")
     log.append(replace(call, at=now(), phase="answered", tokens=tokens))
     return response.text
 
@@ -109,7 +109,7 @@ def _start(spender: Spender, runtime: str, task: str, tokens: int) -> SpentCall:
             hint="run `agentctl agents set AGENT model_command ...`, and apply",
         )
     home = spender.home
-    model = model_for(home, runtime, task).model
+    model = model_for(home, runtime, task, spender.by_hook).model
     with locked(home.path, "spend"):
         call = SpentCall(
             id=os.urandom(6).hex(),
@@ -130,10 +130,7 @@ def _start(spender: Spender, runtime: str, task: str, tokens: int) -> SpentCall:
 
 
 def _make(spender: Spender, call: SpentCall, prompt: str) -> Response:
-    home = spender.home
-    # A review inherits its session's environment. The other tasks are jobs, which have none.
-    if call.task != REVIEW_TASK:
-        home = replace(home, env=for_job(home.env))
+    home = home_for(spender.home, call.via, call.task, spender.by_hook)
     seconds = min(spender.settings.model_timeout, spender.problems.seconds_left())
     if call.via:
         return through_runtime(home, RUNTIMES[call.via], call.model, prompt, seconds)

@@ -36,7 +36,7 @@ def through_runtime(
     command = [*command_of(runtime.name, home.env), *arguments]
     hint = (
         f"check the login and the model by running `{runtime.name}` as the agent; "
-        "a key that only its shell sets belongs in its `env_file` too"
+        "a key or token that only its shell sets belongs in its `env_file` too"
     )
     stdin = wrap(valid_utf8(prompt))
     done = _run(replace(home, env=env), command, stdin, seconds, MAX_RUNTIME_BYTES, hint)

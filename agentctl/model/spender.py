@@ -14,6 +14,8 @@ class Spender:
         self.settings = settings_from(home.env)
         self.problems = Problems(home.agent, seconds, is_writer=True)
         self.backs_off = True
+        # Whether its calls are made on the login of the session that started it.
+        self.by_hook = False
         self.calls = 0
         self.tokens = 0
         self.on_call: Callable[[], object] = lambda: None

@@ -64,6 +64,10 @@ class Authoring(Protocol):
     @abstractmethod
     def skills_folder(self, home: Home) -> Path: ...
 
+    def managed_retention(self, problems: Problems) -> Path | None:
+        """The administrator's file that sets `retention_days`, if one does."""
+        return None
+
     def retention_days(self, home: Home, problems: Problems) -> float | None:
         """How long the runtime keeps a transcript. None if it deletes none."""
         return None

@@ -23,6 +23,8 @@ class Response(NamedTuple):
     tokens: int | None = None
     # The cause, if the call failed.
     error: str | None = None
+    # The one that answered, where the runtime may call another than it was told to.
+    model: str | None = None
 
 
 class Calls(Protocol):

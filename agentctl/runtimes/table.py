@@ -15,6 +15,7 @@ from agentctl.runtimes import claude, codex, copilot, cursor, hermes, opencode, 
 
 if TYPE_CHECKING:
     from agentctl.core.events import Lane
+    from agentctl.runtimes.access import Access
     from agentctl.runtimes.authoring import Authoring
     from agentctl.runtimes.calls import Calls
     from agentctl.runtimes.checkup import Checkup
@@ -165,6 +166,16 @@ class Runtime(ABC):
         return part
 
     @property
+    def access(self) -> "Access":
+        Part: type[Access]
+        match self.name:
+            case "claude":
+                from agentctl.runtimes.claude.access import ClaudeAccess as Part
+            case _:
+                from agentctl.runtimes.access import Access as Part
+        return Part()
+
+    @property
     def authoring(self) -> "Authoring":
         Part: type[Authoring]
         match self.name:
@@ -210,7 +221,7 @@ class Runtime(ABC):
 class Claude(Runtime):
     name = "claude"
     history_pattern = r"\.claude/projects"
-    default_skill_model = "claude-haiku-4-5"
+    default_skill_model = claude.DEFAULT_SKILL_MODEL
     retention_setting = "cleanupPeriodDays"
     folder_variable = "CLAUDE_CONFIG_DIR"
     history_name = "projects"

@@ -4,6 +4,7 @@ import re
 from collections.abc import Mapping
 from typing import Literal, NamedTuple
 
+from agentctl.core.home import Home
 from agentctl.runtimes.table import Runtime
 
 # The ledger's keys. `skill_model` is for reviews; `cron_model` for jobs and the dream-cycle.
@@ -36,6 +37,14 @@ def choose(runtime: Runtime, key: ModelKey, variables: Mapping[str, str]) -> Cho
     if model := variables.get(variable(runtime, "model"), "").strip():
         return Choice(model, f"{key} is not set, so the agent's own model")
     return Choice(None, f"no model is set, so {runtime.name} chooses")
+
+
+def as_sent(runtime: Runtime, choice: Choice, home: Home) -> Choice:
+    """Under the name that this home's provider knows it by."""
+    if not (choice.model and (found := runtime.access.alias(home, choice.model))):
+        return choice
+    alias, cause = found
+    return Choice(alias, f"{choice.why}; the alias for {choice.model}, as {cause} is set")
 
 
 def without_session(variables: Mapping[str, str]) -> dict[str, str]:

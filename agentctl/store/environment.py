@@ -71,8 +71,12 @@ def effective(home: Path, process: Mapping[str, str]) -> dict[str, str]:
 
 def for_job(variables: Mapping[str, str]) -> dict[str, str]:
     """With the agent's `env_file`, which stands in for the shell start-up that cron skips."""
+    return {**variables, **env_file_variables(variables)}
+
+
+def env_file_variables(variables: Mapping[str, str]) -> dict[str, str]:
     if not (named := variables.get(ENV_FILE_VARIABLE)):
-        return dict(variables)
+        return {}
     try:
         own = read_env(Path(named))
     except FileNotFoundError:
@@ -81,7 +85,7 @@ def for_job(variables: Mapping[str, str]) -> dict[str, str]:
             hint="create it with mode 0600, or run `agentctl agents unset AGENT env_file`",
             code="bad_settings",
         ) from None
-    return {**variables, **{n: v for n, v in own.items() if n not in NEVER_FROM_THE_PROCESS}}
+    return {name: value for name, value in own.items() if name not in NEVER_FROM_THE_PROCESS}
 
 
 def _quoted(value: str) -> str:

@@ -32,6 +32,8 @@ def check_retention(chart: Chart) -> None:
         kept.append(said := f"{name} keeps a transcript for {days:g} day{'s' * (days != 1)}")
         settings = runtime.setup.settings_files(runtime.root(home))[0]
         fix = f"raise `{runtime.retention_setting}`, with {edit(settings)}"
+        if managed := runtime.authoring.managed_retention(Problems(home.agent)):
+            fix = f"ask an administrator to raise `{runtime.retention_setting}` in {managed}"
         if days <= gap:
             chart.add(
                 "retention", "fail", f"{said}, so some go before a dream-cycle reads them", fix

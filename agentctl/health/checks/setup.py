@@ -41,8 +41,12 @@ def check_setup(chart: Chart, spec: Spec, plan: Plan) -> None:
         chart.add("hook", "skip", ReadOnlyRuntime(spec.runtimes[0]).message)
         return
     _check_hooks(chart, plan)
-    for finding in plan.findings:
-        if finding.code not in _SAID_ELSEWHERE + _HARMLESS:
+    # A fault may have said it already.
+    said = {row.message for row in chart.rows}
+    for finding in (it for it in plan.findings if chart.facts.shown(it.message) not in said):
+        if finding.code == "model_not_available":
+            chart.add("model", "warn", finding.message, finding.hint)
+        elif finding.code not in _SAID_ELSEWHERE + _HARMLESS:
             check = _CHECK_OF.get(finding.code)
             fix = finding.hint or f"see to that, and run {chart.apply}"
             if finding.code == "no_login" and sys.platform == "darwin" and not spec.jobs:

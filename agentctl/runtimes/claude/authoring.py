@@ -24,8 +24,9 @@ from agentctl.runtimes.authoring import (
 )
 from agentctl.runtimes.claude import root
 from agentctl.runtimes.claude.knowledge import memory_folders, settings_scopes
+from agentctl.runtimes.claude.managed import in_force, managed
 from agentctl.runtimes.folders import Walk, real
-from agentctl.runtimes.settings import as_text, read_settings
+from agentctl.runtimes.settings import as_text
 
 DEFAULT_RETENTION_DAYS = 30
 INDEX_LINES_LOADED = 200
@@ -37,8 +38,12 @@ class ClaudeAuthoring(Authoring):
         return root(home) / "skills"
 
     def retention_days(self, home: Home, problems: Problems) -> float | None:
-        days = read_settings(root(home) / "settings.json", problems).get("cleanupPeriodDays")
+        given = in_force(home, "cleanupPeriodDays", problems)
+        days = given[-1].value if given else None
         return days if isinstance(days, int | float) else DEFAULT_RETENTION_DAYS
+
+    def managed_retention(self, problems: Problems) -> Path | None:
+        return next((it.path for it in reversed(managed("cleanupPeriodDays", problems))), None)
 
     def notes(self, home: Home, problems: Problems) -> Iterator[Note]:
         walk = Walk(problems)

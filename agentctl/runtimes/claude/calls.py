@@ -1,12 +1,17 @@
 """One model call through `claude -p`."""
 
+import os
+import re
+
 import msgspec
 
 from agentctl.core.home import Home
 from agentctl.core.jsonl import salvage
+from agentctl.core.problems import Problems
 from agentctl.runtimes.calls import SYSTEM_PROMPT, Invocation, Response, token_count
 from agentctl.runtimes.claude import root
-from agentctl.runtimes.settings import as_object, as_text
+from agentctl.runtimes.claude.managed import managed_folder
+from agentctl.runtimes.settings import as_object, as_text, read_settings
 
 _SWITCHES = {
     # Else `@/some/file` in a transcript would send that file to the model.
@@ -24,6 +29,10 @@ _OF_A_SESSION = (
     "CLAUDE_CODE_SESSION_ID",
     "CLAUDE_PROJECT_DIR",
 )
+# Each would add the user's own instructions to the prompt.
+_PLAIN = {"outputStyle": "default", "language": "", "agent": ""}
+# The form that settings allow a server's name. One with another starts, but gives no tools.
+_NAME = re.compile(r"[\w-]+", re.ASCII)
 _USAGE = ("input_tokens", "output_tokens", "cache_creation_input_tokens", "cache_read_input_tokens")
 
 
@@ -33,15 +42,21 @@ def invocation(home: Home, model: str | None) -> Invocation:
     if env.get("CLAUDE_CONFIG_DIR") or root(home) != home.path / ".claude":
         env["CLAUDE_CONFIG_DIR"] = str(root(home))
     # The switches are given twice, as `env` in the user's settings wins over the process's.
-    settings = msgspec.json.encode({"disableAllHooks": True, "env": _SWITCHES}).decode()
+    settings: dict[str, object] = {"disableAllHooks": True, "env": _SWITCHES, **_PLAIN}
+    no_servers = ["--strict-mcp-config"]
+    # Beside this file that flag is an error, and only the file's own servers are loaded.
+    if os.path.exists(path := managed_folder() / "managed-mcp.json"):
+        names = as_object(read_settings(path, Problems(home.agent)).get("mcpServers"))
+        settings["deniedMcpServers"] = [{"serverName": n} for n in names if _NAME.fullmatch(n)]
+        no_servers = ["--disallowedTools", "mcp__*"]
     arguments = [
         "-p",
         *(["--model", model] if model else []),
         *["--tools", ""],
-        "--strict-mcp-config",
+        *no_servers,
         "--no-session-persistence",
         "--disable-slash-commands",
-        *["--settings", settings],
+        *["--settings", msgspec.json.encode(settings).decode()],
         *["--output-format", "json"],
         *["--system-prompt", SYSTEM_PROMPT],
     ]
@@ -57,5 +72,10 @@ def response(stdout: bytes) -> Response | None:
             # `subtype` says "success" even then.
             if record.get("is_error"):
                 return Response(tokens=tokens, error=text or str(record.get("errors") or record))
-            return Response(text, tokens)
+            return Response(text, tokens, model=_busiest(as_object(record.get("modelUsage"))))
     return None
+
+
+def _busiest(usage: dict[str, object]) -> str | None:
+    written = {name: token_count(as_object(it), "outputTokens") or 0 for name, it in usage.items()}
+    return max(written, key=written.__getitem__, default=None)

@@ -8,6 +8,7 @@ from typing import Any
 from agentctl.core.home import Home
 from agentctl.core.problems import Problems
 from agentctl.runtimes.claude import root
+from agentctl.runtimes.claude.managed import in_force, variables_in_force
 from agentctl.runtimes.hook_events import HookEvent, HookEvents, Probe
 from agentctl.runtimes.settings import (
     Settings,
@@ -27,7 +28,7 @@ from agentctl.runtimes.setup import (
     with_our_entry,
 )
 
-_MARKER = "# agentctl turn-review"
+MARKER = "# agentctl turn-review"
 _THINK_MARKER = "# agentctl think"
 _HOOK_SECONDS = 10
 _LOGIN_VARIABLES = (
@@ -56,7 +57,7 @@ class ClaudeSetup(Setup, HookEvents):
     SETTINGS_FILE = "settings.json"
 
     def with_hooks(self, path: Path, settings: Settings, ours: Integration) -> Settings:
-        settings = _with_hook(settings, "Stop", ours.hook, _MARKER)
+        settings = _with_hook(settings, "Stop", ours.hook, MARKER)
         for event in self.EVENTS.values():
             settings = _with_hook(settings, event, ours.thinking.get(event), _THINK_MARKER)
         return settings
@@ -90,11 +91,10 @@ class ClaudeSetup(Setup, HookEvents):
 
     def has_login(self, home: Home) -> bool:
         ignored = Problems(home.agent)
-        settings = read_settings(root(home) / "settings.json", ignored)
-        env = {**home.env, **as_object(settings.get("env"))}
+        env = variables_in_force(home, ignored)
         return bool(
             any(env.get(name) for name in _LOGIN_VARIABLES)
-            or settings.get("apiKeyHelper")
+            or any(it.value for it in in_force(home, "apiKeyHelper", ignored))
             or read_settings(root(home) / ".credentials.json", ignored).get("claudeAiOauth")
             or read_settings(self.server_file(home), ignored).get("primaryApiKey")
         )
@@ -140,7 +140,7 @@ def _with_hook(settings: Settings, event: str, hook: Hook | None, marker: str) -
 
 def _handler(hook: Hook, marker: str) -> Settings:
     # Status 2 would send the model back to work, and Python exits 2 when the script is gone.
-    silence = ">/dev/null 2>&1" if marker == _MARKER else "2>/dev/null"
+    silence = ">/dev/null 2>&1" if marker == MARKER else "2>/dev/null"
     command = f"{hook.shell_line()} {silence} || true {marker}"
     return {"type": "command", "command": command, "timeout": _HOOK_SECONDS}
 

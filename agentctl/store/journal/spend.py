@@ -18,6 +18,13 @@ class SpentCall(JournalEntry, frozen=True, kw_only=True):
     # Estimated from the length of the text, where the runtime does not report them.
     tokens: int
     error: str | None = None
+    # Only if `model`, which answered, is not the name that was sent. Empty if none was.
+    asked_for: str | None = None
+
+    @property
+    def route(self) -> tuple[str | None, str | None]:
+        """The same for calls that were made alike, whichever model answered."""
+        return self.via, self.model if self.asked_for is None else self.asked_for or None
 
 
 def spend_log(home: Path) -> Log[SpentCall]:
