@@ -152,8 +152,16 @@ def test_an_env_file_that_others_can_read(home):
     assert results(home) == {}
 
 
+def applied_model(box):
+    """A night has no variable of the shell's."""
+    model = ScriptedModel(box)
+    box.run("agents", "set", "self", "model_command", box.env.pop("AGENTCTL_MODEL_COMMAND"))
+    box.run("apply", "self")
+    return model
+
+
 def test_a_failing_model_is_called_only_when_asked_and_an_answer_clears_it(home):
-    model = ScriptedModel(home)
+    model = applied_model(home)
     model.script("review", {"fail": "401 invalid key"}, "{}")
     model.script("compose", {"fail": "401 invalid key"}, "{}")
     for days in (0.002, 0.001):
@@ -169,8 +177,7 @@ def test_a_failing_model_is_called_only_when_asked_and_an_answer_clears_it(home)
 def test_a_model_that_answers_does_not_hide_one_that_is_ignored(box):
     box.write(".config/opencode/opencode.jsonc", "{}")
     box.run("agents", "set", "self", "model", "no-provider")
-    box.run("apply", "self")
-    model = ScriptedModel(box)
+    model = applied_model(box)
     for task in ("review", "compose"):
         model.script(task, "{}")
     rows = box.run("doctor", "--call-model").items

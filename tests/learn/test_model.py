@@ -55,11 +55,12 @@ def test_the_model_command_may_start_with_a_tilde(box):
     assert ask(box, AGENTCTL_MODEL_COMMAND="'~/bin/my model'") == "ok\n"
 
 
-def test_the_env_file_is_for_jobs_alone(box):
+def test_the_env_file_is_over_a_jobs_variables_and_under_a_sessions(box):
     named = {"AGENTCTL_ENV_FILE": str(box.write("keys", "FRUIT=pear\r\n"))}
 
-    assert ask(box, "echo $FRUIT", "compose", **named) == "pear\n"
-    assert ask(box, "echo $FRUIT", "review", **named) == "\n"
+    assert ask(box, "echo $FRUIT", "compose", FRUIT="fig", **named) == "pear\n"
+    assert ask(box, "echo $FRUIT", "review", FRUIT="fig", **named) == "fig\n"
+    assert ask(box, "echo $FRUIT", "review", **named) == "pear\n"
 
 
 @pytest.mark.parametrize(

@@ -10,6 +10,7 @@ from the Request to one of them.
 
 import itertools
 import json
+import re
 import threading
 from contextlib import suppress
 from dataclasses import dataclass
@@ -26,6 +27,9 @@ _ERROR_TYPES = {
     404: "not_found_error",
     429: "rate_limit_error",
 }
+# Bedrock and Vertex name the model in the path. Bedrock's binary stream is not served, so Claude
+# Code asks again without one.
+_OF_A_CLOUD = re.compile(r"/models?/([^/]+?)(?:/invoke|:streamRawPredict|:rawPredict)$")
 _ids = itertools.count(1)
 
 
@@ -99,6 +103,8 @@ class _Handler(BaseHTTPRequestHandler):
             body, stream = responses_api.conversation(json.loads(content)), responses_api.events
         elif path.endswith("/v1/messages"):
             body, stream = json.loads(content), _events
+        elif named := _OF_A_CLOUD.search(path):
+            body, stream = {**json.loads(content), "model": named[1]}, _events
         else:
             return self._fail(Failure(404, f"no such path: {self.path}"))
         request = Request(body, self.headers)
