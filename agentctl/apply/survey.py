@@ -102,7 +102,9 @@ def _check_unattended(
     if settings_from(variables).mcp and not find_spec("mcp"):
         problems.warn("no_mcp_sdk", f"the MCP server will not start; {INSTALL_THE_SDK}")
     when = "at night" if by_hook else "under cron"
-    env = {"PATH": CRON_PATH, **(home.env if by_hook else {}), "HOME": str(home.path), **variables}
+    withheld = {it for name in spec.writable_runtimes for it in RUNTIMES[name].access.WITHHELD}
+    shell = {name: value for name, value in home.env.items() if by_hook and name not in withheld}
+    env = {"PATH": CRON_PATH, **shell, "HOME": str(home.path), **variables}
     if named := variables.get(ENV_FILE_VARIABLE):
         try:
             _check_private(Path(named), problems)

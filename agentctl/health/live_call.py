@@ -6,6 +6,7 @@ import shutil
 
 from msgspec.structs import replace
 
+from agentctl.apply import crontab
 from agentctl.apply.survey import CRON_PATH
 from agentctl.core.errors import AgentctlError
 from agentctl.core.home import Home
@@ -29,11 +30,19 @@ def try_each(learner: Learner) -> list[CheckRow]:
     for runtime in used_runtimes_of(shell):
         hook = {n: v for n, v in shell.env.items() if n not in runtime.access.WITHHELD}
         # With no cron, a turn's hook starts the night.
-        night = _under_cron(shell) if shutil.which("crontab") else without_session(hook)
+        night = _under_cron(shell) if _has_cron(shell) else without_session(hook)
         for task, env in (REVIEW_TASK, hook), (NIGHT_TASK, night):
             learner.home, learner.settings = replace(shell, env=env), settings_from(env)
             rows.append(_try(learner, runtime, task, shell))
     return rows
+
+
+def _has_cron(home: Home) -> bool:
+    try:
+        crontab.read(home.path)
+    except crontab.NoCrontab:
+        return bool(shutil.which("crontab"))
+    return home.agent != "self" or crontab.is_daemon_running(home.path)
 
 
 def _under_cron(home: Home) -> dict[str, str]:

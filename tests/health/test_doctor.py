@@ -143,6 +143,12 @@ def test_a_key_that_only_the_shell_has(home):
     assert results(home) == {"login": "fail"}
 
 
+def test_a_token_that_no_hook_is_given(home):
+    change_settings(home, env={})
+    home.env["CLAUDE_CODE_OAUTH_TOKEN"] = "made-up"
+    assert results(home) == {"login": "fail"}
+
+
 def test_an_env_file_that_others_can_read(home):
     home.write("keys", "A=b").chmod(0o644)
     home.run("agents", "set", "self", "env_file", "~/keys")
