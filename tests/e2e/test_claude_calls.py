@@ -1,6 +1,7 @@
 """The model call of the real Claude Code: on its hook's login, on a cloud, and under a policy."""
 
 import json
+from pathlib import Path
 
 import pytest
 
@@ -131,7 +132,7 @@ def test_under_a_policy_the_call_is_bare_and_its_real_model_is_told(box, claude,
     box.write(".claude/agents/p.md", "---\nname: p\ndescription: d\ninitialPrompt: Ahoy\n---\nAhoy")
     change_settings(claude, outputStyle="Explanatory", language="Klingon", agent="p")
     policy = {"availableModels": ["opus"], "cleanupPeriodDays": 3, "allowManagedHooksOnly": True}
-    files = {"managed-mcp.json": {"mcpServers": {"corp": SERVER}}}
+    files = {"managed-mcp.json": {"mcpServers": {"corp.example tools": SERVER}}}
     prefix = managed(box, files | {"managed-settings.d/10-corp.json": policy})
 
     warned = {it["code"] for it in box.run("apply", "self", prefix=prefix).json()["warnings"]}
@@ -158,3 +159,12 @@ def test_a_hook_that_the_administrator_has_copied_is_well(box, claude):
     for key, result in (("allowManagedHooksOnly", "ok"), ("disableAllHooks", "fail")):
         prefix = managed(box, {"managed-settings.json": {key: True, "hooks": hooks}})
         assert [row["result"] for row in checks(box, "hook", prefix=prefix)] == [result]
+
+
+def test_root_is_told_the_rule_and_reads_nothing_in_the_home(machine):
+    ada = machine.add_agent("ada", runtime="claude")
+    settings = json.dumps({"env": {"CLAUDE_CODE_USE_BEDROCK": "1"}})
+    machine.write(ada, Path(ada.pw_dir, ".claude/settings.json"), settings)
+    for user, model, why in ((None, HAIKU, "sent as haiku on Bedrock"), (ada, "haiku", "alias")):
+        review = machine.run("agents", "get", "ada", user=user).json()["models"][1]
+        assert (review["model"], why in review["why"]) == (model, True)

@@ -1,7 +1,6 @@
 """One model call through `claude -p`."""
 
 import os
-import re
 
 import msgspec
 
@@ -31,8 +30,6 @@ _OF_A_SESSION = (
 )
 # Each would add the user's own instructions to the prompt.
 _PLAIN = {"outputStyle": "default", "language": "", "agent": ""}
-# The form that settings allow a server's name. One with another starts, but gives no tools.
-_NAME = re.compile(r"[\w-]+", re.ASCII)
 _USAGE = ("input_tokens", "output_tokens", "cache_creation_input_tokens", "cache_read_input_tokens")
 
 
@@ -47,7 +44,7 @@ def invocation(home: Home, model: str | None) -> Invocation:
     # Beside this file that flag is an error, and only the file's own servers are loaded.
     if os.path.exists(path := managed_folder() / "managed-mcp.json"):
         names = as_object(read_settings(path, Problems(home.agent)).get("mcpServers"))
-        settings["deniedMcpServers"] = [{"serverName": n} for n in names if _NAME.fullmatch(n)]
+        settings["deniedMcpServers"] = [{"serverName": name} for name in names if name]
         no_servers = ["--disallowedTools", "mcp__*"]
     arguments = [
         "-p",
