@@ -81,6 +81,10 @@ class Sessions(Protocol):
     @abstractmethod
     def transcripts(self, home: Home, problems: Problems) -> Iterator[Transcript]: ...
 
+    def name_beside(self, transcript: Transcript, session_id: str, problems: Problems) -> str:
+        """The session's name, where the runtime keeps that in a file other than the transcript."""
+        return ""
+
     def spill_path(self, home: Home, transcript: Transcript, named: str) -> str | None:
         """Where a side file is, or None when the record names a place that is not for them."""
         return None

@@ -22,7 +22,7 @@ def run(home: Home, query: ListSessions, problems: Problems) -> list[SessionRow]
     history = History(home, problems)
     history.transcripts = [each for each in history.transcripts if not _is_empty(each)]
     files: list[SessionRow] = []
-    parts = history.scan(files, lambda reader: files.append(_describe(reader, query)))
+    parts = history.scan(files, lambda reader: files.append(_describe(reader, query, problems)))
     sessions: dict[tuple[str, str], list[SessionRow]] = defaultdict(list)
     for part in parts:
         for row in part:
@@ -39,7 +39,7 @@ def _is_empty(transcript: Transcript) -> bool:
     return not transcript.size and os.path.isfile(transcript.path)
 
 
-def _describe(reader: Reader, query: ListSessions) -> SessionRow:
+def _describe(reader: Reader, query: ListSessions, problems: Problems) -> SessionRow:
     head, transcript = reader.head(), reader.transcript
     return SessionRow(
         agent=reader.home.agent,
@@ -50,10 +50,16 @@ def _describe(reader: Reader, query: ListSessions) -> SessionRow:
         path=reader.path,
         started=head.timestamp,
         timestamp=max(head.timestamp, reader.last_time()),
-        title=None if reader.is_subagent() else _title(reader, query.redact),
+        title=None if reader.is_subagent() else _name(reader, query.redact, problems),
         subagents=int(reader.is_subagent()),
         size=reader.bytes_stored(),
     )
+
+
+def _name(reader: Reader, redacted: bool, problems: Problems) -> str | None:
+    name = reader.sessions.name_beside(reader.transcript, reader.head().session_id, problems)
+    shown = " ".join((redact(name) if redacted else name).split())[:TITLE_CHARS]
+    return shown or _title(reader, redacted)
 
 
 def _title(reader: Reader, redacted: bool) -> str | None:

@@ -46,7 +46,7 @@ def test_a_fork_is_listed_and_recalled_for_its_own_turns(box):
     parent = recorded(box, "0.135.0")[0]
     titles = [row["title"] for row in box.items("sessions.list")]
     recalled = box.run("recall", "self", "dough").items
-    assert titles[:2] == ["Bake the loaf", "Shape the loaf"]
+    assert titles == ["Bake the loaf", "Shape the loaf", "pear rollout"]
     assert [row["path"] for row in recalled] == [str(parent)]
 
 

@@ -47,6 +47,15 @@ def test_only_a_commands_last_line_is_its_status(box, printed, is_error):
     assert found(box, "pear", "role", "is_error") == [("tool", is_error)]
 
 
+def test_a_session_has_its_name_or_summary_or_else_its_prompt(box):
+    box.with_home(FIXTURES / "versions/copilot-1.0.102")
+    for session, workspace in (("a", "summary: |\r\n  Pear\r\n  work\r\n"), ("b", "name: [")):
+        path = write_copilot(box, session, ("user.message", {"content": "Hello"}))
+        box.write(path.with_name("workspace.yaml"), workspace)
+    titles = {row["title"] for row in box.items("sessions.list")}
+    assert titles == {"pear: rollout", "Bake the bread", "Pear work", "Hello"}
+
+
 def test_a_refusal_with_two_records_counts_once(box):
     start, end = ran("bash", success=False, error={"code": "denied", "message": "Denied"})
     kind = "denied-no-approval-rule-and-could-not-request-from-user"

@@ -10,7 +10,7 @@ from pathlib import Path
 import msgspec
 
 from agentctl.core.events import Event
-from agentctl.core.files import list_folder
+from agentctl.core.files import MIB, list_folder, read_bytes
 from agentctl.core.home import Home
 from agentctl.core.problems import UNKNOWN_FORMAT, Problems
 from agentctl.runtimes.codex import links, records, root, tools
@@ -30,10 +30,12 @@ from agentctl.runtimes.transcripts import (
     Subject,
     Transcript,
     warn_if_packed,
+    whole_records,
 )
 
 _FOLDERS = ("sessions", "archived_sessions")
 _THREAD = re.compile(r"rollout-(?:[\d-]{10}T[\d-]{8}-)?(.+)\.jsonl")
+_MAX_INDEX_BYTES = 64 * MIB
 # Year, month and day.
 _DATE_FOLDERS = 3
 # How much of a script is searched for its commands.
@@ -55,8 +57,15 @@ class CodexSessions(LinkedSessions):
 
     def transcripts(self, home: Home, problems: Problems) -> Iterator[Transcript]:
         _paths_by_thread.cache_clear()
+        _names.cache_clear()
         for name in _FOLDERS:
             yield from _rollouts(root(home) / name, _DATE_FOLDERS, problems)
+
+    def name_beside(self, transcript: Transcript, session_id: str, problems: Problems) -> str:
+        index = _root_of(transcript) / "session_index.jsonl"
+        with problems.reading(index):
+            return _names(index).get(session_id, "")
+        return ""
 
     def linker(self, transcript: Transcript, lines: Lines) -> Link:
         return links.Linker(lines, partial(_path_of, transcript))
@@ -121,6 +130,19 @@ def _rollouts(folder: PathLike[str], depth: int, problems: Problems) -> Iterator
             else:
                 # The name has the thread's id, which for a subagent is not the session's.
                 yield Transcript("codex", entry.path, status.st_mtime, status.st_size, "")
+
+
+class _Named(msgspec.Struct):
+    id: str
+    thread_name: str
+
+
+@lru_cache(maxsize=1)
+def _names(index: Path) -> dict[str, str]:
+    """By thread. Each renaming adds a line. Kept until the rollouts are next listed."""
+    lines = enumerate(read_bytes(index, _MAX_INDEX_BYTES).splitlines())
+    named = whole_records(lines, msgspec.json.Decoder(_Named).decode)
+    return {entry.id: entry.thread_name for _, entry in named}
 
 
 def _root_of(transcript: Transcript) -> Path:

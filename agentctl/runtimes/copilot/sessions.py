@@ -4,11 +4,11 @@ import os
 from collections.abc import Iterator
 
 from agentctl.core.events import Event
-from agentctl.core.files import list_folder
+from agentctl.core.files import MIB, list_folder, read_text
 from agentctl.core.home import Home
 from agentctl.core.problems import Problems
 from agentctl.runtimes.copilot import records, root
-from agentctl.runtimes.settings import as_texts
+from agentctl.runtimes.settings import as_object, as_text, as_texts
 from agentctl.runtimes.shell import command_prefix, patched_files, printed_skill_files
 from agentctl.runtimes.transcripts import (
     Lines,
@@ -40,6 +40,19 @@ class CopilotSessions(LinkedSessions):
             with problems.reading(path):
                 status = os.stat(path)
                 yield Transcript("copilot", path, status.st_mtime, status.st_size, entry.name)
+
+    def name_beside(self, transcript: Transcript, session_id: str, problems: Problems) -> str:
+        """Older versions have only a summary."""
+        from agentctl.runtimes.yaml_settings import load_yaml
+
+        path = os.path.join(os.path.dirname(transcript.path), "workspace.yaml")
+        with problems.reading(path):
+            try:
+                fields = as_object(load_yaml(read_text(path, MIB)))
+                return as_text(fields.get("name")) or as_text(fields.get("summary"))
+            except (ValueError, RecursionError) as error:
+                problems.warn("bad_settings", f"ignored {path}, which is not YAML: {error}")
+        return ""
 
     def linker(self, transcript: Transcript, lines: Lines) -> Link:
         return records.Linker(lines)
