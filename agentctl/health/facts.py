@@ -54,7 +54,8 @@ class Facts:
         self.due: str | None = None
         self.bad_settings: AgentctlError | None = None
         try:
-            self.hooked = [it.runtime for it in read_record(home.path) if it.runtime in RUNTIMES]
+            recorded = dict.fromkeys(it.runtime for it in read_record(home.path))
+            self.hooked = [name for name in recorded if name in RUNTIMES]
             self.home = replace(home, env=effective(home.path, home.env))
             self.settings = settings_from(self.home.env)
             self.due = _night_due(self.settings)

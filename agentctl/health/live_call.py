@@ -3,6 +3,7 @@
 import os
 import pwd
 import shutil
+from pathlib import Path
 
 from msgspec.structs import replace
 
@@ -18,6 +19,7 @@ from agentctl.runtimes import used_runtimes_of
 from agentctl.runtimes.checkup import edit
 from agentctl.runtimes.table import Runtime
 from agentctl.runtimes.variables import without_session
+from agentctl.store.applied import read_record
 from agentctl.store.environment import ENV_FILE_VARIABLE, effective
 from agentctl.store.ledger.settings import settings_from
 from agentctl.verbs.health_rows import CheckRow
@@ -32,8 +34,9 @@ def try_each(learner: Learner) -> list[CheckRow]:
         # With no cron, a turn's hook starts the night.
         night = _under_cron(shell) if _has_cron(shell) else without_session(hook)
         for task, env in (REVIEW_TASK, hook), (NIGHT_TASK, night):
-            learner.home, learner.settings = replace(shell, env=env), settings_from(env)
-            rows.append(_try(learner, runtime, task, shell))
+            learner.settings = settings_from(env)
+            for learner.home in _accounts(runtime, replace(shell, env=env)):
+                rows.append(_try(learner, runtime, task, shell))
     return rows
 
 
@@ -45,6 +48,12 @@ def _has_cron(home: Home) -> bool:
     return home.agent != "self" or crontab.is_daemon_running(home.path)
 
 
+def _accounts(runtime: Runtime, home: Home) -> list[Home]:
+    """Each has a login of its own."""
+    roots = [Path(it.root) for it in read_record(home.path) if it.runtime == runtime.name]
+    return [runtime.in_folder(home, it) for it in roots] if len(roots) > 1 else [home]
+
+
 def _under_cron(home: Home) -> dict[str, str]:
     login = pwd.getpwuid(os.geteuid()).pw_name
     env = {"HOME": str(home.path), "LOGNAME": login, "PATH": CRON_PATH, "SHELL": "/bin/sh"}
@@ -54,6 +63,8 @@ def _under_cron(home: Home) -> dict[str, str]:
 def _try(learner: Learner, runtime: Runtime, task: str, shell: Home) -> CheckRow:
     way = "as a review calls it" if task == REVIEW_TASK else "as a night calls it"
     what, agent = f"the `{model_key(task)}` of {runtime.name}", shell.agent
+    if learner.home.is_one_folder:
+        what += f" in {learner.home.runtime_home}"
     try:
         ask_text(learner, runtime.name, task, _PROMPT)
     except AgentctlError as error:

@@ -119,6 +119,8 @@ def _start(spender: Spender, runtime: str, task: str, tokens: int) -> SpentCall:
             via=None if spender.settings.model_command else runtime,
             tokens=tokens,
         )
+        if call.via and home.is_one_folder:
+            call = replace(call, account=valid_utf8(str(home.runtime_home)).decode())
         calls = recent_calls(home.path, spender.problems)
         check_budget(calls, spender.settings, call)
         if spender.backs_off:

@@ -4,10 +4,13 @@ import sqlite3
 from contextlib import closing
 
 import pytest
+from msgspec.structs import replace
 
 from agentctl.core.home import Home
 from agentctl.learn.review.turns import turn_ended
+from agentctl.model.budget import failures_in_a_row
 from agentctl.runtimes import RUNTIMES, folders_of
+from agentctl.store.journal.spend import SpentCall
 from tests.support.dreaming import ANCHOR
 from tests.support.learning import ScriptedModel, skill_reply
 from tests.support.stores import add_hermes, load, said
@@ -133,3 +136,11 @@ def test_each_account_counts_its_own_turns_and_reviews_its_own_sessions(box, mon
 
     seen = [("pears cold" in it["prompt"], "figs dry" in it["prompt"]) for it in model.calls()]
     assert seen == [(True, False), (False, True)]
+
+
+def test_one_accounts_failures_do_not_pause_the_other():
+    failed = SpentCall(
+        id="1", phase="failed", task="review", model=None, via="claude", account="/a", tokens=1
+    )
+    assert failures_in_a_row([failed], failed) == [failed]
+    assert failures_in_a_row([failed], replace(failed, account="/b")) == []

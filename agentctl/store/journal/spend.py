@@ -3,6 +3,8 @@
 from pathlib import Path
 from typing import Literal
 
+from msgspec import UNSET, UnsetType
+
 from agentctl.store.journal import JournalEntry, Log, journal
 
 
@@ -15,6 +17,8 @@ class SpentCall(JournalEntry, frozen=True, kw_only=True):
     model: str | None
     # The runtime that made the call; None for the model command.
     via: str | None = None
+    # The folder whose login it used, where the runtime has several.
+    account: str | UnsetType = UNSET
     # Estimated from the length of the text, where the runtime does not report them.
     tokens: int
     error: str | None = None
@@ -22,9 +26,13 @@ class SpentCall(JournalEntry, frozen=True, kw_only=True):
     asked_for: str | None = None
 
     @property
-    def route(self) -> tuple[str | None, str | None]:
+    def route(self) -> tuple[object, ...]:
         """The same for calls that were made alike, whichever model answered."""
-        return self.via, self.model if self.asked_for is None else self.asked_for or None
+        return (
+            self.via,
+            self.account,
+            self.model if self.asked_for is None else self.asked_for or None,
+        )
 
 
 def spend_log(home: Path) -> Log[SpentCall]:
