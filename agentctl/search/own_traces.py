@@ -18,7 +18,8 @@ READS_HISTORY = re.compile(
 
 def is_own_prompt(event: Event) -> bool:
     """A model command may put some words of its own first."""
-    return event.role == "user" and any(OWN_PROMPT_MARK in text[:2000] for _, text in event.parts)
+    is_prompt = event.role == "user" or event.origin == "script"
+    return is_prompt and any(OWN_PROMPT_MARK in text[:2000] for _, text in event.parts)
 
 
 def recalls(call: Event, sessions: Sessions) -> bool:

@@ -15,11 +15,13 @@ from agentctl.core.files import MIB, read_text
 from agentctl.core.jsonl import salvage
 from agentctl.core.times import format_time
 from agentctl.runtimes.settings import Settings, as_object, as_text
+from agentctl.runtimes.speakers import apart, disown
 from agentctl.runtimes.transcripts import Sieve, Stamp, Transcript, content_id
 
 LINK_MARKERS: tuple[str, ...] = ("<timestamp>",)
 
 _OPENING, _CLOSING = "<user_query>", "</user_query>"
+_ADDED = re.compile(r"<([a-z]+(?:_[a-z]+)+|rules)(?=[\s>])")
 _TAG = re.compile(r"<timestamp>([^<]{0,100})</timestamp>")
 # Such as `Saturday, May 23, 2026, 10:15 AM (UTC+5:30)`.
 _TIME = re.compile(
@@ -77,11 +79,17 @@ def prompt(text: str) -> list[Event]:
     typed, closed, after = rest.rpartition(_CLOSING)
     added = _TAG.split(before)[::2]
     if not opened:
-        role: Role = "system" if "".join(added).lstrip().startswith("<") else "user"
-        return [event for piece in added for event in said(role, piece)]
+        spoken = (each for piece in added for each in apart(piece.strip(), _ADDED))
+        return [event for role, piece in spoken for event in said(role, piece)]
     typed, after = (typed, after) if closed else (rest, "")
     pieces = [event for piece in added for event in said("system", piece)]
-    return [*pieces, *said("user", typed), *said("system", after)]
+    # Prompts that were queued share a message.
+    first, *others = typed.split(_CLOSING)
+    pieces += said("user", first)
+    for other in others:
+        between, reopened, words = other.partition(_OPENING)
+        pieces += [*said("system" if reopened else "user", between), *said("user", words)]
+    return [*pieces, *said("system", after)]
 
 
 def said(role: Role, text: str) -> list[Event]:
@@ -134,6 +142,8 @@ def linker(
         event.id = event_id(transcript, event.offset, event.id)
         place = bisect_right(times(), event.offset, key=lambda entry: entry[0])
         event.timestamp = times()[place - 1][1] if place else ""
+        if transcript.is_subagent:
+            disown(event)
 
     return link
 
@@ -163,6 +173,8 @@ class PlainText:
             for index, event in enumerate(prompt(text) if speaker == "user" else _reply(text)):
                 event.id = event_id(self._transcript, number, str(index))
                 event.offset, event.timestamp = number, timestamp
+                if self._transcript.is_subagent:
+                    disown(event)
                 yield event
 
 

@@ -17,8 +17,9 @@ from agentctl.core.jsonl import salvage
 from agentctl.core.problems import Problems
 from agentctl.core.times import format_time, recorded_time
 from agentctl.runtimes.hermes.records import Message, events_of
-from agentctl.runtimes.hermes.store import lane_of
+from agentctl.runtimes.hermes.store import SCRIPTED_SOURCES, lane_of
 from agentctl.runtimes.settings import as_text
+from agentctl.runtimes.speakers import disown
 from agentctl.runtimes.transcripts import Sieve, Stamp, Transcript, content_id
 
 MAX_SNAPSHOT_BYTES = 64 * MIB
@@ -96,7 +97,10 @@ class Snapshot:
         started, prefix = self.head().timestamp, content_id(os.fsencode(self._id))
         for place, message in enumerate(self._snapshot().messages):
             timestamp = _time(message.timestamp) or started
-            yield from events_of(message, f"{prefix}{place:06}", timestamp, place)
+            for event in events_of(message, f"{prefix}{place:06}", timestamp, place):
+                if self._snapshot().platform in SCRIPTED_SOURCES:
+                    disown(event)
+                yield event
 
     def _snapshot(self) -> _Snapshot:
         self._decoded = self._decoded or self._decode()

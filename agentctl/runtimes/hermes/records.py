@@ -12,6 +12,7 @@ from agentctl.core.events import Event, Kind, Role, strings_in
 from agentctl.core.jsonl import valid_utf8
 from agentctl.runtimes.hermes.permissions import decision_of
 from agentctl.runtimes.settings import as_object
+from agentctl.runtimes.speakers import with_answers
 
 SKILL_OPENING = "[IMPORTANT: The user has invoked the "
 SPILL_MARKER = "<persisted-output>"
@@ -23,14 +24,29 @@ _INJECTED_OPENINGS = (
     "[SYSTEM: ",
     "[System: ",
     "[System note: ",
+    "[ASYNC DELEGATION ",
+    "[Background process ",
+    "[Continuing toward ",
+    "[The work looks complete, but",
+    "[Session was just handed off",
+    "[Delivered from ",
     "[Your active task list was preserved",
     "Review the conversation above and update the skill library",
     "Review the conversation above and consider saving to memory",
 )
 # What Hermes puts before, and among, the words that a person typed.
 _PREAMBLE = re.compile(
-    r"\[(?:IMPORTANT: You are running as a scheduled|System note: ).*?\]\n\n", re.S
+    r"\[(?:IMPORTANT: You are running as a scheduled|System note: |Replying to[: ]"
+    r"|The user (?:sent|attached) an? (?!voice)|Triggering message id|USER INITIATED SKILLS RELOAD)"
+    r".*?\]\n\n|\[Observed Telegram group context.*?\n\[Current addressed message[^\]]*\]\s*",
+    re.S,
 )
+# What `@file:` and `@diff` stand for.
+_ATTACHED = re.compile(r"\n\n--- (?:Attached Context|Context Warnings) ---\n")
+# A message typed mid-turn is added to the end of a tool's result.
+_STEER, _STEER_END = "\n\n[OUT-OF-BAND USER MESSAGE", "\n[/OUT-OF-BAND USER MESSAGE]"
+_REASON = re.compile(r' Reason given by the user: "(.*)"\.', re.S)
+_UNANSWERED = ("The user did not provide a", "[user did not respond", "[oneshot mode", "[clarify ")
 _INSTRUCTION = re.compile(
     r"\n(?:The user has provided the following instruction alongside the skill invocation|"
     r"User instruction): (.*?)(?=\n\n\[Runtime note:|\n\n\[Loaded as part of the |\Z)",
@@ -74,7 +90,7 @@ def identity(message: Message) -> int:
 def _events(message: Message) -> Iterator[Event]:
     texts = _texts(message.content)
     if message.role == "tool":
-        yield _result(message, texts)
+        yield from _result(message, texts)
     elif message.role == "assistant":
         yield from _said("assistant", _text(message.reasoning), "thinking")
         for text in texts:
@@ -101,10 +117,16 @@ def _typed(text: str) -> Iterator[Event]:
 
 
 def _after_preamble(text: str) -> Iterator[Event]:
-    if preamble := _PREAMBLE.match(text):
+    start = 0
+    while preamble := _PREAMBLE.match(text, start):
         yield from _said("system", preamble[0].rstrip())
-        text = text[preamble.end() :]
-    yield from _said("system" if text.startswith(_INJECTED_OPENINGS) else "user", text)
+        start = preamble.end()
+    if text.startswith(_INJECTED_OPENINGS, start):
+        yield from _said("system", text[start:])
+        return
+    end = attached.start() if (attached := _ATTACHED.search(text, start)) else len(text)
+    yield from _said("user", text[start:end])
+    yield from _said("system", text[end:].lstrip("\n"))
 
 
 def _said(role: Role, text: str, kind: Kind = "message") -> Iterator[Event]:
@@ -136,7 +158,7 @@ def _call(call: dict[str, Any]) -> Event:
     )
 
 
-def _result(message: Message, texts: list[str]) -> Event:
+def _result(message: Message, texts: list[str]) -> list[Event]:
     event = Event(
         id="",
         role="tool",
@@ -145,13 +167,20 @@ def _result(message: Message, texts: list[str]) -> Event:
         tool=_text(message.tool_name) or _text(message.name) or None,
         call_id=_text(message.tool_call_id) or None,
     )
+    typed: list[object] = []
     for text in texts:
+        # Only after JSON or a wrapper, where the tool's own output cannot have put it.
+        is_steered = text.endswith(_STEER_END) and text.startswith(("{", "<untrusted_tool_"))
         if wrapper := _WRAPPER.match(text):
             text = text[wrapper.end() :].replace(_WRAPPER_END, "", 1)
         # Hermes appends hints to a result's JSON.
         value, rest = _leading_json(text)
         event.parts += [part for part in (*strings_in(value), ("", rest)) if part[1]]
         fields = as_object(value)
+        if is_steered:
+            *_, last = f"\n\n{rest}".split(_STEER)
+            typed.append(last.partition("]\n")[2].removesuffix(_STEER_END))
+        typed += _typed_into(fields, event.tool)
         event.decision = event.decision or decision_of(fields)
         event.is_error |= bool(
             fields.get("exit_code")
@@ -161,7 +190,17 @@ def _result(message: Message, texts: list[str]) -> Event:
         )
         if text.startswith(SPILL_MARKER) and (named := re.search("saved to: (.+)", text)):
             event.spill = named[1]
-    return event
+    return with_answers(event, typed)
+
+
+def _typed_into(fields: dict[str, Any], tool: str | None) -> list[str]:
+    """The answer to a question, or the reason for a refusal."""
+    if tool in ("clarify", None) and (answer := _text(fields.get("user_response"))):
+        choices = fields.get("choices_offered")
+        is_picked = isinstance(choices, list) and answer in choices
+        return [] if is_picked or answer.startswith(_UNANSWERED) else [answer]
+    error = _text(fields.get("error"))
+    return _REASON.findall(error) if error.startswith("BLOCKED") else []
 
 
 def _texts(content: object) -> list[str]:

@@ -3,6 +3,7 @@
 import os
 from collections.abc import Iterator, Sequence
 from contextlib import closing
+from functools import cached_property
 
 from agentctl.core.events import Decision, Event, Lane
 from agentctl.core.problems import Problems
@@ -11,6 +12,7 @@ from agentctl.runtimes.database import Database, Row, epoch_of, root_of, text_of
 from agentctl.runtimes.hermes import OWN_QUERY, OWN_SOURCE
 from agentctl.runtimes.hermes.copies import Original, copies_in
 from agentctl.runtimes.hermes.records import Message, events_of, identity, is_summary
+from agentctl.runtimes.speakers import disown
 from agentctl.runtimes.transcripts import Sieve, Stamp, Transcript
 
 TABLES = ("sessions", "messages")
@@ -25,6 +27,8 @@ _LANES: dict[str, Lane] = {
     **dict.fromkeys(("tool", "batch", "api_server", "webhook", "curator"), "headless"),
     **dict.fromkeys(("cli", "unknown", ""), "unknown"),
 }
+# Not `api_server`, which chat front ends use, nor `cron`, whose prompts a person wrote.
+SCRIPTED_SOURCES = ("subagent", "tool", "batch", "webhook", "curator")
 _UNWATCHED = ("cron", "headless")
 
 
@@ -124,7 +128,19 @@ class StoredSession:
                 # Hermes words a question that nobody answered as the user's refusal.
                 if event.decision == Decision(False, "user") and self.head().lane in _UNWATCHED:
                     event.decision = Decision(False, "unattended")
+                if event.role == "user" and self._is_scripted:
+                    disown(event)
                 yield event
+
+    @cached_property
+    def _is_scripted(self) -> bool:
+        columns = self._database.columns("sessions", "source", "model_config")
+        return any(
+            text_of(source) in SCRIPTED_SOURCES or "_delegate_from" in text_of(config)
+            for source, config in self._database.rows(
+                f"SELECT {columns} FROM sessions WHERE id = ?", self._key
+            )
+        )
 
     def _rowids(self, key: str) -> list[int]:
         rows = self._database.rows("SELECT rowid FROM messages WHERE session_id = ?", key)

@@ -10,12 +10,15 @@ from msgspec import Struct, field
 from agentctl.core.events import Decision, Event, Kind, Lane, Role, strings_in
 from agentctl.core.times import recorded_time
 from agentctl.runtimes.settings import as_object
+from agentctl.runtimes.speakers import apart, disown, is_template, offered, with_answers
 
 # A typed `/name` is stored as the skill's text, then this, then the words that followed it.
 SKILL_FOOTER = "Base directory for this skill: "
 TYPED_SKILL = re.compile(rf"^{SKILL_FOOTER}(.+)\nRelative paths in this skill .*", re.MULTILINE)
 REFUSAL_MARKERS: tuple[str, ...] = ("rejected permission", "specified a rule")
 
+_EDITOR_CONTEXT = re.compile(r"<(system-reminder)>")
+_FEEDBACK = " with the following feedback: "
 _BARE_QUOTE = re.compile(r'(?<!\\)"')
 
 
@@ -51,6 +54,7 @@ class Setting(NamedTuple):
     message: Message
     created: object
     lane: Lane
+    is_subagent: bool
 
 
 def part_events(part: Part, setting: Setting) -> list[Event]:
@@ -61,6 +65,8 @@ def part_events(part: Part, setting: Setting) -> list[Event]:
     events = list(_text(part, setting))
     for event in events:
         event.timestamp = _time(part.time, "start")
+        if setting.is_subagent or (setting.lane == "headless" and is_template(event.parts[0][1])):
+            disown(event)
     return _stamped(iter(events), setting, part.type + part.text)
 
 
@@ -78,6 +84,8 @@ def _stamped(found: Iterator[Event], setting: Setting, content: object) -> list[
     events = list(found)
     for index, event in enumerate(events):
         event.id = f"{record_id}:{index}"
+        if event.origin == "answer":
+            event.timestamp = events[index - 1].timestamp
         event.timestamp = event.timestamp or recorded_time(setting.created) or ""
     return events
 
@@ -95,7 +103,9 @@ def _text(part: Part, setting: Setting) -> Iterator[Event]:
         if skill := TYPED_SKILL.search(text):
             yield from _said("system", text[: skill.end()])
             text = text[skill.end() :].lstrip("\n")
-        yield from _said("user", text if setting.lane == "interactive" else _unquoted(text))
+        text = text if setting.lane == "interactive" else _unquoted(text)
+        for role, piece in apart(text, _EDITOR_CONTEXT):
+            yield from _said(role, piece)
 
 
 def _unquoted(text: str) -> str:
@@ -131,7 +141,7 @@ def _tool(part: Part, state: State, setting: Setting) -> Iterator[Event]:
     text = state.error if failed else state.output
     text = text if isinstance(text, str) else ""
     spill = metadata.get("outputPath")
-    yield Event(
+    result = Event(
         id="",
         role="tool",
         kind="tool_result",
@@ -143,6 +153,15 @@ def _tool(part: Part, state: State, setting: Setting) -> Iterator[Event]:
         decision=_refusal(text, setting.lane) if failed else None,
         spill=spill if isinstance(spill, str) else None,
     )
+    answers = metadata.get("answers") if tool == "question" else None
+    if result.decision == Decision(False, "user"):
+        yield from with_answers(result, [text.partition(_FEEDBACK)[2]])
+    elif isinstance(answers, list):
+        labels = offered(as_object(state.input).get("questions"))
+        typed = [words for _, words in strings_in(answers) if words not in labels]
+        yield from with_answers(result, typed)
+    else:
+        yield result
 
 
 def _refusal(error: str, lane: Lane) -> Decision | None:

@@ -112,7 +112,7 @@ class StoredSession:
             message = self._decode(Message, "message", rowid, data) or Message()
             # A user's message has a summary too: the diffs of its turn.
             message.summary = message.summary is True
-            settings[rowid] = Setting(message, created, self._lane)
+            settings[rowid] = Setting(message, created, self._lane, self._key != self._root)
         return settings
 
     @cached_property

@@ -1,5 +1,6 @@
 """pi's session entries, and the events in them."""
 
+import re
 from collections.abc import Iterator, Sequence
 from typing import Any
 
@@ -7,10 +8,18 @@ import msgspec
 from msgspec import Struct
 
 from agentctl.core.events import Event, Kind, Role, strings_in
+from agentctl.runtimes.speakers import apart, with_answers
 from agentctl.runtimes.transcripts import Stamp, blank_unknown_blocks, content_id, time_of
 
 SKILL_OPENING = '<skill name="'
 _SKILL_CLOSING = "\n</skill>"
+# `pi @notes.md words` puts the file before the words.
+_ATTACHED = re.compile(r'<(file) name="')
+# pi has no tool for questions. These are those of the extensions that come with it.
+_WRITTEN = {
+    "question": re.compile(r"\AUser wrote: (.+)", re.DOTALL),
+    "questionnaire": re.compile(r": user wrote: (.+)"),
+}
 _BLOCKS = ("text", "thinking", "toolCall")
 
 
@@ -101,7 +110,11 @@ def _events(entry: Entry) -> Iterator[Event]:
         details = message.details if isinstance(message.details, dict) else {}
         result = _result(_texts(message.content), message.tool_name, details.get("fullOutputPath"))
         result.call_id, result.is_error = message.tool_call_id, bool(message.is_error)
-        yield result
+        written = _WRITTEN.get(message.tool_name or "")
+        answers = (
+            [it for _, text in result.parts for it in written.findall(text)] if written else []
+        )
+        yield from with_answers(result, answers)
     elif message.role == "bashExecution":
         yield from _said("user", message.command)
         result = _result(_texts(message.output), "bash", message.full_output_path)
@@ -131,7 +144,8 @@ def _typed(text: str) -> Iterator[Event]:
         end = text.index(_SKILL_CLOSING) + len(_SKILL_CLOSING)
         yield from _said("system", text[:end])
         text = text[end:].lstrip("\n")
-    yield from _said("user", text)
+    for role, piece in apart(text, _ATTACHED):
+        yield from _said(role, piece)
 
 
 def _reply(message: Message) -> Iterator[Event]:
