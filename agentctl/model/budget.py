@@ -18,6 +18,8 @@ TUNE_TASKS = ("replay", "judge", "reflect")
 THINK_TASKS = ("think_gate", "think", "think_judge", "think_distil")
 # A busy day must leave the night something to compose with.
 REVIEW_SHARE = 0.75
+# Other tools may start hundreds of sessions before the person starts one.
+HEADLESS_SHARE = 0.4
 FAILURES_BEFORE_BACK_OFF = 2
 FIRST_PAUSE = timedelta(minutes=5)
 LONGEST_PAUSE = timedelta(hours=6)
@@ -54,6 +56,11 @@ def check_budget(calls: Sequence[SpentCall], settings: Settings, wanted: SpentCa
         whose = "the reviews'" if wanted.task == REVIEW_TASK else "thinking's"
         spent = [call for call in today if call.task in by_day]
         _check(spent, settings, REVIEW_SHARE, f"{whose} share of the daily budget")
+
+
+def check_room_for_headless(home: Path, settings: Settings, problems: Problems) -> None:
+    spent = [it for it in of_today(recent_calls(home, problems)) if it.task == REVIEW_TASK]
+    _check(spent, settings, HEADLESS_SHARE, "headless sessions' share of the daily budget")
 
 
 def check_room_to_tune(home: Path, settings: Settings, needed: int, problems: Problems) -> None:

@@ -67,6 +67,10 @@ class Subject(NamedTuple):
     rule: str | None
 
 
+# The records of a JSON Lines transcript that hold one of these markers, in order.
+Marked = Callable[[Sequence[str]], Iterator[dict[str, object]]]
+
+
 class Sessions(Protocol):
     # Markers are bytes of which a line must hold one, if it is to be of that sort. A runtime that
     # records no decisions has none for refusals.
@@ -84,6 +88,10 @@ class Sessions(Protocol):
     def name_beside(self, transcript: Transcript, session_id: str, problems: Problems) -> str:
         """The session's name, where the runtime keeps that in a file other than the transcript."""
         return ""
+
+    def name_within(self, marked: Marked) -> str | None:
+        """What the person called the session last, or else what the runtime did."""
+        return None
 
     def spill_path(self, home: Home, transcript: Transcript, named: str) -> str | None:
         """Where a side file is, or None when the record names a place that is not for them."""
@@ -151,6 +159,9 @@ class Conversation(Protocol):
     def head(self) -> Stamp: ...
 
     def size(self) -> int: ...
+
+    def name(self) -> str | None:
+        return None
 
     def events(self, sieve: Sieve | None = None, last: int | None = None) -> Iterator[Event]:
         """In order, with rising offsets. It may leave out the records that the sieve drops, and

@@ -12,6 +12,7 @@ from msgspec.structs import replace
 from agentctl.core.errors import BadInput, Unreadable
 from agentctl.core.events import Event
 from agentctl.core.home import Home
+from agentctl.core.ids import stands_for
 from agentctl.core.problems import Problems
 from agentctl.core.times import to_epoch
 from agentctl.runtimes import folders_of, runtimes_of
@@ -149,7 +150,7 @@ class History:
         # A file that was renamed is known only by its records, and those cost more to read.
         for id_of in (self.session_id, self._recorded_id):
             known = [(id_of(transcript).lower(), transcript) for transcript in self.transcripts]
-            ids = {name for name, _ in known if name.startswith(wanted)}
+            ids = {name for name, _ in known if stands_for(wanted, name)}
             ids = ids & {wanted} or ids
             if len(ids) > 1:
                 raise BadInput(

@@ -8,6 +8,8 @@ from contextlib import closing
 from functools import cache, cached_property
 from typing import TypeVar, cast
 
+import msgspec
+
 from agentctl.core.events import Event, Kind
 from agentctl.core.files import MIB
 from agentctl.core.home import Home
@@ -103,6 +105,15 @@ class LineReader(LineFile, Reader):
             timestamp = timestamp or from_epoch(self.transcript.mtime)
             self._head = Stamp(timestamp, session_id or self._stem(), cwd, lane)
         return self._head
+
+    def name(self) -> str | None:
+        def marked(markers: Sequence[str]) -> Iterator[dict[str, object]]:
+            for _, line in self.lines(Prefilter.for_markers(markers)):
+                records, _ = self._decode(lambda record: [msgspec.json.decode(record)], line)
+                yield from (record for record in records if isinstance(record, dict))
+
+        beside = self.sessions.name_beside(self.transcript, self.head().session_id, self._problems)
+        return beside or self.sessions.name_within(marked)
 
     def last_time(self) -> str:
         """The latest time among the file's last records."""

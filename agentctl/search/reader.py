@@ -43,6 +43,10 @@ class Reader(ABC):
         """The session's start, id, folder and lane."""
 
     @abstractmethod
+    def name(self) -> str | None:
+        """What its person or its runtime called the session."""
+
+    @abstractmethod
     def last_time(self) -> str: ...
 
     @abstractmethod

@@ -58,6 +58,9 @@ class StoredReader(Reader):
             self._head = Stamp(started, self.transcript.session_id, cwd, lane)
         return self._head
 
+    def name(self) -> str | None:
+        return self._conversation.name()
+
     def last_time(self) -> str:
         return from_epoch(self.transcript.mtime)
 

@@ -11,6 +11,8 @@ from agentctl.search.history import EventKey, History, key_of
 from agentctl.search.reader import Reader
 
 MAX_TRANSCRIPTS = 100
+# For their lane, which their first records give.
+MAX_LOOKED_AT = 10_000
 MAX_EVENTS_EACH = 1000
 MAX_BYTES_EACH = 32 * MIB
 MAX_BYTES = 128 * MIB
@@ -23,6 +25,30 @@ def recent_events(
     history = History(home, problems, since)
     if session:
         history.narrow_to(session)
+    return events_in(history)
+
+
+def put_first(history: History, session: str, with_headless: bool) -> None:
+    """Orders it: this session, then those that a person attends, then headless ones."""
+    kept: list[Transcript] = []
+    headless: set[str] = set()
+    for transcript in history.transcripts[:MAX_LOOKED_AT]:
+        if transcript.is_subagent:
+            continue
+        if history.peek(transcript, Reader.lane) == "headless":
+            headless.add(transcript.session_id)
+        else:
+            kept.append(transcript)
+        if len(kept) == MAX_TRANSCRIPTS:
+            break
+    history.transcripts = sorted(
+        (it for it in history.transcripts if with_headless or it.session_id not in headless),
+        key=lambda it: (it.session_id in headless, it.session_id != session, it.is_subagent),
+    )
+
+
+def events_in(history: History) -> dict[str, list[Event]]:
+    """Those at the ends of its first transcripts."""
     found: list[tuple[Transcript, EventKey, Event]] = []
     room = MAX_BYTES
     for transcript in history.transcripts[:MAX_TRANSCRIPTS]:

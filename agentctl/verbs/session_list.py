@@ -22,16 +22,36 @@ def run(home: Home, query: ListSessions, problems: Problems) -> list[SessionRow]
     history = History(home, problems)
     history.transcripts = [each for each in history.transcripts if not _is_empty(each)]
     files: list[SessionRow] = []
-    parts = history.scan(files, lambda reader: files.append(_describe(reader, query, problems)))
+    parts = history.scan(files, lambda reader: files.append(_describe(reader, query)))
     sessions: dict[tuple[str, str], list[SessionRow]] = defaultdict(list)
     for part in parts:
         for row in part:
             sessions[row.runtime, row.session_id].append(row)
-    return [
+    rows = [
         row
         for row in map(_merged, sessions.values())
         if row.timestamp >= (query.since or "") and query.lane in (None, row.lane)
     ]
+    # A name may be anywhere in a file, so only the rows that the limit lets through get one.
+    rows.sort(key=lambda row: (row.timestamp, row.path), reverse=True)
+    _name(history, rows[: query.limit + 1] if query.limit else rows, query.redact)
+    return rows
+
+
+def _name(history: History, rows: list[SessionRow], redacted: bool) -> None:
+    by_place = {(row.path, row.session_id): row for row in rows}
+    paths = {row.path for row in rows}
+    history.transcripts = [it for it in history.transcripts if it.path in paths]
+    names: dict[tuple[str, str], str] = {}
+
+    def visit(reader: Reader) -> None:
+        place = reader.path, reader.transcript.session_id or reader.head().session_id
+        if place in by_place and not reader.is_subagent() and (name := reader.name()):
+            names[place] = " ".join((redact(name) if redacted else name).split())[:TITLE_CHARS]
+
+    for part in history.scan(names, visit):
+        for place, name in part.items():
+            by_place[place].title = name or by_place[place].title
 
 
 def _is_empty(transcript: Transcript) -> bool:
@@ -39,7 +59,7 @@ def _is_empty(transcript: Transcript) -> bool:
     return not transcript.size and os.path.isfile(transcript.path)
 
 
-def _describe(reader: Reader, query: ListSessions, problems: Problems) -> SessionRow:
+def _describe(reader: Reader, query: ListSessions) -> SessionRow:
     head, transcript = reader.head(), reader.transcript
     return SessionRow(
         agent=reader.home.agent,
@@ -50,16 +70,10 @@ def _describe(reader: Reader, query: ListSessions, problems: Problems) -> Sessio
         path=reader.path,
         started=head.timestamp,
         timestamp=max(head.timestamp, reader.last_time()),
-        title=None if reader.is_subagent() else _name(reader, query.redact, problems),
+        title=None if reader.is_subagent() else _title(reader, query.redact),
         subagents=int(reader.is_subagent()),
         size=reader.bytes_stored(),
     )
-
-
-def _name(reader: Reader, redacted: bool, problems: Problems) -> str | None:
-    name = reader.sessions.name_beside(reader.transcript, reader.head().session_id, problems)
-    shown = " ".join((redact(name) if redacted else name).split())[:TITLE_CHARS]
-    return shown or _title(reader, redacted)
 
 
 def _title(reader: Reader, redacted: bool) -> str | None:
@@ -68,7 +82,7 @@ def _title(reader: Reader, redacted: bool) -> str | None:
     for event in reader.events():
         if event.offset > _FIRST_PROMPT_WITHIN_BYTES:
             break
-        if event.role == "user":
+        if event.role == "user" or event.origin == "script":
             text = event.parts[0][1]
             text = (redact(text) if redacted else text)[: TITLE_CHARS * 20]
             if not re.match(r"<[a-z]+-[a-z]+>", text):

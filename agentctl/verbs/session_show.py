@@ -7,6 +7,7 @@ from itertools import islice
 from agentctl.core.errors import BadInput
 from agentctl.core.events import Event
 from agentctl.core.home import Home
+from agentctl.core.ids import stands_for
 from agentctl.core.problems import Problems
 from agentctl.search.history import EventKey, History, key_of
 from agentctl.search.reader import Reader
@@ -68,4 +69,4 @@ def _is_meant(wanted: str, event_id: str) -> bool:
     """A start of an id stands for the first event that has it, but `:1` is no start of `:10`."""
     start, colon, block = wanted.strip().lower().partition(":")
     record, _, index = event_id.lower().partition(":")
-    return record.startswith(start) and (not colon or block == index)
+    return stands_for(start, record) and (not colon or block == index)

@@ -63,7 +63,7 @@ def test_injected_text_summaries_and_subagents(path, find):
     assert find("pear", "text", "role", "kind", "session_id", "lane") == [
         ("pear 1", "system", "message", "s", "interactive"),
         ("pear 2", "system", "summary", "s", "interactive"),
-        ("pear 3", "user", "message", "s", "subagent"),
+        ("pear 3", "system", "message", "s", "subagent"),
     ]
 
 

@@ -9,6 +9,7 @@ from itertools import pairwise
 from wcwidth import iter_graphemes, wcswidth
 
 from agentctl.cli.streams import escape
+from agentctl.core.ids import LONGEST_SHOWN, abridged
 
 ELLIPSIS = "…"
 # No honest character needs more code points than this for each cell that it fills.
@@ -103,7 +104,11 @@ def short_ids(ids: Iterable[str | None]) -> list[str]:
         shared = len(os.path.commonprefix(pair))  # noqa: RUF071 (these are not paths)
         for each in pair:
             length[each] = max(length[each], shared + 1)
-    return [each[: length[each]] for each in given]
+    starts = ((each, each[: length[each]]) for each in given)
+    return [
+        start if len(start) <= LONGEST_SHOWN and start.isprintable() else abridged(each)
+        for each, start in starts
+    ]
 
 
 def short_event_ids(ids: Iterable[str]) -> list[str]:
@@ -117,6 +122,9 @@ def short_event_ids(ids: Iterable[str]) -> list[str]:
 
 
 def _telling_length(session_id: str) -> int:
+    # opencode's start with the time and a counter.
+    if re.fullmatch(r"ses_[0-9a-f]{12}\w{14}", session_id):
+        return 16
     if not (uuid := _UUID.fullmatch(session_id)):
         return len(session_id)
     # Version 7 starts with the time, and takes two groups to reach the millisecond.

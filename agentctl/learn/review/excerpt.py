@@ -27,10 +27,22 @@ class Shown(NamedTuple):
     for_model: dict[str, str]
 
 
-def excerpt_of(sessions: Sequence[Work], chars: int = MAX_EXCERPT_CHARS) -> list[list[Shown]]:
-    """By session, oldest first. Routine work gives way first, and older work before newer."""
+def excerpt_of(
+    sessions: Sequence[Work], chars: int = MAX_EXCERPT_CHARS, session: str = ""
+) -> list[list[Shown]]:
+    """By session, oldest first. What gives way first is headless work, then routine, then older."""
+    headless = {it.session_id for work in sessions for it in work.events if it.lane == "headless"}
     ranked = sorted(
-        (rank, event.timestamp, number, place)
+        (
+            (
+                event.session_id not in headless,
+                event.session_id == session and (rank > 0 or event.session_id in headless),
+                rank,
+            ),
+            event.timestamp,
+            number,
+            place,
+        )
         for number, work in enumerate(sessions)
         for place, (event, rank) in enumerate(zip(work.fresh, _ranks(work.fresh), strict=True))
     )

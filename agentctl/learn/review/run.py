@@ -52,9 +52,9 @@ class Ideas(BaseModel):
     candidates: list[Any]
 
 
-def review(learner: Learner, runtime: str) -> None:
+def review(learner: Learner, runtime: str, session: str = "") -> None:
     """The events count as reviewed only once their candidates are stored."""
-    if not (excerpt := excerpt_of(unreviewed_work(learner, runtime))):
+    if not (excerpt := excerpt_of(unreviewed_work(learner, runtime, session), session=session)):
         return
     rows: list[CandidateRow] = learner.ask("candidates").items
     refused = [row for row in rows if row.status in _REFUSED]

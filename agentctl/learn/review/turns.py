@@ -18,6 +18,7 @@ from agentctl.core.redaction import redact
 from agentctl.core.times import format_time
 from agentctl.core.writes import append_lines, storing
 from agentctl.learn.learner import Learner, own_home
+from agentctl.model.budget import ModelUnavailable, check_room_for_headless
 from agentctl.runtimes import RUNTIMES
 from agentctl.store.heartbeats import folder_counter, turn_counter
 from agentctl.store.journal.lanes import SessionLane, journaled_lanes, lane_log
@@ -41,10 +42,12 @@ def turn_ended(runtime: str, payload: bytes, was_reviewing: bool) -> None:
         _note_lane(learner, runtime, payload)
         # A line for each turn. Appending loses none of many hooks at once.
         counter = _enter_folder(learner, runtime, payload)
+        session = _session_in(payload)
+        _check_if_headless(learner, session, turn_counter(learner.home.path, runtime))
         append_lines(counter, b"\n", durable=False)
         if counter.stat().st_size >= learner.settings.review_every:
             with suppress(Locked), locked(learner.home.path, "review", wait=0):
-                _review_if_due(learner, runtime, counter, was_reviewing)
+                _review_if_due(learner, runtime, counter, was_reviewing, session)
         # Such as a transcript that could not be read.
         for problem in learner.problems.errors[:1]:
             _journal(runtime, problem)
@@ -67,10 +70,8 @@ def home_for(runtime: str) -> Home:
 
 def _enter_folder(learner: Learner, runtime: str, payload: bytes) -> Path:
     """Keeps the learner to the account or profile of this turn, and gives its counter."""
-    sessions = []
-    with suppress(msgspec.DecodeError, UnicodeDecodeError, RecursionError):
-        sessions.append(msgspec.json.decode(payload, type=_Turn).session_id)
-    home = learner.home = learner.folder_of(runtime, sessions)
+    session = _session_in(payload)
+    home = learner.home = learner.folder_of(runtime, [session] if session else [])
     counter = turn_counter(home.path, runtime)
     if not (home.is_one_folder and home.runtime_home):
         return counter
@@ -80,7 +81,30 @@ def _enter_folder(learner: Learner, runtime: str, payload: bytes) -> Path:
     return folder_counter(home.path, runtime, home.runtime_home)
 
 
-def _review_if_due(learner: Learner, runtime: str, counter: Path, was_reviewing: bool) -> None:
+def _session_in(payload: bytes) -> str:
+    with suppress(msgspec.DecodeError, UnicodeDecodeError, RecursionError):
+        return msgspec.json.decode(payload, type=_Turn).session_id
+    return ""
+
+
+def _check_if_headless(learner: Learner, session: str, heartbeat: Path) -> None:
+    """Once their share of the budget is spent, the turns of headless sessions do not count."""
+    try:
+        check_room_for_headless(learner.home.path, learner.settings, learner.problems)
+    except ModelUnavailable:
+        from agentctl.search.history import History
+
+        history = History(learner.home, learner.problems)
+        own = (it for it in history.transcripts if it.session_id == session)
+        if session and any(history.peek(it, lambda r: r.lane()) == "headless" for it in own):
+            with storing(heartbeat):
+                heartbeat.touch(mode=0o600)
+            raise
+
+
+def _review_if_due(
+    learner: Learner, runtime: str, counter: Path, was_reviewing: bool, session: str
+) -> None:
     # The hook spells this path out too, since it may import nothing.
     marker = state_dir(learner.home.path) / "reviewing"
     # This turn may be the last review's own. A marker that outlived its lock was left by a kill.
@@ -94,7 +118,7 @@ def _review_if_due(learner: Learner, runtime: str, counter: Path, was_reviewing:
         marker.touch()
         os.truncate(counter, 0)
     try:
-        review(learner, runtime)
+        review(learner, runtime, session)
     finally:
         marker.unlink(missing_ok=True)
 

@@ -10,12 +10,14 @@ from typing import NamedTuple
 from agentctl.core.events import Event
 from agentctl.core.times import format_time, now
 from agentctl.learn.learner import Learner
+from agentctl.model.budget import ModelUnavailable, check_room_for_headless
 from agentctl.runtimes import RUNTIMES
 from agentctl.runtimes.transcripts import Sessions
+from agentctl.search.history import History
 from agentctl.search.own_traces import is_own_prompt, recalls
 from agentctl.store.journal.reviews import review_log
 from agentctl.store.journal.withdrawals import withdrawn_sessions
-from agentctl.verbs.recent import recent_events
+from agentctl.verbs.recent import events_in, put_first
 
 # What did not fit in a review waits this long for room in another. It also covers a clock's drift.
 PATIENCE = timedelta(days=1)
@@ -47,12 +49,19 @@ def is_correction(event: Event) -> bool:
     return event.role == "user" and any(_CORRECTION.search(text) for _, text in event.parts)
 
 
-def unreviewed_work(learner: Learner, runtime: str) -> list[Work]:
+def unreviewed_work(learner: Learner, runtime: str, session: str = "") -> list[Work]:
     """Nothing, unless some of what is unread is a tool call or a correction."""
     home, problems = learner.home.path, learner.problems
     log = review_log(home)
     last = next((r.at for r in log.newest_first(problems) if r.runtime == runtime and r.events), "")
-    sessions = recent_events(learner.home, _well_before(last) if last else None, problems)
+    history = History(learner.home, problems, _well_before(last) if last else None)
+    try:
+        check_room_for_headless(home, learner.settings, problems)
+    except ModelUnavailable:
+        put_first(history, session, with_headless=False)
+    else:
+        put_first(history, session, with_headless=True)
+    sessions = events_in(history)
     if not (starts := [events[0].timestamp for events in sessions.values()]):
         return []
     oldest = _well_before(min(starts))
@@ -64,6 +73,7 @@ def unreviewed_work(learner: Learner, runtime: str) -> list[Work]:
         for session_id, events in sessions.items()
         if session_id not in withdrawn and not any(map(is_own_prompt, events))
     ]
+    found = [it for it in found if it.events and not _is_only_a_script(it, session)]
     if not any(_is_work(event) for work in found for event in work.fresh):
         return []
     # A reply that came after its session's review is no work in itself, and is read with the next.
@@ -78,6 +88,18 @@ def own_work(events: Sequence[Event], sessions: Sessions) -> list[Event]:
 def _well_before(time: str) -> str:
     moment = datetime.fromisoformat(max("1971-01-01T00:00:00Z", min(time, now())))
     return format_time(moment - PATIENCE)
+
+
+def _is_only_a_script(work: Work, session: str) -> bool:
+    """One prompt and its reply, in another headless session: "never" there corrects nothing."""
+    first, *rest = work.events
+    is_other = bool(session) and first.session_id != session
+    return (
+        is_other
+        and first.lane == "headless"
+        and not any(map(_is_work, rest))
+        and first.role == "user"
+    )
 
 
 def _is_work(event: Event) -> bool:

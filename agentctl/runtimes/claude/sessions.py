@@ -9,10 +9,11 @@ from agentctl.core.files import list_folder
 from agentctl.core.home import Home
 from agentctl.core.problems import Problems
 from agentctl.runtimes.claude import permissions, records, root
-from agentctl.runtimes.settings import as_texts
+from agentctl.runtimes.settings import as_text, as_texts
 from agentctl.runtimes.shell import files_read
 from agentctl.runtimes.transcripts import (
     LineSessions,
+    Marked,
     SkillUse,
     Transcript,
     argument,
@@ -20,6 +21,13 @@ from agentctl.runtimes.transcripts import (
 )
 
 _EDIT_TOOLS = ("Edit", "MultiEdit", "Write", "NotebookEdit")
+# The records that name a session, and their fields. The person's comes first.
+_NAMES = {
+    "custom-title": "customTitle",
+    "agent-name": "agentName",
+    "ai-title": "aiTitle",
+    "summary": "summary",
+}
 _SPILL_FOLDER = "tool-results"
 _MAX_SUBAGENT_DEPTH = 4
 
@@ -66,6 +74,19 @@ class ClaudeSessions(LineSessions):
         project = os.path.relpath(transcript.path, projects).split("/")[0]
         path = os.path.join(os.path.realpath(projects / project), *tail)
         return path if os.path.realpath(path) == path else None
+
+    def name_within(self, marked: Marked) -> str | None:
+        latest = {
+            kind: record
+            for record in marked([f'"{kind}"' for kind in _NAMES])
+            if (kind := as_text(record.get("type"))) in _NAMES
+        }
+        # Old versions also put the summaries of other sessions in a file.
+        leaf = as_text(latest.get("summary", {}).get("leafUuid"))
+        if leaf and not any(record.get("uuid") == leaf for record in marked([leaf])):
+            del latest["summary"]
+        names = (as_text(latest.get(kind, {}).get(key)).strip() for kind, key in _NAMES.items())
+        return next(filter(None, names), None)
 
     def skill_uses(self, event: Event) -> list[SkillUse]:
         # A skill that a subagent preloads is recorded like a typed one, though nobody typed it.

@@ -163,6 +163,9 @@ class PlainText:
         times = (time_in(text) for speaker, text in self._turns if speaker == "user")
         return Stamp(next(filter(None, times), ""), cwd=self._transcript.cwd)
 
+    def name(self) -> None:
+        return None
+
     def size(self) -> int:
         return self._transcript.size
 

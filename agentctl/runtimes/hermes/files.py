@@ -88,6 +88,9 @@ class Snapshot:
         lane = lane_of(source)
         return Stamp(_time(snapshot.session_start), self._id, None, lane)
 
+    def name(self) -> None:
+        return None
+
     def size(self) -> int:
         return len(self._data)
 

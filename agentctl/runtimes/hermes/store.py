@@ -105,6 +105,11 @@ class StoredSession:
         lane = lane_of(text_of(source))
         return Stamp(recorded_time(started) or "", self._key, text_of(cwd) or None, lane)
 
+    def name(self) -> str | None:
+        column = self._database.columns("sessions", "title")
+        rows = self._database.rows(f"SELECT {column} FROM sessions WHERE id = ?", self._key)
+        return text_of(rows[0][0]) if rows else None
+
     def size(self) -> int:
         return self._database.size("messages", _TEXTS, self._key)
 

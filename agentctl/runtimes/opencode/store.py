@@ -74,6 +74,13 @@ class StoredSession:
             recorded_time(created) or "", self._key, text_of(directory) or None, self._lane
         )
 
+    def name(self) -> str | None:
+        title = text_of(self._session(self._key)[2])
+        # Until it has made one up, and for a job, the title only tells sessions apart.
+        return (
+            None if title.startswith(("New session - ", "Child session - ", JOB_TITLE)) else title
+        )
+
     def size(self) -> int:
         return self._database.size("part", ["data"], self._key)
 

@@ -9,10 +9,11 @@ from agentctl.core.files import list_folder
 from agentctl.core.home import Home
 from agentctl.core.problems import Problems
 from agentctl.runtimes.pi import SESSION_DIR_VARIABLE, records, root
-from agentctl.runtimes.settings import as_texts, read_settings
+from agentctl.runtimes.settings import as_text, as_texts, read_settings
 from agentctl.runtimes.shell import files_read
 from agentctl.runtimes.transcripts import (
     LineSessions,
+    Marked,
     SkillUse,
     Transcript,
     argument,
@@ -55,6 +56,10 @@ class PiSessions(LineSessions):
         # Anyone can make a file of that name once the real one is cleaned away.
         is_owners = os.lstat(named).st_uid == os.stat(transcript.path).st_uid
         return named if is_owners and not os.path.islink(named) else None
+
+    def name_within(self, marked: Marked) -> str | None:
+        named = [it for it in marked(['"session_info"']) if it.get("type") == "session_info"]
+        return as_text(named[-1].get("name")) if named else None
 
     def skill_uses(self, event: Event) -> list[SkillUse]:
         if event.kind == "message" and event.role != "assistant":

@@ -107,6 +107,11 @@ def reason_in(refusal: str) -> str | None:
     return _anchor(given[1]) if given else None
 
 
+def reason_of(typed: str) -> str:
+    """Whatever a person types with a refusal corrects the agent."""
+    return _anchor(typed.partition("\n")[0])
+
+
 def praise_in(text: str) -> str | None:
     first = _SENTENCE.search(text[:_LONGEST_REMARK])
     is_praise = first and _PRAISES.search(first[0]) and not _HEDGES.search(text[:_LONGEST_REMARK])

@@ -66,7 +66,7 @@ class _Scan:
         self._stopwatch = Stopwatch(reader)
         self._unfixed: list[_Failure] = []
         self._correction: Signal | None = None
-        self._request = ""
+        self._request = self._refused_subject = ""
         self._has_worked = self._has_replied = self._was_refused = False
 
     def take(self, event: Event) -> None:
@@ -91,7 +91,9 @@ class _Scan:
 
     def _said(self, event: Event, text: str) -> None:
         self._correction = None
-        if self._has_replied and (said := phrases.correction_in(text)):
+        if self._was_refused and event.origin == "answer" and (why := phrases.reason_of(text)):
+            self._correction = self._note("correction", event, why, self._refused_subject)
+        elif self._has_replied and (said := phrases.correction_in(text)):
             self._correction = self._note("correction", event, said)
         elif self._was_refused and (said := phrases.steering_in(text)):
             self._correction = self._note("correction", event, said)
@@ -139,7 +141,7 @@ class _Scan:
         if cause == "user" and (reason := phrases.reason_in(text)):
             self._correction = self._note("correction", result, reason, subject)
         elif cause == "user":
-            self._was_refused = True
+            self._was_refused, self._refused_subject = True, subject
         elif cause == "classifier" and (fault := phrases.outage_line(text)):
             # The model that judges calls was down, so this one was never judged.
             self._note("failure", result, fault, subject)

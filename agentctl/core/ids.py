@@ -1,0 +1,18 @@
+"""The short form of an id whose start would be too long for a table."""
+
+import re
+from zlib import crc32
+
+LONGEST_SHOWN = 24
+
+
+def abridged(full_id: str) -> str:
+    """Its start and a checksum, in characters that need no quoting."""
+    name = full_id.lower()
+    start = re.sub("[^a-z0-9_-]", "_", name[:8]).lstrip("-") or "_"
+    return f"{start}~{crc32(name.encode(errors='replace')):08x}"
+
+
+def stands_for(short: str, full_id: str) -> bool:
+    """Both are in lower case."""
+    return full_id.startswith(short) or ("~" in short and short == abridged(full_id))
