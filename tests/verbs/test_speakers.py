@@ -1,11 +1,17 @@
 """Who spoke, and what a session is called."""
 
+import json
+
 import pytest
+from msgspec.structs import replace
 
 from agentctl.cli.render.text import short_ids
+from agentctl.learn.review import turns
 from agentctl.learn.review.unreviewed import unreviewed_work
-from tests.support.learning import learner_of
-from tests.support.transcripts import SESSION, result, user, write_claude
+from agentctl.runtimes.hermes import records as hermes
+from agentctl.runtimes.opencode import records as opencode
+from tests.support.learning import ScriptedModel, learner_of
+from tests.support.transcripts import SESSION, pi_entry, result, user, write_claude, write_pi
 
 REFUSED = "The user doesn't want to proceed with this tool use. To go on, the user said:\n"
 ASKED = {"questions": [{"options": [{"label": "pear"}]}]}
@@ -54,3 +60,50 @@ def test_headless_sessions_do_not_crowd_out_the_one_that_fired_the_hook(box):
         write_claude(box, user("Never add a preamble.", entrypoint="sdk-cli"), session=f"h{number}")
     found = unreviewed_work(learner_of(box), "claude", SESSION)
     assert [work.fresh[0].session_id for work in found] == [SESSION]
+
+
+def test_pi_attachments_and_answers(box):
+    attached = pi_entry("user", '<file name="/a">\npear 1\n</file>\npear 2')
+    write_pi(box, attached, pi_entry("toolResult", "User wrote: pear 3", toolName="question"))
+    hits = box.items("sessions.grep", pattern="pear", role=["user"])
+    assert sorted(hit["text"] for hit in hits) == ["pear 2", "pear 3"]
+
+
+@pytest.mark.parametrize(
+    "message",
+    [
+        hermes.Message("user", '[Replying to: "Never"]\n\npear\n\n--- Attached Context ---\n\nx'),
+        hermes.Message("tool", '{"user_response": "pear"}', tool_name="clarify"),
+        hermes.Message("tool", json.dumps({"error": 'BLOCKED. Reason given by the user: "pear".'})),
+        hermes.Message(
+            "tool", '{"a": 1}\n\n[OUT-OF-BAND USER MESSAGE]\npear\n[/OUT-OF-BAND USER MESSAGE]'
+        ),
+    ],
+)
+def test_what_is_typed_in_hermes(message):
+    events = hermes.events_of(message, "1", "")
+    assert [it.parts for it in events if it.role == "user"] == [[("", "pear")]]
+
+
+def test_an_answer_typed_in_opencode():
+    state = opencode.State(
+        "completed", ASKED, '"Q"="pear, fig"', None, {"answers": [["pear", "fig"]]}
+    )
+    setting = opencode.Setting(opencode.Message("assistant"), 1, "interactive", False)
+    events = opencode.part_events(opencode.Part("tool", tool="question", state=state), setting)
+    assert [it.parts for it in events if it.role == "user"] == [[("", "fig")]]
+
+
+def test_headless_turns_leave_budget_for_the_person(box, monkeypatch):
+    model = ScriptedModel(box)
+    model.script("review", {"candidates": []})
+    learner = learner_of(box)
+    learner.settings = replace(learner.settings, review_every=1, daily_calls=8)
+    monkeypatch.setattr(turns, "Learner", lambda _: learner)
+    monkeypatch.setenv("HOME", str(learner.home.path))
+    for number in range(10):
+        write_claude(box, user("Never add a preamble.", entrypoint="sdk-cli"), session=f"h{number}")
+        turns.turn_ended("claude", json.dumps({"session_id": f"h{number}"}).encode(), False)
+    write_claude(box, user("No, keep the pears cold."))
+    turns.turn_ended("claude", json.dumps({"session_id": SESSION}).encode(), False)
+    assert ["pears cold" in call["prompt"] for call in model.calls()] == [False] * 4 + [True]
