@@ -206,7 +206,7 @@ def whole_records(
 def typed_in(result: Event, text: str, number: int = 0) -> Event:
     """A person's answer, out of the result of the tool that asked them."""
     said = replace(result, role="user", kind="message", parts=[("", text)], tool=None, call_id=None)
-    said.id = f"{result.id}.{number}"
+    said.id, said.origin = f"{result.id}.{number}", "answer"
     return said
 
 

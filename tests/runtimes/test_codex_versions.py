@@ -135,6 +135,10 @@ def test_an_editors_context_is_searched_and_is_no_title_or_correction(box, befor
         ("Why does pear say\n## My request for Codex:\nhere?", "cli", "user"),
         ("<heartbeat>pear</heartbeat>", "vscode", "system"),
         ("<codex_delegation><input>pear</input></codex_delegation>", "vscode", "system"),
+        ("You are a pear grader.", "exec", "system"),
+        ("You are a pear grader.", "cli", "user"),
+        ("pear", "exec", "user"),
+        ("pear", "mcp", "system"),
         ("pear", {"subagent": "review"}, "system"),
         (
             '<send_user_message_question_reply>\n[{"question": "Which?", "answer": "pear"}]\n'

@@ -5,7 +5,8 @@ from functools import cached_property
 
 from agentctl.core.events import Event
 from agentctl.runtimes.codex import prompts, records
-from agentctl.runtimes.settings import as_object
+from agentctl.runtimes.settings import as_object, as_text
+from agentctl.runtimes.speakers import disown, is_template
 from agentctl.runtimes.transcripts import Lines, time_of, whole_records
 
 LINK_MARKERS: tuple[str, ...] = (f'"{prompts.QUESTION_TOOL}"',)
@@ -18,6 +19,10 @@ class Linker:
         self._opening = next(whole_records(lines(()), records.decode_opening), (0, _NO_OPENING))[1]
         meta = self._opening.payload
         self._is_subagent = "subagent" in as_object(meta.source)
+        # Only a program drives the MCP server or the SDK. A person may type `codex exec`.
+        is_driven = meta.source == "mcp" or as_text(meta.originator).startswith("codex_sdk")
+        self._is_scripted = self._is_subagent or is_driven
+        self._is_exec = meta.source == "exec"
         self._fork = None
         # With ordinals, a fork refers to its parent, and a subagent marks what it was given.
         is_marked = meta.history_base or (self._is_subagent and self._opening.ordinal is not None)
@@ -34,8 +39,9 @@ class Linker:
             # In the oldest format no line has a time, and two may be alike.
             event.timestamp = time_of(self._opening.timestamp)
             event.id = f"{event.offset:08x}{event.id}"
-        if event.role == "user" and self._is_subagent and not is_copy:
-            event.role = "system"
+        if event.role == "user" and not is_copy:
+            if self._is_scripted or (self._is_exec and is_template(event.parts[0][1])):
+                disown(event)
         # Any other tool could print the same, so the call is looked up.
         elif event.role == "tool" and event.parts and '"answers"' in event.parts[0][1][:20]:
             call = self._questions.get(event.call_id)

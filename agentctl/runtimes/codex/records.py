@@ -81,6 +81,7 @@ class Meta(Struct, gc=False):
     session_id: Any = None
     cwd: Any = None
     source: Any = None
+    originator: Any = None
     forked_from_id: Any = None
     history_base: Any = None
     # Of the record that opens a turn.

@@ -10,6 +10,7 @@ from msgspec import Struct
 
 from agentctl.core.events import Cause, Decision, Event, Kind, Role, strings_in
 from agentctl.runtimes.settings import Settings, as_object, as_text
+from agentctl.runtimes.speakers import disown
 from agentctl.runtimes.transcripts import Lines, Stamp, content_id, time_of, typed_in, whole_records
 
 _QUESTION_TOOL = "ask_user"
@@ -59,7 +60,7 @@ def events(line: bytes) -> Sequence[Event]:
         event.timestamp = time_of(record.timestamp)
         if record.agent_id or data.get("parentToolCallId"):
             event.lane = "subagent"
-            event.role = "system" if event.role == "user" else event.role
+            disown(event)
     return found
 
 
