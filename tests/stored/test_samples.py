@@ -9,7 +9,15 @@ from tests.support.sandbox import REPO
 
 PLACES = {"state_dir": "home/.local/state/agentctl", "user_config_dir": "home/.config/agentctl"}
 # Locks and markers, folders that each model call makes anew, and git's own format.
-NEVER_READ_BACK = {"locks", "reviewing", "empty", "codex-call-v1", "opencode-call", "patches"}
+NEVER_READ_BACK = {
+    "locks",
+    "reviewing",
+    "hook-night-v1",
+    "empty",
+    "codex-call-v1",
+    "opencode-call",
+    "patches",
+}
 
 
 def nodes():
