@@ -25,6 +25,7 @@ from agentctl.core.problems import Problem, Problems
 from agentctl.model.budget import NIGHT_TASK, REVIEW_TASK
 from agentctl.model.route import obstacle_to
 from agentctl.runtimes import RUNTIMES, writable_runtimes_of
+from agentctl.runtimes.access import without_login
 from agentctl.runtimes.checkup import edit
 from agentctl.runtimes.settings import MAX_SETTINGS_BYTES
 from agentctl.runtimes.setup import INSTALL_THE_SDK, command_of
@@ -125,6 +126,10 @@ def _check_unattended(
         folders = folders_to_set_up(runtime, home)
         for folder in folders:
             unattended = replace(folder, env=env)
+            if folder.is_another_account:
+                lost = shell.keys() - without_login(shell).keys()
+                own = {n: v for n, v in env.items() if n not in lost or v != shell[n]}
+                unattended = replace(folder, env=own)
             if folder.is_one_folder:
                 unattended = runtime.in_folder(unattended, runtime.root(folder))
             if runtime.setup.has_login(unattended):

@@ -21,6 +21,8 @@ class Home(Struct, frozen=True, kw_only=True):
     runtime_home: Path | None = None
     # Whether `runtime_home` is one account or profile, to be seen without the others.
     is_one_folder: bool = False
+    # Whether `env` came from a shell or a session of another of them.
+    is_another_account: bool = False
 
     @classmethod
     def of_caller(cls) -> "Home":

@@ -16,6 +16,7 @@ from agentctl.model.budget import NIGHT_TASK, REVIEW_TASK, recent_calls
 from agentctl.model.call import ask_text
 from agentctl.model.route import home_for, model_key
 from agentctl.runtimes import used_runtimes_of
+from agentctl.runtimes.access import without_login
 from agentctl.runtimes.checkup import edit
 from agentctl.runtimes.table import Runtime
 from agentctl.runtimes.variables import without_session
@@ -36,6 +37,8 @@ def try_each(learner: Learner) -> list[CheckRow]:
         for task, env in (REVIEW_TASK, hook), (NIGHT_TASK, night):
             learner.settings = settings_from(env)
             for learner.home in _accounts(runtime, replace(shell, env=env)):
+                if learner.home.is_another_account and not learner.settings.model_command:
+                    learner.home = replace(learner.home, env=without_login(learner.home.env))
                 rows.append(_try(learner, runtime, task, shell))
     return rows
 
@@ -90,7 +93,7 @@ def _fix_of_login(home: Home, runtime: Runtime, task: str, shell: Home) -> str |
         for name, value in sorted(shell.env.items())
         if name not in had and runtime.setup.has_login(replace(nowhere, env={name: value}))
     )
-    if not lost:
+    if not lost or home.is_another_account:
         return None
     who = f"{runtime.name} gives its hooks no" if task == REVIEW_TASK else "a night has no"
     if named := home.env.get(ENV_FILE_VARIABLE):

@@ -8,9 +8,9 @@ from agentctl.core.errors import AgentctlError
 from agentctl.core.home import Home
 from agentctl.model.budget import REVIEW_TASK, THINK_TASKS
 from agentctl.runtimes import RUNTIMES
-from agentctl.runtimes.access import Access, Obstacle
+from agentctl.runtimes.access import Access, Obstacle, without_login
 from agentctl.runtimes.variables import Choice, ModelKey, as_sent, choose
-from agentctl.store.environment import env_file_variables, for_job
+from agentctl.store.environment import env_file_variables
 from agentctl.store.ledger.settings import settings_from
 
 
@@ -48,9 +48,10 @@ def home_for(home: Home, runtime: str | None, task: str, by_hook: bool = False) 
     The runtime is None for the model command. A review is always `by_hook`.
     """
     if task != REVIEW_TASK and not by_hook:
-        return replace(home, env=for_job(home.env))
+        own = without_login(home.env) if runtime and home.is_another_account else home.env
+        return replace(home, env={**own, **_from_env_file(home, runtime)})
     try:
-        spare = env_file_variables(home.env)
+        spare = _from_env_file(home, runtime)
     except AgentctlError:
         # A session that needs nothing from the file is not held up by it.
         if runtime is None or RUNTIMES[runtime].setup.has_login(home):
@@ -59,3 +60,11 @@ def home_for(home: Home, runtime: str | None, task: str, by_hook: bool = False) 
     added = (RUNTIMES[runtime].access if runtime else Access()).fallback(home, spare)
     missing = {name: value for name, value in added.items() if not home.env.get(name)}
     return replace(home, env={**home.env, **missing})
+
+
+def _from_env_file(home: Home, runtime: str | None) -> dict[str, str]:
+    """Accounts share the file, and one's transcripts must not go out on another's login."""
+    shared = env_file_variables(home.env)
+    if runtime and home.is_one_folder:
+        return RUNTIMES[runtime].access.beside_own_login(home, shared)
+    return shared

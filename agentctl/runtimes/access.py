@@ -8,6 +8,16 @@ from agentctl.core.home import Home
 from agentctl.runtimes.setup import PROVIDER_KEY
 
 _AFTER_THE_PROVIDER = re.compile(r"(?<=^AWS_).*|(API_KEY|(O?AUTH_)?TOKEN|CREDENTIALS)$")
+_BESIDE_A_KEY = re.compile(r"(ANTHROPIC|AWS|CLAUDE_CODE_(USE|OAUTH))_\w+|\w+_BASE_URL")
+
+
+def without_login(variables: Mapping[str, str]) -> dict[str, str]:
+    """Less the keys, and what chooses their provider and server."""
+    return {
+        name: value
+        for name, value in variables.items()
+        if not (PROVIDER_KEY.fullmatch(name) or _BESIDE_A_KEY.fullmatch(name))
+    }
 
 
 class Obstacle(NamedTuple):
@@ -29,6 +39,10 @@ class Access:
         providers = tuple(_AFTER_THE_PROVIDER.sub("", name) for name in keys)
         theirs = {it for it in spare if it.startswith(providers) and not it.endswith("_MODEL")}
         return {name: value for name, value in spare.items() if name not in theirs}
+
+    def beside_own_login(self, home: Home, shared: Mapping[str, str]) -> dict[str, str]:
+        """Those of `shared` that cannot displace a login in this account's own files."""
+        return dict(shared)
 
     def alias(self, home: Home, model: str) -> tuple[str, str] | None:
         """The name to send in place of this one, and the setting that calls for it."""

@@ -83,7 +83,15 @@ class Runtime(ABC):
         env = dict(home.env)
         if (named := env.get(self.folder_variable)) and home.expand(named) != folder:
             del env[self.folder_variable]
-        return replace(home, env=env, runtime=self.name, runtime_home=folder, is_one_folder=True)
+        is_another = os.path.realpath(self.root(home)) != os.path.realpath(folder)
+        return replace(
+            home,
+            env=env,
+            runtime=self.name,
+            runtime_home=folder,
+            is_one_folder=True,
+            is_another_account=home.is_another_account or is_another,
+        )
 
     def is_mined(self, lane: "Lane", cron: bool | None) -> bool:
         """`cron` is the user's word on scheduled sessions, if they have given one."""

@@ -58,6 +58,7 @@ def test_many_turns_start_one_night_with_the_login_and_without_the_session(lapto
     assert "the turn hook starts each night" in str(laptop.applied.json()["warnings"])
     session = {"CLAUDE_PROJECT_DIR": str(laptop.workspace), "CLAUDE_CRON_MODEL": "of-a-session"}
     session |= dict.fromkeys(["CLAUDE_CODE_SESSION_ID", "CODEX_THREAD_ID"], "of-a-session")
+    session["PI_CODING_AGENT"] = "of-a-session"
     end_turns(laptop, 4, AWS_SESSION_TOKEN="a-login", **session)
     end_turns(laptop)
 
@@ -111,3 +112,16 @@ def test_a_night_that_waits_for_a_turn_is_not_missed(laptop):
     os.utime(counter)
     backdate(counter, 0.02)
     assert "night_missed" in faults(laptop)
+
+
+@pytest.mark.parametrize(("folder", "is_lent"), [(".claude", True), (".claude-work", False)])
+def test_a_night_has_the_sessions_login_only_for_that_sessions_account(laptop, folder, is_lent):
+    (laptop.home / ".claude-work").mkdir()
+    laptop.run("apply", "self", env={"CLAUDE_CONFIG_DIR": "~/.claude-work"})
+    backdate(env_path(laptop.home), 2)
+    login = {"ANTHROPIC_BASE_URL": "made-up", "CLAUDE_CODE_USE_BEDROCK": "made-up"}
+
+    end_turns(laptop, CLAUDE_CONFIG_DIR=str(laptop.home / folder), **login)
+
+    seen = (laptop.home / "seen").read_text().splitlines()
+    assert [f"{name}=made-up" in seen for name in ("ANTHROPIC_API_KEY", *login)] == [is_lent] * 3

@@ -9,6 +9,7 @@ from msgspec.structs import replace
 from agentctl.core.home import Home
 from agentctl.learn.review.turns import turn_ended
 from agentctl.model.budget import failures_in_a_row
+from agentctl.model.route import home_for
 from agentctl.runtimes import RUNTIMES, folders_of
 from agentctl.store.journal.spend import SpentCall
 from tests.support.dreaming import ANCHOR
@@ -144,3 +145,26 @@ def test_one_accounts_failures_do_not_pause_the_other():
     )
     assert failures_in_a_row([failed], failed) == [failed]
     assert failures_in_a_row([failed], replace(failed, account="/b")) == []
+
+
+@pytest.mark.parametrize("task", ["review", "compose"])
+def test_the_env_files_login_serves_only_an_account_that_has_none(box, task):
+    write_claude(box, user("pear one"))
+    box.write(".claude-work/.credentials.json", '{"claudeAiOauth": {"accessToken": "made-up"}}')
+    apply(box)
+    apply(box, env=WORK)
+    keys = box.write("keys", "CLAUDE_CODE_OAUTH_TOKEN=made-up\nTZ=UTC\n")
+    env = {"AGENTCTL_ENV_FILE": str(keys)}
+    home = Home(agent="self", path=box.home, workspace=box.home, env=env)
+
+    had = [home_for(it, "claude", task).env for it in folders_of(RUNTIMES["claude"], home)]
+
+    assert [it.keys() - env.keys() for it in had] == [{"CLAUDE_CODE_OAUTH_TOKEN", "TZ"}, {"TZ"}]
+
+
+def test_a_shells_key_is_no_login_for_the_other_account(box):
+    write_claude(box, user("pear one"))
+    apply(box)
+    warnings = apply(box, env=WORK | {"ANTHROPIC_API_KEY": "made-up"})["warnings"]
+    [message] = [it["message"] for it in warnings if it["code"] == "no_login"]
+    assert str(box.home / ".claude") in message and ".claude-work" not in message

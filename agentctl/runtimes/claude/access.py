@@ -3,6 +3,8 @@
 import re
 from collections.abc import Mapping
 
+from msgspec.structs import replace
+
 from agentctl.core.home import Home
 from agentctl.core.problems import Problems
 from agentctl.runtimes.access import Access, Obstacle
@@ -37,6 +39,13 @@ class ClaudeAccess(Access):
         # In the session too, a token that was withheld would have outranked a stored login.
         allowed = () if any(map(env.get, _KEYS)) else (_TOKEN,)
         return {n: v for n, v in spare.items() if n in allowed or not _OF_A_LOGIN.fullmatch(n)}
+
+    def beside_own_login(self, home: Home, shared: Mapping[str, str]) -> dict[str, str]:
+        files = replace(home, env={})
+        if _provider(variables_in_force(files, Problems(home.agent))):
+            return self.fallback(files, shared)
+        has_own = ClaudeSetup().has_login(files)
+        return {n: v for n, v in shared.items() if not (has_own and _OF_A_LOGIN.fullmatch(n))}
 
     def alias(self, home: Home, model: str) -> tuple[str, str] | None:
         """Elsewhere the alias would follow Claude Code's releases to a newer, unchosen model."""
