@@ -72,6 +72,18 @@ class Learner(Spender):
                     return history.folder_of(transcript)
         return folders[0]
 
+    def sessions_outside(self, folder: Home) -> set[str]:
+        """Those of the runtime's other accounts, which must not go out on this one's login."""
+        if not folder.is_one_folder:
+            return set()
+        from agentctl.search.history import History
+
+        def ids_in(home: Home) -> set[str]:
+            history = History(home, Problems(home.agent))
+            return set(map(history.session_id, history.transcripts))
+
+        return ids_in(replace(self.home, runtime=folder.runtime)) - ids_in(folder)
+
     @contextmanager
     def within(self, folder: Home) -> Iterator[None]:
         """Meanwhile it reads and writes only that folder, and calls the model with its login."""

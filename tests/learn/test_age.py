@@ -8,7 +8,7 @@ import time_machine
 
 from agentctl.store.jobs import AppliedJob, jobs_path, render_jobs
 from tests.support.learning import BODY, add_candidate, skill_reply
-from tests.support.transcripts import PROJECT, ago, call, result, user, write_claude
+from tests.support.transcripts import PROJECT, ago, call, line, result, user, write_claude
 
 DAY = 86400
 STAMPED = "---\nname: old\ndescription: Old.\nmetadata:\n  created_by: agent\n---\nText.\n"
@@ -175,3 +175,21 @@ def test_a_skill_that_is_scheduled_or_added_to_is_not_merged(night, box, path):
     dream = night.run(DREAM_MERGE_WEEKLY="true")
 
     assert (dream.outcomes, dream.calls) == ((), 0)
+
+
+def test_each_accounts_skills_age_by_its_own_days_and_jobs(night, box):
+    old_skill(box)
+    for name in ("unwatched", "scheduled"):
+        path = box.write(f".claude-work/skills/{name}/SKILL.md", STAMPED.replace("old", name))
+        os.utime(path, (time.time() - 200 * DAY,) * 2)
+    box.write(".claude-work/scheduled-tasks/yearly/SKILL.md", "Run /scheduled.")
+    for env in ({}, {"CLAUDE_CONFIG_DIR": "~/.claude-work"}):
+        box.run("apply", "self", env=env)
+
+    night.run()
+    assert night.states() == {"unwatched": "active", "scheduled": "active"}
+
+    long_ago = user("Hello.", timestamp=ago(days=199), sessionId="at-work")
+    box.write(".claude-work/projects/p/at-work.jsonl", line(long_ago))
+    night.run()
+    assert night.states() == {"scheduled": "active"}

@@ -13,7 +13,7 @@ from agentctl.model.route import home_for
 from agentctl.runtimes import RUNTIMES, folders_of
 from agentctl.store.journal.spend import SpentCall
 from tests.support.dreaming import ANCHOR
-from tests.support.learning import ScriptedModel, skill_reply
+from tests.support.learning import ScriptedModel, add_candidate, skill_reply
 from tests.support.stores import add_hermes, load, said
 from tests.support.transcripts import FORK, SESSION, line, user, write_claude
 
@@ -168,3 +168,18 @@ def test_a_shells_key_is_no_login_for_the_other_account(box):
     warnings = apply(box, env=WORK | {"ANTHROPIC_API_KEY": "made-up"})["warnings"]
     [message] = [it["message"] for it in warnings if it["code"] == "no_login"]
     assert str(box.home / ".claude") in message and ".claude-work" not in message
+
+
+def test_an_idea_of_two_accounts_is_composed_from_one_accounts_sessions(night, box):
+    write_claude(box, user(f"{ANCHOR}, and keep the pears cold."))
+    talk_at_work(box, f"{ANCHOR}, and keep the figs dry.")
+    apply(box)
+    apply(box, env=WORK)
+    for session in (SESSION, FORK):
+        add_candidate(box, session_id=session)
+    night.model.script("compose", skill_reply())
+
+    night.run(DREAM_LOOKBACK_HOURS="0")
+
+    [prompt] = [it["prompt"] for it in night.model.calls()]
+    assert ("pears cold" in prompt) != ("figs dry" in prompt)

@@ -1,6 +1,7 @@
 """Turning pending candidates into skills and memory. A model proposes, and this decides."""
 
 from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from functools import partial
 from typing import cast
 
@@ -83,8 +84,8 @@ def compose(
                     reason=seen,
                 )
                 continue
-            with learner.within(learner.folder_of(row.runtime, case.sessions)):
-                outcome = settle(learner, "compose", row, ruling or _with_a_model(learner, case))
+            with _in_its_account(learner, case) as own:
+                outcome = settle(learner, "compose", row, ruling or _with_a_model(learner, own))
             yield outcome
             allowed = allowed if learner.dry_run else policy.new_skills_allowed(learner)
 
@@ -118,10 +119,19 @@ def _is_sent_back(row: CandidateRow) -> bool:
     return (row.reason or "").startswith(SENT_BACK)
 
 
+@contextmanager
+def _in_its_account(learner: Learner, case: Case) -> Iterator[Case]:
+    """Gives the case without what the runtime's other accounts saw of it."""
+    folder = learner.folder_of(case.candidate.runtime, case.sessions)
+    others = learner.sessions_outside(folder) if len(case.sessions) > 1 else set()
+    with learner.within(folder):
+        yield case._replace(scenes=[it for it in case.scenes if it.hit.session_id not in others])
+
+
 def _foresee(learner: Learner, case: Case) -> None:
-    runtime = case.candidate.runtime
-    with learner.within(learner.folder_of(runtime, case.sessions)):
-        would_ask(learner, runtime, "compose", [first_prompt(learner, Learned(learner), case)])
+    with _in_its_account(learner, case) as own:
+        prompt = first_prompt(learner, Learned(learner), own)
+        would_ask(learner, case.candidate.runtime, "compose", [prompt])
 
 
 def _with_a_model(learner: Learner, case: Case) -> Ruling:

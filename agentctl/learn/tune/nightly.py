@@ -61,9 +61,12 @@ def tune_nightly(learner: Learner) -> Iterator[DreamOutcome]:
             staged = next((verdict for verdict, edit in waiting if not edit.scores), None)
             is_due = staged if waiting else learner.settings.tune_nightly
             if is_due and last_tried.get(lesson.key, "") < dusk:
-                sides = split_for(learner, lesson, tasks_for(lesson, tasks()))
+                folder = learner.folder_of(lesson.key.runtime, (), lesson.path)
+                others = learner.sessions_outside(folder)
+                own = [task for task in tasks() if others.isdisjoint(task.sessions)]
+                sides = split_for(learner, lesson, tasks_for(lesson, own))
                 attempt = _foreseen if learner.dry_run else _attempted
-                with learner.within(learner.folder_of(lesson.key.runtime, (), lesson.path)):
+                with learner.within(folder):
                     yield from attempt(learner, lesson, _unseen(lesson, sides, staged), staged)
 
 
