@@ -49,6 +49,10 @@ def with_lines(table: bytes | None, ours: Sequence[bytes]) -> bytes | None:
     return b"".join([*others[:place], *ours, *others[place:]]) or None
 
 
+class Refused(NoCrontab):
+    """As for a user whom `cron.allow` leaves out."""
+
+
 def read(home: Path) -> bytes | None:
     """Raises NoCrontab when this home has no crontab that we may edit."""
     try:
@@ -63,7 +67,7 @@ def read(home: Path) -> bytes | None:
         return done.stdout
     if _NO_TABLE.search(done.stderr):
         return None
-    raise NoCrontab(_complaint(done))
+    raise Refused(_complaint(done))
 
 
 def write(table: bytes | None) -> None:

@@ -46,6 +46,8 @@ def try_each(learner: Learner) -> list[CheckRow]:
 def _has_cron(home: Home) -> bool:
     try:
         crontab.read(home.path)
+    except crontab.Refused:
+        return False
     except crontab.NoCrontab:
         return bool(shutil.which("crontab"))
     return home.agent != "self" or crontab.is_daemon_running(home.path)

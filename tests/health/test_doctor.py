@@ -2,15 +2,20 @@
 
 import json
 import os
+import pwd
 import re
 import subprocess
+import sys
 
 import pytest
 
+from agentctl.apply import crontab
+from agentctl.core.errors import AgentctlError
+from agentctl.health.live_call import try_each
 from agentctl.store.places import state_dir
 from tests.support.dreaming import files_of
 from tests.support.history import Past, backdate
-from tests.support.learning import ScriptedModel
+from tests.support.learning import ScriptedModel, learner_of
 from tests.support.runtimes import PI_MODEL
 from tests.support.sandbox import COMMAND
 from tests.support.transcripts import PROJECT, SESSION
@@ -302,3 +307,39 @@ def test_with_thinking_on_it_sees_no_drift_and_still_starts_no_runtime(home):
     (home.home / "started").unlink()
     assert results(home) == {}
     assert not (home.home / "started").exists()
+
+
+@pytest.fixture
+def stand_in_crontab(home, monkeypatch):
+    """The scratch home becomes the account's, and the only `crontab` is this script."""
+    path = home.write("stand-ins/crontab", "#!/bin/sh\n")
+    path.chmod(0o755)
+    monkeypatch.setenv("PATH", str(path.parent))
+    account = list(pwd.getpwuid(os.geteuid()))
+    account[5] = str(home.home)
+    monkeypatch.setattr(pwd, "getpwuid", lambda _: pwd.struct_passwd(account))
+    return lambda script: path.write_text(f"#!/bin/sh\n{script}\n")
+
+
+def test_where_cron_refuses_the_user_the_nights_call_is_a_hooks(home, stand_in_crontab):
+    stand_in_crontab("echo 'You are not allowed to use this program' >&2; exit 1")
+    answer = """[ -n "$ANTHROPIC_API_KEY" ] && echo '{"type": "result", "result": "{}"}'"""
+    home.write(".local/bin/claude", f"#!/bin/sh\ncat >/dev/null\n{answer}\n")
+    home.env["ANTHROPIC_API_KEY"] = "made-up"
+    assert [row.result for row in try_each(learner_of(home))] == ["ok", "ok"]
+
+
+def test_the_advice_on_a_mac(home, stand_in_crontab, monkeypatch):
+    change_settings(home, env={})
+    monkeypatch.setattr(sys, "platform", "darwin")
+    stand_in_crontab("echo 'crontab: Operation not permitted' >&2; exit 1")
+
+    rows = home.items("doctor")
+
+    [login] = [row for row in rows if row["check"] == "login"]
+    assert login["result"] == "warn" and "keychain" in login["message"]
+    assert not re.search(r"\bapt\b|systemctl|journalctl", str(rows))
+    assert crontab.is_daemon_running(home.home)
+    with pytest.raises(AgentctlError) as refused:
+        crontab.write(b"")
+    assert "Full Disk Access" in refused.value.hint
