@@ -51,4 +51,7 @@ class Store(Protocol):
     def matching(self, terms: Sequence[str], scope: Scope, most: int | None) -> list[Match]:
         """The latest messages that have all of the terms."""
 
+    def sessions(self) -> set[str]:
+        """The ids of the caller's own."""
+
     def fetch(self, ids: Sequence[int]) -> dict[int, Message]: ...

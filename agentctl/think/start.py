@@ -165,7 +165,7 @@ def _checked(question: str) -> str:
 
 def _whole_id(learner: Learner, session: str) -> str:
     """Tables show only the start of an id. A session that has just begun may not be on disk yet."""
-    if not re.fullmatch(r"[\w.:-]{1,200}", session):
+    if not re.fullmatch(r"[\w.:~-]{1,200}", session):
         raise BadInput(
             f"{session[:80]!r} is not a session's id",
             hint=f"run `agentctl sessions {learner.home.agent} list` to see the ids",

@@ -5,6 +5,7 @@ import time
 from agentctl.core.errors import AgentctlError, BadInput
 from agentctl.core.figures import counted
 from agentctl.core.home import Home
+from agentctl.core.ids import stands_for
 from agentctl.core.problems import OUTSIDE_RETENTION, Problems
 from agentctl.core.redaction import redact
 from agentctl.core.times import from_epoch
@@ -46,7 +47,7 @@ def check(query: Recall) -> None:
 
 
 def rows_from(store: Store, query: Recall, hidden: set[str], problems: Problems) -> list[Recalled]:
-    session = (query.session or "").strip().lower()
+    session = _start_meant(store, (query.session or "").strip().lower(), problems)
     scope = Scope(query.since or "", query.role, session, sorted(hidden))
     found, shares = search(store, query.query, scope, query.limit, problems)
     found.sort(key=lambda it: (it.score, it.message.timestamp, it.message.event_id), reverse=True)
@@ -60,6 +61,16 @@ def rows_from(store: Store, query: Recall, hidden: set[str], problems: Problems)
         fields |= {"text": text, "is_error": bool(message.is_error)}
         rows.append(Recalled(agent=agent, **fields, match_start=start, match_end=end, score=score))
     return rows
+
+
+def _start_meant(store: Store, given: str, problems: Problems) -> str:
+    """A store matches an id's start, which a table's abridged id is not."""
+    if "~" not in given:
+        return given
+    meant = [it for it in map(str.lower, store.sessions()) if stands_for(given, it)]
+    if not meant:
+        problems.warn("unknown_session", f"{given!r} is no session known here; give the whole id")
+    return meant[0] if len(meant) == 1 else given
 
 
 def report_age(updated: str, problems: Problems) -> None:

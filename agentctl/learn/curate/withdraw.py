@@ -2,6 +2,7 @@
 
 from collections.abc import Collection, Iterator
 
+from agentctl.core.ids import stands_for
 from agentctl.learn.curate.lessons import bring_back, put
 from agentctl.learn.indexing import erase_withdrawn, indexed_sessions, session_meant
 from agentctl.learn.learner import Learner
@@ -115,7 +116,7 @@ def _whole_id(learner: Learner, start: str, rows: list[CandidateRow]) -> str:
         *(it for lesson in Learned(learner).live.values() for it in lesson.sessions),
         *(row.session_id for row in learner.ask("sessions.list").items),
     }
-    if not any(it.lower().startswith(start.strip().lower()) for it in known):
+    if not any(stands_for(start.strip().lower(), it.lower()) for it in known):
         known = indexed_sessions(learner)
     hint = f"`agentctl candidates {learner.home.agent} -o json` has each one's whole id"
     return session_meant(start, known, hint)
