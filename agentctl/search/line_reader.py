@@ -45,6 +45,9 @@ _BOOKKEEPING = (
     rb'"type": ?"(summary|file-history-[a-z]+|queue-operation|last-prompt|[a-z]+-title|agent-name'
     rb'|(permission-)?mode|session|session_meta|session\.start|session_info|turn_ended)"'
 )
+# One of these stands in the first bytes of nearly every transcript, which spares decoding any.
+_FAMILIAR = re.compile(rb'"parentUuid"|' + _BOOKKEEPING)
+_FIRST_BYTES = 256
 _marked = cache(Prefilter.for_markers)
 
 
@@ -86,6 +89,10 @@ class LineReader(LineFile, Reader):
     ) -> Iterator[Event]:
         for offset, line in self.lines(prefilter, start, end):
             yield from self._events_of(offset, line)
+        if not (self._is_format_checked or start):
+            self._is_format_checked = True
+            if not _FAMILIAR.search(self._read(_FIRST_BYTES, 0)):
+                self._check_format()
 
     def close(self) -> None:
         # The link refers back to this reader, and a cycle would outlive the scan of its file.
@@ -191,7 +198,7 @@ class LineReader(LineFile, Reader):
         return events
 
     def _check_format(self) -> None:
-        """Only once a line that was asked for has given nothing, so a search pays little for it."""
+        """Only for a file that has given no event, so a search pays little for it."""
         has_records = False
         for _, line in self.lines(window=GLANCE):
             if re.search(_BOOKKEEPING, line) or self._decode(self._format.events, line)[0]:

@@ -361,3 +361,10 @@ def test_apply_keeps_other_hooks_and_leaves_consent_to_the_user(box):
     approval = {"event": "post_llm_call", "command": ours["command"]}
     box.write(".hermes/shell-hooks-allowlist.json", json.dumps({"approvals": [approval]}))
     assert "hook_not_trusted" not in warnings()
+
+
+def test_a_session_is_listed_under_its_title(box, store):
+    with store:
+        store.execute("UPDATE sessions SET title = 'About ' || id")
+    rows = box.items("sessions.list")
+    assert rows and all(it["title"] == f"About {it['session_id']}" for it in rows)

@@ -150,3 +150,19 @@ def test_a_learned_memory_does_not_hide_claudes_instructions(night, box, path):
     row = night.compose(memory_reply(), kind="memory", runtime="opencode", session_id="s")
     assert "stop loading" in row["reason"]
     assert not (box.home / ".config/opencode/AGENTS.md").exists()
+
+
+def test_a_session_kept_only_in_the_newer_table_is_named(box, path):
+    with closing(sqlite3.connect(path)) as database, database:
+        database.execute("DROP TABLE IF EXISTS session_message")
+        database.execute("CREATE TABLE session_message (session_id)")
+        database.executemany("INSERT INTO session_message VALUES (?)", [(FIRST,), ("new",)])
+    [warning] = box.ask("sessions.grep", pattern="pear")["warnings"]
+    assert "1 session in the table" in warning["message"]
+
+
+@pytest.mark.parametrize(("title", "shown"), [("Pears", "Pears"), ("New session - 2026", "Hi")])
+def test_a_session_is_listed_under_its_title_once_it_has_one(box, path, title, shown):
+    add_opencode(path, "named", "user", text_part("Hi"), title=title)
+    titles = {it["session_id"]: it["title"] for it in box.items("sessions.list")}
+    assert titles["named"] == shown

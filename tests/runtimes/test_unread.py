@@ -2,7 +2,9 @@
 
 import gzip
 import os
+import sqlite3
 import time
+from contextlib import closing
 
 import pytest
 
@@ -35,7 +37,11 @@ OPENCODE = ".local/share/opencode/storage"
 )
 def test_what_is_not_read_is_named(box, path, content, code, named):
     box.write(path, content)
-    for answer in (box.ask("sessions.grep", pattern="pear"), box.ask("sessions.list")):
+    for answer in (
+        box.ask("sessions.grep", pattern="pear"),
+        box.ask("sessions.grep", pattern="not there"),
+        box.ask("sessions.list"),
+    ):
         [warning] = answer["warnings"]
         assert (warning["code"], answer["errors"]) == (code, [])
         assert named in warning["message"]
@@ -88,3 +94,18 @@ def test_a_fleets_answer_counts_what_it_does_not_show():
         merge.add([name], wire.reply(Answer(agents=AgentCounts(1, 1), warnings=warnings)), name)
     *shown, rest = merge.result().warnings
     assert len(shown) == 2 and "198 more" in rest.message
+
+
+@pytest.mark.parametrize("path", [".hermes/state.db", ".local/share/opencode/opencode.db"])
+def test_a_database_of_an_unknown_schema_is_named(box, path):
+    box.write(path, "")
+    with closing(sqlite3.connect(box.home / path)) as database:
+        database.executescript(
+            "CREATE TABLE sessions (id, source, parent_session_id);"
+            "CREATE TABLE messages (session_id, role, body, timestamp);"
+            "INSERT INTO sessions VALUES ('s', 'cli', NULL);"
+            "INSERT INTO messages VALUES ('s', 'user', 'pear', 1);"
+        )
+    answer = box.ask("sessions.grep", pattern="pear")
+    [problem] = answer["warnings"] + answer["errors"]
+    assert path in problem["message"]

@@ -6,7 +6,7 @@ from contextlib import closing
 from functools import cached_property
 
 from agentctl.core.events import Decision, Event, Lane
-from agentctl.core.problems import Problems
+from agentctl.core.problems import UNKNOWN_FORMAT, Problems
 from agentctl.core.times import recorded_time
 from agentctl.runtimes.database import Database, Row, epoch_of, root_of, text_of
 from agentctl.runtimes.hermes import OWN_QUERY, OWN_SOURCE
@@ -45,6 +45,12 @@ def transcripts(
     """
     with problems.reading(path), closing(Database(path, TABLES, problems)) as database:
         if database.is_empty():
+            return [], set()
+        if "NULL" in database.columns("messages", "role", "content"):
+            problems.warn(
+                UNKNOWN_FORMAT,
+                f"not read: {path} is in no format of hermes that this agentctl knows; upgrade it",
+            )
             return [], set()
         rows = database.rows(
             "SELECT id, (SELECT max(timestamp) FROM messages WHERE session_id = sessions.id) "

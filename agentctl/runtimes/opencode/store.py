@@ -10,8 +10,9 @@ from typing import TypeVar
 import msgspec
 
 from agentctl.core.events import Event, Lane
+from agentctl.core.figures import counted
 from agentctl.core.jsonl import salvage
-from agentctl.core.problems import Problems
+from agentctl.core.problems import UNKNOWN_FORMAT, Problems
 from agentctl.core.times import recorded_time
 from agentctl.runtimes.database import Database, Row, epoch_of, root_of, text_of
 from agentctl.runtimes.opencode import JOB_TITLE
@@ -22,14 +23,18 @@ T = TypeVar("T")
 
 # The same file holds `credential` and `account`.
 TABLES = ("session", "message", "part")
+# Only its ids are read, to name the sessions that are kept there alone.
+_NEWER_TABLE = "session_message"
 
 _UNDECODABLE = (msgspec.DecodeError, UnicodeDecodeError, RecursionError)
 
 
 def transcripts(path: str, has_side_files: bool, problems: Problems) -> list[Transcript]:
-    with problems.reading(path), closing(Database(path, TABLES, problems)) as database:
+    tables = (*TABLES, _NEWER_TABLE)
+    with problems.reading(path), closing(Database(path, tables, problems)) as database:
         if database.is_empty():
             return []
+        _name_newer_sessions(database, problems)
         # A session's own time stands still while a tool runs.
         rows = database.rows(
             "SELECT id, parent_id, max(time_updated, (SELECT time_updated FROM message "
@@ -52,6 +57,20 @@ def transcripts(path: str, has_side_files: bool, problems: Problems) -> list[Tra
             if latest is not None
         ]
     return []
+
+
+def _name_newer_sessions(database: Database, problems: Problems) -> None:
+    if database.columns(_NEWER_TABLE, "session_id") == "NULL":
+        return
+    if unread := database.rows(
+        f"SELECT id FROM (SELECT DISTINCT session_id AS id FROM {_NEWER_TABLE}) AS newer "
+        "WHERE NOT EXISTS (SELECT 1 FROM message WHERE session_id = newer.id)"
+    ):
+        problems.warn(
+            UNKNOWN_FORMAT,
+            f"not read: {counted(len(unread), 'session')} in the table `{_NEWER_TABLE}` of "
+            f"{database.path}; upgrade agentctl",
+        )
 
 
 def titled(path: str, title: str, problems: Problems) -> str | None:
