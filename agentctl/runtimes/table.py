@@ -345,6 +345,14 @@ class Cursor(Runtime):
     tools: ClassVar = {
         "shell": ("Shell", "run_terminal_cmd"),
         "read": ("Read", "ReadFile", "read_file"),
-        "edit": ("StrReplace", "Write", "Delete", "ApplyPatch", "edit_file", "search_replace"),
+        "edit": (
+            "StrReplace",
+            "Write",
+            "Delete",
+            "EditNotebook",
+            "ApplyPatch",
+            "edit_file",
+            "search_replace",
+        ),
         "web": ("WebFetch", "WebSearch"),
     }

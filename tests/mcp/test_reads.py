@@ -13,6 +13,7 @@ KEY = "sk-ant-api03-" + "a1B2c3D4" * 10
     ("tool", "verb", "options", "field"),
     [
         ("sessions_grep", "sessions.grep", {"pattern": "NOT NULL", "role": ["tool"]}, "event_id"),
+        ("sessions_grep", "sessions.grep", {"pattern": "NOT NULL", "tool": "shell"}, "event_id"),
         ("sessions_show", "sessions.show", {"session": "488eb15a"}, "event_id"),
         ("sessions_perms", "sessions.perms", {}, "subject"),
         ("mem", "mem", {"type": "feedback"}, "body"),
