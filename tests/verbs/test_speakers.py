@@ -8,10 +8,11 @@ from msgspec.structs import replace
 from agentctl.cli.render.text import short_ids
 from agentctl.learn.review import turns
 from agentctl.learn.review.unreviewed import unreviewed_work
+from agentctl.runtimes.cursor import records as cursor
 from agentctl.runtimes.hermes import records as hermes
 from agentctl.runtimes.opencode import records as opencode
 from tests.support.learning import ScriptedModel, learner_of
-from tests.support.transcripts import SESSION, pi_entry, result, user, write_claude, write_pi
+from tests.support.transcripts import SESSION, call, pi_entry, result, user, write_claude, write_pi
 
 REFUSED = "The user doesn't want to proceed with this tool use. To go on, the user said:\n"
 ASKED = {"questions": [{"options": [{"label": "pear"}]}]}
@@ -23,7 +24,15 @@ ASKED = {"questions": [{"options": [{"label": "pear"}]}]}
         (user("Another Claude session sent a message:\npear"), ["system"]),
         (user("<ide_selection>pear</ide_selection>\nA pear?"), ["system", "user"]),
         (user("Is `<ide_selection>pear</ide_selection>` a tag?"), ["user"]),
-        (user("Never a pear", entrypoint="sdk-ts"), ["system"]),
+        (user("Never a pear", entrypoint="sdk-py"), ["system"]),
+        (user("Never a pear", entrypoint="sdk-ts"), ["user"]),
+        (user("You are a judge of pears.", entrypoint="sdk-ts"), ["system"]),
+        (user("<log>\nNever a pear\n</log>", entrypoint="sdk-ts"), ["system"]),
+        (user("Rate this pear. Reply with only JSON.", entrypoint="sdk-ts"), ["system"]),
+        (
+            user("<system_instruction>pear</system_instruction>\n\nA pear?", entrypoint="sdk-ts"),
+            ["system", "user"],
+        ),
         (user("Never a pear", entrypoint="sdk-cli"), ["user"]),
         (result("a", REFUSED + "a pear", True), ["user"]),
         (
@@ -107,3 +116,39 @@ def test_headless_turns_leave_budget_for_the_person(box, monkeypatch):
     write_claude(box, user("No, keep the pears cold."))
     turns.turn_ended("claude", json.dumps({"session_id": SESSION}).encode(), False)
     assert ["pears cold" in call["prompt"] for call in model.calls()] == [False] * 4 + [True]
+
+
+def test_a_slash_commands_arguments_can_correct(box):
+    said = "No, never store the pears warm."
+    typed = f"<command-name>/fix</command-name>\n<command-args>{said}</command-args>"
+    write_claude(box, user("Go"), call("a", "Read", {}), result("a", "ok"), user(typed))
+    assert [said in it["title"] for it in box.items("sessions.gaps")] == [True]
+
+
+def test_an_answer_that_is_repeated_as_its_note_is_said_once(box):
+    outcome = {"answers": {"Q": "a fig"}, "annotations": {"Q": {"notes": "a fig"}}}
+    write_claude(box, result("a", '"Q"="a fig" user notes: a fig', toolUseResult=outcome))
+    assert len(box.items("sessions.grep", pattern="fig", role=["user"])) == 1
+
+
+def test_pi_lists_a_session_under_its_latest_name(box):
+    names = [{"type": "session_info", "id": name, "name": name} for name in ("old", "new")]
+    write_pi(box, pi_entry("user", "Hi"), *names)
+    assert box.items("sessions.list")[0]["title"] == "new"
+
+
+def test_queued_prompts_in_cursor_are_each_the_persons():
+    text = "<user_query>a</user_query><open_files>b</open_files><user_query>c</user_query>"
+    assert [it.parts[0][1] for it in cursor.prompt(text) if it.role == "user"] == ["a", "c"]
+
+
+def test_an_abridged_id_works_wherever_a_session_is_named(box):
+    ids = ["nightly-" * 20 + end for end in "ab"]
+    for each in ids:
+        write_claude(box, user(f"pear {each[-1]}", sessionId=each), session=each)
+    first, second = short_ids(ids)
+    found = box.run("recall", "self", "pear", "--session", first).json()["items"]
+    assert [it["text"] for it in found] == ["pear a"]
+    assert box.run("index", "forget", "self", first).returncode == 0
+    assert box.run("curate", "withdraw", "self", "--session", second).returncode == 0
+    assert box.run("recall", "self", "pear").json()["items"] == []

@@ -184,12 +184,21 @@ def _said(record: Record, text: str) -> list[Event]:
         for role, piece in speakers.pieces_of(text, bool(record.plan_content))
     ]
     is_typed = sender == "human" or record.prompt_source == "typed"
-    # `sdk-cli` is `claude -p`, which people run too. The others are the SDK's libraries.
     is_headless = not is_typed and _lane(record) == "headless"
-    if is_headless and (record.entrypoint != "sdk-cli" or is_template(text)):
+    if is_headless and _is_scripted(record, pieces):
         for piece in pieces:
             disown(piece)
     return pieces
+
+
+def _is_scripted(record: Record, pieces: list[Event]) -> bool:
+    """People run `claude -p`, and type in editors built on the TypeScript SDK, and no field tells
+    them from a program. Python's SDK is what scripts use.
+    """
+    words = next((it.parts[0][1] for it in pieces if it.role == "user"), "")
+    if record.entrypoint == "sdk-ts":
+        return is_template(words) or speakers.is_a_form(words)
+    return record.entrypoint != "sdk-cli" or is_template(words)
 
 
 def _lane(record: Envelope) -> Lane | None:

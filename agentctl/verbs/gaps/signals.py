@@ -82,8 +82,9 @@ class _Scan:
             self._stopwatch.take(event, None)
         elif event.kind != "message" or not event.parts:
             return
-        elif event.role == "user" and not event.parts[0][1].startswith("<"):
-            self._said(event, redact(event.parts[0][1]))
+        elif event.role == "user":
+            if words := _words_of(event.parts[0][1]):
+                self._said(event, redact(words))
         elif event.role == "assistant" and not event.is_error:
             self._has_replied, text = True, event.parts[0][1]
             if phrases.admission_in(text) and (admission := phrases.admission_in(redact(text))):
@@ -195,6 +196,13 @@ class _Scan:
         )
         self.found.append((key_of(event), signal))
         return signal
+
+
+def _words_of(typed: str) -> str:
+    """Of a slash command, its arguments. A `!command` says nothing to the agent."""
+    if typed.startswith("<command-"):
+        return typed.partition("<command-args>")[2].rpartition("</command-args>")[0].strip()
+    return "" if typed.startswith("<") else typed
 
 
 def _is_respelt(failure: _Failure, programs: list[Program]) -> bool:
