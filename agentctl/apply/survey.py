@@ -134,13 +134,14 @@ def _check_unattended(
                 unattended = runtime.in_folder(unattended, runtime.root(folder))
             if runtime.setup.has_login(unattended):
                 continue
+            there = " with that folder" if len(folders) > 1 else ""
             _find(
                 problems,
                 "no_login",
                 f"{when}, {name} would find no login"
                 + (f" in {runtime.root(folder)}" if len(folders) > 1 else ""),
-                f"as the agent, run `{name}` and log in; or put its key in a 0600 file, and name "
-                "that with `agentctl agents set AGENT env_file PATH`",
+                f"as the agent, run `{name}`{there} and log in; or put its key in a 0600 file, "
+                "and name that with `agentctl agents set AGENT env_file PATH`",
             )
 
 
@@ -170,9 +171,10 @@ def _check_policy(spec: Spec, home: Home, problems: Problems) -> None:
     for name in spec.writable_runtimes:
         if obstacle := RUNTIMES[name].access.against_hooks(home):
             _find(problems, "hook_disabled", *obstacle)
-        for task in (REVIEW_TASK, NIGHT_TASK):
-            if obstacle := obstacle_to(home, name, task):
-                _find(problems, "model_not_available", *obstacle)
+        folders, tasks = folders_to_set_up(RUNTIMES[name], home), (REVIEW_TASK, NIGHT_TASK)
+        found = (obstacle_to(folder, name, task) for folder in folders for task in tasks)
+        for obstacle in dict.fromkeys(filter(None, found)):
+            _find(problems, "model_not_available", *obstacle)
 
 
 def _find(problems: Problems, code: str, message: str, fix: str) -> None:

@@ -6,16 +6,18 @@ from contextlib import closing
 import pytest
 from msgspec.structs import replace
 
+from agentctl.core.errors import BadInput
 from agentctl.core.home import Home
 from agentctl.learn.review.turns import turn_ended
+from agentctl.learn.tune.commands import _prepared
 from agentctl.model.budget import failures_in_a_row
 from agentctl.model.route import home_for
 from agentctl.runtimes import RUNTIMES, folders_of
 from agentctl.store.journal.spend import SpentCall
 from tests.support.dreaming import ANCHOR
-from tests.support.learning import ScriptedModel, add_candidate, skill_reply
+from tests.support.learning import ScriptedModel, add_candidate, learner_of, skill_reply
 from tests.support.stores import add_hermes, load, said
-from tests.support.transcripts import FORK, SESSION, line, user, write_claude
+from tests.support.transcripts import FORK, SESSION, line, reply, user, write_claude
 
 WORK = {"CLAUDE_CONFIG_DIR": "~/.claude-work"}
 
@@ -183,3 +185,27 @@ def test_an_idea_of_two_accounts_is_composed_from_one_accounts_sessions(night, b
 
     [prompt] = [it["prompt"] for it in night.model.calls()]
     assert ("pears cold" in prompt) != ("figs dry" in prompt)
+
+
+def test_a_model_that_one_account_leaves_out_is_named_from_the_others_shell(box):
+    write_claude(box, user("pear one"))
+    box.write(".claude-work/settings.json", '{"availableModels": ["opus"]}')
+    apply(box, env=WORK)
+    [message] = [it["message"] for it in apply(box)["warnings"] if "available" in it["code"]]
+    assert ".claude-work" in message
+
+
+def test_tuning_takes_no_task_from_another_accounts_sessions(night, box):
+    request = "Please add migration for the orders table"
+    for session in ("one", "two"):
+        records = (it | {"sessionId": session} for it in (user(request), reply("Added.")))
+        box.write(f".claude-work/projects/p/{session}.jsonl", b"".join(map(line, records)))
+    night.learn()
+    apply(box)
+    apply(box, env=WORK)
+
+    with pytest.raises(BadInput, match="there is no task"):
+        _prepared(learner_of(box), "add-migration", None, None, None)
+
+    (box.home / ".claude-work/projects/p").rename(box.home / ".claude/projects/p")
+    assert any(_prepared(learner_of(box), "add-migration", None, None, None)[1])

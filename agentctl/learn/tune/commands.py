@@ -81,7 +81,9 @@ def _prepared(
             hint=f"see `agentctl curate history {agent} {name}`",
         )
     if given is None:
-        tasks = tasks_for(lesson, all_tasks(learner, since))
+        others = learner.sessions_outside(learner.folder_of(lesson.key.runtime, (), lesson.path))
+        own = [it for it in all_tasks(learner, since) if others.isdisjoint(it.sessions)]
+        tasks = tasks_for(lesson, own)
     else:
         tasks = not_withdrawn(learner, given)
         tasks = [it for it in tasks if not it.skill or tasks_for(lesson, [it])]
