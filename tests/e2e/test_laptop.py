@@ -1,8 +1,12 @@
 """The real Claude Code on a machine with no cron."""
 
+from agentctl.core.home import Home
+from agentctl.core.problems import Problems
+from agentctl.runtimes.schedulers import scheduled_jobs
 from agentctl.store.environment import env_path
 from tests.support.history import backdate
 from tests.support.learning import add_candidate, settle, skill_reply
+from tests.support.model_server import ToolCall
 from tests.support.runtimes import BIN
 from tests.support.transcripts import user, write_claude
 
@@ -28,3 +32,14 @@ def test_a_turn_starts_the_night_that_composes_a_skill(box, runtimes, model_serv
     assert (agent.root / "skills/add-migration/SKILL.md").exists()
     seen = (box.home / "seen").read_text()
     assert session not in seen and str(box.workspace) not in seen
+
+
+def test_a_job_that_claude_code_saved_is_read(box, runtimes, model_server):
+    agent = runtimes.in_sandbox(box, "claude")
+    job = {"cron": "7 6 1 1 *", "prompt": "/yearly-audit", "recurring": True, "durable": True}
+    model_server.script(ToolCall("CronCreate", job), "Done.")
+
+    agent.prompt("Audit us each year.", "--allowedTools", "CronCreate")
+
+    home = Home(agent="self", path=box.home, workspace=box.home, env={})
+    assert [it.text for it in scheduled_jobs("claude", home, Problems("self"))] == [job["prompt"]]

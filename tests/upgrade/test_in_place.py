@@ -9,8 +9,10 @@ import anyio
 import pytest
 from mcp import Client, StdioServerParameters
 
+from agentctl.store.environment import env_path
 from tests.support.cron import Cron
 from tests.support.dreaming import ANCHOR, memory_reply
+from tests.support.history import backdate
 from tests.support.learning import BODY, skill_reply
 from tests.support.model_server import ModelServer
 from tests.support.releases import environment_with, install
@@ -117,6 +119,16 @@ def test_the_turn_hook_fires(upgraded, runtime):
     assert "and fired" in message
     if runtime == "claude":
         assert [it["title"] for it in agent.run("candidates", "self").items] == [idea["title"]]
+
+
+def test_the_turn_hook_starts_a_night_that_cron_has_missed(upgraded):
+    agent = upgraded.codex
+    [hook] = [words for _, words in agent.hooks() if "learn/hook.py" in str(words)]
+    backdate(env_path(agent.home), 2)
+
+    agent.execute(hook, {"session_id": SESSION})
+
+    assert [it["status"] for it in agent.run("dream", "log", "self").items] == ["ok"]
 
 
 @pytest.mark.parametrize("runtime", THINKING)
