@@ -178,6 +178,7 @@ def test_a_verb_on_self_imports_only_what_it_needs(box, line):
     done = box.run(*line.split(), env={"PYTHONVERBOSE": "1"})
     imported = set(re.findall(r"^import '([\w.]+)'", done.stderr, re.MULTILINE))
     groups = {name: f"agentctl.cli.{name}" for name in COMMANDS}
+    groups["mem"] = "agentctl.cli.knowledge"
     assert done.returncode == 0
     assert imported & set(groups.values()) == {groups[line.split()[0]]}
     assert not imported & {"pydantic", "paramiko", "rich", "tabulate", "wcwidth"}
