@@ -101,6 +101,8 @@ def _update(home: Home, seconds: float, progress: Progress | None = None) -> Ind
         except AgentctlError as error:
             cause = f"{error.message}; its copy catches up at the next update"
             problems.error(AgentctlError(cause, hint=error.hint, code=error.code))
+        if index.needs_scrubbing():
+            index.scrub()
         return Indexed(
             agent=home.agent,
             added=work.added,

@@ -44,6 +44,9 @@ WHERE terms MATCH :terms AND timestamp >= :since
 ORDER BY terms.rowid DESC LIMIT :most
 """
 _AMONG = "IN (SELECT value FROM json_each(?))"
+# A query does not wait for a larger file to be rewritten.
+_BYTES_SCRUBBED_AT_ONCE = 8 << 20
+_FEW_PAGES = 16
 
 
 class State(Struct, frozen=True):
@@ -140,14 +143,21 @@ class Index:
         return list(self._run(older, [oldest]))
 
     def expire(self, oldest: str) -> int:
-        return self._delete("timestamp < ?", oldest)
+        return self._remove("timestamp < ?", oldest)
 
     def erase(self, sessions: Collection[str], keys: Collection[int]) -> int:
-        erased = self._delete(f"session_id {_AMONG} OR key {_AMONG}", _json(sessions), _json(keys))
-        if erased:
-            # Until its segments are merged, FTS5 only marks a word as deleted.
-            self._run("INSERT INTO terms (terms) VALUES ('optimize')")
-        return erased
+        return self._remove(f"session_id {_AMONG} OR key {_AMONG}", _json(sessions), _json(keys))
+
+    def needs_scrubbing(self) -> bool:
+        return bool(self._run("SELECT 1 FROM sqlite_master WHERE name = 'unscrubbed'").fetchone())
+
+    def scrub(self) -> None:
+        """Rewrite the file without a trace of what was deleted. It commits."""
+        self._drop_deleted_terms()
+        self.commit()
+        # secure_delete misses the copies that a row leaves when it moves between pages.
+        self._run("VACUUM")
+        self._run("DROP TABLE IF EXISTS unscrubbed")
 
     def versions(self) -> dict[bytes, str]:
         return dict(self._run("SELECT source, version FROM bookmarks"))
@@ -169,6 +179,26 @@ class Index:
     def _messages(self, condition: str, *values: object) -> dict[int, Message]:
         rows = self._run(f"SELECT id, {COLUMNS} FROM messages WHERE {condition}", values)
         return {row[0]: Message._make(row[1:]) for row in rows}
+
+    def _drop_deleted_terms(self) -> None:
+        """FTS5 keeps a deleted word as a marker, and `optimize` drops those only if it finds
+        segments on two levels. One large segment and one tiny one always are."""
+        optimize = "INSERT INTO terms (terms) VALUES ('optimize')"
+        self._run(optimize)
+        if self._run("SELECT count(*) FROM terms_data").fetchone()[0] > _FEW_PAGES:
+            self._run("INSERT INTO terms (rowid, words) VALUES (0, 'x')")
+            self._run("INSERT INTO terms (terms, rowid, words) VALUES ('delete', 0, 'x')")
+            self._run(optimize)
+            return
+        self._run("INSERT INTO terms (terms) VALUES ('delete-all')")
+        for id, text in self._run("SELECT id, text FROM messages ORDER BY id"):
+            self._run("INSERT INTO terms (rowid, words) VALUES (?, ?)", [id, indexed_terms(text)])
+
+    def _remove(self, condition: str, *values: object) -> int:
+        if removed := self._delete(condition, *values):
+            # A table, so that it is committed with the deletion and 0.1.0 leaves it standing.
+            self._run("CREATE TABLE IF NOT EXISTS unscrubbed (unused)")
+        return removed
 
     def _delete(self, condition: str, *values: object) -> int:
         ids = self._run(f"SELECT id FROM messages WHERE {condition}", values).fetchall()
@@ -210,7 +240,10 @@ def writing(home: Path | None, agent: str) -> Iterator[Index]:
         connection.executescript("PRAGMA secure_delete = ON; PRAGMA cache_size = -65536")
         if not _version(connection, path):
             connection.executescript(_SCHEMA)
-        yield Index(connection, agent)
+        yield (index := Index(connection, agent))
+        connection.rollback()
+        if path and index.needs_scrubbing() and path.stat().st_size <= _BYTES_SCRUBBED_AT_ONCE:
+            index.scrub()
 
 
 @contextmanager
