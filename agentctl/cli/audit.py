@@ -58,6 +58,11 @@ def _table(items: Sequence[AuditEntry]) -> Iterable[str]:
     def who(entry: AuditEntry) -> str:
         return f"{entry.claimed_caller}@{entry.peer}" if entry.peer else entry.caller
 
+    def agents(entry: AuditEntry) -> str:
+        names = ", ".join(entry.agents)
+        total = entry.cut.get("agents")
+        return f"{len(entry.agents)} of {total}: {names}" if total else names
+
     def detail(entry: AuditEntry) -> str:
         return entry.reason or " ".join(f"{name}={value}" for name, value in entry.options.items())
 
@@ -66,7 +71,7 @@ def _table(items: Sequence[AuditEntry]) -> Iterable[str]:
         Column("decision", [entry.decision for entry in items]),
         Column("caller", [who(entry) for entry in items], least=12),
         Column("verb", [entry.verb for entry in items], drop=1),
-        Column("agents", [", ".join(entry.agents) for entry in items], least=12),
+        Column("agents", [agents(entry) for entry in items], least=12),
         Column("detail", [detail(entry) for entry in items], least=20, drop=2),
     ]
     return table(columns, Screen.of_stdout()) if items else []

@@ -2,18 +2,22 @@
 
 import os
 import shutil
+import time
 from collections import deque
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import suppress
+from pathlib import Path
 from typing import Literal
 
 import msgspec
 
-from agentctl.core.errors import Denied
+from agentctl.core.errors import AgentctlError, Denied
 from agentctl.core.problems import Problems
 from agentctl.core.redaction import redact
 from agentctl.core.writes import storing
 from agentctl.fleet.access import Caller
+from agentctl.fleet.rotated import RotatedLog, arrangement, files_of, first_time
+from agentctl.store.heartbeats import changed_at
 from agentctl.store.journal import JournalEntry, Log
 from agentctl.store.places import audit_path
 from agentctl.verbs.queries import Query
@@ -24,6 +28,8 @@ Verdict = Literal["allowed", "denied", "rejected"]
 # A caller chooses these texts, so it must not be able to fill the disk with them.
 MAX_TEXT = 300
 MAX_REFUSED_AGENTS = 20
+
+_TRIES = 5
 
 
 class AuditEntry(JournalEntry, frozen=True, kw_only=True):
@@ -36,6 +42,8 @@ class AuditEntry(JournalEntry, frozen=True, kw_only=True):
     agents: tuple[str, ...] = ()
     options: dict[str, str] = msgspec.field(default_factory=dict)
     reason: str | None = None
+    # The whole length of what was cut, by its field, such as `agents` or `options.pattern`.
+    cut: dict[str, int] = msgspec.field(default_factory=dict)
 
 
 def record(
@@ -48,18 +56,27 @@ def record(
 ) -> None:
     """Raises if it cannot, and then nothing may be read. `readers` is the operators' group."""
     options = msgspec.to_builtins(query) if query else {}
-    if decision != "allowed":
-        agents = agents[:MAX_REFUSED_AGENTS]
+    cut: dict[str, int] = {}
+
+    def brief(field: str, text: str) -> str:
+        if len(text := redact(text)) <= MAX_TEXT:
+            return text
+        cut[field], mark = len(text), f"… [cut from {len(text)} characters]"
+        return text[: MAX_TEXT - len(mark)] + mark
+
+    if decision != "allowed" and len(agents) > MAX_REFUSED_AGENTS:
+        cut["agents"], agents = len(agents), agents[:MAX_REFUSED_AGENTS]
     entry = AuditEntry(
         decision=decision,
         caller=caller.name,
         uid=caller.uid,
-        peer=caller.peer and _brief(caller.peer),
-        claimed_caller=caller.claimed and _brief(caller.claimed),
+        peer=caller.peer and brief("peer", caller.peer),
+        claimed_caller=caller.claimed and brief("claimed_caller", caller.claimed),
         verb=options.pop("verb", None),
         agents=tuple(agents),
-        options={name: _brief(str(value)) for name, value in options.items()},
-        reason=reason and _brief(reason),
+        options={name: brief(f"options.{name}", str(value)) for name, value in options.items()},
+        reason=reason and brief("reason", reason),
+        cut=cut,
     )
     _log(readers).append(entry)
 
@@ -80,15 +97,49 @@ def entries(
             f"cannot read {path}: it is for root and operators",
             hint="run it with sudo, or as a member of the group `agentctl`",
         )
-    matching = (
-        entry
-        for entry in Log(path, AuditEntry).read(problems)
-        if entry.at >= (since or "")
-        and agent in (None, *entry.agents)
-        and (caller is None or caller in (entry.caller, entry.claimed_caller))
-        and decision in (None, entry.decision)
-    )
-    return list(reversed(deque(matching, maxlen=keep)))
+
+    def is_wanted(entry: AuditEntry) -> bool:
+        return (
+            entry.at >= (since or "")
+            and agent in (None, *entry.agents)
+            and (caller is None or caller in (entry.caller, entry.claimed_caller))
+            and decision in (None, entry.decision)
+        )
+
+    # Files that are renamed while they are read could be missed, or read twice.
+    for _ in range(_TRIES):
+        before, met = arrangement(path), Problems(problems.agent)
+        found = _newest(path, is_wanted, since, keep, met)
+        if arrangement(path) == before:
+            break
+        time.sleep(0.1)
+    else:
+        cause = f"{path} is being rotated, so lines may be missing or repeated"
+        met.error(AgentctlError(cause, hint="run the command again", code="conflict"))
+    for problem in met.all:
+        problems.add(problem)
+    return found
+
+
+def _newest(
+    log: Path,
+    is_wanted: Callable[[AuditEntry], bool],
+    since: str | None,
+    keep: int | None,
+    problems: Problems,
+) -> list[AuditEntry]:
+    found: list[AuditEntry] = []
+    is_past = False
+    for path in files_of(log, problems):
+        # Two signs, since a clock that was once wrong can give either.
+        if since and is_past and (changed_at(path) or "") < since:
+            continue
+        matching = filter(is_wanted, RotatedLog(path, AuditEntry).read(problems))
+        found += reversed(deque(matching, maxlen=keep and keep - len(found)))
+        if len(found) == keep:
+            break
+        is_past = is_past or bool(since and first_time(path) < since)
+    return found
 
 
 def _log(readers: str) -> Log[AuditEntry]:
@@ -100,11 +151,8 @@ def _log(readers: str) -> Log[AuditEntry]:
         if not path.exists():
             path.touch(0o600)
         # The group may have been made after the log was.
-        with suppress(LookupError):
+        # It is missing if it has just been rotated, and then the rule sets both.
+        with suppress(LookupError, FileNotFoundError):
             shutil.chown(path, group=readers)
             path.chmod(0o640)
     return Log(path, AuditEntry)
-
-
-def _brief(text: str) -> str:
-    return redact(text)[:MAX_TEXT]

@@ -40,6 +40,11 @@
         deb: "{{ kept_package }}"
         update_cache: "{{ sent is changed }}"
 
+    # The package has the rule for the audit log, but only recommends this.
+    - name: Install logrotate
+      ansible.builtin.apt:
+        name: logrotate
+
     - name: Start agentd
       ansible.builtin.systemd:
         name: agentd.socket

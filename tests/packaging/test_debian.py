@@ -63,6 +63,7 @@ def test_it_is_roots_alone_and_every_module_is_compiled(host, package):
     host.install(package)
     assert host.output("find /opt/agentctl ! -type l \\( ! -user root -o -perm /022 \\)") == ""
     assert host.output("dpkg --verify agentctl") == ""
+    assert "/etc/logrotate.d/agentctl" in host.output("dpkg-query -Wf '${Conffiles}' agentctl")
     loads = host.run("/opt/agentctl/bin/python -Iv /usr/bin/agentctl mem self", "ada").stderr
     ours = [row for row in loads.splitlines() if "code object from" in row and "/opt/" in row]
     assert ours and all(row.endswith(".pyc'") for row in ours)

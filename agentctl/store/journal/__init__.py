@@ -2,8 +2,9 @@
 
 import os
 from collections.abc import Iterable, Iterator
+from contextlib import AbstractContextManager
 from pathlib import Path
-from typing import BinaryIO, Generic, TypeVar
+from typing import IO, BinaryIO, Generic, TypeVar
 
 import msgspec
 from msgspec import Struct, field
@@ -50,8 +51,11 @@ class Log(Generic[E]):
 
     def lines(self, problems: Problems) -> Iterator[tuple[int, E | Exception]]:
         """By its number, each line's entry, or what is wrong with it."""
-        with problems.reading(self.path), open(open_regular(self.path)[0], "rb") as file:
+        with problems.reading(self.path), self._opened() as file:
             yield from self._decoded(file, problems)
+
+    def _opened(self) -> AbstractContextManager[IO[bytes]]:
+        return open(open_regular(self.path)[0], "rb")
 
     def newest_first(self, problems: Problems) -> Iterator[E]:
         """For a reader that stops early: the cost is that of the lines it takes."""
