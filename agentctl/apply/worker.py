@@ -1,6 +1,7 @@
 """Carrying out a spec in the home of the user that this runs as. Root starts it as the agent."""
 
 from collections.abc import Iterator, Sequence
+from functools import partial
 from pathlib import Path
 
 from agentctl.apply import crontab
@@ -12,6 +13,7 @@ from agentctl.core.errors import AgentctlError
 from agentctl.core.home import Home
 from agentctl.core.locks import locked
 from agentctl.core.problems import Problems
+from agentctl.core.scratch import clear_scratch
 from agentctl.core.writes import replace_file, storing
 from agentctl.fleet.local import home_of
 
@@ -50,7 +52,9 @@ def execute(changes: Sequence[PlannedChange], home: Path) -> Iterator[PlannedCha
         if change.path is None:
             crontab.write(change.after)
         elif change.after is not None:
-            replace_file(change.path, change.after)
+            target = change.path.resolve()
+            clear_scratch(target.parent, target.name, is_only_writer=True)
+            replace_file(change.path, change.after, check=partial(_check_unchanged, change, home))
         else:
             with storing(change.path):
                 change.path.unlink()

@@ -3,11 +3,15 @@
 import fcntl
 import os
 import stat
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from agentctl.core.errors import AgentctlError
+from agentctl.core.files import MIB, read_bytes
+from agentctl.core.scratch import put_in_place
+
+_MAX_COMPARED_BYTES = 16 * MIB
 
 
 class CannotStore(AgentctlError):
@@ -28,26 +32,42 @@ def storing(path: Path) -> Iterator[None]:
         raise CannotStore(path, error) from error
 
 
-def replace_file(path: Path, content: bytes, mode: int = 0o600) -> None:
-    """A link stays and its target is replaced. A file that exists keeps its own mode."""
+def replace_file(
+    path: Path, content: bytes, mode: int = 0o600, check: Callable[[], object] | None = None
+) -> None:
+    """A link stays and its target is replaced. A file that exists keeps its own mode.
+
+    For a file that others may edit, `check` raises if they have. It runs after the sync, which
+    can take seconds, and just before the rename.
+    """
     target = Path(os.path.realpath(path))
-    scratch = target.with_name(f".{target.name}.{os.urandom(4).hex()}.tmp")
     with storing(path):
         target.parent.mkdir(parents=True, exist_ok=True)
         with suppress(FileNotFoundError):
             mode = stat.S_IMODE(target.stat().st_mode)
-        try:
-            with open(
-                scratch, "xb", opener=lambda name, flags: os.open(name, flags, 0o600)
-            ) as file:
-                file.write(content)
-                file.flush()
-                os.fchmod(file.fileno(), mode)
-                os.fsync(file.fileno())
-            os.replace(scratch, target)
-        finally:
-            scratch.unlink(missing_ok=True)
+        put_in_place(target, content, mode, check)
         sync_folder(target.parent)
+
+
+def unchanged_from_now(path: Path) -> Callable[[], None]:
+    """A `check` for `replace_file`. Make it before reading what the new content is built from."""
+
+    def content() -> bytes | None:
+        with suppress(OSError, AgentctlError):
+            return read_bytes(path, _MAX_COMPARED_BYTES)
+        return None
+
+    before = content()
+
+    def check() -> None:
+        if content() != before:
+            raise AgentctlError(
+                f"left {path} alone: something else changed it meanwhile",
+                hint="run the command again",
+                code="conflict",
+            )
+
+    return check
 
 
 def sync_folder(folder: Path) -> None:

@@ -1,10 +1,13 @@
 """The dream-cycle: age, index, mine, compose, merge and tune, then a line in the diary."""
 
+import os
 import time
 from contextlib import nullcontext, suppress
 from functools import partial
+from pathlib import Path
 
 from agentctl.core.locks import Locked, locked
+from agentctl.core.scratch import clear_scratch
 from agentctl.learn.inbox import add_candidates
 from agentctl.learn.learner import Learner
 from agentctl.learn.lessons.transaction import writing
@@ -13,7 +16,8 @@ from agentctl.runtimes import runtimes_of
 from agentctl.runtimes.table import ReadOnlyRuntime
 from agentctl.store.heartbeats import scheduler_heartbeat
 from agentctl.store.journal.diary import Dream, diary
-from agentctl.store.journal.reviews import review_log
+from agentctl.store.journal.reviews import review_ends
+from agentctl.store.places import state_dir
 
 
 def run(
@@ -82,7 +86,7 @@ def _tidy_up(learner: Learner) -> None:
     for runtime in runtimes_of(learner.home):
         if runtime.is_read_only:
             problems.warn(ReadOnlyRuntime.code, ReadOnlyRuntime(runtime.name).message)
-    latest = {entry.runtime: entry for entry in review_log(home).read(problems)}
+    latest = {entry.runtime: entry for entry in review_ends(home).read(problems)}
     for entry in latest.values():
         if entry.error:
             cause = f"the last review of {entry.runtime}, at {entry.at}: {entry.error.message}"
@@ -90,3 +94,5 @@ def _tidy_up(learner: Learner) -> None:
     if not learner.dry_run:
         with writing(home, problems):
             add_candidates(home, [], problems)
+        for folder, _, _ in os.walk(state_dir(home)):
+            clear_scratch(Path(folder))

@@ -2,10 +2,10 @@
 
 import os
 import stat
-import tempfile
 from pathlib import Path
 
 from agentctl.core.errors import BadInput
+from agentctl.core.scratch import put_in_place
 from agentctl.core.writes import storing
 from agentctl.fleet.routing import ask
 from agentctl.report.page import page_of
@@ -25,10 +25,4 @@ def write_report(path: Path, answer: Answer[ReportRow] | None = None) -> None:
                 f"cannot write the report to {path}: it is not a regular file",
                 hint="name a new file, as in `--file report.html`",
             )
-        descriptor, scratch = tempfile.mkstemp(dir=path.parent, prefix=".agentctl-report.")
-        try:
-            with open(descriptor, "w", encoding="utf-8") as file:
-                file.write(page)
-            os.replace(scratch, path)
-        finally:
-            Path(scratch).unlink(missing_ok=True)
+        put_in_place(path, page.encode(), 0o600)

@@ -13,7 +13,7 @@ from pathlib import Path
 from agentctl.admin.hosts.relay_key import own_name, take_name
 from agentctl.core.errors import AgentctlError, BadInput, Denied
 from agentctl.core.files import MIB, read_text
-from agentctl.core.writes import replace_file, storing
+from agentctl.core.writes import replace_file, storing, unchanged_from_now
 from agentctl.fleet.ssh.keys import PublicKey, make_folder
 from agentctl.store.ledger.checking import checked
 from agentctl.store.ledger.entries import ThisHostEntry
@@ -144,8 +144,9 @@ def _write_keys(folder: Path, lines: list[str]) -> bool:
     """Gives whether anything differed, be it only an owner or a mode."""
     path = _keys_path(folder)
     make_folder(path.parent)
+    check = unchanged_from_now(path)
     if changed := lines != _lines(folder):
-        replace_file(path, "".join(f"{line}\n" for line in lines).encode(), mode=0o644)
+        replace_file(path, "".join(f"{line}\n" for line in lines).encode(), 0o644, check)
     for each, mode in ((path.parents[1], 0o755), (path.parent, 0o755), (path, 0o644)):
         with storing(each):
             status = each.stat()

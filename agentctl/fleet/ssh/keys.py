@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from agentctl.core.files import MIB, read_text
-from agentctl.core.writes import replace_file, storing
+from agentctl.core.writes import replace_file, storing, unchanged_from_now
 
 # The algorithms with which each kind of host key signs, the best first.
 ALGORITHMS = {
@@ -61,10 +61,11 @@ def pin(folder: Path, name: str, key: PublicKey | None) -> bool:
     """Make this the host's only key; with none, forget the host. Gives whether that is a change."""
     if pinned(folder, name) == ([key] if key else []):
         return False
+    check = unchanged_from_now(path := known_hosts_path(folder))
     lines = [line for line in _lines(folder) if line.split()[:1] != [name.lower()]]
     lines += [f"{name.lower()} {key}"] if key else []
     make_folder(folder / "ssh")
-    replace_file(known_hosts_path(folder), "".join(f"{line}\n" for line in lines).encode(), 0o644)
+    replace_file(path, "".join(f"{line}\n" for line in lines).encode(), 0o644, check)
     return True
 
 

@@ -9,7 +9,6 @@ import os
 import shutil
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
-from glob import escape
 from pathlib import Path
 from typing import Literal, NamedTuple
 
@@ -19,6 +18,7 @@ from agentctl.core.errors import AgentctlError
 from agentctl.core.files import read_bytes
 from agentctl.core.locks import locked
 from agentctl.core.problems import Problems
+from agentctl.core.scratch import clear_scratch
 from agentctl.core.times import now
 from agentctl.core.writes import CannotStore, replace_file, storing, sync_folder
 from agentctl.store.journal.changes import (
@@ -95,11 +95,15 @@ def current(path: Path) -> bytes | None:
 def writing(home: Path, problems: Problems) -> Iterator[None]:
     """Plan inside this: no other writer runs, and no change is left half done."""
     with locked(home, "writes"):
-        latest = {change.id: change for change in change_log(home).read(problems)}
-        for change in latest.values():
+        unfinished: dict[str, LessonChange] = {}
+        for change in change_log(home).read(problems):
             if change.phase == "planned":
-                with suppress(Conflict, Unwritable):
-                    _carry_out(home, change)
+                unfinished[change.id] = change
+            else:
+                unfinished.pop(change.id, None)
+        for change in unfinished.values():
+            with suppress(Conflict, Unwritable):
+                _carry_out(home, change)
         yield
 
 
@@ -141,7 +145,7 @@ def _store(home: Path, content: bytes | None) -> str | None:
     if content is None:
         return None
     if not (path := version_path(home, version_of(content))).exists():
-        _clear_scratch(path)
+        clear_scratch(path.parent, path.name, is_only_writer=True)
         replace_file(path, content)
     return path.name
 
@@ -189,24 +193,32 @@ def _take(home: Path, step: FileEdit | Move) -> None:
                 raise Conflict(home / step.source)
         return
     path = home / step.path
-    try:
-        content = current(path)
-    except (OSError, AgentctlError):
-        raise Conflict(path) from None
-    found = None if content is None else version_of(content)
-    with storing(path):
-        _clear_scratch(Path(os.path.realpath(path)))
-        if found == step.after:
-            return
-        if found != step.before:
+    target = Path(os.path.realpath(path))
+    clear_scratch(target.parent, target.name, is_only_writer=True)
+    if _version_at(path) == step.after:
+        return
+
+    def check() -> None:
+        if _version_at(path) != step.before:
             raise Conflict(path)
+
+    with storing(path):
+        check()
         if step.after:
-            replace_file(path, read_version(home, step.after), mode=0o644)
+            replace_file(path, read_version(home, step.after), mode=0o644, check=check)
         else:
             path.unlink()
             # An empty folder would still take up its skill's name.
             with suppress(OSError):
                 path.parent.rmdir()
+
+
+def _version_at(path: Path) -> str | None:
+    try:
+        content = current(path)
+    except (OSError, AgentctlError):
+        raise Conflict(path) from None
+    return None if content is None else version_of(content)
 
 
 def _move_folder(source: Path, target: Path) -> bool:
@@ -244,9 +256,3 @@ def _contents(folder: Path) -> dict[Path, bytes | Path]:
         for path in folder.rglob("*")
         if path.is_symlink() or path.is_file()
     }
-
-
-def _clear_scratch(path: Path) -> None:
-    """What a writer that was killed left beside the file."""
-    for scratch in path.parent.glob(f".{escape(path.name)}.????????.tmp"):
-        scratch.unlink()

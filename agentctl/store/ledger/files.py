@@ -1,14 +1,15 @@
 """The operator's record of each agent and host, read whole and changed under a lock."""
 
 import os
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from agentctl.core.errors import AgentctlError, Denied
 from agentctl.core.files import read_text
 from agentctl.core.locks import Locked, hold
-from agentctl.core.writes import replace_file, storing
+from agentctl.core.scratch import clear_scratch
+from agentctl.core.writes import replace_file, storing, unchanged_from_now
 from agentctl.core.yaml_edit import dumped
 from agentctl.store.ledger.checking import BadFile, Versioned
 from agentctl.store.ledger.entries import AgentEntry, HostEntry, OwnEntry, ThisHostEntry
@@ -33,6 +34,8 @@ class Ledger:
     def __init__(self, folder: Path | None = None, home: Path | None = None) -> None:
         self._home = home
         self.folder = folder or config_dir()
+        # Under the lock, which an editor does not take: whether each file is still as it was read.
+        self._checks: dict[Path, Callable[[], None]] | None = None
 
     def agent_names(self) -> list[str]:
         return names_in(self.folder / "agents")
@@ -49,7 +52,9 @@ class Ledger:
         return self.folder / "hosts" / f"{valid_name(name)}.yaml"
 
     def find_agent(self, name: str) -> AgentEntry | None:
-        return read_entry(self.agent_path(name), OwnEntry if name == "self" else AgentEntry)
+        return read_entry(
+            self._watched(self.agent_path(name)), OwnEntry if name == "self" else AgentEntry
+        )
 
     def agent(self, name: str) -> AgentEntry:
         if entry := self.find_agent(name):
@@ -59,10 +64,10 @@ class Ledger:
         raise unknown_agent(name, self.agent_names())
 
     def find_host(self, name: str) -> HostEntry | None:
-        return read_entry(self.host_path(name), HostEntry)
+        return read_entry(self._watched(self.host_path(name)), HostEntry)
 
     def this_host(self) -> ThisHostEntry:
-        found = read_entry(self.folder / "host.yaml", ThisHostEntry)
+        found = read_entry(self._watched(self.folder / "host.yaml"), ThisHostEntry)
         return found or ThisHostEntry()
 
     def put_agent(self, name: str, entry: AgentEntry | None) -> None:
@@ -96,16 +101,29 @@ class Ledger:
                     hint="wait for it to end, then try again",
                     code="locked",
                 ) from None
+        outer = self._checks
         with lock:
-            yield
+            self._checks = {} if outer is None else outer
+            try:
+                yield
+            finally:
+                self._checks = outer
+
+    def _watched(self, path: Path) -> Path:
+        if self._checks is not None and path not in self._checks:
+            self._checks[path] = unchanged_from_now(path)
+        return path
 
     def _write(self, path: Path, entry: Versioned | None) -> None:
+        check = (self._checks or {}).pop(path, None) or unchanged_from_now(path)
+        clear_scratch(path.parent, is_only_writer=self._checks is not None)
         with storing(path):
             if entry is None:
+                check()
                 path.unlink(missing_ok=True)
                 return
             _make_readable_folder(path.parent)
-            replace_file(path, _text_for(path, entry).encode(), mode=0o644)
+            replace_file(path, _text_for(path, entry).encode(), mode=0o644, check=check)
 
 
 def _text_for(path: Path, entry: Versioned) -> str:
