@@ -1,4 +1,4 @@
-"""What the `agents` commands do to the ledger. Nothing in a home changes until `apply`."""
+"""What the `agents` commands do to the ledger. No file in a home changes until `apply`."""
 
 import os
 from collections.abc import Mapping, Sequence
@@ -32,6 +32,7 @@ from agentctl.store.ledger.roster import (
     valid_name,
     why_none_match,
 )
+from agentctl.store.ledger.settings import needs_apply
 
 
 class ModelUse(Struct):
@@ -134,6 +135,13 @@ def model_uses(name: str, entry: AgentEntry) -> list[ModelUse]:
             places[f"job {each.name}"] = _sent(runtime, choice, home, NIGHT_TASK)
         uses += [ModelUse(runtime.name, where, *choice) for where, choice in places.items()]
     return uses
+
+
+def waits_for_apply(entry: AgentEntry, key: str) -> bool:
+    """Another host has only the copy that `apply` gave it."""
+    key = key.partition(".")[0].strip().lower().replace("-", "_")
+    is_elsewhere = entry.host is not None and entry.host != Roster().here.name
+    return is_elsewhere or needs_apply(key, key in entry.given())
 
 
 def _own_home(name: str, entry: AgentEntry, runtimes: Sequence[Runtime]) -> Home | None:

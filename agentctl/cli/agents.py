@@ -69,7 +69,7 @@ def set_key(
     """
     from agentctl.admin import agents
 
-    _print_change(ctx, name, *agents.change(name, key, value))
+    _print_change(ctx, name, *agents.change(name, key, value), key=key)
 
 
 @app.command(cls=Printing)
@@ -80,7 +80,7 @@ def unset(ctx: typer.Context, name: Name, key: Annotated[str, KEY]) -> None:
     """
     from agentctl.admin import agents
 
-    _print_change(ctx, name, *agents.change(name, key, None))
+    _print_change(ctx, name, *agents.change(name, key, None), key=key)
 
 
 @app.command(cls=Printing)
@@ -165,10 +165,16 @@ def _print_change(
     entry: "AgentEntry",
     changed: bool,
     errors: Sequence[Problem] = (),
+    key: str | None = None,
 ) -> None:
+    from agentctl.admin.agents import waits_for_apply
+
+    waits = changed and (key is None or waits_for_apply(entry, key))
     apply = "agentctl apply self" if name == "self" else f"sudo agentctl apply {name}"
-    said = f"Saved. `{apply}` puts it in effect." if changed else "That is already so."
-    _finish(ctx, {"agent": name, "changed": changed, "settings": _settings(entry)}, said, errors)
+    when = f"`{apply}` puts it in effect." if waits else "It is in effect, with no `apply`."
+    said = f"Saved. {when}" if changed else "That is already so."
+    fields = {"agent": name, "changed": changed, "needs_apply": waits, "settings": _settings(entry)}
+    _finish(ctx, fields, said, errors)
 
 
 def _finish(

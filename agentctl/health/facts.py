@@ -56,7 +56,7 @@ class Facts:
         try:
             recorded = dict.fromkeys(it.runtime for it in read_record(home.path))
             self.hooked = [name for name in recorded if name in RUNTIMES]
-            self.home = replace(home, env=effective(home.path, home.env))
+            self.home = replace(home, env=effective(home.path, home.env, home.agent))
             self.settings = settings_from(self.home.env)
             self.due = _night_due(self.settings)
         except AgentctlError as error:

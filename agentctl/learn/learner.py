@@ -127,4 +127,4 @@ def own_home() -> Home:
 def with_settings(home: Home) -> Home:
     from agentctl.store.environment import effective
 
-    return replace(home, env=effective(home.path, home.env))
+    return replace(home, env=effective(home.path, home.env, home.agent))

@@ -20,8 +20,7 @@ from agentctl.recall.sqlite import Bookmark, Index, State
 from agentctl.runtimes.transcripts import Transcript
 from agentctl.search.history import History, oldest_mtime
 from agentctl.search.reader import Reader
-from agentctl.store.environment import effective
-from agentctl.store.ledger.settings import setting_from
+from agentctl.store.environment import setting_in_effect
 
 if TYPE_CHECKING:
     from agentctl.recall.postgres import Database
@@ -43,7 +42,7 @@ class Update:
         """Make it inside `only_writer`."""
         self._home, self._index, self._problems = home, index, problems
         self._progress = progress or (lambda *_: None)
-        self._days: int = setting_from(effective(home.path, home.env), "recall_days")
+        self._days: int = setting_in_effect(home, "recall_days")
         self._oldest = from_epoch(time.time() - self._days * 86400)
         self._forgetting = Forgetting(home.path)
         self._committed = time.monotonic()

@@ -1,14 +1,17 @@
-"""`~/.config/agentctl/env`: the variables that `apply` has put in effect."""
+"""The variables in effect: the entry's, the process's, and those in `~/.config/agentctl/env`."""
 
 import io
 import re
 from collections.abc import Mapping
 from pathlib import Path
+from typing import Any
 
 from agentctl.core.errors import AgentctlError, Unreadable
 from agentctl.core.files import MIB, read_text
+from agentctl.core.home import Home
 from agentctl.core.versions import NewerSchema, is_newer
-from agentctl.store.ledger.settings import SETTINGS
+from agentctl.store.ledger.roster import LiveEntry
+from agentctl.store.ledger.settings import SETTINGS, as_text, setting_from
 from agentctl.store.places import user_config_dir
 
 SCHEMA = 1
@@ -63,10 +66,31 @@ def applied_variables(home: Path) -> dict[str, str]:
     return variables
 
 
-def effective(home: Path, process: Mapping[str, str]) -> dict[str, str]:
-    """The rendered variables under the process's own variables."""
+def effective(home: Path, process: Mapping[str, str], agent: str = "self") -> dict[str, str]:
+    """The process's variables, over the entry, over the rendered ones. But where the entry has a
+    safety setting, a variable can only make it stricter. Raises if the entry is broken."""
     own = {name: value for name, value in process.items() if name not in NEVER_FROM_THE_PROCESS}
-    return applied_variables(home) | own
+    rendered = applied_variables(home)
+    variables = rendered | own
+    if not (entry := LiveEntry(home, agent).now()):
+        return variables
+    given = entry.given()
+    for key, setting in SETTINGS.items():
+        name, value = setting.variable, getattr(entry, key)
+        if own.get(name, "").strip():
+            if key in given and setting.stricter:
+                variables[name] = as_text(key, setting.stricter(value, setting_from(own, key)))
+        elif key in given:
+            variables[name] = as_text(key, value)
+        elif name in rendered and setting.stricter:
+            variables[name] = as_text(key, setting.stricter(value, setting_from(rendered, key)))
+        elif setting.only_reads:
+            variables.pop(name, None)
+    return variables
+
+
+def setting_in_effect(home: Home, key: str) -> Any:
+    return setting_from(effective(home.path, home.env, home.agent), key)
 
 
 def for_job(variables: Mapping[str, str]) -> dict[str, str]:

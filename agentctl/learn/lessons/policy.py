@@ -81,7 +81,8 @@ def after_the_gate(result: Result) -> Status:
 
 
 def has_earned_adoption(trial: Trial, settings: Settings) -> bool:
-    return (trial.result, trial.status, settings.tune_adopt) == ("passed", "staged", "auto")
+    is_unattended = settings.adopt == settings.tune_adopt == "auto"
+    return is_unattended and (trial.result, trial.status) == ("passed", "staged")
 
 
 def holds_on_draft(

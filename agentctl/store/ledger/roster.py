@@ -152,6 +152,24 @@ def own_member(roster: Roster | None, home: Path) -> Member | None:
     return Member.of("self", _parse(path, OwnEntry))
 
 
+class LiveEntry:
+    """One agent's entry, for a process that may outlast a change to it."""
+
+    def __init__(self, home: Path, agent: str = "self") -> None:
+        name = Roster().own_name() if agent == "self" else agent
+        self._is_own = name == "self"
+        folder = user_config_dir(home) if self._is_own else config_dir() / "agents"
+        self._path = f"{folder}/{name}.yaml"
+
+    def now(self) -> AgentEntry | None:
+        """Raises if it is broken."""
+        if not check_trusted(self._path):
+            return None
+        from agentctl.store.ledger.entries import AgentEntry, OwnEntry
+
+        return _load(self._path, OwnEntry if self._is_own else AgentEntry)
+
+
 def has_labels(agent: AgentEntry | Member, labels: Mapping[str, str]) -> bool:
     return labels.items() <= agent.labels.items()
 

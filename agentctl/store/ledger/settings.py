@@ -38,17 +38,36 @@ class Setting(NamedTuple):
     ledger_only: bool = False
     # In place of the key's checks. A script may give a relative path, or a command of many lines.
     read_variable: Callable[[Any], Any] | None = None
+    # Marks a safety setting: of two values, the one that allows less. Nothing loosens an entry's.
+    stricter: Callable[[Any, Any], Any] | None = None
+    # It only concerns reading, so what `apply` rendered never stands in for an entry's silence.
+    only_reads: bool = False
+    # `apply` puts a hook, a server or a crontab line in for it.
+    installs: bool = False
+
+
+def _reviewed(one: Adoption, other: Adoption) -> Adoption:
+    return "review" if "review" in (one, other) else "auto"
+
+
+def _both(one: tuple[str, ...], other: tuple[str, ...]) -> tuple[str, ...]:
+    return tuple(dict.fromkeys((*one, *other)))
 
 
 class Settings(Versioned, frozen=True, kw_only=True):
     dream_schedule: Annotated[
         ScheduleOrOff,
-        Setting("DREAM_SCHEDULE", "when the [dream-cycle](dreaming.md) runs, or `off`"),
+        Setting(
+            "DREAM_SCHEDULE", "when the [dream-cycle](dreaming.md) runs, or `off`", installs=True
+        ),
     ] = "0 3 * * *"
     adopt: Annotated[
         Adoption,
         Setting(
-            "AGENTCTL_ADOPT", "`review` stages new skills and memory for a person", ledger_only=True
+            "AGENTCTL_ADOPT",
+            "`review` stages new skills and memory for a person",
+            ledger_only=True,
+            stricter=_reviewed,
         ),
     ] = "auto"
     tune_adopt: Annotated[
@@ -57,8 +76,19 @@ class Settings(Versioned, frozen=True, kw_only=True):
             "AGENTCTL_TUNE_ADOPT",
             "`auto` applies the edits that pass [the gate](tuning.md)",
             ledger_only=True,
+            stricter=_reviewed,
         ),
     ] = "review"
+    exclude_projects: Annotated[
+        tuple[Place, ...],
+        Listed,
+        at_most(1000, "items"),
+        Setting(
+            "AGENTCTL_EXCLUDE_PROJECTS",
+            "up to 1,000 folders whose sessions [nothing learns from](#excluded-projects)",
+            stricter=_both,
+        ),
+    ] = ()
     review_every: Annotated[
         Positive, Setting("AGENTCTL_REVIEW_EVERY", "turns between [reviews](reviews.md)")
     ] = 10
@@ -74,20 +104,23 @@ class Settings(Versioned, frozen=True, kw_only=True):
         Positive, Setting("AGENTCTL_MODEL_TIMEOUT", "seconds for one model call")
     ] = 120
     daily_calls: Annotated[
-        Count, Setting("AGENTCTL_DAILY_CALLS", "model calls in any 24 hours")
+        Count, Setting("AGENTCTL_DAILY_CALLS", "model calls in any 24 hours", stricter=min)
     ] = 100
-    daily_tokens: Annotated[Count, Setting("AGENTCTL_DAILY_TOKENS", "tokens in any 24 hours")] = (
-        1_000_000
-    )
-    max_new_skills: Annotated[Count, Setting("DREAM_MAX_NEW_SKILLS", "new skills in a night")] = 3
+    daily_tokens: Annotated[
+        Count, Setting("AGENTCTL_DAILY_TOKENS", "tokens in any 24 hours", stricter=min)
+    ] = 1_000_000
+    max_new_skills: Annotated[
+        Count, Setting("DREAM_MAX_NEW_SKILLS", "new skills in a night", stricter=min)
+    ] = 3
     max_skills: Annotated[
-        Count, Setting("DREAM_MAX_SKILLS", "learned skills that are live at once")
+        Count, Setting("DREAM_MAX_SKILLS", "learned skills that are live at once", stricter=min)
     ] = 60
     memory_chars: Annotated[
-        Positive, Setting("DREAM_MEMORY_CHARS", "characters of learned memory")
+        Positive, Setting("DREAM_MEMORY_CHARS", "characters of learned memory", stricter=min)
     ] = 8000
     profile_chars: Annotated[
-        Positive, Setting("DREAM_PROFILE_CHARS", "characters of learned memory about the user")
+        Positive,
+        Setting("DREAM_PROFILE_CHARS", "characters of learned memory about the user", stricter=min),
     ] = 2000
     stale_days: Annotated[
         Positive, Setting("DREAM_STALE_DAYS", "idle days until a learned skill is stale")
@@ -96,24 +129,42 @@ class Settings(Versioned, frozen=True, kw_only=True):
         Positive, Setting("DREAM_ARCHIVE_DAYS", "idle days until it is archived")
     ] = 90
     merge_weekly: Annotated[
-        bool, Setting("DREAM_MERGE_WEEKLY", "once a week, stage merges of near-duplicate skills")
+        bool,
+        Setting(
+            "DREAM_MERGE_WEEKLY", "once a week, stage merges of near-duplicate skills", stricter=min
+        ),
     ] = False
     mcp: Annotated[
-        bool, Setting("AGENTCTL_MCP", "register the [MCP server](mcp.md) with the runtime")
+        bool,
+        Setting(
+            "AGENTCTL_MCP",
+            "register the [MCP server](mcp.md) with the runtime",
+            stricter=min,
+            installs=True,
+        ),
     ] = False
     recall_days: Annotated[
-        Positive, Setting("AGENTCTL_RECALL_DAYS", "days that [recall](recall.md) keeps a message")
+        Positive,
+        Setting(
+            "AGENTCTL_RECALL_DAYS", "days that [recall](recall.md) keeps a message", only_reads=True
+        ),
     ] = 365
     lookback_hours: Annotated[
         int,
         between(0, 10**6),
         Setting(
-            "DREAM_LOOKBACK_HOURS", "how far back a night [mines](mining.md); 0 for not at all"
+            "DREAM_LOOKBACK_HOURS",
+            "how far back a night [mines](mining.md); 0 for not at all",
+            only_reads=True,
         ),
     ] = 24
     mine_cron: Annotated[
         bool | None,
-        Setting("DREAM_MINE_CRON", "whether lane `cron` is mined. Unset, it is, except for Hermes"),
+        Setting(
+            "DREAM_MINE_CRON",
+            "whether lane `cron` is mined. Unset, it is, except for Hermes",
+            only_reads=True,
+        ),
     ] = None
     skill_registries: Annotated[
         tuple[Registry, ...],
@@ -137,20 +188,27 @@ class Settings(Versioned, frozen=True, kw_only=True):
             "AGENTCTL_TUNE_NIGHTLY",
             "[tune](tuning.md) learned skills and memory each night",
             ledger_only=True,
+            stricter=min,
         ),
     ] = False
     tune_calls: Annotated[
-        Count, Setting("DREAM_TUNE_CALLS", "tuning's model calls in any 24 hours")
+        Count, Setting("DREAM_TUNE_CALLS", "tuning's model calls in any 24 hours", stricter=min)
     ] = 300
     tune_minutes: Annotated[
-        int, between(1, MAX_TUNE_MINUTES), Setting("DREAM_TUNE_MINUTES", "tuning's time in one run")
+        int,
+        between(1, MAX_TUNE_MINUTES),
+        Setting("DREAM_TUNE_MINUTES", "tuning's time in one run", stricter=min),
     ] = 30
     tune_regressions: Annotated[
         bool,
-        Setting("DREAM_TUNE_REGRESSIONS", "whether an edit may pass that makes some task worse"),
+        Setting(
+            "DREAM_TUNE_REGRESSIONS",
+            "whether an edit may pass that makes some task worse",
+            stricter=min,
+        ),
     ] = True
     mempalace: Annotated[
-        bool, Setting("DREAM_MEMPALACE", "use [MemPalace](mempalace.md) each night")
+        bool, Setting("DREAM_MEMPALACE", "use [MemPalace](mempalace.md) each night", stricter=min)
     ] = False
     mempalace_command: Annotated[
         Command,
@@ -160,13 +218,18 @@ class Settings(Versioned, frozen=True, kw_only=True):
     ] = "mempalace-mcp"
     mempalace_drawers: Annotated[
         Count,
-        Setting("DREAM_MEMPALACE_DRAWERS", "drawers filed in one run; 0 to file no conversation"),
+        Setting(
+            "DREAM_MEMPALACE_DRAWERS",
+            "drawers filed in one run; 0 to file no conversation",
+            stricter=min,
+        ),
     ] = 400
     pr_on_complete: Annotated[
         bool,
         Setting(
             "DREAM_PR_ON_COMPLETE",
             "offer the night's skills as a [pull request](mining.md#pull-requests)",
+            stricter=min,
         ),
     ] = False
     pr_repo: Annotated[
@@ -174,12 +237,20 @@ class Settings(Versioned, frozen=True, kw_only=True):
     ] = None
     pr_folder: Annotated[Line, Setting("DREAM_PR_FOLDER", "the folder in it")] = "skills"
     think_auto: Annotated[
-        bool, Setting("DREAM_AUTO_ENABLED", "the [hooks of background thinking](thinking.md#hooks)")
+        bool,
+        Setting(
+            "DREAM_AUTO_ENABLED",
+            "the [hooks of background thinking](thinking.md#hooks)",
+            stricter=min,
+            installs=True,
+        ),
     ] = False
     think_autostart: Annotated[
         bool,
         Setting(
-            "DREAM_AUTO_AUTOSTART", "whether they start and resume runs, or only suggest and inject"
+            "DREAM_AUTO_AUTOSTART",
+            "whether they start and resume runs, or only suggest and inject",
+            stricter=min,
         ),
     ] = True
     think_min_complexity: Annotated[
@@ -224,13 +295,30 @@ def setting_from(variables: Mapping[str, str], key: str) -> Any:
         ) from error
 
 
+def no_looser_than(settings: Settings, limits: Mapping[str, Any]) -> Settings:
+    """Only the safety settings among `limits` count."""
+    tightened = {
+        key: stricter(getattr(settings, key), limits[key])
+        for key, it in SETTINGS.items()
+        if (stricter := it.stricter) and key in limits
+    }
+    return msgspec.structs.replace(settings, **tightened)
+
+
+def needs_apply(key: str, is_set: bool) -> bool:
+    """Whether a change to this key of an entry waits for `apply`, on the agent's own host."""
+    if not (setting := SETTINGS.get(key)):
+        return key not in ("admin", "labels")
+    return setting.installs or not (is_set or setting.only_reads)
+
+
 def as_variables(settings: Settings) -> dict[str, str]:
     """Of those that are set."""
     given = settings.given()
-    return {it.variable: _encoded(key, given[key]) for key, it in SETTINGS.items() if key in given}
+    return {it.variable: as_text(key, given[key]) for key, it in SETTINGS.items() if key in given}
 
 
-def _encoded(key: str, value: Any) -> str:
+def as_text(key: str, value: Any) -> str:
     if isinstance(value, str):
         return value
     return "\n".join(value) if _is_one_a_line(key) else msgspec.json.encode(value).decode()
