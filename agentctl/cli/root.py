@@ -19,6 +19,8 @@ COMMANDS = {
     "cron": "Run an agent's scheduled job.",
     "dream": "Compose skills and memory, and read the diary.",
     "curate": "Review, keep or take back what was learned.",
+    "pause": "Stop all learning at once. Jobs go on.",
+    "unpause": "Let a paused agent learn again.",
     "think": "Reason about a hard question in the background.",
     "mcp": "Serve agentctl's tools to an agent's session.",
     "index": "Keep up the index that `recall` searches.",
@@ -58,6 +60,10 @@ def _app_of(command: str) -> typer.Typer:
             from agentctl.cli.dream import app
         case "curate":
             from agentctl.cli.curate import app
+        case "pause":
+            from agentctl.cli.pause import app
+        case "unpause":
+            from agentctl.cli.pause import unpause_app as app
         case "think":
             from agentctl.cli.think import app
         case "mcp":

@@ -32,6 +32,8 @@ class Problems:
         self.agent = agent
         # A reader can say that it left something out. A writer must not act on half the facts.
         self.is_writer = is_writer
+        # Whether the work is a person's `curate`, which a pause does not stop.
+        self.is_curating = False
         self._timeout = timeout
         self._deadline = time.monotonic() + timeout
         self._kept: dict[Problem, None] = {}

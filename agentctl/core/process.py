@@ -13,6 +13,7 @@ from agentctl.core.errors import AgentctlError, TimedOut
 from agentctl.core.files import MIB
 
 MAX_STDERR = 4096
+_SECONDS_BETWEEN_CHECKS = 0.1
 
 
 class Finished(NamedTuple):
@@ -39,9 +40,17 @@ def no_answer(started: float) -> TimedOut:
 
 
 def run_child(
-    command: Sequence[str], stdin: bytes, deadline: float, max_bytes: int, **popen: Any
+    command: Sequence[str],
+    stdin: bytes,
+    deadline: float,
+    max_bytes: int,
+    check: Callable[[], object] = lambda: None,
+    **popen: Any,
 ) -> Finished:
-    """`deadline` is on the monotonic clock. Nothing in the child's process group outlives this."""
+    """`deadline` is on the monotonic clock. Nothing in the child's process group outlives this.
+
+    `check` is called while it runs, and ends it by raising.
+    """
     started = time.monotonic()
     pipe = subprocess.PIPE
     with subprocess.Popen(
@@ -50,10 +59,11 @@ def run_child(
         try:
             assert child.stdin and child.stdout and child.stderr
             pipes = (child.stdin, child.stdout, child.stderr)
-            stdout, stderr = exchange(pipes, stdin, deadline, max_bytes)
+            stdout, stderr = exchange(pipes, stdin, deadline, max_bytes, check=check)
             while not _has_ended(child):
                 if time.monotonic() > deadline:
                     raise TimeoutError
+                check()
                 time.sleep(0.001)
         except TimeoutError:
             raise no_answer(started) from None
@@ -78,10 +88,12 @@ def exchange(
     deadline: float,
     max_bytes: int,
     on_output: Callable[[bytes], object] = lambda _: None,
+    check: Callable[[], object] = lambda: None,
 ) -> tuple[bytes, str]:
     """Feed the first pipe, and drain the other two. Raises TimeoutError."""
     sink, output, complaints = pipes
     unsent, stdout, stderr = memoryview(stdin), bytearray(), bytearray()
+    next_check = 0.0
     os.set_blocking(sink.fileno(), False)
     with selectors.DefaultSelector() as selector:
         selector.register(sink, selectors.EVENT_WRITE)
@@ -90,7 +102,10 @@ def exchange(
         while selector.get_map():
             if (seconds := deadline - time.monotonic()) <= 0:
                 raise TimeoutError
-            for key, _ in selector.select(seconds):
+            if time.monotonic() >= next_check:
+                check()
+                next_check = time.monotonic() + _SECONDS_BETWEEN_CHECKS
+            for key, _ in selector.select(min(seconds, _SECONDS_BETWEEN_CHECKS)):
                 if key.data is None:
                     try:
                         unsent = unsent[os.write(key.fd, unsent) :]

@@ -5,7 +5,8 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from agentctl.core.problems import Problem
-from agentctl.verbs.health_rows import Fault, StatusRow
+from agentctl.store.pauses import described
+from agentctl.verbs.health_rows import Fault, PauseInfo, StatusRow
 
 MOST_TOLD_APART = 3
 
@@ -30,10 +31,25 @@ def alerts_of(rows: Sequence[StatusRow], errors: Sequence[Problem]) -> list[Aler
             (first, it), agents = struck[0], list(dict.fromkeys(agent for agent, _ in struck))
             fix = f"for {first}, {it.fix}; `agentctl doctor all` has each agent's cause"
             alerts.append(Alert(code, agents, f"each has {code}; for {first}, {it.message}", fix))
-    if off := [row.agent for row in rows if row.health == "off"]:
+    if off := [row.agent for row in rows if row.health == "off" and not row.paused]:
         fix = f"`agentctl doctor {off[0] if len(off) == 1 else 'all'}` says why"
         alerts.append(Alert("off", off, "learning is off", fix))
-    return alerts
+    return [*alerts, *_pauses(rows)]
+
+
+def pause_alert(pause: PauseInfo, agents: list[str]) -> Alert:
+    sudo = "sudo " if pause.as_root or agents != ["self"] else ""
+    whom = agents[0] if len(agents) == 1 and not (sudo and agents == ["self"]) else "NAME"
+    fix = f"when the cause is gone, run `{sudo}agentctl unpause {whom}`"
+    return Alert("paused", agents, described(pause.by, pause.at, pause.reason), fix)
+
+
+def _pauses(rows: Sequence[StatusRow]) -> list[Alert]:
+    alike: dict[str, tuple[PauseInfo, list[str]]] = {}
+    for row in rows:
+        if it := row.paused:
+            alike.setdefault(described(it.by, it.at, it.reason), (it, []))[1].append(row.agent)
+    return [pause_alert(*each) for each in alike.values()]
 
 
 def unanswered(errors: Sequence[Problem]) -> list[Alert]:

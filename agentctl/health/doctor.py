@@ -9,6 +9,7 @@ from agentctl.apply.variables import backfilled
 from agentctl.core.errors import AgentctlError
 from agentctl.core.home import Home
 from agentctl.core.problems import Problems
+from agentctl.health.alerts import pause_alert
 from agentctl.health.checks import Chart
 from agentctl.health.checks.journal import check_journal
 from agentctl.health.checks.runtimes import check_retention, check_skills
@@ -39,6 +40,9 @@ def run(home: Home, query: Doctor, problems: Problems) -> list[CheckRow]:
     with problems.until_timeout():
         for fault in faults_of(facts):
             chart.add(_CHECK_OF[fault.code], "fail", fault.message, fault.fix)
+        if facts.pause:
+            alert = pause_alert(facts.pause, [home.agent])
+            chart.add("loop", "warn", alert.message, alert.fix)
         _check_against_entry(chart, backfilled(entry), home)
         check_retention(chart)
         check_skills(chart)
@@ -71,7 +75,7 @@ def _check_against_entry(chart: Chart, entry: AgentEntry, home: Home) -> None:
 
 def _say_the_rest_is_well(chart: Chart) -> None:
     facts = chart.facts
-    if not facts.hooked:
+    if not facts.hooked or facts.pause:
         return
     if any(call.phase == "answered" for call in facts.calls):
         chart.otherwise("model", "ok", "it has answered lately, and is not failing now")

@@ -29,9 +29,10 @@ from agentctl.store.journal.skill_states import watch_log
 from agentctl.store.journal.spend import SpentCall
 from agentctl.store.journal.verdicts import Verdict, latest_verdicts
 from agentctl.store.ledger.settings import Settings, settings_from
+from agentctl.store.pauses import all_pauses, current_pause
 from agentctl.store.thinking import Failures, read
 from agentctl.verbs import candidates, skills, thinking
-from agentctl.verbs.health_rows import ErrorSource, LoopError
+from agentctl.verbs.health_rows import ErrorSource, LoopError, PauseInfo
 from agentctl.verbs.queries import ListCandidates, ListSkills, ListThinking
 from agentctl.verbs.rows import CandidateRow, SkillRow
 from agentctl.verbs.run_rows import ThinkRow
@@ -76,6 +77,19 @@ class Facts:
     @property
     def has_budget(self) -> bool:
         return bool(self.settings.daily_calls and self.settings.daily_tokens)
+
+    @cached_property
+    def pause(self) -> PauseInfo | None:
+        if not (it := current_pause(self.home.path)):
+            return None
+        reason = it.reason and self.shown(it.reason)
+        return PauseInfo(by=it.by, at=it.at, reason=reason, as_root=it.as_root)
+
+    @cached_property
+    def unpaused_at(self) -> str:
+        """A time that a wrong clock has put in the future must not excuse every night till then."""
+        ends = (it.until or "" for it in all_pauses(self.home.path))
+        return max((it for it in ends if it <= from_epoch(time.time())), default="")
 
     @cached_property
     def hooked_at(self) -> str:

@@ -47,7 +47,7 @@ def faults_of(facts: Facts) -> list[Fault]:
     if error := facts.bad_settings:
         fix = f"{error.hint}; then run {facts.command('apply AGENT')}"
         return [Fault(code="bad_settings", message=facts.shown(error.message), fix=fix)]
-    if not facts.hooked:
+    if not facts.hooked or facts.pause:
         return []
     # With a budget of none, a call that was refused is what was asked for.
     of_calls = [*_failing_model(facts), *_used_up_budget(facts)] if facts.has_budget else []
@@ -80,7 +80,11 @@ def _silent_hooks(facts: Facts) -> Iterator[Fault]:
 
 def _missed_night(facts: Facts) -> Iterator[Fault]:
     due = facts.due
-    if due and due > facts.settings_at and not has_dreamt_since(due, facts.dreams):
+    if (
+        due
+        and due > max(facts.settings_at, facts.unpaused_at)
+        and not has_dreamt_since(due, facts.dreams)
+    ):
         if _is_left_to_the_hook(facts, due):
             return
         yield Fault(

@@ -23,12 +23,14 @@ from agentctl.runtimes.variables import without_session
 from agentctl.store.applied import read_record
 from agentctl.store.environment import ENV_FILE_VARIABLE, effective
 from agentctl.store.ledger.settings import settings_from
+from agentctl.store.pauses import Paused, check_not_paused
 from agentctl.verbs.health_rows import CheckRow
 
 _PROMPT = 'This is a test of the connection. Reply with {"candidates": []} and nothing else.'
 
 
 def try_each(learner: Learner) -> list[CheckRow]:
+    check_not_paused(learner.home.path)
     learner.backs_off, shell, rows = False, learner.home, []
     for runtime in used_runtimes_of(shell):
         hook = {n: v for n, v in shell.env.items() if n not in runtime.access.WITHHELD}
@@ -72,6 +74,8 @@ def _try(learner: Learner, runtime: Runtime, task: str, shell: Home) -> CheckRow
         what += f" in {learner.home.runtime_home}"
     try:
         ask_text(learner, runtime.name, task, _PROMPT)
+    except Paused:
+        raise
     except AgentctlError as error:
         is_the_call = error.code == "model_failed" and not learner.settings.model_command
         fix = (is_the_call and _fix_of_login(learner.home, runtime, task, shell)) or error.hint

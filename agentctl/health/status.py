@@ -45,10 +45,14 @@ def status_of(facts: Facts, since: str) -> StatusRow:
         ),
         budget=_budget(facts),
         last_error=next(reversed(facts.errors_since(since)), None),
+        paused=facts.pause,
     )
 
 
 def _health(facts: Facts) -> Health:
+    # A client of 0.1.0 would refuse a new word.
+    if facts.pause:
+        return "off"
     if not (facts.hooked and facts.has_budget):
         return "off"
     return "ok" if (facts.last_session or "") > from_epoch(time.time() - DAY) else "idle"

@@ -23,6 +23,7 @@ from agentctl.store.journal.skill_states import (
     standings,
     watch_log,
 )
+from agentctl.store.pauses import Pause, acting, all_pauses, seconds_paused
 from agentctl.verbs.rows import SessionRow, SkillRow
 
 DAY = 86400
@@ -58,7 +59,8 @@ def age(learner: Learner) -> Iterator[DreamOutcome]:
                 # One that the runtime does not list has had no chance to be used.
                 is_exempt = standing.pinned or named or used is None
                 watched = watches[_nearest(watches, lesson.path)]
-                idle = 0 if is_exempt else _days_watched(watched, max(used or "", edited, *changed))
+                start = max(used or "", edited, *changed)
+                idle = 0 if is_exempt else _days_watched(watched, start, all_pauses(home))
                 yield from _move_on(learner, lesson, standing, idle)
 
 
@@ -120,11 +122,13 @@ def _watches(learner: Learner, runtime: Runtime, folder: Home, tonight: Watch) -
     return [*earlier, tonight]
 
 
-def _days_watched(watches: Sequence[Watch], start: str) -> float:
+def _days_watched(watches: Sequence[Watch], start: str, pauses: Sequence[Pause]) -> float:
     seconds = 0.0
     for watch in sorted(watches, key=lambda watch: watch.since):
         if (start := max(start, watch.since)) < watch.at:
-            seconds += to_epoch(watch.at) - to_epoch(start)
+            seconds += (
+                to_epoch(watch.at) - to_epoch(start) - seconds_paused(pauses, start, watch.at)
+            )
             start = watch.at
     return seconds / DAY
 
@@ -147,7 +151,8 @@ def _move_on(
     elif standing.stale != (idle >= learner.settings.stale_days):
         mark = SkillMark(runtime=runtime, name=name, mark="revived" if standing.stale else "stale")
         if not learner.dry_run:
-            mark_log(home).append(mark)
+            with acting(home):
+                mark_log(home).append(mark)
         yield DreamOutcome(
             phase="age", result=mark.mark, name=name, reason=None if standing.stale else reason
         )

@@ -17,13 +17,14 @@ from agentctl.runtimes.table import ReadOnlyRuntime
 from agentctl.store.heartbeats import scheduler_heartbeat
 from agentctl.store.journal.diary import Dream, diary
 from agentctl.store.journal.reviews import review_ends
+from agentctl.store.pauses import Paused, acting, check_not_paused
 from agentctl.store.places import state_dir
 
 
 def run(
     learner: Learner, if_due: bool = False, retry: bool = False, since: str | None = None
 ) -> Dream | None:
-    """None if it was not due."""
+    """None if it was not due. One that a pause cuts short is not in the diary, so is still due."""
     if if_due and not learner.dry_run:
         # A full disk is for the run itself to report.
         with suppress(OSError):
@@ -32,10 +33,12 @@ def run(
         return None
     learner.backs_off = not retry
     try:
+        if not learner.dry_run:
+            check_not_paused(learner.home.path)
         with nullcontext() if learner.dry_run else locked(learner.home.path, "dream", wait=0):
             # The run that held the lock a moment ago may have been the one that was due.
             return None if if_due and not is_due(learner) else _dream(learner, since)
-    except Locked:
+    except (Locked, Paused):
         if if_due:
             return None
         raise
@@ -77,7 +80,8 @@ def _dream(learner: Learner, since: str | None) -> Dream:
         palace.at_the_end(night.entry())
     dream = night.entry()
     if not learner.dry_run:
-        diary(learner.home.path).append(dream)
+        with acting(learner.home.path):
+            diary(learner.home.path).append(dream)
     return dream
 
 

@@ -18,6 +18,7 @@ from agentctl.model.spender import Spender
 from agentctl.runtimes import RUNTIMES, folders_of
 from agentctl.store.journal.diary import PlannedCalls
 from agentctl.store.ledger.roster import Roster, own_member
+from agentctl.store.pauses import Paused
 from agentctl.verbs.answer import Answer
 from agentctl.verbs.table import answer, make_query
 
@@ -106,9 +107,11 @@ class Learner(Spender):
 
     @contextmanager
     def reporting(self, what: str = "", unless: tuple[type[Exception], ...] = ()) -> Iterator[None]:
-        """A failure is reported, and the run goes on after this block."""
+        """A failure is reported, and the run goes on after this block. A pause ends the run."""
         try:
             yield
+        except Paused:
+            raise
         except unless:
             raise
         except Exception as error:

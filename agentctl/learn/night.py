@@ -12,6 +12,7 @@ from agentctl.learn.learner import Learner
 from agentctl.learn.mine import Mined, mine
 from agentctl.store.candidates import Candidate
 from agentctl.store.journal.diary import Counts, Dream, DreamOutcome, PlannedCalls
+from agentctl.store.pauses import check_not_paused
 
 # One quiet session says little about what an agent needs.
 ENOUGH_SESSIONS = 2
@@ -29,11 +30,13 @@ class Night:
         self._mined: Mined | None = None
 
     def run(self, phase: Callable[[Learner], Iterator[DreamOutcome]]) -> None:
+        self._check_not_paused()
         with self._learner.reporting():
             for outcome in phase(self._learner):
                 self._outcomes.append(outcome)
 
     def mine(self, since: str | None) -> None:
+        self._check_not_paused()
         if since or self._learner.settings.lookback_hours:
             with self._learner.reporting("mining"):
                 self._mined = mine(self._learner, since)
@@ -62,6 +65,10 @@ class Night:
             warnings=tuple(learner.problems.warnings),
             would_call=self._would_call() if learner.dry_run else UNSET,
         )
+
+    def _check_not_paused(self) -> None:
+        if not self._learner.dry_run:
+            check_not_paused(self._learner.home.path)
 
     def _would_call(self) -> tuple[PlannedCalls, ...]:
         sums: dict[tuple[str, str, str | None], PlannedCalls] = {}

@@ -12,6 +12,7 @@ from agentctl.runtimes.variables import without_session
 from agentctl.store.environment import env_path
 from agentctl.store.heartbeats import changed_at, hook_night, is_recent, scheduler_heartbeat
 from agentctl.store.journal.diary import diary
+from agentctl.store.pauses import Paused, current_pause
 
 # For a night that was killed before it reached the diary. Cron tries again as often.
 _SECONDS_BETWEEN_TRIES = 3600
@@ -23,7 +24,7 @@ def dream_if_overdue() -> None:
     """It takes this process out of its session. `status` reports settings that cannot be used."""
     home = Path.home()
     # A session that was open during `apply --remove` still has the hook.
-    if not env_path(home).exists():
+    if not env_path(home).exists() or current_pause(home):
         return
     _leave_the_session(home)
     learner = Learner(own_home())
@@ -31,7 +32,7 @@ def dream_if_overdue() -> None:
         return
     from agentctl.learn import dream
 
-    with suppress(Locked), locked(home, "dream", wait=0):
+    with suppress(Locked, Paused), locked(home, "dream", wait=0):
         # Whoever held the lock a moment ago may have run it.
         if _is_overdue(learner):
             hook_night(home).touch(mode=0o600)

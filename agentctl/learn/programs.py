@@ -1,6 +1,7 @@
 """Running git or gh for the dream-cycle: on the agent's own login, and with nobody to ask."""
 
 from collections.abc import Mapping, Sequence
+from functools import partial
 
 from agentctl.core.errors import AgentctlError
 from agentctl.core.files import MIB
@@ -9,6 +10,7 @@ from agentctl.core.process import run_child
 from agentctl.core.programs import Programs
 from agentctl.core.redaction import redact
 from agentctl.store.environment import for_job
+from agentctl.store.pauses import acting, check_not_paused
 
 _UNATTENDED = {
     "GIT_TERMINAL_PROMPT": "0",
@@ -36,10 +38,10 @@ def run_program(
     hint = f"run `{command[0]}` by hand as the agent, to check its login"
     program = Programs(home.path, own).command(command[0]) or command[:1]
     words = [*program, *command[1:]]
+    variables, check = {**own, **_UNATTENDED, **env}, partial(check_not_paused, home.path)
     try:
-        done = run_child(
-            words, stdin, deadline, 64 * MIB, cwd=folder, env={**own, **_UNATTENDED, **env}
-        )
+        with acting(home.path):
+            done = run_child(words, stdin, deadline, 64 * MIB, check, cwd=folder, env=variables)
     except OSError as error:
         raise ProgramFailed(f"cannot run {command[0]}: {error.strerror}", hint=hint) from error
     if done.status:

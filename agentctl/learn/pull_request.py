@@ -16,6 +16,7 @@ from agentctl.learn.lessons.learned import Learned, Lesson
 from agentctl.learn.programs import ProgramFailed, run_program
 from agentctl.runtimes.folders import real
 from agentctl.store.journal.diary import Dream, DreamOutcome, diary
+from agentctl.store.pauses import Paused
 from agentctl.store.places import state_dir
 
 SECONDS = 90
@@ -104,6 +105,8 @@ def _offer(learner: Learner, dream: Dream, skills: Sequence[Lesson]) -> Iterator
                 if published
                 else f"there is no branch on {_REMOTE} to offer to"
             )
+        except Paused:
+            raise
         except AgentctlError as error:
             learner.problems.error(error)
             why = "the pull request could not be opened"

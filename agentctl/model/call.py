@@ -26,6 +26,7 @@ from agentctl.runtimes import RUNTIMES
 from agentctl.runtimes.calls import Response
 from agentctl.search.own_traces import OWN_PROMPT_MARK
 from agentctl.store.journal.spend import SpentCall, spend_log
+from agentctl.store.pauses import Paused, acting, check_not_paused
 
 Reply = TypeVar("Reply", bound=BaseModel)
 
@@ -55,7 +56,7 @@ def ask_model(spender: Spender, runtime: str, task: str, prompt: str, form: type
 
 
 def ask_text(spender: Spender, runtime: str, task: str, prompt: str) -> str:
-    """`prompt` must be built from redacted text. Raises ModelUnavailable.
+    """`prompt` must be built from redacted text. Raises ModelUnavailable or Paused.
 
     A call is spent, and so is journaled, in a dry run too.
     """
@@ -65,11 +66,21 @@ def ask_text(spender: Spender, runtime: str, task: str, prompt: str) -> str:
             hint="this is a bug",
         )
     spender.problems.check_deadline()
+    with acting(spender.home.path):
+        text = _paid_for(spender, runtime, task, prompt)
+        check_not_paused(spender.home.path)
+    return text
+
+
+def _paid_for(spender: Spender, runtime: str, task: str, prompt: str) -> str:
     call = _start(spender, runtime, task, tokens_of(prompt))
     prompt = _marked(prompt)
     log = spend_log(spender.home.path)
     try:
         response = _make(spender, call, prompt)
+    except Paused:
+        # It stays `started`: paid for, and no failure.
+        raise
     except AgentctlError as error:
         cause = redact(error.message)
         log.append(replace(call, at=now(), phase="failed", error=cause))

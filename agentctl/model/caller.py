@@ -2,6 +2,7 @@
 
 import shlex
 import time
+from functools import partial
 from pathlib import Path
 
 from msgspec.structs import replace
@@ -16,6 +17,7 @@ from agentctl.model.budget import ModelUnavailable
 from agentctl.runtimes.calls import Response
 from agentctl.runtimes.setup import command_of
 from agentctl.runtimes.table import Runtime
+from agentctl.store.pauses import Paused, check_not_paused
 from agentctl.store.places import state_dir
 
 # It tells our hooks to do nothing. They spell it out too, since they may import nothing.
@@ -73,7 +75,10 @@ def _run(
     try:
         folder.mkdir(mode=0o700, parents=True, exist_ok=True)
         deadline = time.monotonic() + seconds
-        return run_child(command, stdin, deadline, max_bytes, env=env, cwd=folder)
+        check = partial(check_not_paused, home.path)
+        return run_child(command, stdin, deadline, max_bytes, check, env=env, cwd=folder)
+    except Paused:
+        raise
     except OSError as error:
         raise _failed(name, f"{error.strerror}: {error.filename}", hint) from error
     except TimedOut as error:

@@ -31,12 +31,14 @@ class Target(NamedTuple):
     # None is `self`, whatever entry the caller may have.
     member: Member | None
     watcher: Watcher
+    is_curating: bool = False
 
     def learner(self, dry_run: bool = False) -> Learner:
         member = self.member
         home = with_settings(home_of(member, Home.of_caller())) if member else own_home()
         learner = Learner(home, dry_run=dry_run)
         learner.on_call = self.watcher.on_model_call
+        learner.problems.is_curating = self.is_curating
         return learner
 
 
@@ -76,6 +78,10 @@ class Operation(
     def perform(self, target: Target) -> Result:
         """Each imports its own code here, so that none pays for the others' libraries."""
         raise NotImplementedError
+
+    def run(self, member: Member | None, watcher: Watcher) -> Result:
+        is_curating = str(self.__struct_config__.tag).startswith("curate.")
+        return self.perform(Target(member, watcher, is_curating))
 
     @classmethod
     def result_type(cls) -> Any:

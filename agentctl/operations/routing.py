@@ -7,7 +7,7 @@ from agentctl.core.errors import BadInput
 from agentctl.fleet import wire
 from agentctl.fleet.forkserver_client import Workers
 from agentctl.operations import worker
-from agentctl.operations.base import Operation, Result, Target, Watcher
+from agentctl.operations.base import Operation, Result, Watcher
 from agentctl.store.ledger.roster import Member, Roster
 
 _writers = Workers(worker.__name__)
@@ -36,7 +36,7 @@ def operate_here(
     """For an agent of this host, whose entry need not be in the ledger yet. None is `self`."""
     type(operation).who(member)
     if member is None or os.geteuid():
-        return operation.perform(Target(member, watcher))
+        return operation.run(member, watcher)
     deadline = time.monotonic() + operation.seconds
     reply = _writers.ask(member, operation, deadline, watcher.on_model_call)
     result: Result = wire.read_reply(

@@ -4,6 +4,7 @@ Unless it says otherwise with `who`, it is for the agent's own user and for root
 """
 
 from collections.abc import Mapping
+from pathlib import Path
 from typing import Any, NamedTuple
 
 from agentctl.apply.result import ApplyResult
@@ -12,6 +13,7 @@ from agentctl.learn.results import Done, Estimate, Indexed, Listing, Shown, Tune
 from agentctl.operations.base import Operation, Target, owner_or_root_by_name
 from agentctl.store.journal.diary import Dream
 from agentctl.store.journal.verdicts import Proposal
+from agentctl.store.pauses import Pause
 from agentctl.store.tasks import TuningTask
 from agentctl.verbs.health_rows import CheckRow
 from agentctl.verbs.run_rows import ThinkTreeRow
@@ -27,6 +29,30 @@ class Apply(Operation[ApplyResult], frozen=True, tag="apply"):
         from agentctl.apply.worker import carry_out
 
         return carry_out(self.spec)
+
+
+class PauseHome(Operation[Pause | None], frozen=True, tag="pause"):
+    who = owner_or_root_by_name
+    seconds = 50
+
+    pause: Pause
+
+    def perform(self, target: Target) -> Pause | None:
+        from agentctl.learn.brake import pause_home
+
+        return pause_home(Path.home(), self.pause)
+
+
+class UnpauseHome(Operation[Pause | None], frozen=True, tag="unpause"):
+    who = owner_or_root_by_name
+    seconds = 50
+
+    keeps_own: bool
+
+    def perform(self, target: Target) -> Pause | None:
+        from agentctl.learn.brake import unpause_home
+
+        return unpause_home(Path.home(), self.keeps_own)
 
 
 class ShowCandidate(Operation[Shown], frozen=True, tag="curate.show"):

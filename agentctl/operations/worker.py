@@ -7,14 +7,14 @@ import msgspec
 
 from agentctl.fleet import wire
 from agentctl.fleet.forkserver import TICK, Envelope, Handler, serve
-from agentctl.operations.base import Target, Watcher
+from agentctl.operations.base import Watcher
 from agentctl.operations.table import OPERATIONS, Apply
 
 
 def _perform(name: str, envelope: Envelope) -> bytes:
     operation = msgspec.json.decode(envelope.request, type=OPERATIONS[name])
     watcher = Watcher(on_model_call=partial(os.write, 1, TICK))
-    return wire.reply(operation.perform(Target(envelope.member, watcher)))
+    return wire.reply(operation.run(envelope.member, watcher))
 
 
 def _load(name: str) -> Handler:

@@ -23,6 +23,7 @@ from agentctl.learn.review.unreviewed import Work, own_work
 from agentctl.runtimes import RUNTIMES
 from agentctl.search.own_traces import is_own_prompt
 from agentctl.store.journal.withdrawals import withdrawn_sessions
+from agentctl.store.pauses import current_pause
 from agentctl.store.thinking import Trigger, present_meta, runs_dir
 from agentctl.think import signs
 from agentctl.think.firing import Firing, journaling_failure
@@ -57,7 +58,7 @@ def act(runtime: str, moment: str, session_id: str) -> None:
         firing = Firing(runtime, moment, session_id)
         if moment == "session_end":
             _tidy_up(firing)
-        elif firing.learner.settings.think_autostart:
+        elif firing.learner.settings.think_autostart and not current_pause(firing.home):
             try:
                 (_consider if moment in ("tool_error", "turn_end") else _resume_killed)(firing)
             except TooManyRuns as error:

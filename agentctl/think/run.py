@@ -15,6 +15,7 @@ from agentctl.learn.learner import Learner
 from agentctl.learn.lessons.guard import reasons_to_hold
 from agentctl.store import thinking
 from agentctl.store.journal.withdrawals import withdrawn_sessions
+from agentctl.store.pauses import Paused
 from agentctl.store.run_status import Status
 from agentctl.store.thinking import Failure, Failures, Insight, Insights, Questions, RunMeta, Tree
 from agentctl.think import signs
@@ -67,6 +68,9 @@ class Run:
         """An error in the block ends the run as `failed`, and goes no further."""
         try:
             yield
+        except Paused:
+            # Left as a kill leaves it, to be taken up again.
+            self.save()
         except Exception as error:
             self.record(error)
             self.end("failed")

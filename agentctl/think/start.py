@@ -15,6 +15,7 @@ from agentctl.core.redaction import redact
 from agentctl.core.signature import digest_of
 from agentctl.learn.learner import Learner
 from agentctl.runtimes import RUNTIMES, used_runtimes_of
+from agentctl.store.pauses import check_not_paused
 from agentctl.store.thinking import RunMeta, Trigger, find_run, present_meta, run_folders, runs_dir
 from agentctl.think.run import Run, create, is_withdrawn, reopen
 from agentctl.think.worker import hand_over
@@ -46,6 +47,7 @@ def start(
     model that fails raises nothing: the run's status is `failed`.
     """
     question = _checked(question)
+    check_not_paused(learner.home.path)
     session_id = session_id and _whole_id(learner, session_id)
     subject = digest_of(*question.casefold().split())
     with locked(learner.home.path, "think"):
@@ -66,6 +68,7 @@ def resume(
     learner: Learner, run_id: str, *, force: bool = False, wait: bool = False
 ) -> ThinkTreeRow:
     """Takes up a run that was killed or failed, or with `force` one that was declined."""
+    check_not_paused(learner.home.path)
     folder = find_run(learner.home.path, run_id, learner.problems)
     with locked(learner.home.path, "think"):
         run = _take_up(learner, folder, force)
@@ -147,6 +150,8 @@ def _go_on(learner: Learner, folder: Path, run: Run | None, wait: bool) -> Think
             os.close(run.lock)
     while wait and present_meta(folder).status == "running":
         time.sleep(0.05)
+    if present_meta(folder).status == "interrupted":
+        check_not_paused(learner.home.path)
     return row_of(learner.home.agent, folder, ThinkTreeRow)
 
 

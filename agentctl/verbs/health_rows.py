@@ -100,6 +100,15 @@ class LoopError(Struct, kw_only=True):
     message: Annotated[str, doc("The cause.")]
 
 
+class PauseInfo(Struct, kw_only=True):
+    """The pause that an agent is under."""
+
+    by: Annotated[str | None, doc("The person. Null if the record cannot be read.")]
+    at: Annotated[str, doc("When it began.")]
+    reason: Annotated[str | None, doc("Why.")]
+    as_root: Annotated[bool, doc("Whether only root can end it.")]
+
+
 class StatusRow(Row, kw_only=True):
     """Whether one agent is learning, what that costs, and what needs a person."""
 
@@ -117,6 +126,12 @@ class StatusRow(Row, kw_only=True):
     waiting: Annotated[Waiting, doc("Candidates that wait for a person.")]
     budget: Annotated[Budget, doc("What it has spent, and may spend.")]
     last_error: Annotated[LoopError | None, doc("The latest since `since`, fixed or not.")]
+    paused: Annotated[PauseInfo | None, doc("Its pause, during which `health` is `off`.")] = None
+
+    @property
+    def state(self) -> str:
+        """Its health, for a person."""
+        return "paused" if self.paused and self.health == "off" else self.health
 
 
 class CheckRow(Row, kw_only=True):

@@ -44,6 +44,15 @@ METRICS = (
         "code",
         lambda row: dict.fromkeys(get_args(FaultCode), 0) | {it.code: 1 for it in row.faults},
     ),
+    Metric(
+        "paused",
+        "1 for the pause that the agent is under.",
+        "by",
+        lambda row: {
+            "root": int(bool(row.paused and row.paused.as_root)),
+            "self": int(bool(row.paused and not row.paused.as_root)),
+        },
+    ),
     Metric("last_timestamp_seconds", "When it last happened. Absent if never.", "event", _times),
     Metric("funnel", "What came of recent work.", "stage", lambda row: asdict(row.funnel)),
     Metric("skills", "Skills by state.", "state", lambda row: asdict(row.skills)),

@@ -13,6 +13,7 @@ from agentctl.health.alerts import Alert, alerts_of
 from agentctl.verbs.health_rows import Health, StatusRow
 
 _ORDER = get_args(Health)
+_NO_FAULTS = ("off", "paused", "waiting")
 _STYLES = {"broken": MATCH, "ok": GREEN, "idle": DIM, "off": YELLOW}
 
 
@@ -26,7 +27,7 @@ def columns(rows: Sequence[StatusRow]) -> list[Column]:
     return [
         Column("agent", [row.agent for row in rows], least=12, style=BOLD),
         # In capitals, so that it stands out where there is no colour.
-        Column("health", [Cell(_word(row.health), _STYLES[row.health]) for row in rows]),
+        Column("health", [Cell(_word(row), _STYLES[row.health]) for row in rows]),
         Column("review", [age(row.last_review) for row in rows], drop=3),
         Column("dream", [age(row.last_dream) for row in rows], drop=3),
         funnel("reviews", "reviews", 6),
@@ -49,7 +50,7 @@ def lines(rows: Sequence[StatusRow], errors: Sequence[Problem], screen: Screen) 
     yield from _paragraph(legend, DIM, screen)
     yield from _paragraph(_summary(rows, len(silent)), BOLD, screen)
     for alert in [*alerts_of(rows, errors), *_waiting(rows)]:
-        yield from advice(alert, YELLOW if alert.code in ("off", "waiting") else MATCH, screen)
+        yield from advice(alert, YELLOW if alert.code in _NO_FAULTS else MATCH, screen)
 
 
 def advice(alert: Alert, style: str, screen: Screen) -> Iterator[str]:
@@ -64,8 +65,8 @@ def _paragraph(text: str, style: str, screen: Screen) -> Iterable[str]:
     return (screen.paint(line, style) for line in wrap(one_line(text), screen.width))
 
 
-def _word(health: Health) -> str:
-    return health.upper() if health == "broken" else health
+def _word(row: StatusRow) -> str:
+    return row.state.upper() if row.health == "broken" else row.state
 
 
 def _tokens(row: StatusRow) -> Cell:
@@ -75,9 +76,9 @@ def _tokens(row: StatusRow) -> Cell:
 
 
 def _summary(rows: Sequence[StatusRow], silent: int) -> str:
-    healths = Counter(row.health for row in rows)
+    healths = Counter(row.state for row in rows)
     parts = [f"{silent} not answering"] * bool(silent)
-    parts += [f"{healths[health]} {health}" for health in _ORDER if healths[health]]
+    parts += [f"{healths[health]} {health}" for health in (*_ORDER, "paused") if healths[health]]
     tokens = short_count(sum(row.budget.tokens for row in rows))
     made, used = (sum(getattr(it.funnel, key) for it in rows) for key in ("composed", "used_again"))
     return (

@@ -18,6 +18,7 @@ from agentctl.core.words import words_of
 from agentctl.learn.learner import Learner
 from agentctl.learn.programs import run_program
 from agentctl.runtimes.knowledge import SKILL_FILE
+from agentctl.store.pauses import Paused
 from agentctl.verbs.rows import CandidateRow
 
 SECONDS_EACH = 30
@@ -62,6 +63,8 @@ class Registries:
         for registry in self._learner.settings.skill_registries:
             try:
                 skills += self._read(registry)
+            except Paused:
+                raise
             except (OSError, AgentctlError) as error:
                 cause = error.strerror if isinstance(error, OSError) else error.message
                 warning = redact(f"skipped the skill registry {registry}: {cause}")

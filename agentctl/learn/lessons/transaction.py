@@ -33,6 +33,7 @@ from agentctl.store.journal.changes import (
     version_path,
 )
 from agentctl.store.journal.verdicts import Verdict, verdict_log
+from agentctl.store.pauses import Paused, current_pause
 
 
 class Rewrite(NamedTuple):
@@ -93,8 +94,13 @@ def current(path: Path) -> bytes | None:
 
 @contextmanager
 def writing(home: Path, problems: Problems) -> Iterator[None]:
-    """Plan inside this: no other writer runs, and no change is left half done."""
+    """Plan inside this: no other writer runs, and no change is left half done.
+
+    Raises Paused, except for a person. Their command does not put in effect what a pause holds up.
+    """
     with locked(home, "writes"):
+        if (pause := current_pause(home)) and not problems.is_curating:
+            raise Paused(pause)
         unfinished: dict[str, LessonChange] = {}
         for change in change_log(home).read(problems):
             if change.phase == "planned":
@@ -103,7 +109,10 @@ def writing(home: Path, problems: Problems) -> Iterator[None]:
                 unfinished.pop(change.id, None)
         for change in unfinished.values():
             with suppress(Conflict, Unwritable):
-                _carry_out(home, change)
+                if pause and not all(_is_taken(home, step) for step in change.steps):
+                    _abandon(home, change, change.steps)
+                else:
+                    _carry_out(home, change)
         yield
 
 
@@ -184,6 +193,15 @@ def _undoing(step: FileEdit | Move) -> FileEdit | Move:
     if isinstance(step, Move):
         return Move(step.target, step.source)
     return FileEdit(step.path, step.after, step.before)
+
+
+def _is_taken(home: Path, step: FileEdit | Move) -> bool:
+    if isinstance(step, Move):
+        return not os.path.lexists(home / step.source)
+    with suppress(OSError, AgentctlError):
+        content = current(home / step.path)
+        return step.after == (None if content is None else version_of(content))
+    return False
 
 
 def _take(home: Path, step: FileEdit | Move) -> None:

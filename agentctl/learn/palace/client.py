@@ -15,17 +15,20 @@ from mcp.client.stdio import stdio_client
 from agentctl.core.home import Home
 from agentctl.learn.palace import PalaceFailed
 from agentctl.store.environment import for_job
+from agentctl.store.pauses import Paused, acting, check_not_paused
 
 # How it says that nothing has been filed yet. The first write makes the palace.
 _IS_NEW = ("Chroma database missing", "No palace found")
 _STDERR_BYTES = 4000
+_SECONDS_BETWEEN_CHECKS = 0.1
 
 # The SDK would log a traceback for each stray line of the server's.
 logging.getLogger("mcp").addHandler(logging.NullHandler())
 
 
 class Palace:
-    def __init__(self, client: Client) -> None:
+    def __init__(self, client: Client, home: Home) -> None:
+        self._home = home
         self._client = client
 
     async def call(self, tool: str, /, **arguments: object) -> dict[str, Any]:
@@ -48,6 +51,7 @@ class Palace:
         await self.read("search", query="health check", limit=1)
 
     async def _reply(self, tool: str, arguments: dict[str, object]) -> dict[str, Any]:
+        check_not_paused(self._home.path)
         try:
             result = await self._client.call_tool(f"mempalace_{tool}", arguments)
         except MCPError as error:
@@ -65,8 +69,8 @@ class Palace:
 def visit(
     home: Home, command: str, seconds: float, work: Callable[[Palace], Awaitable[None]]
 ) -> None:
-    """Raises PalaceFailed. `work` must ask no verb: those fork, and this has threads."""
-    with tempfile.TemporaryFile("w+", errors="replace") as stderr:
+    """Raises PalaceFailed or Paused. `work` must ask no verb: those fork, and this has threads."""
+    with acting(home.path), tempfile.TemporaryFile("w+", errors="replace") as stderr:
 
         async def connect() -> None:
             program, *arguments = shlex.split(command)
@@ -79,14 +83,27 @@ def visit(
             with anyio.fail_after(seconds):
                 transport = stdio_client(server, stderr)
                 async with Client(transport, mode="legacy", validate_tool_results=False) as client:
-                    await work(Palace(client))
+                    await work(Palace(client, home))
+
+        async def watch() -> None:
+            while True:
+                await anyio.sleep(_SECONDS_BETWEEN_CHECKS)
+                check_not_paused(home.path)
+
+        async def until_paused() -> None:
+            async with anyio.create_task_group() as tasks:
+                tasks.start_soon(watch)
+                await connect()
+                tasks.cancel_scope.cancel()
 
         try:
-            anyio.run(connect)
+            anyio.run(until_paused)
         except Exception as group:
             error: BaseException = group
             while isinstance(error, BaseExceptionGroup):
                 error = error.exceptions[0]
+            if isinstance(error, Paused):
+                raise error from None
             size = os.fstat(stderr.fileno()).st_size
             said = os.pread(stderr.fileno(), _STDERR_BYTES, max(0, size - _STDERR_BYTES))
             raise _failure(error, command, seconds, said.decode(errors="replace")) from error

@@ -20,6 +20,7 @@ from agentctl.learn.palace.drawers import DRAWER_CHARS, Batch, batches_of, waiti
 from agentctl.store.journal.changes import done_changes
 from agentctl.store.journal.diary import Dream, DreamOutcome, Filed, diary, gap_log, palace_log
 from agentctl.store.journal.withdrawals import withdrawn_sessions
+from agentctl.store.pauses import Paused
 from agentctl.verbs.rows import CandidateRow
 
 if TYPE_CHECKING:
@@ -155,6 +156,8 @@ class Visits:
     def _failing_softly(self) -> Iterator[None]:
         try:
             yield
+        except Paused:
+            raise
         except (PalaceFailed, AgentctlError) as error:
             self._is_open = False
             cause = " ".join(redact(str(error)).split())[:500]

@@ -22,6 +22,7 @@ from agentctl.model.prompts import instructions, quoted
 from agentctl.runtimes import RUNTIMES
 from agentctl.store.candidates import Candidate
 from agentctl.store.journal.reviews import Review, review_log
+from agentctl.store.pauses import acting
 from agentctl.verbs.rows import CandidateRow
 
 MAX_IDEAS = 5
@@ -69,15 +70,16 @@ def review(learner: Learner, runtime: str, session: str = "") -> None:
             earlier: list[CandidateRow | Candidate] = [*known, *lines]
             same = next((each for each in earlier if is_repeat(line, each)), line)
             lines.append(replace(line, id=same.id))
-    add_candidates(learner.home.path, lines, learner.problems)
-    review_log(learner.home.path).append(
-        Review(
-            runtime=runtime,
-            events=tuple(mark_of(each.event.timestamp, each.event.id) for each in shown),
-            candidates=tuple(line.id for line in lines),
-            dropped=len(ideas) - len(lines),
+    with acting(learner.home.path):
+        add_candidates(learner.home.path, lines, learner.problems)
+        review_log(learner.home.path).append(
+            Review(
+                runtime=runtime,
+                events=tuple(mark_of(each.event.timestamp, each.event.id) for each in shown),
+                candidates=tuple(line.id for line in lines),
+                dropped=len(ideas) - len(lines),
+            )
         )
-    )
 
 
 def _prompt(excerpt: Sequence[Sequence[Shown]], known: Sequence[CandidateRow]) -> str:

@@ -23,6 +23,7 @@ from agentctl.runtimes import RUNTIMES
 from agentctl.store.heartbeats import folder_counter, turn_counter
 from agentctl.store.journal.lanes import SessionLane, journaled_lanes, lane_log
 from agentctl.store.journal.reviews import Review, review_log
+from agentctl.store.pauses import Paused, check_not_paused
 from agentctl.store.places import state_dir
 
 # A failure that goes on is journaled this often, and not at each turn.
@@ -45,12 +46,16 @@ def turn_ended(runtime: str, payload: bytes, was_reviewing: bool) -> None:
         session = _session_in(payload)
         _check_if_headless(learner, session, turn_counter(learner.home.path, runtime))
         append_lines(counter, b"\n", durable=False)
+        check_not_paused(learner.home.path)
         if counter.stat().st_size >= learner.settings.review_every:
             with suppress(Locked), locked(learner.home.path, "review", wait=0):
                 _review_if_due(learner, runtime, counter, was_reviewing, session)
         # Such as a transcript that could not be read.
         for problem in learner.problems.errors[:1]:
             _journal(runtime, problem)
+    except Paused:
+        # The turn is counted, and its work is reviewed after the pause.
+        return
     except Exception as error:
         failure = AgentctlError.unexpected(error)
         _journal(runtime, Problem("self", failure.code, failure.message, failure.hint))

@@ -35,6 +35,7 @@ from agentctl.store.journal.verdicts import (
     trial_log,
     verdict_log,
 )
+from agentctl.store.pauses import Paused
 from agentctl.store.tasks import TuningTask
 
 MOST_EDITS = 4
@@ -210,6 +211,8 @@ def _try(
         if not sides.held_out:
             return Tried(trial("unverified", REASONS["unverified"]), old, new)
         scores = compare(learner, old, new, sides.held_out)
+    except Paused:
+        raise
     except AgentctlError as error:
         return Tried(trial("failed", f"the gate failed: {redact(error.message)}"), old, error=error)
     result = result_of(scores, learner.settings.tune_regressions)
