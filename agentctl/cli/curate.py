@@ -190,18 +190,32 @@ def withdraw(
     ctx: typer.Context,
     agent: OneAgent,
     session: Annotated[str, typer.Option(metavar="ID", help="The session, or its id's start.")],
+    erase: Annotated[
+        bool,
+        typer.Option("--erase", help="Also delete its words and its lessons' history, for good."),
+    ] = False,
+    dry_run: Annotated[
+        bool, typer.Option("--dry-run", help="List what would go, and change nothing.")
+    ] = False,
 ) -> None:
     """Take back all that came from one session, and learn no more from it.
 
     $ agentctl curate withdraw self --session 488eb15a
+    $ agentctl curate withdraw self --session 488eb15a --erase --dry-run
     """
-    _print(ctx, agent, operate(agent, operations.Withdraw(session)))
+    done = operate(agent, operations.Withdraw(session, erase, dry_run))
+    _print(ctx, agent, done, dry_run=dry_run)
 
 
 def _print(
-    ctx: typer.Context, agent: str, done: Sequence[Done], errors: Sequence[Problem] = ()
+    ctx: typer.Context,
+    agent: str,
+    done: Sequence[Done],
+    errors: Sequence[Problem] = (),
+    dry_run: bool = False,
 ) -> None:
     from agentctl.cli.render.curating import done_lines
 
-    items = [{"agent": agent, **asdict(each)} for each in done]
-    print_items(ctx, items, lambda: done_lines(done), errors=errors)
+    mark = {"dry_run": True} if dry_run else {}
+    items = [{"agent": agent, **asdict(each), **mark} for each in done]
+    print_items(ctx, items, lambda: done_lines(done, dry_run), errors=errors)

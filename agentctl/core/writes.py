@@ -82,9 +82,15 @@ def append_lines(path: Path, lines: bytes, mode: int = 0o600, durable: bool = Tr
     """Append whole lines, or nothing. Any number of processes may do so at once."""
     with storing(path):
         path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
-        descriptor = os.open(path, os.O_RDWR | os.O_APPEND | os.O_CREAT | os.O_NONBLOCK, mode)
+        flags = os.O_RDWR | os.O_APPEND | os.O_CREAT | os.O_NONBLOCK
+        descriptor = os.open(path, flags, mode)
         try:
             fcntl.flock(descriptor, fcntl.LOCK_EX)
+            # Erasing puts another file in its place, while it holds the lock.
+            while not os.fstat(descriptor).st_nlink:
+                descriptor, replaced = os.open(path, flags, mode), descriptor
+                os.close(replaced)
+                fcntl.flock(descriptor, fcntl.LOCK_EX)
             size = os.fstat(descriptor).st_size
             # A writer that was killed may have left half a line, which must not spoil this one.
             if size and os.pread(descriptor, 1, size - 1) != b"\n":

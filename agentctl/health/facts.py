@@ -31,6 +31,7 @@ from agentctl.store.journal.verdicts import Verdict, latest_verdicts
 from agentctl.store.ledger.settings import Settings, settings_from
 from agentctl.store.pauses import all_pauses, current_pause
 from agentctl.store.thinking import Failures, read
+from agentctl.store.withdrawn import Withdrawn
 from agentctl.verbs import candidates, skills, thinking
 from agentctl.verbs.health_rows import ErrorSource, LoopError, PauseInfo
 from agentctl.verbs.queries import ListCandidates, ListSkills, ListThinking
@@ -109,6 +110,10 @@ class Facts:
         return from_epoch(self.transcripts[0].mtime) if self.transcripts else None
 
     @cached_property
+    def withdrawn(self) -> Withdrawn:
+        return Withdrawn(self.home.path, self.problems)
+
+    @cached_property
     def reviews(self) -> list[ReviewEnd]:
         return list(review_ends(self.home.path).read(self.problems))
 
@@ -185,11 +190,11 @@ class Facts:
     def _errors(self) -> Iterator[tuple[str, ErrorSource, str, str]]:
         for review in self.reviews:
             if error := review.error:
-                yield review.at, "review", _type_of(error), error.message
+                yield review.at, "review", _type_of(error), self.withdrawn.problem(error).message
         for dream in self.dreams:
             for error in dream.errors:
-                yield dream.at, "dream", _type_of(error), error.message
-        for run in self.thinking:
+                yield dream.at, "dream", _type_of(error), self.withdrawn.problem(error).message
+        for run in (it for it in self.thinking if it.session_id not in self.withdrawn.sessions):
             with self.problems.reading(run.path):
                 for it in read(Path(run.path), Failures).failures:
                     yield it.at, "think", it.type if it.code == _CRASH else it.code, it.message

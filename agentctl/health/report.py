@@ -18,6 +18,7 @@ from agentctl.health.status import DAY, status_of
 from agentctl.model.budget import REVIEW_TASK, THINK_TASKS, TUNE_TASKS
 from agentctl.store.journal.skill_states import mark_log
 from agentctl.store.journal.spend import SpentCall, spend_log
+from agentctl.store.withdrawn import HIDDEN
 from agentctl.verbs import perms, thinking
 from agentctl.verbs.queries import Perms, Report
 from agentctl.verbs.report_rows import (
@@ -49,7 +50,7 @@ def run(home: Home, query: Report, problems: Problems) -> list[ReportRow]:
     calls = [*{it.id: it for it in spend_log(home.path).read(problems) if it.at >= since}.values()]
     runs = [run for run in facts.thinking if run.started >= since and run.status != "declined"]
     trees = []
-    for run in runs[:MAX_RUNS]:
+    for run in [it for it in runs if it.session_id not in facts.withdrawn.sessions][:MAX_RUNS]:
         with problems.reading(run.path):
             trees.append(thinking.row_of(home.agent, Path(run.path), ThinkTreeRow, query.redact))
     waiting = [
@@ -146,16 +147,26 @@ def skill_histories(facts: Facts) -> list[SkillLife]:
     milestones, used_at = _journaled(facts)
     # A live skill comes after an archived one of its name, and takes its place.
     learned = {(row.runtime, row.name): row for row in facts.skills if row.created_by}
+    sessions = {
+        (change.runtime, kept.name): kept.sessions
+        for change in facts.changes
+        for kept in change.kept
+        if kept.version and change.kind == "skill"
+    }
     lives = []
     for key, row in learned.items():
+        if ("skill", *key) in facts.withdrawn.lessons:
+            continue
         steps = milestones[key] or [Milestone(at=row.modified, what="create")]
         if origin := origins.get(key):
             at = recorded_time(origin.created_at) or origin.created_at
             steps.append(Milestone(at=at, what="noticed", reason=origin.title))
+        # One that was archived before the withdrawal still has the text that it had then.
+        is_withdrawn = bool(facts.withdrawn.among(sessions.get(key, ())))
         life = SkillLife(
             name=shown(row.name),
             runtime=row.runtime,
-            description=row.description and shown(row.description),
+            description=HIDDEN if is_withdrawn else row.description and shown(row.description),
             state=row.state or "edited",
             session_id=origin.session_id if origin else None,
             anchor=origin.anchor if origin else None,
@@ -182,7 +193,8 @@ def _journaled(facts: Facts) -> tuple[dict[Key, list[Milestone]], dict[Key, set[
     milestones: dict[Key, list[Milestone]] = defaultdict(list)
     used_at: dict[Key, set[str]] = defaultdict(set)
     for change in (it for it in facts.changes if it.kind == "skill"):
-        reason = facts.shown(change.reason)
+        is_withdrawn = any(facts.withdrawn.among(it.sessions) for it in change.kept)
+        reason = HIDDEN if is_withdrawn else facts.shown(facts.withdrawn.text(change.reason))
         # A merge also takes out the skills that it replaces.
         steps = {it.name: change.action if it.version else "archive" for it in change.kept}
         for name, what in {change.name: change.action, **steps}.items():

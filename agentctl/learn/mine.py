@@ -18,6 +18,7 @@ from agentctl.store.candidates import Candidate, noticed_log
 from agentctl.store.journal.diary import DreamOutcome, GapSeen, diary, gap_log
 from agentctl.store.journal.reviews import review_log
 from agentctl.store.journal.withdrawals import withdrawn_sessions
+from agentctl.verbs.candidates import as_stored
 from agentctl.verbs.gaps import WORTH_OF_A_LESSON, priority_of
 from agentctl.verbs.gaps.phrases import outage_in
 from agentctl.verbs.rows import CandidateRow, GapRow, Moment, SessionRow
@@ -124,7 +125,7 @@ def _candidates(learner: Learner, gaps: Sequence[_Gap]) -> Iterator[tuple[Candid
     dusk = format_time(datetime.now(UTC) - NIGHT)
     noticed = noticed_log(home).read(problems)
     tonight = [it.line.id for it in noticed if it.at > dusk and it.line.source == "mined"]
-    known: list[CandidateRow] = learner.ask("candidates").items
+    known = as_stored(learner.home)
     reviewed = {mark for review in review_log(home).read(problems) for mark in review.events}
     for gap in gaps:
         if gap.row.kind == "failure" and not gap.row.fix and outage_in(gap.row.moments[0].anchor):

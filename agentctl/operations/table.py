@@ -167,11 +167,28 @@ class ReceiveSkill(Operation[Done], frozen=True, tag="curate.receive"):
 
 class Withdraw(Operation[list[Done]], frozen=True, tag="curate.withdraw"):
     session: str
+    erase: bool = False
+    dry_run: bool = False
 
     def perform(self, target: Target) -> list[Done]:
-        from agentctl.learn.curate.withdraw import withdraw
+        from agentctl.learn.curate.erase import beyond_reach, erase
+        from agentctl.learn.curate.withdraw import foresee, withdraw
+        from agentctl.learn.palace.visits import Visits
 
-        return withdraw(target.learner(), self.session)
+        learner = target.learner()
+        if self.dry_run:
+            done = foresee(learner, self.session, self.erase)
+        else:
+            done = withdraw(learner, self.session)
+        if self.erase and not self.dry_run:
+            done += erase(learner, done[0].name)
+            if cause := Visits(learner, None).take_out():
+                note = f"run this again when it works: {cause}"
+                name = "in MemPalace"
+                done.append(
+                    Done(action="erase", kind="drawers", name=name, changed=False, note=note)
+                )
+        return done + beyond_reach(learner) if self.erase else done
 
 
 class RunDream(Operation[Dream | None], frozen=True, tag="dream.run"):

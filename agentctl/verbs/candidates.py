@@ -10,6 +10,7 @@ from agentctl.core.problems import Problems
 from agentctl.core.redaction import redact
 from agentctl.store.candidates import Candidate, Sighting, all_sightings
 from agentctl.store.journal.verdicts import latest_verdicts
+from agentctl.store.withdrawn import HIDDEN, Withdrawn
 from agentctl.verbs.queries import ListCandidates
 from agentctl.verbs.rows import CandidateRow, Evidence
 
@@ -21,10 +22,26 @@ def run(home: Home, query: ListCandidates, problems: Problems) -> list[Candidate
     return with_unstored(home, query, problems, ())
 
 
+def as_stored(home: Home) -> list[CandidateRow]:
+    """With the words of withdrawn sessions, so only to compare with, and never to show."""
+    problems = Problems(home.agent)
+    return _rows(home, ListCandidates(), problems, (), Withdrawn(home.path, problems, only=()))
+
+
 def with_unstored(
     home: Home, query: ListCandidates, problems: Problems, lines: Sequence[Candidate]
 ) -> list[CandidateRow]:
     """As if these lines had been added, which a dry run does not do."""
+    return _rows(home, query, problems, lines, Withdrawn(home.path, problems))
+
+
+def _rows(
+    home: Home,
+    query: ListCandidates,
+    problems: Problems,
+    lines: Sequence[Candidate],
+    withdrawn: Withdrawn,
+) -> list[CandidateRow]:
     verdicts = latest_verdicts(home.path, problems)
     by_id: defaultdict[str, list[Sighting]] = defaultdict(list)
     with problems.until_timeout():
@@ -34,13 +51,20 @@ def with_unstored(
         by_id[line.id].append(Sighting(str(line.created_at), line))
     rows, firsts = [], []
     for sightings in by_id.values():
+        if withdrawn.sessions:
+            sightings = [Sighting(time, withdrawn.line(line)) for time, line in sightings]
+        sightings = [it for it in sightings if it.line.title != HIDDEN] or sightings
         sightings.sort(key=attrgetter("time"))
         if query.since and sightings[0].time < query.since:
             continue
         shown = redact if query.redact else str
         row = _row(home.agent, sightings, shown)
         if verdict := verdicts.get(row.id):
+            verdict = withdrawn.verdict(verdict)
             row.status, row.reason = verdict.status, verdict.reason and shown(verdict.reason)
+        if row.title == HIDDEN and row.status == "pending":
+            # A review that was under way noted it after its session was withdrawn.
+            row.status = "withdrawn"
         if query.kind in (None, row.kind) and query.status in (None, row.status):
             rows.append(row)
             firsts.append(sightings[0])

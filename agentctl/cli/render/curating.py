@@ -20,13 +20,18 @@ _PAST = {
     "rollback": "Rolled back",
     "share": "Shared",
     "withdraw": "Withdrew",
+    "erase": "Erased",
 }
 _DIFF_STYLES = {"+": GREEN, "-": RED, "@": CYAN}
 
 
-def done_lines(done: Sequence[Done]) -> Iterator[str]:
+def done_lines(done: Sequence[Done], dry_run: bool = False) -> Iterator[str]:
     for each in done:
-        did = _PAST[each.action] if each.changed else "No change to"
+        if each.kind == "copy":
+            yield escape(f"Beyond reach: {each.name}")
+            continue
+        did = f"Would {each.action}" if dry_run else _PAST[each.action]
+        did = did if each.changed else "No change to"
         yield escape(f"{did} the {each.kind} {each.name}" + (f": {each.note}" if each.note else ""))
 
 

@@ -20,6 +20,7 @@ from agentctl.store.journal.verdicts import (
     latest_verdicts,
     verdict_log,
 )
+from agentctl.store.withdrawn import HIDDEN, Withdrawn
 from agentctl.verbs.rows import CandidateRow
 
 _EVENTS_AROUND = 2
@@ -36,6 +37,9 @@ def show(learner: Learner, id: str) -> Shown:
         at = [event.event_id for event in scene.events].index(scene.hit.event_id)
         events += scene.events[max(0, at - _EVENTS_AROUND) : at + _EVENTS_AROUND + 1]
     shown = Shown(candidate=row, events=events, proposal=_proposal(learner, row), diff="")
+    withdrawn = Withdrawn(home, learner.problems)
+    if shown.proposal and withdrawn.among(shown.proposal.sessions):
+        shown.proposal = None
     if proposal := shown.proposal:
         try:
             check_adoptable(learner, learned := Learned(learner), proposal)
@@ -53,7 +57,7 @@ def show(learner: Learner, id: str) -> Shown:
             shown.diff = diff_of(
                 [(proposal.name, None, f"{proposal.description}\n\n{proposal.body}".encode())]
             )
-    elif row.status == "composed":
+    elif row.status == "composed" and row.title != HIDDEN:
         shown.diff = diff_of(
             (home / step.path, content(step.before), content(step.after))
             for change in done_changes(home, learner.problems)
@@ -61,6 +65,8 @@ def show(learner: Learner, id: str) -> Shown:
             for step in change.steps
             if isinstance(step, FileEdit)
         )
+        # The lines around a memory, and those that it replaced, may be another's.
+        shown.diff = "\n".join(map(withdrawn.text, shown.diff.split("\n")))
     return shown
 
 

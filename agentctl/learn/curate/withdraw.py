@@ -3,6 +3,7 @@
 from collections.abc import Collection, Iterator
 
 from agentctl.core.ids import stands_for
+from agentctl.learn.curate.erase import runs_of
 from agentctl.learn.curate.lessons import bring_back, put
 from agentctl.learn.indexing import erase_withdrawn, indexed_sessions, session_meant
 from agentctl.learn.learner import Learner
@@ -10,15 +11,19 @@ from agentctl.learn.lessons.learned import Key, Learned, Lesson
 from agentctl.learn.lessons.transaction import writing
 from agentctl.learn.results import Done
 from agentctl.store.journal.changes import done_changes
+from agentctl.store.journal.diary import gap_log, palace_log
 from agentctl.store.journal.verdicts import Verdict, latest_verdicts, verdict_log
 from agentctl.store.journal.withdrawals import Withdrawal, withdrawal_log, withdrawn_sessions
+from agentctl.store.tasks import imported_tasks
+from agentctl.verbs.candidates import as_stored
 from agentctl.verbs.rows import CandidateRow
 
 
 def withdraw(learner: Learner, session: str) -> list[Done]:
+    """The first item is the session, by its whole id."""
     home, problems = learner.home.path, learner.problems
     with writing(home, problems):
-        rows: list[CandidateRow] = learner.ask("candidates").items
+        rows = as_stored(learner.home)
         session = _whole_id(learner, session, rows)
         if is_new := session not in withdrawn_sessions(home, problems):
             withdrawal_log(home).append(Withdrawal(session_id=session))
@@ -46,11 +51,46 @@ def withdraw(learner: Learner, session: str) -> list[Done]:
             Done(action="withdraw", kind=key.kind, name=key.name, changed=False, note=note)
             for key, note in left.items()
         ]
-        done += _candidates(learner, rows, session, bad)
+        for verdict in _verdicts(learner, rows, session, bad):
+            verdict_log(home).append(verdict)
+            done.append(_judged(verdict))
     if cause := erase_withdrawn(learner):
         note = f"recall may hold it until its next update: {cause}"
         done.append(Done(action="withdraw", kind="session", name=session, changed=False, note=note))
     return done
+
+
+def foresee(learner: Learner, session: str, erases: bool) -> list[Done]:
+    """What `withdraw`, and then `erase`, would take. It changes nothing."""
+    home, problems = learner.home.path, learner.problems
+    rows, learned = as_stored(learner.home), Learned(learner)
+    session = _whole_id(learner, session, rows)
+    earlier = withdrawn_sessions(home, problems)
+    bad = earlier | {session}
+    done = [Done(action="withdraw", kind="session", name=session, changed=session not in earlier)]
+    for lesson in _tainted(learned, bad):
+        kind, _, name = lesson.key
+        note = f"edited by hand, so left for you: {lesson.path}" if lesson.is_edited else None
+        done.append(Done(action="withdraw", kind=kind, name=name, changed=not note, note=note))
+    done += map(_judged, _verdicts(learner, rows, session, bad))
+    if erases:
+        done += [
+            Done(action="erase", kind=key.kind, name=key.name)
+            for key, history in learned.history.items()
+            if any(session in kept.sessions for _, kept in history)
+        ]
+        done += [
+            Done(action="erase", kind="candidate", name=row.id)
+            for row in rows
+            if any(it.session_id == session and it.anchor for it in row.evidence)
+        ]
+        done += [Done(action="erase", kind="run", name=it.name) for it in runs_of(home, session)]
+    return done
+
+
+def _judged(verdict: Verdict) -> Done:
+    note = f"now {verdict.status}"
+    return Done(action="withdraw", kind="candidate", name=verdict.candidate, note=note)
 
 
 def _tainted(learned: Learned, bad: Collection[str]) -> list[Lesson]:
@@ -73,9 +113,9 @@ def _take_back(learner: Learner, lesson: Lesson, bad: Collection[str]) -> Iterat
     yield put(learner, lesson, clean[-1] if clean else None, "withdraw", reason)
 
 
-def _candidates(
+def _verdicts(
     learner: Learner, rows: list[CandidateRow], session: str, bad: Collection[str]
-) -> Iterator[Done]:
+) -> Iterator[Verdict]:
     home = learner.home.path
     verdicts = latest_verdicts(home, learner.problems)
     written_from = {
@@ -103,17 +143,24 @@ def _candidates(
                 reason=f"session {session} was withdrawn",
             )
             if verdict.reason != row.reason:
-                verdict_log(home).append(verdict)
-                yield Done(
-                    action="withdraw", kind="candidate", name=row.id, note=f"now {verdict.status}"
-                )
+                yield verdict
 
 
 def _whole_id(learner: Learner, start: str, rows: list[CandidateRow]) -> str:
     """Its transcript may be gone by now."""
+    home, problems, learned = learner.home.path, learner.problems, Learned(learner)
     known = {
         *(it.session_id for row in rows for it in row.evidence),
-        *(it for lesson in Learned(learner).live.values() for it in lesson.sessions),
+        *(
+            it
+            for history in learned.history.values()
+            for _, kept in history
+            for it in kept.sessions
+        ),
+        *(it for entry in gap_log(home).read(problems) for it in entry.sessions),
+        *(it.key for it in palace_log(home).read(problems) if it.what == "session"),
+        *(it for task in imported_tasks(home, problems) for it in task.sessions),
+        *(row.session_id for row in learner.ask("think.list").items if row.session_id),
         *(row.session_id for row in learner.ask("sessions.list").items),
     }
     if not any(stands_for(start.strip().lower(), it.lower()) for it in known):

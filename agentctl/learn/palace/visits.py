@@ -21,6 +21,7 @@ from agentctl.store.journal.changes import done_changes
 from agentctl.store.journal.diary import Dream, DreamOutcome, Filed, diary, gap_log, palace_log
 from agentctl.store.journal.withdrawals import withdrawn_sessions
 from agentctl.store.pauses import Paused
+from agentctl.store.withdrawn import Withdrawn
 from agentctl.verbs.rows import CandidateRow
 
 if TYPE_CHECKING:
@@ -115,6 +116,20 @@ class Visits:
 
             self._visit(work)
 
+    def take_out(self) -> str | None:
+        """Remove withdrawn sessions' drawers now, even if the palace has been turned off since.
+
+        Gives the cause if they stay.
+        """
+        filed = list(self._log.read(self._learner.problems))
+        withdrawn = withdrawn_sessions(self._learner.home.path, self._learner.problems)
+        try:
+            if _to_remove(filed, withdrawn):
+                self._visit(lambda palace: self._remove(palace, filed, withdrawn))
+        except (PalaceFailed, AgentctlError) as error:
+            return " ".join(redact(str(error)).split())[:500]
+        return None
+
     def _visit(self, work: Callable[["Palace"], Awaitable[None]]) -> None:
         if not find_spec("mcp"):
             raise PalaceFailed("agentctl was installed without its `mempalace` extra")
@@ -126,8 +141,7 @@ class Visits:
         visit(learner.home, learner.settings.mempalace_command, seconds, work)
 
     async def _remove(self, palace: "Palace", filed: Sequence[Filed], withdrawn: set[str]) -> None:
-        removed = {entry.key for entry in filed if entry.what == "removal"}
-        for session in sorted({it.key for it in filed if it.drawers} & withdrawn - removed):
+        for session in _to_remove(filed, withdrawn):
             await palace.call("delete_by_source", source_file=_SOURCE + session, dry_run=False)
             self._log.append(Filed(what="removal", key=session))
 
@@ -172,6 +186,11 @@ def compact(dream: Dream) -> str:
     )
 
 
+def _to_remove(filed: Sequence[Filed], withdrawn: set[str]) -> list[str]:
+    removed = {entry.key for entry in filed if entry.what == "removal"}
+    return sorted({it.key for it in filed if it.drawers} & withdrawn - removed)
+
+
 async def _search(palace: "Palace", row: CandidateRow, withdrawn: set[str]) -> list[str]:
     """All of the palace, since the agent may file notes of its own, but not this one's evidence."""
     query = redact(f"{row.title}. {row.idea}")[:_QUERY_CHARS]
@@ -191,8 +210,10 @@ def _facts(learner: Learner) -> dict[tuple[str, str], str]:
         for entry in gap_log(home).read(problems)
         if entry.recurring
     }
-    return facts | {
+    facts |= {
         ("authored_skill", change.name): change.at
         for change in done_changes(home, problems)
         if change.kind == "skill" and change.action in ("create", "merge")
     }
+    withdrawn = Withdrawn(home, problems)
+    return {fact: at for fact, at in facts.items() if not withdrawn.is_quoted_in(fact[1])}

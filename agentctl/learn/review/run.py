@@ -23,6 +23,8 @@ from agentctl.runtimes import RUNTIMES
 from agentctl.store.candidates import Candidate
 from agentctl.store.journal.reviews import Review, review_log
 from agentctl.store.pauses import acting
+from agentctl.store.withdrawn import HIDDEN
+from agentctl.verbs.candidates import as_stored
 from agentctl.verbs.rows import CandidateRow
 
 MAX_IDEAS = 5
@@ -60,7 +62,10 @@ def review(learner: Learner, runtime: str, session: str = "") -> None:
     rows: list[CandidateRow] = learner.ask("candidates").items
     refused = [row for row in rows if row.status in _REFUSED]
     known = [row for row in rows if row.status not in _REFUSED and row.runtime == runtime]
-    prompt = _prompt(excerpt, [*known[:MAX_OPEN_SHOWN], *refused[:MAX_REFUSED_SHOWN]])
+    quotable = [row for row in refused if row.title != HIDDEN]
+    prompt = _prompt(excerpt, [*known[:MAX_OPEN_SHOWN], *quotable[:MAX_REFUSED_SHOWN]])
+    if quotable != refused:
+        refused = [row for row in as_stored(learner.home) if row.status in _REFUSED]
     ideas = ask_model(learner, runtime, REVIEW_TASK, prompt, Ideas).candidates
     shown = [each for session in excerpt for each in session]
     lines: list[Candidate] = []

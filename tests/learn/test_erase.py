@@ -1,0 +1,158 @@
+"""A withdrawn session is not quoted, and an erased one leaves no word in the home."""
+
+import threading
+import time
+
+import pytest
+
+from agentctl.core.writes import append_lines
+from agentctl.learn.curate import erase as erasing
+from agentctl.learn.curate.withdraw import withdraw
+from agentctl.store import thinking
+from agentctl.store.journal import rewriting
+from agentctl.store.places import state_dir
+from agentctl.store.tasks import Imported, Judge, TuningTask, import_log, imported_tasks
+from tests.support.dreaming import files_of, memory_reply
+from tests.support.learning import BODY, add_candidate, learner_of, skill_reply
+from tests.support.transcripts import FORK, SESSION, user, write_claude
+
+WORD = "quokkafeed"
+SAID = f"the {WORD} always needs utf-8"
+SEEN = {"session_id": FORK, "anchor": SAID, "title": f"Mind the {WORD}", "idea": SAID}
+
+
+def holders(box):
+    word = WORD[1:].encode()
+    return [
+        str(path.relative_to(box.home))
+        for path in box.home.rglob("*")
+        if WORD in path.name or (path.is_file() and word in path.read_bytes())
+    ]
+
+
+def erase(box):
+    learner = learner_of(box)
+    withdraw(learner, FORK)
+    return erasing.erase(learner, FORK)
+
+
+@pytest.fixture
+def taught(night, box):
+    """FORK has taught the word in each way, between lessons of another session. It is gone now."""
+    transcript = write_claude(box, user(f"No, {SAID}."), session=FORK)
+    good = night.learn()
+    edit = night.compose(skill_reply(action="update", body=BODY + SAID), id="c-edit", **SEEN)
+    night.curate("adopt", edit["id"])
+    bad = skill_reply(f"feed-{WORD}", body=BODY + SAID)
+    night.compose(bad, id="c-skill", variables={"DREAM_MAX_NEW_SKILLS": "99"}, **SEEN)
+    night.curate("pin", f"feed-{WORD}")
+    memory = memory_reply(f"{WORD}-rule", description=SAID, body=SAID)
+    night.compose(memory, id="c-memory", kind="memory", **SEEN)
+    night.compose(memory_reply(), id="c-good", kind="memory")
+    night.compose({"action": "reject", "reason": f"{WORD} is known"}, id="c-no", **SEEN)
+    add_candidate(box, "c-both", **SEEN)
+    add_candidate(box, "c-both", title="Order migrations")
+    folder = thinking.runs_dir(box.home) / "t-1"
+    about = {"subject": WORD, "trigger": "mcp", "runtime": "claude", "status": "failed"}
+    thinking.write(
+        folder,
+        thinking.RunMeta(id="t-1", question=SAID, session_id=FORK, **about),
+        thinking.Tree(thoughts=[thinking.Thought(id=1, parent=0, text=SAID)]),
+        thinking.Insights(),
+        thinking.Failures(),
+        thinking.Questions(questions=[SAID]),
+    )
+    tasks = [
+        TuningTask(task_id=it, task=text, judge=Judge("rubric", rubric=text), sessions=(it,))
+        for it, text in ((FORK, SAID), (SESSION, "Migrate"))
+    ]
+    import_log(box.home).append(Imported(skill=None, tasks=tuple(tasks)))
+    patch = f"diff --git a/feed-{WORD}/SKILL.md\n+{SAID}\ndiff --git a/other/SKILL.md\n+Steps\n"
+    box.write(state_dir(box.home) / "patches/one.patch", patch)
+    transcript.unlink()
+    return good
+
+
+def test_a_withdrawn_session_is_not_quoted_and_an_erased_one_leaves_no_word(taught, night, box):
+    before = files_of(box.home)
+    foreseen = night.curate("withdraw", "--session", FORK, "--erase", "--dry-run").items
+    assert {f"feed-{WORD}", "t-1", "c-both"} <= {it["name"] for it in foreseen}
+    assert {path: it for path, it in files_of(box.home).items() if it} == {
+        path: it for path, it in before.items() if it
+    }
+
+    night.curate("withdraw", "--session", FORK)
+
+    for verb in ("candidates", "think.list", "dream.log", "report"):
+        assert WORD not in str(items := box.items(verb)) and items, verb
+    assert WORD not in str(box.items("think.show", run="t-1"))
+    for id in ("c-edit", "c-good", "c-both"):
+        assert WORD not in night.curate("show", id).stdout
+    both = night.candidate("c-both")
+    assert (both["title"], both["count"], both["status"]) == ("Order migrations", 1, "pending")
+    assert holders(box)
+
+    done = night.curate("withdraw", "--session", FORK[:8], "--erase").items
+
+    assert holders(box) == []
+    assert any("transcript" in it["name"] for it in done if it["kind"] == "copy")
+    assert night.candidate("c-both") == both
+    assert night.states() == {"add-migration": "active"}
+    assert [it.task for it in imported_tasks(box.home, learner_of(box).problems)] == ["Migrate"]
+    assert "+Steps" in (state_dir(box.home) / "patches/one.patch").read_text()
+    assert "+Add a new one instead." in night.curate("show", "c-good").stdout
+    for name in ("add-migration", "append-only"):
+        assert night.curate("history", name).items[-1]["diff"]
+        night.curate("rollback", name)
+        night.curate("restore", name)
+    assert not any(it.changed for it in erase(box))
+
+
+def test_erasing_that_is_cut_short_anywhere_is_finished_by_the_next(taught, box, monkeypatch):
+    withdraw(learner_of(box), FORK)
+
+    def dies_after_a_change(path, rewritten):
+        if rewriting.rewrite_lines(path, rewritten):
+            raise KeyboardInterrupt
+
+    monkeypatch.setattr(erasing, "rewrite_lines", dies_after_a_change)
+    deaths = 0
+    while True:
+        try:
+            erase(box)
+            break
+        except KeyboardInterrupt:
+            deaths += 1
+
+    assert (deaths > 5, holders(box)) == (True, [])
+
+
+def test_a_lesson_that_was_edited_stays_a_persons_until_it_is_deleted(taught, night, box):
+    path = night.skills / f"feed-{WORD}/SKILL.md"
+    path.write_text(mine := path.read_text() + "Mine.\n")
+
+    for _ in range(2):
+        done = night.curate("withdraw", "--session", FORK, "--erase").items
+        assert any(str(path) in (it["note"] or "") for it in done) and path.read_text() == mine
+    assert not [it for it in holders(box) if "versions" in it]
+    path.unlink()
+    path.parent.rmdir()
+    erase(box)
+
+    assert holders(box) == []
+
+
+def test_a_line_that_waits_for_a_rewrite_lands_in_the_new_file(tmp_path):
+    path = tmp_path / "log"
+    path.write_bytes(b"old\n")
+    appender = threading.Thread(target=append_lines, args=(path, b"late\n"))
+
+    def rewritten(line):
+        appender.start()
+        time.sleep(0.1)
+        return b"new\n"
+
+    rewriting.rewrite_lines(path, rewritten)
+    appender.join()
+
+    assert path.read_bytes() == b"new\nlate\n"
