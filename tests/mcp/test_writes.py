@@ -277,3 +277,16 @@ def test_a_script_that_makes_the_call_does_not_vouch_for_its_own_url(tools, was_
 
     [row] = tools.box.items("candidates")
     assert (row["session_id"], row["status"]) == (FORK, status)
+
+
+def test_a_server_that_is_running_writes_nothing_while_paused(tools):
+    tools.ok("skill_manage", **SKILL)
+    text = skill_file(tools).read_text()
+    tools.box.run("pause", "self").check_returncode()
+
+    assert "paused" in tools.refused("memory", **note())
+    assert "paused" in tools.refused("skill_manage", **patch())
+
+    assert (memories(tools), skill_file(tools).read_text()) == ({}, text)
+    tools.box.run("unpause", "self").check_returncode()
+    tools.ok("memory", **note())

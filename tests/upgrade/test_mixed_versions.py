@@ -126,5 +126,12 @@ def test_a_host_of_the_other_version_is_enrolled_applied_and_read(bins, near, fa
         assert [it["body"] for it in succeeds("mem", "ada").items] == ["Kept far away."]
         checks = {it["check"]: it["result"] for it in control.sudo("doctor", "all").items}
         assert [checks[it] for it in ("host", "drift", "hook")] == ["ok"] * 3
+        if near == "new":
+            done = control.sudo("pause", "all")
+            [error] = done.json()["errors"]
+            assert (done.returncode, error["agent"], error["code"]) == (1, "ada", "incompatible")
+        else:
+            host.check("agentctl", "pause", "ada")
+            assert [it["health"] for it in succeeds("status", "ada").items] == ["off"]
         succeeds("apply", "ada", "--remove")
         assert not host.path("/home/ada/.config/agentctl/env").exists()
