@@ -1,5 +1,6 @@
 """`pause` and `unpause`: the brake."""
 
+import os
 import sys
 from collections.abc import Iterator
 from typing import TYPE_CHECKING, Annotated
@@ -9,7 +10,7 @@ import typer
 from agentctl.cli.commands import Printing
 from agentctl.cli.options import Agent, Labels, parse_labels
 from agentctl.cli.output import format_of, print_value, tell_problems
-from agentctl.cli.streams import escape
+from agentctl.cli.streams import escape, tell
 from agentctl.core.errors import EXIT_DENIED, EXIT_FAILED, EXIT_PARTIAL, AgentctlError, Denied
 from agentctl.store.pauses import described
 
@@ -74,6 +75,8 @@ def _report(
     except AgentctlError as error:
         outcome, status = pausing.missed([agent], error), error.exit_status
     print_value(outcome, format_of(ctx), lambda: _lines(outcome, pauses))
+    if agent == "self" and not os.geteuid() and os.environ.get("SUDO_USER"):
+        tell("warning", "under sudo, `self` is root; for your own home, run it without sudo")
     tell_problems("error", outcome.errors)
     if outcome.errors:
         ctx.exit(status)

@@ -11,7 +11,7 @@ def test_a_paused_agent_is_not_broken_then_or_afterwards(box):
     past.dream(5)
     assert box.items("status")[0]["health"] == "broken"
 
-    box.run("pause", "self", "--reason", REASON, env={"SUDO_USER": "op"})
+    box.run("pause", "self", "--reason", REASON)
 
     [row] = box.items("status")
     assert (row["health"], row["faults"], row["paused"]["reason"]) == ("off", [], REASON)
@@ -24,7 +24,7 @@ def test_a_paused_agent_is_not_broken_then_or_afterwards(box):
     )
     [finding] = [it for it in box.items("doctor") if it["check"] == "loop"]
     assert finding["result"] == "warn" and "`agentctl unpause self`" in finding["fix"]
-    box.run("report", "self", cwd=box.workspace)
+    box.run("report", "self")
     [page] = [it.read_text() for it in box.workspace.glob("*.html")]
     assert "Learning is paused" in page and "&lt;b&gt;bad" in page and "<b>bad" not in page
 

@@ -9,9 +9,12 @@ import pytest
 import time_machine
 
 from agentctl.core.problems import Problems
+from agentctl.core.times import now
 from agentctl.learn.age import age
+from agentctl.learn.brake import pause_home, unpause_home
 from agentctl.store.jobs import AppliedJob, jobs_path, render_jobs
 from agentctl.store.journal.skill_states import SkillMark, mark_log, standings
+from agentctl.store.pauses import Pause
 from tests.support.dreaming import files_of, memory_reply
 from tests.support.learning import learner_of
 from tests.support.transcripts import ago, call, result, user, write_claude
@@ -72,6 +75,18 @@ def test_a_skill_is_stale_from_its_30th_idle_day_and_archived_on_its_90th(life):
     stale, archived = ("old", "stale", "idle for 30 days"), ("old", "archived", "idle for 90 days")
     assert story == [[], [stale], [], [archived]]
     assert not path.parent.exists()
+
+
+def test_paused_days_are_not_idle(life):
+    home = life.box.home
+    life.write(), life.work()
+    life.on(10)
+    pause_home(home, Pause(by="op", at=now()))
+    life.on(110)
+    unpause_home(home, keeps_own=False)
+    life.on(115).work()
+
+    assert (life.age(), life.idle()) == ([], {"old": 15})
 
 
 def test_a_use_revives_a_skill_once_and_outlasts_its_transcript(life):

@@ -118,7 +118,8 @@ def test_thinking_is_interrupted_and_can_be_resumed(night, box):
 
     assert box.items("think.list")[0]["status"] == "interrupted"
     unpause(box)
-    assert box.run("think", "resume", "self", run["id"], "--wait").json()["status"] == "done"
+    done = box.run("think", "start", "self", QUESTION, "--wait")
+    assert (done.json()["id"], done.json()["status"]) == (run["id"], "done"), done.stderr
 
 
 def test_a_person_curates_and_does_not_finish_what_the_pause_holds_up(night, box, monkeypatch):
@@ -152,7 +153,7 @@ def test_a_record_that_cannot_be_read_is_a_pause_until_unpause(night, box, text)
         night.run()
 
     unpause(box)
-    assert night.run().status == "ok"
+    assert night.run(DREAM_LOOKBACK_HOURS="0").status == "ok"
 
 
 def test_a_newer_record_is_a_pause_and_is_left_as_it_is(night, box):
