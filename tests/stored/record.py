@@ -140,6 +140,8 @@ def last_night(night):
     run(box, "index", "update", "self")
     run(box, "index", "forget", "self", "private")
     run(box, "curate", "withdraw", "self", "--session", "mistaken")
+    run(box, "pause", "self", "--reason", "Checking")
+    run(box, "unpause", "self")
     (models := box.home / ".cache/chroma/onnx_models").mkdir(parents=True)
     (models / "all-MiniLM-L6-v2").symlink_to(FOLDER / "mempalace/model")
     palace = {"DREAM_MEMPALACE": "true", "DREAM_MEMPALACE_COMMAND": str(BIN / "mempalace-mcp")}

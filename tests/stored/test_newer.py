@@ -16,6 +16,7 @@ from tests.support.transcripts import PROJECT
 
 STATE, CONFIG = "home/.local/state/agentctl", "home/.config/agentctl"
 RUN = f"{STATE}/think/runs/t-b4c3b229"
+PAUSES = f"{STATE}/pauses.json"
 IDLE_SKILL = "home/.claude/skills/rotate-keys/SKILL.md"
 DREAM, DOCTOR = "dream run self", "doctor self"
 APPLY, REMOVE = "apply self", "apply self --remove"
@@ -33,6 +34,7 @@ FORMATS = {
     f"{CONFIG}/env": [DREAM, "cron run triage", DOCTOR, "diff self", APPLY, REMOVE],
     f"{CONFIG}/jobs.json": [DREAM, "cron run triage", DOCTOR, APPLY, REMOVE],
     f"{STATE}/applied.json": [DOCTOR, APPLY, REMOVE],
+    PAUSES: [DREAM, DOCTOR, "status self", "unpause self"],
     f"{STATE}/recall.db": ["recall self migration", "index update self"],
     f"{RUN}/meta.json": ["think list self", "think show self t-b4c3b229"],
     f"{RUN}/exploration_tree.json": ["think show self t-b4c3b229"],
@@ -58,6 +60,7 @@ FORMATS = {
 def old(box):
     """With a skill that the next dream-cycle would archive."""
     restore(STORED / "0.1.0", box)
+    box.write(box.root / PAUSES, (STORED / "0.2.0" / PAUSES).read_text())
     box.env |= {"DREAM_STALE_DAYS": "1", "DREAM_ARCHIVE_DAYS": "2", "DREAM_LOOKBACK_HOURS": "0"}
     # The sample's names hosts, which `apply -f` would call.
     box.write(box.root / "manifest.yaml", "schema: 1\nagents: {}\n")
