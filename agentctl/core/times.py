@@ -28,6 +28,7 @@ _DOUBTFUL = (
 )
 # Epoch seconds pass this in the year 5138; epoch milliseconds passed it in 1973.
 _MILLISECONDS_FROM = 10**11
+_DRIFT_SECONDS = 3600
 
 
 def format_time(moment: datetime) -> str:
@@ -37,6 +38,11 @@ def format_time(moment: datetime) -> str:
 
 def now() -> str:
     return format_time(datetime.now(UTC))
+
+
+def horizon() -> str:
+    """A record dated later was written by a clock that was ahead, and must hold nothing up."""
+    return from_epoch(datetime.now(UTC).timestamp() + _DRIFT_SECONDS)
 
 
 def from_epoch(seconds: float) -> str:

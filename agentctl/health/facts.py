@@ -13,7 +13,7 @@ from agentctl.core.errors import AgentctlError
 from agentctl.core.home import Home
 from agentctl.core.problems import Problem, Problems
 from agentctl.core.redaction import redact
-from agentctl.core.times import from_epoch
+from agentctl.core.times import from_epoch, horizon
 from agentctl.learn.schedule import last_scheduled
 from agentctl.model.budget import recent_calls
 from agentctl.runtimes import RUNTIMES
@@ -107,7 +107,8 @@ class Facts:
 
     @cached_property
     def last_session(self) -> str | None:
-        return from_epoch(self.transcripts[0].mtime) if self.transcripts else None
+        times = (from_epoch(it.mtime) for it in self.transcripts)
+        return next((at for at in times if at < horizon()), None)
 
     @cached_property
     def withdrawn(self) -> Withdrawn:
@@ -115,11 +116,13 @@ class Facts:
 
     @cached_property
     def reviews(self) -> list[ReviewEnd]:
-        return list(review_ends(self.home.path).read(self.problems))
+        latest = horizon()
+        return [it for it in review_ends(self.home.path).read(self.problems) if it.at < latest]
 
     @cached_property
     def dreams(self) -> list[Dream]:
-        return list(diary(self.home.path).read(self.problems))
+        latest = horizon()
+        return [it for it in diary(self.home.path).read(self.problems) if it.at < latest]
 
     @cached_property
     def calls(self) -> list[SpentCall]:
@@ -201,7 +204,8 @@ class Facts:
 
     def _uses_journaled_until(self) -> str | None:
         """Each night copies the uses to the journal, so only later transcripts need a look."""
-        watches = {it.runtime: it.at for it in watch_log(self.home.path).read(self.problems)}
+        log, latest = watch_log(self.home.path), horizon()
+        watches = {it.runtime: it.at for it in log.read(self.problems) if it.at < latest}
         return min(watches.values(), default=self.lessons[0].at if self.lessons else None)
 
 

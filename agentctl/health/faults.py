@@ -7,7 +7,7 @@ from typing import Any
 from msgspec.structs import replace
 
 from agentctl.core.events import Event
-from agentctl.core.times import from_epoch, to_epoch
+from agentctl.core.times import from_epoch, horizon, to_epoch
 from agentctl.health.facts import Facts
 from agentctl.learn.learner import RUN_SECONDS
 from agentctl.learn.schedule import has_dreamt_since
@@ -22,9 +22,9 @@ from agentctl.model.budget import (
 from agentctl.runtimes import RUNTIMES
 from agentctl.search.own_traces import is_own_prompt
 from agentctl.store.heartbeats import (
-    changed_at,
     hook_night,
     is_recent,
+    last_beat,
     scheduler_heartbeat,
     turn_counter,
 )
@@ -80,11 +80,8 @@ def _silent_hooks(facts: Facts) -> Iterator[Fault]:
 
 def _missed_night(facts: Facts) -> Iterator[Fault]:
     due = facts.due
-    if (
-        due
-        and due > max(facts.settings_at, facts.unpaused_at)
-        and not has_dreamt_since(due, facts.dreams)
-    ):
+    began = max((at for at in (facts.settings_at, facts.unpaused_at) if at < horizon()), default="")
+    if due and due > began and not has_dreamt_since(due, facts.dreams):
         if _is_left_to_the_hook(facts, due):
             return
         yield Fault(
@@ -98,7 +95,7 @@ def _missed_night(facts: Facts) -> Iterator[Fault]:
 def _is_left_to_the_hook(facts: Facts, due: str) -> bool:
     """Where cron does not run nights, one is late only once a turn has had time to start it."""
     home = facts.home.path
-    by_cron, by_hook = changed_at(scheduler_heartbeat(home)), changed_at(hook_night(home))
+    by_cron, by_hook = last_beat(scheduler_heartbeat(home)), last_beat(hook_night(home))
     if by_cron and by_cron > (by_hook or ""):
         return False
     if by_hook and by_hook >= due:
@@ -189,12 +186,13 @@ def _failing_dream(facts: Facts, is_explained: bool) -> Iterator[Fault]:
 
 
 def last_turn(facts: Facts, runtime: str) -> str | None:
-    return changed_at(turn_counter(facts.home.path, runtime))
+    return last_beat(turn_counter(facts.home.path, runtime))
 
 
 def unheard_turns(facts: Facts, runtime: str) -> int:
     """The turns that have ended since the hook last fired, or was installed."""
-    start = to_epoch(max(last_turn(facts, runtime) or "", facts.hooked_at)) + SETTLING_SECONDS
+    hooked_at = facts.hooked_at if facts.hooked_at < horizon() else from_epoch(0)
+    start = to_epoch(max(last_turn(facts, runtime) or "", hooked_at)) + SETTLING_SECONDS
     if not any(it.runtime == runtime and it.mtime > start for it in facts.transcripts):
         return 0
     since, until = from_epoch(start), from_epoch(time.time() - SETTLING_SECONDS)

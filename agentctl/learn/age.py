@@ -5,8 +5,10 @@ from collections import defaultdict
 from collections.abc import Collection, Iterator, Sequence
 from pathlib import Path
 
+from agentctl.core.elapsed import DAY
 from agentctl.core.home import Home
 from agentctl.core.times import from_epoch, now, to_epoch
+from agentctl.learn.idleness import LONGEST_GAP_DAYS, Calendar, days_since
 from agentctl.learn.learner import Learner
 from agentctl.learn.lessons.adoption import plan_of
 from agentctl.learn.lessons.learned import Learned, Lesson, scheduled_files
@@ -23,12 +25,8 @@ from agentctl.store.journal.skill_states import (
     standings,
     watch_log,
 )
-from agentctl.store.pauses import Pause, acting, all_pauses, seconds_paused
+from agentctl.store.pauses import acting, all_pauses
 from agentctl.verbs.rows import SessionRow, SkillRow
-
-DAY = 86400
-# Even where the runtime deletes nothing, people do.
-LONGEST_GAP_DAYS = 30
 
 
 def age(learner: Learner) -> Iterator[DreamOutcome]:
@@ -47,8 +45,10 @@ def age(learner: Learner) -> Iterator[DreamOutcome]:
     if scheduled is None or sessions.errors:
         # A use may be in what could not be read.
         return
+    calendar = Calendar(learner, sessions.items, started)
     for runtime in writable_runtimes_of(learner.home):
         watches = _watches_by_folder(learner, runtime, sessions.items, started)
+        covered = {root: calendar.covered(each) for root, each in watches.items()}
         for lesson in (it for it in lessons if it.key.runtime == runtime.name):
             with learner.reporting(f"skill {lesson.key.name}"):
                 standing = known.get((runtime.name, lesson.key.name), Standing())
@@ -58,9 +58,9 @@ def age(learner: Learner) -> Iterator[DreamOutcome]:
                 used = last_used.get(os.path.realpath(lesson.path))
                 # One that the runtime does not list has had no chance to be used.
                 is_exempt = standing.pinned or named or used is None
-                watched = watches[_nearest(watches, lesson.path)]
-                start = max(used or "", edited, *changed)
-                idle = 0 if is_exempt else _days_watched(watched, start, all_pauses(home))
+                last = max(map(calendar.true_time, (used or "", edited, *changed)))
+                watched = covered[_nearest(covered, lesson.path)]
+                idle = 0 if is_exempt else days_since(last, watched, all_pauses(home))
                 yield from _move_on(learner, lesson, standing, idle)
 
 
@@ -110,7 +110,11 @@ def _watches(learner: Learner, runtime: Runtime, folder: Home, tonight: Watch) -
     """Runtimes delete the oldest transcripts first, so all since the oldest one are still there."""
     log = watch_log(learner.home.path)
     names = (runtime.name, tonight.runtime)
-    earlier = [watch for watch in log.read(learner.problems) if watch.runtime in names]
+    earlier = [
+        watch
+        for watch in log.read(learner.problems)
+        if watch.runtime in names and watch.at <= tonight.at
+    ]
     kept_for = runtime.authoring.retention_days(folder, learner.problems)
     reach = min(LONGEST_GAP_DAYS, LONGEST_GAP_DAYS if kept_for is None else kept_for) * DAY
     if earlier and to_epoch(tonight.at) - to_epoch(earlier[-1].at) < reach:
@@ -120,17 +124,6 @@ def _watches(learner: Learner, runtime: Runtime, folder: Home, tonight: Watch) -
     if not learner.dry_run:
         log.append(tonight)
     return [*earlier, tonight]
-
-
-def _days_watched(watches: Sequence[Watch], start: str, pauses: Sequence[Pause]) -> float:
-    seconds = 0.0
-    for watch in sorted(watches, key=lambda watch: watch.since):
-        if (start := max(start, watch.since)) < watch.at:
-            seconds += (
-                to_epoch(watch.at) - to_epoch(start) - seconds_paused(pauses, start, watch.at)
-            )
-            start = watch.at
-    return seconds / DAY
 
 
 def _move_on(

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from agentctl.core.figures import counted
 from agentctl.core.signature import signature_of
-from agentctl.core.times import format_time, now
+from agentctl.core.times import format_time, horizon, now
 from agentctl.learn.inbox import add_candidates
 from agentctl.learn.learner import NIGHT, RUN_SECONDS, Learner
 from agentctl.learn.review.likeness import resembles
@@ -15,7 +15,7 @@ from agentctl.learn.review.unreviewed import mark_of
 from agentctl.runtimes import RUNTIMES
 from agentctl.search.own_traces import OWN_PROMPT_MARK
 from agentctl.store.candidates import Candidate, noticed_log
-from agentctl.store.journal.diary import DreamOutcome, GapSeen, diary, gap_log
+from agentctl.store.journal.diary import DreamOutcome, GapSeen, gap_log, last_dream
 from agentctl.store.journal.reviews import review_log
 from agentctl.store.journal.withdrawals import withdrawn_sessions
 from agentctl.verbs.candidates import as_stored
@@ -94,7 +94,7 @@ def mine(learner: Learner, since: str | None) -> Mined:
 def _look_back(learner: Learner) -> str:
     """After a night that was slept through, it reaches back to the last run."""
     start = format_time(datetime.now(UTC) - timedelta(hours=learner.settings.lookback_hours))
-    last = next(diary(learner.home.path).newest_first(learner.problems), None)
+    last = last_dream(learner.home.path, learner.problems)
     return min(start, last.started) if last else start
 
 
@@ -124,7 +124,9 @@ def _candidates(learner: Learner, gaps: Sequence[_Gap]) -> Iterator[tuple[Candid
     home, problems = learner.home.path, learner.problems
     dusk = format_time(datetime.now(UTC) - NIGHT)
     noticed = noticed_log(home).read(problems)
-    tonight = [it.line.id for it in noticed if it.at > dusk and it.line.source == "mined"]
+    tonight = [
+        it.line.id for it in noticed if dusk < it.at < horizon() and it.line.source == "mined"
+    ]
     known = as_stored(learner.home)
     reviewed = {mark for review in review_log(home).read(problems) for mark in review.events}
     for gap in gaps:

@@ -10,8 +10,8 @@ from agentctl.learn.learner import Learner, own_home
 from agentctl.learn.schedule import has_dreamt_since, last_scheduled
 from agentctl.runtimes.variables import without_session
 from agentctl.store.environment import env_path
-from agentctl.store.heartbeats import changed_at, hook_night, is_recent, scheduler_heartbeat
-from agentctl.store.journal.diary import diary
+from agentctl.store.heartbeats import hook_night, is_recent, last_beat, scheduler_heartbeat
+from agentctl.store.journal.diary import last_dream
 from agentctl.store.pauses import Paused, current_pause
 
 # For a night that was killed before it reached the diary. Cron tries again as often.
@@ -51,11 +51,11 @@ def _is_overdue(learner: Learner) -> bool:
     home = learner.home.path
     if not (scheduled := last_scheduled(learner.settings.dream_schedule, time.time())):
         return False
-    last = next(diary(home).newest_first(learner.problems), None)
-    tried = changed_at(hook_night(home)) or ""
+    last = last_dream(home, learner.problems)
+    tried = last_beat(hook_night(home)) or ""
     if last and has_dreamt_since(scheduled, [last]):
         has_failed = any(error.code in _OUT_OF_CRONS_REACH for error in last.errors)
-        return has_failed and tried < scheduled <= (changed_at(scheduler_heartbeat(home)) or "")
+        return has_failed and tried < scheduled <= (last_beat(scheduler_heartbeat(home)) or "")
     has_died = not (last and has_dreamt_since(tried, [last]))
     if has_died and is_recent(hook_night(home), _SECONDS_BETWEEN_TRIES):
         return False
@@ -63,4 +63,4 @@ def _is_overdue(learner: Learner) -> bool:
     if is_recent(scheduler_heartbeat(home)):
         return False
     # No night was missed before the first `apply`.
-    return bool(last) or scheduled > (changed_at(env_path(home)) or scheduled)
+    return bool(last) or scheduled > (last_beat(env_path(home)) or "")

@@ -1,11 +1,10 @@
 """When the dream-cycle is meant to run."""
 
-import time
 from collections.abc import Iterable
 from datetime import datetime
 
 from agentctl.core.errors import BadInput
-from agentctl.core.times import format_time, from_epoch
+from agentctl.core.times import format_time, horizon
 from agentctl.store.journal.diary import Dream
 
 
@@ -28,6 +27,5 @@ def last_scheduled(schedule: str, by: float) -> str | None:
 
 
 def has_dreamt_since(scheduled: str, dreams: Iterable[Dream]) -> bool:
-    # A clock that was once years ahead must not stop the loop for years.
-    latest = from_epoch(time.time() + 86400)
+    latest = horizon()
     return any(scheduled <= dream.at < latest for dream in dreams)

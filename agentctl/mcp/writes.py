@@ -6,7 +6,7 @@ from functools import partial
 from pathlib import Path
 
 from agentctl.core.errors import AgentctlError, BadInput, Denied, did_you_mean
-from agentctl.core.times import parse_since
+from agentctl.core.times import horizon, parse_since
 from agentctl.learn.compose.evidence import is_from_outside, is_vouched_for
 from agentctl.learn.curate.lessons import put
 from agentctl.learn.learner import Learner
@@ -122,7 +122,10 @@ def _check_limits(learner: Learner, proposal: Proposal) -> None:
         raise AgentctlError(cap, hint="patch a skill that you have, or try later", code="over_cap")
     yesterday = parse_since("24h")
     writes = sum(
-        it.at > yesterday and it.candidate.startswith(_ID_START) and bool(it.proposal)
+        it.at > yesterday
+        and it.candidate.startswith(_ID_START)
+        and bool(it.proposal)
+        and it.at < horizon()
         for it in verdict_log(home).read(problems)
     )
     if writes >= MOST_IN_A_DAY:

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from agentctl.core.errors import AgentctlError
 from agentctl.core.problems import Problems
-from agentctl.core.times import format_time
+from agentctl.core.times import format_time, horizon
 from agentctl.store.journal.spend import SpentCall, spend_log
 from agentctl.store.ledger.settings import Settings
 
@@ -71,7 +71,8 @@ def check_room_to_tune(home: Path, settings: Settings, needed: int, problems: Pr
 def failures_in_a_row(calls: Sequence[SpentCall], wanted: SpentCall) -> list[SpentCall]:
     """Newest first."""
     # Setting another model, or a model command, is a fix, and is tried at once.
-    alike = [call for call in calls if call.route == wanted.route]
+    latest = horizon()
+    alike = [call for call in calls if call.route == wanted.route and call.at < latest]
     ended = (call for call in alike if call.phase != "started")
     return list(takewhile(lambda call: call.phase == "failed", ended))
 

@@ -5,7 +5,7 @@ import time
 from pathlib import Path
 from zlib import crc32
 
-from agentctl.core.times import from_epoch
+from agentctl.core.times import from_epoch, horizon
 from agentctl.store.places import state_dir
 
 # The hourly line, and some time for it to start.
@@ -38,6 +38,12 @@ def is_recent(path: Path, seconds: float = HEARTBEAT_SECONDS) -> bool:
         return abs(time.time() - path.stat().st_mtime) < seconds
     except OSError:
         return False
+
+
+def last_beat(path: Path) -> str | None:
+    """None too for a time in the future, which says nothing of when it was."""
+    at = changed_at(path)
+    return at if at and at < horizon() else None
 
 
 def changed_at(path: Path) -> str | None:

@@ -8,7 +8,7 @@ from pathlib import Path
 from agentctl.core.errors import AgentctlError
 from agentctl.core.problems import Problem, Problems
 from agentctl.core.redaction import redact
-from agentctl.core.times import format_time
+from agentctl.core.times import format_time, horizon
 from agentctl.learn.learner import Learner
 from agentctl.learn.review.turns import home_for
 from agentctl.store.thinking import HookNote, hook_log
@@ -38,5 +38,5 @@ def journaling_failure(moment: str) -> Iterator[None]:
         problem = Problem("self", failure.code, redact(failure.message), failure.hint)
         last = next(log.newest_first(Problems("self")), None)
         lately = format_time(datetime.now(UTC) - _REMINDER)
-        if not (last and last.error == problem and last.at > lately):
+        if not (last and last.error == problem and lately < last.at < horizon()):
             log.append(HookNote(moment=moment, error=problem))

@@ -13,6 +13,7 @@ from agentctl.core.errors import AgentctlError, BadInput, Unreadable, did_you_me
 from agentctl.core.locks import locked
 from agentctl.core.redaction import redact
 from agentctl.core.signature import digest_of
+from agentctl.core.times import horizon
 from agentctl.learn.learner import Learner
 from agentctl.runtimes import RUNTIMES, used_runtimes_of
 from agentctl.store.pauses import check_not_paused
@@ -108,6 +109,7 @@ def recent_runs(learner: Learner) -> list[RunMeta]:
     for folder in run_folders(learner.home.path, learner.problems, time.time() - DAY):
         with suppress(Unreadable):
             found.append(present_meta(folder))
+    found = [it for it in found if it.started < horizon() or it.status == "running"]
     return sorted(found, key=lambda meta: meta.started, reverse=True)
 
 

@@ -8,7 +8,7 @@ from agentctl.core.home import Home
 from agentctl.core.ids import stands_for
 from agentctl.core.problems import OUTSIDE_RETENTION, Problems
 from agentctl.core.redaction import redact
-from agentctl.core.times import from_epoch
+from agentctl.core.times import from_epoch, horizon
 from agentctl.recall import sqlite
 from agentctl.recall.messages import Scope, Store
 from agentctl.recall.ranking import search, snippet
@@ -78,6 +78,8 @@ def report_age(updated: str, problems: Problems) -> None:
         problems.error(not_indexed(problems.agent))
     elif updated < from_epoch(time.time() - STALE_SECONDS):
         problems.warn("stale_index", f"its index lacks what was said since {updated}")
+    elif updated > horizon():
+        problems.warn("stale_index", f"its index may be behind: a wrong clock dated it {updated}")
 
 
 def report_retention(state: sqlite.State, query: Recall, problems: Problems) -> None:

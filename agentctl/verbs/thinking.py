@@ -11,7 +11,7 @@ import msgspec
 from agentctl.core.home import Home
 from agentctl.core.problems import Problems
 from agentctl.core.redaction import redact_json
-from agentctl.core.times import from_epoch, to_epoch
+from agentctl.core.times import from_epoch, horizon, to_epoch
 from agentctl.store import thinking
 from agentctl.store.journal.withdrawals import withdrawn_sessions
 from agentctl.store.thinking import Failures, Insights, Questions, present_meta, read, read_tree
@@ -75,6 +75,6 @@ def _warn_of_hooks(home: Home, problems: Problems, withdrawn: Collection[str]) -
     yesterday = from_epoch(time.time() - 86400)
     notes = thinking.hook_log(home.path).newest_first(problems)
     for note in takewhile(lambda note: note.at > yesterday, notes):
-        if note.error and note.session_id not in withdrawn:
+        if note.error and note.session_id not in withdrawn and note.at < horizon():
             problems.warn("hook_failed", f"a hook failed at {note.at}: {note.error.message}")
             return

@@ -6,7 +6,11 @@ from contextlib import contextmanager
 import pytest
 import time_machine
 
+from agentctl.learn.dream import is_due
+from agentctl.learn.learner import Learner, own_home
+from agentctl.learn.lessons.policy import new_skills_allowed
 from agentctl.store.jobs import AppliedJob, jobs_path, render_jobs
+from agentctl.store.journal.spend import SpentCall, spend_log
 from tests.support.learning import BODY, add_candidate, skill_reply
 from tests.support.transcripts import PROJECT, ago, call, line, result, user, write_claude
 
@@ -93,7 +97,8 @@ def old_skill(box):
     path = box.write(".claude/skills/old/SKILL.md", STAMPED)
     box.write(".claude/skills/old/.DS_Store", "Beside it.")
     os.utime(path, (time.time() - 200 * DAY,) * 2)
-    write_claude(box, user("Hello.", timestamp=ago(days=200)), session=str(uuid.uuid4()))
+    for days in (200, 3, 2, 1):
+        write_claude(box, user("Hello.", timestamp=ago(days=days)), session=str(uuid.uuid4()))
     return path
 
 
@@ -193,3 +198,50 @@ def test_each_accounts_skills_age_by_its_own_days_and_jobs(night, box):
     box.write(".claude-work/projects/p/at-work.jsonl", line(long_ago))
     night.run()
     assert night.states() == {"scheduled": "active"}
+
+
+@pytest.mark.parametrize("days", [100, 366, -366, -20000])
+def test_nights_and_a_session_under_a_wrong_clock_age_nothing(night, box, days):
+    night.learn()
+    calendar = Calendar(box)
+    calendar.work()
+    with time_machine.travel(time.time() + days * DAY):
+        assert night.run().outcomes == ()
+        calendar.work()
+        assert night.run().outcomes == ()
+    assert night.run().outcomes == ()
+
+    aged_after_100_days(night, box)
+
+    assert night.states(state="archived") == {"add-migration": "archived"}
+
+
+def test_a_skill_learned_while_the_clock_was_behind_is_new(night, box):
+    calendar = Calendar(box)
+    for days in (120, 100, 80, 60, 40, 20, 1):
+        with time_machine.travel(time.time() - days * DAY):
+            calendar.work()
+    night.run()
+    with time_machine.travel(time.time() - 366 * DAY):
+        night.learn()
+        os.utime(night.skills / "add-migration/SKILL.md", (time.time(),) * 2)
+
+    assert (night.run().outcomes, night.states()) == ((), {"add-migration": "active"})
+
+
+def test_what_is_dated_in_the_future_holds_up_no_new_skill_and_no_merge(night, box):
+    night.model.script("merge", skill_reply("add-column", action="merge", body=BODY + "\nBoth."))
+    with time_machine.travel(time.time() + 366 * DAY):
+        night.learn("add-column")
+        night.learn("new-column")
+        learner = Learner(own_home())
+        allowed = new_skills_allowed(learner)
+        spend_log(box.home).append(
+            SpentCall(id="m", phase="answered", task="merge", model=None, tokens=1)
+        )
+
+    assert new_skills_allowed(learner) == allowed + 2
+    assert is_due(learner)
+    [row] = box.items("status")
+    assert (row["last_dream"], row["budget"]["calls"]) == (None, 0)
+    assert [it.result for it in night.run(DREAM_MERGE_WEEKLY="true").outcomes] == ["staged"]

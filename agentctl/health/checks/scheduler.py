@@ -9,10 +9,10 @@ from agentctl.apply.plan import Plan
 from agentctl.apply.spec import Spec
 from agentctl.apply.survey import may_do_without_cron
 from agentctl.core.figures import age, ago
-from agentctl.core.times import from_epoch
+from agentctl.core.times import from_epoch, horizon
 from agentctl.fleet.confine import is_confined
 from agentctl.health.checks import Chart
-from agentctl.store.heartbeats import HEARTBEAT_SECONDS, changed_at, scheduler_heartbeat
+from agentctl.store.heartbeats import HEARTBEAT_SECONDS, last_beat, scheduler_heartbeat
 
 
 def check_scheduler(chart: Chart, spec: Spec, plan: Plan) -> None:
@@ -48,8 +48,10 @@ def _why_no_cron(chart: Chart, unread: str | None) -> tuple[str, str] | None:
 
 def _check_heartbeat(chart: Chart, is_table_right: bool) -> None:
     facts, lately = chart.facts, from_epoch(time.time() - HEARTBEAT_SECONDS)
-    heartbeat = changed_at(scheduler_heartbeat(facts.home.path))
-    is_expected = facts.settings.dream_schedule != "off" and facts.settings_at < lately
+    heartbeat = last_beat(scheduler_heartbeat(facts.home.path))
+    is_expected = (
+        facts.settings.dream_schedule != "off" and not lately <= facts.settings_at < horizon()
+    )
     if is_expected and (heartbeat or "") <= lately:
         when = f"for {age(heartbeat)}" if heartbeat else "since apply"
         log = "`mail`" if _is_a_mac() else "`journalctl -u cron`"

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Annotated, Literal
 
 from agentctl.core.redaction import redact
-from agentctl.core.times import format_time
+from agentctl.core.times import format_time, horizon
 from agentctl.core.words import likeness, words_of
 from agentctl.learn.compose.asking import CannotAnswer, asking, would_ask
 from agentctl.learn.compose.drafting import Draft, Text, Word
@@ -44,7 +44,7 @@ def merge(learner: Learner) -> Iterator[DreamOutcome]:
     done = {
         call.via
         for call in spend_log(home).read(problems)
-        if (call.task, call.phase) == ("merge", "answered") and call.at > last_week
+        if (call.task, call.phase) == ("merge", "answered") and last_week < call.at < horizon()
     }
     for pair in () if None in done else _pairs(learner, done):
         title = f"Merge {pair[0].key.name} and {pair[1].key.name}"

@@ -12,7 +12,7 @@ from typing import NamedTuple
 
 from msgspec.structs import replace
 
-from agentctl.core.times import format_time
+from agentctl.core.times import format_time, horizon
 from agentctl.learn.learner import NIGHT, Learner
 from agentctl.learn.lessons.adoption import CannotAdopt, budget_of, is_over_budget
 from agentctl.learn.lessons.form import faults_of
@@ -161,5 +161,5 @@ def new_skills_allowed(learner: Learner) -> int:
         for verdict in change.verdicts
     }
     shared = {it.line.id for it in noticed_log(home).read(problems) if it.line.source == "shared"}
-    tonight = {id for id, at in (created | staged).items() if at > dusk}
+    tonight = {id for id, at in (created | staged).items() if at > dusk and at < horizon()}
     return learner.settings.max_new_skills - len(tonight - shared)

@@ -15,7 +15,7 @@ from agentctl.core.home import Home
 from agentctl.core.locks import Locked, locked
 from agentctl.core.problems import Problem, Problems
 from agentctl.core.redaction import redact
-from agentctl.core.times import format_time
+from agentctl.core.times import format_time, horizon
 from agentctl.core.writes import append_lines, storing
 from agentctl.learn.learner import Learner, own_home
 from agentctl.model.budget import ModelUnavailable, check_room_for_headless
@@ -145,5 +145,5 @@ def _journal(runtime: str, problem: Problem) -> None:
     problem = replace(problem, message=redact(problem.message))
     last = next(log.newest_first(Problems("self")), None)
     lately = format_time(datetime.now(UTC) - _REMINDER)
-    if not (last and last.error == problem and last.at > lately):
+    if not (last and last.error == problem and lately < last.at < horizon()):
         log.append(Review(runtime=runtime, error=problem))

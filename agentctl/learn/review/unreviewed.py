@@ -8,7 +8,7 @@ from itertools import takewhile
 from typing import NamedTuple
 
 from agentctl.core.events import Event
-from agentctl.core.times import format_time, now
+from agentctl.core.times import format_time, horizon, now
 from agentctl.learn.learner import Learner
 from agentctl.model.budget import ModelUnavailable, check_room_for_headless
 from agentctl.runtimes import RUNTIMES
@@ -53,7 +53,8 @@ def unreviewed_work(learner: Learner, runtime: str, session: str = "") -> list[W
     """Nothing, unless some of what is unread is a tool call or a correction."""
     home, problems = learner.home.path, learner.problems
     log = review_log(home)
-    last = next((r.at for r in log.newest_first(problems) if r.runtime == runtime and r.events), "")
+    done = (it.at for it in log.newest_first(problems) if it.runtime == runtime and it.events)
+    last = next((at for at in done if at < horizon()), "")
     history = History(learner.home, problems, _well_before(last) if last else None)
     try:
         check_room_for_headless(home, learner.settings, problems)

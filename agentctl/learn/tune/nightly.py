@@ -5,7 +5,7 @@ from contextlib import nullcontext, suppress
 from datetime import UTC, datetime
 from functools import cache, partial
 
-from agentctl.core.times import format_time
+from agentctl.core.times import format_time, horizon
 from agentctl.learn.compose.asking import CannotAnswer, asking, would_ask
 from agentctl.learn.learner import NIGHT, Learner
 from agentctl.learn.lessons.learned import Key, Learned, Lesson
@@ -60,7 +60,7 @@ def tune_nightly(learner: Learner) -> Iterator[DreamOutcome]:
             waiting = waiting_on(lesson)
             staged = next((verdict for verdict, edit in waiting if not edit.scores), None)
             is_due = staged if waiting else learner.settings.tune_nightly
-            if is_due and last_tried.get(lesson.key, "") < dusk:
+            if is_due and not dusk <= last_tried.get(lesson.key, "") < horizon():
                 folder = learner.folder_of(lesson.key.runtime, (), lesson.path)
                 others = learner.sessions_outside(folder)
                 own = [task for task in tasks() if others.isdisjoint(task.sessions)]

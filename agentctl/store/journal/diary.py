@@ -6,7 +6,8 @@ from typing import Annotated, Literal
 from msgspec import UNSET, Meta, Struct, UnsetType
 from msgspec.structs import asdict
 
-from agentctl.core.problems import Problem
+from agentctl.core.problems import Problem, Problems
+from agentctl.core.times import horizon
 from agentctl.store.journal import JournalEntry, Log, journal
 
 
@@ -98,3 +99,8 @@ class Filed(JournalEntry, frozen=True, kw_only=True):
 
 def palace_log(home: Path) -> Log[Filed]:
     return journal(home, "palace", Filed)
+
+
+def last_dream(home: Path, problems: Problems) -> Dream | None:
+    """One that is dated in the future says nothing of when the last was."""
+    return next((it for it in diary(home).newest_first(problems) if it.at < horizon()), None)

@@ -1,0 +1,95 @@
+"""How long a skill has gone unused, by more evidence than the clock's."""
+
+from bisect import bisect
+from collections.abc import Collection, Iterable, Sequence
+
+from agentctl.core.elapsed import BELIEVED_DAYS, DAY, leaps, witnessed
+from agentctl.core.times import to_epoch
+from agentctl.learn.learner import Learner
+from agentctl.store.journal.diary import diary
+from agentctl.store.journal.skill_states import Watch
+from agentctl.store.pauses import Pause, seconds_paused
+from agentctl.verbs.rows import SessionRow
+
+# Even where the runtime deletes nothing, people do.
+LONGEST_GAP_DAYS = 30
+# A longer silence is a wrong year, or a home that was not in use. Neither shows a skill's disuse.
+_LONGEST_SILENCE_DAYS = 300
+
+
+class Calendar:
+    """What a home's sessions and nights show of the time that has passed."""
+
+    def __init__(self, learner: Learner, sessions: Sequence[SessionRow], now: str) -> None:
+        self._now = now
+        self._sessions = [(it.timestamp, it.session_id) for it in sessions if it.timestamp <= now]
+        self._witnessed = witnessed(self._latest, now)
+        self._step = min(max(learner.settings.stale_days, BELIEVED_DAYS), LONGEST_GAP_DAYS)
+        nights = (it.at for it in diary(learner.home.path).read(learner.problems))
+        self._misdated = _misdated(nights, now)
+
+    def true_time(self, at: str) -> str:
+        """What is dated like a night whose clock was wrong had happened by the next right one."""
+        near = (
+            right
+            for wrong, right in self._misdated
+            if at and abs(to_epoch(at) - to_epoch(wrong)) < DAY
+        )
+        return max(near, default=at)
+
+    def covered(self, watches: Sequence[Watch]) -> list[tuple[str, str]]:
+        """In order, the stretches that runs watched, less each leap that lacks witnesses."""
+        watches = [it for it in watches if it.at <= self._now]
+        signs = {at for at, _ in self._sessions}.union(*((it.since, it.at) for it in watches))
+        doubted = [
+            (start, end)
+            for start, end in leaps(signs, self._step)
+            if end > self._witnessed
+            or to_epoch(end) - to_epoch(start) > _LONGEST_SILENCE_DAYS * DAY
+        ]
+        stretches = []
+        for watch in watches:
+            since = watch.since
+            for start, end in (it for it in doubted if watch.since <= it[0] < watch.at):
+                stretches.append((since, start))
+                since = end
+            stretches.append((since, watch.at))
+        return sorted(stretches)
+
+    def _latest(self, until: str, but: Collection[str]) -> tuple[str, str] | None:
+        return max(
+            (it for it in self._sessions if it[0] <= until and it[1] not in but), default=None
+        )
+
+
+def days_since(start: str, stretches: Sequence[tuple[str, str]], pauses: Sequence[Pause]) -> float:
+    seconds = 0.0
+    for since, until in stretches:
+        if (start := max(start, since)) < until:
+            seconds += to_epoch(until) - to_epoch(start) - seconds_paused(pauses, start, until)
+            start = until
+    return seconds / DAY
+
+
+def _misdated(nights: Iterable[str], now: str) -> list[tuple[str, str]]:
+    """Each night that is out of order or in the future, with the next that is neither."""
+    found: list[tuple[str, str]] = []
+    right: list[str] = []
+    ahead: list[str] = []
+    behind: list[str] = []
+    for at in nights:
+        if at > now:
+            ahead.append(at)
+            continue
+        found += [(it, at) for it in ahead]
+        ahead = []
+        if right and at < right[-1]:
+            behind.append(at)
+            # Of two runs of nights that disagree, the shorter had the wrong clock.
+            if len(behind) > len(right) - (agreed := bisect(right, behind[0])):
+                right[agreed:], behind = sorted(behind), []
+        else:
+            found += [(it, at) for it in behind]
+            right.append(at)
+            behind = []
+    return found + [(it, now) for it in ahead + behind]
