@@ -75,7 +75,7 @@ def _learn(scratch: "Scratch") -> None:
 def _age(scratch: "Scratch") -> None:
     _say(
         "3. Go stale",
-        "The home is made 45 days older, and a made-up session uses one of the two skills.",
+        "The home is made 45 days older, and made-up sessions use one of the two skills.",
     )
     _dream_after(scratch, days=45)
     _say("4. Age out", "After 50 more days, the other is archived, where no runtime loads it.")
@@ -84,8 +84,10 @@ def _age(scratch: "Scratch") -> None:
 
 
 def _dream_after(scratch: "Scratch", days: int) -> None:
-    scratch.let_pass(days)
-    scratch.use(_USED)
+    # Ageing does not believe in over a month that no session shows.
+    for part in (days // 2, days - days // 2):
+        scratch.let_pass(part)
+        scratch.use(_USED)
     _show(scratch, "dream run self")
 
 

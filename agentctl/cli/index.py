@@ -35,12 +35,21 @@ def index() -> None:
 
 
 @app.command(cls=Printing)
-def update(ctx: typer.Context, agent: OneAgent) -> None:
+def update(
+    ctx: typer.Context,
+    agent: OneAgent,
+    rebuild: Annotated[
+        bool,
+        typer.Option(
+            "--rebuild", help="Build it anew, from the transcripts and all that can be read of it."
+        ),
+    ] = False,
+) -> None:
     """Index what is new, now. Each night does so too, and so does an agent's own `recall`.
 
     $ sudo agentctl index update ada
     """
-    _run(ctx, agent, UpdateIndex())
+    _run(ctx, agent, UpdateIndex(rebuild))
 
 
 @app.command(cls=Printing)
@@ -99,6 +108,7 @@ def _run(ctx: typer.Context, agent: str, operation: UpdateIndex | ForgetSession)
     with progress_bar() as progress:
         done = operate(agent, operation, Watcher(on_progress=progress))
     said = f"Forgot {done.session_id}. " if done.session_id else ""
+    said += "" if done.salvaged is None else f"Kept {done.salvaged:,} from the old index. "
     said += (
         f"The index has {done.messages:,} messages: {done.added:,} new, {done.removed:,} erased."
     )

@@ -11,6 +11,7 @@ from agentctl.core.home import Home
 from agentctl.core.problems import Problems
 from agentctl.health.alerts import pause_alert
 from agentctl.health.checks import Chart
+from agentctl.health.checks.index import check_index
 from agentctl.health.checks.journal import check_journal
 from agentctl.health.checks.runtimes import check_retention, check_skills
 from agentctl.health.checks.scheduler import check_scheduler
@@ -47,6 +48,7 @@ def run(home: Home, query: Doctor, problems: Problems) -> list[CheckRow]:
         check_retention(chart)
         check_skills(chart)
         check_journal(chart)
+        check_index(chart)
         _say_the_rest_is_well(chart)
     # A check that could not read all its evidence must not pass in silence.
     said = {row.message for row in chart.rows}

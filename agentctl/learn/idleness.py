@@ -3,7 +3,7 @@
 from bisect import bisect
 from collections.abc import Collection, Iterable, Sequence
 
-from agentctl.core.elapsed import BELIEVED_DAYS, DAY, leaps, witnessed
+from agentctl.core.elapsed import DAY, leaps, witnessed
 from agentctl.core.times import to_epoch
 from agentctl.learn.learner import Learner
 from agentctl.store.journal.diary import diary
@@ -24,7 +24,6 @@ class Calendar:
         self._now = now
         self._sessions = [(it.timestamp, it.session_id) for it in sessions if it.timestamp <= now]
         self._witnessed = witnessed(self._latest, now)
-        self._step = min(max(learner.settings.stale_days, BELIEVED_DAYS), LONGEST_GAP_DAYS)
         nights = (it.at for it in diary(learner.home.path).read(learner.problems))
         self._misdated = _misdated(nights, now)
 
@@ -43,7 +42,7 @@ class Calendar:
         signs = {at for at, _ in self._sessions}.union(*((it.since, it.at) for it in watches))
         doubted = [
             (start, end)
-            for start, end in leaps(signs, self._step)
+            for start, end in leaps(signs, LONGEST_GAP_DAYS)
             if end > self._witnessed
             or to_epoch(end) - to_epoch(start) > _LONGEST_SILENCE_DAYS * DAY
         ]

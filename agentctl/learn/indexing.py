@@ -23,10 +23,10 @@ from agentctl.store.journal.withdrawals import Forgotten, forgotten_log, forgott
 _SHARE_OF_A_NIGHT = 0.3
 
 
-def update(learner: Learner, progress: Progress | None = None) -> Indexed:
+def update(learner: Learner, progress: Progress | None = None, rebuilds: bool = False) -> Indexed:
     """Whoever watches the progress can stop it. A worker keeps to its time."""
     return _update(
-        learner.home, math.inf if progress else learner.problems.seconds_left(), progress
+        learner.home, math.inf if progress else learner.problems.seconds_left(), progress, rebuilds
     )
 
 
@@ -89,9 +89,16 @@ def set_url(learner: Learner, url: str | None) -> str:
     return keep_url(own_url_path(learner.home), url)
 
 
-def _update(home: Home, seconds: float, progress: Progress | None = None) -> Indexed:
-    problems, sent = Problems(home.agent, seconds), None
-    with only_writer(home, problems), sqlite.writing(home.path, home.agent) as index:
+def _update(
+    home: Home, seconds: float, progress: Progress | None = None, rebuilds: bool = False
+) -> Indexed:
+    problems, sent, salvaged = Problems(home.agent, seconds), None, None
+    with only_writer(home, problems) as held:
+        if rebuilds:
+            from agentctl.recall.rebuild import rebuild
+
+            salvaged = rebuild(home.path, home.agent, problems)
+        index = held.enter_context(sqlite.writing(home.path, home.agent))
         work = Update(home, index, problems, progress)
         work.read_transcripts()
         try:
@@ -109,6 +116,7 @@ def _update(home: Home, seconds: float, progress: Progress | None = None) -> Ind
             removed=work.removed,
             messages=index.count(),
             sent=sent,
+            salvaged=salvaged,
             errors=problems.errors,
             warnings=problems.warnings,
         )

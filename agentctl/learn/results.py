@@ -51,6 +51,8 @@ class Indexed(Struct, kw_only=True):
     messages: int
     # To PostgreSQL; None if the agent has none, or it could not be reached.
     sent: int | None
+    # With `--rebuild`: the messages that were kept from the old file.
+    salvaged: int | None = None
     errors: list[Problem]
     warnings: list[Problem]
 

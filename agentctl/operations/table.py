@@ -281,11 +281,13 @@ class ResumeThinking(Operation[ThinkTreeRow], frozen=True, tag="think.resume"):
         return resume(target.learner(), self.run_id, force=self.force, wait=self.wait)
 
 
-class UpdateIndex(Operation[Indexed], frozen=True, tag="index.update"):
+class UpdateIndex(Operation[Indexed], frozen=True, tag="index.update", omit_defaults=True):
+    rebuild: bool = False
+
     def perform(self, target: Target) -> Indexed:
         from agentctl.learn.indexing import update
 
-        return update(target.learner(), target.watcher.on_progress)
+        return update(target.learner(), target.watcher.on_progress, self.rebuild)
 
 
 class ForgetSession(Operation[Indexed], frozen=True, tag="index.forget"):

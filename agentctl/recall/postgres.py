@@ -26,6 +26,12 @@ SET digest = excluded.digest, weight = excluded.weight, text = excluded.text, te
 WHERE messages.digest <> excluded.digest
 """
 _OWN = "agent = (SELECT own_agent())"
+# An agent's role may not update these columns.
+_DROP_MISREAD = f"""
+DELETE FROM messages USING unnest(%s::bigint[], %s::text[], %s::text[]) sent (key, role, kind)
+WHERE {_OWN} AND messages.key = sent.key
+  AND (messages.role, messages.kind) <> (sent.role, sent.kind)
+"""
 
 
 class Copy(NamedTuple):
@@ -99,6 +105,9 @@ class Database:
         for row in rows:
             row["is_error"] = bool(row["is_error"])
         with self._connection.transaction():
+            self._run(
+                _DROP_MISREAD, [[it[name] for it in rows] for name in ("key", "role", "kind")]
+            )
             self._run(_ADD, [msgspec.json.encode(rows).decode()])
             self._run("UPDATE agents SET origin = %s, shipped = %s", [origin, shipped])
 

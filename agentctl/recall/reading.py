@@ -42,6 +42,15 @@ def read_on(reader: Reader, bookmark: Bookmark | None) -> Iterator[tuple[Bookmar
         yield Bookmark("", session_id, event.offset, key), message
 
 
+def is_intact(message: Message) -> bool:
+    return message.digest == _hash(message.text)
+
+
+def redacted_anew(message: Message) -> Message:
+    text = redact(message.text)
+    return message._replace(text=text, digest=_hash(text))
+
+
 def _events_from(reader: Reader, bookmark: Bookmark | None) -> Iterator[Event]:
     """The last event is read again. If it has moved, or is a row that may change, so are all."""
     start = bookmark.offset if bookmark else 0

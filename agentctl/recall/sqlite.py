@@ -2,8 +2,9 @@
 
 import os
 import sqlite3
+import time
 from collections.abc import Collection, Iterable, Iterator, Sequence
-from contextlib import closing, contextmanager
+from contextlib import AbstractContextManager, closing, contextmanager
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -47,6 +48,8 @@ _AMONG = "IN (SELECT value FROM json_each(?))"
 # A query does not wait for a larger file to be rewritten.
 _BYTES_SCRUBBED_AT_ONCE = 8 << 20
 _FEW_PAGES = 16
+_STUB_CHARS = 4000
+_NO_FAULT_OF_THE_FILE = ("FULL", "IOERR", "READONLY", "CANTOPEN", "BUSY", "LOCKED", "PERM", "NOLFS")
 
 
 class State(Struct, frozen=True):
@@ -63,6 +66,23 @@ class State(Struct, frozen=True):
     outside: int = 0
     # The paths and ids of those that went on since. None until an update has looked for them.
     begun_before: frozenset[tuple[str, str]] | None = None
+    # What the clock said at the last update, and the latest time that is taken to have come.
+    clock: str = ""
+    believed: str = ""
+    # The edition of the reader's rules, and whether some transcripts are yet to be read by it.
+    rules: int = 0
+    is_rereading: bool = False
+
+
+class Damaged(AgentctlError):
+    code = "bad_index"
+
+    def __init__(self, path: Path | None, cause: object) -> None:
+        super().__init__(
+            f"cannot use {path}: {cause}",
+            hint="as its owner, run `agentctl index update self --rebuild`, which keeps every "
+            "message that can be read",
+        )
 
 
 class Bookmark(NamedTuple):
@@ -78,6 +98,7 @@ class Index:
     def __init__(self, connection: sqlite3.Connection, agent: str) -> None:
         self._run = connection.execute
         self._agent = agent
+        self._watch = connection.set_progress_handler
         self.commit = connection.commit
 
     def matching(self, terms: Sequence[str], scope: Scope, most: int | None) -> list[Match]:
@@ -116,20 +137,56 @@ class Index:
         return [row[0] for row in rows]
 
     def state(self) -> State:
-        return msgspec.json.decode(self._run("SELECT json FROM state").fetchone()[0], type=State)
+        try:
+            return msgspec.json.decode(self._run("SELECT * FROM state").fetchone()[0], type=State)
+        except (msgspec.DecodeError, TypeError) as error:
+            raise sqlite3.DatabaseError("its note of the last update is damaged") from error
+
+    def check(self, seconds: float) -> bool:
+        """Raises if the file is damaged. False if there was no time to read all of it."""
+        self.state()
+        self.matching(["a"], Scope(), 1)
+        deadline = time.monotonic() + seconds
+        self._watch(lambda: time.monotonic() > deadline, 1000)
+        try:
+            [(verdict,)] = self._run("PRAGMA quick_check(1)")
+        except sqlite3.OperationalError as error:
+            if getattr(error, "sqlite_errorname", "") != "SQLITE_INTERRUPT":
+                raise
+            return False
+        finally:
+            self._watch(None, 0)
+        if verdict != "ok":
+            raise sqlite3.DatabaseError(verdict.splitlines()[-1])
+        return True
+
+    def latest(self, until: str, but: Collection[str]) -> tuple[str, str] | None:
+        """The time and session of the last message up to then, in any session but those."""
+        last = (
+            "SELECT timestamp, session_id FROM messages INDEXED BY by_time "
+            f"WHERE timestamp <= ? AND session_id NOT {_AMONG} ORDER BY timestamp DESC LIMIT 1"
+        )
+        return next(self._run(last, [until, _json(but)]), None)
 
     def set_state(self, state: State) -> None:
         self._run("UPDATE state SET json = ?", [_json(state)])
 
-    def add(self, message: Message) -> bool:
-        """False for a copy. A message that has grown, as one in a database may, is replaced."""
-        held = "SELECT session_id, digest, length(text) FROM messages WHERE key = ?"
+    def add(self, message: Message, corrects: bool = False) -> bool:
+        """False for a copy. A message that has grown, as one in a database may, is replaced.
+
+        With `corrects`, so is one that reads otherwise now, unless most of it has gone: a runtime
+        may have deleted the file that held a long output.
+        """
+        held = "SELECT session_id, digest, length(text), role, kind FROM messages WHERE key = ?"
         if old := self._run(held, [message.key]).fetchone():
-            session_id, digest, length = old
+            session_id, digest, length, role, kind = old
             has_grown = digest != message.digest and length < len(message.text)
-            if session_id != message.session_id or not has_grown:
+            differs = (digest, role, kind) != (message.digest, message.role, message.kind)
+            is_stub = kind == "tool_result" and length > max(2 * len(message.text), _STUB_CHARS)
+            is_corrected = corrects and differs and not is_stub
+            if session_id != message.session_id or not (has_grown or is_corrected):
                 return False
-            self._delete("key = ?", message.key)
+            (self._remove if is_corrected else self._delete)("key = ?", message.key)
         marks = ",".join("?" * len(message))
         id = self._run(f"INSERT INTO messages ({COLUMNS}) VALUES ({marks})", message).lastrowid
         self._run(
@@ -214,6 +271,18 @@ def index_path(home: Path) -> Path:
     return state_dir(home) / "recall.db"
 
 
+def draft_path(home: Path) -> Path:
+    """Where a rebuild writes."""
+    return state_dir(home) / "recall.new"
+
+
+def drop_draft(home: Path) -> None:
+    for path in (draft := draft_path(home), Path(f"{draft}-journal")):
+        if os.path.lexists(path):
+            with storing(path):
+                path.unlink()
+
+
 @contextmanager
 def reading(home: Path, agent: str) -> Iterator[Index | None]:
     """None where there is no index yet. Nothing is written, so a read-only mount will do."""
@@ -225,10 +294,16 @@ def reading(home: Path, agent: str) -> Iterator[Index | None]:
         yield Index(connection, agent) if _version(connection, path) else None
 
 
-@contextmanager
-def writing(home: Path | None, agent: str) -> Iterator[Index]:
+def writing(home: Path | None, agent: str) -> AbstractContextManager[Index]:
     """With no home, an index in memory. What is not committed is dropped."""
-    path = home and index_path(home)
+    if home:
+        # One that a killed rebuild left would keep what is about to be erased.
+        drop_draft(home)
+    return writing_at(home and index_path(home), agent)
+
+
+@contextmanager
+def writing_at(path: Path | None, agent: str) -> Iterator[Index]:
     if path:
         with storing(path):
             path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
@@ -250,13 +325,17 @@ def writing(home: Path | None, agent: str) -> Iterator[Index]:
 def _connected(uri: str, path: Path | None) -> Iterator[sqlite3.Connection]:
     try:
         with closing(sqlite3.connect(uri, uri=True, timeout=_SECONDS_FOR_A_WRITER)) as connection:
+            try:
+                connection.execute("SELECT 1 FROM sqlite_master LIMIT 1").fetchall()
+            except UnicodeDecodeError as error:
+                # SQLite's own message quotes the damage.
+                raise Damaged(path, "its list of tables is damaged") from error
             yield connection
     except sqlite3.DatabaseError as error:
-        name = getattr(error, "sqlite_errorname", "")
-        if name.startswith(("SQLITE_CORRUPT", "SQLITE_NOTADB")):
-            hint = "move it away, and the next update builds one from the transcripts that are left"
-        else:
-            hint = "check the space with `df`; then, as its owner, run `agentctl index update self`"
+        name = getattr(error, "sqlite_errorname", "").removeprefix("SQLITE_")
+        if not name.startswith(_NO_FAULT_OF_THE_FILE):
+            raise Damaged(path, error) from error
+        hint = "check the space with `df`; then, as its owner, run `agentctl index update self`"
         raise AgentctlError(f"cannot use {path}: {error}", hint=hint, code="bad_index") from error
 
 

@@ -9,12 +9,13 @@ from typing import TYPE_CHECKING
 
 from msgspec.structs import replace
 
+from agentctl.core.elapsed import DAY, believed, witnessed
 from agentctl.core.errors import TimedOut
 from agentctl.core.home import Home
 from agentctl.core.jsonl import valid_utf8
 from agentctl.core.locks import Locked, locked
 from agentctl.core.problems import Problems
-from agentctl.core.times import from_epoch, now
+from agentctl.core.times import from_epoch, horizon, now, to_epoch
 from agentctl.recall.forgetting import Forgetting
 from agentctl.recall.sqlite import Bookmark, Index, State
 from agentctl.runtimes.transcripts import Transcript
@@ -27,6 +28,9 @@ if TYPE_CHECKING:
 
 # What is being done, how much of it is done, and how much there is.
 Progress = Callable[[str, int, int], None]
+
+# Raise it when messages are read or redacted otherwise: each index then reads them again.
+RULES = 1
 
 # What a kill can cost, and how long a reader may have to wait.
 _SECONDS_BETWEEN_COMMITS = 2
@@ -43,7 +47,10 @@ class Update:
         self._home, self._index, self._problems = home, index, problems
         self._progress = progress or (lambda *_: None)
         self._days: int = setting_in_effect(home, "recall_days")
-        self._oldest = from_epoch(time.time() - self._days * 86400)
+        self._now = now()
+        # Nothing older is added. What is erased goes by `_expiry`, which trusts the clock less.
+        self._oldest = self._expiry(self._now)
+        self._corrects = False
         self._forgetting = Forgetting(home.path)
         self._committed = time.monotonic()
         self._begun_before: set[tuple[str, str]] = set()
@@ -55,22 +62,29 @@ class Update:
         index, state = self._index, self._index.state()
         if state.erased != self._forgetting.stamp:
             self._forgetting.begin(index)
-        if self._days > state.days:
+        self._corrects = state.is_rereading or state.rules < RULES
+        # A clock that has gone back was ahead, perhaps, and kept out what is not too old.
+        is_read_again = self._days > state.days or state.rules < RULES or state.clock > horizon()
+        is_new = not (state.days or index.last_id())
+        if is_read_again:
             index.drop_bookmarks(index.versions())
         else:
             self._begun_before.update(state.begun_before or ())
         failures, listed, history = len(self._problems.errors), None, None
-        # An index that 0.1.0 built has no count, and took a file that it did not know for empty.
+        # An index that 0.1.0 built has no count, nor has one whose update ran out of time.
         is_uncounted = bool(state.days) and state.begun_before is None
-        if is_uncounted:
-            index.drop_bookmarks_of("")
         try:
             history = History(self._home, self._problems)
             listed = _checksum(history.transcripts)
-            if is_uncounted or (listed, self._days, self._forgetting.stamp) != (
-                state.listed,
-                state.days,
-                state.erased,
+            if (
+                is_uncounted
+                or is_read_again
+                or (listed, self._days, self._forgetting.stamp)
+                != (
+                    state.listed,
+                    state.days,
+                    state.erased,
+                )
             ):
                 self._read_changed(history)
             if is_uncounted:
@@ -83,15 +97,20 @@ class Update:
         if state.erased != self._forgetting.stamp:
             self.removed += index.erase(self._forgetting.sessions, self._forgetting.keys)
         self._begun_before.update(index.sessions_before(self._oldest))
-        self.removed += index.expire(self._oldest)
+        reached = self._now if is_new else self._believed(state.believed or state.updated)
+        self.removed += index.expire(self._expiry(reached))
         after = replace(
             state,
             days=self._days,
+            clock=_refreshed(state.clock, self._now),
+            believed=_refreshed(state.believed, reached),
+            rules=RULES,
+            is_rereading=self._corrects and history is None,
             erased=self._forgetting.stamp,
             listed=listed if is_whole and not self._met_unknown_format else None,
         )
         after = self._with_outside(after, history) if history else replace(after, begun_before=None)
-        if is_whole and (self.added or _is_old(state.updated)):
+        if is_whole and (self.added or _refreshed(state.updated, self._now) != state.updated):
             after = replace(after, updated=now())
         if after != state:
             index.set_state(after)
@@ -102,7 +121,12 @@ class Update:
         state, copy = self._index.state(), database.own_copy()
         if copy.erased != state.erased:
             database.erase(self._forgetting.sessions, self._forgetting.keys, state.erased)
-        database.expire(self._oldest)
+        if copy.updated and copy.origin != state.origin:
+            # A new index took the clock at its word, having nothing to lose. The copy has.
+            state = replace(state, believed=self._believed(copy.updated))
+            self._index.set_state(state)
+            self._index.commit()
+        database.expire(self._expiry(self._believed(state.believed)))
         first = done = copy.shipped if copy.origin == state.origin else 0
         # An index that was put back from a backup gives out ids that were sent already.
         if (key := self._index.last_key_up_to(done)) is not None and not database.holds(key):
@@ -117,6 +141,12 @@ class Update:
         if copy.updated != state.updated:
             database.set_updated(state.updated)
         return sent
+
+    def _believed(self, before: str) -> str:
+        return believed(self._now, before, witnessed(self._index.latest, self._now))
+
+    def _expiry(self, at: str) -> str:
+        return at and from_epoch(to_epoch(at) - self._days * DAY)
 
     def _look_at_beginnings(self, history: History) -> None:
         """Once. From then on they are noted as messages are refused or expire."""
@@ -169,7 +199,7 @@ class Update:
             for last, message in read_on(reader, last):  # noqa: B020
                 if message and not self._forgetting.refuses(message):
                     if message.timestamp >= self._oldest:
-                        self.added += self._index.add(message)
+                        self.added += self._index.add(message, self._corrects)
                     else:
                         self._begun_before.add((message.path, message.session_id))
                 if time.monotonic() > self._committed + _SECONDS_BETWEEN_COMMITS:
@@ -212,8 +242,9 @@ def _version(transcript: Transcript) -> str:
     return f"{transcript.size} {transcript.mtime:f}"
 
 
-def _is_old(updated: str) -> bool:
-    return updated < from_epoch(time.time() - _SECONDS_STILL_FRESH)
+def _refreshed(noted: str, at: str) -> str:
+    is_fresh = noted and at and abs(to_epoch(at) - to_epoch(noted)) < _SECONDS_STILL_FRESH
+    return noted if is_fresh else at
 
 
 def _unfinished(home: Home, what: str) -> TimedOut:

@@ -33,6 +33,12 @@ class Life:
         self._clock.move_to(self._start + day * DAY)
         return self
 
+    def until(self, day):
+        """With a session often enough to show that the days did pass."""
+        while (today := (time.time() - self._start) / DAY) + 25 < day:
+            self.on(today + 25).work()
+        return self.on(day)
+
     def write(self, name="old", folder=".claude/skills", text=STAMPED):
         return self.touch(self.box.write(f"{folder}/{name}/SKILL.md", text.format(name)))
 
@@ -70,7 +76,7 @@ def test_a_skill_is_stale_from_its_30th_idle_day_and_archived_on_its_90th(life):
     path, _ = life.write(), life.work()
     second = 1 / DAY
 
-    story = [life.on(day).age() for day in (30 - second, 30, 90 - second, 90)]
+    story = [life.until(day).age() for day in (30 - second, 30, 90 - second, 90)]
 
     stale, archived = ("old", "stale", "idle for 30 days"), ("old", "archived", "idle for 90 days")
     assert story == [[], [stale], [], [archived]]
@@ -113,8 +119,8 @@ def test_only_a_learned_skills_uses_are_journaled(life):
 
 def test_a_dry_run_tells_all_and_writes_nothing(life):
     life.write("oldest"), life.work()
-    life.on(50).write("older"), life.write("used")
-    life.on(90).work(using="used")
+    life.until(50).write("older"), life.write("used")
+    life.until(90).work(using="used")
     before = files_of(life.box.home)
 
     told = life.age(dry_run=True)
@@ -150,13 +156,13 @@ def test_watched_days_add_up_once_each_across_a_gap(life):
 def test_each_runtime_ages_its_skills_by_its_own_transcripts(life):
     life.write("old"), life.work()
     life.write("of-pi", ".pi/agent/skills")
-    assert life.on(50).age() == [("old", "stale", "idle for 50 days")]
+    assert life.until(50).age() == [("old", "stale", "idle for 50 days")]
     assert life.on(53).idle() == {"old": 53, "of-pi": 3}
 
 
 def test_an_unpinned_skill_ages_again(life):
     life.write(), life.work()
-    life.on(40).mark("pinned")
+    life.until(40).mark("pinned")
     assert life.age() == []
     life.mark("unpinned")
     assert life.age() == [("old", "stale", "idle for 40 days")]

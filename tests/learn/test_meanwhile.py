@@ -59,7 +59,8 @@ def write_old(box, name, text=STAMPED):
 
 
 def halfway_through_archiving(learner, box):
-    write_claude(box, user("Hello.", timestamp=ago(days=200)), session=FORK)
+    for days in (200, 3, 2, 1):
+        write_claude(box, user("Hello.", timestamp=ago(days=days)), session=f"ago-{days}")
     for name in ("first", "second"):
         write_old(box, name)
     ageing = age(learner)

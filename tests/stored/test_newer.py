@@ -12,7 +12,7 @@ from tests.stored.samples import STORED, restore
 from tests.support.dreaming import memory_reply
 from tests.support.learning import ScriptedModel, add_candidate
 from tests.support.postgres import Cluster, sql
-from tests.support.transcripts import PROJECT
+from tests.support.transcripts import PROJECT, ago, user, write_claude
 
 STATE, CONFIG = "home/.local/state/agentctl", "home/.config/agentctl"
 RUN = f"{STATE}/think/runs/t-b4c3b229"
@@ -65,6 +65,8 @@ def old(box):
     # The sample's names hosts, which `apply -f` would call.
     box.write(box.root / "manifest.yaml", "schema: 1\nagents: {}\n")
     os.utime(box.root / IDLE_SKILL, (0, 0))
+    for days in (3, 2, 1):
+        write_claude(box, user("Hello.", timestamp=ago(days=days)), session=f"ago-{days}")
     ScriptedModel(box).script("compose", {"action": "needs_review", "reason": "Unsure."})
     return box
 
