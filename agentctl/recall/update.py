@@ -123,7 +123,7 @@ class Update:
             database.erase(self._forgetting.sessions, self._forgetting.keys, state.erased)
         if copy.updated and copy.origin != state.origin:
             # A new index took the clock at its word, having nothing to lose. The copy has.
-            state = replace(state, believed=self._believed(copy.updated))
+            state = replace(state, believed=min(state.believed, self._believed(copy.updated)))
             self._index.set_state(state)
             self._index.commit()
         database.expire(self._expiry(self._believed(state.believed)))

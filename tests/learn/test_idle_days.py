@@ -119,7 +119,7 @@ def test_only_a_learned_skills_uses_are_journaled(life):
 
 def test_a_dry_run_tells_all_and_writes_nothing(life):
     life.write("oldest"), life.work()
-    life.until(50).write("older"), life.write("used")
+    life.until(50).write("older"), life.write("used"), life.work()
     life.until(90).work(using="used")
     before = files_of(life.box.home)
 
@@ -178,7 +178,7 @@ def test_a_skill_that_a_job_names_is_exempt(life, name, prompt, is_exempt):
     life.write(), life.work()
     job = AppliedJob(name=name, schedule="", prompt=prompt, runtime="claude", workspace="/")
     life.box.write(jobs_path(life.box.home), render_jobs([job]))
-    assert life.on(40).idle() == ({} if is_exempt else {"old": 40})
+    assert life.until(40).idle() == ({} if is_exempt else {"old": 40})
 
 
 def test_nothing_ages_while_the_jobs_cannot_be_read(life):
@@ -196,7 +196,7 @@ def test_a_skill_that_the_runtime_does_not_load_has_had_no_chance(life):
 
 def test_a_skill_that_is_deleted_meanwhile_does_not_stop_the_rest(life):
     _, gone, _ = map(life.write, "abc")
-    life.work(), life.on(100)
+    life.work(), life.until(100)
     ageing = age(learner_of(life.box))
     assert next(ageing).name == "a"
     gone.unlink()
