@@ -31,5 +31,5 @@ def query(
 
     Raises AgentctlError when the query cannot be run. A partial answer has `errors` filled.
     """
-    answer = ask(agent, make_query(verb, options), labels or {})
+    answer = ask(agent, make_query(verb, options), labels or {}, is_for_owner=True)
     return cast(Document, msgspec.json.decode(to_json(answer)))

@@ -158,6 +158,21 @@ def perms(
 
 
 @app.command(cls=Verb)
+def secrets(
+    ctx: typer.Context, session: OfSession = None, since: Since = None, limit: Limit = 0
+) -> None:
+    """List the kinds of secret that each session holds.
+
+    No value is shown, even with --no-redact.
+
+    $ agentctl sessions self secrets
+    $ agentctl sessions self secrets --since 30d
+    """
+    agent = setting(ctx, "agent")
+    run_verb(ctx, "sessions.secrets", agent, session=session, since=since, limit=limit)
+
+
+@app.command(cls=Verb)
 def gaps(
     ctx: typer.Context,
     kind: Annotated[GapKind | None, choice(help="Only gaps of this kind.")] = None,

@@ -62,7 +62,7 @@ def ask_verb(
         return _ask_sample(agent, query, labels)
     from agentctl.fleet.routing import ask
 
-    return ask(agent, query, labels, patience)
+    return ask(agent, query, labels, patience, is_for_owner=True)
 
 
 def finish_verb(ctx: typer.Context, result: Answer[Any]) -> None:
@@ -83,4 +83,4 @@ def _ask_sample(agent: str | None, query: Query, labels: Mapping[str, str]) -> A
         from agentctl.fleet.own_recall import answer_unstored
 
         return answer_unstored(sample_home(), query)
-    return answer(sample_home(), query)
+    return answer(sample_home(), query, is_for_owner=True)

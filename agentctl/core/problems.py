@@ -34,6 +34,8 @@ class Problems:
         self.is_writer = is_writer
         # Whether the work is a person's `curate`, which a pause does not stop.
         self.is_curating = False
+        # Whether the home's own user asks, and not for a model. See search/guessing.py.
+        self.is_for_owner = False
         self._timeout = timeout
         self._deadline = time.monotonic() + timeout
         self._kept: dict[Problem, None] = {}
@@ -53,6 +55,18 @@ class Problems:
         if self._seen[kind] > MAX_OF_ONE_CODE:
             problem = Problem(self.agent, problem.code, "and more of this kind", problem.hint)
         self._kept[problem] = None
+
+    def aside(self) -> "Problems":
+        """With the same deadline, for what may not be this answer's to report."""
+        other = Problems(self.agent, self._timeout, self.is_writer)
+        other._deadline = self._deadline
+        return other
+
+    def take(self) -> list[Problem]:
+        """All of them, which are then forgotten."""
+        taken, self._kept = list(self._kept), {}
+        self._seen.clear()
+        return taken
 
     @property
     def all(self) -> list[Problem]:

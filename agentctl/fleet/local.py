@@ -40,7 +40,9 @@ def home_of(member: Member | None, base: Home) -> Home:
     )
 
 
-def answer_here(member: Member | None, base: Home, query: Query) -> Answer[Any]:
+def answer_here(
+    member: Member | None, base: Home, query: Query, is_for_owner: bool = False
+) -> Answer[Any]:
     # Falling back on the home would offer its keys and logins to every admin's search.
     needs_workspace = isinstance(query, WorkspaceChanges | WorkspaceSearch)
     if needs_workspace and member and member.name != "self" and not member.workspace:
@@ -49,4 +51,4 @@ def answer_here(member: Member | None, base: Home, query: Query) -> Answer[Any]:
             hint=f"run `sudo agentctl agents set {member.name} workspace FOLDER`",
             code="no_workspace",
         )
-    return answer(home_of(member, base), query)
+    return answer(home_of(member, base), query, is_for_owner)

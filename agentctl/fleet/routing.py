@@ -1,7 +1,8 @@
 """Takes a query to the agents that it is for: in this process, as root, or through agentd."""
 
 import os
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
 from agentctl.core.errors import AgentctlError, BadInput
@@ -18,11 +19,24 @@ if TYPE_CHECKING:
 # agentd keeps to the query's own time-out. This only guards against a daemon that has hung.
 PROXY_GRACE_SECONDS = 2
 
+# Answers the query in this process, for the caller's own entry.
+Here = Callable[[Member | None], Answer[Any]]
+
 
 def ask(
-    agent: str | None, query: Query, labels: Mapping[str, str], patience: "Patience | None" = None
+    agent: str | None,
+    query: Query,
+    labels: Mapping[str, str],
+    patience: "Patience | None" = None,
+    *,
+    is_for_owner: bool = False,
 ) -> Answer[Any]:
-    """With no agent, every one that the caller may read."""
+    """With no agent, every one that the caller may read.
+
+    `is_for_owner` is false when a model asks. It never leaves this process, so it holds only for
+    the caller's own home.
+    """
+    here = partial(_as_owner, query=query, patience=patience, is_for_owner=is_for_owner)
     if labels and agent not in (None, "all"):
         raise BadInput(f"-l narrows `all`, not {agent!r}", hint="ask for `all`, or leave out -l")
     try:
@@ -30,32 +44,34 @@ def ask(
     except AgentctlError as error:
         if agent != "self":
             raise
-        return _despite(error, query, patience)
+        return _despite(error, here)
     is_alone = not (roster.members or roster.broken or labels)
     if agent == "self" or (is_alone and agent in (None, "all")):
-        return _ask_self(roster, query, patience)
-    return _ask_fleet(roster, [] if agent is None else [agent], labels, query, patience)
+        return _ask_self(roster, here)
+    return _ask_fleet(roster, [] if agent is None else [agent], labels, query, here)
 
 
-def _ask_self(roster: Roster, query: Query, patience: "Patience | None") -> Answer[Any]:
+def _ask_self(roster: Roster, here: Here) -> Answer[Any]:
     if error := roster.broken.get(roster.own_name()):
-        return _despite(error, query, patience)
-    return _as_owner(own_member(roster, Home.of_caller().path), query, patience)
+        return _despite(error, here)
+    return here(own_member(roster, Home.of_caller().path))
 
 
-def _despite(error: AgentctlError, query: Query, patience: "Patience | None") -> Answer[Any]:
+def _despite(error: AgentctlError, here: Here) -> Answer[Any]:
     """The operator's mistake must not keep a user from their own files."""
-    answer = _as_owner(own_member(None, Home.of_caller().path), query, patience)
+    answer = here(own_member(None, Home.of_caller().path))
     answer.warnings.append(Problem("self", error.code, error.message))
     return answer
 
 
-def _as_owner(member: Member | None, query: Query, patience: "Patience | None") -> Answer[Any]:
+def _as_owner(
+    member: Member | None, query: Query, patience: "Patience | None", is_for_owner: bool
+) -> Answer[Any]:
     if isinstance(query, Recall):
         from agentctl.fleet.own_recall import answer_own
 
         return answer_own(home_of(member, Home.of_caller()), query, patience)
-    return answer_here(member, Home.of_caller(), query)
+    return answer_here(member, Home.of_caller(), query, is_for_owner)
 
 
 def _ask_fleet(
@@ -63,7 +79,7 @@ def _ask_fleet(
     agents: list[str],
     labels: Mapping[str, str],
     query: Query,
-    patience: "Patience | None",
+    here: Here,
 ) -> Answer[Any]:
     from agentctl.fleet.access import identify, targets, unmatched_labels
 
@@ -74,9 +90,9 @@ def _ask_fleet(
         return dispatch(caller, roster, agents, labels, query)
     names = targets(caller, roster, agents, labels)
     if len(names) == 1 and names[0] in caller.agents:
-        return _as_owner(roster.members[names[0]], query, patience)
+        return here(roster.members[names[0]])
     if not (agents or labels or caller.reads_all or caller.agents):
-        return _ask_self(roster, query, patience)
+        return _ask_self(roster, here)
     if labels and not (roster.members or roster.broken):
         answer: Answer[Any] = Answer(agents=AgentCounts(asked=0, answered=0))
     else:

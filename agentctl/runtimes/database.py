@@ -102,6 +102,12 @@ class Database:
             found = {row[0]: row for row in self._select(table, columns, batch)}
             yield from (found[rowid] for rowid in batch if rowid in found)
 
+    def values(self, table: str, columns: str, session_id: str) -> Iterator[bytes]:
+        """Each text that a session has in these columns."""
+        rowids = self.rows(f"SELECT rowid FROM {table} WHERE session_id = ?", session_id)
+        for row in self.fetch(table, columns, sorted(it for (it,) in rowids)):
+            yield from (value for value in row if isinstance(value, bytes))
+
     def may_hold(self, table: str, columns: str, session_id: str, sieve: Sieve | None) -> bool:
         """A first look at a whole session, which spares Python an object for each of its values."""
         if sieve is None or not _JOINS_PAST_A_NUL:

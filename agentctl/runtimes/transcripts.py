@@ -158,6 +158,9 @@ class Conversation(Protocol):
 
     def head(self) -> Stamp: ...
 
+    def records(self) -> Iterator[bytes]:
+        """As they are stored, with what no event shows."""
+
     def size(self) -> int: ...
 
     def name(self) -> str | None:

@@ -65,7 +65,7 @@ class History:
             if transcript.mtime >= oldest
         ]
         self.transcripts.sort(key=attrgetter("mtime"), reverse=True)
-        self._lanes = cache(partial(journaled_lanes, home.path, problems))
+        self.lanes = cache(partial(journaled_lanes, home.path, problems))
         self._ages: dict[Place, tuple[str, str, str]] = {}
         self._numbers: dict[Place, int] = {}
         self._databases: Databases | None = None
@@ -187,12 +187,12 @@ class History:
     def _open(self, transcript: Transcript, enough: float) -> Reader:
         home = self.folder_of(transcript)
         if transcript.key is None:
-            return LineReader(transcript, home, self.problems, self._lanes, enough)
+            return LineReader(transcript, home, self.problems, self.lanes, enough)
         from agentctl.runtimes.database import Databases
         from agentctl.search.stored_reader import StoredReader
 
         self._databases = self._databases or Databases(self.problems)
-        return StoredReader(transcript, home, self.problems, self._lanes, self._databases)
+        return StoredReader(transcript, home, self.problems, self.lanes, self._databases)
 
     def _close_databases(self) -> None:
         """A connection serves a whole scan, but must not be open when the next one forks."""

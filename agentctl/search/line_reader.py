@@ -27,7 +27,7 @@ from agentctl.runtimes.transcripts import (
 )
 from agentctl.search.lines import EVERY_LINE, GLANCE, LineFile
 from agentctl.search.prefilter import Prefilter
-from agentctl.search.reader import Reader
+from agentctl.search.reader import Reader, whole_record
 from agentctl.store.journal.lanes import Lanes
 
 T = TypeVar("T")
@@ -81,18 +81,27 @@ class LineReader(LineFile, Reader):
         if path is None:
             yield from self.lines(_marked(markers), window=None if markers else _OPENING_WINDOW)
         else:
-            with closing(LineFile(path, self._problems)) as other:
+            # Its damage is reported when it is itself read, whatever passes in this one.
+            with closing(LineFile(path, self._problems.aside())) as other:
                 yield from other.lines(_marked(markers))
 
     def events(
         self, prefilter: Prefilter = EVERY_LINE, start: int = 0, end: int | None = None
     ) -> Iterator[Event]:
         for offset, line in self.lines(prefilter, start, end):
-            yield from self._events_of(offset, line)
+            yield from self._events_of(offset, line, prefilter)
         if not (self._is_format_checked or start):
             self._is_format_checked = True
-            if not _FAMILIAR.search(self._read(_FIRST_BYTES, 0)):
-                self._check_format()
+            if not _FAMILIAR.search(self._read(_FIRST_BYTES, 0)) and self._is_foreign:
+                self._report_format()
+
+    def records(self) -> Iterator[Event]:
+        for offset, line in self.lines():
+            record = whole_record(line, offset)
+            for stamp in self._decode(lambda it: [self._format.stamp(it)], line)[0]:
+                record.timestamp, record.session_id = stamp.timestamp, stamp.session_id
+            linked = self._link(record) if self._link else None
+            yield from (record,) if linked is None else linked
 
     def close(self) -> None:
         # The link refers back to this reader, and a cycle would outlive the scan of its file.
@@ -173,8 +182,12 @@ class LineReader(LineFile, Reader):
                 return
             yield from self._decode(lambda record: [stamp(record)], line)[0]
 
-    def _events_of(self, offset: int, line: bytes) -> Sequence[Event]:
+    def _events_of(
+        self, offset: int, line: bytes, prefilter: Prefilter = EVERY_LINE
+    ) -> Sequence[Event]:
         events, damaged = self._decode(self._format.events, line)
+        if damaged:
+            self.damaged.add(offset)
         for event in events:
             event.offset = offset
         if events and (link := self._link):
@@ -183,8 +196,12 @@ class LineReader(LineFile, Reader):
                 others = link(event)
                 linked += (event,) if others is None else others
             events = linked
-        if damaged and (
-            line.endswith(b"\n") or time.time() - self.transcript.mtime > _STILL_WRITING_SECONDS
+        if (
+            damaged
+            and (
+                line.endswith(b"\n") or time.time() - self.transcript.mtime > _STILL_WRITING_SECONDS
+            )
+            and self._passes_openly(prefilter, line)
         ):
             self._problems.warn(
                 "damaged_line",
@@ -192,28 +209,36 @@ class LineReader(LineFile, Reader):
                 "any whole records on it were read",
             )
         if not self._is_format_checked:
-            self._is_format_checked = True
-            if not (events or damaged):
-                self._check_format()
+            if events or not self._is_foreign:
+                self._is_format_checked = True
+            elif self._passes_openly(prefilter, line):
+                self._is_format_checked = True
+                self._report_format()
         return events
 
-    def _check_format(self) -> None:
+    def _passes_openly(self, prefilter: Prefilter, line: bytes) -> bool:
+        return not (self.hide and prefilter.finders) or prefilter.may_match(self.hide(line))
+
+    @cached_property
+    def _is_foreign(self) -> bool:
         """Only for a file that has given no event, so a search pays little for it."""
         has_records = False
         for _, line in self.lines(window=GLANCE):
             if re.search(_BOOKKEEPING, line) or self._decode(self._format.events, line)[0]:
-                return
+                return False
             stamps, damaged = self._decode(lambda it: [self._format.stamp(it)], line)
             if any(stamp.cwd and stamp.lane for stamp in stamps):
-                return
+                return False
             has_records = has_records or not (damaged or line.isspace())
-        if has_records:
-            self.has_unknown_format = True
-            self._problems.warn(
-                UNKNOWN_FORMAT,
-                f"not read: {self.path} is in no format of {self.transcript.runtime} that this "
-                "agentctl knows; upgrade it, or use `grep`",
-            )
+        return has_records
+
+    def _report_format(self) -> None:
+        self.has_unknown_format = True
+        self._problems.warn(
+            UNKNOWN_FORMAT,
+            f"not read: {self.path} is in no format of {self.transcript.runtime} that this "
+            "agentctl knows; upgrade it, or use `grep`",
+        )
 
     @staticmethod
     def _decode(decode: Callable[[bytes], Sequence[T]], line: bytes) -> tuple[Sequence[T], bool]:

@@ -33,6 +33,10 @@ class Masked:
             position = secret.end
         self.text = "".join([*pieces, text[position:]])
 
+    @property
+    def has_secrets(self) -> bool:
+        return bool(self._places)
+
     def snippet(
         self, start: int, end: int, width: int, low: int = 0, high: int | None = None
     ) -> tuple[str, int, int]:

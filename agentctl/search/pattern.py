@@ -37,11 +37,18 @@ class Pattern:
             raise _bad_pattern(source, str(error)) from None
         self._saved = SAVED_SECONDS
         is_exact = not any(literal.caseless for literal in self.literals)
+        self._caseless = None if is_exact else regex.compile("|".join(map(_spelled, self.literals)))
         self._required = [literal.text for literal in self.literals if is_exact]
         self._plain = source if self._required == [source] else None
 
     def may_match(self, text: str) -> bool:
-        """If not, it does not match with its secrets masked either."""
+        """If not, it does not match with its secrets masked either.
+
+        Ask again of the masked text: a pattern that runs away only on texts that hold its literal
+        would tell that a secret holds it.
+        """
+        if self._caseless:
+            return self._caseless.search(text) is not None
         return not self._required or any(map(text.__contains__, self._required))
 
     def search(self, text: str, pos: int = 0, endpos: int | None = None) -> tuple[int, int] | None:
@@ -72,6 +79,10 @@ class Pattern:
             return self.search(text)
         span = self.search(text.replace("\r\n", "\n"))
         return span and (_with_returns(text, span[0]), _with_returns(text, span[1]))
+
+
+def _spelled(literal: literals.Literal) -> str:
+    return f"(?{'i' * literal.caseless}:{regex.escape(literal.text)})"
 
 
 def _with_returns(text: str, offset: int) -> int:

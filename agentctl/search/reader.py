@@ -5,13 +5,15 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator
 from functools import cache
 
+import msgspec
+
 from agentctl.core.errors import Unreadable
-from agentctl.core.events import Event, Lane
+from agentctl.core.events import Event, Lane, strings_in
 from agentctl.core.files import read_bytes
 from agentctl.core.home import Home
 from agentctl.core.problems import Problems
 from agentctl.runtimes import RUNTIMES
-from agentctl.runtimes.transcripts import Sessions, Stamp, Transcript
+from agentctl.runtimes.transcripts import UNDECODABLE, Sessions, Stamp, Transcript
 from agentctl.search.lines import EVERY_LINE, MAX_LINE
 from agentctl.search.prefilter import Prefilter
 from agentctl.store.journal.lanes import Lanes
@@ -29,10 +31,18 @@ class Reader(ABC):
         self._lanes = lanes
         # Known only once its events have been asked for.
         self.has_unknown_format = False
+        # The offsets of the damaged lines that were met.
+        self.damaged: set[int] = set()
+        # Set for a prefilter that may be a guess at a secret. See guessing.py.
+        self.hide: Callable[[bytes], bytes] | None = None
 
     @abstractmethod
     def events(self, prefilter: Prefilter = EVERY_LINE) -> Iterator[Event]:
         """Those of each record that passes, in the order that they were written."""
+
+    @abstractmethod
+    def records(self) -> Iterator[Event]:
+        """Each record as one event with all its strings, be it conversation or not, or damaged."""
 
     @abstractmethod
     def last_events(self, count: int, max_bytes: int) -> tuple[list[Event], int]:
@@ -102,6 +112,15 @@ class Reader(ABC):
                 event.parts = [("", data.decode(errors="replace"))] if may_match else []
         except (OSError, Unreadable) as error:
             self._problems.cannot_read(named, error)
+
+
+def whole_record(record: bytes, offset: int = 0) -> Event:
+    try:
+        parts = list(strings_in(msgspec.json.decode(record)))
+    except UNDECODABLE:
+        parts = [("", record.decode(errors="replace"))]
+    parts += (("", key) for key in {key for key, _ in parts})
+    return Event(id="record", role="system", kind="message", parts=parts, offset=offset)
 
 
 @cache

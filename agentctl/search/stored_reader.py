@@ -2,12 +2,13 @@
 
 from bisect import bisect_left, bisect_right
 from collections import defaultdict, deque
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from operator import attrgetter
 from typing import cast
 
 from msgspec.structs import replace
 
+from agentctl.core.errors import Unreadable
 from agentctl.core.events import Event, Kind
 from agentctl.core.home import Home
 from agentctl.core.problems import Problems
@@ -16,7 +17,7 @@ from agentctl.runtimes.database import Databases, StoredSessions
 from agentctl.runtimes.transcripts import Stamp, Transcript
 from agentctl.search.lines import EVERY_LINE
 from agentctl.search.prefilter import Prefilter
-from agentctl.search.reader import Reader
+from agentctl.search.reader import Reader, whole_record
 from agentctl.store.journal.lanes import Lanes
 
 _offset = attrgetter("offset")
@@ -34,12 +35,37 @@ class StoredReader(Reader):
         super().__init__(transcript, home, problems, lanes)
         problems.check_deadline()
         sessions = cast(StoredSessions, self.sessions)
-        self._conversation = sessions.conversation(transcript, databases, problems)
+        self._met = problems.aside()
+        self._conversation = sessions.conversation(transcript, databases, self._met)
         self._head: Stamp | None = None
         self._index: dict[tuple[Kind, str], list[Event]] | None = None
 
     def events(self, prefilter: Prefilter = EVERY_LINE) -> Iterator[Event]:
+        if self.hide and prefilter.finders:
+            return self._guessed_at(prefilter, self.hide)
         return self._conversation.events(prefilter.passing if prefilter.finders else None)
+
+    def _guessed_at(self, prefilter: Prefilter, hide: Callable[[bytes], bytes]) -> Iterator[Event]:
+        """If anything goes wrong, only what goes wrong again without the secrets is reported."""
+
+        def passing_openly(texts: Sequence[bytes]) -> list[int]:
+            return [n for n in prefilter.passing(texts) if prefilter.may_match(hide(texts[n]))]
+
+        given = set()
+        try:
+            for event in self._conversation.events(prefilter.passing):
+                given.add(event.offset)
+                yield event
+            if not self._met.take():
+                return
+        except Unreadable:
+            self._met.take()
+        yield from (
+            it for it in self._conversation.events(passing_openly) if it.offset not in given
+        )
+
+    def records(self) -> Iterator[Event]:
+        return map(whole_record, self._conversation.records())
 
     def last_events(self, count: int, max_bytes: int) -> tuple[list[Event], int]:
         events: deque[Event] = deque()
@@ -90,6 +116,8 @@ class StoredReader(Reader):
 
     def close(self) -> None:
         """The database stays open for its next session."""
+        for problem in self._met.take():
+            self._problems.add(problem)
 
 
 def _size_of(event: Event) -> int:

@@ -2,104 +2,36 @@
 
 import heapq
 from collections import defaultdict
-from collections.abc import Callable, Iterator
-from functools import cache, partial
-from operator import itemgetter
+from functools import partial
 
 from agentctl.core.events import Event
 from agentctl.core.home import Home
 from agentctl.core.problems import Problems
-from agentctl.runtimes.tools import NAMED_OTHERWISE, hint_at_a_kind, kind_asked, kind_of
+from agentctl.runtimes.tools import NAMED_OTHERWISE, hint_at_a_kind
 from agentctl.runtimes.transcripts import Transcript
 from agentctl.search.history import EventKey, History, key_of, oldest_mtime
-from agentctl.search.masking import Masked
-from agentctl.search.pattern import Pattern
-from agentctl.search.prefilter import Prefilter
 from agentctl.search.reader import Reader
-from agentctl.search.scripts import without_echoes
 from agentctl.search.sightings import BUCKETS, Sightings
 from agentctl.verbs.event_rows import add_context, place_of
+from agentctl.verbs.matcher import Match, Matcher
 from agentctl.verbs.queries import Grep
 from agentctl.verbs.rows import SNIPPET_CHARS, Hit, HitCount
 
-Match = tuple[Event, Masked, tuple[int, int]]
 # A hit's time and id, which order the answer, and then its key.
 Rank = tuple[str, str, EventKey]
 
 
-class Matcher:
-    def __init__(self, query: Grep) -> None:
-        self._query = query
-        self._pattern = Pattern(
-            query.pattern, ignore_case=query.ignore_case, fixed=query.fixed_strings
-        )
-        self._prefilter = cache(lambda make: make(self._pattern.literals))
-        self._wants_results = not query.role or "tool" in query.role
-        self._kind = kind_asked(query.tool)
-
-    def matches(
-        self,
-        reader: Reader,
-        in_other_lane: Callable[[Reader, Event], None] = lambda *_: None,
-        floor: Callable[[], str] = str,
-    ) -> Iterator[Match]:
-        """Events older than `floor` are passed over. Those of other lanes are only reported."""
-        return without_echoes(self._all(reader, in_other_lane, floor), itemgetter(0), reader)
-
-    def _all(
-        self,
-        reader: Reader,
-        in_other_lane: Callable[[Reader, Event], None],
-        floor: Callable[[], str],
-    ) -> Iterator[Match]:
-        query, is_lines = self._query, reader.transcript.key is None
-        prefilter = self._prefilter(Prefilter.for_json if is_lines else Prefilter.for_records)
-        # A fork's copy of a result names a side file in its parent's folder.
-        if self._wants_results and (reader.transcript.has_side_files or query.session):
-            prefilter = prefilter.or_marker(reader.sessions.SPILL_MARKER)
-        for event in reader.events(prefilter):
-            if (
-                (query.role and event.role not in query.role)
-                or ((since := floor() or query.since) and reader.timestamp(event) < since)
-                or (query.tool and event.kind not in ("tool_call", "tool_result"))
-            ):
-                continue
-            if query.lane and reader.lane(event) != query.lane:
-                in_other_lane(reader, event)
-            elif (match := self._match(reader, event)) and (
-                not query.tool or self._is_of_tool(reader, event, query.tool)
-            ):
-                yield match
-
-    def _is_of_tool(self, reader: Reader, event: Event, wanted: str) -> bool:
-        tool = reader.tool(event) or ""
-        if tool.lower() == wanted.lower() or (self._kind and kind_of(tool) == self._kind):
-            return True
-        if not self._kind or tool not in reader.sessions.STAND_INS:
-            return False
-        call = event if event.kind == "tool_call" else reader.partner(event)
-        return call is not None and reader.sessions.does_the_work_of(self._kind, call)
-
-    def _match(self, reader: Reader, event: Event) -> Match | None:
-        if event.spill:
-            reader.load_spill(event, self._prefilter(Prefilter.for_text))
-        for key, text in event.parts:
-            if not self._pattern.may_match(text):
-                continue
-            masked = Masked(text, key, redact=self._query.redact)
-            if span := self._pattern.search_lines(masked.text):
-                return event, masked, span
-        return None
-
-
 def run(home: Home, query: Grep, problems: Problems) -> list[Hit] | list[HitCount]:
-    matcher = Matcher(query)
+    matcher = Matcher(query, problems)
     if query.session is None:
         history = History(home, problems, query.since)
     elif not (history := History(home, problems)).narrow_to(query.session):
         problems.warn("unknown_session", f"there is no session {query.session!r}")
     if hint := hint_at_a_kind(query.tool, (it.runtime for it in history.transcripts)):
         problems.warn(NAMED_OTHERWISE, hint)
+    if query.lane:
+        # Now, so that the journal's warnings do not depend on what passes the prefilter.
+        history.lanes()
     if query.count:
         count = _count_in_lane if query.lane else _count
         return [HitCount(agent=home.agent, count=count(history, matcher))]

@@ -16,31 +16,40 @@ _USUAL_TYPES = ("user", "feedback", "project", "reference", "instructions", "ind
 
 
 def run(home: Home, query: ListMemory, problems: Problems) -> list[MemoryRow]:
-    matches = _matcher(query)
+    matches = _matcher(query, problems)
     rows = []
     with problems.until_timeout():
         for row in _every_file(home, problems):
             if row.modified < (query.since or ""):
                 continue
-            if query.type and (row.type or "").casefold() != query.type.strip().casefold():
+            kind = redact(row.type) if row.type and query.redact else row.type
+            if query.type and (kind or "").casefold() != query.type.strip().casefold():
                 continue
             if matches(row):
                 rows.append(_redacted(row) if query.redact else row)
     return rows
 
 
-def _matcher(query: ListMemory) -> Callable[[MemoryRow], bool]:
+def _matcher(query: ListMemory, problems: Problems) -> Callable[[MemoryRow], bool]:
     if query.grep is None:
         return lambda _: True
+    from agentctl.search.guessing import note_a_secrets_prefix, tell_of_hidden
     from agentctl.search.masking import Masked
     from agentctl.search.pattern import Pattern
 
     pattern = Pattern(query.grep)
-    return lambda row: any(
-        pattern.search(Masked(text, redact=query.redact).text) is not None
-        for text in (row.name, row.description, row.body)
-        if text
-    )
+    if query.redact:
+        note_a_secrets_prefix(pattern, problems)
+
+    def matches(row: MemoryRow) -> bool:
+        texts = [text for text in (row.name, row.description, row.body) if text]
+        if any(pattern.search(Masked(text, redact=query.redact).text) for text in texts):
+            return True
+        if problems.is_for_owner and any(map(pattern.search, texts)):
+            tell_of_hidden(problems)
+        return False
+
+    return matches
 
 
 def _every_file(home: Home, problems: Problems) -> Iterator[MemoryRow]:

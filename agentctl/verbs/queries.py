@@ -62,6 +62,10 @@ class Perms(Recent, frozen=True, kw_only=True, tag="sessions.perms"):
     all: bool = False
 
 
+class Secrets(Recent, frozen=True, kw_only=True, tag="sessions.secrets"):
+    session: str | None = None
+
+
 class Gaps(Recent, frozen=True, kw_only=True, tag="sessions.gaps"):
     kind: GapKind | None = None
     # Whether to read scheduled sessions. None leaves it to each runtime.

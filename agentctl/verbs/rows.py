@@ -76,6 +76,17 @@ class Recalled(EventRow, kw_only=True):
     score: Annotated[float, doc("From 0 to 1. Above 0.5, the message has every word.")]
 
 
+class SecretRow(Row, kw_only=True):
+    """The secrets of one kind in one session. Never a value, a part of one or its hash."""
+
+    runtime: RuntimeName
+    session_id: SessionId
+    kind: Annotated[str, doc("As in `[redacted:<kind>]`, such as `github_token`.")]
+    count: Annotated[int, doc("How often one stands in the session.")]
+    first_seen: Annotated[str, doc("The first time.")]
+    last_seen: Annotated[str, doc("The latest time.")]
+
+
 class Refusal(Row, kw_only=True):
     """Refusals of one tool, subject, lane and cause."""
 

@@ -55,7 +55,14 @@ def _of_health(query: type[Query], module: str, row: str) -> Verb:
     return Verb(query, module, Shape(row, ("agent",), descending=False), package="health")
 
 
-_OF_ALL_HISTORY = (queries.Grep, queries.Perms, queries.Gaps, queries.ListSessions, queries.Recall)
+_OF_ALL_HISTORY = (
+    queries.Grep,
+    queries.Secrets,
+    queries.Perms,
+    queries.Gaps,
+    queries.ListSessions,
+    queries.Recall,
+)
 
 _VERBS = (
     Verb(
@@ -70,6 +77,7 @@ _VERBS = (
         Shape("rows.Refusal", ("last_seen",)),
         ("all", Shape("rows.DecisionRow", ("timestamp", "event_id"))),
     ),
+    Verb(queries.Secrets, "secrets", Shape("rows.SecretRow", ("last_seen", "session_id", "kind"))),
     Verb(queries.Gaps, "gaps", Shape("rows.GapRow", ("sessions", "worth", "count", "last_seen"))),
     Verb(queries.ListSessions, "session_list", Shape("rows.SessionRow", ("timestamp", "path"))),
     Verb(queries.ShowSession, "session_show", Shape("rows.EventRow", ())),
@@ -138,8 +146,9 @@ def in_order(items: list[Any], query: Query) -> tuple[list[Any], bool]:
     return (items[: query.limit] if cut else items), cut
 
 
-def answer(home: Home, query: Query) -> Answer[Any]:
+def answer(home: Home, query: Query, is_for_owner: bool = False) -> Answer[Any]:
     problems = Problems(home.agent, query.timeout)
+    problems.is_for_owner = is_for_owner
     module = VERBS[name_of(query)].load()
     run: Callable[[Home, Query, Problems], list[rows.Row]] = module.run
     found = run(home, query, problems)

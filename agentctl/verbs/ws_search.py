@@ -3,12 +3,14 @@
 import codecs
 import os
 import stat
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 
 from agentctl.core.errors import BadInput, Unreadable
 from agentctl.core.files import MIB, open_regular
 from agentctl.core.home import Home
 from agentctl.core.problems import Problems
+from agentctl.core.redaction import redact
+from agentctl.search.guessing import note_a_secrets_prefix, tell_of_hidden
 from agentctl.search.masking import Masked
 from agentctl.search.pattern import Pattern
 from agentctl.search.prefilter import Prefilter
@@ -35,10 +37,13 @@ def run(home: Home, query: WorkspaceSearch, problems: Problems) -> list[MatchRow
     skip = not query.regex or can_skip_lines(query.query)
     globs = Globs(query.glob) if query.glob else None
     tree = Tree(home.workspace, problems)
+    shown: Callable[[str], str] = redact if query.redact else str
+    if query.redact:
+        note_a_secrets_prefix(pattern, problems)
     rows: list[MatchRow] = []
     with problems.until_timeout():
-        for entry in _files(home, tree, globs, problems):
-            data = None
+        for entry in _files(home, tree, globs, shown, problems):
+            data, path = None, ""
             with problems.reading(entry.path):
                 data = _content(entry, tree, problems)
             if not data or not prefilter.may_match(data):
@@ -46,12 +51,15 @@ def run(home: Home, query: WorkspaceSearch, problems: Problems) -> list[MatchRow
             text = data.decode("utf-8-sig", "replace").replace("\r\n", "\n")
             masked = Masked(text, redact=query.redact, keep_lines=True)
             found = matching_lines(masked.text, pattern, problems, skip=skip)
-            for line, start, end, low, high in found:
+            lines = set()
+            for line, start, end, low, high in found if pattern.may_match(masked.text) else ():
+                lines.add(line)
+                path = path or shown(tree.relative(entry.path))
                 snippet, start, end = masked.snippet(start, end, SNIPPET_CHARS, low, high)
                 rows.append(
                     MatchRow(
                         agent=home.agent,
-                        path=tree.relative(entry.path),
+                        path=path,
                         line=line,
                         text=snippet,
                         match_start=start,
@@ -60,11 +68,15 @@ def run(home: Home, query: WorkspaceSearch, problems: Problems) -> list[MatchRow
                 )
                 if 0 < query.limit < len(rows):
                     return rows
+            if problems.is_for_owner and masked.has_secrets:
+                unmasked = matching_lines(text, pattern, problems, skip=skip)
+                if any(it.number not in lines for it in unmasked):
+                    tell_of_hidden(problems)
     return rows
 
 
 def _files(
-    home: Home, tree: Tree, globs: Globs | None, problems: Problems
+    home: Home, tree: Tree, globs: Globs | None, shown: Callable[[str], str], problems: Problems
 ) -> Iterator[os.DirEntry[str]]:
     """All but folders, in the order of their paths. No link to a folder is entered."""
     pending: list[tuple[os.DirEntry[str], Folder]] = []
@@ -79,7 +91,8 @@ def _files(
         problems.check_deadline()
         entry, folder = pending.pop()
         is_folder = entry.is_dir(follow_symlinks=False)
-        if globs and not globs.admit(tree.relative(entry.path), is_folder):
+        # A glob, too, could be a guess at a secret.
+        if globs and not globs.admit(shown(tree.relative(entry.path)), is_folder):
             continue
         if folder.ignores(entry.path, is_folder):
             continue

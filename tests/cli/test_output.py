@@ -28,7 +28,7 @@ def cli(monkeypatch, capfd):
     """Runs a command line against a fleet that gives, or raises, `reply`."""
 
     def call(line, reply=None):
-        def ask(*request):
+        def ask(*request, **_):
             call.asked = request
             if isinstance(reply, BaseException):
                 raise reply

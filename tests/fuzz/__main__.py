@@ -9,26 +9,37 @@ import random
 import sys
 import tempfile
 import traceback
+from functools import partial
 from pathlib import Path
 
 import atheris
 
 # Instrumenting takes seconds, so it is kept to the code that parses.
 PARSERS = ["agentctl.core", "agentctl.apply.syntax", "agentctl.store", "agentctl.fleet.wire"]
+# Each target's own, where that is not the runtime of its name.
+OWN = {
+    "commands": ["runtimes.shell", "runtimes.scripts", "verbs.gaps.programs"],
+    "prompts": ["runtimes.speakers", "runtimes.claude", "runtimes.codex", "runtimes.hermes"],
+    "schedulers": ["runtimes.schedulers"],
+    "managed": ["runtimes.claude"],
+}
 OUTPUT = Path("build/fuzz").absolute()
 
 
 def target_of(name, box):
     from agentctl.runtimes import RUNTIMES
-    from tests.fuzz import texts, transcripts
+    from tests.fuzz import homes, sayings, texts, transcripts
 
-    if name in RUNTIMES:
-        run = transcripts.target(name, box)
+    of_text = texts.TARGETS | sayings.TARGETS
+    if name in RUNTIMES or name in homes.TARGETS:
+        run = (
+            transcripts.target(name, box) if name in RUNTIMES else partial(homes.TARGETS[name], box)
+        )
         seeds = [random.Random(seed).randbytes(64) for seed in range(50)]
         return lambda data: run(atheris.FuzzedDataProvider(data)), seeds
-    if name not in texts.TARGETS:
-        sys.exit(f"name one of {', '.join([*RUNTIMES, *texts.TARGETS])}")
-    return texts.TARGETS[name]
+    if name not in of_text:
+        sys.exit(f"name one of {', '.join([*RUNTIMES, *homes.TARGETS, *of_text])}")
+    return of_text[name]
 
 
 def main(name="", *options):
@@ -60,6 +71,7 @@ def main(name="", *options):
 
 
 if __name__ == "__main__":
-    own = f"agentctl.runtimes.{''.join(sys.argv[1:2])}"
-    with atheris.instrument_imports(include=[*PARSERS, own, "agentctl.runtimes.settings"]):
+    chosen = "".join(sys.argv[1:2])
+    own = [f"agentctl.{it}" for it in OWN.get(chosen, [f"runtimes.{chosen.removesuffix('-old')}"])]
+    with atheris.instrument_imports(include=[*PARSERS, *own, "agentctl.runtimes.settings"]):
         main(*sys.argv[1:])

@@ -6,13 +6,17 @@ from contextlib import closing, contextmanager, suppress
 
 from msgspec.structs import astuple
 
+from agentctl.core.home import Home
+from agentctl.core.problems import Problems
 from agentctl.runtimes import RUNTIMES
+from agentctl.search.history import History
 from tests.fuzz.values import spoiled_json, value
 from tests.runtimes.rows import ROWS
 
 QUERIES = [
     ("sessions.grep", {"pattern": ".", "context": 1}),
     ("sessions.list", {}),
+    ("sessions.secrets", {}),
     ("sessions.perms", {"all": True}),
     ("sessions.gaps", {"since": "2020-01-01"}),
     ("skills", {"usage": True}),
@@ -42,8 +46,11 @@ def target(runtime, box):
             assert "internal" not in [it["code"] for it in problems], problems
 
     def spoil_a_row(data):
-        with _in_a_row(database, data):
-            ask()
+        with _in_a_row(database, data) as (session, column):
+            # As for a line: the verbs see only what the reader makes something new of.
+            if (shape := (column, _stored_shape(box, session))) not in shapes:
+                shapes.add(shape)
+                ask()
 
     def spoil_a_line(data):
         path = data.PickValueInList(list(files))
@@ -59,16 +66,29 @@ def target(runtime, box):
     return spoil_a_row if database else spoil_a_line
 
 
+def _brief(value):
+    return type(value) if isinstance(value, dict) or len(str(value)) > 12 else str(value)
+
+
+def _stored_shape(box, session):
+    """What the reader makes of one session of a database."""
+    home = Home(agent="self", path=box.home, workspace=box.workspace, env=box.env)
+    history = History(home, Problems("self"))
+
+    def shape(reader):
+        events = ((it.role, it.kind, bool(it.tool), len(it.parts)) for it in reader.events())
+        return reader.head().lane, bool(reader.name()), *events
+
+    found = (history.read(it, shape) for it in history.transcripts if it.key == session)
+    return *found, len(history.problems.all)
+
+
 def _shape(sessions, line):
     """What the parser makes of a line, with each long text as only its type."""
-
-    def brief(value):
-        return type(value) if isinstance(value, dict) or len(str(value)) > 12 else str(value)
-
     try:
         parsed = [sessions.stamp(line), *sessions.events(line)]
         fields = [it if isinstance(it, tuple) else astuple(it) for it in parsed]
-        return tuple(tuple(map(brief, each)) for each in fields), len(line) > 2000
+        return tuple(tuple(map(_brief, each)) for each in fields), len(line) > 2000
     except Exception as error:
         return type(error), str(error)[:20]
 
@@ -104,7 +124,8 @@ def _in_a_row(path, data):
         # SQLite would have refused it from the runtime too.
         with suppress(sqlite3.IntegrityError, OverflowError, UnicodeEncodeError):
             run(update, [new])
+        session = row[columns.index("session_id" if "session_id" in columns else "id", 1)]
         try:
-            yield
+            yield session, (table, columns[at], type(new))
         finally:
             run(update, [row[at]])

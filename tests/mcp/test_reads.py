@@ -111,3 +111,11 @@ def test_one_event_is_shown_at_length(tools):
 )
 def test_a_mistake_is_explained(tools, tool, arguments, says):
     assert says in tools.refused(tool, **arguments)
+
+
+def test_a_model_is_not_told_whether_it_guessed_a_secret(tools, sample):
+    write_claude(sample, user(f"use {KEY}"))
+
+    right, wrong = (tools.data("sessions_grep", pattern=it) for it in ("03-a1B2", "03-a1B3"))
+
+    assert right == wrong

@@ -70,6 +70,10 @@ def asked(bins):
                 )
                 refused = machine.run("mem", "ada", user=other)
                 answers[client, daemon] = json.loads(printed) | {"refused": refused}
+                if client == "new":
+                    answers[client, daemon]["secrets"] = machine.run(
+                        "sessions", "ada", "secrets", user=boss
+                    )
             process.terminate()
             process.wait()
         return answers
@@ -93,6 +97,12 @@ def test_a_client_gets_what_one_of_the_daemons_own_version_gets(asked, verb):
         assert document["items"] and not document["errors"]
     assert narrowed(new_old, old_old) == old_old
     assert narrowed(new_new, old_new) == old_new
+
+
+def test_a_daemon_that_lacks_a_verb_gives_an_error_and_no_all_clear(asked):
+    old, new = asked["new", "old"]["secrets"], asked["new", "new"]["secrets"]
+    assert old.returncode and [it["code"] for it in old.json()["errors"]] == ["unsupported"]
+    assert (new.returncode, new.json()["errors"]) == (0, [])
 
 
 @pytest.mark.parametrize("mix", MIXES, ids="-".join)
@@ -124,6 +134,9 @@ def test_a_host_of_the_other_version_is_enrolled_applied_and_read(bins, near, fa
         assert "cron run triage" in host.check("crontab", "-u", "ada", "-l").stdout
         assert succeeds("diff", "ada").json()["changes"] == []
         assert [it["body"] for it in succeeds("mem", "ada").items] == ["Kept far away."]
+        if far == "old":
+            errors = control.sudo("sessions", "all", "secrets").json()["errors"]
+            assert [(it["agent"], it["code"]) for it in errors] == [("ada", "unsupported")]
         checks = {it["check"]: it["result"] for it in control.sudo("doctor", "all").items}
         assert [checks[it] for it in ("host", "drift", "hook")] == ["ok"] * 3
         if near == "new":

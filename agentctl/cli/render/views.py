@@ -121,6 +121,17 @@ def _counts(items: Sequence[rows.HitCount]) -> list[Column]:
     return [_field(items, "count")]
 
 
+def _secrets(items: Sequence[rows.SecretRow]) -> list[Column]:
+    return [
+        _time(items, "last_seen", "last seen", drop=2),
+        _session(items),
+        _field(items, "runtime", drop=3),
+        _field(items, "kind"),
+        _field(items, "count"),
+        _time(items, "first_seen", "first seen", drop=4),
+    ]
+
+
 def _refusals(items: Sequence[rows.Refusal]) -> list[Column]:
     return [
         _time(items, "last_seen", "last seen", drop=3),
@@ -257,6 +268,7 @@ VIEWS: Mapping[type[rows.Row], Callable[[Any], list[Column]]] = {
     rows.Hit: _hits,
     rows.HitCount: _counts,
     rows.Recalled: _recalled,
+    rows.SecretRow: _secrets,
     rows.Refusal: _refusals,
     rows.DecisionRow: _decisions,
     rows.SessionRow: _sessions,

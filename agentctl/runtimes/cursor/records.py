@@ -169,6 +169,9 @@ class PlainText:
     def size(self) -> int:
         return self._transcript.size
 
+    def records(self) -> Iterator[bytes]:
+        yield read_text(self._transcript.path, MAX_BYTES).encode()
+
     def events(self, sieve: Sieve | None = None, last: int | None = None) -> Iterator[Event]:
         timestamp = ""
         for number, (speaker, text) in enumerate(self._turns):

@@ -94,6 +94,9 @@ class Snapshot:
     def size(self) -> int:
         return len(self._data)
 
+    def records(self) -> Iterator[bytes]:
+        yield self._data
+
     def events(self, sieve: Sieve | None = None, last: int | None = None) -> Iterator[Event]:
         if sieve and not any(True for _ in sieve([self._data])):
             return

@@ -119,6 +119,10 @@ class StoredSession:
     def size(self) -> int:
         return self._database.size("messages", _TEXTS, self._key)
 
+    def records(self) -> Iterator[bytes]:
+        columns = self._database.columns("messages", *_TEXTS)
+        return self._database.values("messages", columns, self._key)
+
     def events(self, sieve: Sieve | None = None, last: int | None = None) -> Iterator[Event]:
         texts = self._database.columns("messages", *_TEXTS)
         if not self._database.may_hold("messages", texts, self._key, sieve):

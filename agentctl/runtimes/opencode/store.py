@@ -103,6 +103,10 @@ class StoredSession:
     def size(self) -> int:
         return self._database.size("part", ["data"], self._key)
 
+    def records(self) -> Iterator[bytes]:
+        for table in TABLES[1:]:
+            yield from self._database.values(table, "data", self._key)
+
     def events(self, sieve: Sieve | None = None, last: int | None = None) -> Iterator[Event]:
         if not any(self._database.may_hold(it, "data", self._key, sieve) for it in TABLES[1:]):
             return
