@@ -10,6 +10,7 @@ from agentctl.core.problems import Problems
 from agentctl.runtimes import RUNTIMES
 from agentctl.runtimes.claude import managed
 from agentctl.runtimes.schedulers import scheduled_jobs
+from agentctl.store import pauses
 from tests.fuzz.values import spoiled_json
 
 _JOB = {"id": "a", "name": "b", "prompt": "c", "skills": ["d"], "schedule": {"kind": "cron"}}
@@ -114,7 +115,18 @@ def old_hermes(box, data):
     _read_sessions(box)
 
 
+def pause_record(box, data):
+    """It is never refused: what cannot be read stands for a pause."""
+    ended = {"by": "ada", "at": _AT, "reason": "a", "as_root": False, "until": _AT}
+    record = {"schema": 1, "pauses": [ended, {"by": "ada", "at": _AT}], "ledger": "/srv/ledger"}
+    box.write(pauses.own_path(box.home), _spoiled(record, data))
+    if pause := pauses.current_pause(box.home):
+        assert pauses.Paused(pause).message
+    assert pauses.seconds_paused(pauses.all_pauses(box.home), _AT, "2027" + _AT[4:]) >= 0
+
+
 TARGETS = {
+    "pauses": pause_record,
     "schedulers": schedulers,
     "managed": managed_settings,
     "codex-old": old_codex,

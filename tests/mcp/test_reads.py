@@ -116,6 +116,8 @@ def test_a_mistake_is_explained(tools, tool, arguments, says):
 def test_a_model_is_not_told_whether_it_guessed_a_secret(tools, sample):
     write_claude(sample, user(f"use {KEY}"))
 
-    right, wrong = (tools.data("sessions_grep", pattern=it) for it in ("03-a1B2", "03-a1B3"))
+    right, wrong = (
+        tools.data("sessions_grep", pattern=it, role=["user"]) for it in ("03-a1B2", "03-a1B3")
+    )
 
     assert right == wrong
