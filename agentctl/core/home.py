@@ -23,6 +23,8 @@ class Home(Struct, frozen=True, kw_only=True):
     is_one_folder: bool = False
     # Whether `env` came from a shell or a session of another of them.
     is_another_account: bool = False
+    # Those that its history is to be seen without.
+    hidden_sessions: frozenset[str] = frozenset()
 
     @classmethod
     def of_caller(cls) -> "Home":

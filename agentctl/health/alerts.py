@@ -33,7 +33,7 @@ def alerts_of(rows: Sequence[StatusRow], errors: Sequence[Problem]) -> list[Aler
             alerts.append(Alert(code, agents, f"each has {code}; for {first}, {it.message}", fix))
     if off := [row.agent for row in rows if row.health == "off" and not row.paused]:
         fix = f"`agentctl doctor {off[0] if len(off) == 1 else 'all'}` says why"
-        alerts.append(Alert("off", off, "learning is off", fix))
+        alerts.append(Alert("off", off, "learning is off, unless a person runs `dream run`", fix))
     return [*alerts, *_pauses(rows)]
 
 

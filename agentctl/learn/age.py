@@ -36,7 +36,10 @@ def age(learner: Learner) -> Iterator[DreamOutcome]:
     if not lessons:
         return
     started = now()
-    usage, sessions = learner.ask("skills", usage=True), learner.ask("sessions.list")
+    usage, sessions = (
+        learner.ask_unscreened("skills", usage=True),
+        learner.ask_unscreened("sessions.list"),
+    )
     known = standings(home, problems)
     last_used = _keep_uses(learner, usage.items, known)
     scheduled = scheduled_files(usage, problems)

@@ -14,6 +14,7 @@ from agentctl.learn.lessons.transaction import writing
 from agentctl.learn.schedule import has_dreamt_since, last_scheduled
 from agentctl.runtimes import runtimes_of
 from agentctl.runtimes.table import ReadOnlyRuntime
+from agentctl.store.applied import read_record
 from agentctl.store.heartbeats import scheduler_heartbeat
 from agentctl.store.journal.diary import Dream, diary
 from agentctl.store.journal.reviews import review_ends
@@ -25,11 +26,19 @@ def run(
     learner: Learner, if_due: bool = False, retry: bool = False, since: str | None = None
 ) -> Dream | None:
     """None if it was not due. One that a pause cuts short is not in the diary, so is still due."""
+    if if_due and not read_record(learner.home.path):
+        return None
     if if_due and not learner.dry_run:
         # A full disk is for the run itself to report.
         with suppress(OSError):
             scheduler_heartbeat(learner.home.path).touch(mode=0o600)
     if if_due and not is_due(learner):
+        return None
+    if if_due and learner.why_off():
+        from agentctl.learn.indexing import update_recall
+
+        # With no budget nothing is learned, but others still search its index.
+        list(update_recall(learner))
         return None
     learner.backs_off = not retry
     try:

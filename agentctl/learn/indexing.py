@@ -123,7 +123,9 @@ def _update(
 
 
 def _whole_id(learner: Learner, start: str) -> str:
-    known = indexed_sessions(learner) | {it.session_id for it in learner.ask("sessions.list").items}
+    known = indexed_sessions(learner) | {
+        it.session_id for it in learner.ask_unscreened("sessions.list").items
+    }
     return session_meant(start, known, hint="`agentctl recall -o json` has each one's whole id")
 
 

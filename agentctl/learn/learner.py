@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from datetime import timedelta
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from msgspec.structs import replace
 
@@ -16,11 +16,16 @@ from agentctl.core.redaction import redact
 from agentctl.fleet.local import home_of
 from agentctl.model.spender import Spender
 from agentctl.runtimes import RUNTIMES, folders_of
+from agentctl.store.applied import read_record
 from agentctl.store.journal.diary import PlannedCalls
+from agentctl.store.journal.withdrawals import withdrawn_sessions
 from agentctl.store.ledger.roster import Roster, own_member
 from agentctl.store.pauses import Paused
 from agentctl.verbs.answer import Answer
 from agentctl.verbs.table import answer, make_query
+
+if TYPE_CHECKING:
+    from agentctl.learn.screen import Screen
 
 RUN_SECONDS = 600
 # Long enough that a second run adds nothing, and short enough for one that caught up late.
@@ -35,8 +40,49 @@ class Learner(Spender):
         # By login and model, why a call failed in this run.
         self.outages: dict[tuple[object, str | None], AgentctlError] = {}
         self.planned: list[PlannedCalls] = []
+        self._screen: Screen | None = None
 
-    def ask(
+    @property
+    def screen(self) -> "Screen | None":
+        """None unless some project is excluded."""
+        if not (folders := self.settings.exclude_projects):
+            return None
+        if not (self._screen and self._screen.folders == folders):
+            from agentctl.learn.screen import Screen
+
+            self._screen = Screen(replace(self.home, is_one_folder=False), folders)
+        return self._screen
+
+    def excluded_sessions(self) -> frozenset[str]:
+        return screen.sessions(self.home) if (screen := self.screen) else frozenset()
+
+    def barred_sessions(self) -> set[str]:
+        """Those that nothing may be learned from: the withdrawn and the excluded."""
+        return withdrawn_sessions(self.home.path, self.problems) | self.excluded_sessions()
+
+    def why_off(self) -> str | None:
+        """Why `status` says that learning is off, if it does."""
+        if not read_record(self.home.path):
+            return "it has not been applied, or was removed"
+        if not (self.settings.daily_calls and self.settings.daily_tokens):
+            return "its daily budget is 0"
+        return None
+
+    def ask(self, verb: str, /, **options: Any) -> Answer[Any]:
+        """The loop has no reader of its own, and sees nothing here of an excluded project. An
+        answer with `errors` may be missing items."""
+        if not (screen := self.screen):
+            return self.ask_unscreened(verb, **options)
+        hidden = screen.sessions(self.home)
+        with self.within(replace(self.home, hidden_sessions=hidden)):
+            found = self.ask_unscreened(verb, **options)
+        items = screen.passed(found.items, hidden)
+        if verb.startswith("ws."):
+            top = Path(options.get("workspace") or self.home.workspace)
+            items = [it for it in items if not screen.excluded.covers(str(top / it.path))]
+        return replace(found, items=items)
+
+    def ask_unscreened(
         self,
         verb: str,
         /,
@@ -45,7 +91,7 @@ class Learner(Spender):
         timeout: float = RUN_SECONDS / 2,
         **options: object,
     ) -> Answer[Any]:
-        """The loop has no reader of its own. An answer with `errors` may be missing items."""
+        """For what goes to no model: ageing, and a person's curation."""
         self.problems.check_deadline()
         timeout = min(timeout, max(0.001, self.problems.seconds_left()))
         home = replace(self.home, workspace=Path(workspace)) if workspace else self.home

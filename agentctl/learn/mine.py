@@ -17,7 +17,6 @@ from agentctl.search.own_traces import OWN_PROMPT_MARK
 from agentctl.store.candidates import Candidate, noticed_log
 from agentctl.store.journal.diary import DreamOutcome, GapSeen, gap_log, last_dream
 from agentctl.store.journal.reviews import review_log
-from agentctl.store.journal.withdrawals import withdrawn_sessions
 from agentctl.verbs.candidates import as_stored
 from agentctl.verbs.gaps import WORTH_OF_A_LESSON, priority_of
 from agentctl.verbs.gaps.phrases import outage_in
@@ -99,7 +98,7 @@ def _look_back(learner: Learner) -> str:
 
 
 def _with_earlier_nights(learner: Learner, rows: Sequence[GapRow]) -> list[_Gap]:
-    withdrawn = withdrawn_sessions(learner.home.path, learner.problems)
+    withdrawn = learner.barred_sessions()
     earlier: dict[str, set[str]] = defaultdict(set)
     for entry in gap_log(learner.home.path).read(learner.problems):
         earlier[entry.gap].update(set(entry.sessions) - withdrawn)

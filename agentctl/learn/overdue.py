@@ -9,6 +9,7 @@ from agentctl.core.locks import Locked, locked
 from agentctl.learn.learner import Learner, own_home
 from agentctl.learn.schedule import has_dreamt_since, last_scheduled
 from agentctl.runtimes.variables import without_session
+from agentctl.store.applied import read_record
 from agentctl.store.environment import env_path
 from agentctl.store.heartbeats import hook_night, is_recent, last_beat, scheduler_heartbeat
 from agentctl.store.journal.diary import last_dream
@@ -24,11 +25,11 @@ def dream_if_overdue() -> None:
     """It takes this process out of its session. `status` reports settings that cannot be used."""
     home = Path.home()
     # A session that was open during `apply --remove` still has the hook.
-    if not env_path(home).exists() or current_pause(home):
+    if not (read_record(home) and env_path(home).exists()) or current_pause(home):
         return
     _leave_the_session(home)
     learner = Learner(own_home())
-    if not _is_overdue(learner):
+    if learner.why_off() or not _is_overdue(learner):
         return
     from agentctl.learn import dream
 

@@ -132,7 +132,7 @@ def _new_skills(learner: Learner) -> list[Lesson]:
     learned = Learned(learner)
     return [
         lesson
-        for key, lesson in sorted(learned.live.items())
+        for key, lesson in sorted(learned.usable().items())
         if key.kind == "skill" and not lesson.is_edited
         if any(change.at > (last.at if last else "") for change, _ in learned.history.get(key, ()))
     ]

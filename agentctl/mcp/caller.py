@@ -7,11 +7,12 @@ import re
 import time
 from typing import Any, NamedTuple
 
-from agentctl.core.errors import BadInput
+from agentctl.core.errors import BadInput, Denied
 from agentctl.core.problems import Problems
 from agentctl.learn.learner import Learner, own_home
 from agentctl.runtimes import writable_runtimes_of
 from agentctl.runtimes.setup import SERVER_NAME
+from agentctl.store.ledger.settings import SETTINGS
 from agentctl.verbs.recent import recent_events
 from agentctl.verbs.rows import Hit
 
@@ -32,8 +33,9 @@ class Caller(NamedTuple):
 
 
 def caller_of(tool: str, argument: str, runtime: str | None) -> Caller:
-    """`argument` is a text that the call holds. Settings are read anew, as `apply` may have run."""
+    """`argument` is a text that the call holds. Settings are read anew for each."""
     learner = Learner(own_home())
+    _check_is_on(learner)
     names = [each.name for each in writable_runtimes_of(learner.home)]
     call = _recorded_call(learner, tool, argument.strip()[:_CHARS_LOOKED_FOR], runtime)
     runtime = runtime or (call.runtime if call else names[0] if len(names) == 1 else None)
@@ -46,13 +48,26 @@ def caller_of(tool: str, argument: str, runtime: str | None) -> Caller:
         )
     cwd = (call and call.cwd) or str(learner.home.workspace)
     sessions = (call.session_id,) if call else ()
+    screen = learner.screen
+    if screen and (screen.excluded.covers(cwd) or learner.excluded_sessions() & set(sessions)):
+        raise Denied("this project is in exclude_projects", hint="do without this tool here")
     learner.home = learner.folder_of(runtime, sessions)
     return Caller(learner, runtime, sessions, cwd)
 
 
+def _check_is_on(learner: Learner) -> None:
+    """A server outlives `apply --remove`. One that was registered by hand needs no `mcp: true`."""
+    is_refused = learner.home.env.get(SETTINGS["mcp"].variable) and not learner.settings.mcp
+    if why := learner.why_off() or (is_refused and "`mcp` is false"):
+        raise Denied(
+            f"learning is off for this agent: {why}",
+            hint=f"tell the user; `agentctl doctor {learner.home.agent}` says how to turn it on",
+        )
+
+
 def _recorded_call(learner: Learner, tool: str, text: str, runtime: str | None) -> Hit | None:
     def recent(verb: str, **options: Any) -> list[Hit]:
-        found = learner.ask(verb, timeout=_SECONDS_TO_LOOK, since=_RECENT, **options)
+        found = learner.ask_unscreened(verb, timeout=_SECONDS_TO_LOOK, since=_RECENT, **options)
         return [row for row in found.items if runtime in (None, row.runtime)]
 
     for pause in _PAUSES if text and recent("sessions.list") else ():

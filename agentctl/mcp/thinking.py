@@ -11,7 +11,6 @@ from agentctl.learn.learner import Learner, own_home
 from agentctl.mcp import replies
 from agentctl.mcp.caller import caller_of
 from agentctl.mcp.tool import Reply, Tool, checked, schema_of
-from agentctl.store.journal.withdrawals import withdrawn_sessions
 from agentctl.think import signs
 from agentctl.think.run import showable, unmark
 from agentctl.think.start import start
@@ -73,7 +72,7 @@ def _once_ended(learner: Learner, run_id: str) -> ThinkTreeRow:
 
 def _told(learner: Learner, run: ThinkTreeRow) -> Reply:
     """Never the thoughts, and only insights that passed the guard."""
-    if run.session_id in withdrawn_sessions(learner.home.path, learner.problems):
+    if run.session_id in learner.barred_sessions():
         raise Denied("a person has withdrawn this run's session", hint="do without it")
     told: dict[str, Any] = {"run": run.id, "status": run.status, "steps": run.steps}
     if run.status == "done":

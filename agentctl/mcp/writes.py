@@ -22,7 +22,6 @@ from agentctl.runtimes.authoring import NoPlace
 from agentctl.store.journal.changes import version_of
 from agentctl.store.journal.skill_states import Standing, standings
 from agentctl.store.journal.verdicts import Proposal, Verdict, latest_verdicts, verdict_log
-from agentctl.store.journal.withdrawals import withdrawn_sessions
 from agentctl.verbs.answer import to_json
 
 MOST_IN_A_DAY = 100
@@ -110,7 +109,7 @@ def _reasons_to_hold(caller: Caller, proposal: Proposal, old: Lesson | None) -> 
 
 
 def _check_sessions(learner: Learner, sessions: Sequence[str]) -> None:
-    if withdrawn_sessions(learner.home.path, learner.problems).intersection(sessions):
+    if learner.barred_sessions().intersection(sessions):
         raise Denied("a person has withdrawn this session", hint="nothing is learned from it")
 
 

@@ -3,6 +3,7 @@
 import os
 from functools import cached_property
 from pathlib import Path
+from zlib import crc32
 
 from agentctl.core.errors import AgentctlError
 from agentctl.core.problems import Problems
@@ -22,12 +23,18 @@ class Forgetting:
         self.sessions = forgotten_sessions(home, self._problems)
         self._check()
         self._unwritten: dict[str, list[int]] = {}
+        # Not journaled, since a project that is excluded no longer is indexed again.
+        self.folders: tuple[str, ...] = ()
+        self.excluded: frozenset[str] = frozenset()
 
     @property
     def stamp(self) -> str:
         """It changes whenever there is more to forget."""
         size = os.path.getsize(self._log.path) if self._log.path.exists() else 0
-        return f"{len(self.sessions)} {size}" if self.sessions else ""
+        stamp = f"{len(self.sessions)} {size}" if self.sessions else ""
+        if not self.folders:
+            return stamp
+        return f"{stamp} {crc32(ascii((self.folders, sorted(self.excluded))).encode())}"
 
     @cached_property
     def _entries(self) -> list[ForgottenEvents]:
@@ -53,7 +60,7 @@ class Forgetting:
         if message.session_id in self.sessions and message.key not in self.keys:
             self.keys.add(message.key)
             self._unwritten.setdefault(message.session_id, []).append(message.key)
-        return message.key in self.keys
+        return message.key in self.keys or message.session_id in self.excluded
 
     def write(self) -> None:
         for session, keys in self._unwritten.items():

@@ -99,6 +99,10 @@ class Database:
         rows = self._run(f"SELECT DISTINCT session_id FROM messages WHERE {_OWN}")
         return {row[0] for row in rows}
 
+    def folders(self) -> list[tuple[str, str | None]]:
+        rows = self._run(f"SELECT DISTINCT session_id, cwd FROM messages WHERE {_OWN}")
+        return [(row[0], row[1]) for row in rows]
+
     def add(self, messages: Sequence[Message], origin: str, shipped: int) -> None:
         # Not COPY, which row-level security forbids.
         rows = [{**each._asdict(), "words": indexed_terms(each.text)} for each in messages]

@@ -72,6 +72,9 @@ class State(Struct, frozen=True):
     # The edition of the reader's rules, and whether some transcripts are yet to be read by it.
     rules: int = 0
     is_rereading: bool = False
+    # `exclude_projects` as it was last carried out, and the sessions that it covered.
+    excluded_folders: tuple[str, ...] = ()
+    excluded: frozenset[str] = frozenset()
 
 
 class Damaged(AgentctlError):
@@ -131,6 +134,10 @@ class Index:
 
     def sessions(self) -> set[str]:
         return {row[0] for row in self._run("SELECT DISTINCT session_id FROM messages")}
+
+    def folders(self) -> list[tuple[str, str | None]]:
+        """Each session's id, with each folder that it was in."""
+        return list(self._run("SELECT DISTINCT session_id, cwd FROM messages"))
 
     def keys_of(self, session_id: str) -> list[int]:
         rows = self._run("SELECT key FROM messages WHERE session_id = ?", [session_id])

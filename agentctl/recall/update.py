@@ -4,6 +4,7 @@ import time
 from collections.abc import Callable
 from contextlib import ExitStack
 from functools import partial
+from math import inf
 from operator import attrgetter
 from typing import TYPE_CHECKING
 
@@ -52,6 +53,7 @@ class Update:
         self._oldest = self._expiry(self._now)
         self._corrects = False
         self._forgetting = Forgetting(home.path)
+        self._folders: tuple[str, ...] = setting_in_effect(home, "exclude_projects")
         self._committed = time.monotonic()
         self._begun_before: set[tuple[str, str]] = set()
         self._met_unknown_format = False
@@ -60,6 +62,7 @@ class Update:
     def read_transcripts(self) -> None:
         """At the deadline it reports that, and keeps what it has done."""
         index, state = self._index, self._index.state()
+        self._forgetting.folders, self._forgetting.excluded = state.excluded_folders, state.excluded
         if state.erased != self._forgetting.stamp:
             self._forgetting.begin(index)
         self._corrects = state.is_rereading or state.rules < RULES
@@ -76,6 +79,8 @@ class Update:
         try:
             history = History(self._home, self._problems)
             listed = _checksum(history.transcripts)
+            if self._folders or state.excluded_folders:
+                state = self._exclude(history, state)
             if (
                 is_uncounted
                 or is_read_again
@@ -95,7 +100,9 @@ class Update:
         is_whole = len(self._problems.errors) == failures
         self._forgetting.write()
         if state.erased != self._forgetting.stamp:
-            self.removed += index.erase(self._forgetting.sessions, self._forgetting.keys)
+            self.removed += index.erase(
+                self._forgetting.sessions | state.excluded, self._forgetting.keys
+            )
         self._begun_before.update(index.sessions_before(self._oldest))
         reached = self._now if is_new else self._believed(state.believed or state.updated)
         self.removed += index.expire(self._expiry(reached))
@@ -120,7 +127,13 @@ class Update:
         """Send what PostgreSQL lacks, and say how much that was. It holds the note of how far."""
         state, copy = self._index.state(), database.own_copy()
         if copy.erased != state.erased:
-            database.erase(self._forgetting.sessions, self._forgetting.keys, state.erased)
+            # It may hold sessions that the index in the home never had.
+            held = self._covered(database.folders()) if self._folders else set()
+            database.erase(
+                self._forgetting.sessions | state.excluded | held,
+                self._forgetting.keys,
+                state.erased,
+            )
         if copy.updated and copy.origin != state.origin:
             # A new index took the clock at its word, having nothing to lose. The copy has.
             state = replace(state, believed=min(state.believed, self._believed(copy.updated)))
@@ -147,6 +160,35 @@ class Update:
 
     def _expiry(self, at: str) -> str:
         return at and from_epoch(to_epoch(at) - self._days * DAY)
+
+    def _exclude(self, history: History, state: State) -> State:
+        """Notes the sessions of `exclude_projects`, before any transcript is read on."""
+        from agentctl.search.excluded import Excluded
+
+        index, among = self._index, None
+        if self._folders == state.excluded_folders:
+            versions, found = index.versions(), set(state.excluded)
+            too_old = oldest_mtime(self._oldest) if self._days == state.days else -inf
+            recent = (it for it in history.transcripts if it.mtime >= too_old)
+            changed = (it for it in recent if versions.get(_source(it)) != _version(it))
+            among = set(map(history.session_id, changed))
+        else:
+            found = self._covered(index.folders())
+        if self._folders:
+            found |= Excluded(self._home, self._folders).sessions(history, among)
+        for session in state.excluded - found:
+            index.drop_bookmarks_of(session)
+        after = replace(state, excluded_folders=self._folders, excluded=frozenset(found))
+        if after != state:
+            index.set_state(after := replace(after, listed=None))
+        self._forgetting.folders, self._forgetting.excluded = self._folders, after.excluded
+        return after
+
+    def _covered(self, places: list[tuple[str, str | None]]) -> set[str]:
+        from agentctl.search.excluded import Excluded
+
+        covers = Excluded(self._home, self._folders).covers
+        return {session for session, cwd in places if covers(cwd)}
 
     def _look_at_beginnings(self, history: History) -> None:
         """Once. From then on they are noted as messages are refused or expire."""

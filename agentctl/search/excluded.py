@@ -47,14 +47,13 @@ class Excluded:
         return any(not self._roots.isdisjoint((it, *it.parents)) for it in places)
 
     def sessions(self, history: History, among: Collection[str] | None = None) -> set[str]:
-        """Those that were ever in such a folder, or whose subagent was, or that cannot be read."""
+        """Those that were ever in such a folder, or whose subagent was."""
         found = set()
         for transcript in history.transcripts:
             session = history.session_id(transcript)
             if session not in found and (among is None or session in among):
                 history.problems.check_deadline()
-                folders = _folders_of(history, transcript)
-                if folders is None or any(map(self.covers, folders)):
+                if any(map(self.covers, _folders_of(history, transcript))):
                     found.add(session)
         return found - {""}
 
@@ -78,12 +77,12 @@ class Excluded:
         return is_under(root) and (holds_it(root) or not holds_it(root.parent))
 
 
-def _folders_of(history: History, transcript: Transcript) -> frozenset[str] | None:
+def _folders_of(history: History, transcript: Transcript) -> frozenset[str]:
     version = (transcript.path, transcript.key, transcript.size, transcript.mtime)
     if version not in _visited:
         folders = history.read(transcript, lambda reader: frozenset(filter(None, _named(reader))))
         if folders is None:
-            return None
+            return frozenset()
         _visited[version] = folders
     return _visited[version]
 

@@ -70,6 +70,8 @@ class History:
         self._numbers: dict[Place, int] = {}
         self._databases: Databases | None = None
         self._is_scanning = False
+        if hidden := home.hidden_sessions:
+            self.transcripts = [it for it in self.transcripts if self.session_id(it) not in hidden]
 
     def read(
         self, transcript: Transcript, use: Callable[[Reader], T], enough: float = inf

@@ -22,7 +22,6 @@ from agentctl.learn.review.excerpt import excerpt_of
 from agentctl.learn.review.unreviewed import Work, own_work
 from agentctl.runtimes import RUNTIMES
 from agentctl.search.own_traces import is_own_prompt
-from agentctl.store.journal.withdrawals import withdrawn_sessions
 from agentctl.store.pauses import current_pause
 from agentctl.store.thinking import Trigger, present_meta, runs_dir
 from agentctl.think import signs
@@ -58,7 +57,11 @@ def act(runtime: str, moment: str, session_id: str) -> None:
         firing = Firing(runtime, moment, session_id)
         if moment == "session_end":
             _tidy_up(firing)
-        elif firing.learner.settings.think_autostart and not current_pause(firing.home):
+        elif (
+            firing.may_think()
+            and firing.learner.settings.think_autostart
+            and not current_pause(firing.home)
+        ):
             try:
                 (_consider if moment in ("tool_error", "turn_end") else _resume_killed)(firing)
             except TooManyRuns as error:
@@ -80,7 +83,7 @@ def _consider(firing: Firing) -> None:
             matter = hard_turn(events)
         else:
             firing.note(f"started nothing: the turn looks like {score} of 10")
-    if not matter or session_id in withdrawn_sessions(firing.home, learner.problems):
+    if not matter or session_id in learner.barred_sessions():
         return
     with locked(firing.home, "think"):
         if why_not := _objection(firing, matter):

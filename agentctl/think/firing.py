@@ -23,6 +23,10 @@ class Firing:
         self.home = self.learner.home.path
         self.runtime, self.moment, self.session_id = runtime, moment, session_id
 
+    def may_think(self) -> bool:
+        """The hook itself has seen only the rendered file."""
+        return self.learner.settings.think_auto and not self.learner.why_off()
+
     def note(self, text: str) -> None:
         if self.learner.settings.think_verbose:
             entry = HookNote(moment=self.moment, session_id=self.session_id, note=text)

@@ -37,6 +37,8 @@ def reply(runtime: str, moment: str, session_id: str, text: str) -> bytes:
     """What the hook prints."""
     with journaling_failure(moment):
         firing = Firing(runtime, moment, session_id)
+        if not firing.may_think():
+            return b""
         said = [*_runs_under_way(firing), *_insights(firing, text)]
         said = said or list(_suggestion(firing, text))
         if said and (events := RUNTIMES[runtime].hook_events):

@@ -14,7 +14,6 @@ from agentctl.core.writes import replace_file, storing, sync_folder
 from agentctl.learn.learner import Learner
 from agentctl.learn.lessons.guard import reasons_to_hold
 from agentctl.store import thinking
-from agentctl.store.journal.withdrawals import withdrawn_sessions
 from agentctl.store.pauses import Paused
 from agentctl.store.run_status import Status
 from agentctl.store.thinking import Failure, Failures, Insight, Insights, Questions, RunMeta, Tree
@@ -100,7 +99,7 @@ def reopen(learner: Learner, folder: Path) -> Run:
 
 
 def is_withdrawn(learner: Learner, meta: RunMeta) -> bool:
-    return meta.session_id in withdrawn_sessions(learner.home.path, learner.problems)
+    return meta.session_id in learner.barred_sessions()
 
 
 def showable(insights: Iterable[Insight]) -> list[Insight]:

@@ -9,7 +9,7 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
-from agentctl.core.errors import AgentctlError, BadInput, Unreadable, did_you_mean
+from agentctl.core.errors import AgentctlError, BadInput, Denied, Unreadable, did_you_mean
 from agentctl.core.locks import locked
 from agentctl.core.redaction import redact
 from agentctl.core.signature import digest_of
@@ -50,6 +50,15 @@ def start(
     question = _checked(question)
     check_not_paused(learner.home.path)
     session_id = session_id and _whole_id(learner, session_id)
+    screen = learner.screen
+    if screen and (
+        session_id in learner.excluded_sessions()
+        or screen.excluded.covers(str(learner.home.workspace))
+    ):
+        raise Denied(
+            "this project is in exclude_projects, so nothing of it goes to a model",
+            hint="do without a run",
+        )
     subject = digest_of(*question.casefold().split())
     with locked(learner.home.path, "think"):
         for meta in recent_runs(learner):
@@ -178,7 +187,7 @@ def _whole_id(learner: Learner, session: str) -> str:
             hint=f"run `agentctl sessions {learner.home.agent} list` to see the ids",
         )
     try:
-        events = learner.ask("sessions.show", session=session, limit=1).items
+        events = learner.ask_unscreened("sessions.show", session=session, limit=1).items
     except BadInput as error:
         if error.code != "unknown_session":
             raise

@@ -10,6 +10,7 @@ import time
 from pathlib import Path
 
 from agentctl.learn import hook
+from agentctl.store.applied import Installed, record_path, render_record
 from agentctl.store.places import state_dir
 from tests.bench import build_home
 from tests.bench.timing import seconds, use_two_cores
@@ -32,6 +33,9 @@ def settings(home):
 def first_review(home):
     """The dearest one: nothing has been read yet. The model answers at once."""
     shutil.rmtree(state_dir(home), ignore_errors=True)
+    state_dir(home).mkdir(parents=True)
+    installed = Installed(runtime="claude", root=str(home / ".claude"))
+    record_path(home).write_bytes(render_record([installed]))
     (home / "prompt").unlink(missing_ok=True)
     taken = seconds([sys.executable, "-c", TURN], settings(home))
     if not (home / "prompt").exists():

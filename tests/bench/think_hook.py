@@ -27,7 +27,7 @@ PROMPT = "Rename the helper, and update each caller and its test. " * 10
 
 def main(box):
     settings = {"DREAM_AUTO_ENABLED": "true", "AGENTCTL_REVIEW_EVERY": "1000000"}
-    box.write(env_path(box.home), render_env(settings))
+    box.as_if_applied().write(env_path(box.home), render_env(settings))
     write_claude(box, user(PROMPT))
     script_run(ScriptedModel(box))
     run = box.run("think", "start", "self", QUESTION, "--wait").json()["id"]

@@ -240,6 +240,8 @@ def test_a_wiped_cache_is_rebuilt_and_nothing_is_composed_twice(night, box):
 
 
 def test_a_night_that_was_slept_through_is_caught_up_once(night, box):
+    box.as_if_applied()
+
     def runs_at(time):
         with time_machine.travel(datetime.fromisoformat(time).astimezone()):
             return dream.run(learner_of(box), if_due=True) is not None
@@ -249,6 +251,7 @@ def test_a_night_that_was_slept_through_is_caught_up_once(night, box):
 
 
 def test_only_one_run_at_a_time(night, box):
+    box.as_if_applied()
     with locked(box.home, "dream"):
         assert box.run("dream", "run", "self").returncode == 1
         assert box.run("dream", "run", "self", "--if-due").json()["status"] == "not_due"

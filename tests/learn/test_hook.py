@@ -42,7 +42,7 @@ def fire(box, *arguments, payload=b"{}", **variables):
 @pytest.fixture
 def model(box):
     """A lesson waits to be noticed, and each turn is due a review."""
-    write_claude(box, user(CORRECTION))
+    write_claude(box.as_if_applied(), user(CORRECTION))
     box.env["AGENTCTL_REVIEW_EVERY"] = "1"
     model = ScriptedModel(box)
     model.script("review", IDEAS)
@@ -182,6 +182,7 @@ def test_a_review_killed_at_any_write_loses_and_doubles_nothing(box, turn):
         assert_noticed_once(box)
         for folder in (".local", ".cache"):
             shutil.rmtree(box.home / folder)
+        box.as_if_applied()
         kills += 1
 
     assert kills > 12
@@ -192,7 +193,7 @@ def test_a_disk_that_fills_at_any_point_loses_nothing(box, turn):
     outcomes = set()
     for free_pages in range(7):
         with small_disk(box.home):
-            (box.home / ".claude").symlink_to(transcripts)
+            (box.as_if_applied().home / ".claude").symlink_to(transcripts)
             with filled(box.home, free_pages):
                 in_child(turn)
                 outcomes.add(any(entry.events for entry in reviews(box)))

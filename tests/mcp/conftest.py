@@ -47,4 +47,4 @@ class Tools:
 def tools(box, monkeypatch):
     monkeypatch.chdir(box.workspace)
     monkeypatch.setattr(caller, "_PAUSES", (0,))
-    return Tools(box)
+    return Tools(box.as_if_applied())

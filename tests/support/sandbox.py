@@ -8,6 +8,7 @@ import sys
 from pathlib import Path
 
 from agentctl.core.home import Home
+from agentctl.store.applied import Installed, record_path, render_record
 from agentctl.verbs.answer import to_json
 from agentctl.verbs.table import answer, make_query
 from tests.support import warm
@@ -56,6 +57,12 @@ class Sandbox:
 
     def with_sample(self):
         return self.with_home(SAMPLE)
+
+    def as_if_applied(self):
+        """Only the record of it, without which no hook, scheduled night or MCP call writes."""
+        installed = Installed(runtime="claude", root=str(self.home / ".claude"))
+        self.write(record_path(self.home), render_record([installed]))
+        return self
 
     def write(self, path, content):
         """Write a file under the home, or at an absolute path."""

@@ -30,7 +30,7 @@ SECRET = "ghp_" + "a1B2c3D4e5F6" * 3
 @pytest.fixture(autouse=True)
 def model(box, monkeypatch):
     """The ledger has turned the hooks on."""
-    box.write(env_path(box.home), render_env({"DREAM_AUTO_ENABLED": "true"}))
+    box.as_if_applied().write(env_path(box.home), render_env({"DREAM_AUTO_ENABLED": "true"}))
     model = script_run(ScriptedModel(box))
     monkeypatch.setenv("AGENTCTL_MODEL_COMMAND", box.env["AGENTCTL_MODEL_COMMAND"])
     monkeypatch.setattr(auto, "_SECONDS_TO_REACH_THE_DISK", 0)

@@ -104,7 +104,7 @@ def test_an_answer_typed_in_opencode():
 
 
 def test_headless_turns_leave_budget_for_the_person(box, monkeypatch):
-    model = ScriptedModel(box)
+    model = ScriptedModel(box.as_if_applied())
     model.script("review", {"candidates": []})
     learner = learner_of(box)
     learner.settings = replace(learner.settings, review_every=1, daily_calls=8)

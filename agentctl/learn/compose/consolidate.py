@@ -33,8 +33,9 @@ def consolidation(learner: Learner, learned: Learned, new: Proposal) -> Ruling:
     """Only the old memories are rewritten. One that the reply does not mention stays as it is."""
     path, budget = adoption.path_of(learner, new), adoption.budget_of(learner, new)
     present = adoption.neighbours(learned, new, path)
-    ours = {lesson.key.name: lesson for lesson in present if not lesson.is_edited}
-    room = budget - adoption.size_of([new, *(lesson for lesson in present if lesson.is_edited)])
+    fixed = [it for it in present if it.is_edited or learned.is_excluded(it)]
+    ours = {lesson.key.name: lesson for lesson in present if lesson not in fixed}
+    room = budget - adoption.size_of([new, *fixed])
     full = f"{'the profile' if new.type == 'user' else 'memory'} is full, at {budget:,} characters"
     if room <= 0:
         return Ruling("needs_review", f"{full}, and this would not fit", new)

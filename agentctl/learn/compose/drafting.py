@@ -150,7 +150,8 @@ def _existing(
             name = row.path if row.type == "instructions" else row.name
             found[Key("memory", runtime, name)] = (row.description or "", body)
     for lesson in (*learned.of("skill", runtime), *learned.of("memory", runtime)):
-        found[lesson.key] = (redact(lesson.description), redact(lesson.body))
+        if not learned.is_excluded(lesson):
+            found[lesson.key] = (redact(lesson.description), redact(lesson.body))
 
     def nearness(key: Key) -> tuple[float, int]:
         about, text = found[key]

@@ -65,7 +65,7 @@ def _pairs(learner: Learner, done: set[str | None]) -> list[tuple[Lesson, Lesson
     decided = latest_verdicts(home, problems)
     words = {
         lesson: words_of(f"{key.name} {lesson.description} {lesson.body}")
-        for key, lesson in Learned(learner).live.items()
+        for key, lesson in Learned(learner).usable().items()
         if key.kind == "skill"
         and key.runtime not in done
         and not (lesson.is_edited or key[1:] in pinned)
@@ -77,7 +77,9 @@ def _pairs(learner: Learner, done: set[str | None]) -> list[tuple[Lesson, Lesson
         if score >= ALIKE and _place(a) == _place(b) and _id_of((a, b)) not in decided
     ]
     # A merge takes a name away, and a job that calls for it would fail.
-    taken = scheduled_files(learner.ask("skills", usage=True), problems) if alike else None
+    taken = (
+        scheduled_files(learner.ask_unscreened("skills", usage=True), problems) if alike else None
+    )
     pairs: list[tuple[Lesson, Lesson]] = []
     for a, b in alike:
         files = {os.path.realpath(it.path) for it in (a, b)}

@@ -50,6 +50,8 @@ def compose(
     if unstored:
         pending = ListCandidates(status="pending")
         rows = with_unstored(learner.home, pending, learner.problems, unstored)
+        if screen := learner.screen:
+            rows = screen.passed(rows, learner.excluded_sessions())
     withdrawn = withdrawn_sessions(learner.home.path, learner.problems)
     cases = []
     for row in sorted(rows, key=lambda row: -row.count)[:MOST_CANDIDATES]:

@@ -126,7 +126,9 @@ def _proposal(learner: Learner, row: CandidateRow) -> Proposal | None:
 
 
 def _candidate(learner: Learner, id: str) -> CandidateRow:
-    rows: dict[str, CandidateRow] = {row.id: row for row in learner.ask("candidates").items}
+    rows: dict[str, CandidateRow] = {
+        row.id: row for row in learner.ask_unscreened("candidates").items
+    }
     if not (row := rows.get(id) or rows.get(id.strip().lower())):
         raise BadInput(
             f"there is no candidate {id!r}{did_you_mean(id, rows)}",

@@ -160,8 +160,8 @@ def _whole_id(learner: Learner, start: str, rows: list[CandidateRow]) -> str:
         *(it for entry in gap_log(home).read(problems) for it in entry.sessions),
         *(it.key for it in palace_log(home).read(problems) if it.what == "session"),
         *(it for task in imported_tasks(home, problems) for it in task.sessions),
-        *(row.session_id for row in learner.ask("think.list").items if row.session_id),
-        *(row.session_id for row in learner.ask("sessions.list").items),
+        *(row.session_id for row in learner.ask_unscreened("think.list").items if row.session_id),
+        *(row.session_id for row in learner.ask_unscreened("sessions.list").items),
     }
     if not any(stands_for(start.strip().lower(), it.lower()) for it in known):
         known = indexed_sessions(learner)

@@ -85,7 +85,7 @@ def is_taken(learner: Learner, learned: Learned, proposal: Proposal) -> bool:
         return path.stem == proposal.name and os.path.lexists(path)
     # A project's skill of that name would be hidden by ours.
     workspace = proposal.cwd if proposal.cwd and os.path.isdir(proposal.cwd) else None
-    listed = learner.ask("skills", workspace=workspace).items
+    listed = learner.ask_unscreened("skills", workspace=workspace).items
     return os.path.lexists(path.parent) or any(
         (row.runtime, row.name.lower()) == key[1:] for row in listed
     )

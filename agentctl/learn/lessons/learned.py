@@ -80,6 +80,14 @@ class Learned:
     def of(self, kind: Kind, runtime: str) -> list[Lesson]:
         return [lesson for key, lesson in self.live.items() if key[:2] == (kind, runtime)]
 
+    def is_excluded(self, lesson: Lesson) -> bool:
+        """Whether it is of an excluded project, and so for no model and no pull request."""
+        screen, (_, runtime, name) = self._learner.screen, lesson.key
+        return bool(screen and screen.covers_lesson(runtime, name, str(lesson.path), lesson.body))
+
+    def usable(self) -> dict[Key, Lesson]:
+        return {key: it for key, it in self.live.items() if not self.is_excluded(it)}
+
     def lineage(self, key: Key) -> list[Kept]:
         """The versions that led to the latest, oldest first. Going back to one drops the later."""
         versions: list[Kept] = []

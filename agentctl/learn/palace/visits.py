@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 import msgspec
 from msgspec import Struct
+from msgspec.structs import replace
 
 from agentctl.core.errors import AgentctlError
 from agentctl.core.figures import counted
@@ -69,7 +70,7 @@ class Visits:
         waiting = []
         with self._failing_softly():
             filed = list(self._log.read(learner.problems))
-            withdrawn = withdrawn_sessions(learner.home.path, learner.problems)
+            withdrawn = learner.barred_sessions()
             waiting = waiting_sessions(
                 learner, self._since or parse_since(LOOK_BACK), filed, withdrawn
             )
@@ -106,7 +107,7 @@ class Visits:
 
             async def work(palace: "Palace") -> None:
                 for night in nights:
-                    entry = {"entry": compact(night), "topic": "dream-cycle"}
+                    entry = {"entry": compact(_screened(learner, night)), "topic": "dream-cycle"}
                     await palace.call("diary_write", agent_name=self._agent, **entry)
                     self._log.append(Filed(what="diary", key=night.started))
                 for (predicate, text), at in facts[-MOST_FACTS:]:
@@ -202,18 +203,32 @@ async def _search(palace: "Palace", row: CandidateRow, withdrawn: set[str]) -> l
     return [redact(text)[:DRAWER_CHARS] for text in texts][:MOST_EARLIER]
 
 
+def _screened(learner: Learner, night: Dream) -> Dream:
+    """An earlier night may name a lesson or a candidate of a project that is now excluded."""
+    if not (screen := learner.screen):
+        return night
+    passed = {None, *(row.id for row in learner.ask("candidates").items)}
+    names = {name for _, name in screen.lessons}
+    kept = (it for it in night.outcomes if it.candidate in passed and it.name not in names)
+    return replace(night, outcomes=tuple(kept))
+
+
 def _facts(learner: Learner) -> dict[tuple[str, str], str]:
     """Each with its time. From the journal, which also has the skills that a person adopted."""
     home, problems = learner.home.path, learner.problems
+    screen, excluded = learner.screen, learner.excluded_sessions()
+    gaps = gap_log(home).read(problems) if excluded else ()
+    hidden = {entry.gap for entry in gaps if not excluded.isdisjoint(entry.sessions)}
     facts = {
         ("recurring_issue", entry.recurring.replace("\0", " ")[:_NAME_CHARS]): entry.at
         for entry in gap_log(home).read(problems)
-        if entry.recurring
+        if entry.recurring and entry.gap not in hidden
     }
     facts |= {
         ("authored_skill", change.name): change.at
         for change in done_changes(home, problems)
         if change.kind == "skill" and change.action in ("create", "merge")
+        if not (screen and (change.runtime, change.name) in screen.lessons)
     }
     withdrawn = Withdrawn(home, problems)
     return {fact: at for fact, at in facts.items() if not withdrawn.is_quoted_in(fact[1])}

@@ -20,6 +20,7 @@ from agentctl.core.writes import append_lines, storing
 from agentctl.learn.learner import Learner, own_home
 from agentctl.model.budget import ModelUnavailable, check_room_for_headless
 from agentctl.runtimes import RUNTIMES
+from agentctl.store.applied import read_record
 from agentctl.store.heartbeats import folder_counter, turn_counter
 from agentctl.store.journal.lanes import SessionLane, journaled_lanes, lane_log
 from agentctl.store.journal.reviews import Review, review_log
@@ -39,6 +40,9 @@ class _Turn(Struct):
 def turn_ended(runtime: str, payload: bytes, was_reviewing: bool) -> None:
     """Nobody sees this process, so a failure goes to the journal, and from there to the diary."""
     try:
+        # A session that was open during `apply --remove` still has the hook.
+        if not read_record(Path.home()):
+            return
         learner = Learner(home_for(runtime))
         _note_lane(learner, runtime, payload)
         # A line for each turn. Appending loses none of many hooks at once.

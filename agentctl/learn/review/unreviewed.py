@@ -7,6 +7,8 @@ from hashlib import blake2s
 from itertools import takewhile
 from typing import NamedTuple
 
+from msgspec.structs import replace
+
 from agentctl.core.events import Event
 from agentctl.core.times import format_time, horizon, now
 from agentctl.learn.learner import Learner
@@ -16,7 +18,6 @@ from agentctl.runtimes.transcripts import Sessions
 from agentctl.search.history import History
 from agentctl.search.own_traces import is_own_prompt, recalls
 from agentctl.store.journal.reviews import review_log
-from agentctl.store.journal.withdrawals import withdrawn_sessions
 from agentctl.verbs.recent import events_in, put_first
 
 # What did not fit in a review waits this long for room in another. It also covers a clock's drift.
@@ -55,7 +56,8 @@ def unreviewed_work(learner: Learner, runtime: str, session: str = "") -> list[W
     log = review_log(home)
     done = (it.at for it in log.newest_first(problems) if it.runtime == runtime and it.events)
     last = next((at for at in done if at < horizon()), "")
-    history = History(learner.home, problems, _well_before(last) if last else None)
+    screened = replace(learner.home, hidden_sessions=learner.excluded_sessions())
+    history = History(screened, problems, _well_before(last) if last else None)
     try:
         check_room_for_headless(home, learner.settings, problems)
     except ModelUnavailable:
@@ -68,7 +70,7 @@ def unreviewed_work(learner: Learner, runtime: str, session: str = "") -> list[W
     oldest = _well_before(min(starts))
     reviews = takewhile(lambda review: review.at >= oldest, log.newest_first(problems))
     reviewed = {mark for review in reviews for mark in review.events}
-    withdrawn = withdrawn_sessions(home, problems)
+    withdrawn = learner.barred_sessions()
     found = [
         _work_in(events, RUNTIMES[runtime].sessions, reviewed)
         for session_id, events in sessions.items()

@@ -80,6 +80,11 @@ def _prepared(
             f"cannot tune {name!r}: it {state}",
             hint=f"see `agentctl curate history {agent} {name}`",
         )
+    if learned.is_excluded(lesson):
+        raise BadInput(
+            f"cannot tune {name!r}: it is of a project in exclude_projects",
+            hint="edit it by hand",
+        )
     if given is None:
         others = learner.sessions_outside(learner.folder_of(lesson.key.runtime, (), lesson.path))
         own = [it for it in all_tasks(learner, since) if others.isdisjoint(it.sessions)]

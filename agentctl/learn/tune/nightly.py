@@ -54,7 +54,7 @@ def tune_nightly(learner: Learner) -> Iterator[DreamOutcome]:
 
     tasks = cache(partial(all_tasks, learner))
     with nullcontext() if learner.dry_run else learner.for_tuning():
-        lessons = [it for it in Learned(learner).live.values() if not it.is_edited]
+        lessons = [it for it in Learned(learner).usable().values() if not it.is_edited]
         lessons.sort(key=lambda it: (not waiting_on(it), last_tried.get(it.key, "")))
         for lesson in lessons:
             waiting = waiting_on(lesson)

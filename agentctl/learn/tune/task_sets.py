@@ -15,7 +15,6 @@ from agentctl.runtimes import RUNTIMES
 from agentctl.runtimes.shell import program_of
 from agentctl.search.own_traces import OWN_PROMPT_MARK
 from agentctl.store.journal.verdicts import Trial
-from agentctl.store.journal.withdrawals import withdrawn_sessions
 from agentctl.store.tasks import Check, Judge, TuningTask, imported_tasks
 from agentctl.verbs.gaps.phrases import correction_in, praise_in
 from agentctl.verbs.rows import EventRow, Hit
@@ -54,7 +53,7 @@ def harvest(learner: Learner, since: str | None = None) -> list[TuningTask]:
         learner.problems.warn("partly_read", f"some tasks may be missing: {problem.message}")
     if answer.truncated:
         learner.problems.warn("partly_read", f"only the last {MOST_PROMPTS:,} requests were read")
-    skipped = withdrawn_sessions(learner.home.path, learner.problems)
+    skipped = learner.barred_sessions()
     skipped |= {
         hit.session_id
         for hit in answer.items
@@ -139,7 +138,7 @@ def all_tasks(learner: Learner, since: str | None = None) -> list[TuningTask]:
 
 
 def not_withdrawn(learner: Learner, tasks: Sequence[TuningTask]) -> list[TuningTask]:
-    withdrawn = withdrawn_sessions(learner.home.path, learner.problems)
+    withdrawn = learner.barred_sessions()
     return [task for task in tasks if withdrawn.isdisjoint(task.sessions)]
 
 

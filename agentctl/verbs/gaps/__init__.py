@@ -5,6 +5,7 @@ from collections import defaultdict
 from collections.abc import Iterator
 from functools import partial
 
+from agentctl.core.errors import AgentctlError
 from agentctl.core.home import Home
 from agentctl.core.problems import Problems
 from agentctl.core.signature import digest_of, gist_of, grouped_by_gist, signature_of
@@ -12,6 +13,7 @@ from agentctl.core.times import to_epoch
 from agentctl.runtimes import RUNTIMES
 from agentctl.search.history import History
 from agentctl.search.reader import Reader
+from agentctl.store.environment import setting_in_effect
 from agentctl.store.journal.withdrawals import withdrawn_sessions
 from agentctl.verbs.gaps.phrases import REFUSED, outage_in
 from agentctl.verbs.gaps.signals import Signal, signals_in
@@ -38,7 +40,7 @@ _PROGRAMS_NAMED = 3
 
 def run(home: Home, query: Gaps, problems: Problems) -> list[GapRow]:
     history = History(home, problems, query.since)
-    _leave_out_jobs(history, query.cron)
+    _leave_out_jobs(history, _mine_cron(home, problems) if query.cron is None else query.cron)
     signals = history.collect(partial(signals_in, since=query.since or ""))
     signals.sort(key=lambda signal: (signal.moment.timestamp, signal.moment.event_id))
     withdrawn = withdrawn_sessions(home.path, problems)
@@ -54,6 +56,15 @@ def priority_of(sessions: int) -> Priority:
     return (
         "high" if sessions >= HIGH_SESSIONS else "medium" if sessions >= MEDIUM_SESSIONS else "low"
     )
+
+
+def _mine_cron(home: Home, problems: Problems) -> bool | None:
+    try:
+        mined: bool | None = setting_in_effect(home, "mine_cron")
+    except AgentctlError as error:
+        problems.warn(error.code, f"mine_cron is taken to be unset: {error.message}")
+        return None
+    return mined
 
 
 def _leave_out_jobs(history: History, cron: bool | None) -> None:
