@@ -2,10 +2,10 @@
 
 import os
 import sqlite3
-import time
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from contextlib import AbstractContextManager, closing, contextmanager
 from pathlib import Path
+from threading import Timer
 from typing import Any, NamedTuple
 
 import msgspec
@@ -101,7 +101,7 @@ class Index:
     def __init__(self, connection: sqlite3.Connection, agent: str) -> None:
         self._run = connection.execute
         self._agent = agent
-        self._watch = connection.set_progress_handler
+        self._interrupt = connection.interrupt
         self.commit = connection.commit
 
     def matching(self, terms: Sequence[str], scope: Scope, most: int | None) -> list[Match]:
@@ -153,8 +153,8 @@ class Index:
         """Raises if the file is damaged. False if there was no time to read all of it."""
         self.state()
         self.matching(["a"], Scope(), 1)
-        deadline = time.monotonic() + seconds
-        self._watch(lambda: time.monotonic() > deadline, 1000)
+        # Before 3.41, SQLite calls no progress handler while it walks the pages.
+        (timer := Timer(seconds, self._interrupt)).start()
         try:
             [(verdict,)] = self._run("PRAGMA quick_check(1)")
         except sqlite3.OperationalError as error:
@@ -162,7 +162,8 @@ class Index:
                 raise
             return False
         finally:
-            self._watch(None, 0)
+            timer.cancel()
+            timer.join()
         if verdict != "ok":
             raise sqlite3.DatabaseError(verdict.splitlines()[-1])
         return True

@@ -81,15 +81,11 @@ class Update:
             listed = _checksum(history.transcripts)
             if self._folders or state.excluded_folders:
                 state = self._exclude(history, state)
+            seen = (state.listed, state.days, state.erased)
             if (
                 is_uncounted
                 or is_read_again
-                or (listed, self._days, self._forgetting.stamp)
-                != (
-                    state.listed,
-                    state.days,
-                    state.erased,
-                )
+                or seen != (listed, self._days, self._forgetting.stamp)
             ):
                 self._read_changed(history)
             if is_uncounted:
@@ -112,7 +108,7 @@ class Update:
             clock=_refreshed(state.clock, self._now),
             believed=_refreshed(state.believed, reached),
             rules=RULES,
-            is_rereading=self._corrects and history is None,
+            is_rereading=self._corrects and not is_whole,
             erased=self._forgetting.stamp,
             listed=listed if is_whole and not self._met_unknown_format else None,
         )

@@ -29,6 +29,8 @@ def dreaming(night, monkeypatch):
     idle = box.write(night.skills / "idle/SKILL.md", "---\ncreated_by: agent\n---\nText.\n")
     os.utime(idle, (time.time() - 200 * 86400,) * 2)
     write_claude(box, user("Hello.", timestamp=ago(days=200)), session=FORK)
+    for days in (5, 4, 3):
+        write_claude(box, user("Hello.", timestamp=ago(days=days)), session=f"ago-{days}")
     box.write(f"{PROJECT}/memory/MEMORY.md", "- [Mine](mine.md)\n")
     add_candidate(box, "c-skill")
     add_candidate(box, "c-memory", kind="memory")
