@@ -8,7 +8,7 @@ from contextlib import ExitStack, contextmanager
 from typing import Any
 
 import typer
-from msgspec.structs import asdict
+from msgspec.structs import asdict, replace
 
 from agentctl.cli.options import Format, setting
 from agentctl.cli.streams import STDOUT, escape_json, tell, write, write_lines, write_stderr
@@ -18,6 +18,7 @@ from agentctl.core.problems import Problem
 from agentctl.verbs.answer import Answer, to_json
 
 _QUIET_SECONDS = 0.5
+_ROWS_AT_ONCE = 1000
 
 
 def format_of(ctx: Context | None) -> Format:
@@ -59,7 +60,7 @@ def print_answer(answer: Answer[Any], format: Format) -> None:
     if format == "table":
         _print_for_people(answer)
     elif format == "json":
-        _print_json_lines([answer])
+        _print_document(answer)
         tell_problems("error", answer.errors)
     else:
         _print_json_lines(answer.items)
@@ -88,8 +89,18 @@ def tell_problems(label: str, problems: Sequence[Problem]) -> None:
 
 
 def _print_json_lines(values: Sequence[object]) -> None:
-    if values:
-        write(escape_json(b"\n".join(map(to_json, values))), b"\n")
+    for start in range(0, len(values), _ROWS_AT_ONCE):
+        write(escape_json(b"\n".join(map(to_json, values[start : start + _ROWS_AT_ONCE]))), b"\n")
+
+
+def _print_document(answer: Answer[Any]) -> None:
+    """In parts, so that a long answer is not held twice."""
+    head, opening, tail = to_json(replace(answer, items=[])).partition(b"[")
+    write(head, opening)
+    for start in range(0, len(answer.items), _ROWS_AT_ONCE):
+        rows = to_json(answer.items[start : start + _ROWS_AT_ONCE])[1:-1]
+        write(b"," if start else b"", escape_json(rows))
+    write(escape_json(tail), b"\n")
 
 
 def _print_for_people(answer: Answer[Any]) -> None:

@@ -30,12 +30,16 @@ def read_bytes(path: AnyPath, limit: int, flags: int = 0) -> bytes:
     # With a buffer's size given, `open` does not ask whether this is a terminal.
     with open(descriptor, "rb", buffering=4096) as file:
         if status.st_size > limit:
-            raise Unreadable(
-                f"cannot read {path}: it is larger than the limit of {limit / MIB:g} MiB",
-                hint="read it with another tool, such as `less` or `rg`",
-                code="too_large",
-            )
+            raise too_large(path, limit)
         return file.read(status.st_size)
+
+
+def too_large(path: AnyPath, limit: int) -> Unreadable:
+    return Unreadable(
+        f"cannot read {path}: it is larger than the limit of {limit / MIB:g} MiB",
+        hint="read it with another tool, such as `less` or `rg`",
+        code="too_large",
+    )
 
 
 def read_text(path: AnyPath, limit: int) -> str:

@@ -2,10 +2,12 @@
 
 import re
 import time
+from collections import Counter
 from collections.abc import Iterator
 from functools import cached_property
 from operator import attrgetter
 from pathlib import Path
+from typing import NamedTuple
 
 from msgspec.structs import replace
 
@@ -27,14 +29,15 @@ from agentctl.store.journal.diary import Dream, diary
 from agentctl.store.journal.reviews import ReviewEnd, review_ends
 from agentctl.store.journal.skill_states import watch_log
 from agentctl.store.journal.spend import SpentCall
-from agentctl.store.journal.verdicts import Verdict, latest_verdicts
+from agentctl.store.journal.verdicts import verdict_log
 from agentctl.store.ledger.settings import Settings, settings_from
 from agentctl.store.pauses import all_pauses, current_pause
 from agentctl.store.thinking import Failures, read
 from agentctl.store.withdrawn import Withdrawn
-from agentctl.verbs import candidates, skills, thinking
+from agentctl.verbs import skills, thinking
+from agentctl.verbs.candidates import Candidates
 from agentctl.verbs.health_rows import ErrorSource, LoopError, PauseInfo
-from agentctl.verbs.queries import ListCandidates, ListSkills, ListThinking
+from agentctl.verbs.queries import ListSkills, ListThinking
 from agentctl.verbs.rows import CandidateRow, SkillRow
 from agentctl.verbs.run_rows import ThinkRow
 from agentctl.verbs.usage import add_usage
@@ -43,6 +46,12 @@ from agentctl.verbs.usage import add_usage
 GRACE_SECONDS = 2 * 3600
 
 _CRASH = "internal"
+
+
+class Tally(NamedTuple):
+    times: list[str]
+    statuses: Counter[str]
+    waiting: set[str]
 
 
 class Facts:
@@ -134,21 +143,27 @@ class Facts:
         return done_changes(self.home.path, self.problems)
 
     @cached_property
-    def verdicts(self) -> dict[str, Verdict]:
-        return latest_verdicts(self.home.path, self.problems)
+    def candidates(self) -> Candidates:
+        return Candidates(self.home, self.problems, withdrawn=self.withdrawn)
 
     @cached_property
-    def candidates(self) -> list[CandidateRow]:
-        return candidates.run(self.home, ListCandidates(redact=self.redacts), self.problems)
+    def tally(self) -> Tally:
+        """One pass over the candidates, which may be too many to hold."""
+        tally = Tally([], Counter(), set())
+        for row in self.candidates.rows(redacts=False):
+            tally.times.append(row.created_at)
+            tally.statuses[row.status] += 1
+            if row.status in ("staged", "needs_review"):
+                tally.waiting.add(row.id)
+        return tally
 
     @cached_property
     def waiting(self) -> list[tuple[str, CandidateRow]]:
         """The candidates that wait for a person, each with the time that it began to."""
-        return [
-            (self.verdicts[row.id].at if row.id in self.verdicts else row.created_at, row)
-            for row in self.candidates
-            if row.status in ("staged", "needs_review")
-        ]
+        ids, verdicts = self.tally.waiting, verdict_log(self.home.path).read(self.problems)
+        began = {it.candidate: it.at for it in verdicts if it.candidate in ids}
+        rows = self.candidates.rows(ids=ids, redacts=self.redacts)
+        return [(began.get(row.id, row.created_at), row) for row in rows]
 
     @cached_property
     def lessons(self) -> list[LessonChange]:

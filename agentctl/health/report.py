@@ -89,8 +89,8 @@ def _days(facts: Facts, since: str, calls: list[SpentCall], lives: list[SkillLif
 
     for review in (it for it in facts.reviews if not it.error):
         day(review.at).reviews += 1
-    for candidate in facts.candidates:
-        day(recorded_time(candidate.created_at) or "").candidates += 1
+    for noticed in facts.tally.times:
+        day(noticed).candidates += 1
     for lesson in facts.lessons:
         day(lesson.at).composed += 1
     for life in lives:
@@ -179,7 +179,8 @@ def skill_histories(facts: Facts) -> list[SkillLife]:
 
 
 def _origins(facts: Facts) -> dict[Key, CandidateRow]:
-    candidates = {row.id: row for row in facts.candidates}
+    ids = {verdict.candidate for change in facts.lessons for verdict in change.verdicts}
+    candidates = {row.id: row for row in facts.candidates.rows(ids=ids, redacts=facts.redacts)}
     return {
         (change.runtime, change.name): candidates[verdict.candidate]
         for change in facts.lessons

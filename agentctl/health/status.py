@@ -5,7 +5,7 @@ from collections import Counter
 
 from agentctl.core.home import Home
 from agentctl.core.problems import Problems
-from agentctl.core.times import from_epoch, recorded_time
+from agentctl.core.times import from_epoch
 from agentctl.health.facts import Facts
 from agentctl.health.faults import faults_of, last_turn
 from agentctl.model.budget import TUNE_TASKS, of_today
@@ -24,7 +24,7 @@ def run(home: Home, query: Status, problems: Problems) -> list[StatusRow]:
 
 def status_of(facts: Facts, since: str) -> StatusRow:
     faults = faults_of(facts)
-    statuses = Counter(row.status for row in facts.candidates)
+    statuses = facts.tally.statuses
     return StatusRow(
         agent=facts.home.agent,
         runtimes=[runtime.name for runtime in runtimes_of(facts.home)],
@@ -63,7 +63,7 @@ def _funnel(facts: Facts, since: str) -> Funnel:
     last_used = {(row.runtime, row.name): row.last_used or "" for row in facts.skills}
     return Funnel(
         reviews=sum(it.at >= since and not it.error for it in facts.reviews),
-        candidates=sum((recorded_time(it.created_at) or "") >= since for it in facts.candidates),
+        candidates=sum(time >= since for time in facts.tally.times),
         composed=len(lessons),
         used_again=sum(
             it.kind == "skill" and last_used.get((it.runtime, it.name), "") > it.at

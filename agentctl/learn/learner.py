@@ -1,6 +1,6 @@
 """The agent that is learning, as each stage of the loop sees it."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from datetime import timedelta
 from pathlib import Path
@@ -22,11 +22,12 @@ from agentctl.store.journal.withdrawals import withdrawn_sessions
 from agentctl.store.ledger.roster import Roster, own_member
 from agentctl.store.pauses import Paused
 from agentctl.verbs.answer import Answer
+from agentctl.verbs.rows import CandidateRow
 from agentctl.verbs.table import answer, make_query
 
 if TYPE_CHECKING:
     from agentctl.learn.screen import Screen
-
+    from agentctl.verbs.candidates import Candidates
 RUN_SECONDS = 600
 # Long enough that a second run adds nothing, and short enough for one that caught up late.
 NIGHT = timedelta(hours=12)
@@ -67,6 +68,21 @@ class Learner(Spender):
         if not (self.settings.daily_calls and self.settings.daily_tokens):
             return "its daily budget is 0"
         return None
+
+    def candidates(self) -> "Candidates":
+        """A damaged line is for composing to report, and not for each reader. It has
+        those of excluded projects too, so what leaves this process is `screened` first."""
+        from agentctl.verbs.candidates import Candidates
+
+        self.problems.check_deadline()
+        return Candidates(self.home, Problems(self.home.agent, self.problems.seconds_left()))
+
+    def screened(self, rows: Iterable[CandidateRow]) -> Iterable[CandidateRow]:
+        """As `ask` would give them."""
+        if not (screen := self.screen):
+            return rows
+        hidden = screen.sessions(self.home)
+        return (passed for row in rows for passed in screen.passed([row], hidden))
 
     def ask(self, verb: str, /, **options: Any) -> Answer[Any]:
         """The loop has no reader of its own, and sees nothing here of an excluded project. An

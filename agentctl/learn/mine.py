@@ -1,6 +1,5 @@
 """From the gaps in recent history to candidates and recurring issues. It calls no model."""
 
-from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from datetime import UTC, datetime, timedelta
 from typing import NamedTuple
@@ -17,7 +16,6 @@ from agentctl.search.own_traces import OWN_PROMPT_MARK
 from agentctl.store.candidates import Candidate, noticed_log
 from agentctl.store.journal.diary import DreamOutcome, GapSeen, gap_log, last_dream
 from agentctl.store.journal.reviews import review_log
-from agentctl.verbs.candidates import as_stored
 from agentctl.verbs.gaps import WORTH_OF_A_LESSON, priority_of
 from agentctl.verbs.gaps.phrases import outage_in
 from agentctl.verbs.rows import CandidateRow, GapRow, Moment, SessionRow
@@ -99,9 +97,10 @@ def _look_back(learner: Learner) -> str:
 
 def _with_earlier_nights(learner: Learner, rows: Sequence[GapRow]) -> list[_Gap]:
     withdrawn = learner.barred_sessions()
-    earlier: dict[str, set[str]] = defaultdict(set)
+    earlier: dict[str, set[str]] = {row.id: set() for row in rows}
     for entry in gap_log(learner.home.path).read(learner.problems):
-        earlier[entry.gap].update(set(entry.sessions) - withdrawn)
+        if entry.gap in earlier:
+            earlier[entry.gap].update(set(entry.sessions) - withdrawn)
     gaps = []
     for row in rows:
         sessions = earlier[row.id].union(each.session_id for each in row.moments)
@@ -126,15 +125,25 @@ def _candidates(learner: Learner, gaps: Sequence[_Gap]) -> Iterator[tuple[Candid
     tonight = [
         it.line.id for it in noticed if dusk < it.at < horizon() and it.line.source == "mined"
     ]
-    known = as_stored(learner.home)
-    reviewed = {mark for review in review_log(home).read(problems) for mark in review.events}
-    for gap in gaps:
-        if gap.row.kind == "failure" and not gap.row.fix and outage_in(gap.row.moments[0].anchor):
-            continue
-        if gap.sessions == 1 and not _teaches_alone(gap, reviewed):
-            continue
-        lines = [_line(gap, moment) for moment in gap.row.moments[:EXCERPTS_EACH]]
-        for line in _new(lines, known):
+    marks = {mark_of(it.timestamp, it.event_id) for gap in gaps for it in gap.row.moments[:1]}
+    reviews = review_log(home).read(problems) if marks else ()
+    reviewed = {mark for review in reviews for mark in marks.intersection(review.events)}
+    offers = [
+        (gap, [_line(gap, moment) for moment in gap.row.moments[:EXCERPTS_EACH]])
+        for gap in gaps
+        if gap.row.kind != "failure" or gap.row.fix or not outage_in(gap.row.moments[0].anchor)
+        if gap.sessions != 1 or _teaches_alone(gap, reviewed)
+    ]
+    own: dict[str, CandidateRow] = {}
+    ruled_out: set[str] = set()
+    for row in learner.candidates().as_stored() if offers else ():
+        for _, lines in offers:
+            if row.id == (id := lines[0].id):
+                own[id] = row
+            elif id not in own and id not in ruled_out and _rules_out(row, lines):
+                ruled_out.add(id)
+    for gap, lines in offers:
+        for line in _new(lines, own.get(lines[0].id), lines[0].id in ruled_out):
             if len(tonight) < MOST_EXCERPTS and len({*tonight, line.id}) <= MOST_CANDIDATES:
                 tonight.append(line.id)
                 yield line, gap
@@ -149,25 +158,24 @@ def _teaches_alone(gap: _Gap, reviewed: set[str]) -> bool:
     )
 
 
-def _new(lines: Sequence[Candidate], known: Sequence[CandidateRow]) -> list[Candidate]:
-    first = lines[0]
-    for row in known:
-        if row.id == first.id:
-            has = {each.session_id for each in row.evidence}
-            return [it for it in lines if row.status == "pending" and it.session_id not in has]
-    for row in known:
-        is_noticed = any(
-            each.session_id == line.session_id
-            and (each.anchor in line.anchor or line.anchor in each.anchor)
-            for each in row.evidence
-            if each.anchor
-            for line in lines
-        )
-        is_refused = row.status in ("rejected", "withdrawn") and _is_same_idea(first, row)
-        # A failure that taught nothing is worth another look once it has a fix.
-        if (is_noticed or is_refused) and row.id != first.id.removesuffix("f"):
-            return []
-    return list(lines)
+def _new(lines: list[Candidate], own: CandidateRow | None, is_ruled_out: bool) -> list[Candidate]:
+    if own:
+        has = {each.session_id for each in own.evidence}
+        return [it for it in lines if own.status == "pending" and it.session_id not in has]
+    return [] if is_ruled_out else lines
+
+
+def _rules_out(row: CandidateRow, lines: Sequence[Candidate]) -> bool:
+    is_noticed = any(
+        each.session_id == line.session_id
+        and (each.anchor in line.anchor or line.anchor in each.anchor)
+        for each in row.evidence
+        if each.anchor
+        for line in lines
+    )
+    is_refused = row.status in ("rejected", "withdrawn") and _is_same_idea(lines[0], row)
+    # A failure that taught nothing is worth another look once it has a fix.
+    return (is_noticed or is_refused) and row.id != lines[0].id.removesuffix("f")
 
 
 def _is_same_idea(line: Candidate, known: CandidateRow) -> bool:

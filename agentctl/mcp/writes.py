@@ -21,7 +21,7 @@ from agentctl.mcp.tool import Reply
 from agentctl.runtimes.authoring import NoPlace
 from agentctl.store.journal.changes import version_of
 from agentctl.store.journal.skill_states import Standing, standings
-from agentctl.store.journal.verdicts import Proposal, Verdict, latest_verdicts, verdict_log
+from agentctl.store.journal.verdicts import Proposal, Verdict, verdict_log, verdict_on
 from agentctl.verbs.answer import to_json
 
 MOST_IN_A_DAY = 100
@@ -61,7 +61,7 @@ def propose(caller: Caller, proposal: Proposal, old: Lesson | None = None) -> Re
     key = Key(proposal.kind, proposal.runtime, proposal.name)
     id = _ID_START + version_of(to_json([key, text, proposal.based_on]))[:10]
     with writing(home, learner.problems):
-        earlier = latest_verdicts(home, learner.problems).get(id)
+        earlier = verdict_on(home, id, learner.problems)
         if earlier and earlier.status == "rejected":
             raise Denied("a person has rejected this very text", hint="do not offer it again")
         if earlier and earlier.status in ("staged", "needs_review"):

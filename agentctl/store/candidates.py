@@ -1,6 +1,6 @@
 """The candidates file: JSON Lines that agentctl and other programs append to."""
 
-import io
+import os
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Annotated, NamedTuple
@@ -9,7 +9,7 @@ import msgspec
 from msgspec import Meta, Struct
 
 from agentctl.core.errors import Unreadable
-from agentctl.core.files import MIB, read_bytes
+from agentctl.core.files import MIB, open_regular, too_large
 from agentctl.core.jsonl import salvage
 from agentctl.core.problems import Problems
 from agentctl.core.times import recorded_time
@@ -44,6 +44,10 @@ class Candidate(Struct, frozen=True, kw_only=True, gc=False):
 class Noticed(JournalEntry, frozen=True, kw_only=True):
     line: Candidate
 
+    @property
+    def sighting(self) -> "Sighting":
+        return Sighting(recorded_time(self.line.created_at) or self.at, self.line)
+
 
 class Sighting(NamedTuple):
     # `line.created_at` in the one spelling that sorts.
@@ -70,38 +74,66 @@ def noticed_log(home: Path) -> Log[Noticed]:
 
 def all_sightings(home: Path, problems: Problems) -> Iterator[Sighting]:
     """The journal's lines, then the file's, which repeat them and may add other programs'."""
-    for entry in noticed_log(home).read(problems):
-        yield Sighting(recorded_time(entry.line.created_at) or entry.at, entry.line)
+    yield from (entry.sighting for entry in noticed_log(home).read(problems))
     with problems.reading(path := candidates_path(home)):
         yield from read_candidates(path, problems)
 
 
 def read_candidates(path: Path, problems: Problems) -> Iterator[Sighting]:
     """Every usable line, in the file's order. Each other line is a warning."""
-    content = read_bytes(path, MAX_FILE_BYTES)
-    if content.startswith(_UTF16_STARTS):
+    descriptor, _ = open_regular(path)
+    try:
+        yield from (sighting for sighting, _ in placed_candidates(path, descriptor, problems))
+    finally:
+        os.close(descriptor)
+
+
+def placed_candidates(
+    path: Path, descriptor: int, problems: Problems
+) -> Iterator[tuple[Sighting, tuple[int, int] | None]]:
+    """With the start and length of each line, but for what was saved from a damaged one."""
+    if os.fstat(descriptor).st_size > MAX_FILE_BYTES:
+        raise too_large(path, MAX_FILE_BYTES)
+    if os.pread(descriptor, 2, 0) in _UTF16_STARTS:
         raise Unreadable(
             f"cannot read {path}: it is UTF-16, not UTF-8",
             hint="convert it with `iconv -f utf-16 -t utf-8`",
             code="not_utf8",
         )
-    content = content.replace(b"\r\n", b"\n").replace(b"\r", b"\n")
-    for number, line in enumerate(io.BytesIO(content), 1):
+    for number, (start, line) in enumerate(_lines(descriptor), 1):
         problems.check_deadline()
-        for outcome in _read_line(line):
+        outcomes = _read_line(line)
+        if isinstance(outcomes, Sighting):
+            yield outcomes, (start, len(line))
+            continue
+        for outcome in outcomes:
             if isinstance(outcome, Sighting):
-                yield outcome
+                yield outcome, None
             else:
                 problems.warn(outcome.code, f"{path}:{number}: {outcome.cause}")
 
 
-def _read_line(line: bytes) -> list[Sighting | _Skipped]:
+def _lines(descriptor: int) -> Iterator[tuple[int, bytes]]:
+    """Each with its start, and with any line end as LF. Of one over the limit, only enough."""
+    start = 0
+    # Latin-1 keeps each byte, and text mode knows every line end.
+    with open(descriptor, encoding="latin-1", newline="", closefd=False) as file:
+        while line := file.readline(MAX_LINE_BYTES + 2):
+            text = line.rstrip("\r\n")
+            yield start, (text if text == line else f"{text}\n").encode("latin-1")
+            start += len(line)
+            while line and not line.endswith(("\r", "\n")) and len(line) > MAX_LINE_BYTES:
+                start += len(line := file.readline(MAX_LINE_BYTES + 2))
+
+
+def _read_line(line: bytes) -> Sighting | list[Sighting | _Skipped]:
     if line.isspace():
         return []
     if len(line) > MAX_LINE_BYTES:
         return [_Skipped(f"skipped: it is longer than the limit of {MAX_LINE_BYTES // MIB} MiB")]
     try:
-        return [_read_record(line)]
+        whole = _read_record(line)
+        return whole if isinstance(whole, Sighting) else [whole]
     except (msgspec.DecodeError, UnicodeDecodeError, RecursionError) as error:
         cause = "it is not UTF-8" if isinstance(error, UnicodeDecodeError) else str(error)
     records, damaged = salvage(line)

@@ -3,7 +3,10 @@ import os
 
 import pytest
 
+from agentctl.core.problems import Problems
+from agentctl.learn import inbox
 from agentctl.store.candidates import MAX_FILE_BYTES, MAX_LINE_BYTES
+from tests.support.history import Past
 
 STORE = ".cache/agentctl/turn-review-candidates.jsonl"
 LINE = {
@@ -26,6 +29,23 @@ def line(**changes):
 
 def ids(items):
     return [item["id"] for item in items]
+
+
+def test_an_answer_too_large_to_hold_has_the_newest_and_says_so(box, monkeypatch):
+    monkeypatch.setattr("agentctl.verbs.candidates.MAX_ANSWER_BYTES", 5000)
+    ids = [Past(box.home).candidate(days, "An idea") for days in range(20)]
+    answer = box.ask("candidates")
+    assert [row["id"] for row in answer["items"]] == ids[:4]
+    assert [error["code"] for error in answer["errors"]] == ["too_large"]
+    assert [row["id"] for row in box.items("candidates", limit=1000)] == ids
+
+
+def test_the_copy_is_never_filled_past_the_size_that_can_be_read(box, monkeypatch):
+    monkeypatch.setattr(inbox, "MAX_FILE_BYTES", inbox.MAX_LINE_BYTES + 10)
+    Past(box.home).candidate(1, "An idea")
+    inbox.add_candidates(box.home, [], problems := Problems("self"))
+    assert [warning.code for warning in problems.warnings] == ["too_large"]
+    assert not inbox.candidates_path(box.home).exists() and len(box.items("candidates")) == 1
 
 
 def test_a_line_is_listed_as_stored_and_pending(box):

@@ -61,7 +61,8 @@ def _check_copy(chart: Chart, problems: Problems) -> None:
     """Other programs append to it, so a line that is skipped may be worth fixing."""
     path, met = candidates_path(chart.facts.home.path), Problems(problems.agent)
     with problems.reading(path):
-        list(read_candidates(path, met))
+        for _ in read_candidates(path, met):
+            pass
     for warning in met.warnings[:1]:
         chart.add("journal", "warn", warning.message, f"correct or delete it, with {edit(path)}")
 

@@ -23,7 +23,7 @@ from agentctl.store.journal.changes import version_of
 from agentctl.store.journal.diary import DreamOutcome
 from agentctl.store.journal.skill_states import standings
 from agentctl.store.journal.spend import spend_log
-from agentctl.store.journal.verdicts import Proposal, latest_verdicts
+from agentctl.store.journal.verdicts import Proposal, verdict_log
 
 MOST_PAIRS = 3
 ALIKE = 0.5
@@ -62,7 +62,7 @@ def _pairs(learner: Learner, done: set[str | None]) -> list[tuple[Lesson, Lesson
     """Each skill is in one at most. A pair is asked about once, until either of them changes."""
     home, problems = learner.home.path, learner.problems
     pinned = {key for key, standing in standings(home, problems).items() if standing.pinned}
-    decided = latest_verdicts(home, problems)
+    decided = {verdict.candidate for verdict in verdict_log(home).read(problems)}
     words = {
         lesson: words_of(f"{key.name} {lesson.description} {lesson.body}")
         for key, lesson in Learned(learner).usable().items()

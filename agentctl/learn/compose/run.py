@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from functools import partial
+from heapq import nlargest
 from typing import cast
 
 from agentctl.core.errors import TimedOut
@@ -28,8 +29,7 @@ from agentctl.store.candidates import Candidate
 from agentctl.store.journal.diary import DreamOutcome
 from agentctl.store.journal.verdicts import SENT_BACK, Proposal, Status
 from agentctl.store.journal.withdrawals import withdrawn_sessions
-from agentctl.verbs.candidates import with_unstored
-from agentctl.verbs.queries import ListCandidates
+from agentctl.verbs.candidates import Candidates
 from agentctl.verbs.rows import CandidateRow
 
 MOST_CANDIDATES = 100
@@ -43,18 +43,11 @@ def compose(
 ) -> Iterator[DreamOutcome]:
     """`earlier` is, by candidate, what MemPalace holds on its subject. `unstored` is what a dry
     run has mined."""
-    answer = learner.ask("candidates", status="pending")
-    for problem in (*answer.errors, *answer.warnings):
-        learner.problems.add(problem)
-    rows = answer.items
-    if unstored:
-        pending = ListCandidates(status="pending")
-        rows = with_unstored(learner.home, pending, learner.problems, unstored)
-        if screen := learner.screen:
-            rows = screen.passed(rows, learner.excluded_sessions())
+    pending = Candidates(learner.home, learner.problems, unstored).rows("pending")
+    rows = nlargest(MOST_CANDIDATES, learner.screened(pending), key=lambda row: row.count)
     withdrawn = withdrawn_sessions(learner.home.path, learner.problems)
     cases = []
-    for row in sorted(rows, key=lambda row: -row.count)[:MOST_CANDIDATES]:
+    for row in rows:
         with learner.reporting(f"candidate {row.id}", unless=_ENDS_THE_PHASE):
             case = case_for(learner, row, withdrawn)
             cases.append(case._replace(earlier=earlier.get(row.id, ())))

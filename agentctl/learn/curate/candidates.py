@@ -17,8 +17,8 @@ from agentctl.store.journal.verdicts import (
     SENT_BACK,
     Proposal,
     Verdict,
-    latest_verdicts,
     verdict_log,
+    verdict_on,
 )
 from agentctl.store.withdrawn import HIDDEN, Withdrawn
 from agentctl.verbs.rows import CandidateRow
@@ -121,17 +121,17 @@ def _set_status(learner: Learner, id: str, action: str, reason: str) -> Done:
 
 
 def _proposal(learner: Learner, row: CandidateRow) -> Proposal | None:
-    verdict = latest_verdicts(learner.home.path, learner.problems).get(row.id)
+    verdict = verdict_on(learner.home.path, row.id, learner.problems)
     return verdict.proposal if verdict and verdict.status in ("staged", "needs_review") else None
 
 
 def _candidate(learner: Learner, id: str) -> CandidateRow:
-    rows: dict[str, CandidateRow] = {
-        row.id: row for row in learner.ask_unscreened("candidates").items
-    }
-    if not (row := rows.get(id) or rows.get(id.strip().lower())):
+    candidates, spellings = learner.candidates(), (id, id.strip().lower())
+    rows = {row.id: row for row in candidates.rows(ids=spellings)}
+    if not (row := rows.get(id) or rows.get(spellings[1])):
+        ids = [it.id for it in candidates.rows(redacts=False)]
         raise BadInput(
-            f"there is no candidate {id!r}{did_you_mean(id, rows)}",
+            f"there is no candidate {id!r}{did_you_mean(id, ids)}",
             hint=f"run `agentctl candidates {learner.home.agent}` to see the ids",
             code="unknown_candidate",
         )

@@ -12,7 +12,7 @@ from agentctl.learn.lessons.policy import on_shared
 from agentctl.learn.results import Done
 from agentctl.runtimes import used_runtimes_of
 from agentctl.store.journal.changes import version_of
-from agentctl.store.journal.verdicts import Proposal, latest_verdicts
+from agentctl.store.journal.verdicts import Proposal, verdict_on
 
 
 def export(learner: Learner, name: str, runtime: str | None) -> Proposal:
@@ -53,7 +53,7 @@ def receive(learner: Learner, sent: Proposal, sender: str) -> Done:
     if faults := faults_of(proposal):
         raise BadInput(f"the skill cannot be shared: {'; '.join(faults)}", hint="fix it first")
     id = "c-" + version_of(f"{proposal.name} {proposal.description} {proposal.body}".encode())[:10]
-    if earlier := latest_verdicts(learner.home.path, learner.problems).get(id):
+    if earlier := verdict_on(learner.home.path, id, learner.problems):
         note = f"{learner.home.agent} has it as {id}, {earlier.status}"
         return Done(action="share", kind="skill", name=proposal.name, changed=False, note=note)
     ruling = on_shared(proposal, sender)

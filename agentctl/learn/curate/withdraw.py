@@ -1,6 +1,6 @@
 """`curate withdraw`: taking back all that came from one session. It is safe to repeat."""
 
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterable, Iterator
 
 from agentctl.core.ids import stands_for
 from agentctl.learn.curate.erase import runs_of
@@ -12,10 +12,9 @@ from agentctl.learn.lessons.transaction import writing
 from agentctl.learn.results import Done
 from agentctl.store.journal.changes import done_changes
 from agentctl.store.journal.diary import gap_log, palace_log
-from agentctl.store.journal.verdicts import Verdict, latest_verdicts, verdict_log
+from agentctl.store.journal.verdicts import Verdict, verdict_log
 from agentctl.store.journal.withdrawals import Withdrawal, withdrawal_log, withdrawn_sessions
 from agentctl.store.tasks import imported_tasks
-from agentctl.verbs.candidates import as_stored
 from agentctl.verbs.rows import CandidateRow
 
 
@@ -23,8 +22,8 @@ def withdraw(learner: Learner, session: str) -> list[Done]:
     """The first item is the session, by its whole id."""
     home, problems = learner.home.path, learner.problems
     with writing(home, problems):
-        rows = as_stored(learner.home)
-        session = _whole_id(learner, session, rows)
+        candidates = learner.candidates()
+        session = _whole_id(learner, session, candidates.as_stored(redacts=False))
         if is_new := session not in withdrawn_sessions(home, problems):
             withdrawal_log(home).append(Withdrawal(session_id=session))
         bad = withdrawn_sessions(home, problems)
@@ -51,7 +50,7 @@ def withdraw(learner: Learner, session: str) -> list[Done]:
             Done(action="withdraw", kind=key.kind, name=key.name, changed=False, note=note)
             for key, note in left.items()
         ]
-        for verdict in _verdicts(learner, rows, session, bad):
+        for verdict in _verdicts(learner, candidates.as_stored(), session, bad):
             verdict_log(home).append(verdict)
             done.append(_judged(verdict))
     if cause := erase_withdrawn(learner):
@@ -63,8 +62,8 @@ def withdraw(learner: Learner, session: str) -> list[Done]:
 def foresee(learner: Learner, session: str, erases: bool) -> list[Done]:
     """What `withdraw`, and then `erase`, would take. It changes nothing."""
     home, problems = learner.home.path, learner.problems
-    rows, learned = as_stored(learner.home), Learned(learner)
-    session = _whole_id(learner, session, rows)
+    candidates, learned = learner.candidates(), Learned(learner)
+    session = _whole_id(learner, session, candidates.as_stored(redacts=False))
     earlier = withdrawn_sessions(home, problems)
     bad = earlier | {session}
     done = [Done(action="withdraw", kind="session", name=session, changed=session not in earlier)]
@@ -72,7 +71,7 @@ def foresee(learner: Learner, session: str, erases: bool) -> list[Done]:
         kind, _, name = lesson.key
         note = f"edited by hand, so left for you: {lesson.path}" if lesson.is_edited else None
         done.append(Done(action="withdraw", kind=kind, name=name, changed=not note, note=note))
-    done += map(_judged, _verdicts(learner, rows, session, bad))
+    done += map(_judged, _verdicts(learner, candidates.as_stored(), session, bad))
     if erases:
         done += [
             Done(action="erase", kind=key.kind, name=key.name)
@@ -81,7 +80,7 @@ def foresee(learner: Learner, session: str, erases: bool) -> list[Done]:
         ]
         done += [
             Done(action="erase", kind="candidate", name=row.id)
-            for row in rows
+            for row in candidates.as_stored(redacts=False)
             if any(it.session_id == session and it.anchor for it in row.evidence)
         ]
         done += [Done(action="erase", kind="run", name=it.name) for it in runs_of(home, session)]
@@ -114,21 +113,20 @@ def _take_back(learner: Learner, lesson: Lesson, bad: Collection[str]) -> Iterat
 
 
 def _verdicts(
-    learner: Learner, rows: list[CandidateRow], session: str, bad: Collection[str]
+    learner: Learner, rows: Iterable[CandidateRow], session: str, bad: Collection[str]
 ) -> Iterator[Verdict]:
     home = learner.home.path
-    verdicts = latest_verdicts(home, learner.problems)
+    drafted_from = {
+        it.candidate: it.proposal.sessions if it.proposal else ()
+        for it in verdict_log(home).read(learner.problems)
+    }
     written_from = {
         verdict.candidate: {session for kept in change.kept[-1:] for session in kept.sessions}
         for change in done_changes(home, learner.problems)
         for verdict in change.verdicts
     }
     for row in rows:
-        proposal = verdicts[row.id].proposal if row.id in verdicts else None
-        sessions = {
-            *(it.session_id for it in row.evidence),
-            *(proposal.sessions if proposal else ()),
-        }
+        sessions = {*(it.session_id for it in row.evidence), *drafted_from.get(row.id, ())}
         if row.status == "composed":
             # A sighting that came after it was written had no part in it.
             sessions = written_from.get(row.id, sessions)
@@ -146,7 +144,7 @@ def _verdicts(
                 yield verdict
 
 
-def _whole_id(learner: Learner, start: str, rows: list[CandidateRow]) -> str:
+def _whole_id(learner: Learner, start: str, rows: Iterable[CandidateRow]) -> str:
     """Its transcript may be gone by now."""
     home, problems, learned = learner.home.path, learner.problems, Learned(learner)
     known = {

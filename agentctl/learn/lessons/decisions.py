@@ -10,7 +10,7 @@ from agentctl.learn.lessons.transaction import commit, writing
 from agentctl.runtimes.authoring import NoPlace
 from agentctl.store.candidates import Candidate
 from agentctl.store.journal.diary import DreamOutcome
-from agentctl.store.journal.verdicts import Verdict, latest_verdicts, verdict_log
+from agentctl.store.journal.verdicts import Verdict, verdict_log, verdict_on
 from agentctl.store.journal.withdrawals import withdrawn_sessions
 from agentctl.verbs.rows import CandidateRow
 
@@ -30,7 +30,7 @@ def _record(learner: Learner, candidate: CandidateRow, ruling: Ruling) -> Ruling
     home, problems = learner.home.path, learner.problems
     status, reason, proposal, plan = ruling
     # A person may have decided while the model was thinking.
-    latest = latest_verdicts(home, problems).get(candidate.id)
+    latest = verdict_on(home, candidate.id, problems)
     if latest and (latest.status != "pending" or (status, reason) == ("pending", latest.reason)):
         return Ruling(latest.status, latest.reason or "")
     if proposal and withdrawn_sessions(home, problems).intersection(proposal.sessions):

@@ -4,7 +4,9 @@ import re
 import time
 from collections.abc import Awaitable, Callable, Iterator, Sequence
 from contextlib import contextmanager
+from heapq import nlargest
 from importlib.util import find_spec
+from itertools import chain
 from typing import TYPE_CHECKING, Any
 
 import msgspec
@@ -76,7 +78,8 @@ class Visits:
             )
             seconds = learner.problems.seconds_left() * READING_SHARE
             batches = list(batches_of(learner, waiting, filed, seconds))
-            pending = learner.ask("candidates", status="pending").items
+            rows = learner.screened(learner.candidates().rows("pending"))
+            pending = nlargest(MOST_SEARCHES, rows, key=lambda row: row.count)
 
             async def work(palace: "Palace") -> None:
                 await palace.check_health()
@@ -84,7 +87,7 @@ class Visits:
                 with self._failing_softly():
                     await self._remove(palace, filed, withdrawn)
                     await self._file(palace, batches)
-                for row in sorted(pending, key=lambda row: -row.count)[:MOST_SEARCHES]:
+                for row in pending:
                     self.earlier[row.id] = await _search(palace, row, withdrawn)
 
             self._visit(work)
@@ -101,8 +104,8 @@ class Visits:
         with self._failing_softly():
             known = {entry.key for entry in self._log.read(learner.problems)}
             start = parse_since(LOOK_BACK)
-            nights = [*diary(learner.home.path).read(learner.problems), dream]
-            nights = [it for it in nights if it.started >= start and it.started not in known]
+            every = chain(diary(learner.home.path).read(learner.problems), [dream])
+            nights = [it for it in every if it.started >= start and it.started not in known]
             facts = [(it, at) for it, at in _facts(learner).items() if " ".join(it) not in known]
 
             async def work(palace: "Palace") -> None:
@@ -207,7 +210,7 @@ def _screened(learner: Learner, night: Dream) -> Dream:
     """An earlier night may name a lesson or a candidate of a project that is now excluded."""
     if not (screen := learner.screen):
         return night
-    passed = {None, *(row.id for row in learner.ask("candidates").items)}
+    passed = {None, *(row.id for row in learner.screened(learner.candidates().rows()))}
     names = {name for _, name in screen.lessons}
     kept = (it for it in night.outcomes if it.candidate in passed and it.name not in names)
     return replace(night, outcomes=tuple(kept))

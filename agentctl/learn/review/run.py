@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from hashlib import blake2s
 from typing import Annotated, Any, Literal
 
@@ -24,7 +24,6 @@ from agentctl.store.candidates import Candidate
 from agentctl.store.journal.reviews import Review, review_log
 from agentctl.store.pauses import acting
 from agentctl.store.withdrawn import HIDDEN
-from agentctl.verbs.candidates import as_stored
 from agentctl.verbs.rows import CandidateRow
 
 MAX_IDEAS = 5
@@ -38,6 +37,7 @@ MAX_REFUSED_SHOWN = 30
 MIN_ANCHOR_CHARS = 6
 MAX_ANCHOR_CHARS = 1000
 
+_Rows = list[CandidateRow]
 _REFUSED = ("rejected", "withdrawn")
 
 Text = Annotated[str, StringConstraints(strip_whitespace=True, min_length=1)]
@@ -59,19 +59,18 @@ def review(learner: Learner, runtime: str, session: str = "") -> None:
     """The events count as reviewed only once their candidates are stored."""
     if not (excerpt := excerpt_of(unreviewed_work(learner, runtime, session), session=session)):
         return
-    rows: list[CandidateRow] = learner.ask("candidates").items
-    refused = [row for row in rows if row.status in _REFUSED]
-    known = [row for row in rows if row.status not in _REFUSED and row.runtime == runtime]
-    quotable = [row for row in refused if row.title != HIDDEN]
-    prompt = _prompt(excerpt, [*known[:MAX_OPEN_SHOWN], *quotable[:MAX_REFUSED_SHOWN]])
-    if quotable != refused:
-        refused = [row for row in as_stored(learner.home) if row.status in _REFUSED]
+    candidates = learner.candidates()
+    known, refused = _sorted_out(learner.screened(candidates.rows()), runtime)
+    prompt = _prompt(excerpt, [*known, *refused])
     ideas = ask_model(learner, runtime, REVIEW_TASK, prompt, Ideas).candidates
     shown = [each for session in excerpt for each in session]
+    found = [line for idea in ideas[:MAX_IDEAS] if (line := _candidate(idea, runtime, shown))]
+    known, refused = _bearing_on(
+        found, learner.screened(candidates.as_stored() if found else ()), runtime
+    )
     lines: list[Candidate] = []
-    for idea in ideas[:MAX_IDEAS]:
-        line = _candidate(idea, runtime, shown)
-        if line and not any(resembles(line, row) for row in refused):
+    for line in found:
+        if not any(resembles(line, row) for row in refused):
             earlier: list[CandidateRow | Candidate] = [*known, *lines]
             same = next((each for each in earlier if is_repeat(line, each)), line)
             lines.append(replace(line, id=same.id))
@@ -85,6 +84,37 @@ def review(learner: Learner, runtime: str, session: str = "") -> None:
                 dropped=len(ideas) - len(lines),
             )
         )
+
+
+def _sorted_out(rows: Iterable[CandidateRow], runtime: str) -> tuple[_Rows, _Rows]:
+    """The first open ones and the first refused ones, as many as the model is shown."""
+    known: _Rows = []
+    refused: _Rows = []
+    for row in rows:
+        if row.status in _REFUSED:
+            if row.title != HIDDEN and len(refused) < MAX_REFUSED_SHOWN:
+                refused.append(row)
+        elif row.runtime == runtime and len(known) < MAX_OPEN_SHOWN:
+            known.append(row)
+        if (len(known), len(refused)) == (MAX_OPEN_SHOWN, MAX_REFUSED_SHOWN):
+            break
+    return known, refused
+
+
+def _bearing_on(
+    lines: Sequence[Candidate], rows: Iterable[CandidateRow], runtime: str
+) -> tuple[_Rows, _Rows]:
+    """For each line, the first open candidate that it repeats, and a refused one like it."""
+    known: dict[int, CandidateRow] = {}
+    refused: dict[int, CandidateRow] = {}
+    for row in rows:
+        for number, line in enumerate(lines):
+            if row.status in _REFUSED:
+                if number not in refused and resembles(line, row):
+                    refused[number] = row
+            elif number not in known and row.runtime == runtime and is_repeat(line, row):
+                known[number] = row
+    return list(known.values()), list(refused.values())
 
 
 def _prompt(excerpt: Sequence[Sequence[Shown]], known: Sequence[CandidateRow]) -> str:

@@ -37,8 +37,8 @@ def tune_nightly(learner: Learner) -> Iterator[DreamOutcome]:
     dusk = format_time(datetime.now(UTC) - NIGHT)
     updates = [
         (verdict, edit)
-        for verdict in latest_verdicts(home, problems).values()
-        if verdict.status == "staged" and (edit := verdict.proposal) and edit.action == "update"
+        for verdict in latest_verdicts(home, problems, lambda it: it.status == "staged").values()
+        if (edit := verdict.proposal) and edit.action == "update"
     ]
     if not (updates or learner.settings.tune_nightly):
         return

@@ -31,9 +31,9 @@ from agentctl.store.journal.verdicts import (
     Scores,
     Trial,
     Verdict,
-    latest_verdicts,
     trial_log,
     verdict_log,
+    verdict_on,
 )
 from agentctl.store.pauses import Paused
 from agentctl.store.tasks import TuningTask
@@ -159,7 +159,7 @@ def gate_update(learner: Learner, lesson: Lesson, sides: Split, staged: Verdict)
     status = policy.after_the_gate(trial.result)
     with writing(home, problems):
         # A person may have decided while the tasks were replayed.
-        if latest_verdicts(home, problems).get(staged.candidate) == staged:
+        if verdict_on(home, staged.candidate, problems) == staged:
             trial = replace(trial, status=status)
             scored = replace(proposal, scores=trial.scores)
             verdict = Verdict(

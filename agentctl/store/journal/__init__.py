@@ -43,7 +43,12 @@ class Log(Generic[E]):
 
     def read(self, problems: Problems) -> Iterator[E]:
         """Oldest first. A line that cannot be used is a warning, and the rest are still read."""
-        for number, entry in self.lines(problems):
+        return self._usable(self.lines(problems), problems)
+
+    def _usable(
+        self, lines: Iterable[tuple[int, E | Exception]], problems: Problems
+    ) -> Iterator[E]:
+        for number, entry in lines:
             if isinstance(entry, Exception):
                 problems.warn("damaged_line", f"{self.path}:{number}: skipped: {entry}; {_REMEDY}")
             else:
@@ -56,6 +61,20 @@ class Log(Generic[E]):
 
     def _opened(self) -> AbstractContextManager[IO[bytes]]:
         return open(open_regular(self.path)[0], "rb")
+
+    def placed(self, descriptor: int, problems: Problems) -> Iterator[tuple[E, tuple[int, int]]]:
+        """As `read`, of the file once it is open, with the start and length of each line."""
+        start = length = 0
+
+        def measured(file: BinaryIO) -> Iterator[bytes]:
+            nonlocal start, length
+            for line in file:
+                start, length = start + length, len(line)
+                yield line
+
+        with open(descriptor, "rb", closefd=False) as file:
+            for entry in self._usable(self._decoded(measured(file), problems), problems):
+                yield entry, (start, length)
 
     def newest_first(self, problems: Problems) -> Iterator[E]:
         """For a reader that stops early: the cost is that of the lines it takes."""

@@ -70,18 +70,19 @@ def done_changes(home: Path, problems: Problems) -> list[LessonChange]:
 
 def written_versions(home: Path, problems: Problems) -> dict[Path, str]:
     """The version that we last wrote of each file. One that differs from it is a person's."""
-    versions: dict[Path, str] = {}
+    # As text, since each move looks at every path.
+    versions: dict[str, str] = {}
     for change in done_changes(home, problems):
         for step in change.steps:
             if isinstance(step, Move):
-                source, target = home / step.source, home / step.target
-                for path in [path for path in versions if path.is_relative_to(source)]:
-                    versions[target / path.relative_to(source)] = versions.pop(path)
+                source, target = f"{home / step.source}/", f"{home / step.target}/"
+                for path in [path for path in versions if path.startswith(source)]:
+                    versions[target + path.removeprefix(source)] = versions.pop(path)
             elif step.after:
-                versions[home / step.path] = step.after
+                versions[str(home / step.path)] = step.after
             else:
-                versions.pop(home / step.path, None)
-    return versions
+                versions.pop(str(home / step.path), None)
+    return {Path(path): version for path, version in versions.items()}
 
 
 def version_of(content: bytes) -> str:

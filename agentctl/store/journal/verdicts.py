@@ -1,5 +1,7 @@
 """What was decided about each candidate, and about each edit that was put to the gate."""
 
+from collections import deque
+from collections.abc import Callable
 from pathlib import Path
 from typing import Literal
 
@@ -89,5 +91,20 @@ def verdict_log(home: Path) -> Log[Verdict]:
     return journal(home, "verdicts", Verdict)
 
 
-def latest_verdicts(home: Path, problems: Problems) -> dict[str, Verdict]:
-    return {verdict.candidate: verdict for verdict in verdict_log(home).read(problems)}
+def verdict_on(home: Path, candidate: str, problems: Problems) -> Verdict | None:
+    """The latest."""
+    last = deque((it for it in verdict_log(home).read(problems) if it.candidate == candidate), 1)
+    return last[0] if last else None
+
+
+def latest_verdicts(
+    home: Path, problems: Problems, is_wanted: Callable[[Verdict], object] = bool
+) -> dict[str, Verdict]:
+    """By candidate, where the latest is wanted: years of them are too many to hold."""
+    latest = {}
+    for verdict in verdict_log(home).read(problems):
+        if is_wanted(verdict):
+            latest[verdict.candidate] = verdict
+        else:
+            latest.pop(verdict.candidate, None)
+    return latest
