@@ -204,7 +204,13 @@ def withdraw(
     $ agentctl curate withdraw self --session 488eb15a --erase --dry-run
     """
     done = operate(agent, operations.Withdraw(session, erase, dry_run))
-    _print(ctx, agent, done, dry_run=dry_run)
+    # After the first, an item about the session itself names a store that could not be reached.
+    errors = [
+        Problem(agent, "not_erased", it.note or "", "run the command again")
+        for it in done[1:]
+        if erase and it.kind == "session"
+    ]
+    _print(ctx, agent, done, errors, dry_run)
 
 
 def _print(

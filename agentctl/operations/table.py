@@ -182,11 +182,11 @@ class Withdraw(Operation[list[Done]], frozen=True, tag="curate.withdraw"):
             done = withdraw(learner, self.session)
         if self.erase and not self.dry_run:
             done += erase(learner, done[0].name)
-            if cause := Visits(learner, None).take_out():
-                note = f"run this again when it works: {cause}"
-                name = "in MemPalace"
+            if cause := Visits(learner, None).take_out(done[0].name):
+                note = f"MemPalace may still hold it: {cause}"
+                name = done[0].name
                 done.append(
-                    Done(action="erase", kind="drawers", name=name, changed=False, note=note)
+                    Done(action="erase", kind="session", name=name, changed=False, note=note)
                 )
         return done + beyond_reach(learner) if self.erase else done
 

@@ -10,6 +10,7 @@ from pathlib import Path
 from msgspec.structs import replace
 
 from agentctl.core.problems import Problem, Problems
+from agentctl.core.times import recorded_time
 from agentctl.store.candidates import Candidate, all_sightings
 from agentctl.store.journal.changes import change_log
 from agentctl.store.journal.diary import Dream, DreamOutcome, gap_log
@@ -37,7 +38,8 @@ class Withdrawn:
         self._drafted_from: dict[str, str] = {}
         self._seen_elsewhere: set[str] = set()
         self._composed_without: set[str] = set()
-        self._gaps: set[str] = set()
+        # By gap, a withdrawn session that it was seen in.
+        self._gaps: dict[str, str] = {}
         # Titles and names: those that came from them, and those that others gave too.
         self._words: set[str] = set()
         self._innocent: set[str] = set()
@@ -63,7 +65,7 @@ class Withdrawn:
         if (session := self._source_of(line)) is not None:
             blank = {"idea": "", "anchor": "", "files": (), "cwd": None, "reason": None}
             return replace(line, title=HIDDEN, session_id=session, **blank)
-        if line.source == "mined" and line.id in self._seen_in:
+        if self._mined_with(line):
             # Every line of a gap has one title, in the words of any of its sessions.
             title = line.title if line.title in line.anchor else line.anchor[:_TITLE_CHARS]
             return replace(line, title=title, idea=title)
@@ -125,6 +127,15 @@ class Withdrawn:
         )
         return min(self.sessions) if is_about_one else None
 
+    def _mined_with(self, line: Candidate) -> str | None:
+        """The session that was part of this line's gap, and had not been withdrawn yet."""
+        gap = "g-" + line.id.removeprefix("c-")
+        session = self._gaps.get(gap) or self._gaps.get(gap.removesuffix("f"))
+        if line.source != "mined" or not (session := self._seen_in.get(line.id, session)):
+            return None
+        at = recorded_time(line.created_at) or ""
+        return session if at <= self._times.get(session, at) else None
+
     def _read_lessons(self, home: Path, problems: Problems) -> None:
         clean = set()
         for change in change_log(home).read(problems):
@@ -148,14 +159,14 @@ class Withdrawn:
                 self._words.add(draft.name)
 
     def _read_candidates(self, home: Path, problems: Problems) -> None:
+        for entry in gap_log(home).read(problems):
+            if session := self.among(entry.sessions):
+                self._gaps[entry.gap] = session
         for _, line in all_sightings(home, problems):
-            if (session := self._source_of(line)) is not None:
+            if session := self._source_of(line) or self._mined_with(line):
                 known = self._seen_in.get(line.id, session)
                 self._seen_in[line.id] = max(known, session, key=lambda it: self._times.get(it, ""))
                 self._words.add(line.title)
-        for entry in gap_log(home).read(problems):
-            if self.among(entry.sessions):
-                self._gaps.add(entry.gap)
         for entry in gap_log(home).read(problems):
             if entry.recurring and entry.gap in self._gaps:
                 self._words.add(entry.recurring)

@@ -16,6 +16,7 @@ from agentctl.core.signature import digest_of
 from agentctl.core.times import horizon
 from agentctl.learn.learner import Learner
 from agentctl.runtimes import RUNTIMES, used_runtimes_of
+from agentctl.store.journal.withdrawals import withdrawn_sessions
 from agentctl.store.pauses import check_not_paused
 from agentctl.store.thinking import RunMeta, Trigger, find_run, present_meta, run_folders, runs_dir
 from agentctl.think.run import Run, create, is_withdrawn, reopen
@@ -163,7 +164,8 @@ def _go_on(learner: Learner, folder: Path, run: Run | None, wait: bool) -> Think
         time.sleep(0.05)
     if present_meta(folder).status == "interrupted":
         check_not_paused(learner.home.path)
-    return row_of(learner.home.agent, folder, ThinkTreeRow)
+    withdrawn = withdrawn_sessions(learner.home.path, learner.problems)
+    return row_of(learner.home.agent, folder, ThinkTreeRow, withdrawn=withdrawn)
 
 
 def _checked(question: str) -> str:

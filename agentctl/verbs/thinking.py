@@ -61,7 +61,7 @@ def row_of(
             "failures": failures,
         }
     if meta.session_id in withdrawn:
-        fields |= {"question": HIDDEN, "reason": None, "error": last and last.type}
+        fields |= {"question": HIDDEN, "reason": None, "error": last and f"{last.type}: {HIDDEN}"}
         fields |= {name: [] for name in ("thoughts", "insights", "pending_questions", "failures")}
     # As JSON has it: redaction looks into lists, and not into tuples.
     plain = msgspec.json.decode(

@@ -10,11 +10,12 @@ from agentctl.learn.curate import erase as erasing
 from agentctl.learn.curate.withdraw import withdraw
 from agentctl.store import thinking
 from agentctl.store.journal import rewriting
+from agentctl.store.journal.diary import Filed, palace_log
 from agentctl.store.places import state_dir
 from agentctl.store.tasks import Imported, Judge, TuningTask, import_log, imported_tasks
 from tests.support.dreaming import files_of, memory_reply
-from tests.support.learning import BODY, add_candidate, learner_of, skill_reply
-from tests.support.transcripts import FORK, SESSION, user, write_claude
+from tests.support.learning import BODY, add_candidate, learner_of, skill_reply, when
+from tests.support.transcripts import FORK, SESSION, reply, user, write_claude
 
 WORD = "quokkafeed"
 SAID = f"the {WORD} always needs utf-8"
@@ -156,3 +157,65 @@ def test_a_line_that_waits_for_a_rewrite_lands_in_the_new_file(tmp_path):
     appender.join()
 
     assert path.read_bytes() == b"new\nlate\n"
+
+
+def test_erasing_a_part_of_a_merge_leaves_the_other_part_whole(night, box):
+    transcript = write_claude(box, user(SAID), session=FORK)
+    good = night.learn("good-one").read_bytes()
+    night.compose(skill_reply(f"{WORD}-one"), **SEEN)
+    night.model.script("merge", skill_reply(f"all-{WORD}", action="merge", reason=SAID))
+    night.curate("adopt", night.run(DREAM_MERGE_WEEKLY="1").outcomes[0].candidate)
+    transcript.unlink()
+
+    erase(box)
+
+    assert (holders(box), (night.skills / "good-one/SKILL.md").read_bytes()) == ([], good)
+    assert night.states() == {"good-one": "active"}
+
+
+def test_erasing_a_part_of_a_consolidation_leaves_the_other_memories(night, box):
+    transcript = write_claude(box, user(SAID), session=FORK)
+    night.compose(memory_reply("good", body="Long. " * 60), id="c-1", kind="memory")
+    night.compose(memory_reply(WORD, body=f"{SAID}. " * 12), id="c-2", kind="memory", **SEEN)
+    both = memory_reply(f"all-{WORD}", description=SAID, replaces=["good", WORD])
+    night.model.script("consolidate", {"memories": [both]})
+    full = {"DREAM_MEMORY_CHARS": "900"}
+    row = night.compose(memory_reply("new", body="More. " * 20), kind="memory", variables=full)
+    assert "consolidated 2" in row["reason"]
+    transcript.unlink()
+
+    erase(box)
+
+    assert holders(box) == []
+    assert sorted(it.name for it in box.home.glob(".claude/projects/*/memory/*")) == [
+        "MEMORY.md",
+        "good.md",
+        "new.md",
+    ]
+
+
+def test_a_gap_that_other_sessions_share_loses_the_erased_ones_wording(night, box):
+    refusal = {"action": "reject", "reason": "known"}
+    night.model.script("compose", when(WORD, refusal | {"reason": f"{WORD} is known"}, refusal))
+    said = "No, always run the linter and the formatter before each commit of the {}"
+    paths = [
+        write_claude(box, user("Go"), reply("Done."), user(said.format(word)), session=session)
+        for session, word in (("s-1", "app"), ("s-2", "app"), (FORK, WORD))
+    ]
+    night.run(DREAM_LOOKBACK_HOURS="24")
+    [row] = [it for it in box.items("candidates") if it["count"] == 3]
+    assert WORD in row["title"]
+    paths[-1].unlink()
+
+    erase(box)
+
+    assert (holders(box), night.candidate(row["id"])["count"]) == ([], 2)
+
+
+def test_a_palace_that_cannot_be_reached_is_an_error(night, box):
+    palace_log(box.home).append(Filed(what="session", key=SESSION, drawers=("1",)))
+    box.write(".config/agentctl/self.yaml", "mempalace_command: /nowhere/server\n")
+
+    done = night.curate("withdraw", "--session", SESSION, "--erase", status=4)
+
+    assert [it["code"] for it in done.json()["errors"]] == ["not_erased"]

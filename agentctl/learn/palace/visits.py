@@ -120,16 +120,21 @@ class Visits:
 
             self._visit(work)
 
-    def take_out(self) -> str | None:
-        """Remove withdrawn sessions' drawers now, even if the palace has been turned off since.
+    def take_out(self, session: str) -> str | None:
+        """Remove a session's drawers now, even if the palace has been turned off since.
 
         Gives the cause if they stay.
         """
         filed = list(self._log.read(self._learner.problems))
-        withdrawn = withdrawn_sessions(self._learner.home.path, self._learner.problems)
+
+        async def work(palace: "Palace") -> None:
+            await palace.read("delete_by_source", source_file=_SOURCE + session, dry_run=False)
+            self._log.append(Filed(what="removal", key=session))
+
         try:
-            if _to_remove(filed, withdrawn):
-                self._visit(lambda palace: self._remove(palace, filed, withdrawn))
+            # A night that was killed may have filed more than the journal knows.
+            if self._is_open or _to_remove(filed, {session}):
+                self._visit(work)
         except (PalaceFailed, AgentctlError) as error:
             return " ".join(redact(str(error)).split())[:500]
         return None
