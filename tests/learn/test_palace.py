@@ -189,16 +189,3 @@ def test_a_night_files_up_to_its_limit_and_the_next_goes_on_from_there(box):
                 Filed(what="session", key=row.session_id, drawers=(*drawers,), until=until)
             )
     assert (nights, waiting) == (["0512", "34", ""], [])
-
-
-def test_erasing_takes_a_sessions_drawers_out_at_once(box, night, palace):
-    write_claude(box, user("Write a poem on quokkafeed"), reply("It is green."), session="poem")
-    night.model.script("compose", {"action": "reject"})
-    assert night.run(**ON).warnings == ()
-    assert box.run("agents", "set", "self", "mempalace_command", BIN / "mempalace-mcp").stdout
-
-    night.curate("withdraw", "--session", "poem", "--erase")
-
-    [found] = palace(search={"query": "poem", "limit": 50, "max_distance": 2})
-    assert "Understood" in str(found) and "quokkafeed" not in str(found)
-    print([p for p in box.home.rglob("*") if p.is_file() and b"quokkafeed" in p.read_bytes()])

@@ -78,7 +78,7 @@ def beyond_reach(learner: Learner) -> list[Done]:
             "and `ANALYZE`, its write-ahead log, and its backups"
         )
     if palace_log(home.path).path.exists():
-        copies.append("MemPalace's facts, which name skills and issues, and its own logs")
+        copies.append("MemPalace's facts, and what its database keeps of deleted drawers")
     return [_left(it) for it in copies]
 
 
