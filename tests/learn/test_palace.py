@@ -100,6 +100,11 @@ def test_two_nights_in_a_real_palace(night, box, palace):
         ("recurring_issue", "./pick: Error: the orchard is locked"),
     ]
 
+    night.curate("withdraw", "--session", "poem", "--erase")
+
+    [found] = palace(search={"query": "pears", "limit": 50, "max_distance": 2})
+    assert "Understood" in str(found) and "Pears" not in str(found)
+
 
 def test_a_palace_that_reports_itself_well_but_cannot_embed_is_a_warning(night, box, palace):
     palace(add_drawer={"wing": "notes", "room": "fruit", "content": "Pears."})

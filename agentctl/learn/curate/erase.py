@@ -15,7 +15,7 @@ from typing import Any, TypeVar
 import msgspec
 from msgspec.structs import replace
 
-from agentctl.core.errors import Unreadable
+from agentctl.core.errors import AgentctlError, Unreadable
 from agentctl.core.jsonl import salvage
 from agentctl.core.locks import locked, open_locked
 from agentctl.core.problems import Problems
@@ -60,11 +60,22 @@ def erase(learner: Learner, session: str) -> list[Done]:
         done = list(_thinking_runs(learner, session))
         with writing(home, learner.problems), locked(home, "candidates"):
             done += _Eraser(learner, session).run()
-    if sqlite.index_path(home).exists():
-        # Its messages may have expired under a release that left their words in the file.
-        with only_writer(learner.home, learner.problems), sqlite.writing(home, "") as index:
-            index.scrub()
+    try:
+        _scrub_index(learner)
+    except AgentctlError as error:
+        note = f"recall may still hold it: {error.message}"
+        done.append(Done(action="erase", kind="session", name=session, changed=False, note=note))
     return done
+
+
+def _scrub_index(learner: Learner) -> None:
+    """The session's messages may have expired under a release that left their words behind."""
+    home = learner.home
+    with only_writer(home, learner.problems):
+        sqlite.drop_draft(home.path)
+        if sqlite.index_path(home.path).exists():
+            with sqlite.writing(home.path, home.agent) as index:
+                index.scrub()
 
 
 def beyond_reach(learner: Learner) -> list[Done]:

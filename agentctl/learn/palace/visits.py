@@ -22,7 +22,6 @@ from agentctl.learn.palace import PalaceFailed
 from agentctl.learn.palace.drawers import DRAWER_CHARS, Batch, batches_of, waiting_sessions
 from agentctl.store.journal.changes import done_changes
 from agentctl.store.journal.diary import Dream, DreamOutcome, Filed, diary, gap_log, palace_log
-from agentctl.store.journal.withdrawals import withdrawn_sessions
 from agentctl.store.pauses import Paused
 from agentctl.store.withdrawn import Withdrawn
 from agentctl.verbs.rows import CandidateRow
