@@ -6,10 +6,22 @@ from typing import Any, Literal
 
 from msgspec import Struct
 
+from agentctl.core.redaction_commands import program_named, secret_arguments
+from agentctl.core.redaction_names import MAX_NAME_CHARS, name_of
+
 Role = Literal["user", "assistant", "tool", "system"]
 Kind = Literal["message", "thinking", "tool_call", "tool_result", "summary"]
 Lane = Literal["interactive", "headless", "cron", "subagent", "unknown"]
 Cause = Literal["user", "rule", "unattended", "classifier", "hook", "sandbox"]
+
+# Fields that hold a value, each with the fields that may hold its name.
+_NAMED_BY = {
+    "value": ("label", "field", "selector", "element"),
+    "Value": ("Name", "Key"),
+    "ParameterValue": ("ParameterKey",),
+    "secret_value": ("secret_name",),
+    "text": ("element", "selector"),
+}
 
 
 class Decision(Struct, frozen=True):
@@ -67,10 +79,38 @@ def named_places(parent: dict[str, Any] | list[Any], key: str) -> Iterator[tuple
     That is how a secret is known: `{"name": "PASSWORD", "value": ...}`, `["--password", ...]`.
     """
     if isinstance(parent, dict):
-        label = next((parent[it] for it in ("name", "key") if isinstance(parent.get(it), str)), key)
         for name in parent:
-            yield name, (label[:100] or name) if name == "value" else name
+            yield name, _label(parent, name, key) if name in _NAMED_BY or name == "args" else name
         return
+    secrets = _secret_places(parent, key)
     for index, before in enumerate([None, *parent][:-1]):
-        is_flag = isinstance(before, str) and re.fullmatch(r"--[\w-]{1,100}", before)
-        yield index, str(before) if is_flag else key
+        is_name = isinstance(before, str) and (
+            re.fullmatch(r"--[\w-]{1,100}", before)
+            or (len(parent) == 2 and before.isupper() and _names_a_secret(before))
+        )
+        yield index, "password" if index in secrets else str(before) if is_name else key
+
+
+def _label(parent: dict[str, Any], name: str, key: str) -> str:
+    if name == "args":
+        command = parent.get("command")
+        return command if isinstance(command, str) and program_named(command) == command else name
+    for field in _NAMED_BY[name]:
+        if _names_a_secret(parent.get(field)):
+            return str(parent[field])
+    if name != "value":
+        return name
+    label = next((parent[it] for it in ("name", "key") if isinstance(parent.get(it), str)), key)
+    return label[:100] or name
+
+
+def _names_a_secret(label: object) -> bool:
+    return isinstance(label, str) and len(label) <= MAX_NAME_CHARS and name_of(label) is not None
+
+
+def _secret_places(items: list[Any], key: str) -> set[int]:
+    """Of a command's arguments. The program is the first of them, or else the list's own name."""
+    if len(items) < 2 or not all(isinstance(item, str) for item in items):
+        return set()
+    program = program_named(items[0]) or program_named(key)
+    return {place for place, _, _ in secret_arguments(program, items)} if program else set()

@@ -1,75 +1,28 @@
 """The table of secret shapes. Where two rules find the same secret, the earlier one names it.
 
-Patterns open with a literal, which `re` finds fast, and look behind it for their left boundary.
-None may rescan a long run from each start inside it: time stays linear in the text.
-Groups are never possessive, because Python before 3.11.5 matches those wrongly.
+Its patterns keep to the rules in `redaction_tokens.py`.
 """
 
-from collections.abc import Callable, Iterator
-from typing import NamedTuple
+from collections.abc import Iterator
 
-from agentctl.core.redaction_names import WORDS, assigned
+from agentctl.core.redaction_assignments import assigned
+from agentctl.core.redaction_commands import PROGRAMS, passed_to
+from agentctl.core.redaction_fields import VALUE_FIELDS, paired
+from agentctl.core.redaction_names import WORDS
+from agentctl.core.redaction_tokens import TOKENS, Rule, shape
 from agentctl.core.redaction_values import (
     Span,
     compiled,
     is_placeholder,
+    is_gibberish,
+    is_ordinary,
     looks_random,
     private_keys,
 )
 
 HEADER_KEYS = frozenset(("authorization", "proxy-authorization", "cookie", "set-cookie"))
 
-_URLSAFE = "[A-Za-z0-9_-]"
-_ALNUM = "[A-Za-z0-9]"
 _HEADER_GAP = r"""[\\"'\]]{0,5}+[ \t]{0,8}+(?:=>|[:=,])[ \t]{0,8}+[\\"']{0,4}+"""
-_USER_AND_PASSWORD = (
-    r"""(?:\\*+"[^\s:"]*+:(?P<double>[^"\\\n]++)|'[^\s:']*+:(?P<single>[^'\n]++)"""
-    r"""|[^\s:"']*+:(?P<bare>[^\s"'`\\]++))"""
-)
-
-
-class Rule(NamedTuple):
-    # Lower-case words, split by `|`. The rule runs only on a text that holds one, in any case.
-    triggers: str
-    find: Callable[[str], Iterator[Span]]
-
-
-def _shape(
-    kind: str,
-    triggers: str,
-    pattern: str,
-    accept: Callable[[str], object] = bool,
-    *,
-    fold: bool = False,
-) -> Rule:
-    """The secret is the pattern's last group, else its whole match."""
-
-    def find(text: str) -> Iterator[Span]:
-        # Not `text.lower()`, which can change the length, nor IGNORECASE, which is far slower.
-        searched = text.encode("ascii", "replace").lower().decode() if fold else text
-        for match in compiled(pattern).finditer(searched):
-            start, end = match.span(match.lastindex or 0)
-            if accept(text[start:end]) and not is_placeholder(text[start:end]):
-                yield start, end, kind
-
-    return Rule(triggers, find)
-
-
-def _word(prefix: str, inside: str = _ALNUM) -> str:
-    """`prefix` where it starts a word, which it also does after `\\n`, `%3D` or a colour code."""
-    return (
-        rf"{prefix}(?:(?<!{inside}{prefix})|(?<=\\[nrt]{prefix})|(?<=%\w\w{prefix})"
-        rf"|(?<=[\[;]\dm{prefix})|(?<=[\[;]\d\dm{prefix}))"
-    )
-
-
-def _token(
-    kind: str, prefixes: str, body: str, accept: Callable[[str], object] = bool
-) -> list[Rule]:
-    return [
-        _shape(kind, prefix.lower(), _word(prefix.replace(".", r"\.")) + body, accept)
-        for prefix in prefixes.split()
-    ]
 
 
 def _is_basic_login(value: str) -> bool:
@@ -92,67 +45,64 @@ def _is_cookie(value: str) -> bool:
     )
 
 
+def _bare_logins(text: str) -> Iterator[Span]:
+    """`user:password@host` with no scheme, as Go's and Snowflake's drivers take it."""
+    login = compiled(r"""(?<![^\s"'`=(])[\w.-]++:(?!//)([^\s"'`]++)\Z""")
+    position = 0
+    for host in compiled(r"@(?:(?:tcp6?|unix)\(|\([\w.-]++:\d|[\w.-]{1,80}\.snowflakec)").finditer(
+        text
+    ):
+        found = login.search(text, max(host.start() - 120, position), host.start())
+        position = host.end()
+        if found and not is_placeholder(found[1]):
+            yield *found.span(1), "url_password"
+
+
 RULES: tuple[Rule, ...] = (
     Rule("private key", private_keys),
-    *_token("private_key", "AGE-SECRET-KEY-1", "[A-Z0-9]{50,}"),
-    # A whole PEM file in base64, as in a kubeconfig.
-    _shape(
+    shape(
         "private_key",
-        "ls0tls1crudjti",
-        r"LS0tLS1CRUdJTiB(?:QUkl|SU0EgUFJ|FQyBQUk|PUEVO)[A-Za-z0-9+/]{20,}=*",
+        "private-lines:",
+        r"Private-Lines: \d+\s+((?:[A-Za-z0-9+/=]{20,}+\s?){1,99})(?<!\s)",
     ),
-    *_token("anthropic_key", "sk-ant-", _URLSAFE + "{16,}"),
-    *_token("openrouter_key", "sk-or-", _URLSAFE + "{20,}"),
-    *_token("openai_key", "sk-proj- sk-svcacct- sk-admin-", _URLSAFE + "{16,}"),
-    *_token("openai_key", "sk-", _ALNUM + "{20}" + _URLSAFE + "*"),
-    *_token("api_key", "sk-", _URLSAFE + "{20,}", looks_random),
-    *_token("aws_key_id", "AKIA ASIA", "[A-Z0-9]{16}(?![A-Za-z0-9])"),
-    # With no name, a secret key is known only by the id that it follows, as in AWS's CSV file.
-    _shape("aws_secret", "akia", r"""AKIA[A-Z0-9]{16}[\s,:"']{1,8}([A-Za-z0-9+/]{40})(?![\w+/])"""),
-    *_token("google_key", "AIza", _URLSAFE + "{30,}"),
-    *_token("google_key", "GOCSPX-", _URLSAFE + "{20,}"),
-    *_token("google_token", "ya29.", r"(?:[a-z]\.)?" + _URLSAFE + "{20,}"),
-    *_token("stripe_key", "sk_live_ sk_test_ rk_live_ rk_test_ whsec_", _ALNUM + "{16,}"),
-    *_token("huggingface_token", "hf_", _ALNUM + "{30,}"),
-    *_token("groq_key", "gsk_", _ALNUM + "{30,}"),
-    *_token("xai_key", "xai-", _ALNUM + "{30,}"),
-    *_token("sendgrid_key", "SG.", rf"{_URLSAFE}{{16,32}}\.{_URLSAFE}{{30,}}"),
-    *_token("api_key", "pplx- dop_v1_ shpat_ lin_api_ ntn_ sbp_", _ALNUM + "{32,}"),
-    *_token("api_key", "nvapi- tskey- hvs.", _URLSAFE + "{24,}", looks_random),
-    *_token("github_token", "ghp_ gho_ ghu_ ghs_ ghr_", _ALNUM + "{20,}"),
-    *_token("github_token", "github_pat_", "[A-Za-z0-9_]{22,}"),
-    *_token("gitlab_token", "glpat- glrt- gldt- glptt-", _URLSAFE + r"{20,}(?:\.\w\w\.\w{9})?"),
-    *_token("slack_token", "xox", r"(?:e\.xox)?[abceprs]-\d[A-Za-z0-9-]{9,}"),
-    *_token("slack_token", "xapp-", r"\d-[A-Za-z0-9-]{10,}"),
-    *_token("npm_token", "npm_", _ALNUM + "{30,}"),
-    *_token("pypi_token", "pypi-Ag", _URLSAFE + "{30,}"),
-    _shape("slack_webhook", "hooks.slack.com/", r"hooks\.slack\.com/[a-z]+/([A-Za-z0-9/]{20,})"),
-    _shape("webhook", "/api/webhooks/", rf"/api/webhooks/\d{{15,22}}/({_URLSAFE}{{40,}})"),
-    _shape(
-        "jwt",
-        "eyj",
-        _word("eyJ", _URLSAFE) + rf"{_URLSAFE}{{8,}}+(?:\.{_URLSAFE}*+){{1,3}}\.{_URLSAFE}{{4,}}",
-    ),
-    _shape(
+    *TOKENS,
+    shape("slack_webhook", "hooks.slack.com/", r"hooks\.slack\.com/[a-z]+/([A-Za-z0-9/]{20,})"),
+    shape("webhook", "/api/webhooks/", rf"/api/webhooks/\d{{15,22}}/([\w-]{{40,}})"),
+    shape(
         "azure_key",
         "accountkey=|sharedaccesskey=",
         r"(?:account|sharedaccess)key=([a-z0-9+/]{20,}=*)",
         fold=True,
     ),
-    _shape("azure_sas", "sig=", r"sig=(?<![A-Za-z_]sig=)([A-Za-z0-9%+/]{30,}=*)"),
-    _shape("url_signature", "-signature=", r"-signature=([0-9a-f]{32,})", fold=True),
-    _shape(
+    shape("azure_sas", "sig=", r"sig=(?<![A-Za-z_]sig=)([A-Za-z0-9%+/]{30,}=*)"),
+    shape("url_signature", "-signature=", r"-signature=([0-9a-f]{32,})", fold=True),
+    shape(
         "authorization",
         "authorization",
         rf"authorization{_HEADER_GAP}(?:bearer|basic|token|bot|api-?key) ++([\w.~+/:|-]*[\w+/]=*)",
         _is_not_a_word,
         fold=True,
     ),
-    _shape(
+    shape(
         "authorization", "bearer ", r"bearer ++([\w.~+/-]{15,}[\w+/]=*)", looks_random, fold=True
     ),
-    _shape("authorization", "basic ", r"Basic ([A-Za-z0-9+/]{8,}=*)", _is_basic_login),
-    _shape(
+    # Any other scheme, or none. Its credentials must not read as the rest of a sentence.
+    shape(
+        "authorization",
+        "authorization",
+        rf"authorization{_HEADER_GAP}(?:[a-z][\w-]{{1,30}}+ )?([\w.~+/:-]{{8,}}+=*+)(?![\w\"'(]\w|\()",
+        lambda value: is_gibberish(value) and not is_ordinary(value),
+        fold=True,
+    ),
+    shape(
+        "authorization",
+        "authorization",
+        rf"authorization{_HEADER_GAP}[a-z][\w-]{{1,30}}+ (?:[\w-]{{1,40}}+=[^\s,]{{1,200}}+, ?){{0,12}}?"
+        r"""\w{0,9}(?:response|signature|token|mac|key)=\\*+"?([\w.~+/%-]{8,}+=*)""",
+        fold=True,
+    ),
+    shape("authorization", "basic ", r"Basic ([A-Za-z0-9+/]{8,}=*)", _is_basic_login),
+    shape(
         "cookie",
         "cookie",
         r"""cookie(?:[\\"']{0,4}+:| (?=[\\"']))[ \t]{0,8}+[\\"']{0,4}+"""
@@ -161,29 +111,59 @@ RULES: tuple[Rule, ...] = (
         fold=True,
     ),
     # The password runs to the last `@`. A port with an `@` in its path is no password.
-    _shape(
+    shape(
         "url_password",
         "://",
         r"""://[^\s:/"'<>\[\\]*+:(?!\d{1,5}[?#,/])([^\s/"<>\\]+|[\w+][\w+/=]{1,99}+(?<!/))"""
         r"@(?=[\w\[$<{/%])",
     ),
-    _shape(
-        "password",
-        "password '|identified by '",
-        r"(?:PASSWORD|with password|IDENTIFIED BY|identified by) '([^'\n]++)'",
+    shape("url_password", "://", r"://([\w-]{20,}+)(?::|:x-oauth-basic)?@\w", is_gibberish),
+    Rule("@tcp|@unix(|@(|.snowflakec", _bare_logins),
+    shape(
+        "url_password",
+        "jdbc:oracle:|sqlplus ",
+        r"""(?:jdbc:oracle:\w++:|sqlplus (?:-\w )?)\w++/([^\s@"']{1,99}+)@""",
     ),
-    _shape(
-        "password",
-        "curl ",
-        rf"curl (?:(?!curl )[^\n|;]|(?<=\\)\n){{0,2000}}?(?<= )"
-        rf"(?:-[a-zA-Z]{{0,4}}u ?|--(?:proxy-)?user[ =]){_USER_AND_PASSWORD}",
+    # A line of `.pgpass`.
+    shape("password", ":5432:", r":5432:[\w*-]++:[\w*.-]++:([^\s\"'\\]++)"),
+    shape(
+        "webhook", "/incomingwebhook/", r"(?<=/webhookb2/)[\w@-]{1,80}+/IncomingWebhook/[\w/-]{32,}"
     ),
-    _shape(
-        "password",
-        "mysql|mariadb|sshpass|docker login",
-        r"""(?:(?:mysql|mariadb)[a-z-]{0,8} (?:(?!mysql|mariadb)[^\n|;&]){0,200}?(?<= )-p"""
-        r"""|sshpass -p ?|docker login (?:(?!docker)[^\n|;&]){0,200}?(?<= )-p )"""
-        r"""(?:'([^'\n]++)'|"([^"\n]++)"|(?!\d+:\d)([^\s"'`\\]++))""",
+    shape("api_key", ".infura.io/", r"\.infura\.io/(?:ws/)?v3/([0-9a-f]{32})"),
+    shape("secret", "base64:", r"KEY=[\"']?base64:([A-Za-z0-9+/]{20,}=*)"),
+    shape(
+        "secret",
+        "mnemonic|seed_phrase",
+        r"""(?:mnemonic|seed_phrase)["']? ?[:=] ?["']?((?:[a-z]{3,8} ){11,23}[a-z]{3,8})""",
+        fold=True,
     ),
+    shape("secret", '"kty"', r""""(?:k|d|p|q|dp|dq|qi)": ?"([\w-]{22,}+)["]""", is_gibberish),
+    # Hashes in the form of crypt(3), which can be cracked at leisure.
+    shape(
+        "password", "$6$|$5$|$y$|$2a$|$2b$|$2y$|$apr1$", r"\$(?:[56y]|2[aby]|apr1)\$[\w./$=]{30,}"
+    ),
+    shape(
+        "password",
+        "password '|identified by '|password by '",
+        r"(?:PASSWORD(?: BY)?|(?:with|encrypted|root|role \w{1,40}+) password|IDENTIFIED BY|identified by"
+        r"|password BY) '([^'\n]++)'",
+    ),
+    shape("password", "pass:", r""" -pass(?:in|out|word)? ["']?pass:([^\s"']++)"""),
+    shape(
+        "password",
+        "convertto-securestring",
+        r"""ConvertTo-SecureString (?:-String )?["']([^"'\n]++)""",
+    ),
+    shape(
+        "password",
+        "-stdin|sudo -s|chpasswd|--with-token",
+        r"""echo (?:-n )?["']?([^\s"'|]{1,200}+)["']? ?\| ?"""
+        r"(?:sudo -S|(?:sudo )?chpasswd|[^\n|]{0,120}?--(?:password-stdin|with-token))",
+    ),
+    shape(
+        "password", "auth=(", r"""auth=\(["'][^"'\n]{0,99}+["'], ?["']([^"'\n]++)""", looks_random
+    ),
+    *(Rule(program, passed_to(program)) for program in PROGRAMS),
     *(Rule(word, assigned(word)) for word in WORDS),
+    Rule(VALUE_FIELDS, paired),
 )

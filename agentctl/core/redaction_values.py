@@ -31,6 +31,14 @@ _PLACEHOLDER = r"""(?xs)
        | (?:[\w.]{0,12}[_-]){0,3}your[_ -][a-z_ -]+
        | redacted | placeholder | none | null | nil | undefined | true | false )
 """
+# Routes, paths, addresses, versions, dates, types and messages, which stand under any name.
+_ORDINARY = r"""(?x)
+    (?:~|\.\.?|[A-Z]:)?[/\\][\w.:{}<>@*?=&/\\-]* | (?:https?|file|wss?)://[^\s@]*
+  | (?:[\w@.-]+/)+[\w.-]+\.[a-z]{1,5} | [\w-]+\.(?:[cm]?[jt]sx?|py|json|ya?ml|txt|pem|html|md)
+  | (?:(?:workspace|npm):)?[~^<>=v\ ]{0,3}\d{1,4}(?:\.(?:\d{1,9}|[x*])){1,3}(?:[-+,\ ][\w.<>=|^\ -]*)?
+  | \d{4}-\d\d-\d\d(?:[T\ ][\d:.+Z-]+)? | \d{1,4}(?:\.\d+)?(?:ms|[smhd]) | .*\\(?:x1b|033)\[.*
+"""
+_SHORT_WORDS = "id is to of in on by at as or if no up db ui io ip os js ts v x"
 
 
 @cache
@@ -44,13 +52,44 @@ def is_placeholder(value: str) -> bool:
     return bool(compiled(_PLACEHOLDER).fullmatch(value))
 
 
+def is_ordinary(value: str) -> bool:
+    """Whether it has the form of something other than a secret."""
+    return bool(compiled(_ORDINARY).fullmatch(value[:300])) and not (
+        compiled(r"/[A-Za-z0-9+/]{15,}=*").fullmatch(value) and is_gibberish(value)
+    )
+
+
+def folded(text: str) -> str:
+    """Not `text.lower()`, which can change the length, nor IGNORECASE, which is far slower."""
+    return text.encode("ascii", "replace").lower().decode()
+
+
+def is_gibberish(value: str) -> bool:
+    """Whether it cannot be read as words and numbers. A stricter test than `looks_random`."""
+    start = value[:200]
+    if " " in start or len(start) < 8:
+        return False
+    if compiled(r"(?:0x)?(?=.*\d)(?=.*[a-fA-F])[0-9a-fA-F-]{16,}").fullmatch(start):
+        return True
+    if len(compiled(r"[A-Za-z]\d+(?=[A-Za-z])").findall(start)) >= 3:
+        return True
+    pieces = compiled(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])").findall(start)
+    is_sayable = compiled(r"(?!.*(?:[^aeiouy]{5}|q[^u]|[jvx][^aeioupt]))(?=.*[aeiouy]).{3,}").match
+    short = _SHORT_WORDS.split()
+    odd = [it for it in map(str.lower, pieces) if not (it in short or is_sayable(it))]
+    fewest = 2 if compiled(r"\d").search(start) else 3
+    return len(odd) >= fewest and 3 * sum(map(len, odd)) >= sum(map(len, pieces))
+
+
 def looks_random(value: str) -> bool:
     """Whether a machine made it up. Names have a digit or two at the end of a word, at most."""
     start = value[:200]
     if " " in start:
         return False
-    if len(compiled(r"\d[A-Za-z]|[A-Za-z]\d").findall(start)) >= 3 or compiled(r"\d{3}").search(
-        start
+    if (
+        is_gibberish(start)
+        or len(compiled(r"\d[A-Za-z]|[A-Za-z]\d").findall(start)) >= 3
+        or compiled(r"\d{3}").search(start)
     ):
         return True
     return len(compiled(r"[a-z][A-Z](?![a-z]{2})").findall(start)) >= 3
