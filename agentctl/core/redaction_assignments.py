@@ -36,20 +36,23 @@ _BARE = (
     r"""(?:\\*+["'])?(?![&;,])([^\s"'`\\]+?)"""
     r"""(?=[\s"'`\\]|[&;,][\w.-]{1,40}+[=:]|&&|<[/a-z]|\Z)"""
 )
-_DOT = r"(?:\??\.|::|->)"
+_DOT = r"(?:\??\.#?|::|->)"
 _CALL = rf"[*&!@-]?(?:[A-Za-z_$][\w$]*+{_DOT}){{0,20}}[A-Za-z_$][\w$]*+!?(?:[(\[]|<(?!/))|[(\[{{]"
 _REFERENCE = rf"[*&!@]?[A-Za-z_$][\w$]*+(?:{_DOT}[A-Za-z_][\w$]*+){{1,20}}!?"
-_IDENTIFIER = r"[*&]?(?:\w{0,80}_[A-Za-z_]{1,40}\d?|[A-Za-z][a-z]*+(?:[A-Z][a-z]++){1,9}|[A-Z]+)"
+_IDENTIFIER = r"[*&!]?(?:\w{0,80}_[A-Za-z_]{1,40}\d?|[A-Za-z][a-z]*+(?:[A-Z][a-z]++){1,9}|[A-Z]+)"
 # What follows these is part of a marker, a shell default or a URL's user.
 _NOT_A_NAME = r"(?:\[redacted:(?:\w+\])?|\$\{|://)\Z"
+# A test's verdict, and a file's name before a line's number.
+_NOT_AN_ASSIGNMENT = r"(?<![\w-])PASS: |/[\w-]++:\d++[:-]"
 _LINE_START = r"(?:\A|\n|\\n)(?:[ \t]*\d+[→\t:])?(?P<indent>[ \t]*)(?:[-+] ?)?[\"']?\Z"
 _LINE_END = r"[ \t]*+(?:\Z|[\r\n#]|\\[rn])"
 _PATHS_AND_SYNTAX = ("/", "./", "../", "~/", "|", ">", "=", "[", ":")
 # What else ties a name to a value: a table, a sentence, a call, a default, the next line.
 _NEAR = (
-    r"""(?:\\*+["'`*]{0,2}+(?:(?:, ?|\()(?=\\*+["'])|\]? ?(?:\|\|?|\?\?) ?|:-|%3d|[\]]? ?[:=]\*{0,2} ?| is:? )"""
+    r"""(?:\\*+["'`*]{0,2}+(?:(?:, ?|\()(?=\\*+["'])"""
+    r"""|\]? ?(?:\|\|?|\?\?) ?|:-|%3d|[\]]? ?[:=]\*{0,2} ?| is:? )"""
     r"""|(?:: [>|]-?| \\)?\r?\n[ \t]{1,40}+(?:- )?|[ \t]{1,40}+(?:[|│] {1,40}+)?)\\*+["'`{]?"""
-    r"""(?P<value>[\w+/][\w+/.~!#%*^@$-]{7,999}+=*+)(?![(\[:]\S|\w)"""
+    r"""(?P<value>[\w+/][\w+/.~!#%*^@$-]{SHORTEST,999}+=*+)(?![(\[:]\S|\w)"""
 )
 
 
@@ -57,7 +60,8 @@ def assigned(word: str) -> Callable[[str], Iterator[Span]]:
     """A finder of the values that are given to names which hold `word`."""
     gap = rf"{_SEPARATOR}[ \t]{{0,40}}+| (?=[^\s-])"
     pattern = f"{word}{WORDS[word]}{COPY}{{0,2}}(?P<gap>{gap})"
-    nearby = rf"{word}[\w.-]{{0,30}}+(?P<gap>){_NEAR}"
+    shortest = 16 if word in ("key", "token", "secret", "auth", "_pat") else 8
+    nearby = rf"{word}[\w.-]{{0,30}}+(?P<gap>){_NEAR.replace('SHORTEST', str(shortest - 1))}"
 
     def find(text: str) -> Iterator[Span]:
         lowered = folded(text)
@@ -76,8 +80,8 @@ def assigned(word: str) -> Callable[[str], Iterator[Span]]:
                 continue
             if compiled(_NOT_A_NAME).search(before.removesuffix(spelling)):
                 continue
-            # A test's verdict: `--- PASS: TestFoo2`.
-            if spelling == "PASS" and match["sign"] == ":":
+            at = name_end - len(spelling)
+            if compiled(_NOT_AN_ASSIGNMENT).match(text, at - text.endswith("/", 0, at)):
                 continue
             # After `=`, even a plain `key` is no field of a record.
             spelling += "_" * (spelling.lower() == "key" and match["sign"] != ":")
@@ -140,8 +144,10 @@ def _value(text: str, match: re.Match[str], spelling: str, name: Name) -> tuple[
         return start, end, False
     if value.startswith(_PATHS_AND_SYNTAX) and not is_long_random(value):
         return start, end, False
+    if match["gap"] != "=" and compiled(r"\w+(?:Token|Key)").fullmatch(value):
+        return start, end, False
     if compiled(f"{_REFERENCE}|{_IDENTIFIER}").fullmatch(value) and (
-        value.endswith(("Key", "_key")) or not looks_random(value)
+        value.endswith(("Key", "_key", "Password", "Token", "Secret")) or not looks_random(value)
     ):
         is_secret = is_variable and not (
             compiled(SECRET_WORD).search(value) and (value.isupper() or "." in value)
@@ -158,7 +164,9 @@ def _is_setting(text: str, match: re.Match[str], spelling: str, value: str, end:
         return False
     is_one_word = value.replace("-", "").isalpha() and value[1:].islower()
     is_type = value[0].isupper() and compiled(SECRET_WORD).search(value)
-    is_name = compiled(r"(?i)(?:pass\w{0,6}|pwd?|secret|token|key|auth|credentials?)\Z").search(value)
+    is_name = compiled(r"(?i)(?:pass\w{0,6}|pwd?|secret|token|key|auth|credentials?)\Z").search(
+        value
+    )
     if not is_one_word and (is_type or is_name):
         return False
     if match["gap"] in ("=", " ", ">"):

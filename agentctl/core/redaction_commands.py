@@ -40,14 +40,17 @@ _ARGUMENT = (
     r"""(?:'([^'\n]*+)'|\\*+"([^"\\\n]*+)\\*+"|([^\s"'`\\|;&][^\s"'`\\]*+))"""
 )
 _ELEMENT = r""",\s{0,80}+(?P<flag>(?!))?\\*+["']([^"'\\\n]*+)\\*+["']"""
+_CALLED_AS = {
+    "zip": "zip(?= )(?P<array>(?!))?",
+    "login": "(?:docker|podman|buildah|skopeo|registry|oras|az|oc|cf) login(?P<array>(?!))?",
+}
 _NAMES = {program.strip(" -").split()[0]: flags for program, flags in PROGRAMS.items()}
 
 
 def passed_to(program: str) -> Callable[[str], Iterator[Span]]:
     name = program.strip(" -").split()[0]
     pattern = rf"""{name}(?<![a-z]{name})[a-z_-]{{0,12}}+(?:(?= )|(?P<array>\\*+["'])(?=,))"""
-    if name == "zip":
-        pattern = "zip(?= )(?P<array>(?!))?"
+    pattern = _CALLED_AS.get(name, pattern)
 
     def find(text: str) -> Iterator[Span]:
         position = 0

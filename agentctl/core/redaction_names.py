@@ -44,7 +44,7 @@ class Name(NamedTuple):
 
 # Each is matched against the end of a name in snake case; the first that fits decides.
 _NAMES = (
-    (r"(?:^|_)(?:has|is|no|use|ask|show|hide|need|needs|requires?)_[a-z]+", None),
+    (r"(?:^|_)(?:has|is|no|use|ask|show|hide|need|needs|requires?)_(?:api_)?[a-z]+", None),
     (r"(?:page|next|continuation|sync|cancel|cancellation|idempotency)_?token", None),
     (r"(?:^|_)(?:bos|eos|pad|unk|sep|cls|mask|max|per)_?token", None),
     (r"(?:public|pub|cache|idempotency|primary|foreign|sort|partition)_?key", None),
@@ -88,7 +88,7 @@ _PLAIN = """
     str string bytes int bool boolean number any object text optional required char varchar await
     new not lambda function self this yes no on off read write inherit auto empty unset hidden
     option options flag argument parameter to is and or for if in the a with as was will instead
-    value pass password passwd passphrase pwd pw secret token key apikey
+    requires does must first value pass password passwd passphrase pwd pw secret token key apikey
 """
 _PLAIN_WORDS = frozenset(_PLAIN.split())
 
@@ -145,7 +145,7 @@ def is_secret_literal(value: str, name: Name, spelling: str) -> bool:
     if compiled(_LABEL).fullmatch(value) and compiled(SECRET_WORD).search(value):
         return False
     # A constant that spells its own name: `RESET_PASSWORD = "reset-password"`.
-    if _letters(value) == _letters(spelling):
+    if len(own := _letters(value)) > 5 and _letters(spelling).endswith(own):
         return False
     may_have_spaces = name.kind in ("password", "secret")
     return value.lower() not in _PLAIN_WORDS and (may_have_spaces or " " not in value)

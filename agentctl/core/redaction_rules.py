@@ -13,9 +13,9 @@ from agentctl.core.redaction_tokens import TOKENS, Rule, shape
 from agentctl.core.redaction_values import (
     Span,
     compiled,
-    is_placeholder,
     is_gibberish,
     is_ordinary,
+    is_placeholder,
     looks_random,
     private_keys,
 )
@@ -67,7 +67,7 @@ RULES: tuple[Rule, ...] = (
     ),
     *TOKENS,
     shape("slack_webhook", "hooks.slack.com/", r"hooks\.slack\.com/[a-z]+/([A-Za-z0-9/]{20,})"),
-    shape("webhook", "/api/webhooks/", rf"/api/webhooks/\d{{15,22}}/([\w-]{{40,}})"),
+    shape("webhook", "/api/webhooks/", r"/api/webhooks/\d{15,22}/([\w-]{40,})"),
     shape(
         "azure_key",
         "accountkey=|sharedaccesskey=",
@@ -90,14 +90,16 @@ RULES: tuple[Rule, ...] = (
     shape(
         "authorization",
         "authorization",
-        rf"authorization{_HEADER_GAP}(?:[a-z][\w-]{{1,30}}+ )?([\w.~+/:-]{{8,}}+=*+)(?![\w\"'(]\w|\()",
+        rf"authorization{_HEADER_GAP}(?:[a-z][\w-]{{1,30}}+ )?"
+        r"([\w.~+/:-]{8,}+=*+)(?![\w\"'(]\w|\()",
         lambda value: is_gibberish(value) and not is_ordinary(value),
         fold=True,
     ),
     shape(
         "authorization",
         "authorization",
-        rf"authorization{_HEADER_GAP}[a-z][\w-]{{1,30}}+ (?:[\w-]{{1,40}}+=[^\s,]{{1,200}}+, ?){{0,12}}?"
+        rf"authorization{_HEADER_GAP}[a-z][\w-]{{1,30}}+ "
+        r"(?:[\w-]{1,40}+=[^\s,]{1,200}+, ?){0,12}?"
         r"""\w{0,9}(?:response|signature|token|mac|key)=\\*+"?([\w.~+/%-]{8,}+=*)""",
         fold=True,
     ),
@@ -116,8 +118,11 @@ RULES: tuple[Rule, ...] = (
         "://",
         r"""://[^\s:/"'<>\[\\]*+:(?!\d{1,5}[?#,/])([^\s/"<>\\]+|[\w+][\w+/=]{1,99}+(?<!/))"""
         r"@(?=[\w\[$<{/%])",
+        lambda value: value.lower() not in ("pass", "passwd", "password", "pwd", "secret", "token"),
     ),
-    shape("url_password", "://", r"://([\w-]{20,}+)(?::|:x-oauth-basic)?@\w", is_gibberish),
+    shape(
+        "url_password", "://", r"://(?<!ssh://)([\w-]{20,}+)(?::|:x-oauth-basic)?@\w", is_gibberish
+    ),
     Rule("@tcp|@unix(|@(|.snowflakec", _bare_logins),
     shape(
         "url_password",
@@ -145,7 +150,8 @@ RULES: tuple[Rule, ...] = (
     shape(
         "password",
         "password '|identified by '|password by '",
-        r"(?:PASSWORD(?: BY)?|(?:with|encrypted|root|role \w{1,40}+) password|IDENTIFIED BY|identified by"
+        r"(?:PASSWORD(?: BY)?|(?:with|encrypted|root|role \w{1,40}+) password"
+        r"|IDENTIFIED BY|(?:user \w{1,40}+|['`]) identified by"
         r"|password BY) '([^'\n]++)'",
     ),
     shape("password", "pass:", r""" -pass(?:in|out|word)? ["']?pass:([^\s"']++)"""),

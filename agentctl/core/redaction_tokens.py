@@ -150,7 +150,6 @@ TOKENS = (
     *_token("api_key", "dapi key- fc- SK", r"[0-9a-f]{32}\b"),
     *_token("api_key", "re_", rf"{_ALNUM}{{8}}_{_ALNUM}{{24}}\b", is_gibberish),
     *_token("api_key", "dp.st.", r"(?:[\w-]{2,35}\.)?[A-Za-z0-9]{40,}"),
-    _marked("token", "pat", rf"pat(?<!\wpat){_ALNUM}{{14}}\.[0-9a-f]{{64}}"),
     *_token("api_key", "dt0c01.", r"[A-Z0-9]{24}\.[A-Z0-9]{64}"),
     *_token("api_key", "A3-", r"[A-Z0-9]{6}(?:-[A-Z0-9]{5,11}){4,5}"),
     *_token("password", "npg_", _ALNUM + r"{12}\b", is_gibberish),

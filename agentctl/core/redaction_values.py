@@ -29,13 +29,16 @@ _PLACEHOLDER = r"""(?xs)
   | %\w+% | (?:%(?:\(\w+\))?[srvq]:?){1,4} | \[[A-Za-z_ ]+\] | [ -/:-@\[-`{-~•…]+
   | (?i: (?:[\w.]{0,12}[_-]){0,3}(?:x{3,}|\*{3,}|\.{3}|…)
        | (?:[\w.]{0,12}[_-]){0,3}your[_ -][a-z_ -]+
-       | redacted | placeholder | none | null | nil | undefined | true | false )
+       | (?:[a-z]{1,20}-)?placeholder | string_value
+       | redacted | none | null | nil | undefined | true | false )
 """
 # Routes, paths, addresses, versions, dates, types and messages, which stand under any name.
 _ORDINARY = r"""(?x)
     (?:~|\.\.?|[A-Z]:)?[/\\][\w.:{}<>@*?=&/\\-]* | (?:https?|file|wss?)://[^\s@]*
   | (?:[\w@.-]+/)+[\w.-]+\.[a-z]{1,5} | [\w-]+\.(?:[cm]?[jt]sx?|py|json|ya?ml|txt|pem|html|md)
-  | (?:(?:workspace|npm):)?[~^<>=v\ ]{0,3}\d{1,4}(?:\.(?:\d{1,9}|[x*])){1,3}(?:[-+,\ ][\w.<>=|^\ -]*)?
+  | [a-z-]+(?:/[a-z:-]+)+ | urn:.* | latest | workspace:.{1,2}
+  | (?:workspace:)?[~^<>=v\ ]{0,3}\d{1,4}(?:\.(?:\d{1,9}|[x*])){1,3}(?:[-+,\ ][\w.<>=|^\ -]*)?
+  | 0x[0-9a-fA-F]{1,8} | (?:string|number|boolean)\? | op://.*
   | \d{4}-\d\d-\d\d(?:[T\ ][\d:.+Z-]+)? | \d{1,4}(?:\.\d+)?(?:ms|[smhd]) | .*\\(?:x1b|033)\[.*
 """
 _SHORT_WORDS = "id is to of in on by at as or if no up db ui io ip os js ts v x"
@@ -71,14 +74,14 @@ def is_gibberish(value: str) -> bool:
         return False
     if compiled(r"(?:0x)?(?=.*\d)(?=.*[a-fA-F])[0-9a-fA-F-]{16,}").fullmatch(start):
         return True
-    if len(compiled(r"[A-Za-z]\d+(?=[A-Za-z])").findall(start)) >= 3:
+    if len(compiled(r"[A-Za-z]\d+(?=[A-Za-z])").findall(start)) >= (2 if len(start) <= 16 else 3):
         return True
     pieces = compiled(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])").findall(start)
     is_sayable = compiled(r"(?!.*(?:[^aeiouy]{5}|q[^u]|[jvx][^aeioupt]))(?=.*[aeiouy]).{3,}").match
     short = _SHORT_WORDS.split()
     odd = [it for it in map(str.lower, pieces) if not (it in short or is_sayable(it))]
     fewest = 2 if compiled(r"\d").search(start) else 3
-    return len(odd) >= fewest and 3 * sum(map(len, odd)) >= sum(map(len, pieces))
+    return len(odd) >= fewest and 4 * sum(map(len, odd)) >= sum(map(len, pieces))
 
 
 def looks_random(value: str) -> bool:

@@ -51,13 +51,18 @@ def rows_from(store: Store, query: Recall, hidden: set[str], problems: Problems)
     scope = Scope(query.since or "", query.role, session, sorted(hidden))
     found, shares = search(store, query.query, scope, query.limit, problems)
     found.sort(key=lambda it: (it.score, it.message.timestamp, it.message.event_id), reverse=True)
-    rows = []
-    for agent, message, score in found[: query.limit + 1 if query.limit else None]:
+    rows: list[Recalled] = []
+    for agent, message, score in found:
+        if 0 < query.limit < len(rows):
+            break
         fields = message._asdict()
         del fields["key"], fields["digest"], fields["weight"]
         # Again, since today's rules may know a secret that those of its day did not.
         whole = redact(message.text)
         text, start, end = snippet(whole, shares, 2 * len(whole) if query.full else SNIPPET_CHARS)
+        if whole != message.text and start == end:
+            # Only the secret matched.
+            continue
         fields |= {"text": text, "is_error": bool(message.is_error)}
         rows.append(Recalled(agent=agent, **fields, match_start=start, match_end=end, score=score))
     return rows

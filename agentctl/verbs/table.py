@@ -6,6 +6,7 @@ so no import could name it here. A test holds each line against the module that 
 
 from collections.abc import Callable, Mapping
 from datetime import date
+from functools import cache
 from importlib import import_module  # noqa: TID251
 from operator import attrgetter
 from types import ModuleType
@@ -13,9 +14,10 @@ from typing import Any, NamedTuple
 
 import msgspec
 
-from agentctl.core.errors import BadInput, did_you_mean
+from agentctl.core.errors import AgentctlError, BadInput, did_you_mean
 from agentctl.core.home import Home
-from agentctl.core.problems import Problems
+from agentctl.core.problems import Problem, Problems
+from agentctl.core.redaction import redact
 from agentctl.core.times import parse_since
 from agentctl.verbs import queries, rows
 from agentctl.verbs.answer import AgentCounts, Answer
@@ -55,6 +57,7 @@ def _of_health(query: type[Query], module: str, row: str) -> Verb:
     return Verb(query, module, Shape(row, ("agent",), descending=False), package="health")
 
 
+_FILE_NAMES = ("path", "cwd", "session_id")
 _OF_ALL_HISTORY = (
     queries.Grep,
     queries.Secrets,
@@ -151,7 +154,13 @@ def answer(home: Home, query: Query, is_for_owner: bool = False) -> Answer[Any]:
     problems.is_for_owner = is_for_owner
     module = VERBS[name_of(query)].load()
     run: Callable[[Home, Query, Problems], list[rows.Row]] = module.run
-    found = run(home, query, problems)
+    try:
+        found = run(home, query, problems)
+    except AgentctlError as error:
+        if query.redact:
+            error.message, error.hint = redact(error.message), redact(error.hint)
+            error.args = (error.message,)
+        raise
     is_answered_in_full = found and getattr(query, "session", None)
     if isinstance(query, _OF_ALL_HISTORY) and not is_answered_in_full:
         from agentctl.runtimes.unread import name_unread
@@ -161,11 +170,29 @@ def answer(home: Home, query: Query, is_for_owner: bool = False) -> Answer[Any]:
 
 
 def answer_of(found: list[Any], query: Query, problems: Problems) -> Answer[Any]:
+    shown = cache(redact) if query.redact else str
+    # Before they are ordered, or a row's place would tell of a secret in its path.
+    _show_names(found if query.redact else [], shown)
     items, truncated = in_order(found, query)
+
+    def told(problem: Problem) -> Problem:
+        hint = problem.hint and shown(problem.hint)
+        return msgspec.structs.replace(problem, message=shown(problem.message), hint=hint)
+
     return Answer(
         items=items,
         truncated=truncated,
         agents=AgentCounts(asked=1, answered=1),
-        errors=problems.errors,
-        warnings=problems.warnings,
+        errors=list(map(told, problems.errors)),
+        warnings=list(map(told, problems.warnings)),
     )
+
+
+def _show_names(found: list[Any], shown: Callable[[str], str]) -> None:
+    """A verb redacts what files hold. Their names can hold a secret as well."""
+    for row in found:
+        for field in _FILE_NAMES:
+            if isinstance(name := getattr(row, field, None), str):
+                setattr(row, field, shown(name))
+        if isinstance(row, rows.Hit):
+            _show_names([*(row.before or ()), *(row.after or ())], shown)

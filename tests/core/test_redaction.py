@@ -10,6 +10,7 @@ import pytest
 
 from agentctl.core.redaction import HYPERSCAN_AFTER, find_secrets, redact, redact_json
 from tests.support.sandbox import SAMPLE
+from tests.support.secret_shapes import missed, shapes
 
 
 def noise(length, alphabet="abcdefghijkmnpqrstuvwxyzABCDEFGHJKLMNPQRSTUVWXYZ0123456789"):
@@ -86,6 +87,20 @@ IN_CONTEXT = [
     ("token", "DEPLOY_TOKEN=«correcthorse»"),
     ("authorization", f"-H 'Authorization: Bearer «{noise(30)}»'"),
     ("authorization", '{"authorization": "Basic «YWRhOmh1bnRlcjI=»"}'),
+    ("password", "DB_PASSWORD_PROD=«correcthorse»"),
+    ("password", "DB_PW=«hunter2»"),
+    ("password", "password=«my_secret_phrase»"),
+    ("password", 'password: "«mySecretPassword»"'),
+    ("password", "- name: DB_PASSWORD\n  value: «hunter2»\n- name: HOST\n  value: db1"),
+    ("password", '[{"value": "«hunter2»", "name": "PASSWORD"}, {"value": "db1", "name": "HOST"}]'),
+    ("password", '["redis-cli", "-a", "«hunter2»", "ping"]'),
+    ("password", "sshpass -p «hunter2» ssh -p port22 db"),
+    ("password", "mysql -uroot -p'«a b c»' billing"),
+    ("password", "cd x; curl -s localhost; curl -u ada:«hunter2» localhost"),
+    ("password", '\x1b[34;1m"password"\x1b[0m: \x1b[0;32m"«hunter2»"\x1b[0m'),
+    ("url_password", "app:«hunter2»@tcp(db:3306)/x"),
+    ("api_key", f"AZURE_OPENAI_KEY=«{noise(32, '0123456789abcdef')}»"),
+    ("authorization", f"Authorization: SSWS «{noise(30)}»\nHost: x"),
     ("cookie", f"Cookie: «sid={noise(20)}; theme=dark»\nHost: x"),
     ("azure_key", f"AccountName=a;Account{'Key'}=«{noise(86)}==»;EndpointSuffix=x"),
     ("azure_sas", f"https://example.com/c?sv=2022&sig=«{noise(43)}%3D»&sp=r"),
@@ -93,6 +108,49 @@ IN_CONTEXT = [
 ]
 HARMLESS = [
     "max_tokens=4096",
+    "--- PASS: TestFoo2 (0.00s)",
+    "    --- PASS: TestToken/case_01 (0.00s)",
+    "PASS: test_sha256.sh",
+    "PASS src/auth/token.test.ts (5.2 s)",
+    "tests/test_auth.py::test_password[utf8-1] PASSED",
+    "test auth::tests::reset_password ... ok",
+    "# pass 12",
+    "pass=120 fail=0",
+    "ok  \texample.com/app/secret\t0.012s",
+    "test_password: PASSED",
+    "test_api_key: ok",
+    'resetPassword: "/auth/reset-password"',
+    'forgotPassword: "auth/forgot-password"',
+    "changePassword: '/users/:id/password',",
+    'RESET_PASSWORD = "reset-password"',
+    'token: "https://example.com/oauth2/v4/token"',
+    '"@types/secret": "1.2.3"',
+    '"js-tokens": "^4.0.0", "jsonwebtoken": "~9.0.2", "generate-password": ">=1.7 <2"',
+    '"next-auth": "5.0.0-beta.25", "secret": "workspace:*", "check-password": "latest"',
+    "azure-keyvault-secrets==4.7.0",
+    "django-rest-auth-token@1.2.3",
+    "PASSWORD_MIN_LENGTH=12",
+    "PASSWORD_FILE=/run/secrets/db1",
+    "PASSWORD_HASHER=argon2id",
+    "TOKEN_TTL=3600s",
+    "SECRET_NAME=prod-db-2024",
+    "SECRET_KEY_ID=3f2c9a1e-7b4d-4e8a-9c1f-2d6b8e0a4c7f",
+    "cache_key=3f2c9a1e7b4d4e8a9c1f2d6b8e0a4c7f",
+    "src/auth/password.py:120:def check(x):",
+    "src/secret:12:import os",
+    "password_changed_at: 2025-01-02T03:04:05Z",
+    "Authorization: required for all endpoints",
+    '{"name": "password", "type": "string"}, {"name": "host", "value": "db1"}',
+    '<input name="password" value={password} />',
+    "class HTTPPasswordMgrWithDefaultRealm(HTTPPasswordMgr):",
+    "docker run --name mongo -p 27017:27017 mongo",
+    "docker run --name mysql -p3306:3306 mysql",
+    "mkdir mongo && mkdir -p build2/output",
+    "cd mongo; mkdir -p output",
+    "the login page uses mkdir -p output",
+    "curl -b cookies.txt https://example.com",
+    "ssh-keygen -t ed25519 -N '' -f id",
+    "GPIO_PIN=17",
     '{"input_tokens": 123456, "token_count": 99}',
     "token = get_token()",
     "password: str",
@@ -161,6 +219,22 @@ def test_only_the_value_is_replaced_and_only_once(kind, marked):
 @pytest.mark.parametrize("text", HARMLESS)
 def test_code_placeholders_and_prose_are_left_alone(text):
     assert redact(text) == text
+
+
+def test_nineteen_shapes_in_twenty_are_hidden():
+    assert len(set(shapes())) >= 300
+    assert len(leaked := missed()) <= len(shapes()) // 20, leaked
+
+
+def test_a_secret_in_a_files_name_is_hidden_and_confirms_no_guess(box):
+    box.write(box.workspace / f"{GITHUB}.txt", "pear")
+    box.write(box.workspace / f"wide-{GITHUB}.txt", "pear".encode("utf-16"))
+    found = box.ask("ws.search", query="pear")
+    assert GITHUB not in repr(found)
+    assert "wide-[redacted:github_token].txt" in repr(found)
+    assert "[redacted:github_token].txt" in [row["path"] for row in box.items("ws.changes")]
+    assert box.items("ws.search", query="pear", glob=f"{GITHUB[:8]}*") == []
+    assert box.items("ws.search", query="pear", redact=False)[0]["path"] == f"{GITHUB}.txt"
 
 
 def test_an_aws_secret_is_known_by_the_id_before_it():

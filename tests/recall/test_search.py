@@ -135,6 +135,17 @@ def test_options_narrow_it(owner):
     assert owner.texts("pear", session="%") == []
 
 
+def test_what_older_rules_let_into_the_index_is_neither_shown_nor_found(alone, monkeypatch):
+    write_claude(alone.box, user("pear DB_PW=Hn47ccXw92pq"))
+    with monkeypatch.context() as older:
+        older.setattr("agentctl.recall.reading.redact", lambda text, key="": text)
+        alone.texts("pear")
+
+    assert alone.stored() == ["pear DB_PW=Hn47ccXw92pq"]
+    assert alone.texts("pear") == ["pear DB_PW=[redacted:password]"]
+    assert alone.texts("Hn47ccXw92pq") == []
+
+
 def test_no_secret_reaches_a_store(owner):
     write_claude(
         owner.box, user(f"pear {KEY}"), call("c", "Login", {"password": "hunter2hunter2xyz"})
