@@ -46,10 +46,10 @@ def target(runtime, box):
             assert "internal" not in [it["code"] for it in problems], problems
 
     def spoil_a_row(data):
-        with _in_a_row(database, data) as (session, column):
+        with _in_a_row(database, data) as session:
             # As for a line: the verbs see only what the reader makes something new of.
-            if (shape := (column, _stored_shape(box, session))) not in shapes:
-                shapes.add(shape)
+            if new := _stored_shapes(box, session) - shapes:
+                shapes.update(new)
                 ask()
 
     def spoil_a_line(data):
@@ -70,17 +70,20 @@ def _brief(value):
     return type(value) if isinstance(value, dict) or len(str(value)) > 12 else str(value)
 
 
-def _stored_shape(box, session):
+def _stored_shapes(box, session):
     """What the reader makes of one session of a database."""
     home = Home(agent="self", path=box.home, workspace=box.workspace, env=box.env)
     history = History(home, Problems("self"))
 
     def shape(reader):
-        events = ((it.role, it.kind, bool(it.tool), len(it.parts)) for it in reader.events())
-        return reader.head().lane, bool(reader.name()), *events
+        for event in reader.events():
+            kinds = (type(it) for it in (event.tool, event.input, event.decision, event.spill))
+            yield event.role, event.kind, _brief(event.tool), bool(event.timestamp), *kinds
+        yield reader.head().lane, bool(reader.head().cwd), bool(reader.name())
 
-    found = (history.read(it, shape) for it in history.transcripts if it.key == session)
-    return *found, len(history.problems.all)
+    ours = (it for it in history.transcripts if it.key == session)
+    found = {each for it in ours for each in history.read(it, lambda r: set(shape(r))) or ()}
+    return found | {it.code for it in history.problems.all}
 
 
 def _shape(sessions, line):
@@ -126,6 +129,6 @@ def _in_a_row(path, data):
             run(update, [new])
         session = row[columns.index("session_id" if "session_id" in columns else "id", 1)]
         try:
-            yield session, (table, columns[at], type(new))
+            yield session
         finally:
             run(update, [row[at]])
