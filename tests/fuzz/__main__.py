@@ -21,6 +21,7 @@ OWN = {
     "commands": ["runtimes.shell", "runtimes.scripts", "verbs.gaps.programs"],
     "prompts": ["runtimes.speakers", "runtimes.claude", "runtimes.codex", "runtimes.hermes"],
     "schedulers": ["runtimes.schedulers"],
+    "audit": ["fleet.audit", "fleet.rotated"],
     "managed": ["runtimes.claude"],
 }
 OUTPUT = Path("build/fuzz").absolute()

@@ -1,5 +1,6 @@
 """One spoiled file in a home, and the code that reads it. Only agentctl's errors may be raised."""
 
+import gzip
 import json
 from contextlib import suppress
 from unittest.mock import patch
@@ -7,6 +8,8 @@ from unittest.mock import patch
 from agentctl.core.errors import AgentctlError
 from agentctl.core.home import Home
 from agentctl.core.problems import Problems
+from agentctl.core.versions import NewerSchema
+from agentctl.fleet import audit
 from agentctl.runtimes import RUNTIMES
 from agentctl.runtimes.claude import managed
 from agentctl.runtimes.schedulers import scheduled_jobs
@@ -125,7 +128,30 @@ def pause_record(box, data):
     assert pauses.seconds_paused(pauses.all_pauses(box.home), _AT, "2027" + _AT[4:]) >= 0
 
 
+def rotated_audit(box, data):
+    entry = {"schema": 1, "at": _AT, "decision": "allowed", "caller": "ada", "uid": 1}
+    entry |= {"agents": ["a"], "options": {"b": "c"}, "cut": {"agents": 30}}
+    log = box.write("log/audit.jsonl", json.dumps(entry) + "\n")
+    content = _spoiled(entry, data) + b"\n" + log.read_bytes()
+    ending = data.PickValueInList([".1", ".2.gz", "-20261225", "-20261225.gz"])
+    if ending.endswith(".gz"):
+        packed = gzip.compress(content, mtime=0)
+        at, lost = data.ConsumeIntInRange(0, len(packed)), data.ConsumeIntInRange(0, 3) ** 4
+        content = (
+            packed[:at] + data.ConsumeBytes(data.ConsumeIntInRange(0, 4)) + packed[at + lost :]
+        )
+    rotated = box.write(f"{log}{ending}", content)
+    since = data.PickValueInList([None, _AT])
+    try:
+        with patch.object(audit, "audit_path", lambda: log), suppress(NewerSchema):
+            options = {"agent": "a", "caller": None, "decision": None, "keep": 5}
+            assert audit.entries(Problems("self"), since=since, **options)
+    finally:
+        rotated.unlink()
+
+
 TARGETS = {
+    "audit": rotated_audit,
     "pauses": pause_record,
     "schedulers": schedulers,
     "managed": managed_settings,
