@@ -377,3 +377,11 @@ def test_a_learned_skill_ages_unless_a_prompt_names_it(box):
         dream.run(learner_of(box))
     assert [it["name"] for it in box.items("skills", state="active")] == ["named"]
     assert not (box.home / ".codex/skills/unused").exists()
+
+
+@pytest.mark.parametrize(("kind", "parent"), [("other", "s0"), ("session_meta", 7)])
+def test_a_spoiled_opening_is_not_taken_for_a_fork(box, kind, parent):
+    lines = [record(kind, forked_from_id=parent), *typed("pear")]
+    box.write(f"{DAY}/rollout-s1.jsonl", "".join(f"{json.dumps(it)}\n" for it in lines))
+
+    assert [hit["text"] for hit in box.items("sessions.grep", pattern="pear")] == ["pear"]

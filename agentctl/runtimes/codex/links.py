@@ -26,7 +26,8 @@ class Linker:
         self._fork = None
         # With ordinals, a fork refers to its parent, and a subagent marks what it was given.
         is_marked = meta.history_base or (self._is_subagent and self._opening.ordinal is not None)
-        if meta.forked_from_id and not is_marked:
+        is_fork = self._opening.type == "session_meta" and as_text(meta.forked_from_id)
+        if is_fork and not is_marked:
             from agentctl.runtimes.codex.forks import Fork
 
             self._fork = Fork(lines, path_of)
