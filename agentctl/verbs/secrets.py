@@ -9,7 +9,7 @@ from typing import NamedTuple
 from agentctl.core.events import Event
 from agentctl.core.home import Home
 from agentctl.core.problems import Problems
-from agentctl.core.redaction import find_secrets, redact
+from agentctl.core.redaction import find_secrets
 from agentctl.search.history import EventKey, History, key_of
 from agentctl.search.reader import Reader
 from agentctl.search.scripts import without_echoes
@@ -46,7 +46,7 @@ def run(home: Home, query: Secrets, problems: Problems) -> list[SecretRow]:
                 row = rows[runtime, session_id, kind] = SecretRow(
                     agent=home.agent,
                     runtime=runtime,
-                    session_id=redact(session_id),
+                    session_id=session_id,
                     kind=kind,
                     count=0,
                     first_seen=time,

@@ -43,7 +43,7 @@ def run(home: Home, query: WorkspaceSearch, problems: Problems) -> list[MatchRow
     rows: list[MatchRow] = []
     with problems.until_timeout():
         for entry in _files(home, tree, globs, shown, problems):
-            data, path = None, ""
+            data = None
             with problems.reading(entry.path):
                 data = _content(entry, tree, problems)
             if not data or not prefilter.may_match(data):
@@ -54,12 +54,11 @@ def run(home: Home, query: WorkspaceSearch, problems: Problems) -> list[MatchRow
             lines = set()
             for line, start, end, low, high in found if pattern.may_match(masked.text) else ():
                 lines.add(line)
-                path = path or shown(tree.relative(entry.path))
                 snippet, start, end = masked.snippet(start, end, SNIPPET_CHARS, low, high)
                 rows.append(
                     MatchRow(
                         agent=home.agent,
-                        path=path,
+                        path=tree.relative(entry.path),
                         line=line,
                         text=snippet,
                         match_start=start,

@@ -98,6 +98,7 @@ def test_a_cut_snapshot_is_an_error_only_for_what_is_no_secret(box):
 
 def test_a_guess_does_not_open_a_side_file(box):
     spilled = box.write(f"{PROJECT}/{FORK}/tool-results/a.txt", "pear")
+    write_claude(box, user("Hello."), session=FORK)
     write_claude(box, result("t1", f"{spill_note(spilled)} ghp_{VALUE}"))
 
     assert_alike(box, form="@|pear")
