@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from datetime import timedelta
+from heapq import nlargest
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -76,6 +77,12 @@ class Learner(Spender):
 
         self.problems.check_deadline()
         return Candidates(self.home, Problems(self.home.agent, self.problems.seconds_left()))
+
+    def most_seen(self, candidates: "Candidates", count: int) -> list[CandidateRow]:
+        """Of the pending ones. Only these are redacted, which is most of a row's cost."""
+        pending = self.screened(candidates.rows("pending", redacts=False))
+        ids = {row.id for row in nlargest(count, pending, key=lambda row: row.count)}
+        return sorted(self.screened(candidates.rows(ids=ids)), key=lambda row: -row.count)
 
     def screened(self, rows: Iterable[CandidateRow]) -> Iterable[CandidateRow]:
         """As `ask` would give them."""

@@ -3,7 +3,6 @@
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from functools import partial
-from heapq import nlargest
 from typing import cast
 
 from agentctl.core.errors import TimedOut
@@ -43,8 +42,7 @@ def compose(
 ) -> Iterator[DreamOutcome]:
     """`earlier` is, by candidate, what MemPalace holds on its subject. `unstored` is what a dry
     run has mined."""
-    pending = Candidates(learner.home, learner.problems, unstored).rows("pending")
-    rows = nlargest(MOST_CANDIDATES, learner.screened(pending), key=lambda row: row.count)
+    rows = learner.most_seen(Candidates(learner.home, learner.problems, unstored), MOST_CANDIDATES)
     withdrawn = withdrawn_sessions(learner.home.path, learner.problems)
     cases = []
     for row in rows:

@@ -4,7 +4,6 @@ import re
 import time
 from collections.abc import Awaitable, Callable, Iterator, Sequence
 from contextlib import contextmanager
-from heapq import nlargest
 from importlib.util import find_spec
 from itertools import chain
 from typing import TYPE_CHECKING, Any
@@ -77,8 +76,7 @@ class Visits:
             )
             seconds = learner.problems.seconds_left() * READING_SHARE
             batches = list(batches_of(learner, waiting, filed, seconds))
-            rows = learner.screened(learner.candidates().rows("pending"))
-            pending = nlargest(MOST_SEARCHES, rows, key=lambda row: row.count)
+            pending = learner.most_seen(learner.candidates(), MOST_SEARCHES)
 
             async def work(palace: "Palace") -> None:
                 await palace.check_health()
@@ -214,7 +212,7 @@ def _screened(learner: Learner, night: Dream) -> Dream:
     """An earlier night may name a lesson or a candidate of a project that is now excluded."""
     if not (screen := learner.screen):
         return night
-    passed = {None, *(row.id for row in learner.screened(learner.candidates().rows()))}
+    passed = {None, *(row.id for row in learner.screened(learner.candidates().rows(redacts=False)))}
     names = {name for _, name in screen.lessons}
     kept = (it for it in night.outcomes if it.candidate in passed and it.name not in names)
     return replace(night, outcomes=tuple(kept))
