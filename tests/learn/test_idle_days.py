@@ -86,11 +86,11 @@ def test_a_skill_is_stale_from_its_30th_idle_day_and_archived_on_its_90th(life):
 def test_paused_days_are_not_idle(life):
     home = life.box.home
     life.write(), life.work()
-    life.on(10)
+    life.until(10)
     pause_home(home, Pause(by="op", at=now()))
-    life.on(110)
+    life.until(110)
     unpause_home(home, keeps_own=False)
-    life.on(115).work()
+    life.until(115).work()
 
     assert (life.age(), life.idle()) == ([], {"old": 15})
 
