@@ -2,7 +2,7 @@
 
 import re
 import time
-from collections import Counter
+from collections import Counter, defaultdict, deque
 from collections.abc import Iterator
 from functools import cached_property
 from operator import attrgetter
@@ -124,14 +124,34 @@ class Facts:
         return Withdrawn(self.home.path, self.problems)
 
     @cached_property
+    def _reviews(self) -> tuple[list[str], list[ReviewEnd]]:
+        times, kept = [], {}
+        latest: defaultdict[str, deque[tuple[int, ReviewEnd]]] = defaultdict(lambda: deque([], 2))
+        for number, review in enumerate(review_ends(self.home.path).read(self.problems)):
+            latest[review.runtime].append((number, review))
+            if review.error:
+                kept[number] = review
+            else:
+                times.append(review.at)
+        kept.update(pair for pairs in latest.values() for pair in pairs)
+        return times, [kept[number] for number in sorted(kept)]
+
+    @property
+    def review_times(self) -> list[str]:
+        """Of those that did not fail."""
+        return self._reviews[0]
+
+    @property
     def reviews(self) -> list[ReviewEnd]:
-        latest = horizon()
-        return [it for it in review_ends(self.home.path).read(self.problems) if it.at < latest]
+        """Those that failed, and each runtime's last two. Oldest first."""
+        return self._reviews[1]
 
     @cached_property
     def dreams(self) -> list[Dream]:
+        """Without their outcomes, which are most of the diary."""
         latest = horizon()
-        return [it for it in diary(self.home.path).read(self.problems) if it.at < latest]
+        dreams = diary(self.home.path).read(self.problems)
+        return [replace(it, outcomes=()) for it in dreams if it.at < latest]
 
     @cached_property
     def calls(self) -> list[SpentCall]:

@@ -87,8 +87,8 @@ def _days(facts: Facts, since: str, calls: list[SpentCall], lives: list[SkillLif
         new = Day(date=at[:10])
         return days.setdefault(new.date, new) if at >= since else new
 
-    for review in (it for it in facts.reviews if not it.error):
-        day(review.at).reviews += 1
+    for reviewed in facts.review_times:
+        day(reviewed).reviews += 1
     for noticed in facts.tally.times:
         day(noticed).candidates += 1
     for lesson in facts.lessons:

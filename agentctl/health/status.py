@@ -32,7 +32,7 @@ def status_of(facts: Facts, since: str) -> StatusRow:
         faults=faults,
         last_session=facts.last_session,
         last_turn=max(filter(None, (last_turn(facts, it) for it in facts.hooked)), default=None),
-        last_review=max((it.at for it in facts.reviews if not it.error), default=None),
+        last_review=max(facts.review_times, default=None),
         last_dream=max((it.at for it in facts.dreams), default=None),
         since=since,
         funnel=_funnel(facts, since),
@@ -62,7 +62,7 @@ def _funnel(facts: Facts, since: str) -> Funnel:
     lessons = [change for change in facts.lessons if change.at >= since]
     last_used = {(row.runtime, row.name): row.last_used or "" for row in facts.skills}
     return Funnel(
-        reviews=sum(it.at >= since and not it.error for it in facts.reviews),
+        reviews=sum(time >= since for time in facts.review_times),
         candidates=sum(time >= since for time in facts.tally.times),
         composed=len(lessons),
         used_again=sum(

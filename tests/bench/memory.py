@@ -40,7 +40,8 @@ CALLS, REVIEWS, EVENTS_EACH, IDEAS, SESSIONS = 100, 50, 25, 20, 20
 CORRECTION = "No, never edit an applied migration. Add a new one."
 IDEA = {"kind": "memory", "title": "Add migrations", "idea": "Add one.", "anchor": CORRECTION}
 MEMORY = {"action": "add", "name": "tabs", "description": "Use tabs", "body": "Indent with tabs."}
-HELLO = {"protocolVersion": "2025-06-18", "capabilities": {}, "clientInfo": {"name": "bench"}}
+CLIENT = {"name": "bench", "version": "1"}
+HELLO = {"protocolVersion": "2025-06-18", "capabilities": {}, "clientInfo": CLIENT}
 MCP_WRITE = [
     {"id": 1, "method": "initialize", "params": HELLO},
     {"method": "notifications/initialized"},

@@ -16,7 +16,7 @@ MAX_VERSION_BYTES = 16 * MIB
 
 
 # Paths are relative to the home when they lie in it, so that a home can be moved.
-class FileEdit(Struct, frozen=True, tag="edit"):
+class FileEdit(Struct, frozen=True, tag="edit", gc=False):
     """A file goes from one version to another. None is for no file."""
 
     path: str
@@ -24,14 +24,14 @@ class FileEdit(Struct, frozen=True, tag="edit"):
     after: str | None
 
 
-class Move(Struct, frozen=True, tag="move"):
+class Move(Struct, frozen=True, tag="move", gc=False):
     """A folder goes to a place that was free."""
 
     source: str
     target: str
 
 
-class Kept(Struct, frozen=True):
+class Kept(Struct, frozen=True, gc=False):
     """What a change made of one skill or memory. A memory may be only a part of its file."""
 
     name: str
