@@ -14,6 +14,8 @@ import shlex
 import shutil
 import subprocess
 import sys
+import tempfile
+import time
 from pathlib import Path
 
 import msgspec
@@ -39,7 +41,12 @@ CALLS, REVIEWS, EVENTS_EACH, IDEAS, SESSIONS = 100, 50, 25, 20, 20
 
 CORRECTION = "No, never edit an applied migration. Add a new one."
 IDEA = {"kind": "memory", "title": "Add migrations", "idea": "Add one.", "anchor": CORRECTION}
-MEMORY = {"action": "add", "name": "tabs", "description": "Use tabs", "body": "Indent with tabs."}
+MEMORY = {
+    "action": "add",
+    "name": "indenting",
+    "description": "Use tabs",
+    "body": "Indent with tabs.",
+}
 CLIENT = {"name": "bench", "version": "1"}
 HELLO = {"protocolVersion": "2025-06-18", "capabilities": {}, "clientInfo": CLIENT}
 MCP_WRITE = [
@@ -186,16 +193,24 @@ def measured(box, python, command):
         box.write(f"{PROJECT}/{SESSION}.jsonl", line(user(CORRECTION, timestamp=days_ago(0))))
     elif command == "mcp":
         stdin = "".join(json.dumps({"jsonrpc": "2.0", **it}) + "\n" for it in MCP_WRITE)
-    with (box.root / f"{command.replace(' ', '_')}.out").open("wb") as output:
-        done = subprocess.run(
+    printed = box.root / f"{command.replace(' ', '_')}.out"
+    with printed.open("wb") as output, tempfile.TemporaryFile() as errors:
+        process = subprocess.Popen(
             [python, "-IS", "-c", MEASURE, python, "-I", *arguments],
-            input=stdin.encode(),
             env=box.env,
             cwd=box.home,
+            stdin=subprocess.PIPE,
             stdout=output,
-            stderr=subprocess.PIPE,
+            stderr=errors,
+            bufsize=0,
         )
-    status, kibibytes, seconds = done.stderr.split()[-3:]
+        process.stdin.write(stdin.encode())
+        # The server would end with its input, before it had replied.
+        while stdin and process.poll() is None and b'"id":2' not in printed.read_bytes():
+            time.sleep(0.1)
+        process.communicate()
+        errors.seek(0)
+        status, kibibytes, seconds = errors.read().split()[-3:]
     megabytes = int(kibibytes) * 1024 / 1e6
     notes = [f"exit {int(status)}"] * (status != b"0") + ["**not met**"] * (megabytes > TARGET_MB)
     return ", ".join([f"{megabytes:.0f} MB", f"{float(seconds):.1f} s", *notes])
