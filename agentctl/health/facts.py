@@ -126,7 +126,9 @@ class Facts:
     @cached_property
     def _reviews(self) -> tuple[list[str], list[ReviewEnd]]:
         times, kept = [], {}
-        latest: defaultdict[str, deque[tuple[int, ReviewEnd]]] = defaultdict(lambda: deque([], 2))
+        latest: defaultdict[str, deque[tuple[int, ReviewEnd]]] = defaultdict(
+            lambda: deque(maxlen=2)
+        )
         for number, review in enumerate(review_ends(self.home.path).read(self.problems)):
             latest[review.runtime].append((number, review))
             if review.error:
