@@ -72,6 +72,8 @@ class State(Struct, frozen=True):
     # The edition of the reader's rules, and whether some transcripts are yet to be read by it.
     rules: int = 0
     is_rereading: bool = False
+    # The last id that today's rules have redacted, while stored messages still wait for them.
+    redacted_to: int | None = None
     # `exclude_projects` as it was last carried out, and the sessions that it covered.
     excluded_folders: tuple[str, ...] = ()
     excluded: frozenset[str] = frozenset()
@@ -201,6 +203,11 @@ class Index:
             "INSERT INTO terms (rowid, words) VALUES (?, ?)", [id, indexed_terms(message.text)]
         )
         return True
+
+    def overwrite(self, message: Message) -> None:
+        """It gets a new id, so that it is sent to PostgreSQL again."""
+        self._remove("key = ?", message.key)
+        self.add(message)
 
     def sessions_before(self, oldest: str) -> list[tuple[str, str]]:
         """The path and id of each."""

@@ -38,6 +38,7 @@ _SECONDS_BETWEEN_COMMITS = 2
 # An update that finds nothing new writes nothing, unless its last note is this old.
 _SECONDS_STILL_FRESH = 3600
 _SHIPPED_AT_ONCE = 1000
+_REDACTED_AT_ONCE = 200
 
 
 class Update:
@@ -52,6 +53,7 @@ class Update:
         # Nothing older is added. What is erased goes by `_expiry`, which trusts the clock less.
         self._oldest = self._expiry(self._now)
         self._corrects = False
+        self._redacted_to: int | None = None
         self._forgetting = Forgetting(home.path)
         self._folders: tuple[str, ...] = setting_in_effect(home, "exclude_projects")
         self._committed = time.monotonic()
@@ -69,6 +71,7 @@ class Update:
         # A clock that has gone back was ahead, perhaps, and kept out what is not too old.
         is_read_again = self._days > state.days or state.rules < RULES or state.clock > horizon()
         is_new = not (state.days or index.last_id())
+        self._redacted_to = 0 if state.rules < RULES and index.last_id() else state.redacted_to
         if is_read_again:
             index.drop_bookmarks(index.versions())
         else:
@@ -90,6 +93,7 @@ class Update:
                 self._read_changed(history)
             if is_uncounted:
                 self._look_at_beginnings(history)
+            self._redact_stored()
         except TimedOut:
             history = None
             self._problems.error(_unfinished(self._home, "the index"))
@@ -109,6 +113,7 @@ class Update:
             believed=_refreshed(state.believed, reached),
             rules=RULES,
             is_rereading=self._corrects and not is_whole,
+            redacted_to=self._redacted_to,
             erased=self._forgetting.stamp,
             listed=listed if is_whole and not self._met_unknown_format else None,
         )
@@ -185,6 +190,20 @@ class Update:
 
         covers = Excluded(self._home, self._folders).covers
         return {session for session, cwd in places if covers(cwd)}
+
+    def _redact_stored(self) -> None:
+        """Reading the transcripts again does not reach the messages of those that are gone."""
+        while self._redacted_to is not None:
+            from agentctl.recall.reading import redacted_anew
+
+            self._problems.check_deadline()
+            batch = self._index.after(self._redacted_to, _REDACTED_AT_ONCE)
+            for message in batch.values():
+                if (redacted := redacted_anew(message)).text != message.text:
+                    self._index.overwrite(redacted)
+            self._redacted_to = max(batch) if len(batch) == _REDACTED_AT_ONCE else None
+            self._forgetting.write()
+            self._index.commit()
 
     def _look_at_beginnings(self, history: History) -> None:
         """Once. From then on they are noted as messages are refused or expire."""

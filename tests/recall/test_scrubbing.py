@@ -1,10 +1,12 @@
 """What is deleted from the index leaves its bytes."""
 
 import random
+from contextlib import suppress
 
 import pytest
 
-from agentctl.recall import sqlite
+from agentctl.core.errors import AgentctlError, TimedOut
+from agentctl.recall import sqlite, update
 from tests.support.transcripts import ago, user, write_claude
 
 
@@ -44,3 +46,31 @@ def test_a_query_leaves_a_large_file_to_the_next_update(alone, monkeypatch):
     alone.update()
 
     assert b"quokka" not in alone.index.read_bytes()
+
+
+@pytest.mark.parametrize("is_cut_short", [False, True])
+def test_what_older_rules_missed_leaves_the_file_though_its_transcript_is_gone(
+    alone, monkeypatch, is_cut_short
+):
+    said = [user(f"pear {n} DB_PW=Hn47ccxw92pq{n}") for n in range(5)]
+    transcript = write_claude(alone.box, *said)
+    with monkeypatch.context() as older:
+        older.setattr("agentctl.recall.reading.redact", lambda text, key="": text)
+        older.setattr(update, "RULES", 0)
+        alone.update()
+    transcript.unlink()
+    assert b"47ccxw92" in alone.index.read_bytes()
+    monkeypatch.setattr(update, "_REDACTED_AT_ONCE", 2)
+
+    def out_of_time(*_):
+        raise TimedOut("no time is left", hint="run it again")
+
+    if is_cut_short:
+        with monkeypatch.context() as late, suppress(AgentctlError):
+            late.setattr(sqlite.Index, "overwrite", out_of_time)
+            alone.update()
+        assert b"47ccxw92" in alone.index.read_bytes()
+    alone.update()
+
+    assert b"47ccxw92" not in alone.index.read_bytes()
+    assert sorted(alone.texts("pear")) == [f"pear {n} DB_PW=[redacted:password]" for n in range(5)]
