@@ -16,3 +16,13 @@ def abridged(full_id: str) -> str:
 def stands_for(short: str, full_id: str) -> bool:
     """Both are in lower case."""
     return full_id.startswith(short) or ("~" in short and short == abridged(full_id))
+
+
+def is_chosen_by(short: str, full_id: str) -> bool:
+    """`short` is in lower case. A start that reaches into a secret chooses nothing, or a secret in
+    a file's name could be guessed a character at a time."""
+    if not stands_for(short, name := full_id.lower()):
+        return False
+    from agentctl.core.redaction import redact
+
+    return short == name or stands_for(short, redact(full_id).lower())

@@ -12,7 +12,7 @@ from msgspec.structs import replace
 from agentctl.core.errors import BadInput, Unreadable
 from agentctl.core.events import Event
 from agentctl.core.home import Home
-from agentctl.core.ids import stands_for
+from agentctl.core.ids import is_chosen_by
 from agentctl.core.problems import Problems
 from agentctl.core.times import to_epoch
 from agentctl.runtimes import folders_of, runtimes_of
@@ -151,18 +151,20 @@ class History:
         wanted = wanted.strip().lower()
         # A file that was renamed is known only by its records, and those cost more to read.
         for id_of in (self.session_id, self._recorded_id):
-            known = [(id_of(transcript).lower(), transcript) for transcript in self.transcripts]
-            ids = {name for name, _ in known if stands_for(wanted, name)}
-            ids = ids & {wanted} or ids
+            known = [(id_of(transcript), transcript) for transcript in self.transcripts]
+            # An error is redacted, which needs an id in its own case.
+            spelled = {name.lower(): name for name, _ in known if is_chosen_by(wanted, name)}
+            ids = spelled.keys() & {wanted} or set(spelled)
             if len(ids) > 1:
+                first, last = spelled[min(ids)], spelled[max(ids)]
                 raise BadInput(
-                    f"{wanted!r} starts {len(ids)} sessions, such as {min(ids)} and {max(ids)}",
+                    f"{wanted!r} starts {len(ids)} sessions, such as {first} and {last}",
                     hint="give more of the id",
                     code="ambiguous_session",
                 )
             if ids:
                 break
-        self.transcripts = [transcript for name, transcript in known if name in ids]
+        self.transcripts = [transcript for name, transcript in known if name.lower() in ids]
         self._numbers = {}
         return bool(ids)
 

@@ -5,7 +5,7 @@ import time
 from agentctl.core.errors import AgentctlError, BadInput
 from agentctl.core.figures import counted
 from agentctl.core.home import Home
-from agentctl.core.ids import stands_for
+from agentctl.core.ids import is_chosen_by
 from agentctl.core.problems import OUTSIDE_RETENTION, Problems
 from agentctl.core.redaction import redact
 from agentctl.core.times import from_epoch, horizon
@@ -55,6 +55,8 @@ def rows_from(store: Store, query: Recall, hidden: set[str], problems: Problems)
     for agent, message, score in found:
         if 0 < query.limit < len(rows):
             break
+        if session and not is_chosen_by(session, message.session_id):
+            continue
         fields = message._asdict()
         del fields["key"], fields["digest"], fields["weight"]
         # Again, since today's rules may know a secret that those of its day did not.
@@ -72,7 +74,7 @@ def _start_meant(store: Store, given: str, problems: Problems) -> str:
     """A store matches an id's start, which a table's abridged id is not."""
     if "~" not in given:
         return given
-    meant = [it for it in map(str.lower, store.sessions()) if stands_for(given, it)]
+    meant = [it.lower() for it in store.sessions() if is_chosen_by(given, it)]
     if not meant:
         problems.warn("unknown_session", f"{given!r} is no session known here; give the whole id")
     return meant[0] if len(meant) == 1 else given

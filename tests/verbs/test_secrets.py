@@ -93,3 +93,18 @@ def test_a_hidden_match_outside_the_filters_is_not_told(leaky):
 def test_anyone_else_gets_a_note_that_depends_only_on_the_pattern(box):
     assert codes(box.ask("sessions.grep", pattern="ghp_")) == ["secrets_not_searched"]
     assert codes(box.ask("sessions.grep", pattern="pear")) == []
+
+
+def test_the_start_of_an_id_confirms_no_guess_at_a_secret_in_it(box):
+    write_claude(box, user("pear"), session=f"notes-{TOKEN}")
+
+    for verb in (
+        "sessions self show",
+        "sessions self grep pear --session",
+        "recall self pear --session",
+    ):
+        right, wrong, shown = (
+            box.run(*verb.split(), start).stdout.replace(start, "")
+            for start in ("notes-ghp_k7r", "notes-ghp_k7x", "notes-")
+        )
+        assert right == wrong and "pear" in shown, verb
