@@ -32,6 +32,8 @@ def run(home: Home, query: ListSkills, problems: Problems) -> list[SkillRow]:
                 if (row.state == "archived") == is_archive:
                     rows.append(row)
                     counted[row.runtime, row.path] = (skill.uses, skill.last_used)
+    if is_archive:
+        _hide_withdrawn(home, rows, problems)
     if learned := [row for row in rows if row.state == "active" and not row.aged_by]:
         _add_states(home, learned, problems)
     rows = [
@@ -97,6 +99,16 @@ def _row(home: Home, runtime: str, skill: Skill, is_archived: bool) -> SkillRow:
         row.state, row.pinned, row.aged_by = curated.state, curated.pinned, runtime
         row.created_by = "agent" if curated.is_agents else row.created_by
     return row
+
+
+def _hide_withdrawn(home: Home, rows: list[SkillRow], problems: Problems) -> None:
+    """The name stays, since `curate` knows a skill by it."""
+    from agentctl.store.withdrawn import HIDDEN, Withdrawn
+
+    lessons = Withdrawn(home.path, problems).lessons
+    for row in rows:
+        if ("skill", row.runtime, row.name) in lessons:
+            row.description = HIDDEN
 
 
 def _add_states(home: Home, rows: list[SkillRow], problems: Problems) -> None:

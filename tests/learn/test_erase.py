@@ -109,6 +109,18 @@ def test_a_withdrawn_session_is_not_quoted_and_an_erased_one_leaves_no_word(taug
     assert not any(it.changed for it in erase(box))
 
 
+def test_an_archived_skill_of_a_withdrawn_session_is_listed_without_its_words(taught, night, box):
+    night.curate("archive", "add-migration")
+    night.curate("withdraw", "--session", FORK)
+
+    rows = box.items("skills", state="archived")
+
+    assert {it["name"]: it["description"] == "(withdrawn)" for it in rows} == {
+        "add-migration": False,
+        f"feed-{WORD}": True,
+    }
+
+
 def test_erasing_that_is_cut_short_anywhere_is_finished_by_the_next(taught, box, monkeypatch):
     withdraw(learner_of(box), FORK)
 
