@@ -6,6 +6,7 @@ import time
 import pytest
 
 from agentctl.core.writes import append_lines
+from agentctl.learn import indexing
 from agentctl.learn.curate import erase as erasing
 from agentctl.learn.curate.withdraw import withdraw
 from agentctl.store import thinking
@@ -15,6 +16,7 @@ from agentctl.store.places import state_dir
 from agentctl.store.tasks import Imported, Judge, TuningTask, import_log, imported_tasks
 from tests.support.dreaming import files_of, memory_reply
 from tests.support.learning import BODY, add_candidate, learner_of, skill_reply, when
+from tests.support.planting import plant
 from tests.support.transcripts import FORK, SESSION, reply, user, write_claude
 
 WORD = "quokkafeed"
@@ -107,6 +109,15 @@ def test_a_withdrawn_session_is_not_quoted_and_an_erased_one_leaves_no_word(taug
         night.curate("rollback", name)
         night.curate("restore", name)
     assert not any(it.changed for it in erase(box))
+
+
+def test_the_tasks_of_a_withdrawn_session_are_not_listed(taught, night, box):
+    assert WORD in box.run("dream", "tasks", "self").stdout
+
+    night.curate("withdraw", "--session", FORK)
+
+    listed = box.run("dream", "tasks", "self").stdout
+    assert WORD not in listed and "Migrate" in listed
 
 
 def test_an_archived_skill_of_a_withdrawn_session_is_listed_without_its_words(taught, night, box):
@@ -231,3 +242,21 @@ def test_a_palace_that_cannot_be_reached_is_an_error(night, box):
     done = night.curate("withdraw", "--session", SESSION, "--erase", status=4)
 
     assert [it["code"] for it in done.json()["errors"]] == ["not_erased"]
+
+
+@pytest.mark.parametrize("runtime", ["codex", "hermes", "opencode"])
+def test_an_erased_session_of_another_runtime_stays_only_in_that_runtimes_files(box, runtime):
+    plant(box, runtime, SAID)
+    theirs = holders(box)
+    sessions = {it["session_id"] for it in box.items("sessions.grep", pattern=WORD)}
+    box.write(".config/agentctl/self.yaml", "recall_days: 3650\n")
+    indexing.update(learner_of(box))
+    for session in sessions:
+        add_candidate(box, f"c-{session}", **SEEN | {"session_id": session})
+    assert any(it.endswith("recall.db") for it in holders(box))
+
+    for session in sessions:
+        withdraw(learner := learner_of(box), session)
+        erasing.erase(learner, session)
+
+    assert sorted(holders(box)) == sorted(theirs)
