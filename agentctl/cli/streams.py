@@ -4,6 +4,7 @@ import os
 import re
 from collections.abc import Iterable
 from contextlib import suppress
+from itertools import islice
 
 from agentctl.core.errors import AgentctlError
 from agentctl.core.visible import escape as escape
@@ -20,6 +21,7 @@ _UNSAFE_IN_JSON = (
     rb"\xd8\x9c",
     rb"\xe2(?:\x80[\x8e\x8f\xa8-\xae]|\x81[\xa6-\xa9])",
 )
+_LINES_AT_ONCE = 1000
 
 
 def escape_json(data: bytes) -> bytes:
@@ -52,7 +54,9 @@ def write(*chunks: bytes) -> None:
 
 
 def write_lines(lines: Iterable[str]) -> None:
-    write("".join(f"{line}\n" for line in lines).encode())
+    rest = iter(lines)
+    while part := list(islice(rest, _LINES_AT_ONCE)):
+        write("".join(f"{line}\n" for line in part).encode())
 
 
 def write_stderr(data: bytes) -> None:

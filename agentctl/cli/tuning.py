@@ -178,7 +178,7 @@ def _progress(most: int) -> Callable[[], None]:
     return show
 
 
-def _table(tasks: "Sequence[TuningTask]") -> list[str]:
+def _table(tasks: "Sequence[TuningTask]") -> Iterator[str]:
     from agentctl.cli.render.table import Column, Screen, table
 
     judges = [", ".join(f"{c.op} {c.arg}" for c in it.judge.checks) or "rubric" for it in tasks]

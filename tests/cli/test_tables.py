@@ -138,3 +138,10 @@ def test_times_are_local():
     time.tzset()
     assert shown == "2020-03-02"
     assert local_time(msgspec.UNSET) == ""
+
+
+def test_a_long_table_keeps_its_columns_in_line_throughout():
+    short, long = (make(rows.CandidateRow, id=id, title="TITLE") for id in ("c-1", "c-1234567"))
+    lines = list(render([*[short] * 1500, long], Screen(120, False)))
+    assert len(lines) == 1502
+    assert len({line.index("TITLE") for line in lines}) == 1

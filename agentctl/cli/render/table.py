@@ -1,7 +1,8 @@
 """Lays out columns so that the table fits the screen."""
 
 import shutil
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from itertools import islice
 from typing import NamedTuple
 
 from tabulate import tabulate
@@ -13,6 +14,7 @@ from agentctl.cli.streams import BOLD, MATCH
 GAP = 2
 WIDTH_OFF_TERMINAL = 120
 NARROWEST = 20
+_ROWS_AT_ONCE = 1000
 
 
 class Screen(NamedTuple):
@@ -61,42 +63,43 @@ class _Text(NamedTuple):
 
 class _Measured(NamedTuple):
     column: Column
-    texts: list[_Text]
     least: int
     most: int
 
 
-def table(columns: Sequence[Column], screen: Screen) -> list[str]:
+def table(columns: Sequence[Column], screen: Screen) -> Iterator[str]:
+    """Drawn in parts, so that a long table is never held whole."""
     kept = [
         _measure(column)
         for column in columns
         if screen.width >= column.from_width and any(cell or cell == 0 for cell in column.cells)
     ]
     if not kept:
-        return []
+        return
     while _needed(kept) > screen.width and any(each.column.drop for each in kept):
         kept.remove(max(kept, key=lambda each: each.column.drop))
-    drawn = [
-        [
-            screen.paint(clip(each.column.header.upper(), width), BOLD),
-            *(_draw(text, width, each.column.keep_end, screen) for text in each.texts),
-        ]
-        for each, width in zip(kept, _share(kept, screen.width), strict=True)
-    ]
+    widths = _share(kept, screen.width)
+    drawn = (_drawn(each.column, width, screen) for each, width in zip(kept, widths, strict=True))
     # The header goes in as a row: tabulate would pad a real one beyond the measured width.
-    text = tabulate(
-        list(zip(*drawn, strict=True)),
-        tablefmt="plain",
-        disable_numparse=True,
-        colalign=["right" if _is_numeric(each.column) else "left" for each in kept],
-    )
-    return text.split("\n")
+    rows = zip(*drawn, strict=True)
+    # It gives each part the same widths, and is not shown.
+    ruler = ["-" * width for width in widths]
+    sides = ["right" if _is_numeric(each.column) else "left" for each in kept]
+    while part := list(islice(rows, _ROWS_AT_ONCE)):
+        text = tabulate([ruler, *part], tablefmt="plain", disable_numparse=True, colalign=sides)
+        yield from text.split("\n")[1:]
 
 
 def _measure(column: Column) -> _Measured:
-    texts = [_prepare(cell, column.style) for cell in column.cells]
+    texts = (_prepare(cell, column.style) for cell in column.cells)
     most = max(len(column.header), *(sum(map(width_of, text[:3])) for text in texts))
-    return _Measured(column, texts, min(column.least or most, most), most)
+    return _Measured(column, min(column.least or most, most), most)
+
+
+def _drawn(column: Column, width: int, screen: Screen) -> Iterator[str]:
+    yield screen.paint(clip(column.header.upper(), width), BOLD)
+    for cell in column.cells:
+        yield _draw(_prepare(cell, column.style), width, column.keep_end, screen)
 
 
 def _prepare(value: Cell | str | int | None, style: str) -> _Text:
