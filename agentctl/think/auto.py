@@ -1,7 +1,6 @@
 """What a hook's detached child does: start a run, take up a killed one, or tidy up."""
 
 import os
-import shutil
 import time
 from collections import defaultdict
 from collections.abc import Sequence
@@ -27,7 +26,7 @@ from agentctl.store.thinking import Trigger, present_meta, runs_dir
 from agentctl.think import signs
 from agentctl.think.firing import Firing, journaling_failure
 from agentctl.think.inject import FRESH_FOR
-from agentctl.think.run import unmark
+from agentctl.think.run import clear_half_made, unmark
 from agentctl.think.start import TooManyRuns, begin, recent_runs, release, resume_unattended
 from agentctl.verbs.recent import recent_events
 
@@ -134,9 +133,7 @@ def _tidy_up(firing: Firing) -> None:
         for run_id in signs.marked(str(home), signs.ACTIVE):
             if not _may_go_on(runs_dir(home) / run_id):
                 unmark(home, signs.ACTIVE, run_id)
-        # What a kill left of a run that was being made.
-        for scratch in runs_dir(home).glob(".t-*"):
-            shutil.rmtree(scratch)
+        clear_half_made(home)
     firing.note("tidied up")
 
 

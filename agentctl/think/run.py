@@ -1,6 +1,7 @@
 """A run that this process has locked, and so may write."""
 
 import os
+import shutil
 import traceback
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
@@ -80,6 +81,7 @@ def create(learner: Learner, meta: RunMeta) -> Run:
     folder = thinking.runs_dir(learner.home.path) / meta.id
     scratch = folder.with_name(f".{meta.id}")
     with storing(folder):
+        clear_half_made(learner.home.path)
         scratch.mkdir(mode=0o700, parents=True)
         lock = _lock(scratch)
         thinking.write(scratch, meta, Tree(), Insights(), Failures(), Questions())
@@ -87,6 +89,12 @@ def create(learner: Learner, meta: RunMeta) -> Run:
         os.rename(scratch, folder)
         sync_folder(folder.parent)
     return Run(learner, folder, lock)
+
+
+def clear_half_made(home: Path) -> None:
+    """What a kill left of a run that was being made. For a caller that holds the lock `think`."""
+    for scratch in thinking.runs_dir(home).glob(".t-*"):
+        shutil.rmtree(scratch, ignore_errors=True)
 
 
 def reopen(learner: Learner, folder: Path) -> Run:

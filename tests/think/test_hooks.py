@@ -255,6 +255,12 @@ def test_a_session_start_notes_a_killed_run_and_resumes_it(box):
     assert [(it["status"], it["resumes"]) for it in box.items("think.list")] == [("done", 1)]
 
 
+def test_a_new_run_clears_what_a_kill_left_of_another(box):
+    box.write(runs_dir(box.home) / ".t-half/meta.json", "{")
+    run = finished(box)
+    assert os.listdir(runs_dir(box.home)) == [run]
+
+
 def test_the_end_of_a_session_tidies_up_and_keeps_every_run(box):
     fresh, stale, waiting, hopeless = finished(box), finished(box), killed(box), killed(box)
     hopeless.meta.resumes = auto.MAX_RESUMES
