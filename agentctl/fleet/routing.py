@@ -5,6 +5,8 @@ from collections.abc import Callable, Mapping
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
+from msgspec.structs import replace
+
 from agentctl.core.errors import AgentctlError, BadInput
 from agentctl.core.home import Home
 from agentctl.core.problems import Problem
@@ -30,13 +32,16 @@ def ask(
     patience: "Patience | None" = None,
     *,
     is_for_owner: bool = False,
+    hidden: frozenset[str] = frozenset(),
 ) -> Answer[Any]:
     """With no agent, every one that the caller may read.
 
     `is_for_owner` is false when a model asks. It never leaves this process, so it holds only for
-    the caller's own home.
+    the caller's own home. So do the `hidden` sessions, which a live verb passes over.
     """
-    here = partial(_as_owner, query=query, patience=patience, is_for_owner=is_for_owner)
+    here = partial(
+        _as_owner, query=query, patience=patience, is_for_owner=is_for_owner, hidden=hidden
+    )
     if labels and agent not in (None, "all"):
         raise BadInput(f"-l narrows `all`, not {agent!r}", hint="ask for `all`, or leave out -l")
     try:
@@ -65,13 +70,19 @@ def _despite(error: AgentctlError, here: Here) -> Answer[Any]:
 
 
 def _as_owner(
-    member: Member | None, query: Query, patience: "Patience | None", is_for_owner: bool
+    member: Member | None,
+    query: Query,
+    patience: "Patience | None",
+    is_for_owner: bool,
+    hidden: frozenset[str],
 ) -> Answer[Any]:
     if isinstance(query, Recall):
         from agentctl.fleet.own_recall import answer_own
 
         return answer_own(home_of(member, Home.of_caller()), query, patience)
-    return answer_here(member, Home.of_caller(), query, is_for_owner)
+    return answer_here(
+        member, replace(Home.of_caller(), hidden_sessions=hidden), query, is_for_owner
+    )
 
 
 def _ask_fleet(

@@ -8,9 +8,13 @@ from typing import Any
 from msgspec import Struct
 
 from agentctl.core.errors import BadInput, did_you_mean
+from agentctl.core.problems import Problem
 from agentctl.fleet.routing import ask
+from agentctl.learn.learner import Learner, own_home
 from agentctl.mcp import replies
 from agentctl.mcp.tool import Reply, Schema, Tool, checked, schema_of
+from agentctl.verbs.answer import Answer
+from agentctl.verbs.queries import Query
 from agentctl.verbs.table import VERBS, make_query
 
 DEFAULT_ITEMS = 10
@@ -120,4 +124,25 @@ def _read(
     # One event and its neighbours may be more than the usual number.
     limit = 2 * MOST_CONTEXT + 1 if "event" in options else DEFAULT_ITEMS
     query = make_query(verb, {"limit": limit, **options, "timeout": SECONDS})
-    return replies.of_answer(ask(whom.agent, query, whom.labels or {}))
+    if verb.startswith(("recall", "ws.")):
+        return replies.of_answer(ask(whom.agent, query, whom.labels or {}))
+    return replies.of_answer(_screened(whom, query))
+
+
+def _screened(whom: _Whom, query: Query) -> Answer[Any]:
+    """The answer goes to a model, so the caller's own `exclude_projects` holds for it."""
+    learner = Learner(own_home())
+    own = learner.home.agent
+    if whom.agent not in ("self", "all", own) or not (screen := learner.screen):
+        return ask(whom.agent, query, whom.labels or {})
+    hidden = learner.excluded_sessions()
+    answer = ask(whom.agent, query, whom.labels or {}, hidden=hidden)
+    answer.items = [
+        kept
+        for row in answer.items
+        for kept in (screen.passed([row], hidden) if getattr(row, "agent", own) == own else [row])
+    ]
+    answer.warnings.append(
+        Problem(own, "excluded", "the projects in exclude_projects are left out")
+    )
+    return answer

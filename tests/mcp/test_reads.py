@@ -4,6 +4,7 @@ import pytest
 
 from agentctl.mcp.replies import MAX_CHARS
 from agentctl.mcp.server import all_tools
+from tests.support.learning import add_candidate
 from tests.support.transcripts import FORK, call, result, user, write_claude
 
 KEY = "sk-ant-api03-" + "a1B2c3D4" * 10
@@ -121,3 +122,23 @@ def test_a_model_is_not_told_whether_it_guessed_a_secret(tools, sample):
     )
 
     assert right == wrong
+
+
+def test_no_tool_shows_a_model_the_sessions_of_an_excluded_project(tools):
+    box, folder = tools.box, tools.box.home / "client"
+    write_claude(box, user("the quince deal", cwd=str(folder)), session=FORK)
+    tools.record(user("the open deal"))
+    add_candidate(box, "c-1", session_id=FORK, anchor="the quince deal")
+    asked = {
+        "sessions_grep": {"pattern": "the .* deal", "role": ["user"]},
+        "sessions_show": {"session": FORK},
+        "candidates": {},
+    }
+    assert all("quince" in tools.ok(tool, **it) for tool, it in asked.items())
+
+    box.write(".config/agentctl/self.yaml", "exclude_projects: [~/client]\n")
+
+    assert [tool for tool, it in asked.items() if "quince" in tools(tool, **it).text] == []
+    found = tools.data("sessions_grep", **asked["sessions_grep"])
+    assert [it["text"] for it in found["items"]] == ["the open deal"]
+    assert [it["code"] for it in found["warnings"]] == ["excluded"]
