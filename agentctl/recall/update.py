@@ -188,8 +188,7 @@ class Update:
     def _covered(self, places: list[tuple[str, str | None]]) -> set[str]:
         from agentctl.search.excluded import Excluded
 
-        covers = Excluded(self._home, self._folders).covers
-        return {session for session, cwd in places if covers(cwd)}
+        return Excluded(self._home, self._folders).among(places)
 
     def _redact_stored(self) -> None:
         """Reading the transcripts again does not reach the messages of those that are gone."""

@@ -57,6 +57,10 @@ class Excluded:
                     found.add(session)
         return found - {""}
 
+    def among(self, places: Iterable[tuple[str, str | None]]) -> set[str]:
+        """`places` are sessions' ids, each with a folder that it was in."""
+        return {session for session, folder in places if self.covers(folder)}
+
     def covers_lesson(self, path: str | Path, body: str) -> bool:
         """Whether a skill or memory is kept in such a folder, or is kept for one."""
         path = Path(path)

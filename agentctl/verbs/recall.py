@@ -13,6 +13,7 @@ from agentctl.recall import sqlite
 from agentctl.recall.messages import Scope, Store
 from agentctl.recall.ranking import search, snippet
 from agentctl.recall.words import query_terms
+from agentctl.store.environment import setting_in_effect
 from agentctl.store.journal.withdrawals import forgotten_sessions
 from agentctl.verbs.queries import Recall
 from agentctl.verbs.rows import SNIPPET_CHARS, Recalled
@@ -29,7 +30,18 @@ def run(home: Home, query: Recall, problems: Problems) -> list[Recalled]:
         state = index.state()
         report_age(state.updated, problems)
         report_retention(state, query, problems)
-        return rows_from(index, query, forgotten_sessions(home.path, problems), problems)
+        hidden = forgotten_sessions(home.path, problems) | _newly_excluded(home, index)
+        return rows_from(index, query, hidden, problems)
+
+
+def _newly_excluded(home: Home, index: sqlite.Index) -> set[str]:
+    """Those that the owner's next update takes out."""
+    folders = setting_in_effect(home, "exclude_projects")
+    if folders in ((), index.state().excluded_folders):
+        return set()
+    from agentctl.search.excluded import Excluded
+
+    return Excluded(home, folders).among(index.folders())
 
 
 def check(query: Recall) -> None:

@@ -131,6 +131,7 @@ def test_the_index_drops_an_excluded_session_and_takes_it_back(box, client):
     assert held() == ["quince", "medlar", "pears"]
     next(box.home.rglob("inside.jsonl")).unlink()
     box.write(ENTRY, "exclude_projects: [~/client]")
+    assert box.items("recall", query="quince") == []
     assert held() == ["pears"]
 
     box.write(ENTRY, "adopt: auto")
