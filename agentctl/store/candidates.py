@@ -36,6 +36,8 @@ class Candidate(Struct, frozen=True, kw_only=True, gc=False):
     anchor: str
     files: tuple[str, ...] | None = ()
     cwd: str | None = None
+    # When the anchor was written, which may be months before it was noticed.
+    said_at: str | None = None
     source: str | None = None
     status: str | None = None
     reason: str | None = None

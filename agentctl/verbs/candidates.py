@@ -10,6 +10,7 @@ from agentctl.core.errors import AgentctlError
 from agentctl.core.home import Home
 from agentctl.core.problems import Problems
 from agentctl.core.redaction import redact
+from agentctl.core.times import recorded_time
 from agentctl.store.candidates import Candidate, Sighting
 from agentctl.store.journal.verdicts import verdict_log
 from agentctl.store.sightings import Sightings
@@ -131,13 +132,17 @@ def _row(
     """The earliest line describes the candidate."""
     time, first = sightings[0]
     files: defaultdict[tuple[str, str], list[str]] = defaultdict(list)
+    said: dict[tuple[str, str], str] = {}
     for _, line in sightings:
-        files[line.session_id, line.anchor] += line.files or ()
+        files[key := (line.session_id, line.anchor)] += line.files or ()
+        if line.said_at:
+            said[key] = max(said.get(key, ""), recorded_time(line.said_at) or "")
     evidence = [
         Evidence(
             session_id=session_id,
             anchor=shown(anchor),
             files=[shown(name) for name in dict.fromkeys(names)],
+            said_at=said.get((session_id, anchor)) or None,
         )
         for (session_id, anchor), names in files.items()
     ]

@@ -205,6 +205,7 @@ class Evidence(Struct, kw_only=True):
     session_id: SessionId
     anchor: Annotated[str, doc("Verbatim text of that session, as redacted.")]
     files: Annotated[list[str], doc("The files that were touched.")]
+    said_at: Annotated[str | None, doc("When the anchor was written, if that is known.")] = None
 
 
 class CandidateRow(Row, kw_only=True):

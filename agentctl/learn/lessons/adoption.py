@@ -5,6 +5,7 @@ from collections.abc import Iterable, Sequence
 from pathlib import Path
 
 from agentctl.core.errors import AgentctlError
+from agentctl.core.projects import project_of
 from agentctl.core.times import now
 from agentctl.learn.learner import Learner
 from agentctl.learn.lessons.form import skill_text
@@ -42,7 +43,18 @@ def keep_of(learner: Learner, proposal: Proposal, path: Path | None = None) -> K
     else:
         memory = Memory(name, proposal.type or "", proposal.description, proposal.body.strip())
         text = authoring.note_text(memory, proposal.cwd, proposal.sessions)
-    return Keep(name, path or path_of(learner, proposal), text.encode(), proposal.sessions)
+    project = (
+        str(project_of(proposal.cwd)) if proposal.cwd and proposal.is_for_one_project else None
+    )
+    return Keep(
+        name,
+        path or path_of(learner, proposal),
+        text.encode(),
+        proposal.sessions,
+        "project" if project else "everywhere",
+        project,
+        proposal.said_at,
+    )
 
 
 def path_of(learner: Learner, proposal: Proposal, beside: Path | None = None) -> Path:
@@ -59,7 +71,7 @@ def plan_of(
     """A skill that is taken out goes to the archive, with any files that lie beside it."""
     steps: list[Rewrite | Relocate] = []
     drafts = Drafts()
-    for name, path, text, _ in keeps:
+    for name, path, text, *_ in keeps:
         if kind == "memory":
             note = None if text is None else text.decode(errors="surrogateescape")
             RUNTIMES[runtime].authoring.put_note(drafts, path, name, note)

@@ -11,6 +11,7 @@ from agentctl.core.errors import AgentctlError, BadInput, did_you_mean
 from agentctl.core.frontmatter import STAMP_SCHEMA, read_document
 from agentctl.core.home import Home
 from agentctl.core.problems import Problems
+from agentctl.core.projects import project_of
 from agentctl.core.versions import NewerSchema, is_newer
 from agentctl.learn.learner import Learner
 from agentctl.learn.lessons.form import without_evidence
@@ -44,6 +45,13 @@ class Lesson(NamedTuple):
     sessions: tuple[str, ...]
     # Whether it differs from what we wrote, or has a file added, which makes it a person's.
     is_edited: bool
+    # None for one that applies everywhere.
+    project: str | None = None
+    # The time of its latest evidence, where that is known.
+    said_at: str | None = None
+
+    def applies_in(self, folder: str | None) -> bool:
+        return not self.project or bool(folder and str(project_of(folder)) == self.project)
 
     @property
     def version(self) -> str:
@@ -171,4 +179,6 @@ class Learned:
         sessions = written[0].sessions if written else ()
         is_edited = any(kept.version != version_of(text) for kept in written)
         is_edited = is_edited or (key.kind == "skill" and has_added_files(path))
-        return Lesson(key, path, text, about, body, kind, sessions, is_edited)
+        placed = [kept for kept in self.lineage(key) if kept.scope][-1:]
+        project, said_at = (placed[0].project, placed[0].said_at) if placed else (None, None)
+        return Lesson(key, path, text, about, body, kind, sessions, is_edited, project, said_at)

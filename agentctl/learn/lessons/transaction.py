@@ -18,6 +18,7 @@ from agentctl.core.errors import AgentctlError
 from agentctl.core.files import read_bytes
 from agentctl.core.locks import locked
 from agentctl.core.problems import Problems
+from agentctl.core.projects import Scope
 from agentctl.core.scratch import clear_scratch
 from agentctl.core.times import now
 from agentctl.core.writes import CannotStore, replace_file, storing, sync_folder
@@ -56,6 +57,9 @@ class Keep(NamedTuple):
     path: Path
     text: bytes | None
     sessions: tuple[str, ...] = ()
+    scope: Scope | None = None
+    project: str | None = None
+    said_at: str | None = None
 
 
 class Plan(NamedTuple):
@@ -131,13 +135,15 @@ def commit(
             reason=plan.reason,
             steps=tuple(_stored(home, step) for step in plan.steps),
             verdicts=tuple(verdicts),
-            kept=tuple(
-                Kept(keep.name, _place(home, keep.path), _store(home, keep.text), keep.sessions)
-                for keep in plan.keeps
-            ),
+            kept=tuple(_kept(home, keep) for keep in plan.keeps),
         )
         change_log(home).append(change)
         return _carry_out(home, change)
+
+
+def _kept(home: Path, keep: Keep) -> Kept:
+    path, version = _place(home, keep.path), _store(home, keep.text)
+    return Kept(keep.name, path, version, keep.sessions, keep.scope, keep.project, keep.said_at)
 
 
 def _stored(home: Path, step: Rewrite | Relocate) -> FileEdit | Move:

@@ -1,6 +1,5 @@
 """Where Claude Code loads learned skills and memory from: a topic file, and a line of its index."""
 
-import os
 import re
 from collections.abc import Iterator
 from contextlib import suppress
@@ -13,6 +12,7 @@ from agentctl.core.files import read_text
 from agentctl.core.frontmatter import LEARNED, parse_document, with_front_matter
 from agentctl.core.home import Home
 from agentctl.core.problems import Problems
+from agentctl.core.projects import project_of
 from agentctl.runtimes.authoring import (
     MAX_FILE_BYTES,
     Authoring,
@@ -72,7 +72,7 @@ class ClaudeAuthoring(Authoring):
                         hint="move it into the home, or reject the candidate",
                     )
                 return home.expand(moved) / f"{name}.md"
-        return _project_folder(home, _project_root(real(place)), problems) / "memory" / f"{name}.md"
+        return _project_folder(home, project_of(place), problems) / "memory" / f"{name}.md"
 
     def note_text(self, memory: Memory, cwd: str | None, sessions: tuple[str, ...]) -> str:
         # Old versions read `type` at the top, and new ones under `metadata`.
@@ -102,16 +102,6 @@ class ClaudeAuthoring(Authoring):
                 )
         drafts.write(path, text)
         drafts.write(index_path, index or ("" if index_path.is_symlink() else None))
-
-
-def _project_root(folder: Path) -> Path:
-    """The git root. Worktrees share the memory of their main checkout."""
-    top = next((it for it in (folder, *folder.parents) if os.path.lexists(it / ".git")), folder)
-    with suppress(OSError, Unreadable):
-        private = top / read_text(top / ".git", 4096).removeprefix("gitdir:").strip()
-        common = real(private / read_text(private / "commondir", 4096).strip())
-        return common.parent if common.name == ".git" else common
-    return top
 
 
 def _project_folder(home: Home, project: Path, problems: Problems) -> Path:

@@ -8,6 +8,7 @@ from msgspec import Struct
 
 from agentctl.core.files import MIB, read_bytes
 from agentctl.core.problems import Problems
+from agentctl.core.projects import Scope
 from agentctl.store.journal import JournalEntry, Log, journal
 from agentctl.store.journal.verdicts import Verdict
 from agentctl.store.places import state_dir
@@ -40,6 +41,10 @@ class Kept(Struct, frozen=True, gc=False):
     version: str | None
     # The sessions that this version's evidence came from.
     sessions: tuple[str, ...] = ()
+    # None where a change leaves them as they were, as in all that 0.1.0 recorded.
+    scope: Scope | None = None
+    project: str | None = None
+    said_at: str | None = None
 
 
 class LessonChange(JournalEntry, frozen=True, kw_only=True):

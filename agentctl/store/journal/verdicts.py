@@ -8,6 +8,7 @@ from typing import Literal
 from msgspec import Struct
 
 from agentctl.core.problems import Problems
+from agentctl.core.projects import Scope
 from agentctl.store.journal import JournalEntry, Log, journal
 
 Result = Literal["passed", "no_gain", "regressed", "unverified", "no_edit", "failed"]
@@ -67,16 +68,31 @@ class Proposal(Struct, frozen=True, kw_only=True):
     name: str
     description: str
     body: str
-    # A memory's type, and the folder whose sessions it is for.
+    # A memory's type.
     type: str | None = None
+    # The folder in which its first session started.
     cwd: str | None = None
+    # None is `project` for a memory, and `everywhere` for a skill.
+    scope: Scope | None = None
     # For an update or a merge: the version of each skill or memory that it was written against.
     based_on: dict[str, str] | None = None
     # The sessions that its evidence came from.
     sessions: tuple[str, ...] = ()
     anchor: str = ""
+    # The time of its latest evidence.
+    said_at: str | None = None
     # For an edit that was put to the gate.
     scores: Scores | None = None
+
+    @property
+    def is_for_one_project(self) -> bool:
+        return self.scope == "project" if self.scope else self.kind == "memory"
+
+
+class LessonName(Struct, frozen=True):
+    kind: Literal["skill", "memory"]
+    runtime: str
+    name: str
 
 
 class Verdict(JournalEntry, frozen=True, kw_only=True):
@@ -85,6 +101,9 @@ class Verdict(JournalEntry, frozen=True, kw_only=True):
     reason: str | None = None
     # What waits for a person, when the status is `staged` or `needs_review`.
     proposal: Proposal | None = None
+    # The live lesson that already covers the idea, or that a person's later words contradict.
+    covered_by: LessonName | None = None
+    contradicts: LessonName | None = None
 
 
 def verdict_log(home: Path) -> Log[Verdict]:
