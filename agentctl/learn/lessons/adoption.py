@@ -1,14 +1,18 @@
 """From a proposal to the changes in a home that put it in effect. Nothing here writes."""
 
 import os
+import re
 from collections.abc import Iterable, Sequence
+from itertools import count
 from pathlib import Path
+
+from msgspec.structs import replace
 
 from agentctl.core.errors import AgentctlError
 from agentctl.core.projects import project_of
 from agentctl.core.times import now
 from agentctl.learn.learner import Learner
-from agentctl.learn.lessons.form import skill_text
+from agentctl.learn.lessons.form import MAX_NAME_CHARS, skill_text
 from agentctl.learn.lessons.learned import Key, Kind, Learned, Lesson
 from agentctl.learn.lessons.transaction import Keep, Plan, Relocate, Rewrite, current
 from agentctl.runtimes import RUNTIMES
@@ -101,6 +105,24 @@ def is_taken(learner: Learner, learned: Learned, proposal: Proposal) -> bool:
     return os.path.lexists(path.parent) or any(
         (row.runtime, row.name.lower()) == key[1:] for row in listed
     )
+
+
+def free_name(learner: Learner, learned: Learned, proposal: Proposal) -> str:
+    """Its own name, unless a lesson that no model was shown has it: another project's."""
+    key = Key(proposal.kind, proposal.runtime, proposal.name)
+    holder = learned.project_of(key)
+    if proposal.action != "create" or not holder or not proposal.cwd:
+        return proposal.name
+    project = project_of(proposal.cwd)
+    if str(project) == holder:
+        return proposal.name
+    words = re.findall("[a-z0-9]+", project.name.lower()[:20])
+    for number in count(1):
+        ending = "-".join(["", *words, *([str(number)] if number > 1 or not words else [])])
+        name = proposal.name[: MAX_NAME_CHARS - len(ending)].rstrip("-_") + ending
+        if not is_taken(learner, learned, replace(proposal, name=name)):
+            break
+    return name
 
 
 def neighbours(learned: Learned, proposal: Proposal, path: Path) -> list[Lesson]:

@@ -107,6 +107,12 @@ class Learned:
                 ]
         return versions
 
+    def project_of(self, key: Key) -> str | None:
+        """Live or archived. None if it applies everywhere, or there is no such lesson."""
+        if key in self.live:
+            return self.live[key].project
+        return next((kept.project for kept in reversed(self.lineage(key)) if kept.scope), None)
+
     def key_named(self, name: str, runtime: str | None = None) -> Key:
         """Live or not. `skill:NAME` and `memory:NAME` tell two of one name apart."""
         wanted = runtime and runtime.lower()
