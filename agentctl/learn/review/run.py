@@ -2,11 +2,9 @@
 
 import os
 import re
-from collections.abc import Iterable, Sequence
-from hashlib import blake2s
+from collections.abc import Sequence
 from typing import Annotated, Any, Literal
 
-from msgspec.structs import replace
 from pydantic import BaseModel, BeforeValidator, StringConstraints, ValidationError
 
 from agentctl.core.redaction import redact
@@ -14,7 +12,7 @@ from agentctl.core.times import now
 from agentctl.learn.inbox import add_candidates
 from agentctl.learn.learner import Learner
 from agentctl.learn.review.excerpt import Shown, excerpt_of
-from agentctl.learn.review.likeness import is_repeat, resembles
+from agentctl.learn.review.noting import already_noted, note
 from agentctl.learn.review.unreviewed import mark_of, unreviewed_work
 from agentctl.model.budget import REVIEW_TASK
 from agentctl.model.call import ask_model
@@ -23,7 +21,6 @@ from agentctl.runtimes import RUNTIMES
 from agentctl.store.candidates import Candidate
 from agentctl.store.journal.reviews import Review, review_log
 from agentctl.store.pauses import acting
-from agentctl.store.withdrawn import HIDDEN
 from agentctl.verbs.rows import CandidateRow
 
 MAX_IDEAS = 5
@@ -32,13 +29,8 @@ MAX_IDEA_CHARS = 1000
 MAX_FILES = 20
 # An edit counts as part of a lesson within so many events of its anchor.
 EVENTS_TO_AN_EDIT = 100
-MAX_OPEN_SHOWN = 50
-MAX_REFUSED_SHOWN = 30
 MIN_ANCHOR_CHARS = 6
 MAX_ANCHOR_CHARS = 1000
-
-_Rows = list[CandidateRow]
-_REFUSED = ("rejected", "withdrawn")
 
 Text = Annotated[str, StringConstraints(strip_whitespace=True, min_length=1)]
 
@@ -59,21 +51,12 @@ def review(learner: Learner, runtime: str, session: str = "") -> None:
     """The events count as reviewed only once their candidates are stored."""
     if not (excerpt := excerpt_of(unreviewed_work(learner, runtime, session), session=session)):
         return
-    candidates = learner.candidates()
-    known, refused = _sorted_out(learner.screened(candidates.rows()), runtime)
-    prompt = _prompt(excerpt, [*known, *refused])
+    projects = {each.event.cwd or "" for session in excerpt for each in session}
+    prompt = _prompt(excerpt, already_noted(learner, runtime, projects))
     ideas = ask_model(learner, runtime, REVIEW_TASK, prompt, Ideas).candidates
     shown = [each for session in excerpt for each in session]
     found = [line for idea in ideas[:MAX_IDEAS] if (line := _candidate(idea, runtime, shown))]
-    known, refused = _bearing_on(
-        found, learner.screened(candidates.as_stored() if found else ()), runtime
-    )
-    lines: list[Candidate] = []
-    for line in found:
-        if not any(resembles(line, row) for row in refused):
-            earlier: list[CandidateRow | Candidate] = [*known, *lines]
-            same = next((each for each in earlier if is_repeat(line, each)), line)
-            lines.append(replace(line, id=same.id))
+    lines = note(learner, runtime, found)
     with acting(learner.home.path):
         add_candidates(learner.home.path, lines, learner.problems)
         review_log(learner.home.path).append(
@@ -84,37 +67,6 @@ def review(learner: Learner, runtime: str, session: str = "") -> None:
                 dropped=len(ideas) - len(lines),
             )
         )
-
-
-def _sorted_out(rows: Iterable[CandidateRow], runtime: str) -> tuple[_Rows, _Rows]:
-    """The first open ones and the first refused ones, as many as the model is shown."""
-    known: _Rows = []
-    refused: _Rows = []
-    for row in rows:
-        if row.status in _REFUSED:
-            if row.title != HIDDEN and len(refused) < MAX_REFUSED_SHOWN:
-                refused.append(row)
-        elif row.runtime == runtime and len(known) < MAX_OPEN_SHOWN:
-            known.append(row)
-        if (len(known), len(refused)) == (MAX_OPEN_SHOWN, MAX_REFUSED_SHOWN):
-            break
-    return known, refused
-
-
-def _bearing_on(
-    lines: Sequence[Candidate], rows: Iterable[CandidateRow], runtime: str
-) -> tuple[_Rows, _Rows]:
-    """For each line, the first open candidate that it repeats, and a refused one like it."""
-    known: dict[int, CandidateRow] = {}
-    refused: dict[int, CandidateRow] = {}
-    for row in rows:
-        for number, line in enumerate(lines):
-            if row.status in _REFUSED:
-                if number not in refused and resembles(line, row):
-                    refused[number] = row
-            elif number not in known and row.runtime == runtime and is_repeat(line, row):
-                known[number] = row
-    return list(known.values()), list(refused.values())
 
 
 def _prompt(excerpt: Sequence[Sequence[Shown]], known: Sequence[CandidateRow]) -> str:
@@ -137,10 +89,8 @@ def _candidate(reply: object, runtime: str, shown: Sequence[Shown]) -> Candidate
     if not (source := _source_of(idea.anchor, shown)):
         return None
     title = redact(" ".join(idea.title.split()))[:MAX_TITLE_CHARS]
-    # The same for the same idea, so that a review which is redone adds nothing.
-    digest = blake2s(f"{runtime} {idea.kind} {title}".encode(), digest_size=5).hexdigest()
     return Candidate(
-        id=f"c-{digest}",
+        id="",
         created_at=now(),
         runtime=runtime,
         kind=idea.kind,
