@@ -49,7 +49,7 @@ class Hanging:
 
 
 def test_no_command_calls_a_model_until_unpause(night, box):
-    add_candidate(box)
+    add_candidate(box.as_if_applied())
     night.model.script("compose", skill_reply())
     pause(box, "--reason", "a bad skill")
 
@@ -69,7 +69,7 @@ def test_a_turn_is_counted_and_neither_reviewed_nor_an_error(night, box, monkeyp
     monkeypatch.setenv("AGENTCTL_MODEL_COMMAND", box.env["AGENTCTL_MODEL_COMMAND"])
     monkeypatch.setenv("AGENTCTL_REVIEW_EVERY", "1")
     night.model.script("review", {"candidates": []})
-    pause(box)
+    pause(box.as_if_applied())
 
     turn_ended("claude", b"{}", False)
 

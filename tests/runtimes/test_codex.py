@@ -370,7 +370,12 @@ def test_a_learned_skill_ages_unless_a_prompt_names_it(box):
         add_candidate(box, f"c-{name}", runtime="codex", session_id="s1")
         model.script("compose", skill_reply(name))
         assert dream.run(learner_of(box)).errors == ()
-    with time_machine.travel(time.time() + 100 * 86400):
+    later = time.time() + 100 * 86400
+    for days in (2, 1):
+        with time_machine.travel(later - days * 86400):
+            work = message("user", "Go on.") | {"timestamp": now()}
+            os.utime(write_rollout(box, work, session=f"w{days}"), (time.time(),) * 2)
+    with time_machine.travel(later):
         text = f"<skill>\n<name>named</name>\n<path>{box.home}/.codex/skills/named/SKILL.md</path>"
         use = message("user", text) | {"timestamp": now()}
         os.utime(write_rollout(box, use, session="s2"), (time.time(),) * 2)

@@ -137,7 +137,7 @@ def test_a_query_that_would_never_end_is_stopped(box):
         connection.executescript(
             "DROP TABLE messages; CREATE VIEW messages AS WITH RECURSIVE sessions(n) AS "
             "(SELECT 1 UNION ALL SELECT n + 1 FROM sessions) "
-            "SELECT n timestamp, n session_id FROM sessions"
+            "SELECT n timestamp, n session_id, 'user' role, 'pear' content FROM sessions"
         )
     with pytest.raises(TimedOut):
         box.ask("sessions.list", timeout=0.2)

@@ -284,7 +284,10 @@ def test_a_skill_folder_that_hermes_would_not_load_is_listed_with_a_warning(box)
 def test_ageing_leaves_the_curators_skills_to_it(night, box, store):
     theirs = box.write(".hermes/skills/utc-test-runs/SKILL.md", STAMPED.format("utc-test-runs"))
     ours = box.write(".hermes/skills/ours/SKILL.md", STAMPED.format("ours"))
-    with time_machine.travel(time.time() + 200 * 86400):
+    later = time.time() + 200 * 86400
+    for days in (3, 2, 1):
+        add_hermes(store, f"w{days}", said("user", "Go on.", timestamp=later - days * 86400))
+    with time_machine.travel(later):
         assert night.run().errors == ()
     assert (theirs.exists(), ours.exists()) == (True, False)
 

@@ -138,6 +138,8 @@ def test_a_use_in_opencode_keeps_a_claude_skill_alive(night, box, path, ledger_r
         path, "s", "assistant", tool_part("skill", {"name": "called"}, output=""), at=later
     )
     add_opencode(path, "s", "user", text_part(command), at=later)
+    for days in (1, 2):
+        add_opencode(path, f"w{days}", "user", text_part("Go on."), at=later + days * DAY)
     with time_machine.travel(later + 5 * DAY):
         assert night.run().errors == ()
     assert [it.exists() for it in (called, typed, unused)] == [True, True, False]

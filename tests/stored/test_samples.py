@@ -17,6 +17,7 @@ NEVER_READ_BACK = {
     "codex-call-v1",
     "opencode-call",
     "patches",
+    "recall.new",
 }
 
 
