@@ -51,6 +51,8 @@ class Reply(Draft):
         Literal["create", "update", "covered", "needs_review", "reject", "query"], Word
     ]
     reason: Text = ""
+    kind: Annotated[str, Word] = ""
+    scope: Annotated[str, Word] = ""
     verb: Text = ""
     options: dict[str, Any] | None = None
 

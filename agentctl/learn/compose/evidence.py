@@ -38,6 +38,8 @@ class Scene(NamedTuple):
     hit: Hit
     events: list[EventRow]
     is_from_outside: bool
+    # The agent may have changed folder since, but the runtime loads lessons by this one.
+    started_in: str | None = None
 
     @property
     def is_a_passing_failure(self) -> bool:
@@ -65,7 +67,11 @@ class Case(NamedTuple):
 
     @property
     def cwd(self) -> str | None:
-        return (self.scenes[0].hit.cwd if self.scenes else None) or self.candidate.cwd
+        return (self.scenes[0].started_in if self.scenes else None) or self.candidate.cwd
+
+    @property
+    def said_at(self) -> str | None:
+        return max((scene.hit.timestamp for scene in self.scenes), default=None) or None
 
     @property
     def strength(self) -> tuple[int, bool, int]:
@@ -169,7 +175,9 @@ def _scene(learner: Learner, session: str, anchor: str) -> Scene | None:
     around = learner.ask(
         "sessions.show", session=session, event=hit.event_id, context=EVENTS_AROUND
     )
-    return Scene(anchor, hit, around.items or [hit], is_from_outside)
+    opening = learner.ask("sessions.show", session=session, limit=EVENTS_AROUND).items
+    started_in = next((event.cwd for event in opening if event.cwd), hit.cwd)
+    return Scene(anchor, hit, around.items or [hit], is_from_outside, started_in)
 
 
 def _is_recalled(hit: Hit) -> bool:

@@ -3,9 +3,10 @@
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from functools import partial
-from typing import cast
+from typing import cast, get_args
 
 from agentctl.core.errors import TimedOut
+from agentctl.core.projects import Scope
 from agentctl.core.redaction import redact
 from agentctl.core.writes import CannotStore
 from agentctl.learn.compose.asking import CannotAnswer, asking, would_ask
@@ -178,8 +179,12 @@ def _faults(learner: Learner, learned: Learned, case: Case, reply: Reply) -> lis
 
 
 def _proposal(learned: Learned, case: Case, reply: Reply) -> Proposal:
-    row, kind = case.candidate, cast(Kind, case.candidate.kind)
+    row = case.candidate
+    kind = cast(Kind, reply.kind if reply.kind in get_args(Kind) else row.kind)
     old = learned.live.get(Key(kind, row.runtime, reply.name)) if reply.action == "update" else None
+    scope = cast(Scope, reply.scope) if reply.scope in get_args(Scope) else None
+    if old and not scope and (old.project or old.said_at):
+        scope = "project" if old.project else "everywhere"
     return Proposal(
         action="update" if reply.action == "update" else "create",
         kind=kind,
@@ -189,6 +194,8 @@ def _proposal(learned: Learned, case: Case, reply: Reply) -> Proposal:
         body=reply.body,
         type=(reply.type or (old.type if old else "project")) if kind == "memory" else None,
         cwd=case.cwd,
+        scope=scope,
+        said_at=case.said_at,
         based_on={old.key.name: old.version} if old else None,
         sessions=tuple(dict.fromkeys((*(old.sessions if old else ()), *case.sessions))),
         anchor=case.scenes[0].anchor[:300],
