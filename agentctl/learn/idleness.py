@@ -6,6 +6,7 @@ from collections.abc import Collection, Iterable, Sequence
 from agentctl.core.elapsed import DAY, leaps, witnessed
 from agentctl.core.times import to_epoch
 from agentctl.learn.learner import Learner
+from agentctl.store.journal.changes import change_log
 from agentctl.store.journal.diary import diary
 from agentctl.store.journal.skill_states import Watch
 from agentctl.store.pauses import Pause, seconds_paused
@@ -24,8 +25,10 @@ class Calendar:
         self._now = now
         self._sessions = [(it.timestamp, it.session_id) for it in sessions if it.timestamp <= now]
         self._witnessed = witnessed(self._latest, now)
-        nights = (it.at for it in diary(learner.home.path).read(learner.problems))
-        self._misdated = _misdated(nights, now)
+        home, problems = learner.home.path, learner.problems
+        self._misdated = _misdated((it.at for it in diary(home).read(problems)), now)
+        firsts = (next(log.read(problems), None) for log in (diary(home), change_log(home)))
+        self._first_record = min((it.at for it in firsts if it), default=now)
 
     def true_time(self, at: str) -> str:
         """What is dated like a night whose clock was wrong had happened by the next right one."""
@@ -43,7 +46,7 @@ class Calendar:
         doubted = [
             (start, end)
             for start, end in leaps(signs, LONGEST_GAP_DAYS)
-            if end > self._witnessed
+            if not self._is_witnessed(end)
             or to_epoch(end) - to_epoch(start) > _LONGEST_SILENCE_DAYS * DAY
         ]
         stretches = []
@@ -54,6 +57,11 @@ class Calendar:
                 since = end
             stretches.append((since, watch.at))
         return sorted(stretches)
+
+    def _is_witnessed(self, end: str) -> bool:
+        """A leap from before agentctl came is a quiet spell in old history: one session will do."""
+        is_history = end < self._first_record and any(at >= end for at, _ in self._sessions)
+        return is_history or end <= self._witnessed
 
     def _latest(self, until: str, but: Collection[str]) -> tuple[str, str] | None:
         return max(

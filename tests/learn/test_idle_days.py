@@ -10,6 +10,7 @@ import time_machine
 
 from agentctl.core.problems import Problems
 from agentctl.core.times import now
+from agentctl.learn import dream
 from agentctl.learn.age import age
 from agentctl.learn.brake import pause_home, unpause_home
 from agentctl.store.jobs import AppliedJob, jobs_path, render_jobs
@@ -81,6 +82,15 @@ def test_a_skill_is_stale_from_its_30th_idle_day_and_archived_on_its_90th(life):
     stale, archived = ("old", "stale", "idle for 30 days"), ("old", "archived", "idle for 90 days")
     assert story == [[], [stale], [], [archived]]
     assert not path.parent.exists()
+
+
+@pytest.mark.parametrize(("has_dreamt", "idle"), [(False, 200), (True, 1)])
+def test_one_session_vouches_only_for_a_leap_from_before_the_first_night(life, has_dreamt, idle):
+    life.write(), life.work()
+    if has_dreamt:
+        dream.run(learner_of(life.box, DREAM_LOOKBACK_HOURS="0"))
+    life.on(199).work()
+    assert life.on(200).idle() == {"old": idle}
 
 
 def test_paused_days_are_not_idle(life):
