@@ -1,6 +1,8 @@
-"""Which project a folder belongs to."""
+"""Which project a folder belongs to, and how a lesson says that it is for one."""
 
 import os
+import re
+from collections.abc import Iterable
 from contextlib import suppress
 from pathlib import Path
 from typing import Literal
@@ -9,6 +11,9 @@ from agentctl.core.errors import Unreadable
 from agentctl.core.files import read_text
 
 Scope = Literal["project", "everywhere"]
+
+# pi's extension reads this too.
+OPENING = re.compile(r"Only in `([^`\n]+)`: ")
 
 
 def project_of(folder: str | Path) -> Path:
@@ -20,3 +25,44 @@ def project_of(folder: str | Path) -> Path:
         common = Path(os.path.realpath(private / read_text(private / "commondir", 4096).strip()))
         return common.parent if common.name == ".git" else common
     return top
+
+
+def is_gone(folder: str, home: Path) -> bool:
+    """Whether its project was removed or renamed.
+
+    A path in a tree that this machine lacks may be a container's, or on a disk that is not mounted.
+    """
+    project = project_of(folder)
+    if os.path.isdir(project):
+        # A home that is a repository of dotfiles is not what is left of each project in it.
+        return project == Path(os.path.realpath(home)) and not os.path.isdir(folder)
+    nearest = next(it for it in project.parents if os.path.isdir(it))
+    return len(nearest.parts) > 2 or nearest in (home, Path("/tmp"))
+
+
+def main_checkout_of(worktree: str, repositories: Iterable[Path]) -> str | None:
+    """Git remembers a worktree that has been deleted, until it is pruned."""
+    for repository in repositories:
+        if any(map(Path(worktree).is_relative_to, worktrees_of(repository))):
+            return str(repository)
+    return None
+
+
+def worktrees_of(repository: Path) -> list[Path]:
+    found = []
+    with suppress(OSError):
+        for note in repository.glob(".git/worktrees/*/gitdir"):
+            with suppress(OSError, Unreadable, ValueError):
+                link = note.parent / read_text(note, 4096).strip()
+                found.append(Path(os.path.realpath(link)).parent)
+    return found
+
+
+def with_opening(project: str | None, text: str) -> str:
+    return f"Only in `{project}`: {text}" if project else text
+
+
+def split_opening(text: str) -> tuple[str | None, str]:
+    """The project that the text opens by naming, and the rest."""
+    found = OPENING.match(text)
+    return (found[1], text[found.end() :]) if found else (None, text)

@@ -3,7 +3,6 @@
 import re
 from collections.abc import Sequence
 from functools import partial
-from pathlib import Path
 
 from agentctl.core.errors import AgentctlError, BadInput, Denied, did_you_mean
 from agentctl.core.times import horizon, parse_since
@@ -143,8 +142,7 @@ def _plan(learner: Learner, learned: Learned, proposal: Proposal, old: Lesson | 
         )
     others: list[Lesson] = []
     if proposal.kind == "memory":
-        path: Path = old.path if old else adoption.path_of(learner, proposal)
-        present = adoption.neighbours(learned, proposal, path)
+        present = adoption.neighbours(learner, learned, proposal)
         others = [it for it in present if it.key.name != proposal.name]
         budget = adoption.budget_of(learner, proposal)
         if (excess := adoption.size_of([*others, proposal]) - budget) > 0:

@@ -1,7 +1,8 @@
 """Where learned skills and memory must go for a runtime to load them. Nothing here writes."""
 
+import re
 from abc import abstractmethod
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import NamedTuple, Protocol
 
@@ -9,8 +10,12 @@ from agentctl.core.errors import AgentctlError
 from agentctl.core.files import MIB, not_utf8, read_bytes
 from agentctl.core.home import Home
 from agentctl.core.problems import Problems
+from agentctl.core.projects import project_of, split_opening
 
 MAX_FILE_BYTES = 4 * MIB
+
+# How 0.1.0 ended a project's memory, in a file that every project loads.
+_LEARNED_IN = re.compile(r"\s*^Learned in (/.*)\Z", re.MULTILINE)
 
 
 class Memory(NamedTuple):
@@ -28,10 +33,24 @@ class Note(NamedTuple):
     text: str
     # The version of its mark, as written.
     schema: str | None
+    # The one that it names, or that alone loads its file.
+    project: str | None = None
+
+
+def note_of(
+    memory: Memory, path: Path, text: str, schema: str | None, project: str | None = None
+) -> Note:
+    """The words that say where it applies are taken out of the memory."""
+    named, description = split_opening(memory.description)
+    body = memory.body
+    if ending := _LEARNED_IN.search(body):
+        named, body = named or str(project_of(ending[1])), body[: ending.start()]
+    bare = memory._replace(description=description, body=body)
+    return Note(bare, path, text, schema, project or named)
 
 
 class NoPlace(AgentctlError):
-    """The runtime would not load the memory, wherever it was put."""
+    """The runtime would not load the lesson, wherever it was put."""
 
     code = "no_place"
 
@@ -61,6 +80,9 @@ class Drafts:
 
 
 class Authoring(Protocol):
+    # How much of a skill's description the model is shown.
+    DESCRIPTION_CHARS: int = 1024
+
     @abstractmethod
     def skills_folder(self, home: Home) -> Path: ...
 
@@ -74,14 +96,25 @@ class Authoring(Protocol):
 
     @abstractmethod
     def notes(self, home: Home, problems: Problems) -> Iterator[Note]:
-        """Those that bear our mark, edited since or not."""
+        """Those that bear our mark, edited since or not. Of copies, the one in use is last."""
 
     @abstractmethod
     def note_path(self, home: Home, name: str, cwd: str | None, problems: Problems) -> Path:
-        """Where a new memory for sessions in `cwd` goes. Raises NoPlace."""
+        """Where a memory goes for sessions in `cwd`, or with None for all. Raises NoPlace."""
+
+    def is_loaded_everywhere(self, home: Home, path: Path, problems: Problems) -> bool:
+        """Of a path from `note_path`."""
+        return True
+
+    def folder_now(
+        self, home: Home, cwd: str | None, sessions: Sequence[str], problems: Problems
+    ) -> str | None:
+        """Where the runtime would now resume sessions that started in `cwd`."""
+        return cwd
 
     @abstractmethod
-    def note_text(self, memory: Memory, cwd: str | None, sessions: tuple[str, ...]) -> str: ...
+    def note_text(self, memory: Memory, path: Path, sessions: tuple[str, ...]) -> str:
+        """Raises NoPlace."""
 
     @abstractmethod
     def put_note(self, drafts: Drafts, path: Path, name: str, text: str | None) -> None:

@@ -8,7 +8,15 @@ from agentctl.core.frontmatter import STAMP_SCHEMA
 from agentctl.core.home import Home
 from agentctl.core.problems import Problems
 from agentctl.core.versions import NewerSchema, is_newer
-from agentctl.runtimes.authoring import Authoring, Drafts, Memory, NoPlace, Note, newline_of
+from agentctl.runtimes.authoring import (
+    Authoring,
+    Drafts,
+    Memory,
+    NoPlace,
+    Note,
+    newline_of,
+    note_of,
+)
 
 _BEGIN = "<!-- agentctl:begin v1. Edit an entry and it is yours: agentctl then leaves it alone. -->"
 _HEADING = "## Learned in earlier sessions"
@@ -27,7 +35,7 @@ def notes_in(path: Path, problems: Problems) -> Iterator[Note]:
         for found in _NOTE.finditer(content):
             about = found["description"] or ""
             memory = Memory(found["name"], found["type"], about, found["body"].strip())
-            yield Note(memory, path, found[0].rstrip() + "\n", schema)
+            yield note_of(memory, path, found[0].rstrip() + "\n", schema)
 
 
 def without_block(text: str) -> str:
@@ -40,12 +48,9 @@ class BlockAuthoring(Authoring):
     def notes(self, home: Home, problems: Problems) -> Iterator[Note]:
         return notes_in(self.note_path(home, "", None, problems), problems)
 
-    def note_text(self, memory: Memory, cwd: str | None, sessions: tuple[str, ...]) -> str:
-        """The one file is loaded in every project, so a note about one of them says which."""
-        is_scoped = cwd and cwd.isprintable() and memory.type != "user" and cwd not in memory.body
-        scope = f"\n\nLearned in {cwd}" if is_scoped else ""
+    def note_text(self, memory: Memory, path: Path, sessions: tuple[str, ...]) -> str:
         mark = f"<!-- agentctl:note {memory.name} {memory.type} -->"
-        return f"{mark}\n### {memory.description}\n{memory.body}{scope}\n"
+        return f"{mark}\n### {memory.description}\n{memory.body}\n"
 
     def put_note(self, drafts: Drafts, path: Path, name: str, text: str | None) -> None:
         content = drafts.read(path)

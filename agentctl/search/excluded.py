@@ -13,6 +13,7 @@ import msgspec
 from agentctl.core.errors import Unreadable
 from agentctl.core.files import read_text
 from agentctl.core.home import Home
+from agentctl.core.projects import OPENING, worktrees_of
 from agentctl.runtimes.transcripts import UNDECODABLE, Transcript
 from agentctl.search.history import History
 from agentctl.search.line_reader import LineReader
@@ -32,7 +33,7 @@ class Excluded:
     def __init__(self, home: Home, folders: Iterable[str]) -> None:
         named = {os.path.normpath(home.expand(folder)) for folder in folders}
         self._roots = {Path(it) for folder in named for it in (folder, os.path.realpath(folder))}
-        self._roots |= {worktree for root in self._roots for worktree in _worktrees_of(root)}
+        self._roots |= {worktree for root in self._roots for worktree in worktrees_of(root)}
         self.covers = cache(self._covers)
 
     def _covers(self, path: str | None) -> bool:
@@ -64,7 +65,7 @@ class Excluded:
     def covers_lesson(self, path: str | Path, body: str) -> bool:
         """Whether a skill or memory is kept in such a folder, or is kept for one."""
         path = Path(path)
-        if self.covers(str(path)) or any(map(self.covers, _LEARNED_IN.findall(body))):
+        if any(map(self.covers, (str(path), *_LEARNED_IN.findall(body), *OPENING.findall(body)))):
             return True
         projects = (it.parent.name for it in path.parents if it.name == "memory")
         return any(self._is_named_for(name, root) for name in projects for root in self._roots)
@@ -102,13 +103,6 @@ def _named(reader: Reader) -> Iterator[str | None]:
             yield unquote(folder[len("file://") :]) if folder.startswith("file://") else folder
     # A call may name a folder of its own.
     yield from (event.cwd for event in reader.events(Prefilter.for_markers(["workdir"])))
-
-
-def _worktrees_of(root: Path) -> Iterator[Path]:
-    """Git remembers one that has been deleted, until it is pruned."""
-    for note in root.glob(".git/worktrees/*/gitdir"):
-        with suppress(OSError, Unreadable, ValueError):
-            yield Path(os.path.realpath(note.parent / read_text(note, 4096).strip())).parent
 
 
 def _in_main_checkout(place: Path) -> Iterator[Path]:

@@ -140,7 +140,7 @@ class Withdrawn:
         clean = set()
         for change in change_log(home).read(problems):
             for kept in (it for it in change.kept if it.version):
-                key = (change.kind, change.runtime, kept.name)
+                key = (kept.kind or change.kind, change.runtime, kept.name)
                 if self.among(kept.sessions):
                     self.lessons.add(key)
                 elif change.phase == "done":

@@ -130,13 +130,13 @@ def _follow(found: dict[LessonName, Life], change: LessonChange) -> None:
     written = [kept for kept in change.kept if kept.version]
     candidates = {it.candidate for it in change.verdicts if it.status == "composed"}
     for kept in change.kept:
-        life = found.get(LessonName(change.kind, change.runtime, kept.name))
+        life = found.get(LessonName(kept.kind or change.kind, change.runtime, kept.name))
         if life and not kept.version:
             life.ended = change.action, change.at
             if len(written) == 1:
                 candidates.update(*(it.candidates for it in _since_reversal(life)))
     for kept in written:
-        name = LessonName(change.kind, change.runtime, kept.name)
+        name = LessonName(kept.kind or change.kind, change.runtime, kept.name)
         life = found.setdefault(name, Life(change.at, change.at, kept))
         if life.ended or life.kept.version != kept.version:
             life.live_since = change.at

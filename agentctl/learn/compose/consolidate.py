@@ -11,8 +11,8 @@ from agentctl.learn.learner import Learner
 from agentctl.learn.lessons import adoption, policy
 from agentctl.learn.lessons.form import faults_of
 from agentctl.learn.lessons.learned import Learned, Lesson
+from agentctl.learn.lessons.placement import place_of
 from agentctl.learn.lessons.policy import Ruling
-from agentctl.learn.lessons.transaction import Keep
 from agentctl.model.call import BadReply, ask_model
 from agentctl.model.prompts import instructions, quoted
 from agentctl.store.journal.verdicts import Proposal
@@ -31,8 +31,9 @@ class Consolidated(BaseModel):
 
 def consolidation(learner: Learner, learned: Learned, new: Proposal) -> Ruling:
     """Only the old memories are rewritten. One that the reply does not mention stays as it is."""
-    path, budget = adoption.path_of(learner, new), adoption.budget_of(learner, new)
-    present = adoption.neighbours(learned, new, path)
+    old, budget = adoption.replaced_by(learned, new), adoption.budget_of(learner, new)
+    place = place_of(learner, new, old)
+    present = [it for it in adoption.neighbours(learner, learned, new) if it is not old]
     fixed = [it for it in present if it.is_edited or learned.is_excluded(it)]
     ours = {lesson.key.name: lesson for lesson in present if lesson not in fixed}
     room = budget - adoption.size_of([new, *fixed])
@@ -51,15 +52,17 @@ def consolidation(learner: Learner, learned: Learned, new: Proposal) -> Ruling:
         faults.append("it is still too long")
     if faults:
         return Ruling("needs_review", f"{full}, and consolidating failed: {faults[0]}", new)
-    keeps = [
-        Keep(name, ours[name].path, None) for name in sorted(gone - {p.name for p in rewritten})
-    ]
-    for proposal in [*rewritten, new]:
-        place = adoption.path_of(learner, replace(proposal, cwd=new.cwd))
-        keeps.append(adoption.keep_of(learner, proposal, place))
+    dropped = [ours[name] for name in sorted(gone - {p.name for p in rewritten})]
+    keeps = [adoption.taking_out(it, "memory") for it in dropped]
+    for proposal in rewritten:
+        # Beside the new one, in the same account's folder.
+        is_own_file = place.path.stem == new.name
+        beside = place._replace(path=place.path.with_stem(proposal.name)) if is_own_file else place
+        keeps.append(adoption.keep_of(proposal, beside, ours.get(proposal.name)))
+    keeps += adoption.plan_for(learner, learned, new, full).keeps
     plan = adoption.plan_of(learner, "consolidate", "memory", new.runtime, full, keeps)
     return Ruling(
-        "composed", f"created the memory {new.name}, and consolidated {len(gone)}", new, plan
+        "composed", f"{new.action}d the memory {new.name}, and consolidated {len(gone)}", new, plan
     )
 
 
@@ -89,6 +92,8 @@ def _proposal(new: Proposal, reply: Rewritten, ours: dict[str, Lesson]) -> Propo
         body=reply.body,
         type=sources[0].type if sources else new.type,
         cwd=None,
+        scope=None,
+        said_at=max((it.said_at for it in sources if it.said_at), default=None),
         based_on={source.key.name: source.version for source in sources},
         sessions=tuple(dict.fromkeys(it for source in sources for it in source.sessions)),
     )
@@ -101,15 +106,15 @@ def _faults(
     ours: dict[str, Lesson],
     gone: set[str],
 ) -> Iterator[str]:
-    *rewritten, new = proposals
+    rewritten = proposals[:-1]
     if len({proposal.name for proposal in proposals}) < len(proposals):
         yield "two memories have one name"
     for proposal in rewritten:
         if not proposal.based_on:
             yield f"{proposal.name!r} replaces nothing"
         yield from (faults := faults_of(proposal))
-        placed = replace(proposal, cwd=new.cwd)
-        if not faults and proposal.name not in gone and adoption.is_taken(learner, learned, placed):
+        is_new_name = not faults and proposal.name not in gone
+        if is_new_name and adoption.is_taken(learner, learned, proposal):
             yield f"the name {proposal.name!r} is taken"
         old_bodies = (ours[name].body for name in proposal.based_on or ())
         yield from policy.holds_on_rewrite(proposal, old_bodies)

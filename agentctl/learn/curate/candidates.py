@@ -47,7 +47,7 @@ def show(learner: Learner, id: str) -> Shown:
             moved = [
                 (it.path, it.path.read_bytes(), None)
                 for it in plan.keeps
-                if proposal.kind == "skill" and not it.text
+                if (it.kind or proposal.kind) == "skill" and not it.text
             ]
             shown.diff = diff_of(
                 [*(step for step in plan.steps if isinstance(step, Rewrite)), *moved]

@@ -12,7 +12,7 @@ from msgspec.structs import replace
 from agentctl.core.errors import AgentctlError
 from agentctl.core.writes import replace_file, storing
 from agentctl.learn.learner import Learner
-from agentctl.learn.lessons.learned import Key, Learned
+from agentctl.learn.lessons.learned import Key, Learned, key_of
 from agentctl.learn.lessons.transaction import current
 from agentctl.runtimes import RUNTIMES
 from agentctl.runtimes.authoring import Drafts
@@ -46,7 +46,7 @@ class LessonEraser:
         for change in change_log(self._home).read(learner.problems):
             for kept in change.kept:
                 if kept.version and withdrawn.among(kept.sessions):
-                    self._made[Key(change.kind, change.runtime, kept.name)].add(kept)
+                    self._made[key_of(change, kept)].add(kept)
         self.erased = {key for key in self._made if key in withdrawn.lessons} - self._standing
         self._owners = {it.version: key for key, kept in self._made.items() for it in kept}
         self._cleaned: dict[tuple[str, str], str | None] = {}
@@ -88,7 +88,7 @@ class LessonEraser:
         """None if nothing is left of it."""
         withdrawn, kept = self._withdrawn, []
         for each in change.kept:
-            key = Key(change.kind, change.runtime, each.name)
+            key = key_of(change, each)
             if not (each.version and withdrawn.among(each.sessions)):
                 kept += [] if key in self.erased else [each]
             elif key in self._standing:
@@ -121,19 +121,20 @@ class LessonEraser:
     def _step(self, change: LessonChange, step: FileEdit | Move) -> FileEdit | Move | None:
         if isinstance(step, Move):
             name = os.path.basename(step.target)
-            return None if Key(change.kind, change.runtime, name) in self.erased else step
+            return None if Key("skill", change.runtime, name) in self.erased else step
         path = Path(step.path)
-        name = path.parent.name if change.kind == "skill" else path.stem
-        if Key(change.kind, change.runtime, name) in self.erased:
+        is_skill = path.name == SKILL_FILE
+        name = path.parent.name if is_skill else path.stem
+        if Key("skill" if is_skill else "memory", change.runtime, name) in self.erased:
             return None
-        before, after = (self._version(change, step.path, it) for it in (step.before, step.after))
+        before, after = (self._version(step.path, it) for it in (step.before, step.after))
         is_void = step.after and not after
         return None if is_void else FileEdit(step.path, before, after)
 
-    def _version(self, change: LessonChange, path: str, version: str | None) -> str | None:
+    def _version(self, path: str, version: str | None) -> str | None:
         if version and (owner := self._owners.get(version)):
             return self._store(_STAND_IN) if owner in self._standing else None
-        if not version or change.kind != "memory":
+        if not version or Path(path).name == SKILL_FILE:
             return version
         if (path, version) not in self._cleaned:
             content = self._content(version)

@@ -1,13 +1,14 @@
 """`curate pin`, `unpin`, `archive`, `restore`, `history` and `rollback`."""
 
 import os
+from pathlib import Path
 
 from agentctl.core.errors import AgentctlError, BadInput
 from agentctl.core.redaction import redact
 from agentctl.learn.curate import diff_of
 from agentctl.learn.learner import Learner
-from agentctl.learn.lessons.adoption import plan_of
-from agentctl.learn.lessons.learned import Key, Learned, Lesson
+from agentctl.learn.lessons.adoption import plan_of, taking_out
+from agentctl.learn.lessons.learned import Key, Learned, Lesson, key_of
 from agentctl.learn.lessons.transaction import Keep, Plan, Relocate, commit, writing
 from agentctl.learn.results import Done, Version
 from agentctl.runtimes import RUNTIMES
@@ -83,21 +84,49 @@ def rollback(learner: Learner, name: str, runtime: str | None, to: str | None) -
                     f"no change {to!r} wrote a version of {lesson.key.name!r}",
                     hint=f"run `agentctl curate history {learner.home.agent} {lesson.key.name}`",
                 )
-        return put(
-            learner, lesson, earlier[-1] if earlier else None, "rollback", "rolled back by a person"
-        )
+        reason = "rolled back by a person"
+        done = put(learner, lesson, earlier[-1] if earlier else None, "rollback", reason)
+        for key in () if earlier else _made_from(learned, lesson):
+            bring_back(learner, Learned(learner), key, reason)
+            done.note = f"it is the {key.kind} {key.name} again"
+        return done
+
+
+def _made_from(learned: Learned, lesson: Lesson) -> list[Key]:
+    """The lesson of the other kind that this one took the place of."""
+    return [
+        key_of(change, kept)
+        for change, _ in learned.history.get(lesson.key, ())
+        for kept in change.kept
+        if kept.kind and learned.history[key_of(change, kept)][-1][0] == change
+    ]
+
+
+def _again(learner: Learner, version: Kept, path: Path, text: bytes) -> Keep:
+    """A memory whose folder a person has moved has the scope that its new place gives it."""
+    is_moved = path.name != SKILL_FILE and path != learner.home.path / version.path
+    scope, project = (None, None) if is_moved else (version.scope, version.project)
+    return Keep(version.name, path, text, version.sessions, scope, project, version.said_at)
+
+
+def _path_for(learner: Learner, lesson: Lesson, version: Kept) -> Path:
+    """Where the lesson is, unless a change of scope has moved it since that version."""
+    latest = Learned(learner).lineage(lesson.key)[-1]
+    has_own_file = lesson.key.kind == "memory" and lesson.path.stem == lesson.key.name
+    is_rescoped = has_own_file and latest.path != version.path and latest.scope
+    return learner.home.path / version.path if is_rescoped else lesson.path
 
 
 def put(learner: Learner, lesson: Lesson, version: Kept | None, action: str, reason: str) -> Done:
-    """Give a live lesson an earlier version, or with None take it out."""
-    kind, runtime, name = lesson.key
-    keep = Keep(name, lesson.path, None)
+    """Give a live lesson an earlier version, in the scope that it had, or with None take it out."""
+    home, (kind, runtime, name) = learner.home.path, lesson.key
+    keep = taking_out(lesson, kind)
     if version and version.version:
-        keep = Keep(
-            name, lesson.path, read_version(learner.home.path, version.version), version.sessions
-        )
+        path = _path_for(learner, lesson, version)
+        keep = _again(learner, version, path, read_version(home, version.version))
+        keep = keep._replace(leaves=(lesson.path, *lesson.spare_paths))
     plan = plan_of(learner, action, kind, runtime, reason, [keep])
-    change = commit(learner.home.path, plan, learner.problems)
+    change = commit(home, plan, learner.problems)
     note = (
         "it has an earlier text again"
         if version
@@ -112,11 +141,13 @@ def bring_back(learner: Learner, learned: Learned, key: Key, reason: str) -> Don
     if kind == "skill":
         plan = _out_of_the_archive(learner, learned, key, reason)
     else:
-        path, text = home / last[0].path, read_version(home, last[0].version or "")
+        # From where it was taken out, which is where it was in use.
+        path = home / learned.history[key][-1][1].path
+        text = read_version(home, last[0].version or "")
         if path.stem == name and os.path.lexists(path):
             raise _in_the_way(path)
         plan = plan_of(
-            learner, "restore", kind, runtime, reason, [Keep(name, path, text, last[0].sessions)]
+            learner, "restore", kind, runtime, reason, [_again(learner, last[0], path, text)]
         )
     change = commit(home, plan, learner.problems)
     if standings(home, learner.problems).get(key[1:], Standing()).stale:
@@ -148,7 +179,8 @@ def _out_of_the_archive(learner: Learner, learned: Learned, key: Key, reason: st
     # The version that we last wrote, so that a person's edits are still known as theirs.
     last = learned.lineage(key)[-1:]
     text = read_version(home, last[0].version or "") if last else (source / SKILL_FILE).read_bytes()
-    keep = Keep(key.name, target / SKILL_FILE, text, last[0].sessions if last else ())
+    path = target / SKILL_FILE
+    keep = _again(learner, last[0], path, text) if last else Keep(key.name, path, text)
     return Plan(
         "restore", "skill", key.runtime, key.name, reason, [Relocate(source, target)], [keep]
     )

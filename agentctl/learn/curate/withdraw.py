@@ -7,7 +7,7 @@ from agentctl.learn.curate.erase import runs_of
 from agentctl.learn.curate.lessons import bring_back, put
 from agentctl.learn.indexing import erase_withdrawn, indexed_sessions, session_meant
 from agentctl.learn.learner import Learner
-from agentctl.learn.lessons.learned import Key, Learned, Lesson
+from agentctl.learn.lessons.learned import Learned, Lesson, key_of
 from agentctl.learn.lessons.transaction import writing
 from agentctl.learn.results import Done
 from agentctl.store.journal.changes import done_changes
@@ -100,7 +100,7 @@ def _take_back(learner: Learner, lesson: Lesson, bad: Collection[str]) -> Iterat
     learned, reason = Learned(learner), "its evidence was withdrawn"
     clean = [kept for kept in learned.lineage(lesson.key) if not set(kept.sessions) & set(bad)]
     swallowed = {
-        Key(change.kind, change.runtime, other.name): change
+        key_of(change, other): change
         for change, kept in learned.history[lesson.key]
         if set(kept.sessions) & set(bad)
         for other in change.kept

@@ -3,21 +3,28 @@
 import os
 import re
 from collections.abc import Iterable, Sequence
+from contextlib import suppress
 from itertools import count
 from pathlib import Path
+from typing import get_args
 
 from msgspec.structs import replace
 
 from agentctl.core.errors import AgentctlError
-from agentctl.core.projects import project_of
+from agentctl.core.projects import project_of, split_opening, with_opening
 from agentctl.core.times import now
 from agentctl.learn.learner import Learner
-from agentctl.learn.lessons.form import MAX_NAME_CHARS, skill_text
+from agentctl.learn.lessons.form import (
+    MAX_DESCRIPTION_CHARS,
+    MAX_NAME_CHARS,
+    skill_text,
+    without_opening,
+)
 from agentctl.learn.lessons.learned import Key, Kind, Learned, Lesson
+from agentctl.learn.lessons.placement import Place, place_of
 from agentctl.learn.lessons.transaction import Keep, Plan, Relocate, Rewrite, current
 from agentctl.runtimes import RUNTIMES
-from agentctl.runtimes.authoring import Drafts, Memory
-from agentctl.runtimes.knowledge import SKILL_FILE
+from agentctl.runtimes.authoring import Drafts, Memory, NoPlace
 from agentctl.store.journal.skill_states import archive_dir
 from agentctl.store.journal.verdicts import Proposal
 
@@ -29,44 +36,61 @@ class CannotAdopt(AgentctlError):
 def plan_for(learner: Learner, learned: Learned, proposal: Proposal, reason: str) -> Plan:
     """Raises CannotAdopt if it would overwrite anything but the versions that it was based on."""
     replaced = [_unchanged(learned, proposal, *each) for each in (proposal.based_on or {}).items()]
-    own = next((lesson for lesson in replaced if lesson.key.name == proposal.name), None)
+    key = Key(proposal.kind, proposal.runtime, proposal.name)
+    own = next((lesson for lesson in replaced if lesson.key == key), None)
     if not own and is_taken(learner, learned, proposal):
         raise CannotAdopt(
             f"the name {proposal.name!r} is taken", hint="adopt it under another, with --name"
         )
-    keeps = [Keep(it.key.name, it.path, None) for it in replaced if it is not own]
-    path = own.path if own else path_of(learner, proposal, replaced[0].path if replaced else None)
-    keeps.append(keep_of(learner, proposal, path))
+    place = place_of(learner, proposal, own or next(iter(replaced), None))
+    for lesson in replaced if place.project and not learner.problems.is_curating else ():
+        if lesson.project != place.project and not lesson.applies_in(place.project):
+            raise CannotAdopt(
+                f"{lesson.key.name!r} is another project's", hint="adopt it with --project"
+            )
+    keeps = [taking_out(it, proposal.kind) for it in replaced if it is not own]
+    keeps.append(keep_of(proposal, place, own))
     return plan_of(learner, proposal.action, proposal.kind, proposal.runtime, reason, keeps)
 
 
-def keep_of(learner: Learner, proposal: Proposal, path: Path | None = None) -> Keep:
-    name, authoring = proposal.name, RUNTIMES[proposal.runtime].authoring
+def keep_of(proposal: Proposal, place: Place, old: Lesson | None = None) -> Keep:
+    """`old` is the lesson of that name, which it leaves no copy of."""
+    authoring = RUNTIMES[proposal.runtime].authoring
+    named = place.project if place.is_shared else None
+    # A model may have copied the opening of the version before.
+    _, about = split_opening(proposal.description)
+    _, body = without_opening(proposal.body.strip())
     if proposal.kind == "skill":
-        text = skill_text(proposal)
+        # Where little of a description is shown, a whole path would leave no room for the rest.
+        is_cramped = named and len(named) > authoring.DESCRIPTION_CHARS // 3
+        about = with_opening(Path(named).name if named and is_cramped else named, about)
+        bare = replace(proposal, description=about[: MAX_DESCRIPTION_CHARS["skill"]], body=body)
+        text = skill_text(bare, named)
     else:
-        memory = Memory(name, proposal.type or "", proposal.description, proposal.body.strip())
-        text = authoring.note_text(memory, proposal.cwd, proposal.sessions)
-    project = (
-        str(project_of(proposal.cwd)) if proposal.cwd and proposal.is_for_one_project else None
-    )
+        memory = Memory(proposal.name, proposal.type or "", with_opening(named, about), body)
+        text = authoring.note_text(memory, place.path, proposal.sessions)
     return Keep(
-        name,
-        path or path_of(learner, proposal),
+        proposal.name,
+        place.path,
         text.encode(),
         proposal.sessions,
-        "project" if project else "everywhere",
-        project,
-        proposal.said_at,
+        "project" if place.project else "everywhere",
+        place.project,
+        proposal.said_at or (old.said_at if old else None),
+        leaves=(old.path, *old.spare_paths) if old else (),
     )
 
 
-def path_of(learner: Learner, proposal: Proposal, beside: Path | None = None) -> Path:
-    home = learner.folder_of(proposal.runtime, proposal.sessions, beside)
-    authoring = RUNTIMES[proposal.runtime].authoring
-    if proposal.kind == "skill":
-        return authoring.skills_folder(home) / proposal.name / SKILL_FILE
-    return authoring.note_path(home, proposal.name, proposal.cwd, learner.problems)
+def taking_out(lesson: Lesson, kind: Kind) -> Keep:
+    """`kind` is the plan's."""
+    other = None if lesson.key.kind == kind else lesson.key.kind
+    return Keep(lesson.key.name, lesson.path, None, kind=other, leaves=lesson.spare_paths)
+
+
+def replaced_by(learned: Learned, proposal: Proposal) -> Lesson | None:
+    """The live lesson that it is an edit of, which may be of the other kind."""
+    found = (_based_on(learned, proposal, *each) for each in (proposal.based_on or {}).items())
+    return next(filter(None, found), None)
 
 
 def plan_of(
@@ -75,10 +99,16 @@ def plan_of(
     """A skill that is taken out goes to the archive, with any files that lie beside it."""
     steps: list[Rewrite | Relocate] = []
     drafts = Drafts()
-    for name, path, text, *_ in keeps:
-        if kind == "memory":
+    for keep in keeps:
+        name, path, text = keep[:3]
+        if (keep.kind or kind) == "memory":
+            authoring = RUNTIMES[runtime].authoring
+            for other in (it for it in keep.leaves if it != path):
+                authoring.put_note(drafts, other, name, None)
             note = None if text is None else text.decode(errors="surrogateescape")
-            RUNTIMES[runtime].authoring.put_note(drafts, path, name, note)
+            if keep.leaves and path not in keep.leaves and text and _is_a_file_of(name, path):
+                raise CannotAdopt(f"{path} is in the way", hint="move it", code="conflict")
+            authoring.put_note(drafts, path, name, note)
         elif text is None:
             batch = archive_dir(learner.home.path, runtime) / now().replace(":", "")
             steps.append(Relocate(path.parent, batch / name))
@@ -94,17 +124,29 @@ def plan_of(
 
 def is_taken(learner: Learner, learned: Learned, proposal: Proposal) -> bool:
     """An archived name stays taken, so that it can be restored."""
-    key, path = Key(proposal.kind, proposal.runtime, proposal.name), path_of(learner, proposal)
-    if key in learned.live or key in learned.history or key in learned.newer:
+    key = Key(proposal.kind, proposal.runtime, proposal.name)
+    old = replaced_by(learned, proposal)
+    # A lesson may go back to the kind that it once was.
+    is_its_own = old and old.key.name == proposal.name
+    if key in learned.live or key in learned.newer or (key in learned.history and not is_its_own):
         return True
+    try:
+        path = place_of(learner, proposal, old).path
+    except NoPlace:
+        # Whoever plans it is told, and by then has a draft to hold.
+        return False
     if proposal.kind == "memory":
-        return path.stem == proposal.name and os.path.lexists(path)
+        return _is_a_file_of(proposal.name, path)
     # A project's skill of that name would be hidden by ours.
     workspace = proposal.cwd if proposal.cwd and os.path.isdir(proposal.cwd) else None
     listed = learner.ask_unscreened("skills", workspace=workspace).items
     return os.path.lexists(path.parent) or any(
         (row.runtime, row.name.lower()) == key[1:] for row in listed
     )
+
+
+def _is_a_file_of(name: str, path: Path) -> bool:
+    return path.stem == name and os.path.lexists(path)
 
 
 def free_name(learner: Learner, learned: Learned, proposal: Proposal) -> str:
@@ -125,12 +167,13 @@ def free_name(learner: Learner, learned: Learned, proposal: Proposal) -> str:
     return name
 
 
-def neighbours(learned: Learned, proposal: Proposal, path: Path) -> list[Lesson]:
-    """The memories that are loaded with this one, and share its budget."""
+def neighbours(learner: Learner, learned: Learned, proposal: Proposal) -> list[Lesson]:
+    """The memories of its scope, which share its budget. Raises NoPlace."""
+    place = place_of(learner, proposal, replaced_by(learned, proposal))
     return [
         lesson
         for lesson in learned.of("memory", proposal.runtime)
-        if lesson.path.parent == path.parent
+        if (lesson.path.parent, lesson.project) == (place.path.parent, place.project)
         and (lesson.type == "user") == (proposal.type == "user")
     ]
 
@@ -147,16 +190,21 @@ def size_of(texts: Iterable[Lesson | Proposal]) -> int:
 def is_over_budget(learner: Learner, learned: Learned, proposal: Proposal) -> bool:
     if proposal.kind != "memory":
         return False
-    # An edit is written where the memory is, whichever folder its session was in.
-    live = learned.live.get(Key(proposal.kind, proposal.runtime, proposal.name))
-    others = neighbours(learned, proposal, live.path if live else path_of(learner, proposal))
+    others: list[Lesson] = []
+    with suppress(NoPlace):
+        others = neighbours(learner, learned, proposal)
     staying = [lesson for lesson in others if lesson.key.name not in (proposal.based_on or {})]
     return size_of([*staying, proposal]) > budget_of(learner, proposal)
 
 
+def _based_on(learned: Learned, proposal: Proposal, name: str, version: str) -> Lesson | None:
+    found = (learned.live.get(Key(kind, proposal.runtime, name)) for kind in get_args(Kind))
+    return next((it for it in found if it and it.version == version), None)
+
+
 def _unchanged(learned: Learned, proposal: Proposal, name: str, version: str) -> Lesson:
-    lesson = learned.live.get(Key(proposal.kind, proposal.runtime, name))
-    if not lesson or lesson.version != version or lesson.is_edited:
+    lesson = _based_on(learned, proposal, name, version)
+    if not lesson or lesson.is_edited:
         raise CannotAdopt(
             f"{name!r} has changed since this was proposed",
             hint="reject the candidate; nothing was overwritten",

@@ -4,10 +4,12 @@ import re
 from collections.abc import Iterator
 
 from agentctl.core.frontmatter import LEARNED, with_front_matter
+from agentctl.core.projects import split_opening, with_opening
 from agentctl.learn.lessons.guard import reasons_to_hold
 from agentctl.store.journal.verdicts import Proposal
 
 _MOST_SESSIONS_CITED = 5
+_NOWHERE_ELSE = "do not use this skill in another project.\n\n"
 _EVIDENCE = "\n\n## Evidence\n\nLearned from "
 
 MAX_NAME_CHARS = 64
@@ -45,7 +47,7 @@ def faults_of(proposal: Proposal) -> list[str]:
     return faults
 
 
-def skill_text(proposal: Proposal) -> str:
+def skill_text(proposal: Proposal, project: str | None = None) -> str:
     """Code writes the front matter, so it grants no tools or hooks."""
     sessions = [it for it in proposal.sessions if re.fullmatch(r"[\w.:-]+", it)]
     sessions = sessions[:_MOST_SESSIONS_CITED]
@@ -56,7 +58,16 @@ def skill_text(proposal: Proposal) -> str:
     cited = f"session{'s' * (len(sessions) > 1)} {', '.join(sessions)}."
     body = proposal.body.strip() + (_EVIDENCE + cited if sessions else "")
     fields = {"name": proposal.name, "description": proposal.description}
-    return with_front_matter(fields, metadata, body)
+    return with_front_matter(
+        fields, metadata, with_opening(project, _NOWHERE_ELSE * bool(project)) + body
+    )
+
+
+def without_opening(body: str) -> tuple[str | None, str]:
+    """The project that a skill is for, and the rest of its body."""
+    project, rest = split_opening(body)
+    is_ours = project and rest.startswith(_NOWHERE_ELSE)
+    return (project, rest.removeprefix(_NOWHERE_ELSE)) if is_ours else (None, body)
 
 
 def without_evidence(body: str) -> str:

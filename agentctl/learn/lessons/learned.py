@@ -2,7 +2,7 @@
 
 import os
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from pathlib import Path
 from typing import Literal, NamedTuple
@@ -11,10 +11,10 @@ from agentctl.core.errors import AgentctlError, BadInput, did_you_mean
 from agentctl.core.frontmatter import STAMP_SCHEMA, read_document
 from agentctl.core.home import Home
 from agentctl.core.problems import Problems
-from agentctl.core.projects import project_of
+from agentctl.core.projects import project_of, split_opening
 from agentctl.core.versions import NewerSchema, is_newer
 from agentctl.learn.learner import Learner
-from agentctl.learn.lessons.form import without_evidence
+from agentctl.learn.lessons.form import without_evidence, without_opening
 from agentctl.learn.lessons.transaction import current
 from agentctl.runtimes import folders_of, writable_runtimes_of
 from agentctl.runtimes.folders import Walk
@@ -49,13 +49,25 @@ class Lesson(NamedTuple):
     project: str | None = None
     # The time of its latest evidence, where that is known.
     said_at: str | None = None
+    # The same memory in other folders, as copying a project's leaves it.
+    copies: tuple["Lesson", ...] = ()
 
     def applies_in(self, folder: str | None) -> bool:
-        return not self.project or bool(folder and str(project_of(folder)) == self.project)
+        projects = [it.project for it in (self, *self.copies)]
+        return not self.project or bool(folder and str(project_of(folder)) in projects)
+
+    @property
+    def spare_paths(self) -> tuple[Path, ...]:
+        """Of the copies that are still ours."""
+        return tuple(it.path for it in self.copies if not it.is_edited)
 
     @property
     def version(self) -> str:
         return version_of(self.text)
+
+
+def key_of(change: LessonChange, kept: Kept) -> Key:
+    return Key(kept.kind or change.kind, change.runtime, kept.name)
 
 
 def scheduled_files(usage: Answer[SkillRow], problems: Problems) -> set[str] | None:
@@ -74,7 +86,7 @@ class Learned:
         self.history: dict[Key, list[tuple[LessonChange, Kept]]] = defaultdict(list)
         for change in done_changes(learner.home.path, learner.problems):
             for kept in change.kept:
-                self.history[Key(change.kind, change.runtime, kept.name)].append((change, kept))
+                self.history[key_of(change, kept)].append((change, kept))
         # Those that a later release stamped. They are not live, so nothing ages or edits them.
         self.newer: dict[Key, NewerSchema] = {}
         self.live = {
@@ -91,6 +103,8 @@ class Learned:
     def is_excluded(self, lesson: Lesson) -> bool:
         """Whether it is of an excluded project, and so for no model and no pull request."""
         screen, (_, runtime, name) = self._learner.screen, lesson.key
+        if screen and screen.excluded.covers(lesson.project):
+            return True
         return bool(screen and screen.covers_lesson(runtime, name, str(lesson.path), lesson.body))
 
     def usable(self) -> dict[Key, Lesson]:
@@ -134,6 +148,8 @@ class Learned:
                 code="unknown_skill",
             )
         if len(found) > 1:
+            found = [it for it in found if not self._became_another_kind(it)] or found
+        if len(found) > 1:
             raise BadInput(
                 f"{name!r} could be " + " or ".join(f"{k.runtime}'s {k.kind}" for k in found),
                 hint="add --runtime, or write the name as skill:NAME or memory:NAME",
@@ -142,6 +158,9 @@ class Learned:
         if found[0] in self.newer:
             raise self.newer[found[0]]
         return found[0]
+
+    def _became_another_kind(self, key: Key) -> bool:
+        return any(kept.kind for _, kept in self.history.get(key, [])[-1:])
 
     def _skills(self, runtime: Runtime, home: Home) -> Iterator[Lesson]:
         """Only in the user's own folder: a project's, a plugin's or a linked one is shared."""
@@ -158,18 +177,26 @@ class Learned:
                     key = Key("skill", runtime.name, folder.name)
                     if self._sets_aside(key, path, document.stamp("agentctl_schema")):
                         continue
-                    about, body = document.fields.get("description", ""), document.body
-                    yield self._lesson(
-                        key, path, current(path) or b"", about, without_evidence(body)
+                    _, about = split_opening(document.fields.get("description", ""))
+                    project, body = without_opening(without_evidence(document.body))
+                    text = current(path) or b""
+                    yield self._as_journaled(
+                        Lesson(key, path, text, about, body, None, (), False, project)
                     )
 
-    def _memories(self, runtime: Runtime, home: Home) -> Iterator[Lesson]:
+    def _memories(self, runtime: Runtime, home: Home) -> Iterable[Lesson]:
+        found: dict[Key, Lesson] = {}
         for note in runtime.authoring.notes(home, self._learner.problems):
             name, kind, about, body = note.memory
             text = note.text.encode(errors="surrogateescape")
             key = Key("memory", runtime.name, name)
-            if not self._sets_aside(key, note.path, note.schema):
-                yield self._lesson(key, note.path, text, about, body, kind)
+            if self._sets_aside(key, note.path, note.schema):
+                continue
+            lesson = Lesson(key, note.path, text, about, body, kind, (), False, note.project)
+            if (other := found.get(key)) and other.path != note.path:
+                lesson = lesson._replace(copies=(other._replace(copies=()), *other.copies))
+            found[key] = self._as_journaled(lesson)
+        return found.values()
 
     def _sets_aside(self, key: Key, path: Path, schema: str | None) -> bool:
         if is_newer(schema, STAMP_SCHEMA):
@@ -178,13 +205,17 @@ class Learned:
             self._learner.problems.warn(newer.code, newer.message)
         return key in self.newer
 
-    def _lesson(
-        self, key: Key, path: Path, text: bytes, about: str, body: str, kind: str | None = None
-    ) -> Lesson:
-        written = self.lineage(key)[-1:]
-        sessions = written[0].sessions if written else ()
-        is_edited = any(kept.version != version_of(text) for kept in written)
-        is_edited = is_edited or (key.kind == "skill" and has_added_files(path))
-        placed = [kept for kept in self.lineage(key) if kept.scope][-1:]
-        project, said_at = (placed[0].project, placed[0].said_at) if placed else (None, None)
-        return Lesson(key, path, text, about, body, kind, sessions, is_edited, project, said_at)
+    def _as_journaled(self, lesson: Lesson) -> Lesson:
+        """One that has been moved, or that 0.1.0 wrote, keeps the scope that its place gives it."""
+        if lesson.key.kind == "skill" and has_added_files(lesson.path):
+            lesson = lesson._replace(is_edited=True)
+        for kept in self.lineage(lesson.key)[-1:]:
+            is_edited = lesson.is_edited or kept.version != lesson.version
+            is_in_place = kept.scope and self._learner.home.path / kept.path == lesson.path
+            lesson = lesson._replace(
+                sessions=kept.sessions,
+                is_edited=is_edited,
+                project=kept.project if is_in_place else lesson.project,
+                said_at=kept.said_at,
+            )
+        return lesson

@@ -60,6 +60,10 @@ class Keep(NamedTuple):
     scope: Scope | None = None
     project: str | None = None
     said_at: str | None = None
+    # Where it is not the plan's.
+    kind: Literal["skill", "memory"] | None = None
+    # The other files that hold this memory, and that it is taken out of.
+    leaves: tuple[Path, ...] = ()
 
 
 class Plan(NamedTuple):
@@ -143,7 +147,8 @@ def commit(
 
 def _kept(home: Path, keep: Keep) -> Kept:
     path, version = _place(home, keep.path), _store(home, keep.text)
-    return Kept(keep.name, path, version, keep.sessions, keep.scope, keep.project, keep.said_at)
+    where = keep.scope, keep.project
+    return Kept(keep.name, path, version, keep.sessions, *where, keep.said_at, keep.kind)
 
 
 def _stored(home: Path, step: Rewrite | Relocate) -> FileEdit | Move:

@@ -1,7 +1,11 @@
-"""Where Claude Code loads learned skills and memory from: a topic file, and a line of its index."""
+"""Where Claude Code loads learned skills and memory from.
 
+A project's memory is a topic file and a line of its index. One for every project is a user's rule.
+"""
+
+import os
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from pathlib import Path
 
@@ -21,16 +25,27 @@ from agentctl.runtimes.authoring import (
     NoPlace,
     Note,
     newline_of,
+    note_of,
 )
-from agentctl.runtimes.claude import root
-from agentctl.runtimes.claude.knowledge import memory_folders, settings_scopes
-from agentctl.runtimes.claude.managed import in_force, managed
+from agentctl.runtimes.claude import projects, root
+from agentctl.runtimes.claude.knowledge import (
+    LEARNED_RULES,
+    is_learned_rule,
+    memory_folders,
+    settings_scopes,
+)
+from agentctl.runtimes.claude.managed import in_force, managed, managed_files
 from agentctl.runtimes.folders import Walk, real
-from agentctl.runtimes.settings import as_text
+from agentctl.runtimes.settings import Settings, as_object, as_text
 
 DEFAULT_RETENTION_DAYS = 30
 INDEX_LINES_LOADED = 200
-_LONGEST_SLUG = 200
+INDEX_BYTES_LOADED = 25_000
+
+_YES, _NO = ("1", "true", "yes", "on"), ("0", "false", "no", "off")
+_CODE_SPAN = re.compile(r"(?<![`\\])`[^`\n]+`(?!`)")
+# In a rule, Claude Code puts the file's text in place of `@path`.
+_IMPORT = re.compile(r"(?<![^\W_])@(?:[/~]|\S*\.\.)\S*")
 
 
 class ClaudeAuthoring(Authoring):
@@ -47,38 +62,61 @@ class ClaudeAuthoring(Authoring):
 
     def notes(self, home: Home, problems: Problems) -> Iterator[Note]:
         walk = Walk(problems)
-        for folder in memory_folders(home, problems):
-            for path in (path for path in walk.enter(folder) if path.suffix == ".md"):
-                # What cannot be read is none of ours, and `mem` reports it.
-                with suppress(OSError, Unreadable):
-                    document = parse_document(text := read_text(path, MAX_FILE_BYTES), path)
-                    if document.created_by:
-                        kind, about = (
-                            document.stamp("type") or "",
-                            document.stamp("description") or "",
-                        )
-                        memory = Memory(path.stem, kind, about, document.body)
-                        yield Note(memory, path, text, document.stamp("agentctl_schema"))
+        folders = dict.fromkeys((*memory_folders(home, problems), root(home) / LEARNED_RULES))
+        found = [notes for it in folders if (notes := list(_notes_in(it, walk)))]
+        for notes in sorted(found, key=_how_much_in_use):
+            yield from notes
 
     def note_path(self, home: Home, name: str, cwd: str | None, problems: Problems) -> Path:
-        place = Path(cwd) if cwd else home.workspace
-        for scope in reversed(settings_scopes(replace(home, workspace=place), problems)):
-            # A repository's own settings could point anywhere, so only a folder in the home counts.
-            moved = as_text(scope.get("autoMemoryDirectory"))
-            if moved.startswith(("/", "~/")):
-                if not real(home.expand(moved)).is_relative_to(real(home.path)):
-                    raise NoPlace(
-                        f"autoMemoryDirectory is {moved}, outside the home",
-                        hint="move it into the home, or reject the candidate",
-                    )
-                return home.expand(moved) / f"{name}.md"
-        return _project_folder(home, project_of(place), problems) / "memory" / f"{name}.md"
+        scopes = _scopes(home, cwd, problems)
+        # A rule loads all the same, so a person may still put one there.
+        if (switch := _memory_switch(home, scopes)) and (cwd or not problems.is_curating):
+            raise NoPlace(
+                f"Claude Code's memory is turned off, by {switch}",
+                hint="turn it on, adopt it with `--scope everywhere`, or reject the candidate",
+            )
+        if not cwd:
+            if _variable(home, scopes, "CLAUDE_CODE_DISABLE_CLAUDE_MDS") in _YES:
+                raise NoPlace(
+                    "Claude Code loads no rules while CLAUDE_CODE_DISABLE_CLAUDE_MDS is set",
+                    hint="unset it, or reject the candidate",
+                )
+            return root(home) / LEARNED_RULES / f"{name}.md"
+        if not (moved := _moved_memory(home, scopes)):
+            return projects.folder_for(home, project_of(cwd), problems) / "memory" / f"{name}.md"
+        # A repository's own settings could point anywhere, so only a folder in the home counts.
+        if not real(moved).is_relative_to(real(home.path)):
+            raise NoPlace(
+                f"autoMemoryDirectory is {moved}, outside the home",
+                hint="move it into the home, or reject the candidate",
+            )
+        return moved / f"{name}.md"
 
-    def note_text(self, memory: Memory, cwd: str | None, sessions: tuple[str, ...]) -> str:
+    def is_loaded_everywhere(self, home: Home, path: Path, problems: Problems) -> bool:
+        for_all = _moved_memory(home, _scopes(home, None, problems))
+        return is_learned_rule(path) or path.parent == for_all
+
+    def folder_now(
+        self, home: Home, cwd: str | None, sessions: Sequence[str], problems: Problems
+    ) -> str | None:
+        if not cwd:
+            return str(home.workspace)
+        return projects.moved_to(home, cwd, sessions, problems) or cwd
+
+    def note_text(self, memory: Memory, path: Path, sessions: tuple[str, ...]) -> str:
         # Old versions read `type` at the top, and new ones under `metadata`.
         fields = {"name": memory.name, "description": memory.description, "type": memory.type}
         metadata = {"type": memory.type, **LEARNED, "sessions": " ".join(sessions)}
-        return with_front_matter(fields, metadata, memory.body)
+        if not is_learned_rule(path):
+            return with_front_matter(fields, metadata, memory.body)
+        # The model is not shown a rule's front matter.
+        shown = "\n\n".join(dict.fromkeys((memory.description, memory.body)))
+        if found := _IMPORT.search(_CODE_SPAN.sub(" ", shown)):
+            raise NoPlace(
+                f"Claude Code would load the file {found[0][:80]!r} into every session",
+                hint="adopt it with `--scope project`, or reject the candidate",
+            )
+        return with_front_matter(fields, metadata, shown)
 
     def put_note(self, drafts: Drafts, path: Path, name: str, text: str | None) -> None:
         def line_for(note: str) -> str:
@@ -86,6 +124,9 @@ class ClaudeAuthoring(Authoring):
                 f"- [{name}]({path.name}) — {parse_document(note, path).fields.get('description')}"
             )
 
+        if is_learned_rule(path):
+            drafts.write(path, text)
+            return
         index_path = path.with_name("MEMORY.md")
         index, old = drafts.read(index_path), drafts.read(path)
         newline = newline_of(index)
@@ -95,27 +136,66 @@ class ClaudeAuthoring(Authoring):
             index = index[: ours.start()] + new_line + index[ours.end() :]
         elif text and f"]({path.name})" not in index:
             index += (newline if index and not index.endswith("\n") else "") + new_line
-            if index.count("\n") > INDEX_LINES_LOADED:
-                raise NoPlace(
-                    f"{index_path} has {INDEX_LINES_LOADED} lines, and Claude Code loads no more",
-                    hint="shorten it",
-                )
+        if text:
+            _check_loaded(index_path, index, f"]({path.name})")
         drafts.write(path, text)
         drafts.write(index_path, index or ("" if index_path.is_symlink() else None))
 
 
-def _project_folder(home: Home, project: Path, problems: Problems) -> Path:
-    # JavaScript counts a character beyond U+FFFF as two.
-    slug = re.sub("[^A-Za-z0-9]", lambda found: "-" * (1 + (found[0] > "\uffff")), str(project))
-    projects = root(home) / "projects"
-    if len(slug) <= _LONGEST_SLUG:
-        return projects / slug
-    found = [
-        it for it in Walk(problems).enter(projects) if it.name.startswith(slug[:_LONGEST_SLUG])
-    ]
-    if len(found) != 1:
-        raise NoPlace(
-            f"cannot tell which of Claude Code's folders is for {project}: its path is too long",
-            hint="set autoMemoryDirectory in that project, or reject the candidate",
-        )
-    return found[0]
+def _notes_in(folder: Path, walk: Walk) -> Iterator[Note]:
+    project = None
+    for path in (path for path in walk.enter(folder) if path.suffix == ".md"):
+        # What cannot be read is none of ours, and `mem` reports it.
+        with suppress(OSError, Unreadable):
+            document = parse_document(text := read_text(path, MAX_FILE_BYTES), path)
+            if not document.created_by:
+                continue
+            about, body = document.stamp("description") or "", document.body
+            if is_learned_rule(path):
+                body = body.removeprefix(f"{about}\n\n")
+            elif folder.match("projects/*/memory"):
+                project = project or projects.project_behind(folder.parent)
+            memory = Memory(path.stem, document.stamp("type") or "", about, body)
+            yield note_of(memory, path, text, document.stamp("agentctl_schema"), project)
+
+
+def _how_much_in_use(notes: list[Note]) -> tuple[bool, float]:
+    project = notes[0].project
+    return not project or os.path.isdir(project), projects.last_used(notes[0].path.parents[1])
+
+
+def _check_loaded(path: Path, index: str, link: str) -> None:
+    upto = index[: (index + "\n").index("\n", index.index(link))]
+    if upto.count("\n") >= INDEX_LINES_LOADED:
+        most = f"{INDEX_LINES_LOADED} lines"
+    elif len(upto.encode(errors="surrogateescape")) >= INDEX_BYTES_LOADED:
+        most = f"{INDEX_BYTES_LOADED:,} bytes"
+    else:
+        return
+    raise NoPlace(
+        f"its line would lie past the {most} that Claude Code loads of {path}", hint="shorten it"
+    )
+
+
+def _scopes(home: Home, cwd: str | None, problems: Problems) -> list[Settings]:
+    """The settings of a session in `cwd`, or with None those of all. The later ones win."""
+    scopes = settings_scopes(replace(home, workspace=Path(cwd or home.path)), problems)
+    return [*(scopes if cwd else scopes[:1]), *managed_files(problems).values()]
+
+
+def _moved_memory(home: Home, scopes: list[Settings]) -> Path | None:
+    named = (as_text(it.get("autoMemoryDirectory")) for it in reversed(scopes))
+    return next((home.expand(it) for it in named if it.startswith(("/", "~/"))), None)
+
+
+def _variable(home: Home, scopes: list[Settings], name: str) -> str:
+    given = [home.env, *(as_object(it.get("env")) for it in scopes)]
+    return next((str(it[name]).strip().lower() for it in reversed(given) if name in it), "")
+
+
+def _memory_switch(home: Home, scopes: list[Settings]) -> str | None:
+    """What turns memory off, if anything does."""
+    variable, key = "CLAUDE_CODE_DISABLE_AUTO_MEMORY", "autoMemoryEnabled"
+    if (value := _variable(home, scopes, variable)) in (*_YES, *_NO):
+        return variable if value in _YES else None
+    return key if next((it[key] for it in reversed(scopes) if key in it), True) is False else None

@@ -12,6 +12,9 @@ from agentctl.runtimes.folders import Walk, project_folders, real, workspace_and
 from agentctl.runtimes.knowledge import SKILL_FILE, MemoryFile, Skill, SkillLoader
 from agentctl.runtimes.settings import Settings, as_object, as_text, as_texts, read_settings
 
+# Where a memory goes that is for every project.
+LEARNED_RULES = "rules/agentctl"
+
 _OWN_NAMES = ("CLAUDE.md", ".claude/CLAUDE.md", "CLAUDE.local.md")
 _FALLBACK_NAMES = ("AGENTS.md", ".claude/AGENTS.md")
 
@@ -113,13 +116,17 @@ def _plugin(name: str, folder: Path, entry: Settings, problems: Problems) -> Plu
 
 def memory(home: Home, problems: Problems) -> Iterator[MemoryFile]:
     for path in _instructions(home, Walk(problems)):
-        yield MemoryFile(path, "instructions")
+        yield MemoryFile(path, None if is_learned_rule(path) else "instructions")
     walk = Walk(problems)
     for folder in memory_folders(home, problems):
         for path in walk.files(folder):
             # Editors and macOS leave hidden companions beside a file.
             if path.suffix.lower() == ".md" and not path.name.startswith("."):
                 yield MemoryFile(path, "index" if path.name == "MEMORY.md" else None)
+
+
+def is_learned_rule(path: Path) -> bool:
+    return path.parent.match(LEARNED_RULES)
 
 
 def _instructions(home: Home, walk: Walk) -> Iterator[Path]:

@@ -6,7 +6,15 @@ from pathlib import Path
 
 from agentctl.core.home import Home
 from agentctl.core.problems import Problems
-from agentctl.runtimes.authoring import Authoring, Drafts, Memory, NoPlace, Note, newline_of
+from agentctl.runtimes.authoring import (
+    Authoring,
+    Drafts,
+    Memory,
+    NoPlace,
+    Note,
+    newline_of,
+    note_of,
+)
 from agentctl.runtimes.hermes import SKILL_DIR_VARIABLE, root
 from agentctl.runtimes.hermes.config import read_config
 from agentctl.runtimes.settings import as_object
@@ -16,10 +24,13 @@ DEFAULT_RETENTION_DAYS = 90
 
 # Hermes refuses to write to a file that is not just its entries, stripped and joined by this.
 _SEPARATOR = "\n§\n"
+_FILE = "memories/MEMORY.md"
 _NOTE = re.compile(r"\[agentctl v(\d+) (\S+) (\S+)\] ?(.*)\n?((?s:.*))")
 
 
 class HermesAuthoring(Authoring):
+    DESCRIPTION_CHARS = 57
+
     def skills_folder(self, home: Home) -> Path:
         named = home.env.get(SKILL_DIR_VARIABLE)
         return home.expand(named) if named else root(home) / "skills"
@@ -32,23 +43,24 @@ class HermesAuthoring(Authoring):
         return days if isinstance(days, int | float) else DEFAULT_RETENTION_DAYS
 
     def notes(self, home: Home, problems: Problems) -> Iterator[Note]:
-        path = self.note_path(home, "", None, problems)
+        path = root(home) / _FILE
         with problems.reading(path):
             for entry in _entries(Drafts().read(path)):
                 if found := _NOTE.fullmatch(entry):
-                    yield Note(Memory(*found.groups()[1:]), path, entry, found[1])
+                    yield note_of(Memory(*found.groups()[1:]), path, entry, found[1])
 
     def note_path(self, home: Home, name: str, cwd: str | None, problems: Problems) -> Path:
-        return root(home) / "memories/MEMORY.md"
+        settings = as_object(read_config(root(home), problems).get("memory"))
+        if not settings.get("memory_enabled", True):
+            raise NoPlace(
+                "Hermes's memory is turned off, by `memory.memory_enabled`",
+                hint="turn it on in Hermes's config.yaml, or reject the candidate",
+            )
+        return root(home) / _FILE
 
-    def note_text(self, memory: Memory, cwd: str | None, sessions: tuple[str, ...]) -> str:
-        """The one file is loaded in every project, so a note about one of them says which."""
-        is_scoped = cwd and cwd.isprintable() and memory.type != "user" and cwd not in memory.body
-        scope = f"\nLearned in {cwd}" if is_scoped else ""
+    def note_text(self, memory: Memory, path: Path, sessions: tuple[str, ...]) -> str:
         body = re.sub(r"(?m)^§$", " §", memory.body)
-        return (
-            f"[agentctl v1 {memory.name} {memory.type}] {memory.description}\n{body}{scope}".strip()
-        )
+        return f"[agentctl v1 {memory.name} {memory.type}] {memory.description}\n{body}".strip()
 
     def put_note(self, drafts: Drafts, path: Path, name: str, text: str | None) -> None:
         before = drafts.read(path)

@@ -45,6 +45,8 @@ class Kept(Struct, frozen=True, gc=False):
     scope: Scope | None = None
     project: str | None = None
     said_at: str | None = None
+    # Where it is not the change's: a skill that gave way to a memory, or the reverse.
+    kind: Literal["skill", "memory"] | None = None
 
 
 class LessonChange(JournalEntry, frozen=True, kw_only=True):
