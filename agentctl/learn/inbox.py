@@ -78,7 +78,7 @@ def _batches(lines: Iterable[bytes]) -> Iterator[bytes]:
 
 
 def _identity(line: Candidate) -> bytes:
-    fields = msgspec.json.encode((line.id, line.session_id, line.anchor, line.status))
+    fields = msgspec.json.encode((line.id, line.session_id, line.anchor, line.status, line.said_at))
     return blake2b(fields, digest_size=15).digest()
 
 
