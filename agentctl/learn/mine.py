@@ -7,9 +7,9 @@ from typing import NamedTuple
 from agentctl.core.figures import counted
 from agentctl.core.signature import signature_of
 from agentctl.core.times import format_time, horizon, now
+from agentctl.core.words import wording_of
 from agentctl.learn.inbox import add_candidates
 from agentctl.learn.learner import NIGHT, RUN_SECONDS, Learner
-from agentctl.learn.review.likeness import resembles
 from agentctl.learn.review.unreviewed import mark_of
 from agentctl.runtimes import RUNTIMES
 from agentctl.search.own_traces import OWN_PROMPT_MARK
@@ -183,7 +183,8 @@ def _is_same_idea(line: Candidate, known: CandidateRow) -> bool:
     is_same_fault = known.source == "mined" and signature_of(line.anchor) == signature_of(
         known.anchor
     )
-    return (is_same_fault and line.kind == known.kind == "skill") or resembles(line, known)
+    is_same_text = line.anchor == known.anchor or wording_of(line.title) == wording_of(known.title)
+    return (is_same_fault and line.kind == known.kind == "skill") or is_same_text
 
 
 def _line(gap: _Gap, moment: Moment) -> Candidate:

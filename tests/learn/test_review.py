@@ -155,7 +155,7 @@ def test_a_bad_idea_is_dropped_alone(box, reviewed, bad):
     ("first", "second", "counts"),
     [
         ("Pears stay cold", "pears stay cold.", [2]),
-        ("Applied migrations are append-only", "Append-only applied migration", [2]),
+        ("Applied migrations are append-only", "Append-only applied migration", [1, 1]),
         ("Use tabs, not spaces", "Use tabs not spaces", [2]),
         ("Use tabs, not spaces", "Use spaces, not tabs", [1, 1]),
         ("Run the slow tests locally", "Never run the slow tests locally", [1, 1]),
@@ -172,7 +172,7 @@ def test_repeats_merge_and_opposites_do_not(box, reviewed, first, second, counts
 
 
 @pytest.mark.parametrize(
-    "again", [idea("Cold pears stay", "No, keep the", "skill"), idea("Refrigerate fruit")]
+    "again", [idea("pears stay cold.", "No, keep the", "skill"), idea("Refrigerate fruit")]
 )
 def test_a_rejected_idea_stays_out_even_with_the_cache_gone(box, reviewed, again):
     rejected = add_candidate(box, **idea())
