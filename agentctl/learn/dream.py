@@ -68,6 +68,7 @@ def _dream(learner: Learner, since: str | None) -> Dream:
     from agentctl.learn.night import Night
     from agentctl.learn.palace.visits import Visits
     from agentctl.learn.pull_request import offer
+    from agentctl.learn.recur import recur
     from agentctl.learn.tune.nightly import tune_nightly
 
     night = Night(learner)
@@ -79,6 +80,7 @@ def _dream(learner: Learner, since: str | None) -> Dream:
     # Before any model is called, so that a slow one cannot leave the index behind.
     night.run(update_recall)
     night.mine(since)
+    night.run(recur)
     palace = Visits(learner, since)
     night.run(palace.before_composing)
     night.run(partial(compose, earlier=palace.earlier, unstored=night.unstored))
