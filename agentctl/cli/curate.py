@@ -1,5 +1,6 @@
 """`curate ...`: a person's say in what was learned."""
 
+import os
 from collections.abc import Sequence
 from typing import Annotated
 
@@ -11,6 +12,7 @@ from agentctl.cli.options import OneAgent
 from agentctl.cli.output import format_of, print_items, print_value
 from agentctl.core.errors import AgentctlError, BadInput
 from agentctl.core.problems import Problem
+from agentctl.core.projects import Scope
 from agentctl.learn.results import Done
 from agentctl.operations import table as operations
 from agentctl.operations.routing import operate
@@ -51,12 +53,23 @@ def adopt(
     agent: OneAgent,
     id: Id,
     name: Annotated[str | None, typer.Option("--name", metavar="NAME", help="Rename it.")] = None,
+    scope: Annotated[
+        Scope | None, typer.Option(help="Have it load in one project, or in all.")
+    ] = None,
+    project: Annotated[
+        str | None, typer.Option(metavar="FOLDER", help="The project that it is for.")
+    ] = None,
 ) -> None:
     """Put a staged or held draft in effect.
 
     $ agentctl curate adopt self c-7f3a91
+    $ agentctl curate adopt self c-7f3a91 --project ~/src/billing
     """
-    _print(ctx, agent, [operate(agent, operations.Adopt(id, name))])
+    if project is not None and scope == "everywhere":
+        raise BadInput("a lesson for every project takes no --project", hint="give one of the two")
+    # `~` is the agent's home, which need not be the caller's.
+    folder = os.path.abspath(project) if project and not project.startswith("~") else project
+    _print(ctx, agent, [operate(agent, operations.Adopt(id, name, scope, folder))])
 
 
 @app.command(cls=Printing)

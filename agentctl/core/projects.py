@@ -12,7 +12,7 @@ from agentctl.core.files import read_text
 
 Scope = Literal["project", "everywhere"]
 
-# pi's extension reads this too.
+# `runtimes/other_projects.js` reads this too.
 OPENING = re.compile(r"Only in `([^`\n]+)`: ")
 
 

@@ -10,8 +10,10 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from agentctl.core.errors import AgentctlError
+from agentctl.core.projects import project_of
 from agentctl.core.writes import replace_file
 from agentctl.learn.learner import Learner
+from agentctl.learn.lessons.form import without_openings
 from agentctl.learn.lessons.learned import Learned, Lesson
 from agentctl.learn.programs import ProgramFailed, run_program
 from agentctl.runtimes.folders import real
@@ -85,7 +87,9 @@ def _offer(learner: Learner, dream: Dream, skills: Sequence[Lesson]) -> Iterator
         # From what is published, so that no commit of the person's own goes out with ours.
         published = next(filter(None, (_full_name(repository, ref) for ref in _BASES)), None)
         base = published or repository.ask("rev-parse", "-q", "--verify", "HEAD")
-        files = {_path_in(repository, learner, skill): skill.text for skill in skills}
+        files = {
+            _path_in(repository, learner, skill): _text_for(repository, skill) for skill in skills
+        }
         before, after = repository.trees(base, files)
         if before == after:
             return
@@ -167,6 +171,15 @@ def _path_in(repository: _Repository, learner: Learner, skill: Lesson) -> str:
     if (path := real(skill.path)).is_relative_to(repository.top):
         return str(path.relative_to(repository.top))
     return str(Path(learner.settings.pr_folder, skill.key.name, path.name))
+
+
+def _text_for(repository: _Repository, skill: Lesson) -> bytes:
+    """In its project's own repository a skill needs no opening, whose path is this machine's."""
+    if str(project_of(repository.top)) != skill.project or real(skill.path).is_relative_to(
+        repository.top
+    ):
+        return skill.text
+    return without_openings(skill.text.decode(errors="replace")).encode()
 
 
 def _full_name(repository: _Repository, ref: str) -> str | None:

@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 
 from agentctl.apply.result import ApplyResult
 from agentctl.apply.spec import Spec
+from agentctl.core.projects import Scope
 from agentctl.learn.results import Done, Estimate, Indexed, Listing, Shown, Tuned, Version
 from agentctl.operations.base import Operation, Target, owner_or_root_by_name
 from agentctl.store.journal.diary import Dream
@@ -67,11 +68,13 @@ class ShowCandidate(Operation[Shown], frozen=True, tag="curate.show"):
 class Adopt(Operation[Done], frozen=True, tag="curate.adopt"):
     id: str
     name: str | None = None
+    scope: Scope | None = None
+    project: str | None = None
 
     def perform(self, target: Target) -> Done:
         from agentctl.learn.curate.candidates import adopt
 
-        return adopt(target.learner(), self.id, self.name)
+        return adopt(target.learner(), self.id, self.name, self.scope, self.project)
 
 
 class Reject(Operation[Done], frozen=True, tag="curate.reject"):

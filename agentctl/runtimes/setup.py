@@ -3,6 +3,7 @@
 Settings are plain data here. `apply` parses each file, and edits its text to match the result.
 """
 
+import json
 import os
 import re
 import shlex
@@ -36,6 +37,15 @@ class Hook(NamedTuple):
     def shell_line(self) -> str:
         variables = "".join(f"{name}={shlex.quote(value)} " for name, value in self.env.items())
         return variables + shlex.join(self.words)
+
+
+def script_with(hook: Hook | None, template: Path) -> str | None:
+    """A runtime's extension, which runs the hook and leaves out other projects' lessons."""
+    if not hook:
+        return None
+    shared = Path(__file__).with_name("other_projects.js").read_text(encoding="utf-8")
+    text = template.read_text(encoding="utf-8").replace("AGENTCTL_OTHER_PROJECTS\n", shared)
+    return text.replace("AGENTCTL_HOOK", json.dumps(hook._asdict()))
 
 
 class Server(NamedTuple):

@@ -17,6 +17,7 @@ from agentctl.learn.night import Night
 from agentctl.store.journal.diary import diary
 from tests.support.dreaming import files_of
 from tests.support.learning import add_candidate, learner_of, skill_reply
+from tests.support.lessons import write
 from tests.support.repos import Repo
 from tests.support.system import require
 
@@ -119,6 +120,18 @@ def test_the_nights_skills_become_one_pull_request_with_the_diary(night, github,
 
     assert dream(night, GH_TOKEN="made-up") == []
     assert len(github.opened) == 1
+
+
+@pytest.mark.parametrize("is_its_own", [True, False])
+def test_a_projects_skill_says_where_it_applies_except_in_that_project(
+    night, box, clone, is_its_own
+):
+    project = str(clone.path) if is_its_own else "/srv/app"
+    write(box, kind="skill", scope="project", cwd=project)
+    [offer] = dream(night)
+    patch = Path(offer["name"]).read_text()
+    assert "Use pnpm" in patch and "Not npm." in patch
+    assert patch.count(f"Only in `{project}`: ") == (0 if is_its_own else 2)
 
 
 @pytest.mark.parametrize(("token", "status"), [({}, 0), ({"GH_TOKEN": "expired"}, 4)])

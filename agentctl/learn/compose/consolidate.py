@@ -15,6 +15,7 @@ from agentctl.learn.lessons.placement import place_of
 from agentctl.learn.lessons.policy import Ruling
 from agentctl.model.call import BadReply, ask_model
 from agentctl.model.prompts import instructions, quoted
+from agentctl.runtimes.authoring import NoPlace
 from agentctl.store.journal.verdicts import Proposal
 
 # Some room is left, or each new memory would cost a rewrite of all the others.
@@ -32,7 +33,6 @@ class Consolidated(BaseModel):
 def consolidation(learner: Learner, learned: Learned, new: Proposal) -> Ruling:
     """Only the old memories are rewritten. One that the reply does not mention stays as it is."""
     old, budget = adoption.replaced_by(learned, new), adoption.budget_of(learner, new)
-    place = place_of(learner, new, old)
     present = [it for it in adoption.neighbours(learner, learned, new) if it is not old]
     fixed = [it for it in present if it.is_edited or learned.is_excluded(it)]
     ours = {lesson.key.name: lesson for lesson in present if lesson not in fixed}
@@ -54,13 +54,15 @@ def consolidation(learner: Learner, learned: Learned, new: Proposal) -> Ruling:
         return Ruling("needs_review", f"{full}, and consolidating failed: {faults[0]}", new)
     dropped = [ours[name] for name in sorted(gone - {p.name for p in rewritten})]
     keeps = [adoption.taking_out(it, "memory") for it in dropped]
-    for proposal in rewritten:
-        # Beside the new one, in the same account's folder.
-        is_own_file = place.path.stem == new.name
-        beside = place._replace(path=place.path.with_stem(proposal.name)) if is_own_file else place
-        keeps.append(adoption.keep_of(proposal, beside, ours.get(proposal.name)))
-    keeps += adoption.plan_for(learner, learned, new, full).keeps
-    plan = adoption.plan_of(learner, "consolidate", "memory", new.runtime, full, keeps)
+    try:
+        for proposal in rewritten:
+            own = ours.get(proposal.name)
+            first = own or ours[next(iter(proposal.based_on or ()))]
+            keeps.append(adoption.keep_of(proposal, place_of(learner, proposal, first), own))
+        keeps += adoption.plan_for(learner, learned, new, full).keeps
+        plan = adoption.plan_of(learner, "consolidate", "memory", new.runtime, full, keeps)
+    except (NoPlace, adoption.CannotAdopt) as error:
+        return Ruling("needs_review", error.message, new)
     return Ruling(
         "composed", f"{new.action}d the memory {new.name}, and consolidated {len(gone)}", new, plan
     )

@@ -1,8 +1,11 @@
 """`curate show`, `adopt` and `reject`."""
 
+import os
+
 from msgspec.structs import replace
 
 from agentctl.core.errors import AgentctlError, BadInput, did_you_mean
+from agentctl.core.projects import Scope
 from agentctl.core.redaction import redact
 from agentctl.learn.compose.evidence import case_for
 from agentctl.learn.curate import diff_of
@@ -70,7 +73,13 @@ def show(learner: Learner, id: str) -> Shown:
     return shown
 
 
-def adopt(learner: Learner, id: str, name: str | None = None) -> Done:
+def adopt(
+    learner: Learner,
+    id: str,
+    name: str | None = None,
+    scope: Scope | None = None,
+    project: str | None = None,
+) -> Done:
     with writing(learner.home.path, learner.problems):
         row = _candidate(learner, id)
         if row.status == "composed":
@@ -86,7 +95,7 @@ def adopt(learner: Learner, id: str, name: str | None = None) -> Done:
                 f"candidate {row.id} is {row.status}, with no draft to adopt",
                 hint=f"run `agentctl {step}`",
             )
-        proposal = replace(proposal, name=name or proposal.name)
+        proposal = _placed(learner, replace(proposal, name=name or proposal.name), scope, project)
         check_adoptable(learner, learned := Learned(learner), proposal)
         plan = plan_for(learner, learned, proposal, f"adopted: {row.title}")
         reason = f"adopted as the {proposal.kind} {proposal.name}"
@@ -94,6 +103,18 @@ def adopt(learner: Learner, id: str, name: str | None = None) -> Done:
         change = commit(learner.home.path, plan, learner.problems, [verdict])
     path = str(plan.keeps[-1].path)
     return Done(action="adopt", kind=proposal.kind, name=proposal.name, change=change.id, note=path)
+
+
+def _placed(
+    learner: Learner, proposal: Proposal, scope: Scope | None, project: str | None
+) -> Proposal:
+    if project is not None:
+        if not (project and os.path.isdir(folder := learner.home.expand(project))):
+            raise BadInput(f"there is no folder {project!r}", hint="give the project's own folder")
+        return replace(proposal, scope="project", cwd=str(folder))
+    if scope == "project" and not proposal.cwd:
+        raise BadInput("its sessions name no project", hint="name one with --project")
+    return replace(proposal, scope=scope or proposal.scope)
 
 
 def reject(learner: Learner, id: str, reason: str | None = None) -> Done:

@@ -29,6 +29,8 @@ def export(learner: Learner, name: str, runtime: str | None) -> Proposal:
         description=redact(" ".join(lesson.description.split())),
         body=redact(lesson.body),
         sessions=lesson.sessions,
+        scope="project" if lesson.project else None,
+        cwd=lesson.project,
     )
 
 
@@ -40,6 +42,9 @@ def receive(learner: Learner, sent: Proposal, sender: str) -> Done:
             "the agent has no runtime that agentctl can write a skill for",
             hint="share it with another agent",
         )
+    is_for_one = sent.scope == "project"
+    if is_for_one and not (sent.cwd and sent.cwd.isprintable() and sent.cwd.startswith("/")):
+        raise BadInput("the skill cannot be shared: its project has no path", hint="fix it first")
     proposal = replace(
         sent,
         action="create",
@@ -47,7 +52,9 @@ def receive(learner: Learner, sent: Proposal, sender: str) -> Done:
         runtime=sent.runtime if sent.runtime in runtimes else runtimes[0],
         body=redact(sent.body),
         based_on=None,
-        cwd=None,
+        cwd=sent.cwd if is_for_one else None,
+        scope="project" if is_for_one else None,
+        said_at=None,
         anchor="",
     )
     if faults := faults_of(proposal):
@@ -60,4 +67,6 @@ def receive(learner: Learner, sent: Proposal, sender: str) -> Done:
     key = Key("skill", proposal.runtime, proposal.name)
     stage(learner, "share", id, key, f"{proposal.name}, from {sender}", ruling, "shared")
     note = f"staged for {learner.home.agent} as {id}"
+    if is_for_one:
+        note += f"; it is for {proposal.cwd}, unless it is adopted with --project or --scope"
     return Done(action="share", kind="skill", name=proposal.name, note=note)

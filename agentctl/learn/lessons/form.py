@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator
 
 from agentctl.core.frontmatter import LEARNED, with_front_matter
-from agentctl.core.projects import split_opening, with_opening
+from agentctl.core.projects import OPENING, split_opening, with_opening
 from agentctl.learn.lessons.guard import reasons_to_hold
 from agentctl.store.journal.verdicts import Proposal
 
@@ -68,6 +68,12 @@ def without_opening(body: str) -> tuple[str | None, str]:
     project, rest = split_opening(body)
     is_ours = project and rest.startswith(_NOWHERE_ELSE)
     return (project, rest.removeprefix(_NOWHERE_ELSE)) if is_ours else (None, body)
+
+
+def without_openings(text: str) -> str:
+    """Of a whole SKILL.md: that of its description, and that of its body."""
+    text = re.sub(OPENING.pattern + re.escape(_NOWHERE_ELSE), "", text, count=1)
+    return re.sub(f'(?m)(?<=^description: "){OPENING.pattern}', "", text, count=1)
 
 
 def without_evidence(body: str) -> str:

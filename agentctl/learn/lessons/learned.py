@@ -206,7 +206,7 @@ class Learned:
         return key in self.newer
 
     def _as_journaled(self, lesson: Lesson) -> Lesson:
-        """One that has been moved, or that 0.1.0 wrote, keeps the scope that its place gives it."""
+        """One that was moved or edited, or that 0.1.0 wrote, has the scope that its file gives."""
         if lesson.key.kind == "skill" and has_added_files(lesson.path):
             lesson = lesson._replace(is_edited=True)
         for kept in self.lineage(lesson.key)[-1:]:
@@ -215,7 +215,7 @@ class Learned:
             lesson = lesson._replace(
                 sessions=kept.sessions,
                 is_edited=is_edited,
-                project=kept.project if is_in_place else lesson.project,
+                project=kept.project if is_in_place and not is_edited else lesson.project,
                 said_at=kept.said_at,
             )
         return lesson

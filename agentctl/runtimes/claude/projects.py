@@ -41,15 +41,17 @@ def project_behind(folder: Path) -> str:
 
 
 def moved_to(home: Home, cwd: str, sessions: Sequence[str], problems: Problems) -> str | None:
-    """To keep a renamed project's history, people move or copy its folder to the new name."""
+    """The project that `cwd` has become, or that it was a worktree of, if the sessions tell."""
     folders = Walk(problems).enter(root(home) / "projects")
     for session in sessions:
-        holders = [it for it in folders if os.path.isfile(it / f"{session}.jsonl")]
-        if any(_is_named_for(it, cwd) for it in holders) and os.path.isdir(cwd):
+        copies = [path for it in folders if os.path.isfile(path := it / f"{session}.jsonl")]
+        if os.path.isdir(cwd) and any(_is_named_for(it.parent, cwd) for it in copies):
             return None
-        for holder in sorted(holders, key=last_used, reverse=True):
-            found = list(_on_disk(holder.name))
-            if len(found) == 1 and _began_in(holder / f"{session}.jsonl") == cwd:
+        copies = [it for it in copies if _began_in(it) == cwd]
+        copies.sort(key=lambda it: -last_used(it.parent))
+        # To keep a renamed project's history, people move or copy its folder to the new name.
+        for slug in (*(it.parent.name for it in copies), *map(_memory_slug_in, copies)):
+            if len(found := list(_on_disk(slug))) == 1:
                 return found[0]
     return None
 
@@ -62,6 +64,13 @@ def last_used(folder: Path) -> float:
 
 def _began_in(transcript: Path) -> str:
     return as_text(early_record(str(transcript), b'"cwd"', Problems("")).get("cwd"))
+
+
+def _memory_slug_in(transcript: Path) -> str:
+    """The system prompt names the memory folder, which for a worktree is its main checkout's."""
+    record = early_record(str(transcript), b'"type":"prompt_snapshot"', Problems(""))
+    found = re.search(r"memory at `[^`]*/projects/([\w-]+)/memory/`", str(record.get("attachment")))
+    return found[1] if found else ""
 
 
 def _slug(path: str) -> str:

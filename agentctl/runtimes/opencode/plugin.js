@@ -1,13 +1,21 @@
 // Written by `agentctl apply`, which overwrites edits. `agentctl apply --remove` takes it out.
 import { spawn } from "node:child_process";
+import fs from "node:fs";
+import path from "node:path";
 
 const hook = AGENTCTL_HOOK;
 
-export const AgentctlTurnReview = async () => {
+AGENTCTL_OTHER_PROJECTS
+
+export const AgentctlTurnReview = async ({ directory }) => {
   // A session goes idle twice after an error, and a subagent's doing so ends no turn.
   const working = new Set();
   const subagents = new Set();
   return {
+    "experimental.chat.system.transform": async (_input, { system }) => {
+      const here = projectOf(directory);
+      system.forEach((part, place) => (system[place] = withoutOtherProjects(part, here)));
+    },
     event: async ({ event: { type, properties } }) => {
       if (type === "session.created" && properties.info.parentID) subagents.add(properties.info.id);
       if (type === "session.status" && properties.status.type === "busy") {

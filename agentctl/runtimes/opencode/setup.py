@@ -10,9 +10,16 @@ from agentctl.core.home import Home
 from agentctl.core.problems import Problems
 from agentctl.runtimes.opencode import CONFIG_DIR_VARIABLE, JOB_TITLE, data_folder, root, usual_root
 from agentctl.runtimes.settings import Settings, as_object, blank_comments, read_settings
-from agentctl.runtimes.setup import PROVIDER_KEY, Hook, Integration, Setup, with_our_entry
+from agentctl.runtimes.setup import (
+    PROVIDER_KEY,
+    Hook,
+    Integration,
+    Setup,
+    script_with,
+    with_our_entry,
+)
 
-_PLUGIN = Path(__file__).with_name("plugin.js").read_text(encoding="utf-8")
+_PLUGIN = Path(__file__).with_name("plugin.js")
 # In the order in which they are loaded: the last wins.
 _CONFIG_FILES = ("config.json", "opencode.json", "opencode.jsonc")
 
@@ -21,9 +28,7 @@ class OpencodeSetup(Setup):
     SETTINGS_FILE = _CONFIG_FILES[-1]
 
     def own_files(self, root: Path, ours: Integration) -> dict[Path, str | None]:
-        hook = ours.hook
-        text = _PLUGIN.replace("AGENTCTL_HOOK", json.dumps(hook._asdict())) if hook else None
-        return {root / "plugins/agentctl-turn-review.js": text}
+        return {root / "plugins/agentctl-turn-review.js": script_with(ours.hook, _PLUGIN)}
 
     def server_file(self, home: Home) -> Path:
         return root(home) / self.SETTINGS_FILE

@@ -15,11 +15,12 @@ from agentctl.runtimes.setup import (
     Hook,
     Integration,
     Setup,
+    script_with,
     usual_entry,
     with_our_entry,
 )
 
-_EXTENSION = Path(__file__).with_name("extension.ts").read_text(encoding="utf-8")
+_EXTENSION = Path(__file__).with_name("extension.ts")
 _THINKING = Path(__file__).with_name("thinking.ts").read_text(encoding="utf-8")
 # `--model` takes a thinking level after the id. `defaultModel` does not.
 _THINKING_LEVEL = re.compile(r":(off|minimal|low|medium|high|xhigh|max)$")
@@ -37,12 +38,10 @@ class PiSetup(Setup, HookEvents):
     SETTINGS_FILE = "settings.json"
 
     def own_files(self, root: Path, ours: Integration) -> dict[Path, str | None]:
-        hook = ours.hook
-        text = _EXTENSION.replace("AGENTCTL_HOOK", json.dumps(hook._asdict())) if hook else None
         hooks = {event: each._asdict() for event, each in ours.thinking.items()}
         thinking = _THINKING.replace("AGENTCTL_HOOKS", json.dumps(hooks)) if hooks else None
         return {
-            root / "extensions/agentctl-turn-review.ts": text,
+            root / "extensions/agentctl-turn-review.ts": script_with(ours.hook, _EXTENSION),
             root / "extensions/agentctl-think.ts": thinking,
         }
 
