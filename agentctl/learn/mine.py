@@ -10,12 +10,11 @@ from agentctl.core.times import format_time, horizon, now
 from agentctl.core.words import wording_of
 from agentctl.learn.inbox import add_candidates
 from agentctl.learn.learner import NIGHT, RUN_SECONDS, Learner
-from agentctl.learn.review.unreviewed import mark_of
 from agentctl.runtimes import RUNTIMES
 from agentctl.search.own_traces import OWN_PROMPT_MARK
 from agentctl.store.candidates import Candidate, noticed_log
 from agentctl.store.journal.diary import DreamOutcome, GapSeen, gap_log, last_dream
-from agentctl.store.journal.reviews import review_log
+from agentctl.store.journal.reviews import mark_of, review_log
 from agentctl.verbs.gaps import WORTH_OF_A_LESSON, priority_of
 from agentctl.verbs.gaps.phrases import outage_in
 from agentctl.verbs.rows import CandidateRow, GapRow, Moment, SessionRow

@@ -13,13 +13,13 @@ from agentctl.learn.inbox import add_candidates
 from agentctl.learn.learner import Learner
 from agentctl.learn.review.excerpt import Shown, excerpt_of
 from agentctl.learn.review.noting import already_noted, note
-from agentctl.learn.review.unreviewed import mark_of, unreviewed_work
+from agentctl.learn.review.unreviewed import unreviewed_work
 from agentctl.model.budget import REVIEW_TASK
 from agentctl.model.call import ask_model
 from agentctl.model.prompts import instructions, quoted
 from agentctl.runtimes import RUNTIMES
 from agentctl.store.candidates import Candidate
-from agentctl.store.journal.reviews import Review, review_log
+from agentctl.store.journal.reviews import Review, mark_of, review_log
 from agentctl.store.pauses import acting
 from agentctl.verbs.rows import CandidateRow
 

@@ -3,7 +3,6 @@
 import re
 from collections.abc import Iterator, Sequence
 from datetime import datetime, timedelta
-from hashlib import blake2s
 from itertools import takewhile
 from typing import NamedTuple
 
@@ -17,7 +16,7 @@ from agentctl.runtimes import RUNTIMES
 from agentctl.runtimes.transcripts import Sessions
 from agentctl.search.history import History
 from agentctl.search.own_traces import is_own_prompt, recalls
-from agentctl.store.journal.reviews import review_log
+from agentctl.store.journal.reviews import mark_of, review_log
 from agentctl.verbs.recent import events_in, put_first
 
 # What did not fit in a review waits this long for room in another. It also covers a clock's drift.
@@ -40,10 +39,6 @@ class Work(NamedTuple):
     fresh: list[Event]
     # What came from earlier sessions or lessons: searches of them, skills, injected text.
     recalled: list[Event]
-
-
-def mark_of(timestamp: str, event_id: str) -> str:
-    return blake2s(f"{timestamp} {event_id}".encode(), digest_size=6).hexdigest()
 
 
 def is_correction(event: Event) -> bool:

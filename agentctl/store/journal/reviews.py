@@ -1,5 +1,6 @@
 """The record of each review: which events it read, and how it ended."""
 
+from hashlib import blake2s
 from pathlib import Path
 
 from agentctl.core.problems import Problem
@@ -22,6 +23,10 @@ class ReviewEnd(JournalEntry, frozen=True, kw_only=True):
 
     runtime: str
     error: Problem | None = None
+
+
+def mark_of(timestamp: str, event_id: str) -> str:
+    return blake2s(f"{timestamp} {event_id}".encode(), digest_size=6).hexdigest()
 
 
 def review_ends(home: Path) -> Log[ReviewEnd]:
