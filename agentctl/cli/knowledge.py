@@ -1,4 +1,4 @@
-"""`mem`, `skills` and `candidates`: what an agent knows, and what it may learn."""
+"""`mem`, `skills`, `candidates` and `lessons`: what an agent knows, and what it may learn."""
 
 from typing import Annotated
 
@@ -6,11 +6,12 @@ import typer
 
 from agentctl.cli.options import AGENT, Agent, Limit, Since, choice
 from agentctl.cli.verb import Verb, run_verb
-from agentctl.verbs.queries import CandidateKind, CandidateStatus, SkillState
+from agentctl.verbs.queries import CandidateKind, CandidateStatus, LessonState, Outcome, SkillState
 
 mem_app = typer.Typer()
 skills_app = typer.Typer()
 candidates_app = typer.Typer()
+lessons_app = typer.Typer()
 
 
 @mem_app.command(cls=Verb)
@@ -78,3 +79,26 @@ def candidates(
     $ agentctl candidates self --kind skill --status pending
     """
     run_verb(ctx, "candidates", agent, kind=kind, status=status, since=since, limit=limit)
+
+
+@lessons_app.command(cls=Verb)
+def lessons(
+    ctx: typer.Context,
+    agent: Annotated[str | None, AGENT] = None,
+    kind: Annotated[CandidateKind | None, choice(help="Only lessons of this kind.")] = None,
+    state: Annotated[LessonState | None, choice(help="Only lessons in this state.")] = None,
+    outcome: Annotated[Outcome | None, choice(help="Only lessons with this outcome.")] = None,
+    since: Since = None,
+    limit: Limit = 0,
+) -> None:
+    """List learned skills and memories, with how often their trouble came back.
+
+    With no agent, it asks every agent that you may read. The figures are observations, and show
+    no cause.
+
+    $ agentctl lessons
+    $ agentctl lessons self --outcome recurred
+    """
+    run_verb(
+        ctx, "lessons", agent, kind=kind, state=state, outcome=outcome, since=since, limit=limit
+    )

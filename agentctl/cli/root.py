@@ -13,6 +13,7 @@ COMMANDS = {
     "mem": "List what an agent remembers.",
     "skills": "List an agent's skills.",
     "candidates": "List ideas for skills and memories.",
+    "lessons": "List what was learned, and whether its trouble came back.",
     "ws": "Look into an agent's workspace.",
     "apply": "Make an agent's home match its entry.",
     "diff": "Show what `apply` would change.",
@@ -48,6 +49,8 @@ def _app_of(command: str) -> typer.Typer:
             from agentctl.cli.knowledge import skills_app as app
         case "candidates":
             from agentctl.cli.knowledge import candidates_app as app
+        case "lessons":
+            from agentctl.cli.knowledge import lessons_app as app
         case "ws":
             from agentctl.cli.ws import app
         case "apply":

@@ -1,7 +1,8 @@
 """What needs a person, across agents. One cause that has struck many is said once."""
 
+import shlex
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from agentctl.core.problems import Problem
@@ -35,6 +36,29 @@ def alerts_of(rows: Sequence[StatusRow], errors: Sequence[Problem]) -> list[Aler
         fix = f"`agentctl doctor {off[0] if len(off) == 1 else 'all'}` says why"
         alerts.append(Alert("off", off, "learning is off, unless a person runs `dream run`", fix))
     return [*alerts, *_pauses(rows)]
+
+
+def contradictions(rows: Sequence[StatusRow]) -> Iterator[Alert]:
+    """Each agent goes on following such a lesson until a person acts, so these come first."""
+    for row in rows:
+        sudo = "" if row.agent == "self" else "sudo "
+        for it in row.contradicted:
+            show, adopt, reject, archive = (
+                f"`{sudo}agentctl curate {shlex.join([command, row.agent, what])}`"
+                for command, what in (
+                    ("show", it.candidate),
+                    ("adopt", it.candidate),
+                    ("reject", it.candidate),
+                    ("archive", it.name),
+                )
+            )
+            change = f"{adopt} replaces it" if it.has_draft else f"{archive} takes it out"
+            yield Alert(
+                "contradicted",
+                [row.agent],
+                f"the live lesson {it.name} is contradicted by what a person said later",
+                f"read {show}; then {change}, or {reject} keeps it",
+            )
 
 
 def pause_alert(pause: PauseInfo, agents: list[str]) -> Alert:

@@ -37,6 +37,8 @@ from agentctl.store.withdrawn import Withdrawn
 from agentctl.verbs import skills, thinking
 from agentctl.verbs.candidates import Candidates
 from agentctl.verbs.health_rows import ErrorSource, LoopError, PauseInfo
+from agentctl.verbs.lesson_rows import LessonRow
+from agentctl.verbs.lessons import lessons_of
 from agentctl.verbs.queries import ListSkills, ListThinking
 from agentctl.verbs.rows import CandidateRow, SkillRow
 from agentctl.verbs.run_rows import ThinkRow
@@ -55,7 +57,10 @@ class Tally(NamedTuple):
 
 
 class Facts:
-    def __init__(self, home: Home, problems: Problems, redacts: bool) -> None:
+    def __init__(
+        self, home: Home, problems: Problems, redacts: bool, is_thorough: bool = False
+    ) -> None:
+        self._is_thorough = is_thorough
         self.home, self.problems, self.redacts = home, problems, redacts
         self.shown = redact if redacts else str
         self.settings = Settings()
@@ -195,6 +200,19 @@ class Facts:
             if change.action in ("create", "merge"):
                 first.setdefault((change.kind, change.runtime, change.name), change)
         return list(first.values())
+
+    @cached_property
+    def outcomes(self) -> list[LessonRow]:
+        """Of the lessons in place. Which sessions to leave out is not known with bad settings."""
+        if self.bad_settings:
+            return []
+        return lessons_of(
+            self.home,
+            self.problems,
+            self.redacts,
+            only_in_place=True,
+            counts_unread=self._is_thorough,
+        )
 
     @cached_property
     def skills(self) -> list[SkillRow]:

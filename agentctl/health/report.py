@@ -20,6 +20,7 @@ from agentctl.store.journal.skill_states import mark_log
 from agentctl.store.journal.spend import SpentCall, spend_log
 from agentctl.store.withdrawn import HIDDEN
 from agentctl.verbs import perms, thinking
+from agentctl.verbs.lesson_rows import by_concern
 from agentctl.verbs.queries import Perms, Report
 from agentctl.verbs.report_rows import (
     MAX_LISTED,
@@ -44,7 +45,7 @@ Key = tuple[str, str]
 
 def run(home: Home, query: Report, problems: Problems) -> list[ReportRow]:
     since = query.since or from_epoch((time.time() // DAY - REPORT_DAYS + 1) * DAY)
-    facts = Facts(home, problems, query.redact)
+    facts = Facts(home, problems, query.redact, is_thorough=True)
     status, lives = status_of(facts, since), skill_histories(facts)
     # Each call is journaled twice, and its last line counts.
     calls = [*{it.id: it for it in spend_log(home.path).read(problems) if it.at >= since}.values()]
@@ -75,6 +76,7 @@ def run(home: Home, query: Report, problems: Problems) -> list[ReportRow]:
         runs=len(runs),
         trees=trees,
         errors=errors,
+        lessons=tuple(sorted(facts.outcomes, key=by_concern)[:MAX_SKILLS]),
     )
     return [row]
 

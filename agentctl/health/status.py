@@ -10,7 +10,19 @@ from agentctl.health.facts import Facts
 from agentctl.health.faults import faults_of, last_turn
 from agentctl.model.budget import TUNE_TASKS, of_today
 from agentctl.runtimes import runtimes_of
-from agentctl.verbs.health_rows import Budget, Funnel, Health, SkillCounts, StatusRow, Waiting
+from agentctl.store.journal.verdicts import latest_verdicts
+from agentctl.verbs.health_rows import (
+    MAX_NAMED,
+    Budget,
+    Contradiction,
+    Funnel,
+    Health,
+    LessonCounts,
+    RecurredLesson,
+    SkillCounts,
+    StatusRow,
+    Waiting,
+)
 from agentctl.verbs.queries import Status
 
 DAY = 86400
@@ -25,6 +37,7 @@ def run(home: Home, query: Status, problems: Problems) -> list[StatusRow]:
 def status_of(facts: Facts, since: str) -> StatusRow:
     faults = faults_of(facts)
     statuses = facts.tally.statuses
+    outcomes = Counter(str(row.outcome) for row in facts.outcomes)
     return StatusRow(
         agent=facts.home.agent,
         runtimes=[runtime.name for runtime in runtimes_of(facts.home)],
@@ -46,6 +59,31 @@ def status_of(facts: Facts, since: str) -> StatusRow:
         budget=_budget(facts),
         last_error=next(reversed(facts.errors_since(since)), None),
         paused=facts.pause,
+        lessons=None if facts.bad_settings else LessonCounts(**outcomes),
+        recurred=_recurred(facts),
+        contradicted=_contradicted(facts),
+    )
+
+
+def _recurred(facts: Facts) -> tuple[RecurredLesson, ...]:
+    rows = sorted(
+        (it for it in facts.outcomes if it.repeats), key=lambda it: (-it.repeats, it.name)
+    )
+    return tuple(
+        RecurredLesson(name=it.name, repeats=it.repeats, sessions=it.sessions)
+        for it in rows[:MAX_NAMED]
+    )
+
+
+def _contradicted(facts: Facts) -> tuple[Contradiction, ...]:
+    pairs = sorted((row.name, id) for row in facts.outcomes for id in row.contradicted_by)
+    if not (ids := {id for _, id in pairs}):
+        return ()
+    drafts = latest_verdicts(
+        facts.home.path, facts.problems, lambda it: it.candidate in ids and it.proposal
+    )
+    return tuple(
+        Contradiction(name=name, candidate=id, has_draft=id in drafts) for name, id in pairs
     )
 
 

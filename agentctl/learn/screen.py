@@ -13,6 +13,7 @@ from agentctl.search.excluded import Excluded
 from agentctl.search.history import History
 from agentctl.store.candidates import all_sightings
 from agentctl.store.journal.changes import done_changes
+from agentctl.verbs.lesson_rows import EXCLUDED, LessonRow
 from agentctl.verbs.rows import CandidateRow, MemoryRow, SkillRow
 
 
@@ -63,6 +64,11 @@ class Screen:
             return replace(row, evidence=evidence, count=len(evidence))
         if isinstance(row, SkillRow):
             return None if self.covers_lesson(row.runtime, row.name, row.path) else row
+        if isinstance(row, LessonRow):
+            is_covered = row.description == EXCLUDED or self.excluded.covers(row.project)
+            return (
+                None if is_covered or self.covers_lesson(row.runtime, row.name, row.path) else row
+            )
         if isinstance(row, MemoryRow):
             # One file may hold the memories of every project.
             is_mixed = self.lessons or self.excluded.covers_lesson(row.path, row.body)

@@ -15,16 +15,18 @@ from typing import Any, NamedTuple, get_args
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup
+from msgspec.structs import asdict
 
 from agentctl.core.figures import age, ago, counted, short_count
 from agentctl.core.times import now
 from agentctl.core.visible import escape
-from agentctl.health.alerts import alerts_of
+from agentctl.health.alerts import alerts_of, contradictions
 from agentctl.health.report import cause_of
 from agentctl.report import charts
 from agentctl.report.charts import Bars, Span, bars
 from agentctl.verbs.answer import Answer
 from agentctl.verbs.health_rows import Health
+from agentctl.verbs.lesson_rows import LessonRow, by_concern
 from agentctl.verbs.report_rows import Purpose, ReportRow, Spend
 
 
@@ -48,7 +50,8 @@ class Fleet:
             answer.items, key=lambda row: (order.index(row.status.health), row.agent)
         )
         self.warnings = answer.warnings
-        self.alerts = alerts_of([row.status for row in self.rows], answer.errors)
+        statuses = [row.status for row in self.rows]
+        self.alerts = [*contradictions(statuses), *alerts_of(statuses, answer.errors)]
         self.silent = sorted({it.agent for it in answer.errors} - {row.agent for row in self.rows})
         self.size = len(self.rows) + len(self.silent)
         self.healths = Counter(row.status.health for row in self.rows)
@@ -62,6 +65,13 @@ class Fleet:
         """Each item of a list that the rows have, the least first."""
         owned = (Owned(row.agent, it) for row in self.rows for it in getattr(row, field))
         return sorted(owned, key=lambda each: getattr(each.it, by))
+
+    def lessons(self) -> list[LessonRow]:
+        return sorted((it for row in self.rows for it in row.lessons), key=by_concern)
+
+    def outcomes(self) -> Counter[str]:
+        counts = (row.status.lessons for row in self.rows)
+        return sum((Counter(asdict(it)) for it in counts if it), Counter())
 
     def daily(self, field: str, rows: Sequence[ReportRow] = ()) -> Bars:
         days = (day for row in rows or self.rows for day in row.days)

@@ -6,6 +6,8 @@ from msgspec import UNSET, Struct, UnsetType
 
 from agentctl.verbs.rows import Row, doc
 
+MAX_NAMED = 10
+
 Health = Literal["broken", "ok", "idle", "off"]
 ErrorSource = Literal["review", "dream", "think"]
 FaultCode = Literal[
@@ -58,6 +60,30 @@ class SkillCounts(Struct, kw_only=True):
     stale: Annotated[int, doc("Learned, idle, and still loaded.")] = 0
     archived: Annotated[int, doc("Learned, and no longer loaded.")] = 0
     handwritten: Annotated[int, doc("Written or edited by a person.")] = 0
+
+
+class LessonCounts(Struct, kw_only=True):
+    """The lessons that are in place, by outcome."""
+
+    recurred: Annotated[int, doc("Its correction or failure came back.")] = 0
+    quiet: Annotated[int, doc("It did not, in enough sessions.")] = 0
+    too_early: Annotated[int, doc("Too few sessions have been read to say.")] = 0
+
+
+class RecurredLesson(Struct, kw_only=True):
+    """A lesson whose trouble came back."""
+
+    name: Annotated[str, doc("As `lessons` has it.")]
+    repeats: Annotated[int, doc("The sessions in which it did.")]
+    sessions: Annotated[int, doc("Those in its scope since it went live.")]
+
+
+class Contradiction(Struct, kw_only=True):
+    """A lesson that is still live, though a person has since said otherwise."""
+
+    name: Annotated[str, doc("As `lessons` has it.")]
+    candidate: Annotated[str, doc("What waits. Give it to `curate show`.")]
+    has_draft: Annotated[bool, doc("Whether `curate adopt` has a new text to put in effect.")]
 
 
 class Waiting(Struct, kw_only=True):
@@ -127,6 +153,11 @@ class StatusRow(Row, kw_only=True):
     budget: Annotated[Budget, doc("What it has spent, and may spend.")]
     last_error: Annotated[LoopError | None, doc("The latest since `since`, fixed or not.")]
     paused: Annotated[PauseInfo | None, doc("Its pause, during which `health` is `off`.")] = None
+    lessons: Annotated[LessonCounts | None, doc("By outcome. Null from an older host.")] = None
+    recurred: Annotated[
+        tuple[RecurredLesson, ...], doc(f"The {MAX_NAMED} lessons with the most repeats.")
+    ] = ()
+    contradicted: Annotated[tuple[Contradiction, ...], doc("Live lessons to settle first.")] = ()
 
     @property
     def state(self) -> str:

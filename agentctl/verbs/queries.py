@@ -19,6 +19,8 @@ CandidateKind = Literal["skill", "memory"]
 CandidateStatus = Literal[
     "pending", "composed", "covered", "staged", "needs_review", "rejected", "withdrawn"
 ]
+LessonState = Literal["active", "stale", "edited", "archived", "merged", "withdrawn", "deleted"]
+Outcome = Literal["recurred", "quiet", "too_early"]
 
 Limit = Annotated[int, Meta(ge=0)]
 Context = Annotated[int, Meta(ge=0, le=MAX_CONTEXT)]
@@ -103,6 +105,12 @@ class ListSkills(Recent, frozen=True, kw_only=True, tag="skills"):
 class ListCandidates(Recent, frozen=True, kw_only=True, tag="candidates"):
     kind: CandidateKind | None = None
     status: CandidateStatus | None = None
+
+
+class ListLessons(Recent, frozen=True, kw_only=True, tag="lessons"):
+    kind: CandidateKind | None = None
+    state: LessonState | None = None
+    outcome: Outcome | None = None
 
 
 class DreamLog(Recent, frozen=True, kw_only=True, tag="dream.log"):

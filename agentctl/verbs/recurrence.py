@@ -129,11 +129,12 @@ def _when(life: Life, candidate: str, at: str) -> str | None:
 def _follow(found: dict[LessonName, Life], change: LessonChange) -> None:
     written = [kept for kept in change.kept if kept.version]
     candidates = {it.candidate for it in change.verdicts if it.status == "composed"}
+    contradicted = {it.contradicts for it in change.verdicts}
     for kept in change.kept:
-        life = found.get(LessonName(kept.kind or change.kind, change.runtime, kept.name))
-        if life and not kept.version:
+        name = LessonName(kept.kind or change.kind, change.runtime, kept.name)
+        if (life := found.get(name)) and not kept.version:
             life.ended = change.action, change.at
-            if len(written) == 1:
+            if len(written) == 1 and name not in contradicted:
                 candidates.update(*(it.candidates for it in _since_reversal(life)))
     for kept in written:
         name = LessonName(kept.kind or change.kind, change.runtime, kept.name)
@@ -149,7 +150,7 @@ def _follow(found: dict[LessonName, Life], change: LessonChange) -> None:
             *life.versions, same = life.versions[: known.index(kept.version) + 1]
             life.versions.append(same._replace(candidates=same.candidates | candidates))
         else:
-            reverses = any(it.contradicts == name for it in change.verdicts)
+            reverses = name in contradicted
             version = Version(kept.version or "", change.at, frozenset(candidates), reverses)
             life.versions.append(version)
 

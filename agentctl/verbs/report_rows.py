@@ -5,6 +5,7 @@ from typing import Annotated, Literal
 from msgspec import Struct, field
 
 from agentctl.verbs.health_rows import LoopError, StatusRow
+from agentctl.verbs.lesson_rows import LessonRow
 from agentctl.verbs.rows import DecidedBy, Refusal, Row, SessionLane, doc
 from agentctl.verbs.run_rows import ThinkTreeRow
 
@@ -95,3 +96,7 @@ class ReportRow(Row, kw_only=True):
     runs: Annotated[int, doc("The thinking runs that got past the gate.")]
     trees: Annotated[list[ThinkTreeRow], doc(f"The latest {MAX_RUNS} of them.")]
     errors: Annotated[list[ErrorGroup], doc(f"The {MAX_LISTED} commonest.")]
+    lessons: Annotated[
+        tuple[LessonRow, ...],
+        doc(f"At most {MAX_SKILLS} of those in place, the most repeated first."),
+    ] = ()

@@ -90,6 +90,7 @@ _VERBS = (
         queries.ListSkills, "skills", Shape("rows.SkillRow", ("name", "runtime"), descending=False)
     ),
     Verb(queries.ListCandidates, "candidates", Shape("rows.CandidateRow", ("created_at", "id"))),
+    Verb(queries.ListLessons, "lessons", Shape("lesson_rows.LessonRow", ("adopted_at", "name"))),
     Verb(queries.DreamLog, "dream_log", Shape("run_rows.DreamRow", ("started",))),
     Verb(queries.ListThinking, "thinking", Shape("run_rows.ThinkRow", ("started", "id"))),
     Verb(queries.ShowThinking, "thinking", Shape("run_rows.ThinkTreeRow", ("started", "id"))),

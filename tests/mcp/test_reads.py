@@ -20,6 +20,7 @@ KEY = "sk-ant-api03-" + "a1B2c3D4" * 10
         ("mem", "mem", {"type": "feedback"}, "body"),
         ("skills", "skills", {"usage": True}, "uses"),
         ("candidates", "candidates", {}, "id"),
+        ("lessons", "lessons", {}, "outcome"),
         ("ws_changes", "ws.changes", {}, "path"),
         ("ws_search", "ws.search", {"query": "PEAR"}, "line"),
     ],

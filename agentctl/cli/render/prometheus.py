@@ -15,7 +15,7 @@ from agentctl.verbs.health_rows import FaultCode, Health, StatusRow
 class Metric(NamedTuple):
     name: str
     help: str
-    # The label beside `agent`, and a row's sample for each of its values.
+    # The label beside `agent`, if any, and a row's sample for each of its values.
     label: str
     samples: Callable[[StatusRow], Mapping[str, float]]
 
@@ -57,6 +57,18 @@ METRICS = (
     Metric("funnel", "What came of recent work.", "stage", lambda row: asdict(row.funnel)),
     Metric("skills", "Skills by state.", "state", lambda row: asdict(row.skills)),
     Metric(
+        "lessons",
+        "Lessons in place, by outcome.",
+        "outcome",
+        lambda row: asdict(row.lessons) if row.lessons else {},
+    ),
+    Metric(
+        "lessons_contradicted",
+        "Live lessons that a person has since contradicted.",
+        "",
+        lambda row: {"": len({it.name for it in row.contradicted})} if row.lessons else {},
+    ),
+    Metric(
         "candidates",
         "Candidates that are not yet decided.",
         "status",
@@ -96,7 +108,8 @@ def lines(answer: Answer[StatusRow]) -> Iterator[str]:
         yield from _heading(metric.name, metric.help)
         for agent, row in rows.items():
             for value, number in metric.samples(row).items():
-                yield _sample(metric.name, number, agent=agent, **{metric.label: value})
+                labels = {metric.label: value} if metric.label else {}
+                yield _sample(metric.name, number, agent=agent, **labels)
 
 
 def _heading(name: str, help: str) -> list[str]:

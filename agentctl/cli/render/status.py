@@ -4,16 +4,20 @@ from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from typing import get_args
 
+from msgspec.structs import asdict
+
 from agentctl.cli.render.table import Cell, Column, Screen, table
 from agentctl.cli.render.text import one_line, wrap
 from agentctl.cli.streams import BOLD, DIM, GREEN, MATCH, YELLOW
 from agentctl.core.figures import age, counted, short_count
 from agentctl.core.problems import Problem
-from agentctl.health.alerts import Alert, alerts_of
+from agentctl.health.alerts import MOST_TOLD_APART, Alert, alerts_of, contradictions
 from agentctl.verbs.health_rows import Health, StatusRow
+from agentctl.verbs.queries import Outcome
 
 _ORDER = get_args(Health)
-_NO_FAULTS = ("off", "paused", "waiting")
+_NO_FAULTS = ("off", "paused", "recurred", "waiting")
+_MOST_NAMED = 5
 _STYLES = {"broken": MATCH, "ok": GREEN, "idle": DIM, "off": YELLOW}
 
 
@@ -44,12 +48,15 @@ def columns(rows: Sequence[StatusRow]) -> list[Column]:
 def lines(rows: Sequence[StatusRow], errors: Sequence[Problem], screen: Screen) -> Iterator[str]:
     rows = sorted(rows, key=lambda row: _ORDER.index(row.health))
     silent = {error.agent for error in errors} - {row.agent for row in rows}
+    yield from _contradicted(rows, screen)
     yield from table(columns(rows), screen)
     yield ""
     legend = "REVIEW, DREAM: time since the last. SKILLS: active/stale/archived. TOKENS: in 24h."
     yield from _paragraph(legend, DIM, screen)
     yield from _paragraph(_summary(rows, len(silent)), BOLD, screen)
-    for alert in [*alerts_of(rows, errors), *_waiting(rows)]:
+    if outcomes := _outcomes(rows):
+        yield from _paragraph(outcomes, BOLD, screen)
+    for alert in [*alerts_of(rows, errors), *_recurred(rows), *_waiting(rows)]:
         yield from advice(alert, YELLOW if alert.code in _NO_FAULTS else MATCH, screen)
 
 
@@ -84,6 +91,45 @@ def _summary(rows: Sequence[StatusRow], silent: int) -> str:
     return (
         f"{counted(len(rows) + silent, 'agent')}: {', '.join(parts)}. {tokens} tokens in 24 hours. "
         f"{counted(made, 'lesson')} since {rows[0].since[:10]}, {used} used again."
+    )
+
+
+def _contradicted(rows: Sequence[StatusRow], screen: Screen) -> Iterator[str]:
+    alerts = list(contradictions(rows))
+    for alert in alerts[:MOST_TOLD_APART]:
+        gap, *text = advice(alert, MATCH, screen)
+        yield from (*text, gap)
+    if more := len(alerts[MOST_TOLD_APART:]):
+        yield from _paragraph(f"And {more} more like these: see `agentctl lessons`.", MATCH, screen)
+        yield ""
+
+
+def _outcomes(rows: Sequence[StatusRow]) -> str | None:
+    total = sum((Counter(asdict(row.lessons)) for row in rows if row.lessons), Counter[str]())
+    parts = [f"{total[it]} {it.replace('_', ' ')}" for it in get_args(Outcome) if total[it]]
+    if not parts:
+        return None
+    unknown = sum(row.lessons is None for row in rows)
+    missing = f" Not counted: {counted(unknown, 'agent')}." if unknown else ""
+    return f"{counted(total.total(), 'lesson')} in place: {', '.join(parts)}.{missing}"
+
+
+def _recurred(rows: Sequence[StatusRow]) -> Iterator[Alert]:
+    owned = [(row.agent, it) for row in rows for it in row.recurred]
+    if not owned:
+        return
+    names = [
+        f"{'' if len(rows) == 1 else f'{agent}/'}{it.name} "
+        f"({it.repeats} of {counted(it.sessions, 'session')})"
+        for agent, it in sorted(owned, key=lambda each: -each[1].repeats)[:_MOST_NAMED]
+    ]
+    more = sum(row.lessons.recurred for row in rows if row.lessons) - len(names)
+    whom = owned[0][0] if len({agent for agent, _ in owned}) == 1 else "all"
+    yield Alert(
+        "recurred",
+        [],
+        f"the trouble came back after {', '.join(names)}{f' and {more} more' if more else ''}",
+        f"a night composes each again; see `agentctl lessons {whom} --outcome recurred`",
     )
 
 

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any, NamedTuple
 
-from agentctl.cli.render import doctor, status
+from agentctl.cli.render import doctor, lessons, status
 from agentctl.cli.render.conversation import conversation, speaker, speaker_style
 from agentctl.cli.render.table import Cell, Column, Screen, table
 from agentctl.cli.render.text import (
@@ -16,7 +16,7 @@ from agentctl.cli.render.text import (
 from agentctl.cli.render.thinking import drawn, percent
 from agentctl.cli.streams import BOLD, DIM, GREEN, RED, YELLOW
 from agentctl.core.events import strings_in
-from agentctl.verbs import health_rows, rows, run_rows
+from agentctl.verbs import health_rows, lesson_rows, rows, run_rows
 
 # From this width on, a column of event ids leaves enough room for the text.
 WIDE = 100
@@ -275,6 +275,7 @@ VIEWS: Mapping[type[rows.Row], Callable[[Any], list[Column]]] = {
     rows.MemoryRow: _memories,
     rows.SkillRow: _skills,
     rows.CandidateRow: _candidates,
+    lesson_rows.LessonRow: lessons.columns,
     rows.GapRow: _gaps,
     run_rows.DreamRow: _dreams,
     run_rows.ThinkRow: _runs,

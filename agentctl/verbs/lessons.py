@@ -1,0 +1,210 @@
+"""`lessons`: each learned skill and memory, with how often its trouble came back."""
+
+from collections.abc import Iterator, Mapping
+from contextlib import suppress
+from pathlib import Path
+from typing import NamedTuple
+
+from agentctl.core.figures import counted
+from agentctl.core.home import Home
+from agentctl.core.problems import Problems
+from agentctl.core.redaction import redact
+from agentctl.core.times import from_epoch, horizon
+from agentctl.runtimes import folders_of, writable_runtimes_of
+from agentctl.search.excluded import Excluded
+from agentctl.search.history import History
+from agentctl.store.candidates import all_sightings
+from agentctl.store.environment import effective
+from agentctl.store.journal.changes import version_of
+from agentctl.store.journal.verdicts import LessonName
+from agentctl.store.journal.withdrawals import withdrawn_sessions
+from agentctl.store.ledger.settings import settings_from
+from agentctl.store.withdrawn import HIDDEN
+from agentctl.verbs import skills
+from agentctl.verbs.lesson_rows import EXCLUDED, IN_PLACE, QUIET_AFTER, LessonRow
+from agentctl.verbs.lesson_sessions import Session, Sessions
+from agentctl.verbs.queries import LessonState, ListLessons, ListSkills
+from agentctl.verbs.recurrence import Life, Recurred, lives, recurrences
+
+_ENDINGS: Mapping[str, LessonState] = {
+    "merge": "merged",
+    "consolidate": "merged",
+    "withdraw": "withdrawn",
+}
+
+
+class _Found(NamedTuple):
+    """A lesson as it stands in the home."""
+
+    path: Path
+    description: str | None
+    state: LessonState
+    body: str = ""
+
+
+def run(home: Home, query: ListLessons, problems: Problems) -> list[LessonRow]:
+    return [
+        row
+        for row in lessons_of(home, problems, query.redact)
+        if row.adopted_at >= (query.since or "")
+        and query.kind in (None, row.kind)
+        and query.state in (None, row.state)
+        and query.outcome in (None, row.outcome)
+    ]
+
+
+def lessons_of(
+    home: Home,
+    problems: Problems,
+    redacts: bool,
+    *,
+    only_in_place: bool = False,
+    counts_unread: bool = True,
+) -> list[LessonRow]:
+    """Without `counts_unread`, sessions are looked into only until each outcome is sure."""
+    journaled = lives(home.path, problems)
+    found = dict(_in_place(home, journaled, problems))
+    # What was learned for a runtime that the agent no longer has was not looked for.
+    names = {it for it in journaled if home.runtime in (None, it.runtime)}
+    rows = {
+        name: _row(home, name, journaled.get(name), found.get(name))
+        for name in names | found.keys()
+    }
+    rows = {name: it for name, it in rows.items() if it.state in IN_PLACE or not only_in_place}
+    if not rows:
+        return []
+    withdrawn = withdrawn_sessions(home.path, problems)
+    folders = settings_from(effective(home.path, home.env, home.agent)).exclude_projects
+    excluded = Excluded(home, folders)
+    private = _sessions_in(excluded, home, problems) if folders else set()
+    if known := {name: life for name, life in journaled.items() if name in rows}:
+        start, barred = min(life.live_since for life in known.values()), withdrawn | private
+        recurred = recurrences(home.path, known, problems, barred)
+        _count(rows, known, recurred, Sessions(home, start, problems, barred), counts_unread)
+    for name, row in rows.items():
+        own = known[name].kept.sessions if name in known else ()
+        body = found[name].body if name in found else ""
+        if not withdrawn.isdisjoint(own):
+            row.description = HIDDEN
+        elif folders and (
+            private.intersection(own)
+            or excluded.covers(row.project)
+            or excluded.covers_lesson(row.path, body)
+        ):
+            row.description = EXCLUDED
+        if redacts:
+            row.name, row.project = redact(row.name), row.project and redact(row.project)
+            row.path, row.description = (
+                redact(row.path),
+                row.description and redact(row.description),
+            )
+    return list(rows.values())
+
+
+def _sessions_in(excluded: Excluded, home: Home, problems: Problems) -> set[str]:
+    """With those whose transcripts are gone, but left a candidate."""
+    lines = (it.line for it in all_sightings(home.path, problems))
+    noted = {line.session_id for line in lines if excluded.covers(line.cwd)} - {""}
+    return noted.union(excluded.sessions(History(home, problems)))
+
+
+def _in_place(
+    home: Home, journaled: Mapping[LessonName, Life], problems: Problems
+) -> Iterator[tuple[LessonName, _Found]]:
+    # Why a runtime drops a skill is for `doctor` to say.
+    quiet = Problems(home.agent, problems.seconds_left())
+    for row in skills.run(home, ListSkills(redact=False), quiet):
+        name = LessonName("skill", row.runtime, Path(row.path).parent.name)
+        life = journaled.get(name)
+        # A person who edits a skill may take its stamp out.
+        if (row.created_by and not row.aged_by) or (life and _is_at(home, life, row.path)):
+            state: LessonState = "stale" if row.state == "stale" else "active"
+            yield name, _Found(Path(row.path), row.description, state if row.state else "edited")
+    for error in quiet.errors:
+        problems.add(error)
+    for runtime in writable_runtimes_of(home):
+        # Of two with one name, that in the caller's own folder.
+        for folder in reversed(folders_of(runtime, home)):
+            for note in runtime.authoring.notes(folder, problems):
+                life = journaled.get(name := LessonName("memory", runtime.name, note.memory.name))
+                version = version_of(note.text.encode(errors="surrogateescape"))
+                state = "edited" if life and life.kept.version != version else "active"
+                yield name, _Found(note.path, note.memory.description, state, note.memory.body)
+
+
+def _is_at(home: Home, life: Life, path: str) -> bool:
+    return not life.ended and home.path / life.kept.path == Path(path)
+
+
+def _row(home: Home, name: LessonName, life: Life | None, found: _Found | None) -> LessonRow:
+    path = found.path if found else home.path / (life.kept.path if life else "")
+    state: LessonState = found.state if found else "deleted"
+    if life and life.ended and not found:
+        state = _ENDINGS.get(life.ended[0], "archived")
+    elif not found and name.name in (path.stem, path.parent.name) and path.exists():
+        state = "edited"
+    modified = from_epoch(0)
+    with suppress(OSError):
+        modified = from_epoch(path.stat().st_mtime)
+    return LessonRow(
+        agent=home.agent,
+        name=name.name,
+        kind=name.kind,
+        runtime=name.runtime,
+        scope="project" if life and life.project else "everywhere",
+        project=life.project if life else None,
+        state=state,
+        description=found.description if found else None,
+        path=str(path),
+        first_adopted_at=life.first_at if life else modified,
+        adopted_at=life.live_since if life else modified,
+        contradicted_by=tuple(sorted(life.contradicted_by)) if life and found else (),
+        note=None if life else "this home's journal has no record of it, so nothing is counted",
+    )
+
+
+def _count(
+    rows: Mapping[LessonName, LessonRow],
+    known: Mapping[LessonName, Life],
+    recurred: Mapping[LessonName, Recurred],
+    sessions: Sessions,
+    counts_unread: bool,
+) -> None:
+    latest = horizon()
+
+    def since_adopted(name: LessonName) -> list[Session]:
+        life = known[name]
+        end = life.ended[1] if life.ended else latest
+        return sessions.between(name.runtime, life.project, life.live_since, end)
+
+    if not counts_unread:
+        # The newest few nearly always settle it.
+        for reach in (3 * QUIET_AFTER, 30 * QUIET_AFTER, 0):
+            windows = map(since_adopted, known)
+            open_ = (it for it in windows if sessions.count_read(it) < QUIET_AFTER <= len(it))
+            sessions.look_into(it for window in open_ for it in window[-reach:])
+    else:
+        sessions.look_into(it for name in known for it in since_adopted(name))
+    kept_since = {it: sessions.kept_since(it) for it in {name.runtime for name in known}}
+    for name in known:
+        row, again = rows[name], recurred.get(name, Recurred())
+        repeated = {it.session_id for it in again.present}
+        others = [it for it in since_adopted(name) if it.id not in repeated]
+        read = sessions.count_read(others)
+        row.sessions, row.repeats = len(others) + len(repeated), len(repeated)
+        row.unread = len(others) - read
+        row.outcome = "recurred" if repeated else "quiet" if read >= QUIET_AFTER else "too_early"
+        row.earlier_repeats = len({it.session_id for it in again.earlier})
+        row.last_recurred = max((it.said_at for it in again.earlier + again.present), default=None)
+        if kept_since[name.runtime] > row.adopted_at:
+            row.counted_since = kept_since[name.runtime]
+        row.note = "; ".join(_caveats(row, known[name])) or None
+
+
+def _caveats(row: LessonRow, life: Life) -> Iterator[str]:
+    if row.unread:
+        yield f"{counted(row.unread, 'session')} not read yet"
+    if row.counted_since:
+        yield f"sessions before {row.counted_since[:10]} may have been deleted"
+    if row.state not in IN_PLACE and not life.ended:
+        yield "sessions after it was deleted are counted too"
