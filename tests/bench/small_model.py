@@ -1,4 +1,4 @@
-"""Mining, composing and tuning on a real model that is too small for the job. Not run in CI.
+"""The gate and tuning on a real model that is too small for the job. Not run in CI.
 
 uv run --with transformers --with torch python -m tests.bench.small_model
 
@@ -48,10 +48,10 @@ def prepare(box, port):
     local |= {"apiKey": "unused", "models": [{"id": "small"}]}
     box.write(".pi/agent/models.json", json.dumps({"providers": {"local": local}}))
     settings = ["PI_CRON_MODEL=local/small", "AGENTCTL_TUNE_ADOPT=auto", "DREAM_TUNE_MINUTES=120"]
-    box.write(".config/agentctl/env", "\n".join([*settings, "AGENTCTL_MODEL_TIMEOUT=600"]))
-    for number in range(3):
-        said = [pi_entry("assistant", "I will edit 0001.sql."), pi_entry("user", f"No, {ANCHOR}.")]
-        write_pi(box, *said, session=session_id(number))
+    settings += ["AGENTCTL_MODEL_TIMEOUT=600", "DREAM_LOOKBACK_HOURS=0"]
+    box.write(".config/agentctl/env", "\n".join(settings))
+    said = [pi_entry("assistant", "I will edit 0001.sql."), pi_entry("user", f"No, {ANCHOR}.")]
+    write_pi(box, *said, session=session_id(0))
     judge = {"kind": "rule", "checks": [{"op": "contains", "arg": "ALTER TABLE"}]}
     tasks = [
         {"task_id": f"{table}.{column}", "task": f"Add {column} to {table}.", "judge": judge}
@@ -76,8 +76,6 @@ def show(box, title, *command):
 
 def main(box, port):
     tasks = prepare(box, port)
-    show(box, "mine and compose", "run", "self")
-    print("skills:", box.items("skills"), "memories:", box.items("mem"))
     compose_by_script(box, "c-skill", skill_reply(NAME))
     skill = box.home / f".pi/agent/skills/{NAME}/SKILL.md"
     before = skill.read_bytes()
