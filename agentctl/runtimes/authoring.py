@@ -86,6 +86,10 @@ class Authoring(Protocol):
     @abstractmethod
     def skills_folder(self, home: Home) -> Path: ...
 
+    def why_dropped(self, home: Home, skill: Path, problems: Problems) -> str | None:
+        """Why a well-formed SKILL.md at this path in `skills_folder` would not be loaded."""
+        return None
+
     def managed_retention(self, problems: Problems) -> Path | None:
         """The administrator's file that sets `retention_days`, if one does."""
         return None

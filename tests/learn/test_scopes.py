@@ -9,6 +9,7 @@ import pytest
 
 from agentctl.learn.curate.share import export, receive
 from agentctl.learn.lessons.adoption import CannotAdopt
+from agentctl.runtimes.authoring import NoPlace
 from tests.support.dreaming import ANCHOR, files_of, memory_reply
 from tests.support.learning import learner_of, skill_reply
 from tests.support.lessons import live, write
@@ -88,6 +89,22 @@ def test_a_line_past_the_bytes_that_claude_loads_is_not_written(night, box):
     box.write(f"{PROJECT}/memory/MEMORY.md", f"- {'é' * 250}\n" * 50)
     row = night.compose(memory_reply(), kind="memory")
     assert row["status"] == "needs_review" and "25,000 bytes" in row["reason"]
+
+
+@pytest.mark.parametrize(
+    ("runtime", "path", "text"),
+    [
+        ("claude", ".claude/settings.json", '{"skillOverrides": {"rule": "off"}}'),
+        ("pi", ".pi/agent/settings.json", '{"skills": ["!ru*"]}'),
+        ("pi", ".pi/agent/skills/.gitignore", "ru*/\r\n"),
+    ],
+)
+def test_a_skill_that_the_runtime_would_drop_is_not_written(box, runtime, path, text):
+    box.write(path, text)
+    with pytest.raises(NoPlace, match="would not load"):
+        write(box, "rule", kind="skill", runtime=runtime)
+    write(box, "other", kind="skill", runtime=runtime)
+    assert [row["name"] for row in box.items("skills")] == ["other"]
 
 
 def test_in_a_memory_folder_that_all_projects_share_the_index_says_where(box):

@@ -50,6 +50,11 @@ def place_of(learner: Learner, proposal: Proposal, old: Lesson | None = None) ->
     authoring = RUNTIMES[proposal.runtime].authoring
     if proposal.kind == "skill":
         path, is_shared = authoring.skills_folder(home) / proposal.name / SKILL_FILE, True
+        if cause := authoring.why_dropped(home, path, learner.problems):
+            raise NoPlace(
+                f"{proposal.runtime} would not load {path}: {cause}",
+                hint="change that, adopt it under another --name, or reject the candidate",
+            )
     else:
         path = authoring.note_path(home, proposal.name, folder, learner.problems)
         is_shared = authoring.is_loaded_everywhere(home, path, learner.problems)

@@ -30,8 +30,10 @@ from agentctl.runtimes.authoring import (
 from agentctl.runtimes.claude import projects, root
 from agentctl.runtimes.claude.knowledge import (
     LEARNED_RULES,
+    TURNED_OFF,
     is_learned_rule,
     memory_folders,
+    merged,
     settings_scopes,
 )
 from agentctl.runtimes.claude.managed import in_force, managed, managed_files
@@ -51,6 +53,10 @@ _IMPORT = re.compile(r"(?<![^\W_])@(?:[/~]|\S*\.\.)\S*")
 class ClaudeAuthoring(Authoring):
     def skills_folder(self, home: Home) -> Path:
         return root(home) / "skills"
+
+    def why_dropped(self, home: Home, skill: Path, problems: Problems) -> str | None:
+        overrides = merged(_scopes(home, None, problems), "skillOverrides")
+        return TURNED_OFF if overrides.get(skill.parent.name) == "off" else None
 
     def retention_days(self, home: Home, problems: Problems) -> float | None:
         given = in_force(home, "cleanupPeriodDays", problems)

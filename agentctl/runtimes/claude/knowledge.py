@@ -14,6 +14,7 @@ from agentctl.runtimes.settings import Settings, as_object, as_text, as_texts, r
 
 # Where a memory goes that is for every project.
 LEARNED_RULES = "rules/agentctl"
+TURNED_OFF = "the `skillOverrides` setting turns it off"
 
 _OWN_NAMES = ("CLAUDE.md", ".claude/CLAUDE.md", "CLAUDE.local.md")
 _FALLBACK_NAMES = ("AGENTS.md", ".claude/AGENTS.md")
@@ -28,7 +29,7 @@ def skills(home: Home, problems: Problems) -> Iterator[Skill]:
         for path in _skill_files(folder, loader, problems):
             name = path.parent.name
             if overrides.get(name) == "off":
-                loader.drop(path, "the `skillOverrides` setting turns it off")
+                loader.drop(path, TURNED_OFF)
             elif (document := loader.read(path)) and loader.claim(name, path):
                 yield Skill(name, document)
 

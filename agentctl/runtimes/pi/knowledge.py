@@ -24,6 +24,7 @@ if TYPE_CHECKING:
 
 _OVERRIDES = ("!", "+", "-")
 _IGNORE_FILES = (".gitignore", ".ignore", ".fdignore")
+_LEFT_OUT = "the `skills` setting leaves it out"
 _IGNORED = "a .gitignore, .ignore or .fdignore in the skills folder names it"
 
 
@@ -46,13 +47,22 @@ def skills(home: Home, problems: Problems) -> Iterator[Skill]:
                 continue
             met.add(path)
             if not _is_enabled(path, source):
-                loader.drop(path, "the `skills` setting leaves it out")
+                loader.drop(path, _LEFT_OUT)
             elif not (document := loader.read(path)) or not _is_meant_as_skill(document):
                 continue
             elif not trusted and source not in user:
                 loader.drop(path, "the project is not trusted; start pi there to trust it")
             elif skill := _load(document, loader):
                 yield skill
+
+
+def why_dropped(home: Home, skill: Path, problems: Problems) -> str | None:
+    """Of a skill that is yet to be written in the user's own folder."""
+    *_, own = _sources(home, root(home), [], problems)
+    if not _is_enabled(skill, own):
+        return _LEFT_OUT
+    search = SkillSearch(own.path, SkillLoader("pi", problems), problems)
+    return _IGNORED if search.would_ignore(skill) else None
 
 
 def _sources(home: Home, base: Path, sharing: list[Path], problems: Problems) -> Iterator[_Source]:
@@ -132,6 +142,11 @@ class SkillSearch:
 
     def files(self) -> Iterator[Path]:
         return self._search(self._top, 0)
+
+    def would_ignore(self, skill: Path) -> bool:
+        for name in _IGNORE_FILES:
+            self._add_rules(self._top / name)
+        return self._is_ignored(skill)
 
     def _search(self, folder: Path, depth: int) -> Iterator[Path]:
         entries = self._walk.enter(folder, depth)
