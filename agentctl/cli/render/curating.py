@@ -40,7 +40,7 @@ def candidate_page(shown: Shown) -> Iterator[str]:
     yield screen.paint(escape(row.title), BOLD)
     yield escape(f"{row.id}: a {row.kind} for {row.runtime}, {row.status.replace('_', ' ')}")
     yield from [escape(row.reason)] if row.reason else []
-    yield from ["", escape(row.idea), "", screen.paint("Evidence", BOLD)]
+    yield from ["", *map(escape, row.idea.splitlines()), "", screen.paint("Evidence", BOLD)]
     sessions = short_ids(each.session_id for each in row.evidence)
     for session, each in zip(sessions, row.evidence, strict=True):
         yield escape(f'{session or "no session"}  "{each.anchor}"  {" ".join(each.files)}'.rstrip())
