@@ -2,15 +2,13 @@
 
 from collections.abc import Sequence
 
-from agentctl.core.words import likeness, words_of
+from agentctl.core.words import wording_of
 from agentctl.store.thinking import ROOT, Stop, Thought
 
 CONFIDENT = 0.75
 MAX_STEPS = 10
 WEAK_BELOW = 0.3
 NOVEL_FROM = 0.3
-# The share of their words that makes two thoughts one, with no need to pay a judge.
-SAME_WORDS = 0.9
 # A thought is given up when so many that built on it have been.
 TRIES = 2
 
@@ -23,9 +21,10 @@ def tip(thoughts: Sequence[Thought]) -> int:
 
 
 def repeats(thought: Thought, thoughts: Sequence[Thought]) -> Thought | None:
-    words = words_of(thought.text)
+    """Word for word. One that differs at all may be the opposite, which is for the judge."""
+    wording = wording_of(thought.text)
     earlier = thoughts[: thought.id - 1]
-    return next((it for it in earlier if likeness(words, words_of(it.text)) >= SAME_WORDS), None)
+    return next((it for it in earlier if wording_of(it.text) == wording), None)
 
 
 def settle(thought: Thought, thoughts: Sequence[Thought]) -> None:
