@@ -70,11 +70,12 @@ def _pairs(learner: Learner, done: set[str | None]) -> list[tuple[Lesson, Lesson
         and key.runtime not in done
         and not (lesson.is_edited or key[1:] in pinned)
     }
-    scored = [(likeness(words[a], words[b]), (a, b)) for a, b in combinations(words, 2)]
+    together = ((a, b) for a, b in combinations(words, 2) if _place(a) == _place(b))
+    scored = [(likeness(words[a], words[b]), (a, b)) for a, b in together]
     alike = [
         (a, b)
         for score, (a, b) in sorted(scored, key=lambda entry: -entry[0])
-        if score >= ALIKE and _place(a) == _place(b) and _id_of((a, b)) not in decided
+        if score >= ALIKE and _id_of((a, b)) not in decided
     ]
     # A merge takes a name away, and a job that calls for it would fail.
     taken = (
@@ -89,9 +90,9 @@ def _pairs(learner: Learner, done: set[str | None]) -> list[tuple[Lesson, Lesson
     return pairs[:MOST_PAIRS]
 
 
-def _place(skill: Lesson) -> tuple[str, Path]:
-    """Another account or profile does not load it."""
-    return skill.key.runtime, skill.path.parents[1]
+def _place(skill: Lesson) -> tuple[str, Path, str | None]:
+    """Another account or profile does not load it, and another project may disagree with it."""
+    return skill.key.runtime, skill.path.parents[1], skill.project
 
 
 def _id_of(pair: tuple[Lesson, Lesson]) -> str:
@@ -129,6 +130,7 @@ def _decide(learner: Learner, pair: tuple[Lesson, Lesson]) -> Ruling | None:
         name=reply.name,
         description=" ".join(reply.description.split()),
         body=reply.body,
+        said_at=max((it.said_at for it in pair if it.said_at), default=None),
         based_on={it.key.name: it.version for it in pair},
         sessions=tuple(dict.fromkeys(pair[0].sessions + pair[1].sessions)),
     )
