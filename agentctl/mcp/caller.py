@@ -52,7 +52,13 @@ def caller_of(tool: str, argument: str, runtime: str | None) -> Caller:
     if screen and (screen.excluded.covers(cwd) or learner.excluded_sessions() & set(sessions)):
         raise Denied("this project is in exclude_projects", hint="do without this tool here")
     learner.home = learner.folder_of(runtime, sessions)
-    return Caller(learner, runtime, sessions, cwd)
+    return Caller(learner, runtime, sessions, (call and _start_of(learner, call)) or cwd)
+
+
+def _start_of(learner: Learner, call: Hit) -> str | None:
+    """The agent may have changed folder since, but the runtime loads lessons by this one."""
+    listed = learner.ask_unscreened("sessions.list", timeout=_SECONDS_TO_LOOK, since=_RECENT)
+    return next((row.cwd for row in listed.items if row.session_id == call.session_id), None)
 
 
 def _check_is_on(learner: Learner) -> None:

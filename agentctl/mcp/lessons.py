@@ -7,7 +7,9 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from agentctl.core.errors import BadInput
+from agentctl.core.projects import Scope
 from agentctl.core.redaction import redact
+from agentctl.core.times import now
 from agentctl.learn.lessons.form import MAX_BODY_CHARS, MAX_DESCRIPTION_CHARS
 from agentctl.learn.lessons.learned import Kind, Lesson
 from agentctl.mcp.caller import Caller, caller_of
@@ -20,6 +22,7 @@ from agentctl.verbs.rows import doc
 _MOST_CHARS = 100_000
 
 Name = Annotated[str, doc("Lower-case words joined by hyphens.")]
+_SCOPES = "`project`: only in this project. `everywhere`: in all, as a personal preference is."
 
 
 class MemoryCall(Struct, forbid_unknown_fields=True):
@@ -36,6 +39,7 @@ class MemoryCall(Struct, forbid_unknown_fields=True):
         Literal["user", "feedback", "project", "reference"] | None,
         doc("`user`: about the person. `feedback`: a correction. By default, `project`."),
     ] = None
+    scope: Annotated[Scope | None, doc(f"{_SCOPES} A new one is `project` by default.")] = None
 
 
 class SkillCall(Struct, forbid_unknown_fields=True):
@@ -51,6 +55,7 @@ class SkillCall(Struct, forbid_unknown_fields=True):
     ] = ""
     old_text: Annotated[str, doc("For patch: text that stands exactly once in the body.")] = ""
     new_text: Annotated[str, doc("For patch: what takes its place.")] = ""
+    scope: Annotated[Scope | None, doc(f"{_SCOPES} A new one is `everywhere` by default.")] = None
 
 
 def lesson_tools() -> list[Tool]:
@@ -116,6 +121,8 @@ def _new(caller: Caller, kind: Kind, call: MemoryCall | SkillCall) -> Proposal:
         description=" ".join(_tidy(call.description).split()),
         body=_tidy(call.body),
         cwd=caller.cwd,
+        scope=call.scope,
+        said_at=now(),
         sessions=caller.sessions,
     )
 

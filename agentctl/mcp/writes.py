@@ -4,7 +4,10 @@ import re
 from collections.abc import Sequence
 from functools import partial
 
+from msgspec.structs import replace
+
 from agentctl.core.errors import AgentctlError, BadInput, Denied, did_you_mean
+from agentctl.core.projects import project_of
 from agentctl.core.times import horizon, parse_since
 from agentctl.learn.compose.evidence import is_from_outside, is_vouched_for
 from agentctl.learn.curate.lessons import put
@@ -33,7 +36,10 @@ _MOST_LISTED = 20
 
 
 def changeable(caller: Caller, kind: Kind, name: str) -> Lesson:
-    ours = {it.key.name: it for it in Learned(caller.learner).of(kind, caller.runtime)}
+    """Another project's lesson is neither changed nor named."""
+    learned = Learned(caller.learner)
+    here = (it for it in learned.of(kind, caller.runtime) if it.applies_in(caller.cwd))
+    ours = {it.key.name: it for it in here if not learned.is_excluded(it)}
     if not (lesson := ours.get(name) or ours.get(name.lower())):
         raise BadInput(
             f"there is no learned {kind} {name[:80]!r}{did_you_mean(name[:80], ours)}",
@@ -54,19 +60,23 @@ def propose(caller: Caller, proposal: Proposal, old: Lesson | None = None) -> Re
     if faults := faults_of(proposal):
         raise BadInput("; ".join(faults), hint="fix that, and call again", code="invalid_draft")
     text = (proposal.description, proposal.body, proposal.type)
-    if old and text == (old.description, old.body.strip(), old.type):
+    stays = old and proposal.scope in (None, "project" if old.project else "everywhere")
+    if old and stays and text == (old.description, old.body.strip(), old.type):
         return Reply(f"Nothing changed: {proposal.name} says that already.")
     holds = _reasons_to_hold(caller, proposal, old)
-    key = Key(proposal.kind, proposal.runtime, proposal.name)
-    id = _ID_START + version_of(to_json([key, text, proposal.based_on]))[:10]
+    id = _id_of(proposal, proposal.cwd if proposal.is_for_one_project else None)
     with writing(home, learner.problems):
         earlier = verdict_on(home, id, learner.problems)
-        if earlier and earlier.status == "rejected":
+        # 0.1.0 recorded a rejection under no project.
+        anywhere = verdict_on(home, _id_of(proposal, None), learner.problems)
+        if any(it and it.status == "rejected" for it in (earlier, anywhere)):
             raise Denied("a person has rejected this very text", hint="do not offer it again")
         if earlier and earlier.status in ("staged", "needs_review"):
             return _waiting(id, earlier.reason or "")
         learned = Learned(learner)
         _check_limits(learner, proposal)
+        proposal = replace(proposal, name=adoption.free_name(learner, learned, proposal))
+        key = Key(proposal.kind, proposal.runtime, proposal.name)
         plan = _plan(learner, learned, proposal, old)
         ruling = policy.on_draft(proposal, holds, learner.settings, why_edits_wait=None)
         if ruling.status != "composed":
@@ -78,6 +88,19 @@ def propose(caller: Caller, proposal: Proposal, old: Lesson | None = None) -> Re
         verdict = Verdict(candidate=id, status="composed", reason=ruling.reason)
         commit(home, plan, learner.problems, [verdict])
     return Reply(f"{ruling.reason.capitalize()}. It is loaded from your next session on.")
+
+
+def _id_of(proposal: Proposal, folder: str | None) -> str:
+    """The same text for another project is another idea."""
+    key = Key(proposal.kind, proposal.runtime, proposal.name)
+    parts: list[object] = [
+        key,
+        (proposal.description, proposal.body, proposal.type),
+        proposal.based_on,
+    ]
+    if folder:
+        parts.append(str(project_of(folder)))
+    return _ID_START + version_of(to_json(parts))[:10]
 
 
 def take_out(caller: Caller, lesson: Lesson) -> Reply:

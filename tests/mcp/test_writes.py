@@ -2,14 +2,16 @@
 
 import json
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 from types import SimpleNamespace
 
 import pytest
 
 from agentctl.core.times import now
+from agentctl.learn.lessons.learned import Learned
 from agentctl.mcp import caller, server, writes
 from tests.support import codex
-from tests.support.learning import BODY, skill_reply
+from tests.support.learning import BODY, learner_of, skill_reply
 from tests.support.transcripts import FORK, SESSION, call, line, result, user, write_claude
 
 SKILL = skill_reply()
@@ -206,7 +208,9 @@ def test_withdrawing_the_session_takes_back_its_writes_and_stops_more(tools):
 
 
 def test_a_withdrawn_session_removes_nothing(tools):
-    assert not server.call(server.all_tools(), "memory", note(), "claude").is_error
+    assert not server.call(
+        server.all_tools(), "memory", note(scope="everywhere"), "claude"
+    ).is_error
     curate(tools, "withdraw", "--session", SESSION)
 
     assert "withdrawn" in tools.refused("memory", action="remove", name="tabs")
@@ -290,3 +294,30 @@ def test_a_server_that_is_running_writes_nothing_while_paused(tools):
     assert (memories(tools), skill_file(tools).read_text()) == ({}, text)
     tools.box.run("unpause", "self").check_returncode()
     tools.ok("memory", **note())
+
+
+def test_another_projects_lesson_is_neither_named_nor_changed_nor_in_the_way(tools):
+    def start_in(project, session):
+        (folder := tools.box.home / project).mkdir()
+        tools.transcript.unlink()
+        opening = user("Hello.") | {"cwd": str(folder)}
+        tools.transcript = write_claude(tools.box, opening, session=session)
+
+    start_in("one", SESSION)
+    tools.ok("memory", **note())
+    tools.ok("memory", **note("quince", "The deal is secret."))
+    tools.ok("memory", **note("british", "Write British English.", scope="everywhere"))
+    start_in("two", FORK)
+
+    said = tools.refused("memory", action="replace", name="tabs", body="Use spaces.")
+    assert "british" in said and "quince" not in said
+    assert "tabs-two" in tools.ok("memory", **note())
+    tools.ok("memory", action="replace", name="tabs-two", scope="everywhere")
+
+    live = Learned(learner_of(tools.box)).live
+    assert {key.name: it.project and Path(it.project).name for key, it in live.items()} == {
+        "tabs": "one",
+        "quince": "one",
+        "british": None,
+        "tabs-two": None,
+    }
