@@ -1,29 +1,36 @@
 """From the gaps in recent history to candidates and recurring issues. It calls no model."""
 
-from collections.abc import Iterator, Sequence
+from collections import defaultdict
+from collections.abc import Iterator, Mapping, Sequence
 from datetime import UTC, datetime, timedelta
 from typing import NamedTuple
 
+from msgspec.structs import replace
+
 from agentctl.core.figures import counted
-from agentctl.core.signature import signature_of
+from agentctl.core.signature import digest_of, signature_of
 from agentctl.core.times import format_time, horizon, now
-from agentctl.core.words import wording_of
 from agentctl.learn.inbox import add_candidates
 from agentctl.learn.learner import NIGHT, RUN_SECONDS, Learner
+from agentctl.learn.review.noting import Reach
 from agentctl.runtimes import RUNTIMES
 from agentctl.search.own_traces import OWN_PROMPT_MARK
 from agentctl.store.candidates import Candidate, noticed_log
 from agentctl.store.journal.diary import DreamOutcome, GapSeen, gap_log, last_dream
 from agentctl.store.journal.reviews import mark_of, review_log
-from agentctl.verbs.gaps import WORTH_OF_A_LESSON, priority_of
+from agentctl.verbs.gaps import priority_of
 from agentctl.verbs.gaps.phrases import outage_in
 from agentctl.verbs.rows import CandidateRow, GapRow, Moment, SessionRow
 
 RECURRING_SESSIONS = 3
+# So many failed runs before one worked make a failure worth a call, even in one session.
+ATTEMPTS_OF_AN_EFFORT = 3
 MOST_EXCERPTS = 50
 MOST_CANDIDATES = 10
 EXCERPTS_EACH = 5
 MOST_GAPS = 500
+# A shorter message, such as "Error", may be that of any fault.
+_CHARS_OF_A_FAULT = 20
 
 _IDEAS = {
     "failure": "This failed",
@@ -44,11 +51,92 @@ class Mined(NamedTuple):
     unstored: Sequence[Candidate] = ()
 
 
+class _Offer:
+    """A gap in one project, and what the known candidates say of it."""
+
+    def __init__(self, row: GapRow, project: str, moments: list[Moment], sessions: int) -> None:
+        self.row, self.project, self.moments, self.sessions = row, project, moments, sessions
+        self.extent = _extent(row, sessions)
+        # Whether it stands for a failure that is met and fixed once in each of many projects.
+        self.is_widespread = False
+        self._is_fixed = row.kind == "failure" and bool(moments[0].fix)
+        self._stem = f"c-{row.id.removeprefix('g-')}"
+        self._fault = signature_of(moments[0].anchor)
+        # A candidate that bears on it has one of these.
+        self.keys = {self._fault, self._stem, f"{self._stem}f", *(it.session_id for it in moments)}
+        self.own: CandidateRow | None = None
+        self.is_ruled_out = False
+
+    def compare(self, known: CandidateRow, fault: str, reach: Reach) -> None:
+        """`fault` is the signature of the candidate's anchor."""
+        stem = _stem_of(known.id)
+        is_this_gap = stem in (self._stem, f"{self._stem}f")
+        # A review may have noted it, and 0.1.0 named a gap for a command's first word.
+        is_this_fault = fault == self._fault and len(fault) >= _CHARS_OF_A_FAULT
+        is_same = is_this_gap or (is_this_fault and self.row.kind == "failure")
+        # A failure that taught nothing is worth another look once it has a fix.
+        if self._is_fixed and stem == self._stem and known.id not in reach.lessons:
+            return
+        if is_same and reach.is_refused(known):
+            self.is_ruled_out |= self.is_widespread or reach.bars(known, self.project)
+        elif is_same and known.runtime == self.row.runtime and reach.covers(known, self.project):
+            if not self.own or known.id in reach.lessons:
+                self.own = known
+        elif is_this_gap:
+            self.is_ruled_out |= self.is_widespread
+        elif self._is_noticed_in(known):
+            self.is_ruled_out = True
+
+    def lines(self) -> list[Candidate]:
+        """Only in this project's words, which those of the row may not be."""
+        row, best = self.row, self.moments[0]
+        title = row.title
+        if best.session_id != row.moments[0].session_id and row.kind in ("failure", "unknown"):
+            title = best.anchor
+        idea = f"{_IDEAS[row.kind]} ({self.extent}): {title.rstrip('.')}."
+        if best.fix and row.kind == "refusal":
+            idea += (
+                " This holds only in unattended runs, where nobody is there to approve the call."
+            )
+        elif best.fix:
+            idea += f" The agent then {best.fix}."
+        return [
+            Candidate(
+                id=f"{self._stem}{'f' * self._is_fixed}-{digest_of(self.project)[:4]}",
+                created_at=now(),
+                runtime=row.runtime,
+                kind="memory" if row.kind in ("correction", "refusal") else "skill",
+                title=title[:120],
+                idea=idea,
+                session_id=moment.session_id,
+                anchor=moment.anchor,
+                cwd=moment.cwd,
+                said_at=moment.timestamp or None,
+                source="mined",
+            )
+            for moment in self.moments[:EXCERPTS_EACH]
+        ]
+
+    def _is_noticed_in(self, known: CandidateRow) -> bool:
+        return any(
+            each.session_id == moment.session_id
+            and (each.anchor in moment.anchor or moment.anchor in each.anchor)
+            for each in known.evidence
+            if each.anchor
+            for moment in self.moments
+        )
+
+
 class _Gap(NamedTuple):
     row: GapRow
     # On earlier nights, and on all.
     before: set[str]
     sessions: int
+    offers: list[_Offer]
+
+    @property
+    def is_now_recurring(self) -> bool:
+        return self.row.kind != "win" and len(self.before) < RECURRING_SESSIONS <= self.sessions
 
 
 def mine(learner: Learner, since: str | None) -> Mined:
@@ -64,9 +152,12 @@ def mine(learner: Learner, since: str | None) -> Mined:
         if OWN_PROMPT_MARK not in (row.title or "")
         and RUNTIMES[row.runtime].is_mined(row.lane, cron)
     ]
-    gaps = _with_earlier_nights(learner, answer.items[:MOST_GAPS])
-    lines = list(_candidates(learner, gaps))
-    seen = [entry for entry in map(_seen, gaps) if entry.sessions]
+    reach = Reach(learner)
+    starts = {row.session_id: row.cwd for row in listed}
+    gaps = _with_earlier_nights(learner, reach, answer.items[:MOST_GAPS], starts)
+    offers = [offer for gap in gaps for offer in gap.offers]
+    lines = list(_within_the_caps(learner, _new_lines(learner, reach, offers)))
+    seen = [entry for gap in gaps for entry in _seen(gap)]
     if not learner.dry_run:
         add_candidates(learner.home.path, [line for line, _ in lines], learner.problems)
         if seen:
@@ -74,14 +165,19 @@ def mine(learner: Learner, since: str | None) -> Mined:
     result = "would_note" if learner.dry_run else "noted"
     outcomes = {
         line.id: DreamOutcome(
-            phase="mine", result=result, name=line.title, candidate=line.id, reason=_extent(gap)
+            phase="mine", result=result, name=line.title, candidate=line.id, reason=offer.extent
         )
-        for line, gap in lines
+        for line, offer in lines
     }
     recurring = [
-        DreamOutcome(phase="mine", result="recurring", name=gap.row.title, reason=_extent(gap))
+        DreamOutcome(
+            phase="mine",
+            result="recurring",
+            name=gap.row.title,
+            reason=_extent(gap.row, gap.sessions),
+        )
         for gap in gaps
-        if _seen(gap).recurring
+        if gap.is_now_recurring
     ]
     unstored = [line for line, _ in lines if learner.dry_run]
     return Mined(sessions, answer.items, [*outcomes.values(), *recurring[:MOST_EXCERPTS]], unstored)
@@ -94,119 +190,110 @@ def _look_back(learner: Learner) -> str:
     return min(start, last.started) if last else start
 
 
-def _with_earlier_nights(learner: Learner, rows: Sequence[GapRow]) -> list[_Gap]:
-    withdrawn = learner.barred_sessions()
-    earlier: dict[str, set[str]] = {row.id: set() for row in rows}
+def _with_earlier_nights(
+    learner: Learner, reach: Reach, rows: Sequence[GapRow], starts: Mapping[str, str | None]
+) -> list[_Gap]:
+    """`starts` has the folder in which each session started."""
+    barred = learner.barred_sessions()
+    # By gap and session, the digest of the project.
+    earlier: dict[str, dict[str, str | None]] = {row.id: {} for row in rows}
     for entry in gap_log(learner.home.path).read(learner.problems):
         if entry.gap in earlier:
-            earlier[entry.gap].update(set(entry.sessions) - withdrawn)
+            earlier[entry.gap] |= dict.fromkeys(set(entry.sessions) - barred, entry.project)
     gaps = []
     for row in rows:
-        sessions = earlier[row.id].union(each.session_id for each in row.moments)
-        gaps.append(_Gap(row, earlier[row.id], max(len(sessions), row.sessions)))
+        before, moments = earlier[row.id], defaultdict(list)
+        for moment in row.moments:
+            cwd = starts.get(moment.session_id) or moment.cwd
+            moments[reach.project(cwd)].append(replace(moment, cwd=cwd))
+        sessions = max(len({*before, *(it.session_id for it in row.moments)}), row.sessions)
+        offers = []
+        for project, own in moments.items():
+            here = {id for id, where in before.items() if where in (None, digest_of(project))}
+            offers.append(_Offer(row, project, own, len(here.union(it.session_id for it in own))))
+        if row.kind == "failure" and row.fix and all(it.sessions == 1 for it in offers):
+            offers[0].is_widespread = sessions >= RECURRING_SESSIONS
+        gaps.append(_Gap(row, set(before), sessions, offers))
     return sorted(gaps, key=lambda gap: (-gap.sessions, -gap.row.worth))
 
 
-def _seen(gap: _Gap) -> GapSeen:
-    is_now_recurring = len(gap.before) < RECURRING_SESSIONS <= gap.sessions
-    return GapSeen(
-        gap=gap.row.id,
-        sessions=tuple(it.session_id for it in gap.row.moments if it.session_id not in gap.before),
-        recurring=gap.row.title if is_now_recurring and gap.row.kind != "win" else None,
-    )
+def _seen(gap: _Gap) -> Iterator[GapSeen]:
+    recurring = gap.row.title if gap.is_now_recurring else None
+    for offer in gap.offers:
+        if new := tuple(it.session_id for it in offer.moments if it.session_id not in gap.before):
+            project = digest_of(offer.project)
+            yield GapSeen(gap=gap.row.id, sessions=new, recurring=recurring, project=project)
+            recurring = None
 
 
-def _candidates(learner: Learner, gaps: Sequence[_Gap]) -> Iterator[tuple[Candidate, _Gap]]:
-    """The caps are counted in the journal, so that a second run does not reset them."""
-    home, problems = learner.home.path, learner.problems
-    dusk = format_time(datetime.now(UTC) - NIGHT)
-    noticed = noticed_log(home).read(problems)
-    tonight = [
-        it.line.id for it in noticed if dusk < it.at < horizon() and it.line.source == "mined"
-    ]
-    marks = {mark_of(it.timestamp, it.event_id) for gap in gaps for it in gap.row.moments[:1]}
-    reviews = review_log(home).read(problems) if marks else ()
-    reviewed = {mark for review in reviews for mark in marks.intersection(review.events)}
-    offers = [
-        (gap, [_line(gap, moment) for moment in gap.row.moments[:EXCERPTS_EACH]])
-        for gap in gaps
-        if gap.row.kind != "failure" or gap.row.fix or not outage_in(gap.row.moments[0].anchor)
-        if gap.sessions != 1 or _teaches_alone(gap, reviewed)
-    ]
-    own: dict[str, CandidateRow] = {}
-    ruled_out: set[str] = set()
+def _new_lines(
+    learner: Learner, reach: Reach, offers: Sequence[_Offer]
+) -> Iterator[tuple[Candidate, _Offer]]:
+    """Those of a lesson's own failure come first, so that the caps hide no recurrence."""
+    offers = [it for it in offers if not _is_an_outage(it)]
+    by_key: dict[str, list[_Offer]] = defaultdict(list)
+    for offer in offers:
+        for key in offer.keys:
+            by_key[key].append(offer)
     for row in learner.candidates().as_stored() if offers else ():
-        for _, lines in offers:
-            if row.id == (id := lines[0].id):
-                own[id] = row
-            elif id not in own and id not in ruled_out and _rules_out(row, lines):
-                ruled_out.add(id)
-    for gap, lines in offers:
-        for line in _new(lines, own.get(lines[0].id), lines[0].id in ruled_out):
-            if len(tonight) < MOST_EXCERPTS and len({*tonight, line.id}) <= MOST_CANDIDATES:
-                tonight.append(line.id)
-                yield line, gap
+        fault = signature_of(row.anchor)
+        keys = (fault, _stem_of(row.id), *(it.session_id for it in row.evidence))
+        for offer in {offer for key in keys for offer in by_key.get(key, ())}:
+            offer.compare(row, fault, reach)
+    for offer in offers:
+        if not (own := offer.own):
+            continue
+        is_trouble = own.id in reach.lessons and offer.row.kind in ("failure", "refusal")
+        if is_trouble or (own.status, own.source) == ("pending", "mined"):
+            has = {each.session_id for each in own.evidence}
+            lines = (it for it in offer.lines() if it.session_id not in has)
+            yield from ((replace(line, id=own.id), offer) for line in lines)
+    unknown = [it for it in offers if not (it.own or it.is_ruled_out)]
+    for offer in _worth_a_call(learner, unknown):
+        yield from ((line, offer) for line in offer.lines())
 
 
-def _teaches_alone(gap: _Gap, reviewed: set[str]) -> bool:
+def _stem_of(id: str) -> str:
+    """A mined candidate's id, without the part that names its project."""
+    return "-".join(id.split("-")[:2])
+
+
+def _is_an_outage(offer: _Offer) -> bool:
+    best = offer.moments[0]
+    return offer.row.kind == "failure" and not best.fix and bool(outage_in(best.anchor))
+
+
+def _worth_a_call(learner: Learner, offers: Sequence[_Offer]) -> list[_Offer]:
     """What a review has read and passed over is worth another look only when it comes again."""
-    row, moment = gap.row, gap.row.moments[0]
-    return (
-        row.worth >= WORTH_OF_A_LESSON
-        and mark_of(moment.timestamp, moment.event_id) not in reviewed
-    )
+    alone = {
+        offer: mark_of(offer.moments[0].timestamp, offer.moments[0].event_id)
+        for offer in offers
+        if _took_effort(offer.moments[0])
+        or (offer.row.kind, offer.row.worth > 4) == ("correction", True)
+    }
+    unread = set(alone.values())
+    for review in review_log(learner.home.path).read(learner.problems) if unread else ():
+        unread.difference_update(review.events)
+    return [it for it in offers if it.sessions > 1 or it.is_widespread or alone.get(it) in unread]
 
 
-def _new(lines: list[Candidate], own: CandidateRow | None, is_ruled_out: bool) -> list[Candidate]:
-    if own:
-        has = {each.session_id for each in own.evidence}
-        return [it for it in lines if own.status == "pending" and it.session_id not in has]
-    return [] if is_ruled_out else lines
+def _took_effort(moment: Moment) -> bool:
+    """A fix that is only edits is in the project's files already, with nothing to remember."""
+    return moment.attempts >= ATTEMPTS_OF_AN_EFFORT and "ran `" in (moment.fix or "")
 
 
-def _rules_out(row: CandidateRow, lines: Sequence[Candidate]) -> bool:
-    is_noticed = any(
-        each.session_id == line.session_id
-        and (each.anchor in line.anchor or line.anchor in each.anchor)
-        for each in row.evidence
-        if each.anchor
-        for line in lines
-    )
-    is_refused = row.status in ("rejected", "withdrawn") and _is_same_idea(lines[0], row)
-    # A failure that taught nothing is worth another look once it has a fix.
-    return (is_noticed or is_refused) and row.id != lines[0].id.removesuffix("f")
+def _within_the_caps(
+    learner: Learner, lines: Iterator[tuple[Candidate, _Offer]]
+) -> Iterator[tuple[Candidate, _Offer]]:
+    """They are counted in the journal, so that a second run does not reset them."""
+    dusk, future = format_time(datetime.now(UTC) - NIGHT), horizon()
+    noticed = noticed_log(learner.home.path).read(learner.problems)
+    tonight = [it.line.id for it in noticed if dusk < it.at < future and it.line.source == "mined"]
+    for line, offer in lines:
+        if len(tonight) < MOST_EXCERPTS and len({*tonight, line.id}) <= MOST_CANDIDATES:
+            tonight.append(line.id)
+            yield line, offer
 
 
-def _is_same_idea(line: Candidate, known: CandidateRow) -> bool:
-    """0.1.0 named a gap for a command's first word, so its id and title may be other than ours."""
-    is_same_fault = known.source == "mined" and signature_of(line.anchor) == signature_of(
-        known.anchor
-    )
-    is_same_text = line.anchor == known.anchor or wording_of(line.title) == wording_of(known.title)
-    return (is_same_fault and line.kind == known.kind == "skill") or is_same_text
-
-
-def _line(gap: _Gap, moment: Moment) -> Candidate:
-    row = gap.row
-    is_fixed = row.kind == "failure" and bool(row.fix)
-    idea = f"{_IDEAS[row.kind]} ({_extent(gap)}): {row.title}"
-    if row.fix and row.kind == "refusal":
-        idea += "\nThis holds only in unattended runs, where nobody is there to approve the call."
-    elif row.fix:
-        idea += f"\nThe agent then {row.fix}."
-    return Candidate(
-        id=f"c-{row.id.removeprefix('g-')}{'f' * is_fixed}",
-        created_at=now(),
-        runtime=row.runtime,
-        kind="memory" if row.kind in ("correction", "refusal") else "skill",
-        title=row.title[:120],
-        idea=idea,
-        session_id=moment.session_id,
-        anchor=moment.anchor,
-        cwd=moment.cwd,
-        source="mined",
-    )
-
-
-def _extent(gap: _Gap) -> str:
-    return f"{priority_of(gap.sessions)}: {gap.row.kind} in {counted(gap.sessions, 'session')}"
+def _extent(row: GapRow, sessions: int) -> str:
+    return f"{priority_of(sessions)}: {row.kind} in {counted(sessions, 'session')}"

@@ -129,7 +129,7 @@ class Withdrawn:
 
     def _mined_with(self, line: Candidate) -> str | None:
         """The session that was part of this line's gap, and had not been withdrawn yet."""
-        gap = "g-" + line.id.removeprefix("c-")
+        gap = "g-" + line.id.removeprefix("c-").partition("-")[0]
         session = self._gaps.get(gap) or self._gaps.get(gap.removesuffix("f"))
         if line.source != "mined" or not (session := self._seen_in.get(line.id, session)):
             return None

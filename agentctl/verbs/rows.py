@@ -127,6 +127,8 @@ class Moment(Struct, kw_only=True, gc=False):
     timestamp: Time
     cwd: Cwd
     anchor: Annotated[str, doc("Verbatim text of that event, as redacted.")]
+    fix: Annotated[str | None, doc("What worked afterwards, in that session.")] = None
+    attempts: Annotated[int, doc("How often the program failed there before a fix; else 0.")] = 0
 
 
 class GapRow(Row, kw_only=True):

@@ -4,6 +4,7 @@ from datetime import UTC, datetime, timedelta
 import pytest
 import time_machine
 
+from agentctl.core.times import now
 from agentctl.learn import dream
 from tests.support.dreaming import files_of
 from tests.support.learning import ScriptedModel, add_candidate, learner_of, skill_reply
@@ -187,3 +188,58 @@ def test_an_idea_that_was_rejected_under_another_programs_name_stays_rejected(bo
     run(box, **NO_SKILLS)
 
     assert [it["status"] for it in box.items("candidates")] == ["rejected"]
+
+
+def failure_in(box, project, number, fix="npm install", failures=1, **when):
+    """A session that starts in the project, and has moved on by the time of the failure."""
+    (folder := box.home / project).mkdir(exist_ok=True)
+    work = [it for _ in range(failures) for it in failure(number)[:2]]
+    work += [*shell(fix, "done"), *shell("npm test", "ok")]
+    records = [user("Test it") | {"cwd": str(folder)}, *work]
+    write_sessions(box, 1, lambda _: [it | when for it in records], number)
+
+
+@pytest.mark.parametrize(("failures", "candidates"), [(1, 0), (2, 0), (3, 1)])
+def test_one_session_is_enough_only_for_a_fix_that_took_effort(box, failures, candidates):
+    failure_in(box, "app", 0, failures=failures)
+    assert len(results(run(box, **NO_SKILLS), "noted")) == candidates
+
+
+def test_each_project_has_its_own_candidate_in_its_own_words(box):
+    said_at = ago(minutes=5)
+    for number, project in enumerate(["one", "one", "two", "two", "three"]):
+        failure_in(box, project, number, f"make {project}", timestamp=said_at)
+
+    run(box, **NO_SKILLS)
+
+    rows = box.items("candidates")
+    assert {row["cwd"]: row["idea"].rpartition(". ")[2] for row in rows} == {
+        str(box.home / it): f"The agent then ran `make {it}`." for it in ("one", "two")
+    }
+    assert [it["said_at"][:19] for row in rows for it in row["evidence"]] == [said_at[:19]] * 4
+
+
+def test_a_failure_that_is_fixed_once_in_each_of_many_projects_is_one_candidate(box):
+    counts = []
+    for number in range(4):
+        failure_in(box, f"app{number}", number, timestamp=ago(minutes=9 - number))
+        run(box, **NO_SKILLS)
+        counts.append(len(box.items("candidates")))
+    assert counts == [0, 0, 1, 1]
+
+
+def test_a_failure_that_comes_back_has_its_skill_composed_again_once(box):
+    model = ScriptedModel(box)
+    model.script("compose", skill_reply("install-first"))
+    write_sessions(box, 2, failure)
+    run(box)
+    write_sessions(box, 1, lambda n: [it | {"timestamp": now()} for it in failure(n)[:2]], 2)
+    model.script("compose", {"action": "needs_review", "reason": "It did not help."})
+
+    nights = [run(box), run(box)]
+
+    assert [[it.name for it in results(it, "reopened")] for it in nights] == [["install-first"], []]
+    assert [(row["status"], row["count"]) for row in box.items("candidates")] == [
+        ("needs_review", 3)
+    ]
+    assert len(model.calls("compose")) == 2

@@ -79,6 +79,8 @@ class GapSeen(JournalEntry, frozen=True, kw_only=True):
     sessions: tuple[str, ...]
     # Its title, on the one entry that records it as a recurring issue.
     recurring: str | None = None
+    # A digest of the project that those sessions started in, where that was recorded.
+    project: str | None = None
 
 
 def gap_log(home: Path) -> Log[GapSeen]:

@@ -1,9 +1,11 @@
 """`sessions gaps`: what keeps going wrong, or right, grouped over sessions."""
 
 import re
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterator
 from functools import partial
+
+from msgspec.structs import replace
 
 from agentctl.core.errors import AgentctlError
 from agentctl.core.home import Home
@@ -27,8 +29,6 @@ MOST_MOMENTS = 10
 # Among gaps that are in as many sessions, the order in which a person would want them.
 _WORTH = {"correction": 6, "failure": 4, "refusal": 3, "unknown": 3, "slow": 2, "win": 1}
 _WORTH_OF_A_GUESS = 2
-# A correction in so many words, or a failure with its fix.
-WORTH_OF_A_LESSON = 5
 _IN_PROSE = ("correction", "unknown", "win")
 # Once is an accident, or a wait for a person.
 _ONLY_IF_REPEATED = ("refusal", "slow")
@@ -124,6 +124,9 @@ def _row(agent: str, group: list[Signal]) -> GapRow:
     # One for each session: its last with a fix, which lies nearest to what worked.
     best = {signal.moment.session_id: signal for signal in (*group, *fixed)}
     told = sorted(best.values(), key=lambda it: (bool(it.fix), it.moment.timestamp), reverse=True)
+    attempts: Counter[str] = Counter()
+    for moment in (signal.moment for signal in fixed):
+        attempts[moment.session_id] = max(attempts[moment.session_id], moment.attempts)
     return GapRow(
         agent=agent,
         runtime=told[0].runtime,
@@ -137,7 +140,10 @@ def _row(agent: str, group: list[Signal]) -> GapRow:
         fix=told[0].fix,
         first_seen=first.moment.timestamp,
         last_seen=last.moment.timestamp,
-        moments=[signal.moment for signal in told[:MOST_MOMENTS]],
+        moments=[
+            replace(it.moment, fix=it.fix, attempts=attempts[it.moment.session_id])
+            for it in told[:MOST_MOMENTS]
+        ],
     )
 
 

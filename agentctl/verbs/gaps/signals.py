@@ -166,11 +166,14 @@ class _Scan:
         keys = {program.key for program in programs}
         # The exit status is only that of the last to run.
         may_hide_a_failure = len(programs) > 1 and re.search(r"[|;\n]", command)
+        firsts: dict[object, Moment] = {}
         for failure in list(self._unfixed):
             if failure.program.key in keys or _is_respelt(failure, programs):
                 if may_hide_a_failure and _fails_again(failure, _text_of(result)):
                     continue
                 self._unfixed.remove(failure)
+                # The first of a run of failures stands for them all.
+                firsts.setdefault(failure.program.key, failure.signal.moment).attempts += 1
                 steps = [*failure.steps, step if command != failure.command else None]
                 # The same call again, with nothing done between, shows only a passing fault.
                 failure.signal.fix = (
