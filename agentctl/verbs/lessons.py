@@ -40,6 +40,7 @@ class _Found(NamedTuple):
     description: str | None
     state: LessonState
     body: str = ""
+    project: str | None = None
 
 
 def run(home: Home, query: ListLessons, problems: Problems) -> list[LessonRow]:
@@ -129,7 +130,11 @@ def _in_place(
                 life = journaled.get(name := LessonName("memory", runtime.name, note.memory.name))
                 version = version_of(note.text.encode(errors="surrogateescape"))
                 state = "edited" if life and life.kept.version != version else "active"
-                yield name, _Found(note.path, note.memory.description, state, note.memory.body)
+                if life and (not life.kept.scope or not _is_at(home, life, str(note.path))):
+                    # 0.1.0 recorded no scope, and a person may move a project's memory.
+                    life.project = note.project
+                _, _, about, body = note.memory
+                yield name, _Found(note.path, about, state, body, note.project)
 
 
 def _is_at(home: Home, life: Life, path: str) -> bool:
@@ -146,13 +151,14 @@ def _row(home: Home, name: LessonName, life: Life | None, found: _Found | None) 
     modified = from_epoch(0)
     with suppress(OSError):
         modified = from_epoch(path.stat().st_mtime)
+    project = life.project if life else found.project if found else None
     return LessonRow(
         agent=home.agent,
         name=name.name,
         kind=name.kind,
         runtime=name.runtime,
-        scope="project" if life and life.project else "everywhere",
-        project=life.project if life else None,
+        scope="project" if project else "everywhere",
+        project=project,
         state=state,
         description=found.description if found else None,
         path=str(path),

@@ -128,6 +128,7 @@ def test_archiving_reaches_the_copy_that_is_in_use(night, box, is_kept):
     (shutil.copytree if is_kept else shutil.move)(old, new)
     shutil.copytree(folder_for(box, old), folder_for(box, new))
     assert [it.applies_in(str(new)) for it in live(box)] == [True]
+    assert [row["project"] for row in box.items("lessons")] == [str(old if is_kept else new)]
 
     night.curate("archive", "append-only")
 
@@ -221,3 +222,4 @@ def test_what_0_1_0_wrote_has_the_scope_of_where_it_lies(box):
     box.write(".pi/agent/AGENTS.md", block)
     projects = {it.key.name: it.project for it in live(box)}
     assert projects == {"a": str(project), "b": None, "c": "/srv/app"}
+    assert {row["name"]: row["project"] for row in box.items("lessons")} == projects
