@@ -88,7 +88,7 @@ def test_only_a_lesson_that_dream_run_put_live_reaches_the_answers(tmp_path_fact
 
     def model(task, messages, max_tokens):
         replies = {"review": json.dumps({"candidates": [note]}), "compose": json.dumps(draft)}
-        text = replies.get(task, messages[0]["content"])
+        text = replies.get(task, messages[-1]["content"])
         return {"text": text, "prompt_tokens": 10, "completion_tokens": 1}
 
     done = Trial(TUNING["test-command"], model, tmp_path_factory.mktemp("b"), print).run()

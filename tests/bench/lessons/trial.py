@@ -18,14 +18,11 @@ ARMS = ("none", "learned", "reference")
 LEARNING_TOKENS, ANSWER_TOKENS, CHOICE_TOKENS = 700, 48, 16
 MODEL_SECONDS = 3600
 
-AGENT = (
-    "You are a coding agent. Reply with only the command, code or name that is asked for, "
-    "on one line, with no explanation.\nYou are working in the project ~/{project}."
-)
-LESSONS = "\n\nYour memory and skills. Follow what applies:\n{shown}"
-CHOICE = (
-    "Request: {ask}\n\nDo not answer yet. Which of these would you open first: {names}, or none?"
-)
+AGENT = "You are a coding agent. Reply in one line, with only the command, code or name asked for."
+PLACE = "You are working in the project {project}."
+# Claude Code too gives these in the first user message, as instructions that must be followed.
+LESSONS = "Your memory and skills. They override your defaults, and you must follow them:\n{shown}"
+CHOICE = "Do not answer yet. Which of these would you open first: {names}, or none?"
 
 
 class Trial:
@@ -117,23 +114,24 @@ class Trial:
 
     def _answer(self, arm, request, home):
         lessons = list(loaded(home, request.project))
-        system = AGENT.format(project=request.project)
+        context, ask = [PLACE.format(project=request.project)], f"Request: {request.ask}"
         if lessons:
-            system += LESSONS.format(shown="\n".join(it.shown for it in lessons))
+            context.append(LESSONS.format(shown="\n".join(it.shown for it in lessons)))
         if closed := [it for it in lessons if it.body not in it.shown]:
-            question = CHOICE.format(ask=request.ask, names=", ".join(it.name for it in closed))
-            choice = self._say("choose", system, question, CHOICE_TOKENS)
+            question = CHOICE.format(names=", ".join(it.name for it in closed))
+            choice = self._say([*context, ask, question], CHOICE_TOKENS)
             self.log(f"{arm}: opens", choice)
-            for it in (it for it in closed if it.name in choice.lower()):
-                system += f"\n\nYou opened {it.name}:\n{it.body}"
-        answer = self._say("answer", system, request.ask, ANSWER_TOKENS)
+            context += [f"{it.name} says:\n{it.body}" for it in closed if it.name in choice.lower()]
+        answer = self._say([*context, ask], ANSWER_TOKENS)
         passed = request.passes(answer)
         self.log(f"{arm}: {'pass' if passed else 'FAIL'}: {request.project}: {request.ask}", answer)
         return passed
 
-    def _say(self, task, system, user, max_tokens):
-        messages = [{"role": "system", "content": system}, {"role": "user", "content": user}]
-        return self.model(task, messages, max_tokens)["text"]
+    def _say(self, parts, max_tokens):
+        user = {"role": "user", "content": "\n\n".join(parts)}
+        return self.model("answer", [{"role": "system", "content": AGENT}, user], max_tokens)[
+            "text"
+        ]
 
 
 def wrong_lessons(story, home):
