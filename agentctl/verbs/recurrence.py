@@ -138,9 +138,11 @@ def _follow(found: dict[LessonName, Life], change: LessonChange) -> None:
                 candidates.update(*(it.candidates for it in _since_reversal(life)))
     for kept in written:
         name = LessonName(kept.kind or change.kind, change.runtime, kept.name)
-        life = found.setdefault(name, Life(change.at, change.at, kept))
+        # A clock that was behind must not make a lesson's own evidence its repeat.
+        at = kept.said_at if kept.said_at and change.at < kept.said_at < horizon() else change.at
+        life = found.setdefault(name, Life(at, at, kept))
         if life.ended or life.kept.version != kept.version:
-            life.live_since = change.at
+            life.live_since = at
         life.kept, life.ended = kept, None
         if kept.scope:
             life.project = kept.project
