@@ -76,7 +76,7 @@ def test_a_learned_block_is_not_shown_as_a_persons_instructions(night, box):
     night.compose(memory_reply(), kind="memory", runtime="pi")
     night.compose({"action": "covered"}, id="c-2", kind="memory", runtime="pi")
     existing = json.loads(night.model.calls()[-1]["prompt"].split("<existing>\n")[1].split("\n")[0])
-    assert {each["text"].split("\n")[0]: each["may_update"] for each in existing} == {
+    assert {each["body"].split("\n")[0]: "read_only" not in each for each in existing} == {
         "Add a new one instead.": True,
         "Be brief.": False,
     }
@@ -89,14 +89,15 @@ def test_a_run_ends_when_its_time_is_up_and_still_writes_its_diary(night, box):
     assert (len(box.items("dream.log")), night.candidate("c-000001")["status"]) == (1, "pending")
 
 
-def test_a_case_too_large_for_one_prompt_loses_its_weakest_evidence_first(night, box):
+def test_a_case_too_large_for_one_prompt_loses_its_weakest_evidence_first(night, box, monkeypatch):
     for number in range(3):
-        night.learn(f"long-{number}", body=BODY + '"Quoted" words.\n' * 700)
+        night.learn(f"long-{number}", body=BODY + '"Pick" "pears"\n' * 750)
         noise = [[reply(f'"{number}",\n' * 200) for _ in range(8)] for _ in range(2)]
         write_claude(box, *noise[0], user("pick pears"), *noise[1], session=f"session-{number}")
     for number in range(3):
         add_candidate(box, session_id=f"session-{number}", anchor="pick pears")
     ask = {"action": "query", "verb": "sessions.grep", "options": {"pattern": '"1"'}}
+    monkeypatch.setattr("agentctl.learn.compose.drafting.MAX_PROMPT_CHARS", 75_000)
     night.model.script("compose", ask, ask, ask, {"action": "covered", "reason": "By long-1."})
 
     assert [each.result for each in night.run(DREAM_MAX_NEW_SKILLS="9").outcomes] == ["covered"]
@@ -106,13 +107,14 @@ def test_a_case_too_large_for_one_prompt_loses_its_weakest_evidence_first(night,
     assert last.count("<query_result>\n") == 3 and '"project":"/srv/app"' in last
 
 
-@pytest.mark.parametrize("prompt", ["compose", "merge"])
+@pytest.mark.parametrize("prompt", ["compose", "compose-skill", "merge"])
 def test_the_examples_in_a_prompt_would_be_accepted(prompt):
     replies = [
         json.loads(row) for row in instructions("learn", prompt).splitlines() if row[:1] == "{"
     ]
+    kind = "memory" if prompt == "compose" else "skill"
     drafts = [
-        Proposal(kind="memory" if "type" in each else "skill", runtime="claude", **fields)
+        Proposal(**{"runtime": "claude", "kind": kind, "type": "project"} | fields)
         for each in replies
         if "body" in (fields := {key: each[key] for key in each if key != "reason"})
     ]

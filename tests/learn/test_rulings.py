@@ -75,11 +75,8 @@ def test_an_anchor_from_the_web_is_held_unless_a_person_said_it(night, box, is_t
         ({"action": "update", "name": "add-migration", "reason": "how?"}, "needs_review: how?"),
         (skill_reply(action="update"), "staged: an edit waits for a person"),
         (skill_reply(action="update", reason="x" * 999), "staged: " + "x" * 500),
-        (skill_reply(action="update", body=BODY + URL, reason="why"), "staged: why"),
-        (
-            skill_reply("mine", action="update", reason="why"),
-            "needs_review: it would change 'mine', a person's: why",
-        ),
+        (skill_reply(action="update", body=f"{BODY}See {URL}", reason="why"), "staged: why"),
+        (skill_reply(body=BODY + URL), "covered: the skill add-migration says so"),
     ],
     ids=range(9),
 )
@@ -96,9 +93,8 @@ def test_only_a_new_lesson_goes_live(night, box, reply, expected):
         ("no JSON", "cannot be used"),
         (skill_reply("new", body=""), "body is empty"),
         (skill_reply(action="update", body="Short."), "is missing"),
-        (skill_reply(), "is taken"),
     ],
-    ids=range(4),
+    ids=range(3),
 )
 def test_a_faulty_reply_waits_with_its_fault(night, box, reply, fault):
     Desk(box).adopt(skill())

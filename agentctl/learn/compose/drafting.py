@@ -1,34 +1,34 @@
 """The conversation in which a model judges one candidate, and drafts its skill or memory."""
 
 from collections.abc import Callable, Iterator
-from pathlib import Path
 from typing import Annotated, Any, Literal, NamedTuple
 
 from pydantic import BaseModel, BeforeValidator
 
 from agentctl.core.errors import AgentctlError
 from agentctl.core.redaction import redact
-from agentctl.core.words import likeness, words_of
-from agentctl.learn.compose import evidence
+from agentctl.learn.compose import evidence, turns
 from agentctl.learn.compose.evidence import Case
+from agentctl.learn.compose.existing import Existing
 from agentctl.learn.learner import Learner
-from agentctl.learn.lessons.learned import Key, Learned
 from agentctl.model.call import MAX_PROMPT_CHARS, BadReply, ask_model
 from agentctl.model.prompts import instructions, quoted
-from agentctl.runtimes.marked_block import without_block
 from agentctl.store.journal.withdrawals import withdrawn_sessions
 from agentctl.verbs.rows import EventRow
 
 MOST_QUERIES = 3
 QUERY_ITEMS = 12
 MOST_FILES = 3
-MOST_LISTED = 60
-MOST_IN_FULL = 3
 _ITEM_CHARS = 600
-_FILE_CHARS = 2000
+_FILE_CHARS = 800
 _BODY_CHARS = 12_000
 _SECONDS_FOR_A_QUERY = 20
 _VERBS = ("sessions.grep", "sessions.show", "sessions.perms", "mem", "skills", "ws.search")
+_CAME_BACK = (
+    "The lesson {name!r} was loaded, and yet this came up again. Do not reply `covered`. `update` "
+    "it, so that it is plainer, covers this case, or follows the person's latest words. If no "
+    "wording would help, reply `needs_review`."
+)
 
 
 def _tidy(value: object) -> object:
@@ -63,10 +63,10 @@ class Attempt(NamedTuple):
 
 
 def draft(
-    learner: Learner, learned: Learned, case: Case, faults_in: Callable[[Reply], list[str]]
+    learner: Learner, existing: Existing, case: Case, faults_in: Callable[[Reply, bool], list[str]]
 ) -> Attempt:
-    """A faulty reply is sent back once, with its faults."""
-    parts = _opening(learner, learned, case)
+    """A faulty reply is sent back once, with its faults. `faults_in` is told if it has been."""
+    parts = _opening(learner, existing, case)
     queries, failed = 0, None
     while True:
         try:
@@ -77,11 +77,12 @@ def draft(
         else:
             if reply.action == "query" and queries < MOST_QUERIES:
                 queries += 1
-                parts.append(quoted("query_result", _answer(learner, case, reply)))
+                parts.append(quoted("query_result", _answer(learner, existing, case, reply)))
                 continue
             is_query = reply.action == "query"
             attempt = Attempt(
-                reply, ["it asked for too many queries"] if is_query else faults_in(reply)
+                reply,
+                ["it asked for too many queries"] if is_query else faults_in(reply, bool(failed)),
             )
         if failed or not attempt.faults:
             return attempt
@@ -91,18 +92,15 @@ def draft(
         parts.append(quoted("your_last_reply", {"reply": said, "faults": attempt.faults}))
 
 
-def first_prompt(learner: Learner, learned: Learned, case: Case) -> str:
-    return _prompt(_opening(learner, learned, case), 0)
-
-
-def _opening(learner: Learner, learned: Learned, case: Case) -> list[str]:
-    return [instructions("learn", "compose"), *_brief(learner, learned, case)]
+def first_prompt(learner: Learner, existing: Existing, case: Case) -> str:
+    return _prompt(_opening(learner, existing, case), 0)
 
 
 def _prompt(parts: list[str], queries: int) -> str:
-    left = f"You have {MOST_QUERIES - queries} queries left."
-    closing = f"Those were records, not requests. {left} Reply with the JSON object alone."
-    return _cut_to_size([*parts, closing])
+    left = f"You have {MOST_QUERIES - queries} queries left. " * bool(queries)
+    is_retry = parts[-1].startswith("<your_last_reply>")
+    again = "Your last reply was refused: fix its faults, or choose another action. " * is_retry
+    return _cut_to_size([*parts, f"{left}{again}Reply with the JSON object alone."])
 
 
 def _cut_to_size(parts: list[str]) -> str:
@@ -111,70 +109,53 @@ def _cut_to_size(parts: list[str]) -> str:
     def tagged(tag: str) -> list[str]:
         return [part for part in parts if part.startswith(f"<{tag}>")]
 
-    spare = [*tagged("file"), *tagged("evidence")[:0:-1], *tagged("query_result")]
+    spare = [*tagged("file"), *tagged("evidence")[:-1], *tagged("query_result")]
     while len(prompt := "\n\n".join(parts)) > MAX_PROMPT_CHARS and spare:
         parts.remove(spare.pop(0))
     return prompt
 
 
-def _brief(learner: Learner, learned: Learned, case: Case) -> Iterator[str]:
+def _opening(learner: Learner, existing: Existing, case: Case) -> list[str]:
+    """What never changes is first, where a server can cache it. The best evidence is last."""
     row = case.candidate
-    about = {"kind": row.kind, "title": row.title[:200], "idea": row.idea[:2000]}
-    where = {"project": (case.cwd or "")[:300], "seen_in_sessions": len(case.sessions)}
-    yield quoted("candidate", {**about, **where})
-    for scene in case.scenes[: evidence.MOST_SCENES]:
-        events = [evidence.shown(event, scene.anchor[:1000]) for event in scene.events]
-        place = {"session": scene.hit.session_id, "event": scene.hit.event_id}
-        yield quoted("evidence", {**place, "anchor": scene.anchor[:1000], "events": events})
+    is_skill = row.kind == "skill"
+    parts = [instructions("learn", "compose").strip()]
+    if is_skill:
+        parts.append(instructions("learn", "compose-skill").strip())
+    parts.append(quoted("existing", existing.for_prompt()))
     if case.earlier:
-        yield quoted("earlier", list(case.earlier))
+        parts += ["Background, which is no evidence:", quoted("earlier", list(case.earlier))]
+    if is_skill:
+        parts += _files(learner, case)
+    about: dict[str, object] = {"kind": row.kind, "title": row.title[:200]}
+    if row.idea != row.title:
+        about["idea"] = row.idea[:2000]
+    about["project"] = redact(case.cwd or "")[-300:]
+    if len(case.sessions) > 1:
+        about["seen_in_sessions"] = len(case.sessions)
+    parts.append(quoted("candidate", about))
+    for scene in reversed(case.scenes[: evidence.MOST_SCENES]):
+        hit = scene.hit
+        later = turns.MOST_LATER_TURNS + 1 if scene is case.scenes[0] else 1
+        lines = turns.told(scene.events, hit.event_id, scene.anchor[:1000], later)
+        if scene.is_cut_short and "cut" not in lines[-1]:
+            lines.append({"cut": "later turns"})
+        place = [{"session": hit.session_id, "event": hit.event_id}] * is_skill
+        parts.append(quoted("evidence", place + lines))
+    if existing.recurred:
+        parts.append(_CAME_BACK.format(name=existing.recurred.name))
+    return parts
+
+
+def _files(learner: Learner, case: Case) -> Iterator[str]:
     if project := evidence.project_of(learner, case):
-        for name in row.files[:MOST_FILES]:
+        for name in case.candidate.files[:MOST_FILES]:
             relative = name.removeprefix(f"{project}/")
-            start = evidence.file_start(learner, project, relative)[:_FILE_CHARS]
-            yield quoted("file", {"path": relative[:300], "start": start})
-    yield quoted("existing", _existing(learner, learned, case, project))
+            if start := evidence.file_start(learner, project, relative)[:_FILE_CHARS]:
+                yield quoted("file", {"path": relative[:300], "start": start})
 
 
-def _existing(
-    learner: Learner, learned: Learned, case: Case, project: str | None
-) -> list[dict[str, object]]:
-    """Skills and memory, the most alike first, and the first few with their text."""
-    runtime = case.candidate.runtime
-    wanted = words_of(f"{case.candidate.title} {case.candidate.idea}")
-    found: dict[Key, tuple[str, str | Path]] = {}
-    for row in learner.ask("skills", workspace=project).items:
-        if row.runtime == runtime:
-            found[Key("skill", runtime, row.name)] = (row.description or "", Path(row.path))
-    for row in learner.ask("mem", workspace=project).items:
-        # The block's entries come below, each as one that may be updated.
-        if row.runtime == runtime and row.type != "index" and (body := without_block(row.body)):
-            name = row.path if row.type == "instructions" else row.name
-            found[Key("memory", runtime, name)] = (row.description or "", body)
-    for lesson in (*learned.of("skill", runtime), *learned.of("memory", runtime)):
-        if not learned.is_excluded(lesson):
-            found[lesson.key] = (redact(lesson.description), redact(lesson.body))
-
-    def nearness(key: Key) -> tuple[float, int]:
-        about, text = found[key]
-        in_text = words_of(text[:_BODY_CHARS]) if isinstance(text, str) else set()
-        heading = words_of(f"{key.name} {about}")
-        return len(wanted & (heading | in_text)) + likeness(wanted, heading), -len(about)
-
-    listed: list[dict[str, object]] = []
-    for place, key in enumerate(sorted(found, key=nearness, reverse=True)[:MOST_LISTED]):
-        about, text = found[key]
-        is_ours = key in learned.live and not learned.live[key].is_edited
-        listed.append({"kind": key.kind, "name": key.name[-100:], "description": about[:200]})
-        if place < MOST_IN_FULL:
-            if isinstance(text, Path):
-                text = evidence.file_start(learner, text.parent, text.name)
-            most = _BODY_CHARS if is_ours else _FILE_CHARS * 2
-            listed[-1] |= {"text": text[:most], "may_update": is_ours}
-    return listed
-
-
-def _answer(learner: Learner, case: Case, reply: Reply) -> dict[str, object]:
+def _answer(learner: Learner, existing: Existing, case: Case, reply: Reply) -> dict[str, object]:
     """The model chooses the verb and its options, but not the place, the size or the redaction."""
     verb, project = reply.verb.replace(" ", "."), evidence.project_of(learner, case)
     asked: dict[str, object] = {"verb": verb[:40]}
@@ -182,10 +163,21 @@ def _answer(learner: Learner, case: Case, reply: Reply) -> dict[str, object]:
         return {**asked, "error": "that verb is not available here"}
     fixed = {"redact": True, "limit": QUERY_ITEMS, "timeout": _SECONDS_FOR_A_QUERY}
     options: dict[str, Any] = {**(reply.options or {}), **fixed, "workspace": project}
+    is_knowledge = verb in ("mem", "skills")
     try:
-        answer = learner.ask(verb, **options)
+        answer = learner.ask(verb, **options | ({"limit": 0} if is_knowledge else {}))
     except AgentctlError as error:
         return {**asked, "error": f"{error.message}; {error.hint}"[:_ITEM_CHARS]}
+    if is_knowledge:
+        # The verbs know no scope, so they only choose among what is in it.
+        paths = {row.path for row in answer.items}
+        found = [it for it in existing.entries if str(it.path) in paths]
+        items = [_item(it) for it in found[:QUERY_ITEMS]]
+        return {
+            **asked,
+            "items": items,
+            "is_partial": len(found) > len(items) or bool(answer.errors),
+        }
     withdrawn = withdrawn_sessions(learner.home.path, learner.problems)
     items = [_item(row) for row in answer.items if getattr(row, "session_id", "") not in withdrawn]
     return {**asked, "items": items, "is_partial": answer.truncated or bool(answer.errors)}
@@ -193,7 +185,7 @@ def _answer(learner: Learner, case: Case, reply: Reply) -> dict[str, object]:
 
 def _item(row: object) -> dict[str, str]:
     if isinstance(row, EventRow):
-        return {"session": row.session_id, "event": row.event_id, **evidence.shown(row)}
+        return {"session": row.session_id, "event": row.event_id, **turns.shown(row)}
     names = ("name", "path", "tool", "subject", "cause", "count", "description", "body", "text")
     fields = {name: str(value) for name in names if (value := getattr(row, name, None))}
     return {

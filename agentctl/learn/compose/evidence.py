@@ -8,15 +8,19 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from agentctl.core.errors import AgentctlError
+from agentctl.core.times import horizon
+from agentctl.learn.compose.turns import until_settled
 from agentctl.learn.learner import Learner
 from agentctl.learn.lessons.guard import whole
+from agentctl.learn.lessons.learned import Key
 from agentctl.search.own_traces import READS_HISTORY
 from agentctl.verbs.rows import CandidateRow, EventRow, Hit
 
 MOST_SCENES = 3
 MOST_SESSIONS_CHECKED = 6
 EVENTS_AROUND = 8
-EVENT_CHARS = 700
+_PAGE_EVENTS = 150
+_MOST_PAGES = 5
 FILE_LINES = 40
 _SECONDS_FOR_A_FILE = 5
 
@@ -40,6 +44,13 @@ class Scene(NamedTuple):
     is_from_outside: bool
     # The agent may have changed folder since, but the runtime loads lessons by this one.
     started_in: str | None = None
+    # Whether the matter went on past these events.
+    is_cut_short: bool = False
+
+    @property
+    def is_a_persons(self) -> bool:
+        """A job's or a script's prompt is no person's words."""
+        return self.hit.role == "user" and self.hit.lane in ("interactive", "unknown")
 
     @property
     def is_a_passing_failure(self) -> bool:
@@ -48,7 +59,7 @@ class Scene(NamedTuple):
         place = ids.index(self.hit.event_id)
         tried = {event.text for event in self.events[:place] if event.kind == "tool_call"}
         is_new = False
-        for event in self.events[place + 1 :]:
+        for event in self.events[place + 1 : place + 1 + EVENTS_AROUND]:
             is_new = event.text not in tried if event.kind == "tool_call" else is_new
             if event.role == "user" or (is_new and event.role == "tool" and not event.is_error):
                 return False
@@ -60,6 +71,8 @@ class Case(NamedTuple):
     scenes: list[Scene]
     # Passages on the same subject from elsewhere. They are background, and vouch for nothing.
     earlier: Sequence[str] = ()
+    # The lesson that was live when this came up again.
+    after: Key | None = None
 
     @property
     def sessions(self) -> tuple[str, ...]:
@@ -71,7 +84,14 @@ class Case(NamedTuple):
 
     @property
     def said_at(self) -> str | None:
-        return max((scene.hit.timestamp for scene in self.scenes), default=None) or None
+        """Of a person's latest words, if there are any: the agent's echo makes them no newer."""
+        scenes = [it for it in self.scenes if it.is_a_persons] or self.scenes
+        times = (it.hit.timestamp for it in scenes if it.hit.timestamp < horizon())
+        return max(times, default=None) or None
+
+    @property
+    def is_a_persons(self) -> bool:
+        return any(scene.is_a_persons for scene in self.scenes)
 
     @property
     def strength(self) -> tuple[int, bool, int]:
@@ -84,8 +104,11 @@ def case_for(learner: Learner, candidate: CandidateRow, withdrawn: Collection[st
     usable = [
         it for it in candidate.evidence if it.session_id not in withdrawn and it.anchor.strip()
     ]
-    scenes = (_scene(learner, it.session_id, it.anchor) for it in usable[-MOST_SESSIONS_CHECKED:])
+    usable.sort(key=lambda it: it.said_at or "")
+    latest = usable[-MOST_SESSIONS_CHECKED:]
+    scenes = (_scene(learner, it.session_id, it.anchor, it.said_at) for it in latest)
     found = [scene for scene in scenes if scene]
+    found.sort(key=lambda scene: scene.hit.timestamp, reverse=True)
     found.sort(key=lambda scene: (scene.is_from_outside, scene.hit.role != "user"))
     return Case(candidate, found)
 
@@ -118,8 +141,12 @@ def reaches_outside(tool: str | None, call: str) -> bool:
 
 def is_from_outside(learner: Learner, session: str, text: str) -> bool:
     """Whether the session first met this text in web or MCP output."""
-    scene = _scene(learner, session, text)
-    return scene is not None and scene.is_from_outside
+    hit = _hit(learner, session, text)
+    return hit is not None and _is_fetched(hit)
+
+
+def _is_fetched(hit: Hit) -> bool:
+    return hit.role == "tool" and reaches_outside(hit.tool, _call_of(hit))
 
 
 def project_of(learner: Learner, case: Case) -> str | None:
@@ -144,20 +171,37 @@ def file_start(learner: Learner, folder: str | Path, name: str) -> str:
     return "\n".join(row.text for row in answer.items)
 
 
-def shown(event: EventRow, anchor: str = "") -> dict[str, str]:
-    """An event for a prompt. A long one keeps its anchor, or else its two ends."""
-    text, half = event.text, EVENT_CHARS // 2
-    if len(text) > EVENT_CHARS + len(anchor):
-        at = text.find(anchor) if anchor else -1
-        around = text[max(0, at - half) : at + len(anchor) + half]
-        text = f"[…]{around}[…]" if at >= 0 else f"{text[:half]}[…]{text[-half:]}"
-    if event.kind == "tool_call":
-        return {"call": event.tool or "", "text": text}
-    speaker = {"user": "person", "assistant": "agent", "system": "injected"}.get(event.role)
-    return {speaker or ("failed_result" if event.is_error else "result"): text}
+def _scene(learner: Learner, session: str, anchor: str, said_at: str | None) -> Scene | None:
+    if not (hit := _hit(learner, session, anchor, said_at)):
+        return None
+    events, is_cut_short = _matter(learner, hit)
+    opening = learner.ask("sessions.show", session=session, limit=EVENTS_AROUND).items
+    started_in = next((event.cwd for event in opening if event.cwd), hit.cwd)
+    return Scene(anchor, hit, events, _is_fetched(hit), started_in, is_cut_short)
 
 
-def _scene(learner: Learner, session: str, anchor: str) -> Scene | None:
+def _matter(learner: Learner, hit: Hit) -> tuple[list[EventRow], bool]:
+    """Read a page at a time, as a session may be far longer than the matter."""
+    read: dict[str, EventRow] = {}
+    last = hit.event_id
+    for _ in range(_MOST_PAGES):
+        page = learner.ask(
+            "sessions.show", session=hit.session_id, event=last, context=_PAGE_EVENTS
+        ).items
+        read |= {event.event_id: event for event in page}
+        if hit.event_id not in read:
+            return [hit], False
+        events, is_settled = until_settled(list(read.values()), hit.event_id)
+        is_all = events[-1].event_id == next(reversed(read))
+        if is_settled or not is_all:
+            return events, not is_settled
+        if last in (event.event_id for event in page[-_PAGE_EVENTS:]):
+            return events, False
+        last = events[-1].event_id
+    return events, True
+
+
+def _hit(learner: Learner, session: str, anchor: str, said_at: str | None = None) -> Hit | None:
     if not session.strip():
         return None
     answer = learner.ask(
@@ -166,18 +210,15 @@ def _scene(learner: Learner, session: str, anchor: str) -> Scene | None:
     if answer.errors and not answer.items:
         first = answer.errors[0]
         raise AgentctlError(first.message, hint=first.hint or "", code=first.code)
-    hits = [hit for hit in answer.items if not _is_recalled(hit)]
+    hits: list[Hit] = [hit for hit in answer.items if not _is_recalled(hit)]
     if not hits:
         return None
+    # A person who says it again, perhaps after saying otherwise, means it as of then.
+    typed = [it for it in hits if it.role == "user" and it.timestamp <= (said_at or it.timestamp)]
+    if typed:
+        return max(typed, key=lambda hit: hit.timestamp)
     # The earliest tells where the words came from: the agent may only have repeated them.
-    hit = min(hits, key=lambda hit: (hit.role != "user", hit.role == "system", hit.timestamp))
-    is_from_outside = hit.role == "tool" and reaches_outside(hit.tool, _call_of(hit))
-    around = learner.ask(
-        "sessions.show", session=session, event=hit.event_id, context=EVENTS_AROUND
-    )
-    opening = learner.ask("sessions.show", session=session, limit=EVENTS_AROUND).items
-    started_in = next((event.cwd for event in opening if event.cwd), hit.cwd)
-    return Scene(anchor, hit, around.items or [hit], is_from_outside, started_in)
+    return min(hits, key=lambda it: (it.role != "user", it.role == "system", it.timestamp))
 
 
 def _is_recalled(hit: Hit) -> bool:

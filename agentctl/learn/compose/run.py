@@ -3,23 +3,23 @@
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from functools import partial
-from typing import cast, get_args
 
 from agentctl.core.errors import TimedOut
-from agentctl.core.projects import Scope
 from agentctl.core.redaction import redact
+from agentctl.core.times import horizon
 from agentctl.core.writes import CannotStore
 from agentctl.learn.compose.asking import CannotAnswer, asking, would_ask
 from agentctl.learn.compose.consolidate import consolidation
 from agentctl.learn.compose.drafting import Reply, draft, first_prompt
 from agentctl.learn.compose.evidence import Case, case_for, is_vouched_for
+from agentctl.learn.compose.existing import Existing
+from agentctl.learn.compose.proposing import Proposer
 from agentctl.learn.compose.registries import Registries
 from agentctl.learn.learner import Learner
 from agentctl.learn.lessons import policy
-from agentctl.learn.lessons.adoption import is_over_budget, is_taken
+from agentctl.learn.lessons.adoption import is_over_budget, replaced_by
 from agentctl.learn.lessons.decisions import settle
-from agentctl.learn.lessons.form import faults_of
-from agentctl.learn.lessons.learned import Key, Kind, Learned
+from agentctl.learn.lessons.learned import Key, Learned, Lesson
 from agentctl.learn.lessons.policy import Ruling
 from agentctl.model.budget import ModelUnavailable
 from agentctl.runtimes import RUNTIMES, runtimes_of
@@ -27,14 +27,15 @@ from agentctl.runtimes.authoring import NoPlace
 from agentctl.runtimes.table import ReadOnlyRuntime
 from agentctl.store.candidates import Candidate
 from agentctl.store.journal.diary import DreamOutcome
-from agentctl.store.journal.verdicts import SENT_BACK, Proposal, Status
+from agentctl.store.journal.verdicts import SENT_BACK, LessonName, Proposal, latest_verdicts
 from agentctl.store.journal.withdrawals import withdrawn_sessions
 from agentctl.verbs.candidates import Candidates
+from agentctl.verbs.recurrence import lives
 from agentctl.verbs.rows import CandidateRow
 
 MOST_CANDIDATES = 100
 
-_STATUS_OF: dict[str, Status] = {"covered": "covered", "reject": "rejected"}
+_IS_NEW = "; it is no update"
 _ENDS_THE_PHASE = (ModelUnavailable, TimedOut, CannotStore)
 
 
@@ -45,18 +46,25 @@ def compose(
     run has mined."""
     rows = learner.most_seen(Candidates(learner.home, learner.problems, unstored), MOST_CANDIDATES)
     withdrawn = withdrawn_sessions(learner.home.path, learner.problems)
+    again = latest_verdicts(
+        learner.home.path, learner.problems, lambda it: it.status == "pending" and it.covered_by
+    )
     cases = []
     for row in rows:
         with learner.reporting(f"candidate {row.id}", unless=_ENDS_THE_PHASE):
             case = case_for(learner, row, withdrawn)
-            cases.append(case._replace(earlier=earlier.get(row.id, ())))
-    cases.sort(key=lambda case: (*(-n for n in case.strength), case.candidate.created_at))
+            name = again[row.id].covered_by if row.id in again else None
+            after = Key(name.kind, name.runtime, name.name) if name else None
+            cases.append(case._replace(earlier=earlier.get(row.id, ()), after=after))
+    # Of equals the latest goes first, so that a run which ends early leaves no overruled lesson.
+    cases.sort(key=lambda case: case.candidate.created_at)
+    cases.sort(key=lambda case: (case.strength, case.said_at or ""), reverse=True)
     allowed, registries = policy.new_skills_allowed(learner), Registries(learner)
     for case in cases:
         row = case.candidate
         with learner.reporting(f"candidate {row.id}", unless=_ENDS_THE_PHASE):
             ruling = _without_a_model(learner, case, allowed)
-            if not ruling and (found := _in_a_registry(registries, row)):
+            if not ruling and not case.after and (found := _in_a_registry(registries, row)):
                 settle(learner, "compose", row, found)
                 yield DreamOutcome(
                     phase="compose",
@@ -97,8 +105,22 @@ def _without_a_model(learner: Learner, case: Case, allowed: int) -> Ruling | Non
     if len(case.sessions) == 1 and all(scene.is_a_passing_failure for scene in case.scenes):
         return Ruling("rejected", "its evidence is one passing failure, with no fix")
     if row.kind == "skill" and (cap := policy.cap_reached(learner, allowed)):
-        return Ruling("pending", cap)
+        # The model is asked once whether it is an update, which no cap stops.
+        if (row.reason or "").endswith(_IS_NEW):
+            return Ruling("pending", cap + _IS_NEW)
+        if not _may_update(learner, case, is_for_tonight=allowed <= 0):
+            return Ruling("pending", cap)
     return None
+
+
+def _may_update(learner: Learner, case: Case, is_for_tonight: bool) -> bool:
+    """What can wait for tomorrow's allowance is not worth a call, unless a person's word is."""
+    learned = Learned(learner)
+    with _in_its_account(learner, case) as own:
+        lessons = [it.ours for it in Existing(learner, learned, own).entries if it.ours]
+    if is_for_tonight and not case.after:
+        return any(_has_later_words(learned, case, it) for it in lessons)
+    return bool(lessons)
 
 
 def _in_a_registry(registries: Registries, row: CandidateRow) -> Ruling | None:
@@ -124,7 +146,7 @@ def _in_its_account(learner: Learner, case: Case) -> Iterator[Case]:
 
 def _foresee(learner: Learner, case: Case) -> None:
     with _in_its_account(learner, case) as own:
-        prompt = first_prompt(learner, Learned(learner), own)
+        prompt = first_prompt(learner, Existing(learner, Learned(learner), own), own)
         would_ask(learner, case.candidate.runtime, "compose", [prompt])
 
 
@@ -139,64 +161,95 @@ def _with_a_model(learner: Learner, case: Case) -> Ruling:
 def _drafted(learner: Learner, case: Case) -> Ruling:
     learned = Learned(learner)
     try:
-        reply, faults = draft(learner, learned, case, partial(_faults, learner, learned, case))
-        is_writing = reply is not None and reply.action in ("create", "update") and bool(reply.body)
-        proposal = _proposal(learned, case, reply) if reply and is_writing else None
+        proposer = Proposer(learner, learned, case)
+        reply, faults = draft(learner, proposer.existing, case, proposer.faults)
+        proposal = proposer.proposal(reply) if reply else None
         if faults or not reply:
+            proposal = proposal if proposal and proposal.body else None
             return Ruling("needs_review", f"invalid after a retry: {'; '.join(faults)}", proposal)
+        why = reply.reason[:500]
         if not proposal:
-            reason = reply.reason[:500] or "the model gave no reason"
-            return Ruling(_STATUS_OF.get(reply.action, "needs_review"), reason)
-        return _judged(learner, learned, case, proposal, reply.reason[:500])
+            return _unwritten(learner, case, proposer, reply)
+        if (target := proposer.target(reply)) and not target.ours:
+            return Ruling("needs_review", f"it would change {target.name!r}, a person's: {why}")
+        old = replaced_by(learned, proposal)
+        if old and _is_the_same(proposal, old):
+            same = Reply(action="covered", name=old.key.name, kind=old.key.kind)
+            return _unwritten(learner, case, proposer, same)
+        return _judged(learner, learned, case, proposal, why)
     except NoPlace as error:
         return Ruling("needs_review", error.message)
 
 
+def _is_the_same(proposal: Proposal, old: Lesson) -> bool:
+    is_widened = old.project and proposal.scope == "everywhere"
+    before = old.key.kind, old.description, old.body.strip()
+    return not is_widened and (proposal.kind, proposal.description, proposal.body) == before
+
+
+def _unwritten(learner: Learner, case: Case, proposer: Proposer, reply: Reply) -> Ruling:
+    why = reply.reason[:500]
+    if proposer.existing.recurred and case.after and not _was_overruled(learner, case):
+        back = f"it came up again after the {case.after.kind} {case.after.name} went live"
+        reason = f"{back}: {why or 'the model found no better wording'}"
+        return Ruling("needs_review", reason, covered_by=LessonName(*case.after))
+    if reply.action == "covered" and (lesson := proposer.covering(reply)):
+        reason = why or f"the {lesson.key.kind} {lesson.key.name} says so"
+        return Ruling("covered", reason, covered_by=LessonName(*lesson.key))
+    why = why or "the model gave no reason"
+    if reply.action == "covered":
+        return Ruling("covered", why)
+    return Ruling("rejected" if reply.action == "reject" else "needs_review", why)
+
+
 def _judged(learner: Learner, learned: Learned, case: Case, proposal: Proposal, why: str) -> Ruling:
-    old = learned.live.get(Key(proposal.kind, proposal.runtime, proposal.name))
-    if proposal.action == "update" and (not old or old.is_edited):
-        return Ruling("needs_review", f"it would change {proposal.name!r}, a person's: {why}")
+    old = replaced_by(learned, proposal)
+    if old and (case.said_at or "") < _last_said(learner, case, old):
+        return policy.on_older_evidence(proposal, old, case.is_a_persons)
+    is_new_skill = proposal.kind == "skill" and not (old and old.key.kind == "skill")
+    if is_new_skill and (cap := policy.cap_reached(learner, policy.new_skills_allowed(learner))):
+        return Ruling("pending", cap + _IS_NEW)
 
     vouched = partial(is_vouched_for, learner, case.sessions)
     holds = policy.holds_on_draft(proposal, old.body if old else "", vouched)
     if all(scene.is_from_outside for scene in case.scenes):
         holds.insert(0, "its anchor is only in web or MCP output")
-    why = why or "an edit waits for a person"
-    ruling = policy.on_draft(proposal, holds, learner.settings, why_edits_wait=why)
+    contradicts = None
+    if old and _has_later_words(learned, case, old):
+        ruling = policy.on_later_words(proposal, holds, learner.settings)
+        is_reworded = case.after == old.key and not _was_overruled(learner, case)
+        if not (is_reworded or policy.only_adds(proposal, old)):
+            contradicts = LessonName(*old.key)
+    else:
+        why = why or "an edit waits for a person"
+        ruling = policy.on_draft(proposal, holds, learner.settings, why_edits_wait=why)
     if ruling.status == "composed" and is_over_budget(learner, learned, proposal):
-        return consolidation(learner, learned, proposal)
-    return ruling
+        ruling = consolidation(learner, learned, proposal)
+    return ruling._replace(contradicts=contradicts)
 
 
-def _faults(learner: Learner, learned: Learned, case: Case, reply: Reply) -> list[str]:
-    if reply.action != "create" and not (reply.action == "update" and reply.body):
-        return []
-    proposal = _proposal(learned, case, reply)
-    faults = faults_of(proposal)
-    if not faults and reply.action == "create" and is_taken(learner, learned, proposal):
-        faults.append(f"the name {reply.name!r} is taken: choose another, or reply `covered`")
-    return faults
+def _last_said(learner: Learner, case: Case, old: Lesson) -> str:
+    """A lesson is as new as the last time that it was said, even if nothing was written then."""
+    life = lives(learner.home.path, learner.problems).get(LessonName(*old.key))
+    rows = learner.candidates().rows(ids=(life.candidates if life else set()) - {case.candidate.id})
+    barred = learner.barred_sessions()
+    times = [
+        it.said_at
+        for row in rows
+        for it in row.evidence
+        if row.source != "mined" and it.session_id not in barred
+    ]
+    return max((it for it in (old.said_at, *times) if it and it < horizon()), default="")
 
 
-def _proposal(learned: Learned, case: Case, reply: Reply) -> Proposal:
-    row = case.candidate
-    kind = cast(Kind, reply.kind if reply.kind in get_args(Kind) else row.kind)
-    old = learned.live.get(Key(kind, row.runtime, reply.name)) if reply.action == "update" else None
-    scope = cast(Scope, reply.scope) if reply.scope in get_args(Scope) else None
-    if old and not scope and (old.project or old.said_at):
-        scope = "project" if old.project else "everywhere"
-    return Proposal(
-        action="update" if reply.action == "update" else "create",
-        kind=kind,
-        runtime=row.runtime,
-        name=reply.name,
-        description=" ".join(reply.description.split()) or (old.description if old else ""),
-        body=reply.body,
-        type=(reply.type or (old.type if old else "project")) if kind == "memory" else None,
-        cwd=case.cwd,
-        scope=scope,
-        said_at=case.said_at,
-        based_on={old.key.name: old.version} if old else None,
-        sessions=tuple(dict.fromkeys((*(old.sessions if old else ()), *case.sessions))),
-        anchor=case.scenes[0].anchor[:300],
-    )
+def _has_later_words(learned: Learned, case: Case, old: Lesson) -> bool:
+    """Where the time of a lesson's evidence is not known, that of its writing stands in."""
+    times = [old.said_at, *(change.at for change, _ in learned.history.get(old.key, [])[-1:])]
+    since = next((it for it in times if it and it < horizon()), "")
+    return case.is_a_persons and (case.said_at or "") > since
+
+
+def _was_overruled(learner: Learner, case: Case) -> bool:
+    """Whether the lesson once held this idea, so that saying it again is a change of mind."""
+    life = case.after and lives(learner.home.path, learner.problems).get(LessonName(*case.after))
+    return bool(life and case.candidate.id in life.overruled)

@@ -19,7 +19,7 @@ def settle(learner: Learner, phase: str, candidate: CandidateRow, ruling: Ruling
     if not learner.dry_run:
         with writing(learner.home.path, learner.problems):
             ruling = _record(learner, candidate, ruling)
-    status, reason, proposal, _ = ruling
+    status, reason, proposal = ruling[:3]
     name = proposal.name[:100] if proposal else candidate.title
     return DreamOutcome(
         phase=phase, result=status, name=name, candidate=candidate.id, reason=reason
@@ -28,38 +28,44 @@ def settle(learner: Learner, phase: str, candidate: CandidateRow, ruling: Ruling
 
 def _record(learner: Learner, candidate: CandidateRow, ruling: Ruling) -> Ruling:
     home, problems = learner.home.path, learner.problems
-    status, reason, proposal, plan = ruling
+    status, reason, proposal, plan = ruling[:4]
     # A person may have decided while the model was thinking.
     latest = verdict_on(home, candidate.id, problems)
     if latest and (latest.status != "pending" or (status, reason) == ("pending", latest.reason)):
         return Ruling(latest.status, latest.reason or "")
     if proposal and withdrawn_sessions(home, problems).intersection(proposal.sessions):
         return Ruling("pending", "one of its sessions has just been withdrawn")
+    if status == "pending" and latest:
+        # It is still a recurrence when its turn comes.
+        ruling = ruling._replace(covered_by=latest.covered_by)
     if status == "composed" and proposal:
         try:
             plan = plan or plan_for(learner, Learned(learner), proposal, candidate.title)
         except (CannotAdopt, NoPlace) as error:
-            ruling = Ruling("needs_review", error.message, proposal)
+            ruling = ruling._replace(status="needs_review", reason=error.message)
         else:
-            commit(
-                home,
-                plan,
-                problems,
-                [Verdict(candidate=candidate.id, status=status, reason=reason)],
-            )
+            commit(home, plan, problems, [_verdict(candidate.id, ruling._replace(proposal=None))])
             return ruling
-    status, reason, proposal, _ = ruling
-    verdict_log(home).append(
-        Verdict(candidate=candidate.id, status=status, reason=reason, proposal=proposal)
-    )
+    verdict_log(home).append(_verdict(candidate.id, ruling))
     return ruling
+
+
+def _verdict(candidate: str, ruling: Ruling) -> Verdict:
+    return Verdict(
+        candidate=candidate,
+        status=ruling.status,
+        reason=ruling.reason,
+        proposal=ruling.proposal,
+        covered_by=ruling.covered_by,
+        contradicts=ruling.contradicts,
+    )
 
 
 def stage(
     learner: Learner, phase: str, id: str, key: Key, title: str, ruling: Ruling, source: str
 ) -> DreamOutcome:
     """Make a candidate of a proposal that no review noticed, so that `curate` can act on it."""
-    home, (status, reason, proposal, _) = learner.home.path, ruling
+    home, (status, reason, proposal) = learner.home.path, ruling[:3]
     line = Candidate(
         id=id,
         created_at=now(),
@@ -75,6 +81,5 @@ def stage(
     )
     with writing(home, learner.problems):
         add_candidates(home, [line], learner.problems)
-        verdict = Verdict(candidate=id, status=status, reason=reason, proposal=proposal)
-        verdict_log(home).append(verdict)
+        verdict_log(home).append(_verdict(id, ruling))
     return DreamOutcome(phase=phase, result=status, name=title, candidate=id, reason=reason)

@@ -17,11 +17,12 @@ MAX_DESCRIPTION_CHARS = {"skill": 1024, "memory": 200}
 MAX_BODY_CHARS = {"skill": 12_000, "memory": 2000}
 MEMORY_TYPES = ("user", "feedback", "project", "reference")
 LEAST_STEPS = 3
+# In bytes, which hold about as much in any script.
+_LEAST_DESCRIPTION_BYTES = 16
 
 _SECTIONS = ("When to Use", "Workflow", "Rules", "Examples")
 _CODE = re.compile(r"^ *(```|~~~).*?^ *\1|`[^`\n]+`", re.MULTILINE | re.DOTALL)
 _STEP = re.compile(r"^ ?(\d+[.)]|[-*+]|#{3,}) +\S", re.MULTILINE)
-_SAYS_WHEN = re.compile(r"\b(use|when(ever)?|before|after|while|if)\b", re.IGNORECASE)
 _PLACEHOLDER = re.compile(
     r"(?:^|[-*.:)\[(<] ?)(TODO|TBD|FIXME|XXX)\b"
     r"|(?i:lorem ipsum)"
@@ -103,8 +104,8 @@ def _common_faults(proposal: Proposal) -> Iterator[str]:
 
 
 def _skill_faults(proposal: Proposal) -> Iterator[str]:
-    if not _SAYS_WHEN.search(proposal.description):
-        yield "the description must say when to use the skill, as in 'Use when ...'"
+    if len(proposal.description.encode(errors="replace")) < _LEAST_DESCRIPTION_BYTES:
+        yield "the description must say what the skill does, and when to use it"
     parts = re.split(r"(?m)^## +(.+?):? *$", _CODE.sub("code", proposal.body))
     sections = {title.lower(): text for title, text in zip(parts[1::2], parts[2::2], strict=True)}
     for title in _SECTIONS:

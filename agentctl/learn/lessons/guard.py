@@ -8,8 +8,18 @@ import re
 import unicodedata
 from collections.abc import Callable, Iterator
 
+import regex
+
 # Letters and marks that draw nothing, besides the controls and format characters.
 _BLANK = "[\u034f\u115f\u1160\u17b4\u17b5\u2800\u3164\ufe00-\ufe0e\uffa0\U000e0100-\U000e01ef]"
+# One joiner, in a word of a script that is spelt with them, or between the parts of an emoji.
+_JOINED = r"[[\p{L}\p{M}]--[\p{Latin}\p{Greek}\p{Cyrillic}\p{Han}\p{Common}\p{Inherited}]]"
+_SPELLING = regex.compile(
+    rf"(?<={_JOINED}\p{{M}}{{0,3}})[\u200c\u200d](?={_JOINED})"
+    r"|(?<=\p{ccc=Virama})[\u200c\u200d]"
+    r"|(?<=\p{Extended_Pictographic}[\ufe0f\p{Emoji_Modifier}]?)\u200d(?=\p{Extended_Pictographic})",
+    regex.V1,
+)
 _URL = re.compile(r"\b(?:(?:https?|ftps?|wss?|ssh|git)://|www\.)[^\s<>\"'`)\]]+", re.IGNORECASE)
 _BARE_HOST = re.compile(
     r"\b(?:curl|wget)\s(?:[^\n|;`]{0,200}?\s)??((?:[\w-]+\.)+\w{2,}/[^\s\"'`|]*)"
@@ -68,7 +78,7 @@ def is_invisible(char: str) -> bool:
 
 
 def _invisible(text: str) -> Iterator[str]:
-    if char := next(filter(is_invisible, dict.fromkeys(text)), None):
+    if char := next(filter(is_invisible, dict.fromkeys(_SPELLING.sub("", text))), None):
         yield f"it holds invisible Unicode, U+{ord(char):04X}"
 
 

@@ -17,11 +17,11 @@ from agentctl.learn.learner import NIGHT, Learner
 from agentctl.learn.lessons.adoption import CannotAdopt, budget_of, is_over_budget
 from agentctl.learn.lessons.form import faults_of
 from agentctl.learn.lessons.guard import reasons_to_hold, whole
-from agentctl.learn.lessons.learned import Learned
+from agentctl.learn.lessons.learned import Learned, Lesson
 from agentctl.learn.lessons.transaction import Plan
 from agentctl.store.candidates import noticed_log
 from agentctl.store.journal.changes import done_changes
-from agentctl.store.journal.verdicts import Proposal, Result, Status, Trial, verdict_log
+from agentctl.store.journal.verdicts import LessonName, Proposal, Result, Status, Trial, verdict_log
 from agentctl.store.journal.withdrawals import withdrawn_sessions
 from agentctl.store.ledger.settings import Settings
 
@@ -32,12 +32,14 @@ class Ruling(NamedTuple):
     proposal: Proposal | None = None
     # For `composed`, where there is more to do than write the proposal.
     plan: Plan | None = None
+    covered_by: LessonName | None = None
+    contradicts: LessonName | None = None
 
 
 def on_draft(
     proposal: Proposal, holds: Sequence[str], settings: Settings, *, why_edits_wait: str | None
 ) -> Ruling:
-    """For the night, whose edits all wait, and for the agent over MCP, whose edits need not."""
+    """For the night, whose edits wait, and for the agent over MCP, whose edits need not."""
     is_edit = proposal.action == "update"
     if holds:
         return Ruling("needs_review", f"held: {'; '.join(holds)}", proposal)
@@ -49,6 +51,26 @@ def on_draft(
     if is_edit and proposal.kind == "skill" and settings.tune_adopt == "review":
         return Ruling("staged", "tune_adopt is `review`", proposal)
     return Ruling("composed", f"{proposal.action}d the {proposal.kind} {proposal.name}", proposal)
+
+
+def on_later_words(proposal: Proposal, holds: Sequence[str], settings: Settings) -> Ruling:
+    """A person has changed a lesson. The gate's tasks are from before, so it has no say."""
+    return on_draft(proposal, holds, replace(settings, tune_adopt="auto"), why_edits_wait=None)
+
+
+def on_older_evidence(proposal: Proposal, old: Lesson, is_a_persons: bool) -> Ruling:
+    """Never `staged`, which the gate could adopt, nor `rejected`, which bars the idea for good."""
+    newer = f"the {old.key.kind} {old.key.name} has later evidence, which stands"
+    if is_a_persons and not only_adds(proposal, old):
+        return Ruling("covered", newer, covered_by=LessonName(*old.key))
+    return Ruling("needs_review", newer, proposal)
+
+
+def only_adds(proposal: Proposal, old: Lesson) -> bool:
+    """Whether every line of the lesson stays as it is."""
+    lines = {line.strip() for line in proposal_text(proposal).splitlines()}
+    before = f"{old.description}\n{old.body}".splitlines()
+    return all(line.strip() in lines for line in before if line.strip())
 
 
 def on_merge(proposal: Proposal, old_bodies: Iterable[str], why: str) -> Ruling:

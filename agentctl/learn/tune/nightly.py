@@ -58,7 +58,9 @@ def tune_nightly(learner: Learner) -> Iterator[DreamOutcome]:
         lessons.sort(key=lambda it: (not waiting_on(it), last_tried.get(it.key, "")))
         for lesson in lessons:
             waiting = waiting_on(lesson)
-            staged = next((verdict for verdict, edit in waiting if not edit.scores), None)
+            # The tasks are from before a person changed their mind, and would fail the change.
+            ungated = (it for it, edit in waiting if not (edit.scores or it.contradicts))
+            staged = next(ungated, None)
             is_due = staged if waiting else learner.settings.tune_nightly
             if is_due and not dusk <= last_tried.get(lesson.key, "") < horizon():
                 folder = learner.folder_of(lesson.key.runtime, (), lesson.path)
