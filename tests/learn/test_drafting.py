@@ -97,7 +97,7 @@ def test_a_case_too_large_for_one_prompt_loses_its_weakest_evidence_first(night,
     for number in range(3):
         add_candidate(box, session_id=f"session-{number}", anchor="pick pears")
     ask = {"action": "query", "verb": "sessions.grep", "options": {"pattern": '"1"'}}
-    monkeypatch.setattr("agentctl.learn.compose.drafting.MAX_PROMPT_CHARS", 75_000)
+    monkeypatch.setattr("agentctl.learn.compose.drafting.MAX_PROMPT_CHARS", 69_000)
     night.model.script("compose", ask, ask, ask, {"action": "covered", "reason": "By long-1."})
 
     assert [each.result for each in night.run(DREAM_MAX_NEW_SKILLS="9").outcomes] == ["covered"]

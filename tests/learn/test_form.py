@@ -46,10 +46,10 @@ def test_a_name_is_lower_case_words_and_never_a_path():
     assert_faults([memory(name="memory")], "what it is about")
 
 
-def test_a_description_is_one_line_and_a_skills_says_when():
-    words = ["Use", "when", "Whenever", "before", "after", "while", "if"]
-    assert_faults([*(skill(description=f"{it} it rains") for it in words), memory(description="x")])
-    assert_faults([skill(description="Diffs a user.")], "say when")
+def test_a_description_is_one_line_in_any_language():
+    said = ["Use when it rains", "Nutzen, wenn es regnet", "下雨的时候使用"]
+    assert_faults([*(skill(description=it) for it in said), memory(description="x")])
+    assert_faults([skill(description="Diffs a user.")], "when to use")
     assert_faults([memory(description=""), memory(description="a\nb")], "one line")
 
 
