@@ -9,7 +9,7 @@ from msgspec.structs import asdict
 from agentctl.cli import tuning
 from agentctl.cli.commands import Printing
 from agentctl.cli.options import AGENT, Limit, OneAgent, Since
-from agentctl.cli.output import format_of, print_value, tell_problems
+from agentctl.cli.output import format_of, print_value, progress_bar, tell_problems
 from agentctl.cli.verb import Verb, run_verb
 from agentctl.core.errors import EXIT_FAILED, EXIT_PARTIAL
 from agentctl.core.figures import counted
@@ -47,7 +47,7 @@ def run(
     ] = False,
     since: Annotated[
         str | None,
-        typer.Option(metavar="WHEN", help="Mine history from this time on, such as 90d."),
+        typer.Option(metavar="WHEN", help="Learn from history from this time on, such as 90d."),
     ] = None,
 ) -> None:
     """Run the dream-cycle now. It is for the agent's own user, or root.
@@ -56,11 +56,14 @@ def run(
     $ agentctl dream run self --since 90d
     $ sudo agentctl dream run ada
     """
+    from agentctl.operations.base import Watcher
     from agentctl.operations.routing import operate
     from agentctl.operations.table import RunDream
 
     since = since and parse_since(since)
-    done = operate(agent, RunDream(dry_run=dry_run, if_due=if_due, retry=retry, since=since))
+    operation = RunDream(dry_run=dry_run, if_due=if_due, retry=retry, since=since)
+    with progress_bar() as progress:
+        done = operate(agent, operation, Watcher(on_progress=progress))
     fields = asdict(done) if done else {"schema": 1, "status": "not_due"}
     document = {**fields, "agent": agent, "dry_run": dry_run}
     document.pop("would_call", None)
@@ -109,6 +112,10 @@ def _summary(done: Dream | None, dry_run: bool) -> Iterator[str]:
     yield from table(columns, Screen.of_stdout())
     did = done.summary
     yield f"{done.counts.in_words().capitalize()}."
+    if done.turns_read or done.turns_left:
+        read = f"{'Would read' if dry_run else 'Read'} {counted(done.turns_read, 'turn')} of yours."
+        left = f" Later nights go on with the other {done.turns_left:,}."
+        yield read + left * bool(done.turns_left)
     for it in done.would_call or ():
         model = it.model or "its default model"
         yield (

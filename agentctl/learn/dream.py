@@ -1,7 +1,8 @@
-"""The dream-cycle: age, index, mine, compose, merge and tune, then a line in the diary."""
+"""The dream-cycle: age, index, review, mine, compose, merge and tune, then a line in the diary."""
 
 import os
 import time
+from collections.abc import Callable
 from contextlib import nullcontext, suppress
 from functools import partial
 from pathlib import Path
@@ -23,7 +24,11 @@ from agentctl.store.places import state_dir
 
 
 def run(
-    learner: Learner, if_due: bool = False, retry: bool = False, since: str | None = None
+    learner: Learner,
+    if_due: bool = False,
+    retry: bool = False,
+    since: str | None = None,
+    progress: Callable[[str, int, int], None] | None = None,
 ) -> Dream | None:
     """None if it was not due. One that a pause cuts short is not in the diary, so is still due."""
     if if_due and not read_record(learner.home.path):
@@ -46,7 +51,7 @@ def run(
             check_not_paused(learner.home.path)
         with nullcontext() if learner.dry_run else locked(learner.home.path, "dream", wait=0):
             # The run that held the lock a moment ago may have been the one that was due.
-            return None if if_due and not is_due(learner) else _dream(learner, since)
+            return None if if_due and not is_due(learner) else _dream(learner, since, progress)
     except (Locked, Paused):
         if if_due:
             return None
@@ -60,7 +65,9 @@ def is_due(learner: Learner) -> bool:
     return not has_dreamt_since(scheduled, diary(learner.home.path).read(learner.problems))
 
 
-def _dream(learner: Learner, since: str | None) -> Dream:
+def _dream(
+    learner: Learner, since: str | None, progress: Callable[[str, int, int], None] | None
+) -> Dream:
     from agentctl.learn.age import age
     from agentctl.learn.compose.merge import merge
     from agentctl.learn.compose.run import compose
@@ -79,6 +86,7 @@ def _dream(learner: Learner, since: str | None) -> Dream:
     night.run(age)
     # Before any model is called, so that a slow one cannot leave the index behind.
     night.run(update_recall)
+    night.review(since, progress)
     night.mine(since)
     night.run(recur)
     palace = Visits(learner, since)
@@ -101,7 +109,7 @@ def _tidy_up(learner: Learner) -> None:
     for runtime in runtimes_of(learner.home):
         if runtime.is_read_only:
             problems.warn(ReadOnlyRuntime.code, ReadOnlyRuntime(runtime.name).message)
-    latest = {entry.runtime: entry for entry in review_ends(home).read(problems)}
+    latest = {it.runtime: it for it in review_ends(home).read(problems) if not it.at_night}
     for entry in latest.values():
         if entry.error:
             cause = f"the last review of {entry.runtime}, at {entry.at}: {entry.error.message}"

@@ -140,7 +140,7 @@ class _Gap(NamedTuple):
 
 
 def mine(learner: Learner, since: str | None) -> Mined:
-    since = since or _look_back(learner)
+    since = since or look_back(learner)
     cron = learner.settings.mine_cron
     answer = learner.ask("sessions.gaps", since=since, cron=cron, timeout=RUN_SECONDS / 4)
     for problem in answer.errors:
@@ -183,7 +183,7 @@ def mine(learner: Learner, since: str | None) -> Mined:
     return Mined(sessions, answer.items, [*outcomes.values(), *recurring[:MOST_EXCERPTS]], unstored)
 
 
-def _look_back(learner: Learner) -> str:
+def look_back(learner: Learner) -> str:
     """After a night that was slept through, it reaches back to the last run."""
     start = format_time(datetime.now(UTC) - timedelta(hours=learner.settings.lookback_hours))
     last = last_dream(learner.home.path, learner.problems)

@@ -7,7 +7,9 @@ from collections.abc import Callable, Iterator, Sequence
 from msgspec import UNSET
 from msgspec.structs import replace
 
+from agentctl.core.figures import counted
 from agentctl.core.times import now
+from agentctl.learn.backlog import NightlyReview, Progress
 from agentctl.learn.learner import Learner
 from agentctl.learn.mine import Mined, mine
 from agentctl.store.candidates import Candidate
@@ -28,12 +30,17 @@ class Night:
         self._started, self._clock = now(), time.monotonic()
         self._outcomes: list[DreamOutcome] = []
         self._mined: Mined | None = None
+        self._turns_read = self._turns_left = 0
 
     def run(self, phase: Callable[[Learner], Iterator[DreamOutcome]]) -> None:
         self._check_not_paused()
         with self._learner.reporting():
             for outcome in phase(self._learner):
                 self._outcomes.append(outcome)
+
+    def review(self, since: str | None, progress: Progress | None) -> None:
+        self.run(review := NightlyReview(since, progress))
+        self._turns_read, self._turns_left = review.turns_read, review.turns_left
 
     def mine(self, since: str | None) -> None:
         self._check_not_paused()
@@ -49,7 +56,7 @@ class Night:
     def entry(self) -> Dream:
         learner, errors = self._learner, self._learner.problems.errors
         did_some = any(
-            it.result not in ("pending", "failed") and it.phase not in ("mine", "palace")
+            it.result not in ("pending", "failed") and it.phase not in ("review", "mine", "palace")
             for it in self._outcomes
         )
         return Dream(
@@ -63,6 +70,8 @@ class Night:
             tokens=learner.tokens,
             errors=tuple(errors),
             warnings=tuple(learner.problems.warnings),
+            turns_read=self._turns_read,
+            turns_left=self._turns_left,
             would_call=self._would_call() if learner.dry_run else UNSET,
         )
 
@@ -93,9 +102,14 @@ class Night:
     def _summary(self) -> str:
         results = Counter(it.result for it in self._outcomes if it.phase != "palace")
         parts = [f"{n} {result.replace('_', ' ')}" for result, n in results.most_common()]
+        if self._learner.dry_run and self._turns_read:
+            parts.insert(0, f"{counted(self._turns_read, 'turn')} would be read")
+        if self._turns_left:
+            parts.append(f"{counted(self._turns_left, 'turn')} left to read")
+        is_unread = self._turns_left or (self._learner.dry_run and self._turns_read)
         if errors := self._learner.problems.errors:
             parts.insert(0, f"{len(errors)} failed")
-        elif not _NEED_A_SKILL & results.keys() and "would_note" not in results:
+        elif not (is_unread or _NEED_A_SKILL & results.keys() or "would_note" in results):
             is_thin = self._mined and len(self._mined.sessions) < ENOUGH_SESSIONS
             parts.insert(0, "insufficient history" if is_thin else "no new skills needed")
         return ", ".join(parts)

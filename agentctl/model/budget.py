@@ -20,6 +20,8 @@ THINK_TASKS = ("think_gate", "think", "think_judge", "think_distil")
 REVIEW_SHARE = 0.75
 # Other tools may start hundreds of sessions before the person starts one.
 HEADLESS_SHARE = 0.4
+# What one night may spend on history. It leaves the rest for composing, and for the next day.
+HISTORY_SHARE = 0.4
 FAILURES_BEFORE_BACK_OFF = 2
 FIRST_PAUSE = timedelta(minutes=5)
 LONGEST_PAUSE = timedelta(hours=6)
@@ -61,6 +63,21 @@ def check_budget(calls: Sequence[SpentCall], settings: Settings, wanted: SpentCa
 def check_room_for_headless(home: Path, settings: Settings, problems: Problems) -> None:
     spent = [it for it in of_today(recent_calls(home, problems)) if it.task == REVIEW_TASK]
     _check(spent, settings, HEADLESS_SHARE, "headless sessions' share of the daily budget")
+
+
+def room_for_history(home: Path, settings: Settings, problems: Problems) -> tuple[int, int]:
+    """The calls and the tokens that a night may spend on turns that no review has read."""
+    today = of_today(recent_calls(home, problems))
+    by_day = [call for call in today if call.task in (REVIEW_TASK, *THINK_TASKS)]
+
+    def room(budget: int, spent: int, spent_by_day: int) -> int:
+        own, shared = (max(1, int(budget * share)) for share in (HISTORY_SHARE, REVIEW_SHARE))
+        return max(0, min(own, shared - spent_by_day, budget - spent))
+
+    return (
+        room(settings.daily_calls, sum(it.task not in TUNE_TASKS for it in today), len(by_day)),
+        room(settings.daily_tokens, *(sum(it.tokens for it in each) for each in (today, by_day))),
+    )
 
 
 def check_room_to_tune(home: Path, settings: Settings, needed: int, problems: Problems) -> None:

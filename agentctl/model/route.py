@@ -14,7 +14,7 @@ from agentctl.store.environment import env_file_variables
 from agentctl.store.ledger.settings import settings_from
 
 
-def model_for(home: Home, runtime: str, task: str, by_hook: bool = False) -> Choice:
+def model_for(home: Home, runtime: str, task: str, by_hook: bool | None = None) -> Choice:
     """The name that is sent, and why. `home.env` holds the settings that are in effect."""
     if runtime not in RUNTIMES:
         return Choice(None, f"{runtime} is no runtime that agentctl knows")
@@ -42,12 +42,12 @@ def obstacle_to(home: Home, runtime: str, task: str) -> Obstacle | None:
     return Obstacle(f"for `{key}`, {found.message}", found.fix.replace(" KEY ", f" {key} "))
 
 
-def home_for(home: Home, runtime: str | None, task: str, by_hook: bool = False) -> Home:
+def home_for(home: Home, runtime: str | None, task: str, by_hook: bool | None = None) -> Home:
     """With the `env_file`: over a job's variables, and under a session's. Raises AgentctlError.
 
-    The runtime is None for the model command. A review is always `by_hook`.
+    The runtime is None for the model command. A review is `by_hook` unless it says otherwise.
     """
-    if task != REVIEW_TASK and not by_hook:
+    if not (task == REVIEW_TASK if by_hook is None else by_hook):
         own = without_login(home.env) if runtime and home.is_another_account else home.env
         return replace(home, env={**own, **_from_env_file(home, runtime)})
     try:

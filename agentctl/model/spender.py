@@ -17,8 +17,9 @@ class Spender:
         self._last_read: Settings | None = None
         self.problems = Problems(home.agent, seconds, is_writer=True)
         self.backs_off = True
-        # Whether its calls are made on the login of the session that started it.
-        self.by_hook = False
+        # Whether its calls are made on the login of the session that started it. None leaves
+        # that to the task: a review's are.
+        self.by_hook: bool | None = None
         self.calls = 0
         self.tokens = 0
         self.on_call: Callable[[], object] = lambda: None

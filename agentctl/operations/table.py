@@ -203,7 +203,8 @@ class RunDream(Operation[Dream | None], frozen=True, tag="dream.run"):
     def perform(self, target: Target) -> Dream | None:
         from agentctl.learn.dream import run
 
-        return run(target.learner(self.dry_run), self.if_due, self.retry, self.since)
+        learner, progress = target.learner(self.dry_run), target.watcher.on_progress
+        return run(learner, self.if_due, self.retry, self.since, progress)
 
 
 class ListTasks(Operation[Listing], frozen=True, tag="dream.tasks"):

@@ -22,6 +22,8 @@ class DreamRow(Row, kw_only=True):
     tokens: Annotated[int, doc("The tokens that they used.")]
     errors: Annotated[tuple[Problem, ...], doc("What went wrong.")]
     warnings: Annotated[tuple[Problem, ...], doc("Oddities, and reviews that are failing.")]
+    turns_read: Annotated[int, doc("The person's turns that it showed to a model.")] = 0
+    turns_left: Annotated[int, doc("Those that are still unread, for later nights.")] = 0
 
 
 class ThinkRow(Row, kw_only=True):

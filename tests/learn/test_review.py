@@ -80,6 +80,7 @@ def test_a_candidate_is_a_line_of_the_contract(box, reviewed):
 
     stored = json.loads(candidates_path(box.home).read_text())
     assert stored.pop("id").startswith("c-") and stored.pop("created_at").endswith("Z")
+    assert stored.pop("said_at").endswith("Z")
     assert stored == idea() | {
         "schema": 1,
         "runtime": "claude",
@@ -90,12 +91,12 @@ def test_a_candidate_is_a_line_of_the_contract(box, reviewed):
     }
 
 
-def test_talk_alone_costs_no_call_and_is_read_once_work_follows(box, reviewed):
-    path = write_claude(box, user("What is a pear?"), reply("A fruit."))
-    assert reviewed() is None
+def test_a_persons_words_are_read_in_any_language_and_a_reply_alone_costs_no_call(box, reviewed):
+    path = write_claude(box, user("Birnen bitte kühl lagern."))
+    assert "Birnen bitte kühl lagern." in reviewed()
 
-    append(path, *ran("ls"))
-    assert "What is a pear?" in reviewed()
+    append(path, reply("Gern."))
+    assert reviewed() is None
 
 
 def test_nothing_is_read_twice_not_even_in_a_fork(box, reviewed):
@@ -132,7 +133,7 @@ def test_work_stays_unreviewed_after_a_bad_reply(box, reviewed):
 @pytest.mark.parametrize(
     "bad",
     [
-        idea(anchor="Keep the pears cold"),
+        idea(anchor="keep the plums cold"),
         idea(anchor="command: ls pears"),
         idea(anchor="cold"),
         idea(anchor="[redacted:github_token]"),

@@ -66,6 +66,8 @@ class ScriptedModel:
         program = box.write(self._folder / "model.py", _COMMAND)
         command = [sys.executable, "-IS", str(program), str(self._folder)]
         box.env["AGENTCTL_MODEL_COMMAND"] = shlex.join(command)
+        # Each night reviews the turns that no hook has.
+        self.script("review", {"candidates": []})
 
     def script(self, task, *replies):
         """Each is text, JSON, `{"fail": stderr}` or `when(...)`. The last one repeats."""

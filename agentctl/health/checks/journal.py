@@ -15,7 +15,7 @@ from agentctl.store.candidates import candidates_path, noticed_log, read_candida
 from agentctl.store.journal import JournalEntry, Log
 from agentctl.store.journal.changes import change_log
 from agentctl.store.journal.diary import diary
-from agentctl.store.journal.reviews import review_ends
+from agentctl.store.journal.reviews import backlog_log, review_ends
 from agentctl.store.journal.skill_states import mark_log, watch_log
 from agentctl.store.journal.spend import spend_log
 from agentctl.store.journal.verdicts import verdict_log
@@ -24,7 +24,17 @@ from agentctl.store.places import state_dir
 LEAST_FREE_BYTES = 20 * MIB
 _LINES_AT_ONCE = 50
 # Any other file of the journal is checked only for being whole lines of JSON.
-_TYPED = (noticed_log, change_log, diary, review_ends, mark_log, watch_log, spend_log, verdict_log)
+_TYPED = (
+    noticed_log,
+    change_log,
+    diary,
+    review_ends,
+    backlog_log,
+    mark_log,
+    watch_log,
+    spend_log,
+    verdict_log,
+)
 
 
 def check_journal(chart: Chart) -> None:

@@ -1,22 +1,28 @@
 """What a review is shown of the unreviewed work: redacted, cut, and no more than fits."""
 
-from collections.abc import Iterator, Sequence
+import os
+import re
+from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
 
 from agentctl.core.events import Event
 from agentctl.core.redaction import redact
-from agentctl.learn.review.unreviewed import Work, is_correction
+from agentctl.learn.review.unreviewed import Work, is_persons
 from agentctl.model.prompts import quoted
 
-MAX_EXCERPT_CHARS = 40_000
+MAX_EXCERPT_CHARS = 16_000
 EVENT_CHARS = 500
 # What a person said, and an error, are worth more.
-LONG_EVENT_CHARS = 2000
+TURN_CHARS = 1000
 CUT = "[…]"
-# So many events on each side of a correction or a failure tell its story.
+# So many events on each side of a failure tell its story.
 STORY_EVENTS = 4
+# And so many before a person's turn say what it answers.
+LEAD_EVENTS = 3
 
 _CHARS_AROUND_A_SESSION = 30
+# What fills a paste from a terminal: padding, and ruled lines.
+_PADDING = re.compile(r"([^\w])\1{3,}")
 
 
 class Shown(NamedTuple):
@@ -57,26 +63,45 @@ def excerpt_of(
 
 
 def _ranks(events: Sequence[Event]) -> Iterator[int]:
-    """A correction teaches little without the work around it, so they rank together."""
-    weights = [2 if is_correction(event) else int(event.is_error) for event in events]
+    """The person's turns, then what they answer, then failures with the work around them."""
     for place, event in enumerate(events):
-        story = weights[max(0, place - STORY_EVENTS) : place + STORY_EVENTS + 1]
-        yield max(int(event.role == "user"), *story)
+        story = events[max(0, place - STORY_EVENTS) : place + STORY_EVENTS + 1]
+        if is_persons(event):
+            yield 3
+        elif any(map(is_persons, events[place : place + LEAD_EVENTS + 1])):
+            yield 2
+        else:
+            yield int(event.role == "user" or any(it.is_error for it in story))
 
 
 def _shown(work: Work, event: Event) -> Shown:
-    # Before the cut, which could leave half of a secret in a shape that no rule knows.
-    texts = [redact(text, key) for key, text in event.parts]
+    texts = redacted(event)
+    width = TURN_CHARS if event.role == "user" or event.is_error else EVENT_CHARS
+    return Shown(work, event, texts, for_model(event, texts, width))
+
+
+def redacted(event: Event) -> list[str]:
+    """Before any cut, which could leave half of a secret in a shape that no rule knows."""
+    return [redact(text, key) for key, text in event.parts]
+
+
+def for_model(event: Event, texts: Sequence[str], width: int) -> dict[str, str]:
+    """Who said it, and its start and end: the point of a long turn is often in its last line."""
     keys = [f"{redact(key)}: " if key and len(texts) > 1 else "" for key, _ in event.parts]
     text = "\n".join(key + text for key, text in zip(keys, texts, strict=True))
-    width = LONG_EVENT_CHARS if event.role == "user" or event.is_error else EVENT_CHARS
+    if len(text) > width:
+        text = _PADDING.sub(r"\1", text)
     if len(text) > width:
         text = f"{text[: width // 2]}{CUT}{text[-(width // 2) :]}"
     if event.kind == "tool_call":
-        return Shown(work, event, texts, {"call": redact(event.tool or "")[:100], "text": text})
-    speaker = "agent" if event.role == "assistant" else "person"
+        return {"call": redact(event.tool or "")[:100], "text": text}
     if event.kind == "tool_result":
-        speaker = "failed_result" if event.is_error else "result"
-    elif event.lane == "cron" and event.role == "user":
-        speaker = "task"
-    return Shown(work, event, texts, {speaker: text})
+        return {"failed_result" if event.is_error else "result": text}
+    if event.role == "assistant":
+        return {"agent": text}
+    return {"task" if event.lane == "cron" else "person": text}
+
+
+def file_names(paths: Iterable[str], folder: str | None) -> tuple[str, ...]:
+    names = (os.path.normpath(path).removeprefix(f"{folder}/") for path in paths)
+    return tuple(map(redact, dict.fromkeys(names)))

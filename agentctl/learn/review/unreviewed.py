@@ -1,7 +1,6 @@
 """Finding the recent work that no review has read yet."""
 
-import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from datetime import datetime, timedelta
 from itertools import takewhile
 from typing import NamedTuple
@@ -17,18 +16,10 @@ from agentctl.runtimes.transcripts import Sessions
 from agentctl.search.history import History
 from agentctl.search.own_traces import is_own_prompt, recalls
 from agentctl.store.journal.reviews import mark_of, review_log
-from agentctl.verbs.recent import events_in, put_first
+from agentctl.verbs.recent import MAX_TRANSCRIPTS, events_in, put_first
 
 # What did not fit in a review waits this long for room in another. It also covers a clock's drift.
 PATIENCE = timedelta(days=1)
-
-_CORRECTION = re.compile(
-    r"^\W*(no|nope|stop|wait|wrong|actually)\b"
-    r"|\b(don['’]?t|do not|never|always|instead|rather|prefer|remember|from now on|next time"
-    r"|not what|that['’]?s (not|wrong)|is wrong|incorrect|should(n['’]?t| not| have)"
-    r"|i (said|told you|asked|meant))\b",
-    re.IGNORECASE,
-)
 
 
 class Work(NamedTuple):
@@ -39,14 +30,16 @@ class Work(NamedTuple):
     fresh: list[Event]
     # What came from earlier sessions or lessons: searches of them, skills, injected text.
     recalled: list[Event]
+    started_in: str | None = None
 
 
-def is_correction(event: Event) -> bool:
-    return event.role == "user" and any(_CORRECTION.search(text) for _, text in event.parts)
+def is_persons(event: Event) -> bool:
+    """A scheduled job's prompt, and a parent agent's, are nobody's turn."""
+    return event.role == "user" and event.lane not in ("cron", "subagent")
 
 
 def unreviewed_work(learner: Learner, runtime: str, session: str = "") -> list[Work]:
-    """Nothing, unless some of what is unread is a tool call or a correction."""
+    """Nothing, unless some of what is unread is a tool call or a person's turn."""
     home, problems = learner.home.path, learner.problems
     log = review_log(home)
     done = (it.at for it in log.newest_first(problems) if it.runtime == runtime and it.events)
@@ -75,12 +68,25 @@ def unreviewed_work(learner: Learner, runtime: str, session: str = "") -> list[W
     if not any(_is_work(event) for work in found for event in work.fresh):
         return []
     # A reply that came after its session's review is no work in itself, and is read with the next.
-    return [work for work in found if work.fresh and any(map(_is_work, work.events))]
+    found = [work for work in found if work.fresh and any(map(_is_work, work.events))]
+    starts_of = _starting_folders(history)
+    return [
+        work._replace(started_in=starts_of.get(work.events[0].session_id) or work.events[0].cwd)
+        for work in found
+    ]
 
 
 def own_work(events: Sequence[Event], sessions: Sessions) -> list[Event]:
     """Without thinking, injected text, and what was looked up in lessons or earlier sessions."""
     return _work_in(events, sessions, set()).events
+
+
+def _starting_folders(history: History) -> dict[str, str | None]:
+    return {
+        history.session_id(it): history.peek(it, lambda reader: reader.head().cwd)
+        for it in history.transcripts[:MAX_TRANSCRIPTS]
+        if not it.is_subagent
+    }
 
 
 def _well_before(time: str) -> str:
@@ -89,7 +95,7 @@ def _well_before(time: str) -> str:
 
 
 def _is_only_a_script(work: Work, session: str) -> bool:
-    """One prompt and its reply, in another headless session: "never" there corrects nothing."""
+    """One prompt and its reply, in another headless session: a program asked, and not a person."""
     first, *rest = work.events
     is_other = bool(session) and first.session_id != session
     return (
@@ -101,13 +107,16 @@ def _is_only_a_script(work: Work, session: str) -> bool:
 
 
 def _is_work(event: Event) -> bool:
-    return event.kind == "tool_call" or is_correction(event)
+    return event.kind == "tool_call" or is_persons(event)
 
 
 def _work_in(events: Sequence[Event], sessions: Sessions, reviewed: set[str]) -> Work:
     work = Work([], [], [])
-    for event, is_recalled in _told_apart(events, sessions):
-        if is_recalled:
+    told = list(told_apart(events, sessions))
+    # These are sorted by time, and a clock may put a result before its call.
+    calls = {it.call_id for it, is_recalled in told if is_recalled and it.kind == "tool_call"}
+    for event, is_recalled in told:
+        if is_recalled or event.call_id in calls:
             work.recalled.append(event)
         elif event.kind != "thinking":
             work.events.append(event)
@@ -116,11 +125,14 @@ def _work_in(events: Sequence[Event], sessions: Sessions, reviewed: set[str]) ->
     return work
 
 
-def _told_apart(events: Sequence[Event], sessions: Sessions) -> Iterator[tuple[Event, bool]]:
-    """A lesson that the agent reads back would otherwise count as new evidence for itself."""
-    calls = {e.call_id for e in events if e.kind == "tool_call" and recalls(e, sessions)} - {None}
+def told_apart(events: Iterable[Event], sessions: Sessions) -> Iterator[tuple[Event, bool]]:
+    """Each with whether it was recalled. A lesson that the agent reads back would otherwise count
+    as new evidence for itself."""
+    calls: set[str] = set()
     after_typed_search = False
     for event in events:
+        if event.kind == "tool_call" and event.call_id and recalls(event, sessions):
+            calls.add(event.call_id)
         # A command that a person runs in the session has a result, but no call.
         is_its_result = after_typed_search and event.kind == "tool_result" and not event.call_id
         yield event, event.role == "system" or event.call_id in calls or is_its_result

@@ -63,6 +63,9 @@ class Dream(JournalEntry, frozen=True, kw_only=True):
     tokens: int
     errors: tuple[Problem, ...]
     warnings: tuple[Problem, ...]
+    # Of the person's turns that no review had read.
+    turns_read: int = 0
+    turns_left: int = 0
     # Only from a dry run, so never in the diary.
     would_call: tuple[PlannedCalls, ...] | UnsetType = UNSET
 

@@ -13,9 +13,10 @@ class Review(JournalEntry, frozen=True, kw_only=True):
     # step backwards, and forks copy events to other files.
     events: tuple[str, ...] = ()
     candidates: tuple[str, ...] = ()
-    # Ideas that were malformed, had no verbatim anchor, or had been rejected before.
+    # Ideas that were malformed, had no anchor in what was shown, or had been rejected before.
     dropped: int = 0
     error: Problem | None = None
+    at_night: bool = False
 
 
 class ReviewEnd(JournalEntry, frozen=True, kw_only=True):
@@ -23,10 +24,22 @@ class ReviewEnd(JournalEntry, frozen=True, kw_only=True):
 
     runtime: str
     error: Problem | None = None
+    at_night: bool = False
 
 
 def mark_of(timestamp: str, event_id: str) -> str:
     return blake2s(f"{timestamp} {event_id}".encode(), digest_size=6).hexdigest()
+
+
+class Backlog(JournalEntry, frozen=True, kw_only=True):
+    """Where the next night goes on reading. The last entry holds."""
+
+    # No later than the oldest turn that is left. None once there is none.
+    since: str | None = None
+
+
+def backlog_log(home: Path) -> Log[Backlog]:
+    return journal(home, "backlog", Backlog)
 
 
 def review_ends(home: Path) -> Log[ReviewEnd]:
