@@ -126,7 +126,8 @@ def _in_place(
     for runtime in writable_runtimes_of(home):
         # Of two with one name, that in the caller's own folder.
         for folder in reversed(folders_of(runtime, home)):
-            for note in runtime.authoring.notes(folder, problems):
+            in_use = {it.memory.name: it for it in runtime.authoring.notes(folder, problems)}
+            for note in in_use.values():
                 life = journaled.get(name := LessonName("memory", runtime.name, note.memory.name))
                 version = version_of(note.text.encode(errors="surrogateescape"))
                 state = "edited" if life and life.kept.version != version else "active"

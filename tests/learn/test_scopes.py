@@ -122,19 +122,25 @@ def test_a_rule_cannot_pull_a_file_into_every_session(night, box, words):
 
 
 @pytest.mark.parametrize("is_kept", [True, False])
-def test_archiving_reaches_the_copy_that_is_in_use(night, box, is_kept):
+def test_a_change_reaches_the_copy_that_is_in_use(night, box, is_kept):
     old, new = session_in(box, box.home / "z-old"), box.home / "new"
     remember(night)
     (shutil.copytree if is_kept else shutil.move)(old, new)
     shutil.copytree(folder_for(box, old), folder_for(box, new))
+    box.write(folder_for(box, old) / "later.jsonl", "")
     assert [it.applies_in(str(new)) for it in live(box)] == [True]
     assert [row["project"] for row in box.items("lessons")] == [str(old if is_kept else new)]
+
+    write(box, "append-only", cwd=str(new), description="Quince", sessions=(FORK,))
+    assert [row["description"] for row in box.items("mem", type="feedback")] == ["Quince"] * 2
 
     night.curate("archive", "append-only")
 
     assert box.items("mem") == []
     night.curate("restore", "append-only")
     assert [it.path.parents[1] for it in live(box)] == [folder_for(box, old if is_kept else new)]
+    night.curate("withdraw", "--session", FORK, "--erase")
+    assert [path for path, text in files_of(box.home).items() if b"Quince" in text] == []
 
 
 @pytest.mark.parametrize("runtime", ["claude", "pi", "hermes"])
@@ -200,7 +206,7 @@ def test_a_full_memory_is_consolidated_within_its_own_scope(night, box):
 
 
 def test_a_shared_skill_stays_its_projects_until_a_person_says_otherwise(night, box):
-    write(box, kind="skill", scope="project", body=STEPS)
+    write(box, kind="skill", scope="project", description=skill_reply()["description"], body=STEPS)
     learner = learner_of(box)
     sent = export(learner, "rule", None)
     assert "it is for /srv/app" in receive(learner, sent, "ada").note

@@ -147,6 +147,8 @@ class LessonEraser:
         for key, versions in self._made.items():
             for kept in versions if key.kind == "memory" else ():
                 place, note = self._home / kept.path, self._content(kept.version)
+                # Its folder may have been copied or moved since.
+                place = path.with_name(place.name) if place.stem == key.name else place
                 if place.parent != path.parent or not note:
                     continue
                 is_gone = key in self.erased or key in self._standing

@@ -113,8 +113,9 @@ def _path_for(learner: Learner, lesson: Lesson, version: Kept) -> Path:
     """Where the lesson is, unless a change of scope has moved it since that version."""
     latest = Learned(learner).lineage(lesson.key)[-1]
     has_own_file = lesson.key.kind == "memory" and lesson.path.stem == lesson.key.name
-    is_rescoped = has_own_file and latest.path != version.path and latest.scope
-    return learner.home.path / version.path if is_rescoped else lesson.path
+    was_at = learner.home.path / version.path
+    has_moved = latest.scope and latest.path != version.path and was_at not in lesson.held_in
+    return was_at if has_own_file and has_moved else lesson.path
 
 
 def put(learner: Learner, lesson: Lesson, version: Kept | None, action: str, reason: str) -> Done:
@@ -124,7 +125,7 @@ def put(learner: Learner, lesson: Lesson, version: Kept | None, action: str, rea
     if version and version.version:
         path = _path_for(learner, lesson, version)
         keep = _again(learner, version, path, read_version(home, version.version))
-        keep = keep._replace(leaves=(lesson.path, *lesson.spare_paths))
+        keep = keep._replace(held_in=lesson.held_in)
     plan = plan_of(learner, action, kind, runtime, reason, [keep])
     change = commit(home, plan, learner.problems)
     note = (

@@ -54,7 +54,7 @@ def plan_for(learner: Learner, learned: Learned, proposal: Proposal, reason: str
 
 
 def keep_of(proposal: Proposal, place: Place, old: Lesson | None = None) -> Keep:
-    """`old` is the lesson of that name, which it leaves no copy of."""
+    """`old` is the lesson of that name, whose place it takes."""
     authoring = RUNTIMES[proposal.runtime].authoring
     named = place.project if place.is_shared else None
     # A model may have copied the opening of the version before.
@@ -77,14 +77,14 @@ def keep_of(proposal: Proposal, place: Place, old: Lesson | None = None) -> Keep
         "project" if place.project else "everywhere",
         place.project,
         proposal.said_at or (old.said_at if old else None),
-        leaves=(old.path, *old.spare_paths) if old else (),
+        held_in=old.held_in if old else (),
     )
 
 
 def taking_out(lesson: Lesson, kind: Kind) -> Keep:
     """`kind` is the plan's."""
     other = None if lesson.key.kind == kind else lesson.key.kind
-    return Keep(lesson.key.name, lesson.path, None, kind=other, leaves=lesson.spare_paths)
+    return Keep(lesson.key.name, lesson.path, None, kind=other, held_in=lesson.held_in)
 
 
 def replaced_by(learned: Learned, proposal: Proposal) -> Lesson | None:
@@ -103,11 +103,12 @@ def plan_of(
         name, path, text = keep[:3]
         if (keep.kind or kind) == "memory":
             authoring = RUNTIMES[runtime].authoring
-            for other in (it for it in keep.leaves if it != path):
-                authoring.put_note(drafts, other, name, None)
             note = None if text is None else text.decode(errors="surrogateescape")
-            if keep.leaves and path not in keep.leaves and text and _is_a_file_of(name, path):
+            is_moving = keep.held_in and path not in keep.held_in
+            if is_moving and _is_a_file_of(name, path):
                 raise CannotAdopt(f"{path} is in the way", hint="move it", code="conflict")
+            for other in (it for it in keep.held_in if it != path):
+                authoring.put_note(drafts, other, name, None if is_moving else note)
             authoring.put_note(drafts, path, name, note)
         elif text is None:
             batch = archive_dir(learner.home.path, runtime) / now().replace(":", "")

@@ -57,9 +57,9 @@ class Lesson(NamedTuple):
         return not self.project or bool(folder and str(project_of(folder)) in projects)
 
     @property
-    def spare_paths(self) -> tuple[Path, ...]:
-        """Of the copies that are still ours."""
-        return tuple(it.path for it in self.copies if not it.is_edited)
+    def held_in(self) -> tuple[Path, ...]:
+        """Its file, and those of the copies that are still ours."""
+        return (self.path, *(it.path for it in self.copies if not it.is_edited))
 
     @property
     def version(self) -> str:

@@ -62,8 +62,8 @@ class Keep(NamedTuple):
     said_at: str | None = None
     # Where it is not the plan's.
     kind: Literal["skill", "memory"] | None = None
-    # The other files that hold this memory, and that it is taken out of.
-    leaves: tuple[Path, ...] = ()
+    # The files that hold this memory now. All change with it, or lose it if `path` is a new one.
+    held_in: tuple[Path, ...] = ()
 
 
 class Plan(NamedTuple):
