@@ -32,9 +32,9 @@ MOST_GAPS = 500
 # A shorter message, such as "Error", may be that of any fault.
 _CHARS_OF_A_FAULT = 20
 
+# A correction is not among them: the review reads what a person says, in any language.
 _IDEAS = {
     "failure": "This failed",
-    "correction": "The person corrected the agent in these words",
     "unknown": "The agent said that it could not do this",
     "refusal": "This was refused, and trying it again is wasted work",
     "slow": "This step was slow",
@@ -105,7 +105,7 @@ class _Offer:
                 id=f"{self._stem}{'f' * self._is_fixed}-{digest_of(self.project)[:4]}",
                 created_at=now(),
                 runtime=row.runtime,
-                kind="memory" if row.kind in ("correction", "refusal") else "skill",
+                kind="memory" if row.kind == "refusal" else "skill",
                 title=title[:120],
                 idea=idea,
                 session_id=moment.session_id,
@@ -230,7 +230,7 @@ def _new_lines(
     learner: Learner, reach: Reach, offers: Sequence[_Offer]
 ) -> Iterator[tuple[Candidate, _Offer]]:
     """Those of a lesson's own failure come first, so that the caps hide no recurrence."""
-    offers = [it for it in offers if not _is_an_outage(it)]
+    offers = [it for it in offers if it.row.kind in _IDEAS and not _is_an_outage(it)]
     by_key: dict[str, list[_Offer]] = defaultdict(list)
     for offer in offers:
         for key in offer.keys:
@@ -269,7 +269,6 @@ def _worth_a_call(learner: Learner, offers: Sequence[_Offer]) -> list[_Offer]:
         offer: mark_of(offer.moments[0].timestamp, offer.moments[0].event_id)
         for offer in offers
         if _took_effort(offer.moments[0])
-        or (offer.row.kind, offer.row.worth > 4) == ("correction", True)
     }
     unread = set(alone.values())
     for review in review_log(learner.home.path).read(learner.problems) if unread else ():

@@ -6,6 +6,7 @@ import time_machine
 
 from agentctl.core.times import now
 from agentctl.learn import dream
+from agentctl.learn.mine import mine
 from tests.support.dreaming import files_of
 from tests.support.learning import ScriptedModel, add_candidate, learner_of, skill_reply
 from tests.support.repos import Repo
@@ -64,7 +65,7 @@ def test_the_diary_tells_too_little_history_from_nothing_to_learn(box):
 
 
 def test_since_reaches_past_the_look_back_and_a_dry_run_writes_nothing(box):
-    write_sessions(box, 2, lambda _: correction())
+    write_sessions(box, 2, failure)
     before = files_of(box.home)
 
     def noted(*options):
@@ -243,3 +244,9 @@ def test_a_failure_that_comes_back_has_its_skill_composed_again_once(box):
         ("needs_review", 3)
     ]
     assert len(model.calls("compose")) == 2
+
+
+def test_a_correction_is_a_gap_but_only_a_review_makes_it_a_candidate(box):
+    write_sessions(box, 3, lambda _: correction())
+    mined = mine(learner_of(box), None)
+    assert ([it.kind for it in mined.gaps], box.items("candidates")) == (["correction"], [])
