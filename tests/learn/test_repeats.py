@@ -15,7 +15,7 @@ from agentctl.learn.recur import recur
 from agentctl.learn.review.noting import MAX_OPEN_SHOWN, already_noted, note
 from agentctl.store.candidates import Candidate
 from agentctl.store.journal.verdicts import Verdict, verdict_log
-from tests.support.learning import ScriptedModel, learner_of
+from tests.support.learning import ScriptedModel, learner_of, when
 from tests.support.transcripts import ago, reply, user, write_claude
 from tests.support.work import session_id
 
@@ -142,3 +142,23 @@ def test_each_recurrence_is_composed_once(box, action):
     calls = len(model.calls())
     assert (a_night(box, model, again), len(model.calls())) == ([], calls)
     assert say(box, TABS), "a later repeat is still counted"
+
+
+@pytest.mark.parametrize("is_one_day", [False, True])
+@pytest.mark.parametrize("is_dated_back", [False, True])
+def test_a_person_who_goes_back_to_their_first_rule_has_it(box, is_one_day, is_dated_back):
+    model = ScriptedModel(box)
+    update = when(f'"title":"{TABS}"', rule(TABS, "update"), rule(SPACES, "update"))
+    first, second, third = (ago(hours=n) if is_dated_back else None for n in (3, 2, 1))
+    say(box, TABS, at=first)
+    a_night(box, model, rule(TABS))
+    say(box, SPACES, at=second)
+    if not is_one_day:
+        a_night(box, model, update)
+        assert live(box) == [SPACES]
+    say(box, TABS, at=third)
+
+    a_night(box, model, update)
+
+    assert live(box) == [TABS]
+    assert a_night(box, model, update) == []
