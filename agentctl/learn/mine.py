@@ -7,39 +7,26 @@ from typing import NamedTuple
 
 from msgspec.structs import replace
 
-from agentctl.core.figures import counted
 from agentctl.core.signature import digest_of, signature_of
-from agentctl.core.times import format_time, horizon, now
+from agentctl.core.times import format_time, horizon
 from agentctl.learn.inbox import add_candidates
 from agentctl.learn.learner import NIGHT, RUN_SECONDS, Learner
+from agentctl.learn.mined_gap import IDEAS, Offer, extent_of, stem_of
 from agentctl.learn.review.noting import Reach
 from agentctl.runtimes import RUNTIMES
 from agentctl.search.own_traces import OWN_PROMPT_MARK
 from agentctl.store.candidates import Candidate, noticed_log
 from agentctl.store.journal.diary import DreamOutcome, GapSeen, gap_log, last_dream
 from agentctl.store.journal.reviews import mark_of, review_log
-from agentctl.verbs.gaps import priority_of
 from agentctl.verbs.gaps.phrases import outage_in
-from agentctl.verbs.rows import CandidateRow, GapRow, Moment, SessionRow
+from agentctl.verbs.rows import GapRow, Moment, SessionRow
 
 RECURRING_SESSIONS = 3
 # So many failed runs before one worked make a failure worth a call, even in one session.
 ATTEMPTS_OF_AN_EFFORT = 3
 MOST_EXCERPTS = 50
 MOST_CANDIDATES = 10
-EXCERPTS_EACH = 5
 MOST_GAPS = 500
-# A shorter message, such as "Error", may be that of any fault.
-_CHARS_OF_A_FAULT = 20
-
-# A correction is not among them: the review reads what a person says, in any language.
-_IDEAS = {
-    "failure": "This failed",
-    "unknown": "The agent said that it could not do this",
-    "refusal": "This was refused, and trying it again is wasted work",
-    "slow": "This step was slow",
-    "win": "The person was pleased with how this request was met",
-}
 
 
 class Mined(NamedTuple):
@@ -51,88 +38,12 @@ class Mined(NamedTuple):
     unstored: Sequence[Candidate] = ()
 
 
-class _Offer:
-    """A gap in one project, and what the known candidates say of it."""
-
-    def __init__(self, row: GapRow, project: str, moments: list[Moment], sessions: int) -> None:
-        self.row, self.project, self.moments, self.sessions = row, project, moments, sessions
-        self.extent = _extent(row, sessions)
-        # Whether it stands for a failure that is met and fixed once in each of many projects.
-        self.is_widespread = False
-        self._is_fixed = row.kind == "failure" and bool(moments[0].fix)
-        self._stem = f"c-{row.id.removeprefix('g-')}"
-        self._fault = signature_of(moments[0].anchor)
-        # A candidate that bears on it has one of these.
-        self.keys = {self._fault, self._stem, f"{self._stem}f", *(it.session_id for it in moments)}
-        self.own: CandidateRow | None = None
-        self.is_ruled_out = False
-
-    def compare(self, known: CandidateRow, fault: str, reach: Reach) -> None:
-        """`fault` is the signature of the candidate's anchor."""
-        stem = _stem_of(known.id)
-        is_this_gap = stem in (self._stem, f"{self._stem}f")
-        # A review may have noted it, and 0.1.0 named a gap for a command's first word.
-        is_this_fault = fault == self._fault and len(fault) >= _CHARS_OF_A_FAULT
-        is_same = is_this_gap or (is_this_fault and self.row.kind == "failure")
-        # A failure that taught nothing is worth another look once it has a fix.
-        if self._is_fixed and stem == self._stem and known.id not in reach.lessons:
-            return
-        if is_same and reach.is_refused(known):
-            self.is_ruled_out |= self.is_widespread or reach.bars(known, self.project)
-        elif is_same and known.runtime == self.row.runtime and reach.covers(known, self.project):
-            if not self.own or known.id in reach.lessons:
-                self.own = known
-        elif is_this_gap:
-            self.is_ruled_out |= self.is_widespread
-        elif self._is_noticed_in(known):
-            self.is_ruled_out = True
-
-    def lines(self) -> list[Candidate]:
-        """Only in this project's words, which those of the row may not be."""
-        row, best = self.row, self.moments[0]
-        title = row.title
-        if best.session_id != row.moments[0].session_id and row.kind in ("failure", "unknown"):
-            title = best.anchor
-        idea = f"{_IDEAS[row.kind]} ({self.extent}): {title.rstrip('.')}."
-        if best.fix and row.kind == "refusal":
-            idea += (
-                " This holds only in unattended runs, where nobody is there to approve the call."
-            )
-        elif best.fix:
-            idea += f" The agent then {best.fix}."
-        return [
-            Candidate(
-                id=f"{self._stem}{'f' * self._is_fixed}-{digest_of(self.project)[:4]}",
-                created_at=now(),
-                runtime=row.runtime,
-                kind="memory" if row.kind == "refusal" else "skill",
-                title=title[:120],
-                idea=idea,
-                session_id=moment.session_id,
-                anchor=moment.anchor,
-                cwd=moment.cwd,
-                said_at=moment.timestamp or None,
-                source="mined",
-            )
-            for moment in self.moments[:EXCERPTS_EACH]
-        ]
-
-    def _is_noticed_in(self, known: CandidateRow) -> bool:
-        return any(
-            each.session_id == moment.session_id
-            and (each.anchor in moment.anchor or moment.anchor in each.anchor)
-            for each in known.evidence
-            if each.anchor
-            for moment in self.moments
-        )
-
-
 class _Gap(NamedTuple):
     row: GapRow
     # On earlier nights, and on all.
     before: set[str]
     sessions: int
-    offers: list[_Offer]
+    offers: list[Offer]
 
     @property
     def is_now_recurring(self) -> bool:
@@ -174,7 +85,7 @@ def mine(learner: Learner, since: str | None) -> Mined:
             phase="mine",
             result="recurring",
             name=gap.row.title,
-            reason=_extent(gap.row, gap.sessions),
+            reason=extent_of(gap.row, gap.sessions),
         )
         for gap in gaps
         if gap.is_now_recurring
@@ -210,7 +121,7 @@ def _with_earlier_nights(
         offers = []
         for project, own in moments.items():
             here = {id for id, where in before.items() if where in (None, digest_of(project))}
-            offers.append(_Offer(row, project, own, len(here.union(it.session_id for it in own))))
+            offers.append(Offer(row, project, own, len(here.union(it.session_id for it in own))))
         if row.kind == "failure" and row.fix and all(it.sessions == 1 for it in offers):
             offers[0].is_widespread = sessions >= RECURRING_SESSIONS
         gaps.append(_Gap(row, set(before), sessions, offers))
@@ -227,17 +138,17 @@ def _seen(gap: _Gap) -> Iterator[GapSeen]:
 
 
 def _new_lines(
-    learner: Learner, reach: Reach, offers: Sequence[_Offer]
-) -> Iterator[tuple[Candidate, _Offer]]:
+    learner: Learner, reach: Reach, offers: Sequence[Offer]
+) -> Iterator[tuple[Candidate, Offer]]:
     """Those of a lesson's own failure come first, so that the caps hide no recurrence."""
-    offers = [it for it in offers if it.row.kind in _IDEAS and not _is_an_outage(it)]
-    by_key: dict[str, list[_Offer]] = defaultdict(list)
+    offers = [it for it in offers if it.row.kind in IDEAS and not _is_an_outage(it)]
+    by_key: dict[str, list[Offer]] = defaultdict(list)
     for offer in offers:
         for key in offer.keys:
             by_key[key].append(offer)
     for row in learner.candidates().as_stored() if offers else ():
         fault = signature_of(row.anchor)
-        keys = (fault, _stem_of(row.id), *(it.session_id for it in row.evidence))
+        keys = (fault, stem_of(row.id), *(it.session_id for it in row.evidence))
         for offer in {offer for key in keys for offer in by_key.get(key, ())}:
             offer.compare(row, fault, reach)
     for offer in offers:
@@ -253,17 +164,12 @@ def _new_lines(
         yield from ((line, offer) for line in offer.lines())
 
 
-def _stem_of(id: str) -> str:
-    """A mined candidate's id, without the part that names its project."""
-    return "-".join(id.split("-")[:2])
-
-
-def _is_an_outage(offer: _Offer) -> bool:
+def _is_an_outage(offer: Offer) -> bool:
     best = offer.moments[0]
     return offer.row.kind == "failure" and not best.fix and bool(outage_in(best.anchor))
 
 
-def _worth_a_call(learner: Learner, offers: Sequence[_Offer]) -> list[_Offer]:
+def _worth_a_call(learner: Learner, offers: Sequence[Offer]) -> list[Offer]:
     """What a review has read and passed over is worth another look only when it comes again."""
     alone = {
         offer: mark_of(offer.moments[0].timestamp, offer.moments[0].event_id)
@@ -282,8 +188,8 @@ def _took_effort(moment: Moment) -> bool:
 
 
 def _within_the_caps(
-    learner: Learner, lines: Iterator[tuple[Candidate, _Offer]]
-) -> Iterator[tuple[Candidate, _Offer]]:
+    learner: Learner, lines: Iterator[tuple[Candidate, Offer]]
+) -> Iterator[tuple[Candidate, Offer]]:
     """They are counted in the journal, so that a second run does not reset them."""
     dusk, future = format_time(datetime.now(UTC) - NIGHT), horizon()
     noticed = noticed_log(learner.home.path).read(learner.problems)
@@ -292,7 +198,3 @@ def _within_the_caps(
         if len(tonight) < MOST_EXCERPTS and len({*tonight, line.id}) <= MOST_CANDIDATES:
             tonight.append(line.id)
             yield line, offer
-
-
-def _extent(row: GapRow, sessions: int) -> str:
-    return f"{priority_of(sessions)}: {row.kind} in {counted(sessions, 'session')}"

@@ -60,6 +60,7 @@ def test_a_gap_that_comes_once_a_night_adds_up_and_is_recorded_once(box):
 
 def test_the_diary_tells_too_little_history_from_nothing_to_learn(box):
     assert run(box).summary == "insufficient history"
+    ScriptedModel(box).script("review", {"candidates": []})
     write_sessions(box, 2, lambda _: [user("Hello"), reply("Hello.")])
     assert run(box).summary == "no new skills needed"
 
@@ -196,7 +197,7 @@ def failure_in(box, project, number, fix="npm install", failures=1, **when):
     (folder := box.home / project).mkdir(exist_ok=True)
     work = [it for _ in range(failures) for it in failure(number)[:2]]
     work += [*shell(fix, "done"), *shell("npm test", "ok")]
-    records = [user("Test it") | {"cwd": str(folder)}, *work]
+    records = [reply("Testing.") | {"cwd": str(folder)}, *work]
     write_sessions(box, 1, lambda _: [it | when for it in records], number)
 
 

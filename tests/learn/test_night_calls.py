@@ -8,7 +8,8 @@ from agentctl.core.problems import Problems
 from agentctl.store.journal.spend import spend_log
 from tests.support.dreaming import ANCHOR, files_of, memory_reply
 from tests.support.learning import add_candidate
-from tests.support.transcripts import FORK, pi_entry, reply, user, write_claude, write_pi
+from tests.support.transcripts import FORK, pi_entry, write_pi
+from tests.support.work import failure, write_sessions
 
 LOGGED_OUT = "Not logged in. Please run /login"
 
@@ -70,8 +71,7 @@ def test_a_merge_that_met_a_logged_out_runtime_is_tried_the_next_night(night, bo
 
 def test_a_dry_run_foresees_the_model_and_the_prompts_of_mined_candidates_too(night, box):
     add_candidate(box)
-    said = user("No, always run the linter before you commit.")
-    write_claude(box, user("Commit it."), reply("Committed."), said, reply("Sorry."), session=FORK)
+    write_sessions(box, 2, failure)
     box.env["CLAUDE_CRON_MODEL"] = "small-1"
     night.model.script("compose", {"action": "reject"})
     before = files_of(box.home)
