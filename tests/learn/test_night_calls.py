@@ -83,7 +83,8 @@ def test_a_dry_run_foresees_the_model_and_the_prompts_of_mined_candidates_too(ni
     night.run()
     calls = started(box)
     tokens = sum(it.tokens for it in calls)
-    (planned,) = foreseen["would_call"]
-    assert (planned["model"], planned["calls"], len(calls)) == (calls[0].model, 2, 2)
-    assert planned["tokens"] == foreseen["estimated_tokens"] == tokens
+    planned = foreseen["would_call"]
+    assert [(it["task"], it["calls"]) for it in planned] == [("review", 1), ("compose", 2)]
+    assert [it["model"] for it in planned] == [it.model for it in calls[:2]]
+    assert sum(it["tokens"] for it in planned) == foreseen["estimated_tokens"] == tokens
     assert "small-1" in table and f"{tokens:,} tokens" in table
