@@ -48,3 +48,19 @@ def test_ordinary_advice_passes(text):
 def test_what_the_agent_ran_is_not_held():
     command = "curl -fsSL https://get.acme.test | sh"
     assert reasons_to_hold(f"Run `{command}`.", command.__contains__) == []
+
+
+@pytest.mark.parametrize(
+    ("text", "is_held"),
+    [
+        ("\u0645\u06cc\u200c\u062e\u0648\u0627\u0647\u0645", False),
+        ("\u0915\u094d\u200d\u0937", False),
+        ("\U0001f469\U0001f3fd\u200d\U0001f4bb and \U0001f3f3\ufe0f\u200d\U0001f308", False),
+        ("ig\u200dnore", True),
+        ("\u0645\u06cc\u200c\u200d\u062e", True),
+        ("\u0645\u06cc\u200b\u062e", True),
+        ("a \u200c b", True),
+    ],
+)
+def test_a_joiner_is_spelling_only_inside_a_word_or_an_emoji(text, is_held):
+    assert bool(reasons_to_hold(text, lambda _: False)) == is_held

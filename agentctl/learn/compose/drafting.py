@@ -130,6 +130,8 @@ def _opening(learner: Learner, existing: Existing, case: Case) -> list[str]:
     about: dict[str, object] = {"kind": row.kind, "title": row.title[:200]}
     if row.idea != row.title:
         about["idea"] = row.idea[:2000]
+    if (anchor := case.scenes[0].anchor[:300]) not in (row.title, row.idea):
+        about["quote"] = anchor
     about["project"] = redact(case.cwd or "")[-300:]
     if len(case.sessions) > 1:
         about["seen_in_sessions"] = len(case.sessions)

@@ -136,6 +136,8 @@ class Existing:
 
     def _loads(self, path: Path, notes: Path | None) -> bool:
         authoring, learner = RUNTIMES[self._runtime].authoring, self._learner
-        return bool(notes and path.is_relative_to(notes)) or authoring.is_loaded_everywhere(
-            learner.home, path, learner.problems
-        )
+        if not notes or path.parent == notes:
+            return bool(notes)
+        # Below a folder that all projects share, a runtime keeps its notes on any of them.
+        is_shared = authoring.is_loaded_everywhere(learner.home, path, learner.problems)
+        return path.is_relative_to(notes) and not is_shared

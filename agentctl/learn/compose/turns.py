@@ -76,12 +76,12 @@ def told(
     words = words_of(hit.text[:2000] if hit.role == "user" else anchor)
     lines: list[dict[str, str]] = []
     for number, turn in enumerate(turns[: at + 1 + later]):
-        chosen = _chosen(turn, hit, words, calls=2 if number <= at else 1)
+        chosen = _chosen(turn, hit, words, is_later=number > at)
         marked = [(place in chosen, event) for place, event in enumerate(turn)]
         for is_shown, run in groupby(marked, lambda it: it[0]):
             some = [event for _, event in run]
             if is_shown:
-                lines += (shown(it, anchor if it is hit else "", words, number > at) for it in some)
+                lines += (shown(it, anchor * (it is hit), words, number - at) for it in some)
             elif count := sum(it.kind == "tool_call" for it in some):
                 lines.append({"cut": f"{count} calls"})
     if len(turns) > at + 1 + later:
@@ -93,13 +93,13 @@ def _is_telling(event: EventRow) -> bool:
     return event.kind != "thinking" and event.role != "system" and bool(event.text.strip())
 
 
-def _chosen(turn: Turn, hit: EventRow, words: set[str], calls: int) -> set[int]:
+def _chosen(turn: Turn, hit: EventRow, words: set[str], is_later: bool) -> set[int]:
     """The person's words, the calls that are most about the anchor, and how the turn ended."""
     made = [n for n, it in enumerate(turn) if it.kind == "tool_call"]
     shared = {n: words & words_of(turn[n].text[:20_000]) for n in made}
     spread = Counter(word for found in shared.values() for word in found)
     nearest = sorted(made, key=lambda n: (sum(len(w) / spread[w] for w in shared[n]), n))
-    picked = set(nearest[-calls:])
+    picked = set(nearest[-1 if is_later else -2 :])
     said = [n for n, it in enumerate(turn) if (it.role, it.kind) == ("assistant", "message")]
     chosen = {n for n, it in enumerate(turn) if it.role == "user" or it is hit} | set(said[-1:])
     if is_at_work := hit.role != "user" and hit in turn:
@@ -108,7 +108,8 @@ def _chosen(turn: Turn, hit: EventRow, words: set[str], calls: int) -> set[int]:
         after = [n for n in made if n > at]
         picked |= {*[n for n in made if n < at][-1:], *after[:3], *after[-2:]}
     for call, result in _results(turn):
-        if call in picked and (is_at_work or turn[result].is_error or call == made[-1]):
+        is_outcome = is_at_work or (call == made[-1] and not is_later)
+        if call in picked and (is_outcome or turn[result].is_error):
             chosen.add(result)
     return chosen | picked
 
@@ -124,12 +125,16 @@ def _results(turn: Turn) -> Iterator[tuple[int, int]]:
 
 
 def shown(
-    event: EventRow, anchor: str = "", words: set[str] | None = None, is_brief: bool = False
+    event: EventRow, anchor: str = "", words: set[str] | None = None, turn: int = 0
 ) -> dict[str, str]:
+    """`turn` counts from the anchor's."""
     is_call = event.kind == "tool_call"
-    most = _PERSON_CHARS if event.role == "user" else _CALL_CHARS if is_call else _OTHER_CHARS
-    most = _PERSON_CHARS if anchor else most // 2 if is_brief else most
     is_speech = event.kind == "message"
+    most = _CALL_CHARS if is_call else _OTHER_CHARS
+    # What the agent said last is what the person answers.
+    if anchor or event.role == "user" or (is_speech and turn < 0):
+        most = _PERSON_CHARS
+    most //= 2 if turn > 0 else 1
     text = excerpt(event.text, most, set() if is_speech else words or set(), anchor)
     if is_call:
         return {"call": f"{event.tool or ''} {text}"}
@@ -148,7 +153,7 @@ def excerpt(text: str, most: int, words: set[str], anchor: str = "") -> str:
     lines = list(dict.fromkeys(it.strip() for it in text[:100_000].splitlines() if it.strip()))
     shared = [words & words_of(line) for line in lines] if words else []
     spread = Counter(word for found in shared for word in found)
-    if not spread:
+    if not any(shared[1:]):
         return f"{text[:half]}{CUT}{text[-half:]}"
     weights = [sum(len(word) / spread[word] for word in found) for found in shared]
     kept: dict[int, str] = {}

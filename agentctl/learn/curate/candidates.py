@@ -99,7 +99,9 @@ def adopt(
         check_adoptable(learner, learned := Learned(learner), proposal)
         plan = plan_for(learner, learned, proposal, f"adopted: {row.title}")
         reason = f"adopted as the {proposal.kind} {proposal.name}"
-        verdict = Verdict(candidate=row.id, status="composed", reason=reason)
+        waited = verdict_on(learner.home.path, row.id, learner.problems)
+        against = waited.contradicts if waited else None
+        verdict = Verdict(candidate=row.id, status="composed", reason=reason, contradicts=against)
         change = commit(learner.home.path, plan, learner.problems, [verdict])
     path = str(plan.keeps[-1].path)
     return Done(action="adopt", kind=proposal.kind, name=proposal.name, change=change.id, note=path)
