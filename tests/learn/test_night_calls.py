@@ -87,4 +87,4 @@ def test_a_dry_run_foresees_the_model_and_the_prompts_of_mined_candidates_too(ni
     assert [(it["task"], it["calls"]) for it in planned] == [("review", 1), ("compose", 2)]
     assert [it["model"] for it in planned] == [it.model for it in calls[:2]]
     assert sum(it["tokens"] for it in planned) == foreseen["estimated_tokens"] == tokens
-    assert "small-1" in table and f"{tokens:,} tokens" in table
+    assert "small-1" in table and all(f"{it['tokens']:,} tokens" in table for it in planned)
