@@ -9,6 +9,7 @@ import typer
 from agentctl.cli.render.table import Screen
 from agentctl.cli.render.text import wrap
 from agentctl.cli.streams import BOLD, CYAN, DIM, escape, write_lines
+from agentctl.verbs.lesson_rows import QUIET_AFTER
 
 if TYPE_CHECKING:
     from agentctl.demo.scratch import Scratch
@@ -21,6 +22,7 @@ _TO_TRY = (
     "sessions self perms",
     f"curate history self {_UNUSED}",
     f"curate restore self {_UNUSED}",
+    "lessons self",
     "dream log self",
     "status --since 120d",
     "report",
@@ -48,6 +50,7 @@ def demo() -> None:
     )
     scratch.run("apply", "self", is_shown=False)
     _learn(scratch)
+    _watch(scratch)
     _age(scratch)
     _say("Try it", "This launcher runs agentctl in the scratch home.")
     launcher = escape(shlex.quote(str(scratch.launcher)))
@@ -72,13 +75,29 @@ def _learn(scratch: "Scratch") -> None:
     write_lines(["", lines[0], *(screen.paint(f"  {escape(it)}", DIM) for it in lines[1:])])
 
 
+def _watch(scratch: "Scratch") -> None:
+    _say(
+        "3. Watch",
+        f"{QUIET_AFTER} made-up sessions pass, and are read. In one more, the person has to say "
+        "again that jobs run on staging. Each outcome is an observation, and shows no cause.",
+    )
+    for _ in range(QUIET_AFTER):
+        scratch.run_a_job("staging")
+    scratch.end_a_turn()
+    scratch.run("dream", "run", "self", is_shown=False)
+    scratch.run_a_job("production", "That was production again. Use staging!")
+    scratch.end_a_turn()
+    _show(scratch, "lessons self")
+    _show(scratch, "dream run self")
+
+
 def _age(scratch: "Scratch") -> None:
     _say(
-        "3. Go stale",
+        "4. Go stale",
         "The home is made 45 days older, and made-up sessions use one of the two skills.",
     )
     _dream_after(scratch, days=45)
-    _say("4. Age out", "After 50 more days, the other is archived, where no runtime loads it.")
+    _say("5. Age out", "After 50 more days, the other is archived, where no runtime loads it.")
     _dream_after(scratch, days=50)
     _show(scratch, "skills self --usage")
 

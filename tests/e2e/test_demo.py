@@ -1,4 +1,5 @@
 import json
+import re
 import shlex
 import subprocess
 
@@ -16,6 +17,12 @@ def test_the_demo_learns_and_ages_offline_in_a_home_of_its_own(sample):
 
     assert (done.returncode, done.stderr) == (0, "")
     assert "model is scripted" in done.stdout and "Fridays" not in done.stdout
+    watched = done.stdout.partition("$ agentctl lessons self")[2].partition("$ agentctl")[0]
+    assert dict(re.findall(r"(?m)^(\S+) .* (recurred|quiet|too_early)\b", watched)) == {
+        "staging-first": "recurred",
+        "add-required-column": "quiet",
+        "read-audit-log": "quiet",
+    }
     [launcher] = scratch.glob("*/agentctl")
     skills = json.loads(subprocess.check_output([launcher, "skills", "self"]))["items"]
     assert {row["name"]: row["state"] for row in skills if row["created_by"]} == {
