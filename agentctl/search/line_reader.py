@@ -145,7 +145,8 @@ class LineReader(LineFile, Reader):
         events: list[Event] = []
         end = reach = self.size
         while end and len(events) < count and self.size - reach < max_bytes:
-            reach -= _STEP_BACK_BYTES
+            # Short steps first, since a few events may be all that is wanted.
+            reach -= min(_STEP_BACK_BYTES, max(_STEP_BACK_BYTES // 64, self.size - reach))
             start = self.line_start_from(reach)
             events[:0] = self.events(start=start, end=end)
             end = start

@@ -22,7 +22,7 @@ from agentctl.store.journal.diary import diary
 from agentctl.store.journal.reviews import mark_of, review_log
 
 # How many events from its end a session's last turn is looked for, in steps.
-_REACH = (8, 64, 1000)
+_REACH = (8, 128, 1000)
 _MAX_TAIL_BYTES = 32 * MIB
 
 
