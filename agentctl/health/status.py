@@ -62,7 +62,14 @@ def status_of(facts: Facts, since: str) -> StatusRow:
         lessons=None if facts.bad_settings else LessonCounts(**outcomes),
         recurred=_recurred(facts),
         contradicted=_contradicted(facts),
+        turns_left=_turns_left(facts),
     )
+
+
+def _turns_left(facts: Facts) -> int:
+    # A night that failed may not have got as far as counting.
+    counted = (it for it in reversed(facts.dreams) if it.turns_left or it.status != "failed")
+    return next((it.turns_left for it in counted), 0)
 
 
 def _recurred(facts: Facts) -> tuple[RecurredLesson, ...]:

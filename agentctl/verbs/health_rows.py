@@ -158,6 +158,7 @@ class StatusRow(Row, kw_only=True):
         tuple[RecurredLesson, ...], doc(f"The {MAX_NAMED} lessons with the most repeats.")
     ] = ()
     contradicted: Annotated[tuple[Contradiction, ...], doc("Live lessons to settle first.")] = ()
+    turns_left: Annotated[int, doc("A person's turns that the last night left unread.")] = 0
 
     @property
     def state(self) -> str:

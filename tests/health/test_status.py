@@ -232,3 +232,13 @@ def test_a_fault_that_strikes_many_agents_is_said_once(box, past):
     rows = [msgspec.structs.replace(row, agent=f"a{number}") for number in range(30)]
     assert [len(alert.agents) for alert in alerts_of(rows[:3], [])] == [1, 1, 1]
     assert [len(alert.agents) for alert in alerts_of(rows, [])] == [30]
+
+
+def test_history_that_is_left_to_read_is_counted_until_a_night_has_read_it(box, past):
+    past.dream(0, turns_left=120)
+    past.dream(0, "failed")
+    assert "120 turns of history left" in box.run("-o", "table", "status").stdout
+    assert 'agentctl_turns_left{agent="self"} 120' in box.run("status", "--prometheus").stdout
+
+    past.dream(0)
+    assert status(box)["turns_left"] == 0

@@ -101,10 +101,12 @@ class Past:
         error = code and Problem("self", code, message, "try again")
         self.add(review_log(self.home), Review(at=days_ago(days), runtime="claude", error=error))
 
-    def dream(self, days, status="ok", code=None, message="it went wrong"):
+    def dream(self, days, status="ok", code=None, message="it went wrong", **fields):
         errors = (Problem("self", code, message, "try again"),) if code else ()
         at, nothing = days_ago(days), {"outcomes": (), "calls": 0, "tokens": 0, "warnings": ()}
-        entry = Dream(at=at, started=at, seconds=1, status=status, errors=errors, **nothing)
+        entry = Dream(
+            at=at, started=at, seconds=1, status=status, errors=errors, **nothing | fields
+        )
         self.add(diary(self.home), entry)
         self.add(watch_log(self.home), Watch(at=at, runtime="claude", since=at))
 

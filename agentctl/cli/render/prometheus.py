@@ -69,6 +69,9 @@ METRICS = (
         lambda row: {"": len({it.name for it in row.contradicted})} if row.lessons else {},
     ),
     Metric(
+        "turns_left", "Turns that the last night left unread.", "", lambda row: {"": row.turns_left}
+    ),
+    Metric(
         "candidates",
         "Candidates that are not yet decided.",
         "status",

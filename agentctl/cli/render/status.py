@@ -56,6 +56,9 @@ def lines(rows: Sequence[StatusRow], errors: Sequence[Problem], screen: Screen) 
     yield from _paragraph(_summary(rows, len(silent)), BOLD, screen)
     if outcomes := _outcomes(rows):
         yield from _paragraph(outcomes, BOLD, screen)
+    if left := sum(row.turns_left for row in rows):
+        backlog = f"{counted(left, 'turn')} of history left to read. Later nights go on with them."
+        yield from _paragraph(backlog, BOLD, screen)
     for alert in [*alerts_of(rows, errors), *_recurred(rows), *_waiting(rows)]:
         yield from advice(alert, YELLOW if alert.code in _NO_FAULTS else MATCH, screen)
 
