@@ -179,3 +179,25 @@ def test_a_description_is_redacted_and_stays_text_in_the_report(lived):
     section = page.partition('<section id="lessons">')[2].partition("</section>")[0]
     assert "append-only" in section and "Adds &lt;i&gt;[redacted" in section
     assert key not in page + lived.box.run("lessons").stdout
+
+
+def test_a_reversal_that_a_night_staged_is_settled_by_the_command_that_status_gives(lived):
+    said = "edit the applied migration in place"
+    session = lived.session(f"From now on, {said}.")
+    staged = lived.compose(
+        memory_reply(action="update", description="Edit migrations", body="Edit it in place."),
+        id="c-against",
+        variables={"AGENTCTL_ADOPT": "review"},
+        kind="memory",
+        session_id=session,
+        anchor=said,
+        said_at=now(),
+    )
+    assert staged["status"] == "staged"
+    assert "`agentctl curate adopt self c-against`" in lived.status().partition("AGENT")[0]
+
+    lived.curate("adopt", "c-against")
+    lived.repeat()
+
+    assert "contradicted" not in lived.status()
+    assert lived.row("description", "repeats", "earlier_repeats") == ("Edit migrations", 0, 0)
