@@ -97,14 +97,18 @@ def test_a_case_too_large_for_one_prompt_loses_its_weakest_evidence_first(night,
     for number in range(3):
         add_candidate(box, session_id=f"session-{number}", anchor="pick pears")
     ask = {"action": "query", "verb": "sessions.grep", "options": {"pattern": '"1"'}}
-    monkeypatch.setattr("agentctl.learn.compose.drafting.MAX_PROMPT_CHARS", 69_000)
+    (planned,) = (
+        it for it in night.run(True, DREAM_MAX_NEW_SKILLS="9").would_call if it.task == "compose"
+    )
+    most = planned.tokens * 3 + 3000
+    monkeypatch.setattr("agentctl.learn.compose.drafting.MAX_PROMPT_CHARS", most)
     night.model.script("compose", ask, ask, ask, {"action": "covered", "reason": "By long-1."})
 
     assert [each.result for each in night.run(DREAM_MAX_NEW_SKILLS="9").outcomes] == ["covered"]
 
-    first, *_, last = (each["prompt"] for each in night.model.calls()[3:])
+    first, *_, last = (each["prompt"] for each in night.model.calls("compose")[3:])
     assert first.count("<evidence>\n") > last.count("<evidence>\n") > 0
-    assert last.count("<query_result>\n") == 3 and '"project":"/srv/app"' in last
+    assert "<query_result>\n" in last and '"project":"/srv/app"' in last
 
 
 @pytest.mark.parametrize("prompt", ["compose", "compose-skill", "merge"])

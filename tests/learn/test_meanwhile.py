@@ -22,7 +22,8 @@ STAMPED = "---\ndescription: Old.\nmetadata:\n  created_by: agent\n---\nText.\n"
 def dream_while(night, *words):
     """The model runs `agentctl curate WORDS` before it replies with a good skill."""
     curate = shlex.join([str(COMMAND), "curate", *words])
-    model = f"{curate} </dev/null >&2 && {night.box.env['AGENTCTL_MODEL_COMMAND']}"
+    meanwhile = f'[ "$AGENTCTL_TASK" != compose ] || {curate} </dev/null >&2'
+    model = f"{meanwhile} && {night.box.env['AGENTCTL_MODEL_COMMAND']}"
     night.model.script("compose", skill_reply())
     dream = night.run(AGENTCTL_MODEL_COMMAND=shlex.join(["sh", "-c", model]))
     assert dream.errors == () and len(night.model.calls("compose")) == 1

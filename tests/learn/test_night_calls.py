@@ -8,7 +8,7 @@ from agentctl.core.problems import Problems
 from agentctl.store.journal.spend import spend_log
 from tests.support.dreaming import ANCHOR, files_of, memory_reply
 from tests.support.learning import add_candidate
-from tests.support.transcripts import FORK, pi_entry, write_pi
+from tests.support.transcripts import FORK, ago, pi_entry, write_pi
 from tests.support.work import failure, write_sessions
 
 LOGGED_OUT = "Not logged in. Please run /login"
@@ -41,7 +41,7 @@ def test_a_runtime_that_is_logged_out_is_called_once_and_stops_no_other(night, b
     for id in ("c-1", "c-2", "c-3"):
         add_candidate(box, id)
     if has_pi:
-        write_pi(box, pi_entry("user", ANCHOR), session=FORK)
+        write_pi(box, pi_entry("user", ANCHOR) | {"timestamp": ago(days=1)}, session=FORK)
         add_candidate(box, "c-pi", runtime="pi", kind="memory", session_id=FORK)
         pi_says(box, memory_reply())
 

@@ -234,9 +234,18 @@ def test_each_of_two_updates_meets_the_gate_and_so_does_one_that_is_sent_back(tu
 
 
 def test_an_update_is_not_tested_on_tasks_from_the_session_that_it_came_from(tuning, night, box):
-    write_sessions(box, 1, lambda _: [user(ANCHOR)])
+    write_sessions(box, 1, lambda _: [user(ANCHOR, entrypoint="sdk-cli")])
     tuning.keep(sessions=[session_id(0)])
     row = night.compose(update(RULE), id="c-update", session_id=session_id(0))
+    assert row["status"] == "staged" and tuning.model.calls("replay") == []
+
+
+def test_a_persons_reversal_that_waits_is_not_put_to_the_gate(tuning, night, box):
+    write_sessions(box, 1, lambda _: [user(ANCHOR)])
+    tuning.keep()
+    change = update(RULE) | {"description": "Edits a migration. Use when the schema changes."}
+    waits = {"AGENTCTL_ADOPT": "review"}
+    row = night.compose(change, id="c-update", session_id=session_id(0), variables=waits)
     assert row["status"] == "staged" and tuning.model.calls("replay") == []
 
 
