@@ -27,7 +27,7 @@ def test_a_candidate_becomes_a_valid_stamped_skill_that_cites_its_evidence(night
     assert read.metadata == {**stamps, "sessions": SESSION, "anchor": ANCHOR}
     assert night.states() == {"add-migration": "active"}
     assert night.run().outcomes == ()
-    assert len(night.model.calls()) == 1
+    assert len(night.model.calls("compose")) == 1
 
 
 def test_the_model_sees_the_evidence_the_files_and_what_exists_but_no_secret(night, box):
@@ -82,7 +82,7 @@ def test_the_model_may_ask_a_few_queries_but_cannot_turn_off_redaction(night, bo
 )
 def test_an_invalid_skill_is_retried_once_and_then_kept_for_review(night, bad, fault):
     row = night.compose(bad)
-    first, second = night.model.calls()
+    first, second = night.model.calls("compose")
     assert fault in second["prompt"].removeprefix(first["prompt"][:-100])
     assert row["status"] == "needs_review" and fault in row["reason"]
     assert night.curate("adopt", row["id"], status=1)
