@@ -135,10 +135,9 @@ class Facts:
             lambda: deque(maxlen=2)
         )
         for number, review in enumerate(review_ends(self.home.path).read(self.problems)):
-            # These tell whether the hook works.
-            if review.at_night:
-                continue
-            latest[review.runtime].append((number, review))
+            # A night's review says nothing of whether the hook's are failing.
+            if not review.at_night:
+                latest[review.runtime].append((number, review))
             if review.error:
                 kept[number] = review
             else:

@@ -10,6 +10,7 @@ from agentctl.runtimes.settings import as_object
 _TEMPLATE = re.compile(
     r"\s*(You are (an?|the) |Hello memory agent|<observed_from_primary_session>)"
 )
+_BARE_COMMAND = re.compile(r"/[\w:-]*\s*", re.ASCII)
 
 
 def apart(text: str, opening: re.Pattern[str]) -> Iterator[tuple[Role, str]]:
@@ -46,6 +47,14 @@ def _end_of(text: str, tag: str, start: int) -> int:
         return 0
     following = text.find(f"<{tag}", first)
     return text.rfind(closing, first, len(text) if following < 0 else following) + len(closing)
+
+
+def words_in(typed: str) -> str:
+    """Of a slash command, its arguments. A `!command` says nothing to the agent."""
+    if typed.startswith("<command-"):
+        return typed.partition("<command-args>")[2].rpartition("</command-args>")[0].strip()
+    is_command = typed.startswith("<bash-input>") or _BARE_COMMAND.fullmatch(typed)
+    return "" if is_command else typed.strip()
 
 
 def is_template(prompt: str) -> bool:

@@ -41,7 +41,7 @@ def test_the_funnel_follows_a_real_night_and_sees_a_use_before_the_next(box, nig
     night.learn("other")
     night.compose(skill_reply("third"), id="c-3", variables={"AGENTCTL_ADOPT": "review"})
     add_candidate(box, "c-4")
-    assert status(box)["funnel"] == {"reviews": 0, "candidates": 4, "composed": 2, "used_again": 0}
+    assert status(box)["funnel"] == {"reviews": 1, "candidates": 4, "composed": 2, "used_again": 0}
 
     at = {"timestamp": days_ago(0)}
     use = call("u", "Skill", {"skill": "add-migration"}, **at), result("u", "Launching", **at)

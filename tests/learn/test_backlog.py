@@ -14,6 +14,7 @@ from agentctl.model.call import tokens_of
 from agentctl.store.journal.withdrawals import Withdrawal, withdrawal_log
 from tests.support.dreaming import files_of
 from tests.support.learning import ScriptedModel, learner_of, when
+from tests.support.sandbox import REPO
 from tests.support.transcripts import ago, call, reply, result, user, write_claude
 from tests.support.work import session_id
 
@@ -111,13 +112,28 @@ def test_a_run_that_is_interrupted_leaves_its_history_to_the_next_night(box, mod
     assert night(box).turns_read == 5
 
 
+def test_a_stored_backlog_is_gone_on_with(box, model):
+    place = ".local/state/agentctl/journal/backlog.jsonl"
+    box.write(place, (REPO / "tests/fixtures/stored/0.2.0/home" / place).read_text())
+    write_claude(box, user("Before.", timestamp="2025-12-31T00:00:00.000Z"))
+    talk(box, 1, "After.")
+
+    night(box)
+
+    assert said(model) == [["After."]]
+
+
 def test_a_dry_run_says_what_the_run_then_sends(box, model):
     talk(box, 1, *(f"turn {n}" for n in range(12)))
     before = files_of(box.home)
 
     dry = night(box, "90d", dry_run=True)
 
-    assert (dry.summary, model.calls(), files_of(box.home)) == ("12 turns would be read", [], before)
+    assert (dry.summary, model.calls(), files_of(box.home)) == (
+        "12 turns would be read",
+        [],
+        before,
+    )
     night(box, "90d")
     sent = sum(len(it["prompt"].encode()) // 3 + 1 for it in model.calls())
     assert [(it.task, it.calls, it.tokens) for it in dry.would_call] == [("review", 2, sent)]
@@ -201,7 +217,7 @@ def test_a_reply_may_lack_its_wrapping(box, model, text, count):
 @pytest.mark.parametrize(
     ("quotation", "text", "found"),
     [
-        ("Don't use \"var\" here.", "so don’t  use “var”\nhere", "don’t  use “var”\nhere"),
+        ('Don\'t use "var" here.', "so don’t  use “var”\nhere", "don’t  use “var”\nhere"),
         ("no console logs", "no conosle logs! ever", "no conosle logs"),
         ("update the changelog", "updat the chnagelog too", "updat the chnagelog"),
         ("不对, 不要用npm", "不对，不要用 npm。", "不对，不要用 npm"),
@@ -234,7 +250,7 @@ def test_public_session_has_the_words_of_its_eight_lessons_read_cheaply(box, mod
     turns = [turn for turns in said(model) for turn in turns]
     assert [it for it in words if not any(it.split("\n")[0] in turn for turn in turns)] == []
     assert done.turns_left == 0
-    assert sum(tokens_of(it["prompt"]) for it in model.calls("review")) < 17_000
+    assert sum(tokens_of(it["prompt"]) for it in model.calls("review")) < 20_000
 
 
 @pytest.mark.parametrize("runtime", ["claude", "pi"])

@@ -73,7 +73,9 @@ def test_two_nights_in_a_real_palace(night, box, palace):
 
     assert (first.returncode, first.stderr) == (0, "")
     assert first.json()["warnings"] == [] and "4 drawers" in first.stdout
-    (prompt,) = (it["prompt"] for it in night.model.calls() if '"Add a migration"' in it["prompt"])
+    (prompt,) = (
+        it["prompt"] for it in night.model.calls("compose") if '"Add a migration"' in it["prompt"]
+    )
     earlier = prompt.rpartition("<earlier>")[2].partition("</earlier>")[0]
     assert FIX in earlier and "Pears" not in earlier and "Understood" not in earlier
 

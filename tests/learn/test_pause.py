@@ -70,11 +70,12 @@ def test_a_turn_is_counted_and_neither_reviewed_nor_an_error(night, box, monkeyp
     monkeypatch.setenv("AGENTCTL_REVIEW_EVERY", "1")
     night.model.script("review", {"candidates": []})
     pause(box.as_if_applied())
+    reviews = review_log(box.home).path.read_bytes()
 
     turn_ended("claude", b"{}", False)
 
     assert turn_counter(box.home, "claude").stat().st_size == 1
-    assert (night.model.calls(), review_log(box.home).path.exists()) == ([], False)
+    assert (night.model.calls(), review_log(box.home).path.read_bytes()) == ([], reviews)
     unpause(box)
     turn_ended("claude", b"{}", False)
     assert len(night.model.calls()) == 1

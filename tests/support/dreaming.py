@@ -4,6 +4,7 @@ import pytest
 
 from agentctl.core.times import now
 from agentctl.learn import dream
+from agentctl.store.journal.reviews import Review, mark_of, review_log
 from tests.support.learning import ScriptedModel, add_candidate, learner_of, skill_reply
 from tests.support.transcripts import (
     SESSION,
@@ -49,13 +50,17 @@ class Night:
         self.box = box
         self.model = ScriptedModel(box)
         self.skills = box.home / ".claude/skills"
+        said = user(f"No, {ANCHOR}. Add a new one.")
         write_claude(
             box,
             call("t1", "Bash", {"command": "curl https://docs.acme.test/migrate"}),
             result("t1", "Migrations run in order."),
-            user(f"No, {ANCHOR}. Add a new one."),
+            said,
             reply("Understood."),
         )
+        # It has been read, so a night's calls are those of composing.
+        marks = (mark_of(said["timestamp"], said["uuid"]),)
+        review_log(box.home).append(Review(runtime="claude", events=marks, at_night=True))
 
     def run(self, dry_run=False, **variables):
         return dream.run(learner_of(self.box, dry_run, **variables))

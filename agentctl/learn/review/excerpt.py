@@ -3,12 +3,14 @@
 import os
 import re
 from collections.abc import Iterable, Iterator, Sequence
+from heapq import nlargest
 from typing import NamedTuple
 
 from agentctl.core.events import Event
 from agentctl.core.redaction import redact
 from agentctl.learn.review.unreviewed import Work, is_persons
 from agentctl.model.prompts import quoted
+from agentctl.runtimes.speakers import words_in
 
 MAX_EXCERPT_CHARS = 16_000
 EVENT_CHARS = 500
@@ -23,6 +25,7 @@ LEAD_EVENTS = 3
 _CHARS_AROUND_A_SESSION = 30
 # What fills a paste from a terminal: padding, and ruled lines.
 _PADDING = re.compile(r"([^\w])\1{3,}")
+_CODE = re.compile(r"`[^`\n]{1,60}`")
 
 
 class Shown(NamedTuple):
@@ -89,10 +92,16 @@ def for_model(event: Event, texts: Sequence[str], width: int) -> dict[str, str]:
     """Who said it, and its start and end: the point of a long turn is often in its last line."""
     keys = [f"{redact(key)}: " if key and len(texts) > 1 else "" for key, _ in event.parts]
     text = "\n".join(key + text for key, text in zip(keys, texts, strict=True))
+    if event.role == "user":
+        text = words_in(text) or text
     if len(text) > width:
         text = _PADDING.sub(r"\1", text)
     if len(text) > width:
-        text = f"{text[: width // 2]}{CUT}{text[-(width // 2) :]}"
+        half = width // 2
+        names = (
+            _names_in(text, half) if (event.role, event.kind) == ("assistant", "message") else []
+        )
+        text = CUT.join([text[:half], *names, text[-half:]])
     if event.kind == "tool_call":
         return {"call": redact(event.tool or "")[:100], "text": text}
     if event.kind == "tool_result":
@@ -100,6 +109,14 @@ def for_model(event: Event, texts: Sequence[str], width: int) -> dict[str, str]:
     if event.role == "assistant":
         return {"agent": text}
     return {"task" if event.lane == "cron" else "person": text}
+
+
+def _names_in(text: str, half: int) -> list[str]:
+    """Of the part that is cut, the longest pieces of code: "that was it" often means one."""
+    spans = (
+        it[0] for it in _CODE.finditer(text) if half < it.end() and it.start() < len(text) - half
+    )
+    return nlargest(2, dict.fromkeys(spans), key=len)
 
 
 def file_names(paths: Iterable[str], folder: str | None) -> tuple[str, ...]:

@@ -126,7 +126,7 @@ def _told(turns: dict[str, Turn], reader: Reader) -> dict[str, Told]:
     told: dict[str, Told] = {}
     lately = _Lately(reader)
     for event, is_recalled in told_apart(reader.events(), reader.sessions):
-        if event.role != "user":
+        if not is_persons(event):
             lately.add(event, is_recalled)
             continue
         if turn := turns.get(mark_of(reader.timestamp(event), event.id)):

@@ -12,6 +12,7 @@ from agentctl.core.times import format_time, horizon, now
 from agentctl.learn.learner import Learner
 from agentctl.model.budget import ModelUnavailable, check_room_for_headless
 from agentctl.runtimes import RUNTIMES
+from agentctl.runtimes.speakers import words_in
 from agentctl.runtimes.transcripts import Sessions
 from agentctl.search.history import History
 from agentctl.search.own_traces import is_own_prompt, recalls
@@ -34,8 +35,9 @@ class Work(NamedTuple):
 
 
 def is_persons(event: Event) -> bool:
-    """A scheduled job's prompt, and a parent agent's, are nobody's turn."""
-    return event.role == "user" and event.lane not in ("cron", "subagent")
+    """A scheduled job's prompt, a parent agent's, and a bare command are nobody's words."""
+    is_typed = event.role == "user" and event.lane not in ("cron", "subagent")
+    return is_typed and any(words_in(text) for _, text in event.parts)
 
 
 def unreviewed_work(learner: Learner, runtime: str, session: str = "") -> list[Work]:
