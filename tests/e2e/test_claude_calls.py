@@ -79,7 +79,7 @@ def test_the_env_file_never_displaces_a_sessions_login(box, runtime, session, ad
     names = ("ANTHROPIC_API_KEY", "ANTHROPIC_BASE_URL", TOKEN, "OPENAI_API_KEY")
     env = {"AGENTCTL_ENV_FILE": str(box.write("keys", "=x\n".join([*names, ""]))), **session}
     home = Home(agent="self", path=box.home, workspace=box.workspace, env=env)
-    for task, by_hook in (("review", False), ("think", True)):
+    for task, by_hook in (("review", None), ("think", True)):
         assert home_for(home, runtime, task, by_hook).env == env | dict.fromkeys(added, "x")
 
 

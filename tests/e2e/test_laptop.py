@@ -21,6 +21,7 @@ def test_a_turn_starts_the_night_that_composes_a_skill(box, runtimes, model_serv
     add_candidate(box)
     backdate(env_path(box.home), 2)
     model_server.script(skill_reply(), when="<candidate>")
+    model_server.script({"candidates": []}, when="<already_noted>")
     model_server.script("Hello.")
     session = "5f0c1c0e-6a53-4c0b-9d5e-3f1f6f0a7b21"
 
@@ -28,7 +29,7 @@ def test_a_turn_starts_the_night_that_composes_a_skill(box, runtimes, model_serv
     settle(box)
 
     [night] = box.run("dream", "log", "self").items
-    assert (night["status"], night["calls"]) == ("ok", 1)
+    assert (night["status"], night["calls"]) == ("ok", 2)
     assert (agent.root / "skills/add-migration/SKILL.md").exists()
     seen = (box.home / "seen").read_text()
     assert session not in seen and str(box.workspace) not in seen

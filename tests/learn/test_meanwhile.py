@@ -25,7 +25,8 @@ def dream_while(night, *words):
     meanwhile = f'[ "$AGENTCTL_TASK" != compose ] || {curate} </dev/null >&2'
     model = f"{meanwhile} && {night.box.env['AGENTCTL_MODEL_COMMAND']}"
     night.model.script("compose", skill_reply())
-    dream = night.run(AGENTCTL_MODEL_COMMAND=shlex.join(["sh", "-c", model]))
+    command = shlex.join(["sh", "-c", model])
+    dream = night.run(AGENTCTL_MODEL_COMMAND=command, DREAM_LOOKBACK_HOURS="0")
     assert dream.errors == () and len(night.model.calls("compose")) == 1
     return [(each.result, each.reason) for each in dream.outcomes if each.phase == "compose"]
 

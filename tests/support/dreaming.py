@@ -4,10 +4,12 @@ import pytest
 
 from agentctl.core.times import now
 from agentctl.learn import dream
-from agentctl.store.journal.reviews import Review, mark_of, review_log
+from agentctl.learn.review.history import history_since, unread_turns
+from agentctl.store.journal.reviews import Review, review_log
 from tests.support.learning import ScriptedModel, add_candidate, learner_of, skill_reply
 from tests.support.transcripts import (
     SESSION,
+    ago,
     call,
     line,
     pi_entry,
@@ -50,16 +52,17 @@ class Night:
         self.box = box
         self.model = ScriptedModel(box)
         self.skills = box.home / ".claude/skills"
-        said = user(f"No, {ANCHOR}. Add a new one.")
         write_claude(
             box,
             call("t1", "Bash", {"command": "curl https://docs.acme.test/migrate"}),
             result("t1", "Migrations run in order."),
-            said,
+            user(f"No, {ANCHOR}. Add a new one."),
             reply("Understood."),
         )
         # It has been read, so a night's calls are those of composing.
-        marks = (mark_of(said["timestamp"], said["uuid"]),)
+        learner, since = learner_of(box), ago(days=1)
+        turns = unread_turns(learner, history_since(learner, since, 60), since)
+        marks = tuple(turn.mark for turn in turns)
         review_log(box.home).append(Review(runtime="claude", events=marks, at_night=True))
 
     def run(self, dry_run=False, **variables):

@@ -25,10 +25,11 @@ def owners(account):
 
 @pytest.fixture
 def ada(machine):
-    """Its model command answers with `~/skill.json` or `~/memory.json`."""
+    """Its model command answers with `~/skill.json` or `~/memory.json`; a review, `~/.json`."""
     account = machine.add_agent("ada", model_command="~/model", dream_schedule="off")
     for kind, reply in (("skill", skill_reply()), ("memory", memory_reply())):
         machine.write(account, f"{kind}.json", json.dumps(reply))
+    machine.write(account, ".json", '{"candidates": []}')
     script = """#!/bin/sh\ncat ~/$(sed -n 's/^{"kind":"\\([a-z]*\\).*/\\1/p').json\n"""
     machine.write(account, "model", script).chmod(0o755)
     give_lesson(machine, account, kinds=("skill", "memory"))
@@ -43,11 +44,13 @@ def test_root_dreams_on_the_agents_own_runtime_and_login(machine, runtimes, mode
     give_lesson(machine, ada)
     succeeds(machine, "apply", "ada")
     model_server.script(skill_reply())
+    model_server.script({"candidates": []}, when="<already_noted>")
 
     roots = {"ANTHROPIC_API_KEY": "roots-key", "CLAUDE_CRON_MODEL": "roots-model"}
     succeeds(machine, "dream", "run", "ada", env=roots)
 
-    (request,) = model_server.requests
+    review, request = model_server.requests
+    assert ANCHOR in review.text and review.key == KEY
     assert (request.model, request.key) == ("claude-opus-4-6", KEY)
     assert (agent.root / SKILL).exists() and owners(ada) == {ada.pw_uid}
     assert files_of(machine.root / "root") == {}

@@ -25,6 +25,8 @@ def test_learning_is_turned_on_shows_a_lesson_and_leaves_nothing(machine, runtim
     model_server.script(claude.bash("true"), "I edited 0001.sql.", "Understood.")
     claude.prompt("Add a currency")
     claude.prompt(f"No, {ANCHOR}.", "--continue")
+    note = {"kind": "memory", "title": "Append only", "idea": "Add one.", "anchor": ANCHOR}
+    model_server.script({"candidates": [note]}, when="<already_noted>")
     model_server.script(memory_reply(), when="<candidate>")
     before, shown = files_of(home), {}
 
