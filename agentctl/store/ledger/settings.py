@@ -154,7 +154,7 @@ class Settings(Versioned, frozen=True, kw_only=True):
         between(0, 10**6),
         Setting(
             "DREAM_LOOKBACK_HOURS",
-            "how far back a night [reviews](reviews.md#old-history) and [mines](mining.md); 0 for not at all",
+            "how far back a night reviews and [mines](mining.md); 0 for not at all",
             only_reads=True,
         ),
     ] = 24
