@@ -49,7 +49,7 @@ def test_the_funnel_follows_a_real_night_and_sees_a_use_before_the_next(box, nig
     before, row = files_of(box.home), status(box)
     assert row["funnel"]["used_again"] == 1
     # The calls are three drafts, and a review of the turn that no hook had read.
-    assert (row["pending"], row["waiting"]["staged"], row["budget"]["calls"]) == (1, 1, 4)
+    assert (row["pending"], row["waiting"]["staged"], row["budget"]["calls"]) == (1, 1, 3)
     assert files_of(box.home) == before
 
     night.run()

@@ -8,7 +8,7 @@ from agentctl.core.problems import Problems
 from agentctl.store.journal.spend import spend_log
 from tests.support.dreaming import ANCHOR, files_of, memory_reply
 from tests.support.learning import add_candidate
-from tests.support.transcripts import FORK, ago, pi_entry, write_pi
+from tests.support.transcripts import FORK, ago, pi_entry, user, write_claude, write_pi
 from tests.support.work import failure, write_sessions
 
 LOGGED_OUT = "Not logged in. Please run /login"
@@ -72,6 +72,7 @@ def test_a_merge_that_met_a_logged_out_runtime_is_tried_the_next_night(night, bo
 def test_a_dry_run_foresees_the_model_and_the_prompts_of_mined_candidates_too(night, box):
     add_candidate(box)
     write_sessions(box, 2, failure)
+    write_claude(box, user("Not read yet."), session=FORK)
     box.env["CLAUDE_CRON_MODEL"] = "small-1"
     night.model.script("compose", {"action": "reject"})
     before = files_of(box.home)

@@ -18,6 +18,8 @@ JUDGE = {"kind": "rule", "checks": [{"op": "section_present", "arg": "Rollback"}
 
 
 def reply_to(request):
+    if "<already_noted>" in request:
+        return '{"candidates": []}'
     if "<failures>" in request:
         return json.dumps({"edits": [{"new": RULE}]})
     if "<request>" in request:
@@ -50,7 +52,9 @@ def test_root_mines_through_a_local_server_and_tunes_through_azure(machine, open
     server, server.reply_to = openai_server, reply_to
     fields = {"runtime_command": str(BIN / "pi"), "dream_schedule": "off", "env_file": "~/keys"}
     fields |= {"pr_on_complete": True, "pr_repo": "~/team"}
-    ada = machine.add_agent("ada", "pi", cron_model="local/qwen", **fields)
+    ada = machine.add_agent(
+        "ada", "pi", cron_model="local/qwen", skill_model="local/qwen", **fields
+    )
     home = Path(ada.pw_dir)
     local = {"baseUrl": f"{server.url}/v1", "api": "openai-completions", "apiKey": "unused"}
     providers = {"providers": {"local": {**local, "models": [{"id": "qwen"}]}}}
@@ -67,7 +71,7 @@ AZURE_OPENAI_DEPLOYMENT_NAME_MAP=gpt-4o=ours   # if they differ
     night = succeeds(machine, "dream", "run", "ada").json()
 
     assert [it["result"] for it in night["outcomes"]] == ["noted", "composed", "patch"]
-    assert server.requests == [("/v1/chat/completions", "Bearer unused", "qwen", [])]
+    assert server.requests == [("/v1/chat/completions", "Bearer unused", "qwen", [])] * 2
     [task] = succeeds(machine, "dream", "tasks", "ada").items
     assert task["judge"]["checks"][0] == {"op": "contains", "arg": "make defaults"}
 
@@ -80,7 +84,7 @@ AZURE_OPENAI_DEPLOYMENT_NAME_MAP=gpt-4o=ours   # if they differ
 
     trial = succeeds(machine, *tune, env={"AZURE_OPENAI_API_KEY": "roots-key"}).json()
 
-    assert server.requests[1:] == [("/openai/v1/responses", KEY, "ours", [])] * 8
+    assert server.requests[2:] == [("/openai/v1/responses", KEY, "ours", [])] * 8
     assert (trial["scores"]["baseline"], trial["scores"]["candidate"]) == (0, 1)
     succeeds(machine, "curate", "adopt", "ada", trial["candidate"])
     assert RULE in (home / ".pi/agent/skills/add-migration/SKILL.md").read_text()
