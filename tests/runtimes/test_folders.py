@@ -141,6 +141,22 @@ def test_each_account_counts_its_own_turns_and_reviews_its_own_sessions(box, mon
     assert seen == [(True, False), (False, True)]
 
 
+def test_the_night_reads_each_account_apart_and_shows_it_no_note_of_the_other(box):
+    write_claude(box, user("No, keep the pears cold."))
+    talk_at_work(box, "No, keep the figs dry.")
+    apply(box, env=WORK)
+    apply(box)
+    model = ScriptedModel(box)
+    notes = [{"title": it, "anchor": it} for it in ("pears cold", "figs dry")]
+    model.script("review", {"candidates": notes})
+    model.script("compose", {"action": "needs_review"})
+
+    assert box.run("dream", "run", "self").json()["turns_read"] == 2
+
+    prompts = [it["prompt"] for it in model.calls("review")]
+    assert [("pears" in it, "figs" in it) for it in prompts] == [(True, False), (False, True)]
+
+
 def test_one_accounts_failures_do_not_pause_the_other():
     failed = SpentCall(
         id="1", phase="failed", task="review", model=None, via="claude", account="/a", tokens=1
