@@ -17,7 +17,8 @@ from agentctl.store.tasks import Imported, Judge, TuningTask, import_log, import
 from tests.support.dreaming import files_of, memory_reply
 from tests.support.learning import BODY, add_candidate, learner_of, skill_reply, when
 from tests.support.planting import plant
-from tests.support.transcripts import FORK, SESSION, reply, user, write_claude
+from tests.support.transcripts import FORK, SESSION, user, write_claude
+from tests.support.work import failure
 
 WORD = "quokkafeed"
 SAID = f"the {WORD} always needs utf-8"
@@ -220,14 +221,13 @@ def test_erasing_a_part_of_a_consolidation_leaves_the_other_memories(night, box)
 def test_a_gap_that_other_sessions_share_loses_the_erased_ones_wording(night, box):
     refusal = {"action": "reject", "reason": "known"}
     night.model.script("compose", when(WORD, refusal | {"reason": f"{WORD} is known"}, refusal))
-    said = "No, always run the linter and the formatter before each commit of the {}"
     paths = [
-        write_claude(box, user("Go"), reply("Done."), user(said.format(word)), session=session)
+        write_claude(box, *failure(1, f"Cannot find module /srv/{word}/a.js or"), session=session)
         for session, word in (("s-1", "app"), ("s-2", "app"), (FORK, WORD))
     ]
     night.run(DREAM_LOOKBACK_HOURS="24")
     [row] = [it for it in box.items("candidates") if it["count"] == 3]
-    assert WORD in row["title"]
+    assert WORD in row["anchor"] + row["title"]
     paths[-1].unlink()
 
     erase(box)
