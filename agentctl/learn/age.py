@@ -7,8 +7,9 @@ from pathlib import Path
 
 from agentctl.core.elapsed import DAY
 from agentctl.core.home import Home
+from agentctl.core.projects import is_gone
 from agentctl.core.times import from_epoch, now, to_epoch
-from agentctl.learn.idleness import LONGEST_GAP_DAYS, Calendar, days_since
+from agentctl.learn.idleness import LONGEST_GAP_DAYS, Calendar, ProjectDays, days_since
 from agentctl.learn.learner import Learner
 from agentctl.learn.lessons.adoption import plan_of
 from agentctl.learn.lessons.learned import Learned, Lesson, scheduled_files
@@ -49,6 +50,7 @@ def age(learner: Learner) -> Iterator[DreamOutcome]:
         # A use may be in what could not be read.
         return
     calendar = Calendar(learner, sessions.items, started)
+    project_days = ProjectDays(learner, sessions.items, started)
     for runtime in writable_runtimes_of(learner.home):
         watches = _watches_by_folder(learner, runtime, sessions.items, started)
         covered = {root: calendar.covered(each) for root, each in watches.items()}
@@ -63,6 +65,8 @@ def age(learner: Learner) -> Iterator[DreamOutcome]:
                 is_exempt = standing.pinned or named or used is None
                 last = max(map(calendar.true_time, (used or "", edited, *changed)))
                 watched = covered[_nearest(covered, lesson.path)]
+                if lesson.project and not is_gone(lesson.project, home):
+                    watched = project_days.within(lesson.project, watched)
                 idle = 0 if is_exempt else days_since(last, watched, all_pauses(home))
                 yield from _move_on(learner, lesson, standing, idle)
 

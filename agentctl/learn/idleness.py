@@ -1,14 +1,17 @@
 """How long a skill has gone unused, by more evidence than the clock's."""
 
 from bisect import bisect
+from collections import defaultdict
 from collections.abc import Collection, Iterable, Sequence
+from functools import cache
 
 from agentctl.core.elapsed import DAY, leaps, witnessed
-from agentctl.core.times import to_epoch
+from agentctl.core.projects import project_of
+from agentctl.core.times import from_epoch, to_epoch
 from agentctl.learn.learner import Learner
 from agentctl.store.journal.changes import change_log
 from agentctl.store.journal.diary import diary
-from agentctl.store.journal.skill_states import Watch
+from agentctl.store.journal.skill_states import IN_PROJECT, Watch, watch_log
 from agentctl.store.pauses import Pause, seconds_paused
 from agentctl.verbs.rows import SessionRow
 
@@ -16,6 +19,8 @@ from agentctl.verbs.rows import SessionRow
 LONGEST_GAP_DAYS = 30
 # A longer silence is a wrong year, or a home that was not in use. Neither shows a skill's disuse.
 _LONGEST_SILENCE_DAYS = 300
+# How long a project counts as in use after a session, so that a weekend is no break.
+_IN_USE_DAYS = 7
 
 
 class Calendar:
@@ -67,6 +72,41 @@ class Calendar:
         return max(
             (it for it in self._sessions if it[0] <= until and it[1] not in but), default=None
         )
+
+
+class ProjectDays:
+    """When each project was in use. Work elsewhere shows nothing of its skills' disuse."""
+
+    def __init__(self, learner: Learner, sessions: Sequence[SessionRow], now: str) -> None:
+        self._learner, self._now = learner, now
+        self._sessions = [it for it in sessions if it.timestamp <= now]
+        self._project_of = cache(lambda folder: str(project_of(folder)))
+        self._log = watch_log(learner.home.path)
+        self._journaled: defaultdict[str, dict[str, str]] = defaultdict(dict)
+        for watch in self._log.read(learner.problems):
+            self._journaled[watch.runtime][watch.since[:10]] = watch.since
+
+    def within(self, project: str, stretches: Sequence[tuple[str, str]]) -> list[tuple[str, str]]:
+        """In order, the parts of `stretches` in which it was in use."""
+        in_use: list[tuple[str, str]] = []
+        for at in self._worked_at(project):
+            start = in_use.pop()[0] if in_use and at <= in_use[-1][1] else at
+            in_use.append((start, from_epoch(to_epoch(at) + _IN_USE_DAYS * DAY)))
+        parts = ((max(a, c), min(b, d)) for a, b in stretches for c, d in in_use)
+        return sorted((since, until) for since, until in parts if since < until)
+
+    def _worked_at(self, project: str) -> list[str]:
+        """One time for each day. It journals the new ones, as their transcripts will be deleted."""
+        known = self._journaled[name := IN_PROJECT + project]
+        new = {
+            it.timestamp[:10]: it.timestamp
+            for it in self._sessions
+            if it.timestamp[:10] not in known and it.cwd and self._project_of(it.cwd) == project
+        }
+        if new and not self._learner.dry_run:
+            self._log.append(*(Watch(at=self._now, runtime=name, since=it) for it in new.values()))
+        known |= new
+        return sorted(known.values())
 
 
 def days_since(start: str, stretches: Sequence[tuple[str, str]], pauses: Sequence[Pause]) -> float:

@@ -12,6 +12,7 @@ from agentctl.learn.lessons.policy import new_skills_allowed
 from agentctl.store.jobs import AppliedJob, jobs_path, render_jobs
 from agentctl.store.journal.spend import SpentCall, spend_log
 from tests.support.learning import BODY, add_candidate, skill_reply
+from tests.support.lessons import write
 from tests.support.transcripts import PROJECT, ago, call, line, result, user, write_claude
 
 DAY = 86400
@@ -91,6 +92,31 @@ def test_days_that_nothing_covers_are_not_idle(night, box):
         assert [(each.result, each.reason) for each in night.run().outcomes] == [
             ("stale", "idle for 31 days")
         ]
+
+
+def test_a_projects_skill_ages_only_while_that_project_is_in_use(night, box):
+    (gone := box.home / "gone").mkdir()
+    for name, cwd in (("left", "/srv/left"), ("in-use", "/srv/app"), ("gone", str(gone))):
+        write(box, name, kind="skill", scope="project", cwd=cwd)
+    gone.rmdir()
+    calendar, story = Calendar(box), []
+
+    for number in range(0, 106, 7):
+        with calendar.day(number):
+            calendar.work()
+            if number in (0, 7) or number >= 84:
+                records = [user("Hello.", cwd="/srv/left", timestamp=ago())]
+                path = write_claude(box, *records, session=str(uuid.uuid4()))
+                os.utime(path, (time.time(),) * 2)
+        with calendar.day(number + 0.1):
+            story += [(number, each.name, each.result) for each in night.run().outcomes]
+
+    assert story == [
+        *((35, name, "stale") for name in ("gone", "in-use")),
+        *((91, name, "archived") for name in ("gone", "in-use")),
+        # With the first two weeks, whose transcripts have long expired.
+        (105, "left", "stale"),
+    ]
 
 
 def old_skill(box):

@@ -18,8 +18,14 @@ class SkillMark(JournalEntry, frozen=True, kw_only=True):
     last_used: str = ""
 
 
+IN_PROJECT = "project "
+
+
 class Watch(JournalEntry, frozen=True, kw_only=True):
-    """Every use of this runtime's skills from `since` to `at` is in the journal."""
+    """Every use of this runtime's skills from `since` to `at` is in the journal.
+
+    One whose `runtime` is IN_PROJECT and a path says only that a session ran there at `since`.
+    """
 
     runtime: str
     since: str
