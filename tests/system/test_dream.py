@@ -63,6 +63,14 @@ def test_root_and_the_agent_itself_may_curate_and_not_even_an_admin_besides(mach
     succeeds(machine, "dream", "run", "ada", user=ada)
     before = files_of(home)
     assert len(succeeds(machine, "candidates", "ada", user=boss).items) == 2
+    lessons = succeeds(machine, "lessons", "ada", user=boss).items
+    assert sorted((it["name"], it["scope"], it["outcome"]) for it in lessons) == [
+        ("add-migration", "everywhere", "too_early"),
+        ("append-only", "project", "too_early"),
+    ]
+    assert lessons == succeeds(machine, "lessons", "self", user=ada).items
+    assert machine.run("lessons", "boss", user=ada).returncode == 3
+    assert "lessons" in [entry["verb"] for entry in succeeds(machine, "audit").items]
 
     for words in (
         "dream run ada",
