@@ -27,6 +27,11 @@ def project_of(folder: str | Path) -> Path:
     return top
 
 
+def project_named(named: str | None) -> str | None:
+    """What a lesson's opening names now. It may be a link, or have become part of a repository."""
+    return str(project_of(named)) if named and named[0] == "/" and os.path.isdir(named) else named
+
+
 def is_gone(folder: str, home: Path) -> bool:
     """Whether its project was removed or renamed.
 

@@ -38,8 +38,11 @@ def _reopenings(learner: Learner) -> Iterator[tuple[LessonName, Verdict]]:
     home, problems = learner.home.path, learner.problems
     if not (written := lives(home, problems)):
         return
-    usable = {LessonName(*key) for key in Learned(learner).usable()}
+    usable = {LessonName(*key): it for key, it in Learned(learner).usable().items()}
     lessons = {name: life for name, life in written.items() if name in usable and not life.ended}
+    for name, life in lessons.items():
+        # The journal has no scope from 0.1.0, and knows of no move.
+        life.project = usable[name].project
     barred = learner.barred_sessions()
     recurred = recurrences(home, lessons, problems, barred)
     linked = {id for life in lessons.values() for id in life.candidates | life.overruled}

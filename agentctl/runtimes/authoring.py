@@ -10,7 +10,7 @@ from agentctl.core.errors import AgentctlError
 from agentctl.core.files import MIB, not_utf8, read_bytes
 from agentctl.core.home import Home
 from agentctl.core.problems import Problems
-from agentctl.core.projects import project_of, split_opening
+from agentctl.core.projects import project_named, project_of, split_opening
 
 MAX_FILE_BYTES = 4 * MIB
 
@@ -46,7 +46,7 @@ def note_of(
     if ending := _LEARNED_IN.search(body):
         named, body = named or str(project_of(ending[1])), body[: ending.start()]
     bare = memory._replace(description=description, body=body)
-    return Note(bare, path, text, schema, project or named)
+    return Note(bare, path, text, schema, project or project_named(named))
 
 
 class NoPlace(AgentctlError):
@@ -101,6 +101,10 @@ class Authoring(Protocol):
     @abstractmethod
     def notes(self, home: Home, problems: Problems) -> Iterator[Note]:
         """Those that bear our mark, edited since or not. Of copies, the one in use is last."""
+
+    def note_apart(self, path: Path, project: str, problems: Problems) -> Note | None:
+        """One that `notes` misses, as only its project's own settings name its folder."""
+        return None
 
     @abstractmethod
     def note_path(self, home: Home, name: str, cwd: str | None, problems: Problems) -> Path:

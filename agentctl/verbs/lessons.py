@@ -8,9 +8,12 @@ from typing import NamedTuple
 from agentctl.core.figures import counted
 from agentctl.core.home import Home
 from agentctl.core.problems import Problems
+from agentctl.core.projects import project_named, split_opening
 from agentctl.core.redaction import redact
 from agentctl.core.times import from_epoch, horizon
 from agentctl.runtimes import folders_of, writable_runtimes_of
+from agentctl.runtimes.authoring import Note
+from agentctl.runtimes.table import Runtime
 from agentctl.search.excluded import Excluded
 from agentctl.search.history import History
 from agentctl.store.candidates import all_sightings
@@ -39,7 +42,8 @@ class _Found(NamedTuple):
     path: Path
     description: str | None
     state: LessonState
-    body: str = ""
+    # With any words that name its project.
+    text: str = ""
     project: str | None = None
 
 
@@ -84,13 +88,13 @@ def lessons_of(
         _count(rows, known, recurred, Sessions(home, start, problems, barred), counts_unread)
     for name, row in rows.items():
         own = known[name].kept.sessions if name in known else ()
-        body = found[name].body if name in found else ""
+        text = found[name].text if name in found else ""
         if not withdrawn.isdisjoint(own):
             row.description = HIDDEN
         elif folders and (
             private.intersection(own)
             or excluded.covers(row.project)
-            or excluded.covers_lesson(row.path, body)
+            or excluded.covers_lesson(row.path, text)
         ):
             row.description = EXCLUDED
         if redacts:
@@ -120,22 +124,44 @@ def _in_place(
         # A person who edits a skill may take its stamp out.
         if (row.created_by and not row.aged_by) or (life and _is_at(home, life, row.path)):
             state: LessonState = "stale" if row.state == "stale" else "active"
-            yield name, _Found(Path(row.path), row.description, state if row.state else "edited")
+            state = state if row.state else "edited"
+            named, about = split_opening(text := row.description or "")
+            if life:
+                life.project = project_named(life.project)
+            yield name, _Found(Path(row.path), about or None, state, text, project_named(named))
     for error in quiet.errors:
         problems.add(error)
     for runtime in writable_runtimes_of(home):
+        for name, note in _notes(home, runtime, journaled, problems).items():
+            life = journaled.get(name)
+            version = version_of(note.text.encode(errors="surrogateescape"))
+            state = "edited" if life and life.kept.version != version else "active"
+            # 0.1.0 recorded no scope, and a person may move a project or its memory.
+            if life and (
+                not life.kept.scope
+                or not _is_at(home, life, str(note.path))
+                or project_named(life.project) == note.project
+            ):
+                life.project = note.project
+            yield name, _Found(note.path, note.memory.description, state, note.text, note.project)
+
+
+def _notes(
+    home: Home, runtime: Runtime, journaled: Mapping[LessonName, Life], problems: Problems
+) -> dict[LessonName, Note]:
+    found = {
+        LessonName("memory", runtime.name, note.memory.name): note
         # Of two with one name, that in the caller's own folder.
-        for folder in reversed(folders_of(runtime, home)):
-            in_use = {it.memory.name: it for it in runtime.authoring.notes(folder, problems)}
-            for note in in_use.values():
-                life = journaled.get(name := LessonName("memory", runtime.name, note.memory.name))
-                version = version_of(note.text.encode(errors="surrogateescape"))
-                state = "edited" if life and life.kept.version != version else "active"
-                if life and (not life.kept.scope or not _is_at(home, life, str(note.path))):
-                    # 0.1.0 recorded no scope, and a person may move a project's memory.
-                    life.project = note.project
-                _, _, about, body = note.memory
-                yield name, _Found(note.path, about, state, body, note.project)
+        for folder in reversed(folders_of(runtime, home))
+        for note in runtime.authoring.notes(folder, problems)
+    }
+    for name, life in journaled.items():
+        is_missing = (name.kind, name.runtime) == ("memory", runtime.name) and name not in found
+        if is_missing and life.project and not life.ended:
+            path = home.path / life.kept.path
+            if note := runtime.authoring.note_apart(path, life.project, problems):
+                found[name] = note
+    return found
 
 
 def _is_at(home: Home, life: Life, path: str) -> bool:

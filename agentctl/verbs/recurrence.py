@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from agentctl.core.problems import Problems
-from agentctl.core.projects import project_of
+from agentctl.core.projects import is_gone, project_of
 from agentctl.core.times import horizon, recorded_time
 from agentctl.store.candidates import all_sightings
 from agentctl.store.journal.changes import Kept, LessonChange, change_log
@@ -101,14 +101,20 @@ def _sightings(
     for name, life in lessons.items():
         for candidate in life.candidates | life.overruled:
             linked[candidate].append((name, life))
-    future, project = horizon(), cache(lambda folder: str(project_of(folder)))
+    future = horizon()
+
+    @cache
+    def may_be_in(folder: str, project: str) -> bool:
+        # A removed worktree no longer shows whose it was, but its candidate is the lesson's.
+        return str(project_of(folder)) == project or is_gone(folder, home)
+
     for _, line in all_sightings(home, problems) if linked else ():
         # The time at which it was noticed would not do: old history is read late.
         at = line.id in linked and line.said_at and recorded_time(line.said_at)
         if not at or at >= future:
             continue
         for name, life in linked[line.id]:
-            is_in_scope = not life.project or (line.cwd and project(line.cwd) == life.project)
+            is_in_scope = not life.project or (line.cwd and may_be_in(line.cwd, life.project))
             if line.runtime.strip().lower() != name.runtime or not is_in_scope:
                 continue
             if when := _when(life, line.id, at):

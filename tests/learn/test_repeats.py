@@ -1,6 +1,8 @@
 """Which notes are one idea, and what happens when an idea comes up again."""
 
 import itertools
+import re
+import shutil
 from functools import partial
 
 import pytest
@@ -14,7 +16,8 @@ from agentctl.learn.lessons.learned import Learned
 from agentctl.learn.recur import recur
 from agentctl.learn.review.noting import MAX_OPEN_SHOWN, already_noted, note
 from agentctl.store.candidates import Candidate
-from agentctl.store.journal.verdicts import Verdict, verdict_log
+from agentctl.store.journal.changes import change_log
+from agentctl.store.journal.verdicts import LessonName, Verdict, verdict_log
 from tests.support.learning import ScriptedModel, learner_of, when
 from tests.support.transcripts import ago, reply, user, write_claude
 from tests.support.work import session_id
@@ -142,6 +145,33 @@ def test_each_recurrence_is_composed_once(box, action):
     calls = len(model.calls())
     assert (a_night(box, model, again), len(model.calls())) == ([], calls)
     assert say(box, TABS), "a later repeat is still counted"
+
+
+def test_a_repeat_still_counts_once_its_worktree_is_removed(box):
+    say(box, TABS)
+    a_night(box, ScriptedModel(box), rule(TABS))
+    box.write("app/.git/worktrees/tree/commondir", "../..\n")
+    box.write("tree/.git", f"gitdir: {box.home}/app/.git/worktrees/tree\n")
+    say(box, TABS, "tree")
+    for folder in ("tree", "app/.git/worktrees"):
+        shutil.rmtree(box.home / folder)
+    assert [(row["repeats"], row["outcome"]) for row in box.items("lessons")] == [(1, "recurred")]
+
+
+def test_a_memory_from_0_1_0_recurs_only_in_the_project_where_it_lies(box):
+    id = say(box, TABS)
+    a_night(box, ScriptedModel(box), rule(TABS))
+    log = change_log(box.home).path
+    unscoped, count = re.subn(r',"(scope|project)":"[^"]*"', "", log.read_text())
+    assert count
+    log.write_text(unscoped)
+    other = say(box, TABS, "other")
+    name = LessonName("memory", "claude", "indent")
+    verdict_log(box.home).append(Verdict(candidate=other, status="covered", covered_by=name))
+    assert list(recur(learner_of(box))) == []
+
+    say(box, TABS)
+    assert [it.candidate for it in recur(learner_of(box))] == [id]
 
 
 @pytest.mark.parametrize("is_one_day", [False, True])

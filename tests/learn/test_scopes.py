@@ -113,6 +113,50 @@ def test_in_a_memory_folder_that_all_projects_share_the_index_says_where(box):
     assert "Only in `/srv/app`: Use pnpm" in (box.home / "notes/MEMORY.md").read_text()
 
 
+def test_a_memory_in_a_folder_that_only_its_project_names_stays_within_reach(night, box):
+    project = session_in(box, box.home / "app")
+    box.write("app/.claude/settings.local.json", '{"autoMemoryDirectory": "~/notes"}')
+    remember(night)
+    write(box, "append-only", cwd=str(project), description="Quince", sessions=(FORK,))
+    assert [it.name for it in sorted((box.home / "notes").iterdir())][1:] == ["append-only.md"]
+    [row] = box.items("lessons")
+    assert (row["state"], row["project"], row["description"]) == ("active", str(project), "Quince")
+
+    night.curate("archive", "append-only")
+    assert files_of(box.home / "notes") == {}
+    night.curate("restore", "append-only")
+    assert [(it.project, it.is_edited) for it in live(box)] == [(str(project), False)]
+    night.curate("withdraw", "--session", FORK, "--erase")
+    assert [path for path, text in files_of(box.home).items() if b"Quince" in text] == []
+
+
+@pytest.mark.parametrize(
+    ("runtime", "kind", "follows"),
+    [("pi", "memory", True), ("claude", "skill", True), ("claude", "memory", False)],
+)
+def test_a_lesson_that_names_its_project_follows_a_link_left_behind(box, runtime, kind, follows):
+    (box.home / f".{runtime}/agent").mkdir(parents=True)
+    (old := box.home / "old").mkdir()
+    write(box, runtime=runtime, kind=kind, scope="project", cwd=str(old))
+    old.symlink_to(new := old.rename(box.home / "new"))
+    assert [it.applies_in(str(new)) for it in live(box)] == [follows]
+    rows = [(row["project"], row["description"]) for row in box.items("lessons")]
+    assert rows == [(str(new if follows else old), "Use pnpm")]
+
+
+@pytest.mark.parametrize(
+    ("kind", "settings"),
+    [("memory", {"autoMemoryEnabled": False}), ("skill", {"skillOverrides": {"rule": "off"}})],
+)
+def test_restoring_says_when_a_lesson_will_not_load(night, box, kind, settings):
+    write(box, kind=kind)
+    for written in ({}, settings):
+        night.curate("archive", "rule")
+        box.write(".claude/settings.json", json.dumps(written))
+        [done] = night.curate("restore", "rule").items
+        assert ("will not load" in done["note"]) == bool(written)
+
+
 @pytest.mark.parametrize("words", ["See @~/.netrc", "See **@/etc/x**", "See @a/../../x"])
 def test_a_rule_cannot_pull_a_file_into_every_session(night, box, words):
     session_in(box, box.home / "app")

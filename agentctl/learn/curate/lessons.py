@@ -12,6 +12,7 @@ from agentctl.learn.lessons.learned import Key, Learned, Lesson, key_of
 from agentctl.learn.lessons.transaction import Keep, Plan, Relocate, commit, writing
 from agentctl.learn.results import Done, Version
 from agentctl.runtimes import RUNTIMES
+from agentctl.runtimes.authoring import NoPlace
 from agentctl.runtimes.knowledge import SKILL_FILE
 from agentctl.store.journal.changes import Kept, Move, read_version
 from agentctl.store.journal.skill_states import SkillMark, Standing, mark_log, standings
@@ -45,7 +46,22 @@ def restore(learner: Learner, name: str, runtime: str | None) -> Done:
         key = learned.key_named(name, runtime)
         if key in learned.live:
             return Done(action="restore", kind=key.kind, name=key.name, changed=False)
-        return bring_back(learner, learned, key, "restored by a person")
+        done = bring_back(learner, learned, key, "restored by a person")
+        if (lesson := Learned(learner).live.get(key)) and (cause := _why_unloaded(learner, lesson)):
+            done.note = f"it is back in {lesson.path}, but will not load: {cause}"
+        return done
+
+
+def _why_unloaded(learner: Learner, lesson: Lesson) -> str | None:
+    kind, runtime, name = lesson.key
+    authoring, home = RUNTIMES[runtime].authoring, learner.folder_of(runtime, (), lesson.path)
+    if kind == "skill":
+        return authoring.why_dropped(home, lesson.path, learner.problems)
+    try:
+        authoring.note_path(home, name, lesson.project, learner.problems)
+    except NoPlace as error:
+        return error.message
+    return None
 
 
 def history(learner: Learner, name: str, runtime: str | None) -> list[Version]:

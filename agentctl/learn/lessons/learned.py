@@ -11,12 +11,13 @@ from agentctl.core.errors import AgentctlError, BadInput, did_you_mean
 from agentctl.core.frontmatter import STAMP_SCHEMA, read_document
 from agentctl.core.home import Home
 from agentctl.core.problems import Problems
-from agentctl.core.projects import project_of, split_opening
+from agentctl.core.projects import project_named, project_of, split_opening
 from agentctl.core.versions import NewerSchema, is_newer
 from agentctl.learn.learner import Learner
 from agentctl.learn.lessons.form import without_evidence, without_opening
 from agentctl.learn.lessons.transaction import current
 from agentctl.runtimes import folders_of, writable_runtimes_of
+from agentctl.runtimes.authoring import Note
 from agentctl.runtimes.folders import Walk
 from agentctl.runtimes.knowledge import SKILL_FILE, has_added_files
 from agentctl.runtimes.schedulers import UNREADABLE_JOBS
@@ -94,8 +95,13 @@ class Learned:
             for runtime in writable_runtimes_of(learner.home)
             # Of two with one name, that in the caller's own folder.
             for folder in reversed(folders_of(runtime, learner.home))
-            for lesson in (*self._skills(runtime, folder), *self._memories(runtime, folder))
+            for lesson in (
+                *self._skills(runtime, folder),
+                *self._memories(runtime, runtime.authoring.notes(folder, learner.problems)),
+            )
         }
+        for runtime in writable_runtimes_of(learner.home):
+            self.live |= {it.key: it for it in self._memories(runtime, self._apart(runtime))}
 
     def of(self, kind: Kind, runtime: str) -> list[Lesson]:
         return [lesson for key, lesson in self.live.items() if key[:2] == (kind, runtime)]
@@ -105,7 +111,9 @@ class Learned:
         screen, (_, runtime, name) = self._learner.screen, lesson.key
         if screen and screen.excluded.covers(lesson.project):
             return True
-        return bool(screen and screen.covers_lesson(runtime, name, str(lesson.path), lesson.body))
+        # The folder that its opening names may since have become part of a wider project.
+        text = lesson.text.decode(errors="replace")
+        return bool(screen and screen.covers_lesson(runtime, name, str(lesson.path), text))
 
     def usable(self) -> dict[Key, Lesson]:
         return {key: it for key, it in self.live.items() if not self.is_excluded(it)}
@@ -181,12 +189,23 @@ class Learned:
                     project, body = without_opening(without_evidence(document.body))
                     text = current(path) or b""
                     yield self._as_journaled(
-                        Lesson(key, path, text, about, body, None, (), False, project)
+                        Lesson(
+                            key, path, text, about, body, None, (), False, project_named(project)
+                        )
                     )
 
-    def _memories(self, runtime: Runtime, home: Home) -> Iterable[Lesson]:
+    def _apart(self, runtime: Runtime) -> Iterator[Note]:
+        """Memories in folders that only the journal leads to."""
+        home, problems = self._learner.home.path, self._learner.problems
+        for key, [*_, (_, kept)] in self.history.items():
+            is_missing = key[:2] == ("memory", runtime.name) and key not in self.live
+            if is_missing and kept.version and kept.project:
+                note = runtime.authoring.note_apart(home / kept.path, kept.project, problems)
+                yield from [note] if note else ()
+
+    def _memories(self, runtime: Runtime, notes: Iterable[Note]) -> Iterable[Lesson]:
         found: dict[Key, Lesson] = {}
-        for note in runtime.authoring.notes(home, self._learner.problems):
+        for note in notes:
             name, kind, about, body = note.memory
             text = note.text.encode(errors="surrogateescape")
             key = Key("memory", runtime.name, name)
@@ -212,10 +231,11 @@ class Learned:
         for kept in self.lineage(lesson.key)[-1:]:
             is_edited = lesson.is_edited or kept.version != lesson.version
             is_in_place = kept.scope and self._learner.home.path / kept.path == lesson.path
+            is_files = is_edited or not is_in_place or project_named(kept.project) == lesson.project
             lesson = lesson._replace(
                 sessions=kept.sessions,
                 is_edited=is_edited,
-                project=kept.project if is_in_place and not is_edited else lesson.project,
+                project=lesson.project if is_files else kept.project,
                 said_at=kept.said_at,
             )
         return lesson

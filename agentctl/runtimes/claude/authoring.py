@@ -73,6 +73,13 @@ class ClaudeAuthoring(Authoring):
         for notes in sorted(found, key=_how_much_in_use):
             yield from notes
 
+    def note_apart(self, path: Path, project: str, problems: Problems) -> Note | None:
+        # In such a folder, it is of an account that is no longer read.
+        if path.match("projects/*/memory/*"):
+            return None
+        found = (it for it in _notes_in(path.parent, Walk(problems)) if it.path == path)
+        return next((it._replace(project=project) for it in found), None)
+
     def note_path(self, home: Home, name: str, cwd: str | None, problems: Problems) -> Path:
         scopes = _scopes(home, cwd, problems)
         # A rule loads all the same, so a person may still put one there.
