@@ -97,6 +97,8 @@ def test_a_line_past_the_bytes_that_claude_loads_is_not_written(night, box):
         ("claude", ".claude/settings.json", '{"skillOverrides": {"rule": "off"}}'),
         ("pi", ".pi/agent/settings.json", '{"skills": ["!ru*"]}'),
         ("pi", ".pi/agent/skills/.gitignore", "ru*/\r\n"),
+        ("codex", ".codex/config.toml", '[[skills.config]]\nname = "rule"\nenabled = false\n'),
+        ("hermes", ".hermes/config.yaml", "skills:\n  disabled: [rule]\n"),
     ],
 )
 def test_a_skill_that_the_runtime_would_drop_is_not_written(box, runtime, path, text):
@@ -105,6 +107,15 @@ def test_a_skill_that_the_runtime_would_drop_is_not_written(box, runtime, path, 
         write(box, "rule", kind="skill", runtime=runtime)
     write(box, "other", kind="skill", runtime=runtime)
     assert [row["name"] for row in box.items("skills")] == ["other"]
+
+
+def test_no_skill_is_written_to_a_folder_that_hermes_does_not_load(box):
+    box.env["HERMES_SKILL_DIR"] = "~/shelf"
+    with pytest.raises(NoPlace, match="external_dirs"):
+        write(box, kind="skill", runtime="hermes")
+    box.write(".hermes/config.yaml", "skills:\n  external_dirs: [~/shelf]\n")
+    write(box, kind="skill", runtime="hermes")
+    assert (box.home / "shelf/rule/SKILL.md").exists()
 
 
 def test_in_a_memory_folder_that_all_projects_share_the_index_says_where(box):

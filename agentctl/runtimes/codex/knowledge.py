@@ -18,6 +18,7 @@ from agentctl.runtimes.settings import Settings, as_object, as_text, as_texts
 _INSTRUCTIONS = ("AGENTS.override.md", "AGENTS.md")
 _SKILL_DEPTH = 6
 _NAME_CHARS = 64
+_DISABLED = "`skills.config` disables it"
 
 
 def skills(home: Home, problems: Problems) -> Iterator[Skill]:
@@ -28,12 +29,17 @@ def skills(home: Home, problems: Problems) -> Iterator[Skill]:
         for document in loader.under(place / "skills", _SKILL_DEPTH):
             name = document.fields.get("name") or document.path.parent.name
             if _is_disabled(name, document.path, config, home):
-                loader.drop(document.path, "`skills.config` disables it")
+                loader.drop(document.path, _DISABLED)
                 continue
             with problems.reading(document.path):
                 if fault := _fault(name, document):
                     loader.drop(document.path, fault)
                 yield Skill(name, document)
+
+
+def why_dropped(home: Home, skill: Path, problems: Problems) -> str | None:
+    config = read_config(home, problems)
+    return _DISABLED if _is_disabled(skill.parent.name, skill, config, home) else None
 
 
 def _fault(name: str, document: Document) -> str | None:

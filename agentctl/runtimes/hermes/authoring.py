@@ -15,7 +15,7 @@ from agentctl.runtimes.authoring import (
     newline_of,
     note_of,
 )
-from agentctl.runtimes.hermes import SKILL_DIR_VARIABLE, root
+from agentctl.runtimes.hermes import SKILL_DIR_VARIABLE, knowledge, root
 from agentctl.runtimes.hermes.config import read_config
 from agentctl.runtimes.settings import as_object
 
@@ -34,6 +34,9 @@ class HermesAuthoring(Authoring):
     def skills_folder(self, home: Home) -> Path:
         named = home.env.get(SKILL_DIR_VARIABLE)
         return home.expand(named) if named else root(home) / "skills"
+
+    def why_dropped(self, home: Home, skill: Path, problems: Problems) -> str | None:
+        return knowledge.why_dropped(home, skill, problems)
 
     def retention_days(self, home: Home, problems: Problems) -> float | None:
         settings = as_object(read_config(root(home), problems).get("sessions"))

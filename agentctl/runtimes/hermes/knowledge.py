@@ -18,19 +18,18 @@ _SKIPPED = {".git", ".github", ".hub", ".archive", ".curator_backups", ".venv", 
 _SKIPPED |= {"node_modules", "site-packages", "__pycache__"}
 _INSIDE_A_SKILL = {"references", "templates", "assets", "scripts"}
 _PROJECT_FILES = ("AGENTS.md", "agents.md", "CLAUDE.md", "claude.md", ".cursorrules")
+_DISABLED = "`skills.disabled` in config.yaml names it"
+_UNLISTED = f"{SKILL_DIR_VARIABLE} names it; add it to `skills.external_dirs` in config.yaml"
 
 
 def skills(home: Home, problems: Problems) -> Iterator[Skill]:
     own, loader, walk = root(home) / "skills", SkillLoader("hermes", problems), Walk(problems)
     config = as_object(read_config(root(home), problems).get("skills"))
     usage = read_settings(own / ".usage.json", problems)
-    folders = [own, *(_external(home, it) for it in as_texts(config.get("external_dirs")))]
+    folders = _loaded_folders(home, config)
     if named := home.env.get(SKILL_DIR_VARIABLE):
         if not any(real(home.expand(named)).is_relative_to(real(it)) for it in folders):
-            cause = (
-                f"{SKILL_DIR_VARIABLE} names it; add it to `skills.external_dirs` in config.yaml"
-            )
-            loader.drop(home.expand(named), cause)
+            loader.drop(home.expand(named), _UNLISTED)
         folders.append(home.expand(named))
     for folder in folders:
         for path in _files(folder, walk, loader):
@@ -38,7 +37,7 @@ def skills(home: Home, problems: Problems) -> Iterator[Skill]:
                 continue
             name = document.fields.get("name") or path.parent.name
             if name in as_texts(config.get("disabled")):
-                loader.drop(path, "`skills.disabled` in config.yaml names it")
+                loader.drop(path, _DISABLED)
             elif loader.claim(name, path):
                 record = as_object(usage.get(name))
                 count, last = record.get("use_count"), recorded_time(record.get("last_used_at"))
@@ -49,6 +48,18 @@ def skills(home: Home, problems: Problems) -> Iterator[Skill]:
             name = document.fields.get("name") or path.parent.name
             curated = _curated(as_object(usage.get(name)))
             yield Skill(name, document, Curated("archived", False, bool(curated)))
+
+
+def why_dropped(home: Home, skill: Path, problems: Problems) -> str | None:
+    config = as_object(read_config(root(home), problems).get("skills"))
+    if not any(real(skill).is_relative_to(real(it)) for it in _loaded_folders(home, config)):
+        return _UNLISTED
+    return _DISABLED if skill.parent.name in as_texts(config.get("disabled")) else None
+
+
+def _loaded_folders(home: Home, config: Settings) -> list[Path]:
+    external = (_external(home, it) for it in as_texts(config.get("external_dirs")))
+    return [root(home) / "skills", *external]
 
 
 def _external(home: Home, entry: str) -> Path:
