@@ -212,3 +212,26 @@ def test_evidence_runs_on_until_the_matter_is_settled_and_keeps_the_arguments(bo
     assert all(it in prompt for it in ("palette = indices256", "Sigue igual", "Era el contraste"))
     assert not re.search("medlars|quinces|peras", prompt)
     assert len(prompt.encode()) < 3600
+
+
+def test_evidence_runs_on_when_the_program_that_failed_is_tried_again(box):
+    model, wrong = ScriptedModel(box), "It is the cache, so always clear that first."
+    write_claude(
+        box,
+        user("Fix the build."),
+        call("a", "Bash", {"command": "make"}),
+        result("a", "cc: not found", is_error=True),
+        user(wrong),
+        call("b", "Bash", {"command": "rm -r .cache"}),
+        user("Have a look at the other settings of the compiler too, whichever you like."),
+        call("c", "Read", {"file_path": "/srv/cc.cfg"}),
+        user("Now build everything from the start, and tell me what comes of it all."),
+        call("d", "Bash", {"command": "cd src && make clean all"}),
+        user("Das war es nicht, es lag am PATH."),
+    )
+    add_candidate(box, kind="memory", anchor=wrong)
+    model.script("compose", {"action": "reject"})
+
+    list(compose(learner_of(box)))
+
+    assert "es lag am PATH" in model.calls()[0]["prompt"]

@@ -4,10 +4,11 @@ No phrase decides anything here, so it works alike in every language.
 """
 
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from itertools import groupby
 
 from agentctl.core.words import words_of
+from agentctl.runtimes.shell import program_of
 from agentctl.verbs.rows import EventRow
 
 MOST_LATER_TURNS = 8
@@ -33,17 +34,19 @@ def turns_of(events: Sequence[EventRow]) -> list[Turn]:
 def until_settled(events: Sequence[EventRow], anchor_id: str) -> tuple[list[EventRow], bool]:
     """The events of the matter, and whether they reach its end.
 
-    It goes on while the agent only talks, or returns to a file or command that it used for the
-    matter. The words that open the first other turn are kept: they may say how it came out.
+    It goes on while the agent only talks, returns to a file or command that it used for the
+    matter, or runs again a program that had failed. The words that open the first other turn are
+    kept: they may say how it came out.
     """
     turns = turns_of(events)
     at = next(n for n, turn in enumerate(turns) if any(it.event_id == anchor_id for it in turn))
     kept = turns[max(0, at - (turns[at][0].event_id == anchor_id)) : at + 1]
     subjects = set().union(*map(_subjects, kept))
+    failed = _programs(it[call] for it in kept for call, end in _results(it) if it[end].is_error)
     is_settled = False
     for count, turn in enumerate(turns[at + 1 :]):
         used = _subjects(turn)
-        is_settled = bool(used and subjects and not used & subjects)
+        is_settled = bool(used and subjects and not (used & subjects or failed & _programs(turn)))
         # One turn spent elsewhere may be a second try, which the next turn then judges.
         if is_settled and count:
             kept.append(turn[:1])
@@ -64,6 +67,11 @@ def _is_brief(turn: Turn) -> bool:
 def _subjects(turn: Turn) -> set[str]:
     """A call's text opens with its file or its command."""
     return {it.text.partition("\n")[0] for it in turn if it.kind == "tool_call"}
+
+
+def _programs(events: Iterable[EventRow]) -> set[str]:
+    lines = (it.text.partition("\n")[0] for it in events if it.kind == "tool_call")
+    return {word for line in lines for word in (program_of(line) or "").split()[:1]}
 
 
 def told(
