@@ -3,11 +3,15 @@
 import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, nullcontext
+from math import inf
 from pathlib import Path
+
+from msgspec.structs import replace
 
 from agentctl.core.figures import counted
 from agentctl.core.home import Home
 from agentctl.core.locks import locked
+from agentctl.core.times import now, to_epoch
 from agentctl.learn.compose.asking import would_ask
 from agentctl.learn.learner import RUN_SECONDS, Learner
 from agentctl.learn.mine import look_back
@@ -15,6 +19,7 @@ from agentctl.learn.review.asking import Reading
 from agentctl.learn.review.history import Told, Turn, batches_of, history_since, tell, unread_turns
 from agentctl.model.budget import REVIEW_TASK, ModelUnavailable, room_for_history
 from agentctl.model.call import BadReply, tokens_of
+from agentctl.runtimes.transcripts import Transcript
 from agentctl.search.history import History
 from agentctl.store.journal.diary import DreamOutcome
 from agentctl.store.journal.reviews import Backlog, backlog_log
@@ -24,6 +29,9 @@ from agentctl.store.pauses import acting
 READ_SECONDS = 1800
 SCAN_SECONDS = RUN_SECONDS / 4
 BAD_REPLIES_IN_A_ROW = 5
+# With fewer calls or tokens than this, the budget was set or spent to go slowly.
+CALLS_OF_A_FULL_RUN = 10
+LARGE_BATCH_TOKENS = 5000
 
 Progress = Callable[[str, int, int], None]
 
@@ -39,40 +47,75 @@ class NightlyReview:
         self._unread: dict[str, Turn] = {}
         # In a dry run, those that it would read.
         self.turns_read = 0
+        self.sessions_read: set[str] = set()
+        # Whether there may be more turns than it has counted.
+        self.is_partial = False
+        self._place = Backlog()
+        self._has_failed = False
 
     @property
     def turns_left(self) -> int:
         return len(self._unread)
 
     def __call__(self, learner: Learner) -> Iterator[DreamOutcome]:
-        home = learner.home.path
-        last = next(backlog_log(home).newest_first(learner.problems), Backlog()).since
+        home, asked = learner.home.path, self._asked_since
+        last = next(backlog_log(home).newest_first(learner.problems), Backlog())
         tonight = look_back(learner) if learner.settings.lookback_hours else None
-        if not (since := min(filter(None, (self._asked_since or tonight, last)), default=None)):
+        if not (since := min(filter(None, (asked or tonight, last.since)), default=None)):
             return
-        if since == self._asked_since:
+        self._place = last if since == last.since else Backlog(since=since, failed=last.failed)
+        if since == asked:
             # So that later nights go on with it, even if this one is killed.
-            last = _keep(learner, last, since)
+            last = _keep(learner, last, self._place)
+        # A hook's review may be waiting for its reply.
+        wait = min(learner.settings.model_timeout + 10, SCAN_SECONDS)
         try:
-            with nullcontext() if learner.dry_run else locked(home, "review"):
-                yield from self._review_since(learner, since)
-            since = next((turn.said_at for turn in self._unread.values()), None)
+            with nullcontext() if learner.dry_run else locked(home, "review", wait):
+                yield from self._review_since(learner, since, tonight or now())
         except Exception:
-            _keep(learner, last, since)
+            _keep(learner, last, self._place)
             raise
-        _keep(learner, last, since)
+        _keep(learner, last, self._place)
 
-    def _review_since(self, learner: Learner, since: str) -> Iterator[DreamOutcome]:
+    def _review_since(self, learner: Learner, since: str, tonight: str) -> Iterator[DreamOutcome]:
         history = history_since(learner, since, min(SCAN_SECONDS, learner.problems.seconds_left()))
-        self._unread = {turn.mark: turn for turn in unread_turns(learner, history, since)}
+        # The day's work, and then the oldest, so that one time says how far the search has come.
+        start, dusk = self._place.changed_since or -inf, to_epoch(tonight)
+        history.transcripts = sorted(
+            (it for it in history.transcripts if it.mtime >= min(start, dusk)),
+            key=lambda it: (it.mtime < dusk, it.mtime),
+        )
+        turns, unsearched = unread_turns(learner, history, since)
+        self._unread = {turn.mark: turn for turn in turns}
+        self.is_partial = bool(unsearched)
         calls, tokens = room_for_history(learner.home.path, learner.settings, learner.problems)
-        batches = batches_of(history, self._unread.values())[:calls]
+        batches = batches_of(history, turns)
+        if len(batches) > calls >= CALLS_OF_A_FULL_RUN and tokens >= calls * LARGE_BATCH_TOKENS:
+            batches = batches_of(history, turns, large=True)
+        # Neither old history nor a call that always fails may hold up the rest.
+        failed = {mark: n for n, mark in enumerate(self._place.failed)}
+        batches.sort(key=lambda it: (failed.get(it[0].mark, -1), it[-1].said_at < tonight))
+        del batches[calls:]
         history.problems.restart_clock(SCAN_SECONDS)
         told = tell(history, batches)
         for problem in history.problems.errors:
             learner.problems.warn("partly_read", f"some turns may be unread: {problem.message}")
         with self._calling(learner) as until:
             yield from self._read(learner, history, batches, told, tokens, until)
+        self._place = self._place_after(history, unsearched)
+
+    def _place_after(self, history: History, unsearched: Sequence[Transcript]) -> Backlog:
+        place, left = self._place, self._unread.values()
+        failed = tuple(it for it in place.failed if it in self._unread)
+        if not (unsearched or (left and place.changed_since)):
+            return Backlog(since=next((it.said_at for it in left), None), failed=failed)
+        waiting = [*unsearched, *(history.transcripts[it.transcript] for it in left)]
+        oldest = min(it.mtime for it in waiting)
+        return Backlog(since=place.since, changed_since=oldest, failed=failed)
+
+    def _put_last(self, batch: Sequence[Turn]) -> None:
+        others = (it for it in self._place.failed if it != batch[0].mark)
+        self._place = replace(self._place, failed=(*others, batch[0].mark))
 
     def _read(
         self,
@@ -109,6 +152,7 @@ class NightlyReview:
                     lines = [] if learner.dry_run else reading.ask(at_night=True)
                 except BadReply as error:
                     learner.problems.error(error)
+                    self._put_last(batch)
                     bad_replies += 1
                     continue
                 except ModelUnavailable as error:
@@ -116,21 +160,25 @@ class NightlyReview:
                         return
                     learner.problems.error(error)
                     accounts.mark_out(runtime, folder)
+                    if error.code != "backing_off":
+                        self._put_last(batch)
+                        self._has_failed = True
                     continue
             bad_replies = 0
             self.turns_read += len(shown)
             for each in shown:
                 del self._unread[each.source.mark]
+                self.sessions_read.add(each.source.session_id)
             for line in lines:
                 if line.id not in noted:
                     noted.add(line.id)
-                    sessions = counted(sum(it.id == line.id for it in lines), "session")
+                    sessions = {it.session_id for it in lines if it.id == line.id}
                     yield DreamOutcome(
                         phase="review",
                         result="noted",
                         name=line.title,
                         candidate=line.id,
-                        reason=f"in the person's words, in {sessions}",
+                        reason=f"in the person's words, in {counted(len(sessions), 'session')}",
                     )
         self._progress("Reading your turns", self.turns_read, total)
 
@@ -145,6 +193,8 @@ class NightlyReview:
             yield time.monotonic() + (READ_SECONDS if self._has_own_clock else left / 2)
         finally:
             learner.by_hook = by_hook
+            # A model that cannot review may still compose, so this run's failure starts no wait.
+            learner.backs_off &= not self._has_failed
             if self._has_own_clock:
                 learner.problems.restart_clock(left)
 
@@ -182,8 +232,8 @@ def _reading(learner: Learner, runtime: str, shown: Sequence[Told], unseen: set[
     return Reading(learner, runtime, list(sessions.values()), [it.source for it in shown], unseen)
 
 
-def _keep(learner: Learner, last: str | None, since: str | None) -> str | None:
-    if since != last and not learner.dry_run:
+def _keep(learner: Learner, last: Backlog, place: Backlog) -> Backlog:
+    if replace(place, at=last.at) != last and not learner.dry_run:
         with acting(learner.home.path):
-            backlog_log(learner.home.path).append(Backlog(since=since))
-    return since
+            backlog_log(learner.home.path).append(replace(place, at=now()))
+    return place

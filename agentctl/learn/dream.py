@@ -92,6 +92,7 @@ def _dream(
     palace = Visits(learner, since)
     night.run(palace.before_composing)
     night.run(partial(compose, earlier=palace.earlier, unstored=night.unstored))
+    night.reopen(partial(compose, earlier=palace.earlier))
     for phase in (merge, tune_nightly):
         night.run(phase)
     night.run(partial(offer, dream=night.entry()))

@@ -3,6 +3,7 @@
 import time
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
+from functools import partial
 
 from msgspec import UNSET
 from msgspec.structs import replace
@@ -12,6 +13,7 @@ from agentctl.core.times import now
 from agentctl.learn.backlog import NightlyReview, Progress
 from agentctl.learn.learner import Learner
 from agentctl.learn.mine import Mined, mine
+from agentctl.learn.recur import recur
 from agentctl.store.candidates import Candidate
 from agentctl.store.journal.diary import Counts, Dream, DreamOutcome, PlannedCalls
 from agentctl.store.pauses import check_not_paused
@@ -19,6 +21,7 @@ from agentctl.store.pauses import check_not_paused
 # One quiet session says little about what an agent needs.
 ENOUGH_SESSIONS = 2
 
+_MAY_REPEAT = {"covered", "composed"}
 _NEED_A_SKILL = {"composed", "staged", "pending", "needs_review", "discovered", "would_compose"}
 
 
@@ -30,7 +33,7 @@ class Night:
         self._started, self._clock = now(), time.monotonic()
         self._outcomes: list[DreamOutcome] = []
         self._mined: Mined | None = None
-        self._turns_read = self._turns_left = 0
+        self._review = NightlyReview(None, None)
 
     def run(self, phase: Callable[[Learner], Iterator[DreamOutcome]]) -> None:
         self._check_not_paused()
@@ -39,8 +42,16 @@ class Night:
                 self._outcomes.append(outcome)
 
     def review(self, since: str | None, progress: Progress | None) -> None:
-        self.run(review := NightlyReview(since, progress))
-        self._turns_read, self._turns_left = review.turns_read, review.turns_left
+        self._review = NightlyReview(since, progress)
+        self.run(self._review)
+
+    def reopen(self, compose: Callable[..., Iterator[DreamOutcome]]) -> None:
+        """Only composing finds a repeat in new words, so its lesson is looked at after that."""
+        before = len(self._outcomes)
+        if any(it.phase == "compose" and it.result in _MAY_REPEAT for it in self._outcomes):
+            self.run(recur)
+        if ids := {it.candidate for it in self._outcomes[before:]}:
+            self.run(partial(compose, only=ids))
 
     def mine(self, since: str | None) -> None:
         self._check_not_paused()
@@ -70,8 +81,8 @@ class Night:
             tokens=learner.tokens,
             errors=tuple(errors),
             warnings=tuple(learner.problems.warnings),
-            turns_read=self._turns_read,
-            turns_left=self._turns_left,
+            turns_read=self._review.turns_read,
+            turns_left=self._review.turns_left,
             would_call=self._would_call() if learner.dry_run else UNSET,
         )
 
@@ -102,14 +113,19 @@ class Night:
     def _summary(self) -> str:
         results = Counter(it.result for it in self._outcomes if it.phase != "palace")
         parts = [f"{n} {result.replace('_', ' ')}" for result, n in results.most_common()]
-        if self._learner.dry_run and self._turns_read:
-            parts.insert(0, f"{counted(self._turns_read, 'turn')} would be read")
-        if self._turns_left:
-            parts.append(f"{counted(self._turns_left, 'turn')} left to read")
-        is_unread = self._turns_left or (self._learner.dry_run and self._turns_read)
+        review = self._review
+        would_read = review.turns_read if self._learner.dry_run else 0
+        if would_read:
+            parts.insert(0, f"{counted(would_read, 'turn')} would be read")
+        if review.turns_left:
+            parts.append(f"{counted(review.turns_left, 'turn')} left to read")
+        if review.is_partial:
+            parts.append("more history left to search")
+        is_unread = review.turns_left or review.is_partial or would_read
         if errors := self._learner.problems.errors:
             parts.insert(0, f"{len(errors)} failed")
         elif not (is_unread or _NEED_A_SKILL & results.keys() or "would_note" in results):
             is_thin = self._mined and len(self._mined.sessions) < ENOUGH_SESSIONS
+            is_thin = is_thin and len(review.sessions_read) < ENOUGH_SESSIONS
             parts.insert(0, "insufficient history" if is_thin else "no new skills needed")
         return ", ".join(parts)

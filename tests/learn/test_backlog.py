@@ -1,19 +1,22 @@
 """The night's review of the turns that no hook has read."""
 
 import json
+import os
 import re
 import shutil
+import time
 
 import pytest
 
 from agentctl.core.times import parse_since
 from agentctl.learn import dream
+from agentctl.learn.review import history
 from agentctl.learn.review.anchors import finders
 from agentctl.learn.review.run import review
 from agentctl.model.call import tokens_of
 from agentctl.store.journal.withdrawals import Withdrawal, withdrawal_log
 from tests.support.dreaming import files_of
-from tests.support.learning import ScriptedModel, learner_of, when
+from tests.support.learning import ScriptedModel, add_candidate, learner_of, when
 from tests.support.sandbox import REPO
 from tests.support.transcripts import ago, call, reply, result, user, write_claude
 from tests.support.work import session_id
@@ -97,6 +100,77 @@ def test_a_failed_call_loses_no_turns(box, model, bad, left):
 
     assert (first.status, first.turns_left) == ("failed", left)
     assert (second.status, second.turns_read, second.turns_left) == ("ok", left, 0)
+
+
+@pytest.mark.parametrize("bad", [{"fail": "refused"}, "No idea."])
+def test_turns_that_always_fail_hold_up_no_others(box, model, bad):
+    talk(box, 1, "Poison.", days=40, cwd="/srv/a")
+    talk(box, 2, "Fine.", cwd="/srv/b")
+    model.script("review", when("Poison.", bad, NOTHING))
+
+    night(box, "90d", AGENTCTL_DAILY_CALLS="3")
+    second = night(box, AGENTCTL_DAILY_CALLS="4")
+
+    assert (said(model), second.turns_left) == ([["Poison."], ["Fine."]], 1)
+
+
+def test_a_model_command_that_cannot_review_still_composes(box, model):
+    talk(box, 1, "Use tabs.", days=0.1)
+    model.script("review", {"fail": "unknown task"})
+    dream.run(learner_of(box))
+    add_candidate(box, kind="memory", session_id=session_id(1), anchor="Use tabs.")
+
+    dream.run(learner_of(box))
+
+    assert [it["task"] for it in model.calls()] == ["review", "review", "compose"]
+
+
+def test_the_days_turns_do_not_wait_behind_old_history(box, model):
+    talk(box, 1, "Old.", cwd="/srv/a")
+    talk(box, 2, "New.", days=0.1, cwd="/srv/b")
+
+    night(box, "90d", AGENTCTL_DAILY_CALLS="3")
+
+    assert said(model) == [["New."]]
+
+
+def test_a_history_that_would_not_fit_is_read_in_larger_calls(box, model):
+    talk(box, 1, *(f"turn {n} {'and so on ' * 90}" for n in range(60)))
+
+    done = night(box, "90d", AGENTCTL_DAILY_CALLS="25")
+
+    assert (done.turns_read, done.calls) == (60, 6)
+
+
+def test_a_search_that_runs_out_of_time_goes_on_the_next_night(box, model, monkeypatch):
+    for number, days in enumerate((30, 20, 10)):
+        talk(box, number, f"Said {days} days ago.", days=days)
+        [path] = box.home.glob(f".claude/projects/*/{session_id(number)}.jsonl")
+        os.utime(path, (time.time() - (days - 1) * 86400,) * 2)
+    turns_in, searched = history._turns_in, []
+
+    def one_a_night(found, since, reader):
+        if searched:
+            found.problems.restart_clock(-1)
+        searched.append(reader)
+        return turns_in(found, since, reader)
+
+    monkeypatch.setattr(history, "_turns_in", one_a_night)
+    summaries = []
+    for since in ("90d", None, None):
+        searched.clear()
+        summaries.append(night(box, since).summary)
+
+    assert said(model) == [[f"Said {days} days ago."] for days in (30, 20, 10)]
+    assert [it == "more history left to search" for it in summaries] == [True, True, False]
+
+
+def test_old_sessions_that_were_read_are_history_enough(box, model):
+    talk(box, 1, "One.")
+    talk(box, 2, "Two.")
+    night(box, "90d", AGENTCTL_DAILY_CALLS="0")
+
+    assert night(box).summary == "no new skills needed"
 
 
 def test_a_run_that_is_interrupted_leaves_its_history_to_the_next_night(box, model):

@@ -10,6 +10,7 @@ import pytest
 from agentctl.core.problems import Problems
 from agentctl.core.times import now
 from agentctl.core.words import likeness, wording_of, words_of
+from agentctl.learn import dream
 from agentctl.learn.compose.run import compose
 from agentctl.learn.inbox import add_candidates
 from agentctl.learn.lessons.learned import Learned
@@ -172,6 +173,21 @@ def test_a_memory_from_0_1_0_recurs_only_in_the_project_where_it_lies(box):
 
     say(box, TABS)
     assert [it.candidate for it in recur(learner_of(box))] == [id]
+
+
+def test_a_repeat_in_new_words_reopens_its_lesson_that_night(box):
+    model, stronger = ScriptedModel(box), "Always indent with tabs"
+    say(box, TABS)
+    a_night(box, model, rule(TABS))
+    say(box, "Einrücken nur mit Tabs")
+    model.script("review", {"candidates": []})
+    model.script("compose", {"action": "covered", "name": "indent"}, rule(stronger, "update"))
+
+    done = dream.run(learner_of(box))
+
+    assert [it.result for it in done.outcomes] == ["covered", "reopened", "composed"]
+    assert live(box) == [stronger]
+    assert dream.run(learner_of(box)).calls == 0
 
 
 @pytest.mark.parametrize("is_one_day", [False, True])

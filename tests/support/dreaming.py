@@ -61,7 +61,7 @@ class Night:
         )
         # It has been read, so a night's calls are those of composing.
         learner, since = learner_of(box), ago(days=1)
-        turns = unread_turns(learner, history_since(learner, since, 60), since)
+        turns, _ = unread_turns(learner, history_since(learner, since, 60), since)
         marks = tuple(turn.mark for turn in turns)
         review_log(box.home).append(Review(runtime="claude", events=marks, at_night=True))
 

@@ -1,6 +1,6 @@
 """Turning pending candidates into skills and memory. A model proposes, and this decides."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Container, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from functools import partial
 
@@ -40,11 +40,15 @@ _ENDS_THE_PHASE = (ModelUnavailable, TimedOut, CannotStore)
 
 
 def compose(
-    learner: Learner, earlier: Mapping[str, Sequence[str]] = {}, unstored: Sequence[Candidate] = ()
+    learner: Learner,
+    earlier: Mapping[str, Sequence[str]] = {},
+    unstored: Sequence[Candidate] = (),
+    only: Container[str | None] | None = None,
 ) -> Iterator[DreamOutcome]:
     """`earlier` is, by candidate, what MemPalace holds on its subject. `unstored` is what a dry
     run has mined."""
     rows = learner.most_seen(Candidates(learner.home, learner.problems, unstored), MOST_CANDIDATES)
+    rows = [row for row in rows if only is None or row.id in only]
     withdrawn = withdrawn_sessions(learner.home.path, learner.problems)
     again = latest_verdicts(
         learner.home.path, learner.problems, lambda it: it.status == "pending" and it.covered_by

@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 from msgspec.structs import replace
 
+from agentctl.core.errors import TimedOut
 from agentctl.core.events import Event
 from agentctl.core.projects import project_of
 from agentctl.learn.learner import Learner
@@ -16,6 +17,7 @@ from agentctl.learn.review.asking import MAX_FILES, Source
 from agentctl.learn.review.excerpt import TURN_CHARS, file_names, for_model, redacted
 from agentctl.learn.review.unreviewed import is_persons, told_apart
 from agentctl.runtimes import RUNTIMES
+from agentctl.runtimes.transcripts import Transcript
 from agentctl.search.history import EventKey, History
 from agentctl.search.own_traces import is_own_prompt
 from agentctl.search.reader import Reader
@@ -24,6 +26,9 @@ from agentctl.store.journal.reviews import mark_of, review_log
 # As much as a model of 2B parameters can judge at once.
 BATCH_TURNS = 10
 BATCH_CHARS = 3000
+# For a history that one night's calls would not cover otherwise. A hook's review is as large.
+LARGE_BATCH_TURNS = 20
+LARGE_BATCH_CHARS = 10_000
 # Of what the agent had just done.
 SAID_CHARS = 160
 DID_CHARS = 80
@@ -63,19 +68,43 @@ def history_since(learner: Learner, since: str, seconds: float) -> History:
     return history
 
 
-def unread_turns(learner: Learner, history: History, since: str) -> list[Turn]:
-    """Oldest first."""
-    found = history.collect(partial(_turns_in, history, since))
+def unread_turns(
+    learner: Learner, history: History, since: str
+) -> tuple[list[Turn], list[Transcript]]:
+    """Oldest first, and the transcripts that there was no time to search."""
+    found, unsearched = _search(history, since)
     barred = learner.barred_sessions() if found else set()
     unread = {turn.mark: turn for turn in found if turn.session_id not in barred}
     for review in review_log(learner.home.path).read(learner.problems) if unread else ():
         for mark in review.events:
             unread.pop(mark, None)
-    return sorted(unread.values(), key=lambda turn: turn.said_at)
+    return sorted(unread.values(), key=lambda turn: turn.said_at), unsearched
 
 
-def batches_of(history: History, turns: Iterable[Turn]) -> list[list[Turn]]:
+def _search(history: History, since: str) -> tuple[list[Turn], list[Transcript]]:
+    begun: list[int] = []
+    found: list[tuple[Transcript, EventKey, Turn]] = []
+
+    def begin(transcript: Transcript) -> bool:
+        begun.append(history.number_of(transcript))
+        return False
+
+    def visit(reader: Reader) -> None:
+        found.extend((reader.transcript, *it) for it in _turns_in(history, since, reader))
+
+    parts = history.scan((begun, found), visit, begin)
+    unsearched = []
+    if any(it.code == TimedOut.code for it in history.problems.errors):
+        # Each process may have been stopped in its last one.
+        searched = {number for numbers, _ in parts for number in numbers[:-1]}
+        unsearched = [it for n, it in enumerate(history.transcripts) if n not in searched]
+    return history.originals(it for _, part in parts for it in part), unsearched
+
+
+def batches_of(history: History, turns: Iterable[Turn], large: bool = False) -> list[list[Turn]]:
     """Each is of one account and one project. They are in the order of their first turns."""
+    most_turns = LARGE_BATCH_TURNS if large else BATCH_TURNS
+    most_chars = LARGE_BATCH_CHARS if large else BATCH_CHARS
     project = cache(lambda folder: project_of(folder) if folder else None)
     batches: list[list[Turn]] = []
     filling: dict[tuple[str, Path | None, Path | None], list[Turn]] = {}
@@ -84,7 +113,7 @@ def batches_of(history: History, turns: Iterable[Turn]) -> list[list[Turn]]:
         account = history.folder_of(transcript).runtime_home
         batch = filling.get(key := (transcript.runtime, account, project(turn.started_in)), [])
         chars = turn.chars + sum(it.chars for it in batch)
-        if not 0 < len(batch) < BATCH_TURNS or chars > BATCH_CHARS:
+        if not 0 < len(batch) < most_turns or chars > most_chars:
             batches.append(batch := [])
             filling[key] = batch
         batch.append(turn)

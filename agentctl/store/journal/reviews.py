@@ -36,6 +36,10 @@ class Backlog(JournalEntry, frozen=True, kw_only=True):
 
     # No later than the oldest turn that is left. None once there is none.
     since: str | None = None
+    # After a search that ran out of time: no transcript last changed before this has one.
+    changed_since: float | None = None
+    # The first turn of each call that failed, the latest last.
+    failed: tuple[str, ...] = ()
 
 
 def backlog_log(home: Path) -> Log[Backlog]:
