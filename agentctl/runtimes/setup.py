@@ -3,6 +3,7 @@
 Settings are plain data here. `apply` parses each file, and edits its text to match the result.
 """
 
+import hashlib
 import json
 import os
 import re
@@ -26,6 +27,8 @@ SERVER_NAME = "agentctl"
 # What follows the interpreter. `apply` knows its own entry by these.
 SERVER_ARGUMENTS = ("-I", "-m", "agentctl", "mcp", "--runtime")
 INSTALL_THE_SDK = "install agentctl with its extra: `uv tool install '.[mcp]'`"
+# The start of the SHA-256 of each extension's template in 0.1.0.
+_RELEASED_SCRIPTS = ("83435e8426dd5bc7", "fb93a6e20d527d14")
 
 
 class Hook(NamedTuple):
@@ -46,6 +49,12 @@ def script_with(hook: Hook | None, template: Path) -> str | None:
     shared = Path(__file__).with_name("other_projects.js").read_text(encoding="utf-8")
     text = template.read_text(encoding="utf-8").replace("AGENTCTL_OTHER_PROJECTS\n", shared)
     return text.replace("AGENTCTL_HOOK", json.dumps(hook._asdict()))
+
+
+def is_released_script(content: bytes, hook: Hook) -> bool:
+    """Whether an earlier release wrote it for this hook, which it therefore still runs."""
+    template = content.replace(json.dumps(hook._asdict()).encode(), b"AGENTCTL_HOOK")
+    return hashlib.sha256(template).hexdigest().startswith(_RELEASED_SCRIPTS)
 
 
 class Server(NamedTuple):

@@ -95,14 +95,20 @@ def complaints(cron):
     assert document["errors"] == []
     rows = document["items"]
     assert sum((it["check"], it["result"]) == ("hook", "ok") for it in rows) == len(RUNTIMES) + 3
-    return {(it["agent"], it["check"]) for it in rows if it["result"] in ("warn", "fail")}
+    return {
+        (it["agent"], it["check"], it["result"]) for it in rows if it["result"] in ("warn", "fail")
+    }
 
 
-def test_diff_and_doctor_find_nothing_new(upgraded):
-    differs = upgraded.cron.run("diff", "all")
+def test_diff_and_doctor_find_only_that_two_extensions_have_a_newer_form(upgraded):
+    changes = upgraded.cron.run("diff", "all").json()["changes"]
 
-    assert (differs.returncode, differs.json()["changes"]) == (0, [])
-    assert complaints(upgraded.cron) <= upgraded.before.complaints
+    assert [it["target"].rpartition("/")[2] for it in changes] == [
+        "agentctl-turn-review.js",
+        "agentctl-turn-review.ts",
+    ]
+    new = complaints(upgraded.cron) - upgraded.before.complaints
+    assert new == {("opencode", "drift", "warn"), ("pi", "drift", "warn")}
 
 
 @pytest.mark.parametrize("runtime", RUNTIMES)

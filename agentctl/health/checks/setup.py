@@ -4,6 +4,7 @@ import shlex
 import sys
 from collections.abc import Mapping
 from contextlib import suppress
+from pathlib import Path
 
 from agentctl.apply import syntax
 from agentctl.apply.plan import Plan
@@ -13,7 +14,7 @@ from agentctl.core.errors import AgentctlError
 from agentctl.core.figures import ago, counted
 from agentctl.health.checks import Chart
 from agentctl.health.faults import last_turn
-from agentctl.runtimes.setup import command_of, command_variable
+from agentctl.runtimes.setup import command_of, command_variable, is_released_script
 from agentctl.runtimes.table import ReadOnlyRuntime
 from agentctl.store.environment import SCHEMA, VERSION_VARIABLE, applied_variables, env_path
 from agentctl.verbs.health_rows import Check
@@ -70,7 +71,8 @@ def say_hooks_are_well(chart: Chart) -> None:
 
 
 def _check_drift(chart: Chart, plan: Plan) -> None:
-    paths = [str(change.path) for change in plan.changes if change.path]
+    outdated = _outdated_scripts(plan)
+    paths = [str(it.path) for it in plan.changes if it.path and it.path not in outdated]
     if _has_only_moved(chart, plan):
         paths = [path for path in paths if path != str(env_path(plan.desired.home))]
     if paths and not chart.facts.settings_at:
@@ -81,7 +83,20 @@ def _check_drift(chart: Chart, plan: Plan) -> None:
         differ = counted(len(paths), "file differs", "files differ")
         fix = f"see how with {chart.facts.command('diff AGENT')}, and run {chart.apply}"
         chart.add("drift", "fail", f"{differ} from its entry: {', '.join(paths)}", fix)
+    elif outdated:
+        names = ", ".join(map(str, sorted(outdated)))
+        why = "an earlier release's extension works, but loads other projects' lessons too"
+        chart.add("drift", "warn", f"{why}: {names}", f"run {chart.apply}")
     chart.otherwise("drift", "ok", "its files match its entry")
+
+
+def _outdated_scripts(plan: Plan) -> set[Path]:
+    return {
+        path
+        for place, ours in plan.desired.integrations.items()
+        for path in place.setup.own_files(place.root, ours)
+        if ours.hook and is_released_script(plan.found.get(path) or b"", ours.hook)
+    }
 
 
 def _has_only_moved(chart: Chart, plan: Plan) -> bool:
@@ -100,7 +115,7 @@ def _check_hooks(chart: Chart, plan: Plan) -> None:
     if not chart.facts.settings_at:
         chart.add("hook", "skip", "apply installs it")
         return
-    changed = {change.path for change in plan.changes}
+    changed = {change.path for change in plan.changes} - _outdated_scripts(plan)
     for place, integration in plan.desired.integrations.items():
         files = place.setup.own_files(place.root, integration)
         found = {path: syntax.parse(path, plan.found[path]) for path in place.settings_files}
