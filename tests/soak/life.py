@@ -95,9 +95,10 @@ def live(runtime, start, days, fault):
                 in_child(end_turn) if fault == "full disk" else end_turn()
                 clock.shift(DAY / 2)
                 if fault == "full disk":
-                    before = diary(Path.home()).path.read_bytes().count(b"\n")
+                    before = diary(Path.home()).path.stat().st_size
                     in_child(night)
-                    note_if(diary(Path.home()).path.read_bytes().count(b"\n") == before, fault)
+                    told = diary(Path.home()).path.read_bytes()[before:]
+                    note_if(not told.endswith(b"\n") or b"No space left" in told, fault)
                 elif rng.random() < KILLS:
                     note_if(in_child(partial(killed_night, rng.randrange(30))), "kill")
                 else:

@@ -174,6 +174,7 @@ def test_cron_runs_each_runtimes_job_and_dream_cycle_on_its_model(machine, runti
         model_server.script(agent.bash(record), "Done.", when=f"{name}: Is 100%")
         give_lesson(machine, account, name, "moved")
     model_server.script(skill_reply(), when="<candidate>")
+    model_server.script({"candidates": []}, when="<already_noted>")
     assert cron.run("apply", "all").json()["warnings"] == []
 
     cron.start()
@@ -186,7 +187,8 @@ def test_cron_runs_each_runtimes_job_and_dream_cycle_on_its_model(machine, runti
         assert {each["lane"] for each in sessions if each["session_id"] != SESSION} == {"cron"}
         assert (folder / "ledger").read_text() == str(machine.config)
         night = wait_for(lambda: cron.run("dream", "log", name).items, "the dream", seconds=60)[-1]  # noqa: B023
-        assert (night["status"], night["calls"]) == ("ok", 1)
+        assert (night["status"], night["calls"]) == ("ok", 2)
         assert (folder / "moved/skills/add-migration/SKILL.md").exists()
-        (request,) = model_server.requests_with(f"A skill for {name}")
+        requests = model_server.requests_with(f"A skill for {name}")
+        (request,) = [it for it in requests if "<candidate>" in it.text]
         assert request.model == model.removeprefix("anthropic/")

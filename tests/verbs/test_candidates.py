@@ -50,7 +50,9 @@ def test_the_copy_is_never_filled_past_the_size_that_can_be_read(box, monkeypatc
 
 def test_a_line_is_listed_as_stored_and_pending(box):
     box.write(STORE, line(unknown={"to": "us"}))
-    evidence = [{"session_id": "s-1", "anchor": "never edit", "files": ["db/0042.sql"]}]
+    evidence = [
+        {"session_id": "s-1", "anchor": "never edit", "files": ["db/0042.sql"], "said_at": None}
+    ]
     added = {"agent": "self", "cwd": None, "source": None, "status": "pending", "reason": None}
     assert box.items("candidates") == [LINE | added | {"count": 1, "evidence": evidence}]
 
