@@ -29,6 +29,10 @@ _CAME_BACK = (
     "it, so that it is plainer, covers this case, or follows the person's latest words. If no "
     "wording would help, reply `needs_review`."
 )
+_SAME_SUBJECT = (
+    "The lesson {name!r} may be on this subject. If the person has changed it, the action is "
+    '"update", with that name.'
+)
 
 
 def _tidy(value: object) -> object:
@@ -53,6 +57,7 @@ class Reply(Draft):
     reason: Text = ""
     kind: Annotated[str, Word] = ""
     scope: Annotated[str, Word] = ""
+    category: Annotated[str, Word] = ""
     verb: Text = ""
     options: dict[str, Any] | None = None
 
@@ -130,7 +135,8 @@ def _opening(learner: Learner, existing: Existing, case: Case) -> list[str]:
     about: dict[str, object] = {"kind": row.kind, "title": row.title[:200]}
     if row.idea != row.title:
         about["idea"] = row.idea[:2000]
-    if (anchor := case.scenes[0].anchor[:300]) not in (row.title, row.idea):
+    anchor = case.scenes[0].anchor[:300]
+    if not case.is_a_statement and anchor not in (row.title, row.idea):
         about["quote"] = anchor
     about["project"] = redact(case.cwd or "")[-300:]
     if len(case.sessions) > 1:
@@ -144,8 +150,14 @@ def _opening(learner: Learner, existing: Existing, case: Case) -> list[str]:
             lines.append({"cut": "later turns"})
         place = [{"session": hit.session_id, "event": hit.event_id}] * is_skill
         parts.append(quoted("evidence", place + lines))
+    # A small model heeds what it read last.
+    if case.is_a_statement:
+        said = turns.shown(case.scenes[0].hit, case.scenes[0].anchor[:300], turn=1)["person"]
+        parts += [instructions("learn", "compose-said").strip(), quoted("said", said)]
     if existing.recurred:
         parts.append(_CAME_BACK.format(name=existing.recurred.name))
+    elif alike := existing.most_alike():
+        parts.append(_SAME_SUBJECT.format(name=alike.name))
     return parts
 
 

@@ -94,6 +94,11 @@ class Case(NamedTuple):
         return any(scene.is_a_persons for scene in self.scenes)
 
     @property
+    def is_a_statement(self) -> bool:
+        """A memory that rests on what a person said, not on what the agent did."""
+        return self.candidate.kind == "memory" and self.scenes[0].is_a_persons
+
+    @property
     def strength(self) -> tuple[int, bool, int]:
         is_said = any(scene.hit.role == "user" for scene in self.scenes)
         return len(self.sessions), is_said, self.candidate.count

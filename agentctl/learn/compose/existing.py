@@ -23,6 +23,7 @@ from agentctl.runtimes.marked_block import without_block
 MOST_LEARNED = 20
 MOST_OTHERS = 6
 MOST_IN_FULL = 3
+_ALIKE = 0.15
 _SHORT_CHARS = 300
 _EXCERPT_CHARS = 800
 _BODY_CHARS = 12_000
@@ -65,6 +66,12 @@ class Existing:
 
     def for_prompt(self) -> list[dict[str, object]]:
         return [self._listed(it) for it in self.shown]
+
+    def most_alike(self) -> Entry | None:
+        """The learned lesson that the candidate is likeliest to change, if any is close."""
+        alike = [(likeness(self._words, words_of(it.description)), it) for it in self.shown]
+        close = [pair for pair in alike if pair[0] >= _ALIKE and pair[1].ours]
+        return max(close, key=lambda pair: pair[0])[1] if close else None
 
     def is_shown_whole(self, entry: Entry) -> bool:
         is_near = entry in self.shown[:MOST_IN_FULL] and self._nearness(entry)[1] > 0

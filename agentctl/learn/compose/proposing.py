@@ -7,6 +7,7 @@ from typing import cast, get_args
 from msgspec.structs import replace
 
 from agentctl.core.projects import Scope, project_of
+from agentctl.core.words import likeness, words_of
 from agentctl.learn.compose.drafting import Reply
 from agentctl.learn.compose.evidence import Case
 from agentctl.learn.compose.existing import Entry, Existing
@@ -16,6 +17,12 @@ from agentctl.learn.lessons.form import MAX_NAME_CHARS, MEMORY_TYPES, faults_of
 from agentctl.learn.lessons.learned import Kind, Learned, Lesson
 from agentctl.store.journal.changes import version_of
 from agentctl.store.journal.verdicts import Proposal
+
+_ALIKE_IF_RENAMED = 0.3
+_SCOPES: dict[str, Scope] = {
+    **dict.fromkeys(("project", "this project"), "project"),
+    **dict.fromkeys(("everywhere", "every project", "any project", "all projects"), "everywhere"),
+}
 
 
 class Proposer:
@@ -48,7 +55,15 @@ class Proposer:
             return entry
         is_ours = entry and entry.ours and entry in self.existing.shown
         is_meant = is_ours and entry and entry.kind == self._kind(reply, None)
-        return entry if is_meant else self.existing.recurred
+        return entry if is_meant else self.existing.recurred or self._renamed(reply)
+
+    def _renamed(self, reply: Reply) -> Entry | None:
+        """The lesson that the prompt pointed at, if an update of it was given a new name."""
+        alike = self.existing.most_alike() if reply.action == "update" else None
+        if not alike:
+            return None
+        shared = likeness(words_of(alike.description), words_of(reply.description))
+        return alike if shared >= _ALIKE_IF_RENAMED else None
 
     def faults(self, reply: Reply, is_retry: bool) -> list[str]:
         target = self.target(reply)
@@ -78,9 +93,10 @@ class Proposer:
         body = reply.body or (about if kind == "memory" else "")
         if reply.action == "update" and not body:
             return None
-        scope = cast(Scope, reply.scope) if reply.scope in get_args(Scope) else None
+        scope = _SCOPES.get(reply.scope)
         name = old.key.name if old else _name_for(reply.name or about, kind)
-        known = reply.type if reply.type in MEMORY_TYPES else (old and old.type) or "project"
+        usual = (old and old.type) or ("feedback" if case.is_a_persons else "project")
+        known = reply.type if reply.type in MEMORY_TYPES else usual
         if old and not old.project and scope == "project":
             scope = None
             # One project's exception must not take a rule from all the others.
@@ -127,7 +143,7 @@ def _spelt(name: str) -> str:
 def _name_for(given: str, kind: Kind) -> str:
     """In ASCII. What looks like a path is left as it is, to be refused."""
     is_valid = kind == "memory" and re.fullmatch(r"[a-z0-9]+([-_][a-z0-9]+)*", given)
-    if is_valid or re.search(r"^\.|^\S*[/\\]", given):
+    if is_valid or re.fullmatch(r"\.\S*|\S*[/\\]\S+", given):
         return given
     bare = "".join(
         it

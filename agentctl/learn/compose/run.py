@@ -36,6 +36,7 @@ from agentctl.verbs.rows import CandidateRow
 MOST_CANDIDATES = 100
 
 _IS_NEW = "; it is no update"
+_NO_RULE = {"once": "a request for one time", "chat": "a passing remark"}
 _ENDS_THE_PHASE = (ModelUnavailable, TimedOut, CannotStore)
 
 
@@ -176,6 +177,9 @@ def _drafted(learner: Learner, case: Case) -> Ruling:
             return _unwritten(learner, case, proposer, reply)
         if (target := proposer.target(reply)) and not target.ours:
             return Ruling("needs_review", f"it would change {target.name!r}, a person's: {why}")
+        # A small model drafts whatever it is shown, even what it has just called no rule.
+        if case.is_a_statement and (said := _NO_RULE.get(reply.category)):
+            return Ruling("needs_review", f"the model drafted it, but took it for {said}", proposal)
         old = replaced_by(learned, proposal)
         if old and _is_the_same(proposal, old):
             same = Reply(action="covered", name=old.key.name, kind=old.key.kind)

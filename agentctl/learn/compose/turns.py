@@ -145,7 +145,7 @@ def shown(
     most //= 2 if turn > 0 else 1
     text = excerpt(event.text, most, set() if is_speech else words or set(), anchor)
     if is_call:
-        return {"call": f"{event.tool or ''} {text}"}
+        return {"call": event.tool or "", "text": text}
     speaker = {"user": "person", "assistant": "agent", "system": "injected"}.get(event.role)
     return {speaker or ("failed_result" if event.is_error else "result"): text}
 

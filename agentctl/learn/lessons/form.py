@@ -112,4 +112,4 @@ def _skill_faults(proposal: Proposal) -> Iterator[str]:
         if not re.search(r"\w", sections.get(title.lower(), "")):
             yield f"the section '## {title}' is missing or empty"
     if "workflow" in sections and len(_STEP.findall(sections["workflow"])) < LEAST_STEPS:
-        yield f"'## Workflow' needs {LEAST_STEPS} or more numbered steps"
+        yield f"'## Workflow' needs {LEAST_STEPS} or more numbered steps; fewer are a `memory`"

@@ -2,7 +2,9 @@
 
 import re
 import unicodedata
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Set
+
+from agentctl.core.words import words_of
 
 # In bytes, since four Chinese characters make a sentence.
 MIN_ANCHOR_BYTES = 6
@@ -15,6 +17,7 @@ _MASK = re.compile(r"\[redacted:\w*\]?")
 _ELLIPSIS = re.compile(r"\[…\]|…|\.{3}")
 _WORD = re.compile(r"[^\W_]+(?:['’][^\W_]+)*")
 _WORDS_TO_FORGIVE_A_TYPO = 3
+_SENTENCE = re.compile(r"\S.*?(?:[.!?](?=\s)|[。！？]|$)", re.MULTILINE)
 
 
 def finders(quotation: str, forgives_typos: bool = True) -> Iterator[Finder]:
@@ -27,6 +30,14 @@ def finders(quotation: str, forgives_typos: bool = True) -> Iterator[Finder]:
         yield _by_letters(piece)
     if forgives_typos:
         yield _by_words(longest)
+
+
+def likest_statement(text: str, words: Set[str]) -> tuple[int, str]:
+    """How many of `words` the sentence with the most of them has, and that sentence."""
+    sentences = (it.strip()[:MAX_ANCHOR_CHARS] for it in _SENTENCE.findall(text))
+    stated = (it for it in sentences if _is_telling(it) and not it.endswith(("?", "？")))
+    shares = ((len(words & words_of(_MASK.sub("", it))), it) for it in stated)
+    return max(shares, key=lambda it: it[0], default=(0, ""))
 
 
 def _is_telling(words: str) -> bool:

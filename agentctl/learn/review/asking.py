@@ -9,9 +9,10 @@ from pydantic import BaseModel, BeforeValidator, StringConstraints, ValidationEr
 
 from agentctl.core.redaction import redact
 from agentctl.core.times import now
+from agentctl.core.words import words_of
 from agentctl.learn.inbox import add_candidates
 from agentctl.learn.learner import Learner
-from agentctl.learn.review.anchors import finders
+from agentctl.learn.review.anchors import finders, likest_statement
 from agentctl.learn.review.noting import already_noted, note
 from agentctl.model.budget import REVIEW_TASK
 from agentctl.model.call import BadReply, ask_text, parse_reply
@@ -24,6 +25,8 @@ MAX_IDEAS = 10
 MAX_TITLE_CHARS = 120
 MAX_IDEA_CHARS = 1000
 MAX_FILES = 20
+# What a note must have in common with a sentence, to rest on one that it did not quote.
+LEAST_SHARED_WORDS = 3
 
 Text = Annotated[str, StringConstraints(strip_whitespace=True, min_length=1)]
 Kind = Annotated[Literal["skill", "memory"], BeforeValidator(lambda it: str(it).strip().lower())]
@@ -33,7 +36,9 @@ class Idea(BaseModel):
     kind: Kind = "memory"
     title: Text
     idea: str = ""
-    anchor: Text
+    # 0.1.0's form: it must be found. A `quote` is only the model's best try.
+    anchor: str | None = None
+    quote: str = ""
 
 
 class Ideas(BaseModel):
@@ -81,7 +86,7 @@ class Reading:
                 instructions("learn", "review"),
                 quoted("already_noted", noted),
                 *(quoted("session", session) for session in sessions),
-                "Reply now, with the JSON alone.",
+                "Does the person state a lasting rule or fact? If not, the list is empty. JSON alone:",
             ]
         )
 
@@ -110,7 +115,8 @@ class Reading:
         except ValidationError:
             return
         title = redact(" ".join(idea.title.split()))[:MAX_TITLE_CHARS]
-        for source, anchor in self._holders(idea.anchor):
+        is_exact = idea.anchor is not None
+        for source, anchor in self._holders(idea.anchor or "") if is_exact else self._grounds(idea):
             yield Candidate(
                 id="",
                 created_at=now(),
@@ -126,10 +132,27 @@ class Reading:
                 source="review",
             )
 
+    def _grounds(self, idea: Idea) -> list[tuple[Source, str]]:
+        """A small model words a lesson well, and then quotes the wrong turn, or none."""
+        words, quoted = words_of(f"{idea.title} {idea.idea}"), self._holders(idea.quote)
+        likest = [
+            (*likest_statement(text, words), source)
+            for source in reversed(self._sources)
+            for text in source.texts
+            if source.is_persons
+        ]
+        shared, sentence, source = max(likest, key=lambda it: it[0], default=(0, "", None))
+        if not source or shared < LEAST_SHARED_WORDS:
+            return quoted
+        if any(it is source or 2 * len(words & words_of(own)) > shared for it, own in quoted):
+            return quoted
+        return [(source, sentence)]
+
     def _holders(self, quotation: str) -> list[tuple[Source, str]]:
         """In each session, the last event that holds it. A person's own words come first."""
         # A model that quotes an earlier note has corrected no typo of this person's.
         is_copied = any(quotation in (row.title, row.anchor) for row in self._known)
+        quotation = quotation.strip()
         for is_persons in (True, False):
             sources = [it for it in self._sources if it.is_persons == is_persons]
             for find in finders(quotation, forgives_typos=is_persons and not is_copied):
@@ -145,13 +168,13 @@ class Reading:
 
 
 def _ideas_in(reply: str) -> list[Any]:
-    """A small model may leave out the object around its list, or the list around its one note."""
+    """A small model may leave out the last brace, the object around its list, or the list."""
     try:
-        return parse_reply(reply, Ideas).candidates
+        return parse_reply(reply.rstrip() + "}" * reply.rstrip().endswith("]"), Ideas).candidates
     except BadReply:
         with suppress(ValueError, RecursionError):
             bare = json.loads(reply.strip().strip("`").removeprefix("json"))
             ideas = bare if isinstance(bare, list) else [bare]
-            if all(isinstance(it, dict) and "anchor" in it for it in ideas):
+            if all(isinstance(it, dict) and it.keys() & {"anchor", "quote"} for it in ideas):
                 return parse_reply(json.dumps({"candidates": ideas}), Ideas).candidates
         raise
