@@ -27,6 +27,7 @@ MAX_IDEA_CHARS = 1000
 MAX_FILES = 20
 # What a note must have in common with a sentence, to rest on one that it did not quote.
 LEAST_SHARED_WORDS = 3
+_QUESTION = "Does the person state a lasting rule or fact? If not, the list is empty. JSON alone:"
 
 Text = Annotated[str, StringConstraints(strip_whitespace=True, min_length=1)]
 Kind = Annotated[Literal["skill", "memory"], BeforeValidator(lambda it: str(it).strip().lower())]
@@ -86,7 +87,7 @@ class Reading:
                 instructions("learn", "review"),
                 quoted("already_noted", noted),
                 *(quoted("session", session) for session in sessions),
-                "Does the person state a lasting rule or fact? If not, the list is empty. JSON alone:",
+                _QUESTION,
             ]
         )
 
@@ -142,7 +143,8 @@ class Reading:
             if source.is_persons
         ]
         shared, sentence, source = max(likest, key=lambda it: it[0], default=(0, "", None))
-        if not source or shared < LEAST_SHARED_WORDS:
+        # What is quoted from a tool or from the agent must not pass for the person's.
+        if not source or shared < LEAST_SHARED_WORDS or any(not it.is_persons for it, _ in quoted):
             return quoted
         if any(it is source or 2 * len(words & words_of(own)) > shared for it, own in quoted):
             return quoted
