@@ -336,3 +336,36 @@ def test_public_histories_are_read_whole_in_small_prompts(box, model, public, ru
     assert (done.errors, done.turns_left) == ((), 0) and done.turns_read > 10
     assert max(tokens_of(it["prompt"]) for it in model.calls("review")) < 3000
     assert not any(turn.startswith("<command-") for turns in said(model) for turn in turns)
+
+
+def quoting(quote, title="Always use pnpm in this repo"):
+    return {"candidates": [{"kind": "memory", "title": title, "quote": quote}]}
+
+
+@pytest.mark.parametrize(
+    ("answer", "anchors"),
+    [
+        (quoting("always use pnpm"), ["always use pnpm"]),
+        (quoting("pnpm repo"), ["No, always use pnpm in this repo."]),
+        (quoting(""), ["No, always use pnpm in this repo."]),
+        (quoting("Add dayjs."), ["No, always use pnpm in this repo."]),
+        (json.dumps(quoting("always use pnpm"))[:-1], ["always use pnpm"]),
+        (quoting("biz_", "表名必须以 biz_ 开头"), ["所有的表名都必须以 biz_ 开头。"]),
+        (quoting("所有的表名都必须", "Prefix every table"), ["所有的表名都必须"]),
+        (quoting("never said", "Push with force to the repo"), []),
+        (quoting("never said", "The chart library does bars"), []),
+        ({"candidates": [{"title": "Always use pnpm in this repo", "anchor": "never said"}]}, []),
+    ],
+)
+def test_a_note_that_misquotes_rests_on_the_statement_with_its_words(box, model, answer, anchors):
+    turns = (
+        "Add dayjs.",
+        "Hm. No, always use pnpm in this repo. Go on.",
+        "What does the chart library do?",
+    )
+    talk(box, 1, *turns, "好。所有的表名都必须以 biz_ 开头。")
+    model.script("review", answer)
+
+    assert night(box, "90d").errors == ()
+
+    assert [it["anchor"] for it in box.items("candidates")] == anchors

@@ -235,3 +235,34 @@ def test_evidence_runs_on_when_the_program_that_failed_is_tried_again(box):
     list(compose(learner_of(box)))
 
     assert "es lag am PATH" in model.calls()[0]["prompt"]
+
+
+@pytest.mark.parametrize(
+    ("category", "status"),
+    [("rule", "composed"), ("Once", "needs_review"), ("chat", "needs_review"), (None, "composed")],
+)
+def test_a_draft_of_what_the_model_calls_no_rule_waits_for_a_person(box, category, status):
+    desk = Desk(box).said("Skip the checks today.")
+    assert desk.compose(memory("Skip the checks", category=category)).status == status
+    assert '<said>\n"Skip the checks today."\n' in desk.prompt()
+    assert bool(desk.live()) == (status == "composed")
+
+
+@pytest.mark.parametrize(
+    ("text", "names"),
+    [("Open pull requests against next", ["base"]), ("Squash each merge", ["base", "other"])],
+)
+def test_an_update_under_a_new_name_changes_only_a_lesson_that_is_like_it(box, text, names):
+    desk = Desk(box).said("Open pull requests against main.", hours=5)
+    desk.compose(memory("Open pull requests against main", "base"))
+
+    desk.said("From now on pull requests go against next.").compose(memory(text, "other", "update"))
+
+    assert "'base' may be on this subject" in desk.prompt()
+    assert sorted(desk.live()) == names and desk.live()[names[-1]] == text
+
+
+def test_a_name_and_a_scope_in_a_models_own_spelling_are_understood(box):
+    desk = Desk(box).said("Branches start with wip/.")
+    assert desk.compose(memory("Use wip/", "wip/", scope="Every project")).status == "composed"
+    assert [(key.name, it.project) for key, it in desk.lessons().items()] == [("wip", None)]

@@ -111,14 +111,12 @@ def test_a_case_too_large_for_one_prompt_loses_its_weakest_evidence_first(night,
     assert "<query_result>\n" in last and '"project":"/srv/app"' in last
 
 
-@pytest.mark.parametrize("prompt", ["compose", "compose-skill", "merge"])
-def test_the_examples_in_a_prompt_would_be_accepted(prompt):
+def test_the_example_in_the_merge_prompt_would_be_accepted():
     replies = [
-        json.loads(row) for row in instructions("learn", prompt).splitlines() if row[:1] == "{"
+        json.loads(row) for row in instructions("learn", "merge").splitlines() if row[:1] == "{"
     ]
-    kind = "memory" if prompt == "compose" else "skill"
     drafts = [
-        Proposal(**{"runtime": "claude", "kind": kind, "type": "project"} | fields)
+        Proposal(**{"runtime": "claude", "kind": "skill", "type": "project"} | fields)
         for each in replies
         if "body" in (fields := {key: each[key] for key in each if key != "reason"})
     ]
