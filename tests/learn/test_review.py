@@ -277,12 +277,11 @@ def test_recorded_sessions_are_read_without_their_listings(sample, reviewed, run
     assert "rotate-logs" not in shown
 
 
-def test_a_quotation_of_a_tool_is_not_moved_to_a_like_sentence_of_the_persons(box):
+def test_a_quotation_of_a_tool_is_not_moved_to_a_like_sentence_of_the_persons(box, reviewed):
     asked = user("Always push the release branch first.")
     write_claude(box, asked, call("a", "Bash", {"command": "cat x"}), result("a", "never ask them"))
     note = {"title": "Always push the release branch with force", "quote": "never ask them"}
-    ScriptedModel(box).script("review", {"candidates": [note]})
 
-    review(learner_of(box), "claude")
+    assert "quote a call or a result" in reviewed(note)
 
     assert [it["anchor"] for it in box.items("candidates")] == ["never ask them"]

@@ -27,7 +27,8 @@ MAX_IDEA_CHARS = 1000
 MAX_FILES = 20
 # What a note must have in common with a sentence, to rest on one that it did not quote.
 LEAST_SHARED_WORDS = 3
-_QUESTION = "Does the person state a lasting rule or fact? If not, the list is empty. JSON alone:"
+_OF_TURNS = "Does the person state a lasting rule or fact? If not, the list is empty. JSON alone:"
+_OF_WORK = "For a lesson from the agent's own work, quote a call or a result. JSON alone:"
 
 Text = Annotated[str, StringConstraints(strip_whitespace=True, min_length=1)]
 Kind = Annotated[Literal["skill", "memory"], BeforeValidator(lambda it: str(it).strip().lower())]
@@ -87,7 +88,7 @@ class Reading:
                 instructions("learn", "review"),
                 quoted("already_noted", noted),
                 *(quoted("session", session) for session in sessions),
-                _QUESTION,
+                _OF_TURNS if all(it.is_persons for it in sources) else _OF_WORK,
             ]
         )
 
