@@ -1,5 +1,6 @@
 """Kills and full disks, at each point where they can strike."""
 
+import gc
 import itertools
 import os
 import signal
@@ -66,6 +67,8 @@ def small_disk(folder):
     try:
         yield
     finally:
+        # From Python 3.12, a caught error's frames keep their open files until they are collected.
+        gc.collect()
         subprocess.run(["umount", folder], check=True)
 
 
