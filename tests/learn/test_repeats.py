@@ -3,6 +3,7 @@
 import itertools
 import re
 import shutil
+import time
 from functools import partial
 
 import pytest
@@ -30,6 +31,8 @@ _numbers = itertools.count()
 def say(box, words, project="app", at=None):
     """A session in which the person says it, and a review's note of that."""
     (folder := box.home / project).mkdir(exist_ok=True)
+    # Times are in milliseconds, and what is said as a lesson goes live is no repeat of it.
+    time.sleep(0.002)
     session, at = session_id(next(_numbers)), at or now()
     records = (it | {"cwd": str(folder), "timestamp": at} for it in (reply("Done."), user(words)))
     write_claude(box, *records, session=session)
