@@ -28,7 +28,7 @@ def skills(home: Home, problems: Problems) -> Iterator[Skill]:
     usage = read_settings(own / ".usage.json", problems)
     folders = _loaded_folders(home, config)
     if named := home.env.get(SKILL_DIR_VARIABLE):
-        if not any(real(home.expand(named)).is_relative_to(real(it)) for it in folders):
+        if not _is_within(home.expand(named), folders):
             loader.drop(home.expand(named), _UNLISTED)
         folders.append(home.expand(named))
     for folder in folders:
@@ -52,7 +52,7 @@ def skills(home: Home, problems: Problems) -> Iterator[Skill]:
 
 def why_dropped(home: Home, skill: Path, problems: Problems) -> str | None:
     config = as_object(read_config(root(home), problems).get("skills"))
-    if not any(real(skill).is_relative_to(real(it)) for it in _loaded_folders(home, config)):
+    if not _is_within(skill, _loaded_folders(home, config)):
         return _UNLISTED
     return _DISABLED if skill.parent.name in as_texts(config.get("disabled")) else None
 
@@ -60,6 +60,10 @@ def why_dropped(home: Home, skill: Path, problems: Problems) -> str | None:
 def _loaded_folders(home: Home, config: Settings) -> list[Path]:
     external = (_external(home, it) for it in as_texts(config.get("external_dirs")))
     return [root(home) / "skills", *external]
+
+
+def _is_within(path: Path, folders: list[Path]) -> bool:
+    return any(real(path).is_relative_to(real(it)) for it in folders)
 
 
 def _external(home: Home, entry: str) -> Path:
