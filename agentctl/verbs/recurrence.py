@@ -101,12 +101,11 @@ def _sightings(
     for name, life in lessons.items():
         for candidate in life.candidates | life.overruled:
             linked[candidate].append((name, life))
-    future = horizon()
+    future, project_at, has_gone = horizon(), cache(project_of), cache(is_gone)
 
-    @cache
     def may_be_in(folder: str, project: str) -> bool:
         # A removed worktree no longer shows whose it was, but its candidate is the lesson's.
-        return str(project_of(folder)) == project or is_gone(folder, home)
+        return str(project_at(folder)) == project or has_gone(folder, home)
 
     for _, line in all_sightings(home, problems) if linked else ():
         # The time at which it was noticed would not do: old history is read late.
