@@ -152,7 +152,7 @@ def _opening(learner: Learner, existing: Existing, case: Case) -> list[str]:
         parts.append(quoted("evidence", place + lines))
     # A small model heeds what it read last.
     if case.is_a_statement:
-        said = turns.shown(case.scenes[0].hit, case.scenes[0].anchor[:300], turn=1)["person"]
+        said = turns.shown(case.scenes[0].hit, anchor, turn=1)["person"]
         parts += [instructions("learn", "compose-said").strip(), quoted("said", said)]
     if existing.recurred:
         parts.append(_CAME_BACK.format(name=existing.recurred.name))

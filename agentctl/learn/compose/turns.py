@@ -64,14 +64,13 @@ def _is_brief(turn: Turn) -> bool:
     return len(turn[0].text.encode()) <= 60
 
 
-def _subjects(turn: Turn) -> set[str]:
+def _subjects(events: Iterable[EventRow]) -> set[str]:
     """A call's text opens with its file or its command."""
-    return {it.text.partition("\n")[0] for it in turn if it.kind == "tool_call"}
+    return {it.text.partition("\n")[0] for it in events if it.kind == "tool_call"}
 
 
 def _programs(events: Iterable[EventRow]) -> set[str]:
-    lines = (it.text.partition("\n")[0] for it in events if it.kind == "tool_call")
-    return {word for line in lines for word in (program_of(line) or "").split()[:1]}
+    return {word for line in _subjects(events) for word in (program_of(line) or "").split()[:1]}
 
 
 def told(

@@ -136,7 +136,7 @@ class Reading:
 
     def _grounds(self, idea: Idea) -> list[tuple[Source, str]]:
         """A small model words a lesson well, and then quotes the wrong turn, or none."""
-        words, quoted = words_of(f"{idea.title} {idea.idea}"), self._holders(idea.quote)
+        words, holders = words_of(f"{idea.title} {idea.idea}"), self._holders(idea.quote)
         likest = [
             (*likest_statement(text, words), source)
             for source in reversed(self._sources)
@@ -145,10 +145,10 @@ class Reading:
         ]
         shared, sentence, source = max(likest, key=lambda it: it[0], default=(0, "", None))
         # What is quoted from a tool or from the agent must not pass for the person's.
-        if not source or shared < LEAST_SHARED_WORDS or any(not it.is_persons for it, _ in quoted):
-            return quoted
-        if any(it is source or 2 * len(words & words_of(own)) > shared for it, own in quoted):
-            return quoted
+        if not source or shared < LEAST_SHARED_WORDS or any(not it.is_persons for it, _ in holders):
+            return holders
+        if any(it is source or 2 * len(words & words_of(own)) > shared for it, own in holders):
+            return holders
         return [(source, sentence)]
 
     def _holders(self, quotation: str) -> list[tuple[Source, str]]:
