@@ -1,7 +1,6 @@
 """`pause` and `unpause`, for agents of this host and, over the operator's SSH login, of others."""
 
 import os
-import pwd
 import time
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
@@ -16,6 +15,7 @@ from agentctl.core.jsonl import valid_utf8
 from agentctl.core.problems import Problem
 from agentctl.core.redaction import redact
 from agentctl.core.times import now
+from agentctl.fleet.access import person
 from agentctl.fleet.ssh.failures import last_line
 from agentctl.learn.brake import SECONDS_TO_WAIT, record_as_root
 from agentctl.operations.routing import operate_here
@@ -69,7 +69,7 @@ def order_of(pauses: bool, agent: str, reason: str | None) -> Order:
             f"the reason is longer than {MAX_REASON_CHARS} characters, so nothing was paused",
             hint="shorten it",
         )
-    return Order(pauses=pauses, by=_person(), reason=redact(text) or None, keeps_own=agent == "all")
+    return Order(pauses=pauses, by=person(), reason=redact(text) or None, keeps_own=agent == "all")
 
 
 def carry_out(order: Order, agent: str, labels: Mapping[str, str]) -> Outcome:
@@ -114,15 +114,6 @@ def carry_out_handover(data: bytes) -> Outcome:
 
 def missed(names: Iterable[str], error: AgentctlError) -> Outcome:
     return Outcome(errors=[Problem(name, error.code, error.message, error.hint) for name in names])
-
-
-def _person() -> str:
-    if not os.geteuid() and (behind_sudo := os.environ.get("SUDO_USER")):
-        return valid_utf8(behind_sudo).decode()
-    try:
-        return pwd.getpwuid(os.geteuid()).pw_name
-    except KeyError:
-        return f"uid {os.geteuid()}"
 
 
 def _selected(roster: Roster, labels: Mapping[str, str]) -> list[Member]:

@@ -7,6 +7,7 @@ from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 from agentctl.core.errors import Denied
+from agentctl.core.jsonl import valid_utf8
 from agentctl.core.problems import Problem
 from agentctl.store.ledger.roster import UNKNOWN_LABEL, Roster, has_labels, why_none_match
 
@@ -42,6 +43,20 @@ def identify(uid: int, roster: Roster) -> Caller:
         frozenset(member.name for member in own),
         is_admin or _is_operator(account, roster),
     )
+
+
+def login_name() -> str:
+    try:
+        return pwd.getpwuid(os.geteuid()).pw_name
+    except KeyError:
+        return f"uid {os.geteuid()}"
+
+
+def person() -> str:
+    """Who runs this command. Only root's SUDO_USER is believed: anyone can set their own."""
+    if not os.geteuid() and (behind_sudo := os.environ.get("SUDO_USER")):
+        return valid_utf8(behind_sudo).decode()
+    return login_name()
 
 
 def is_relay(uid: int, roster: Roster) -> bool:

@@ -1,10 +1,10 @@
-"""The log of every read across agents, and of every refusal."""
+"""The log of every read across agents, every refusal, and every change by an operator."""
 
 import os
 import shutil
 import time
 from collections import deque
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
 from typing import Literal
@@ -15,10 +15,11 @@ from agentctl.core.errors import AgentctlError, Denied
 from agentctl.core.problems import Problems
 from agentctl.core.redaction import redact
 from agentctl.core.writes import storing
-from agentctl.fleet.access import Caller
+from agentctl.fleet.access import Caller, login_name, person
 from agentctl.fleet.rotated import RotatedLog, arrangement, files_of, first_time
 from agentctl.store.heartbeats import changed_at
 from agentctl.store.journal import JournalEntry, Log
+from agentctl.store.ledger.roster import Roster
 from agentctl.store.places import audit_path
 from agentctl.verbs.queries import Query
 
@@ -44,6 +45,8 @@ class AuditEntry(JournalEntry, frozen=True, kw_only=True):
     reason: str | None = None
     # The whole length of what was cut, by its field, such as `agents` or `options.pattern`.
     cut: dict[str, int] = msgspec.field(default_factory=dict)
+    # Set for a change, and never for a read: who ran the command, behind sudo.
+    person: str | None = None
 
 
 def record(
@@ -56,6 +59,35 @@ def record(
 ) -> None:
     """Raises if it cannot, and then nothing may be read. `readers` is the operators' group."""
     options = msgspec.to_builtins(query) if query else {}
+    verb = options.pop("verb", None)
+    _log(readers).append(_entry(decision, caller, verb, agents, options, reason))
+
+
+def record_change(
+    command: str,
+    agents: Sequence[str] = (),
+    options: Mapping[str, object] | None = None,
+    *,
+    peer: str | None = None,
+    claimed: str | None = None,
+) -> None:
+    """Call it before the change, which must not be made if this raises.
+
+    For a handover, `peer` is the control host, and `claimed` is who it says asked.
+    """
+    caller = Caller(os.geteuid(), login_name(), peer=peer, claimed=claimed)
+    entry = _entry("allowed", caller, command, agents, options or {}, None)
+    _log(Roster().here.operator_group).append(msgspec.structs.replace(entry, person=person()))
+
+
+def _entry(
+    decision: Verdict,
+    caller: Caller,
+    verb: str | None,
+    agents: Sequence[str],
+    options: Mapping[str, object],
+    reason: str | None,
+) -> AuditEntry:
     cut: dict[str, int] = {}
 
     def brief(field: str, text: str) -> str:
@@ -66,19 +98,18 @@ def record(
 
     if decision != "allowed" and len(agents) > MAX_REFUSED_AGENTS:
         cut["agents"], agents = len(agents), agents[:MAX_REFUSED_AGENTS]
-    entry = AuditEntry(
+    return AuditEntry(
         decision=decision,
         caller=caller.name,
         uid=caller.uid,
         peer=caller.peer and brief("peer", caller.peer),
         claimed_caller=caller.claimed and brief("claimed_caller", caller.claimed),
-        verb=options.pop("verb", None),
+        verb=verb,
         agents=tuple(agents),
         options={name: brief(f"options.{name}", str(value)) for name, value in options.items()},
         reason=reason and brief("reason", reason),
         cut=cut,
     )
-    _log(readers).append(entry)
 
 
 def entries(
