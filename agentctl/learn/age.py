@@ -13,7 +13,8 @@ from agentctl.learn.idleness import LONGEST_GAP_DAYS, Calendar, ProjectDays, day
 from agentctl.learn.learner import Learner
 from agentctl.learn.lessons.adoption import plan_of
 from agentctl.learn.lessons.learned import Learned, Lesson, scheduled_files
-from agentctl.learn.lessons.transaction import Keep, commit, writing
+from agentctl.learn.lessons.plans import Keep
+from agentctl.learn.lessons.transaction import commit, writing
 from agentctl.runtimes import folders_of, writable_runtimes_of
 from agentctl.runtimes.knowledge import has_added_files
 from agentctl.runtimes.table import Runtime

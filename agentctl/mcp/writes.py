@@ -16,8 +16,9 @@ from agentctl.learn.lessons import adoption, policy
 from agentctl.learn.lessons.decisions import stage
 from agentctl.learn.lessons.form import faults_of
 from agentctl.learn.lessons.learned import Key, Kind, Learned, Lesson
+from agentctl.learn.lessons.plans import Plan
 from agentctl.learn.lessons.policy import Ruling
-from agentctl.learn.lessons.transaction import Plan, commit, writing
+from agentctl.learn.lessons.transaction import commit, writing
 from agentctl.mcp.caller import Caller
 from agentctl.mcp.tool import Reply
 from agentctl.runtimes.authoring import NoPlace

@@ -8,7 +8,8 @@ from agentctl.core.errors import AgentctlError
 from agentctl.core.problems import Problems
 from agentctl.core.scratch import clear_scratch
 from agentctl.core.writes import replace_file
-from agentctl.learn.lessons.transaction import Conflict, Plan, Rewrite, commit
+from agentctl.learn.lessons.plans import Plan, Rewrite
+from agentctl.learn.lessons.transaction import Conflict, commit
 from agentctl.store.ledger.entries import AgentEntry
 from agentctl.store.ledger.files import Ledger
 from tests.support.faults import each_kill

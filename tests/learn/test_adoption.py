@@ -9,8 +9,9 @@ from agentctl.core.problems import Problems
 from agentctl.learn.lessons.adoption import is_over_budget
 from agentctl.learn.lessons.decisions import settle, stage
 from agentctl.learn.lessons.learned import Key, Learned
+from agentctl.learn.lessons.plans import Keep, Plan, Rewrite
 from agentctl.learn.lessons.policy import Ruling
-from agentctl.learn.lessons.transaction import Keep, Plan, Rewrite, writing
+from agentctl.learn.lessons.transaction import writing
 from agentctl.store.journal.changes import done_changes
 from agentctl.store.journal.verdicts import Verdict, latest_verdicts, verdict_log
 from agentctl.store.journal.withdrawals import Withdrawal, withdrawal_log

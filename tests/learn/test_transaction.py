@@ -8,7 +8,8 @@ import pytest
 
 from agentctl.core.problems import Problems
 from agentctl.learn.lessons import transaction
-from agentctl.learn.lessons.transaction import Conflict, Plan, Relocate, Rewrite, commit, writing
+from agentctl.learn.lessons.plans import Plan, Relocate, Rewrite
+from agentctl.learn.lessons.transaction import Conflict, commit, writing
 from agentctl.store.journal.changes import done_changes, read_version, version_of, written_versions
 from agentctl.store.journal.verdicts import Verdict, latest_verdicts
 

@@ -12,8 +12,9 @@ from agentctl.learn.curate import diff_of
 from agentctl.learn.learner import Learner
 from agentctl.learn.lessons.adoption import CannotAdopt, plan_for
 from agentctl.learn.lessons.learned import Learned
+from agentctl.learn.lessons.plans import Rewrite
 from agentctl.learn.lessons.policy import check_adoptable
-from agentctl.learn.lessons.transaction import Rewrite, commit, writing
+from agentctl.learn.lessons.transaction import commit, writing
 from agentctl.learn.results import Done, Shown
 from agentctl.store.journal.changes import FileEdit, done_changes, read_version
 from agentctl.store.journal.verdicts import (

@@ -22,7 +22,8 @@ from agentctl.core.problems import Problems
 from agentctl.core.writes import replace_file, storing
 from agentctl.learn.curate.erase_lessons import LessonEraser
 from agentctl.learn.learner import Learner
-from agentctl.learn.lessons.transaction import current, writing
+from agentctl.learn.lessons.plans import current
+from agentctl.learn.lessons.transaction import writing
 from agentctl.learn.results import Done
 from agentctl.recall import sqlite
 from agentctl.recall.settings import own_url_path

@@ -13,7 +13,7 @@ from agentctl.core.errors import AgentctlError
 from agentctl.core.writes import replace_file, storing
 from agentctl.learn.learner import Learner
 from agentctl.learn.lessons.learned import Key, Learned, key_of
-from agentctl.learn.lessons.transaction import current
+from agentctl.learn.lessons.plans import current
 from agentctl.runtimes import RUNTIMES
 from agentctl.runtimes.authoring import Drafts
 from agentctl.runtimes.knowledge import SKILL_FILE

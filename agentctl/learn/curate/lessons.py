@@ -9,7 +9,8 @@ from agentctl.learn.curate import diff_of
 from agentctl.learn.learner import Learner
 from agentctl.learn.lessons.adoption import plan_of, taking_out
 from agentctl.learn.lessons.learned import Key, Learned, Lesson, key_of
-from agentctl.learn.lessons.transaction import Keep, Plan, Relocate, commit, writing
+from agentctl.learn.lessons.plans import Keep, Plan, Relocate
+from agentctl.learn.lessons.transaction import commit, writing
 from agentctl.learn.results import Done, Version
 from agentctl.runtimes import RUNTIMES
 from agentctl.runtimes.authoring import NoPlace

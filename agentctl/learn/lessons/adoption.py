@@ -22,7 +22,7 @@ from agentctl.learn.lessons.form import (
 )
 from agentctl.learn.lessons.learned import Key, Kind, Learned, Lesson
 from agentctl.learn.lessons.placement import Place, place_of
-from agentctl.learn.lessons.transaction import Keep, Plan, Relocate, Rewrite, current
+from agentctl.learn.lessons.plans import Keep, Plan, Relocate, Rewrite, current
 from agentctl.runtimes import RUNTIMES
 from agentctl.runtimes.authoring import Drafts, Memory, NoPlace
 from agentctl.store.journal.skill_states import archive_dir

@@ -15,7 +15,7 @@ from agentctl.core.projects import project_named, project_of, split_opening
 from agentctl.core.versions import NewerSchema, is_newer
 from agentctl.learn.learner import Learner
 from agentctl.learn.lessons.form import without_evidence, without_opening
-from agentctl.learn.lessons.transaction import current
+from agentctl.learn.lessons.plans import current
 from agentctl.runtimes import folders_of, writable_runtimes_of
 from agentctl.runtimes.authoring import Note
 from agentctl.runtimes.folders import Walk

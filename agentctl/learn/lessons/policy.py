@@ -18,7 +18,7 @@ from agentctl.learn.lessons.adoption import CannotAdopt, budget_of, is_over_budg
 from agentctl.learn.lessons.form import faults_of
 from agentctl.learn.lessons.guard import reasons_to_hold, whole
 from agentctl.learn.lessons.learned import Learned, Lesson
-from agentctl.learn.lessons.transaction import Plan
+from agentctl.learn.lessons.plans import Plan
 from agentctl.store.candidates import noticed_log
 from agentctl.store.journal.changes import done_changes
 from agentctl.store.journal.verdicts import LessonName, Proposal, Result, Status, Trial, verdict_log

@@ -10,20 +10,17 @@ import shutil
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import Literal, NamedTuple
 
 from msgspec.structs import replace
 
 from agentctl.core.errors import AgentctlError
-from agentctl.core.files import read_bytes
 from agentctl.core.locks import locked
 from agentctl.core.problems import Problems
-from agentctl.core.projects import Scope
 from agentctl.core.scratch import clear_scratch
 from agentctl.core.times import now
 from agentctl.core.writes import CannotStore, replace_file, storing, sync_folder
+from agentctl.learn.lessons.plans import Keep, Plan, Relocate, Rewrite, current
 from agentctl.store.journal.changes import (
-    MAX_VERSION_BYTES,
     FileEdit,
     Kept,
     LessonChange,
@@ -35,45 +32,6 @@ from agentctl.store.journal.changes import (
 )
 from agentctl.store.journal.verdicts import Verdict, verdict_log
 from agentctl.store.pauses import Paused, current_pause
-
-
-class Rewrite(NamedTuple):
-    """`before` is what the planner saw. None is for no file."""
-
-    path: Path
-    before: bytes | None
-    after: bytes | None
-
-
-class Relocate(NamedTuple):
-    source: Path
-    target: Path
-
-
-class Keep(NamedTuple):
-    """The text that a skill or memory has after the change. None takes it out."""
-
-    name: str
-    path: Path
-    text: bytes | None
-    sessions: tuple[str, ...] = ()
-    scope: Scope | None = None
-    project: str | None = None
-    said_at: str | None = None
-    # Where it is not the plan's.
-    kind: Literal["skill", "memory"] | None = None
-    # The files that hold this memory now. All change with it, or lose it if `path` is a new one.
-    held_in: tuple[Path, ...] = ()
-
-
-class Plan(NamedTuple):
-    action: str
-    kind: Literal["skill", "memory"]
-    runtime: str
-    name: str
-    reason: str
-    steps: Sequence[Rewrite | Relocate]
-    keeps: Sequence[Keep] = ()
 
 
 class Conflict(AgentctlError):
@@ -90,14 +48,6 @@ class Unwritable(AgentctlError):
     """A folder refuses the change, as a read-only one does. Other changes may still work."""
 
     code = CannotStore.code
-
-
-def current(path: Path) -> bytes | None:
-    """What a `Rewrite` should have as its `before`."""
-    try:
-        return read_bytes(path, MAX_VERSION_BYTES)
-    except FileNotFoundError:
-        return None
 
 
 @contextmanager
