@@ -60,6 +60,10 @@ class Before(NamedTuple):
     prepare: Reader
 
 
+# In an `Annotated`: "" is checked as a value, and does not mean that the key is not set.
+NotBlank = "not blank"
+
+
 class Section(Struct, frozen=True, kw_only=True, gc=False):
     """A mapping whose keys may be in any letter case. A key with no value is not set."""
 
@@ -134,6 +138,10 @@ def is_section(kind: Any) -> bool:
     return isinstance(kind, type) and issubclass(kind, Section)
 
 
+def is_not_blank(hint: Any) -> bool:
+    return NotBlank in shape_of(hint)[2]
+
+
 def read_key(kind: type[Section], key: str, typed: Any) -> Any:
     """Raises ValueError."""
     return _at(key, _steps_of(kind, key), typed)
@@ -178,7 +186,7 @@ def _section(kind: type[Record], typed: Any) -> Record:
         # msgspec finds an interned name at once.
         sys.intern(key): (_read_text if type(value) is str else read_key)(kind, key, value)
         for key, value in spelt.items()
-        if value not in (None, "") and key != "schema"
+        if value is not None and key != "schema" and (value != "" or is_not_blank(keys[key]))
     }
     try:
         return kind(**values, set_keys=frozenset(values))

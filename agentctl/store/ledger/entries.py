@@ -19,6 +19,7 @@ from agentctl.store.ledger.fields import (
     at_most,
     between,
 )
+from agentctl.store.ledger.rights import Permissions, Selector
 from agentctl.store.ledger.settings import Settings
 
 # The keys of `RUNTIMES`, which is a layer above. A test holds the two equal.
@@ -55,6 +56,7 @@ class AgentEntry(Settings, frozen=True, kw_only=True):
     user: Login | None = None
     host: Name | None = None
     admin: bool = False
+    reads: Selector | None = None
     labels: dict[Name, Line] = field(default_factory=dict)
     workspace: Place | None = None
     runtime_home: Place | None = None
@@ -65,6 +67,11 @@ class AgentEntry(Settings, frozen=True, kw_only=True):
     skill_model: Word | None = None
     cron_model: Word | None = None
     crons: Annotated[tuple[Job, ...], at_most(200, "jobs"), _named_apart] = ()
+    permissions: Permissions | None = None
+
+    def __post_init__(self) -> None:
+        if self.admin and self.reads:
+            raise ValueError("`admin` reads every agent and `reads` only some; unset one of them")
 
 
 class OwnEntry(AgentEntry, frozen=True, kw_only=True):

@@ -4,8 +4,16 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from agentctl.core.errors import BadInput
-from agentctl.store.ledger.checking import UnknownKey, canonical, is_section, keys_of, shape_of
+from agentctl.store.ledger.checking import (
+    UnknownKey,
+    canonical,
+    is_not_blank,
+    is_section,
+    keys_of,
+    shape_of,
+)
 from agentctl.store.ledger.entries import AgentEntry
+from agentctl.store.ledger.rights import Permissions
 from agentctl.store.ledger.yaml_file import parse_value
 
 # The type that is looked in, and the key or the job's name that is looked for.
@@ -22,6 +30,11 @@ def value_at(fields: Mapping[str, Any], key: str) -> Any:
 def with_value(fields: Mapping[str, Any], key: str, text: str | None) -> dict[str, Any]:
     """None unsets the key. The result is still to be checked."""
     steps, hint = _steps(key)
+    if text is not None and is_not_blank(hint):
+        # Its own check reads the pairs, and refuses what `labels` would let pass.
+        top = steps[0][1]
+        is_yaml = text.lstrip().startswith(("{", "[")) or "=" not in text
+        return {**fields, top: (is_yaml and parse_value(text, f"the value for {top}")) or text}
     return _put(fields, steps, _structure(steps[0][1], hint, text) if text else None) or {}
 
 
@@ -38,7 +51,7 @@ def _put(held: Any, steps: Sequence[Step], value: Any) -> Any:
     elif kind is tuple and value and isinstance(value, dict):
         value = {**value, "name": name}
     members[name] = value
-    if not (value or is_section(kind)):
+    if not (value or (is_section(kind) and kind is not Permissions)):
         del members[name]
     return (list(members.values()) if kind is tuple else members) or None
 

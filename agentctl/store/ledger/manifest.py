@@ -51,7 +51,7 @@ def manifest_from(data: Located, source: object) -> Manifest:
     typed = {canonical(key): value for key, value in data.items()}.get("agents") or {}
     typed = {name.strip(): fields or {} for name, fields in typed.items()}
     agents = {
-        name: _with_defaults(entry, file.defaults, typed[name])
+        name: _with_defaults(name, entry, file.defaults, typed[name])
         for name, entry in file.agents.items()
     }
     return Manifest(agents, file.hosts)
@@ -98,12 +98,17 @@ def _change(
     return LedgerChange(kind, name, before, after)
 
 
-def _with_defaults(entry: AgentEntry, defaults: AgentEntry, typed: dict[str, Any]) -> AgentEntry:
-    """Labels add to the default ones. A key that is given with no value cancels its default."""
+def _with_defaults(
+    name: str, entry: AgentEntry, defaults: AgentEntry, typed: dict[str, Any]
+) -> AgentEntry:
+    """Labels and rules add to the default ones. A key given with no value cancels its default."""
     named = {canonical(key) for key in typed}
     fields = {key: value for key, value in defaults.given().items() if key not in named}
     labels = {"labels": defaults.labels | entry.labels} if entry.labels else {}
-    return AgentEntry().updated(**fields | entry.given() | labels)
+    fields |= entry.given() | labels
+    if entry.permissions and defaults.permissions:
+        fields["permissions"] = entry.permissions.over(defaults.permissions)
+    return checked(AgentEntry, fields, f"agent {name!r} with the manifest's defaults")
 
 
 def check_entries(
@@ -142,7 +147,7 @@ def check_entries(
 def _check_alone(name: str, entry: AgentEntry) -> None:
     given = entry.given()
     if name == "self":
-        if keys := [key for key in ("user", "host", "admin") if key in given]:
+        if keys := [key for key in ("user", "host", "admin", "reads") if key in given]:
             raise BadInput(
                 f"`self` cannot have {keys[0]!r}: only the operator's ledger can say that",
                 hint="add an agent with `sudo agentctl agents add`",

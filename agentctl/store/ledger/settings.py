@@ -308,7 +308,7 @@ def no_looser_than(settings: Settings, limits: Mapping[str, Any]) -> Settings:
 def needs_apply(key: str, is_set: bool) -> bool:
     """Whether a change to this key of an entry waits for `apply`, on the agent's own host."""
     if not (setting := SETTINGS.get(key)):
-        return key not in ("admin", "labels")
+        return key not in ("admin", "labels", "reads")
     return setting.installs or not (is_set or setting.only_reads)
 
 
