@@ -107,6 +107,10 @@ class Authoring(Protocol):
         return None
 
     @abstractmethod
+    def note_at(self, path: Path, name: str) -> str | None:
+        """The text that `put_note` would replace, whoever wrote it. Raises if it is unreadable."""
+
+    @abstractmethod
     def note_path(self, home: Home, name: str, cwd: str | None, problems: Problems) -> Path:
         """Where a memory goes for sessions in `cwd`, or with None for all. Raises NoPlace."""
 

@@ -48,6 +48,10 @@ class BlockAuthoring(Authoring):
     def notes(self, home: Home, problems: Problems) -> Iterator[Note]:
         return notes_in(self.note_path(home, "", None, problems), problems)
 
+    def note_at(self, path: Path, name: str) -> str | None:
+        found = _NOTE.finditer(Drafts().read(path))
+        return next((it[0] for it in found if it["name"] == name), None)
+
     def note_text(self, memory: Memory, path: Path, sessions: tuple[str, ...]) -> str:
         mark = f"<!-- agentctl:note {memory.name} {memory.type} -->"
         return f"{mark}\n### {memory.description}\n{memory.body}\n"

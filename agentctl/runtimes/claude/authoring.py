@@ -80,6 +80,12 @@ class ClaudeAuthoring(Authoring):
         found = (it for it in _notes_in(path.parent, Walk(problems)) if it.path == path)
         return next((it._replace(project=project) for it in found), None)
 
+    def note_at(self, path: Path, name: str) -> str | None:
+        # A note is a whole file, so a link in its place leads to somebody else's.
+        if path.is_symlink():
+            return ""
+        return read_text(path, MAX_FILE_BYTES) if path.exists() else None
+
     def note_path(self, home: Home, name: str, cwd: str | None, problems: Problems) -> Path:
         scopes = _scopes(home, cwd, problems)
         # A rule loads all the same, so a person may still put one there.

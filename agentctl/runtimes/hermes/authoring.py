@@ -52,6 +52,10 @@ class HermesAuthoring(Authoring):
                 if found := _NOTE.fullmatch(entry):
                     yield note_of(Memory(*found.groups()[1:]), path, entry, found[1])
 
+    def note_at(self, path: Path, name: str) -> str | None:
+        found = map(_NOTE.fullmatch, _entries(Drafts().read(path)))
+        return next((it[0] for it in found if it and it[2] == name), None)
+
     def note_path(self, home: Home, name: str, cwd: str | None, problems: Problems) -> Path:
         settings = as_object(read_config(root(home), problems).get("memory"))
         if not settings.get("memory_enabled", True):

@@ -1,0 +1,103 @@
+"""`library.json`: a home's own record of the library's copies.
+
+It says what the last apply did. `runtimes.copies.state_now` says what is on disk.
+"""
+
+import os
+from hashlib import sha256
+from pathlib import Path
+from typing import Literal
+
+import msgspec
+from msgspec import Struct, field
+from msgspec.structs import replace
+
+from agentctl.core.errors import Unreadable
+from agentctl.core.files import MIB, read_bytes
+from agentctl.core.versions import NewerSchema, schema_in
+from agentctl.store.library.copies import Kind, Promoted
+from agentctl.store.places import state_dir
+
+SCHEMA = 1
+_MAX_BYTES = 64 * MIB
+
+# `edited`: a person has changed the copy.
+# `theirs`: left out, since the home has its own of that name.
+# `source`: left out, since the home has the lesson that this version came from.
+# `no_place`: left out, since the runtime would not load it.
+State = Literal["installed", "edited", "theirs", "source", "no_place"]
+
+
+class Held(Struct, frozen=True, kw_only=True, omit_defaults=True):
+    """An entry of the library, in one folder of one runtime."""
+
+    name: str
+    kind: Kind
+    # The one that was put there, or that was left out.
+    version: str
+    runtime: str
+    state: State
+    # The runtime's folder.
+    root: str
+    # Its SKILL.md, or the file that holds the memory. If it was left out, what stands in its place.
+    path: str
+    # As this home names it. None is everywhere.
+    project: str | None = None
+    promoted: Promoted | None = None
+    # When this version went in, and when the first did. For `source`, when apply first saw that.
+    installed_at: str | None = None
+    first_at: str | None = None
+    # The name of the agent's own lesson, which this or an earlier version came from.
+    lesson: str | None = None
+    # The digest of each file, by its path in the entry. A memory's is that of its note.
+    files: dict[str, str] = field(default_factory=dict)
+    # The same for what those replaced. The record is written first, so a kill leaves some of each.
+    replaced: dict[str, str] = field(default_factory=dict)
+
+    @property
+    def is_copy(self) -> bool:
+        """Whether apply has put anything at `path`."""
+        return self.state in ("installed", "edited")
+
+
+class _File(Struct):
+    schema: int
+    copies: list[Held]
+
+
+def digest_of(content: bytes) -> str:
+    return sha256(content).hexdigest()[:32]
+
+
+def held_path(home: Path) -> Path:
+    return state_dir(home) / "library.json"
+
+
+def read_held(home: Path) -> list[Held]:
+    """With whole paths. Raises Unreadable or NewerSchema."""
+    path = held_path(home)
+    try:
+        content = read_bytes(path, _MAX_BYTES)
+        if (found := schema_in(content)) > SCHEMA:
+            raise NewerSchema(path, found, SCHEMA)
+        copies = msgspec.json.decode(content, type=_File).copies
+    except (FileNotFoundError, NotADirectoryError):
+        return []
+    except OSError as error:
+        raise Unreadable.because(path, error) from error
+    except (ValueError, msgspec.DecodeError, RecursionError) as error:
+        raise Unreadable(
+            f"cannot read {path}: {error}",
+            hint="move it away and apply again; apply then names each copy that it cannot vouch for",
+        ) from error
+    return [replace(it, root=str(home / it.root), path=str(home / it.path)) for it in copies]
+
+
+def render_held(home: Path, held: list[Held]) -> bytes:
+    """Paths in the home are relative to it, so that a home can be moved."""
+    inside = os.path.join(home, "")
+    copies = [
+        replace(it, root=it.root.removeprefix(inside), path=it.path.removeprefix(inside))
+        for it in held
+    ]
+    return msgspec.json.format(msgspec.json.encode(_File(SCHEMA, copies))) + b"\n"
