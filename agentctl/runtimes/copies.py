@@ -23,7 +23,7 @@ class Copies:
     """Tells a copy from a lesson, whose mark it may bear. Raises as `read_held` does."""
 
     def __init__(self, home: Path) -> None:
-        self.held = [it for it in read_held(home) if it.is_copy]
+        self.held = [it for it in read_held(home).copies if it.is_copy]
         self._by_file: dict[str, list[Held]] = {}
         for it in self.held:
             self._by_file.setdefault(os.path.realpath(it.path), []).append(it)

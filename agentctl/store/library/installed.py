@@ -4,6 +4,7 @@ It says what the last apply did. `runtimes.copies.state_now` says what is on dis
 """
 
 import os
+from collections.abc import Callable
 from hashlib import sha256
 from pathlib import Path
 from typing import Literal
@@ -60,9 +61,19 @@ class Held(Struct, frozen=True, kw_only=True, omit_defaults=True):
         return self.state in ("installed", "edited")
 
 
-class _File(Struct):
-    schema: int
+class Step(Struct, frozen=True):
+    """From then on the home had that version, as a copy or as its source. None is no version."""
+
+    name: str
+    version: str | None
+    at: str
+
+
+class Record(Struct, frozen=True, kw_only=True):
+    schema: int = SCHEMA
     copies: list[Held]
+    # Oldest first. It outlasts a copy, so that a session can be matched with what it ran with.
+    timeline: list[Step]
 
 
 def digest_of(content: bytes) -> str:
@@ -73,31 +84,32 @@ def held_path(home: Path) -> Path:
     return state_dir(home) / "library.json"
 
 
-def read_held(home: Path) -> list[Held]:
+def read_held(home: Path) -> Record:
     """With whole paths. Raises Unreadable or NewerSchema."""
     path = held_path(home)
     try:
         content = read_bytes(path, _MAX_BYTES)
         if (found := schema_in(content)) > SCHEMA:
             raise NewerSchema(path, found, SCHEMA)
-        copies = msgspec.json.decode(content, type=_File).copies
+        record = msgspec.json.decode(content, type=Record)
     except (FileNotFoundError, NotADirectoryError):
-        return []
+        return Record(copies=[], timeline=[])
     except OSError as error:
         raise Unreadable.because(path, error) from error
     except (ValueError, msgspec.DecodeError, RecursionError) as error:
         raise Unreadable(
             f"cannot read {path}: {error}",
-            hint="move it away and apply again; apply then names each copy that it cannot vouch for",
+            hint="move it away and apply again, which names each copy that is then to be deleted",
         ) from error
-    return [replace(it, root=str(home / it.root), path=str(home / it.path)) for it in copies]
+    return _with_paths(record, lambda path: str(home / path))
 
 
-def render_held(home: Path, held: list[Held]) -> bytes:
+def render_held(home: Path, record: Record) -> bytes:
     """Paths in the home are relative to it, so that a home can be moved."""
-    inside = os.path.join(home, "")
-    copies = [
-        replace(it, root=it.root.removeprefix(inside), path=it.path.removeprefix(inside))
-        for it in held
-    ]
-    return msgspec.json.format(msgspec.json.encode(_File(SCHEMA, copies))) + b"\n"
+    relative = _with_paths(record, lambda path: path.removeprefix(os.path.join(home, "")))
+    return msgspec.json.format(msgspec.json.encode(relative)) + b"\n"
+
+
+def _with_paths(record: Record, change: Callable[[str], str]) -> Record:
+    copies = [replace(it, root=change(it.root), path=change(it.path)) for it in record.copies]
+    return replace(record, copies=copies)
