@@ -26,6 +26,7 @@ COMMANDS = {
     "mcp": "Serve agentctl's tools to an agent's session.",
     "index": "Keep up the index that `recall` searches.",
     "agents": "Declare agents, and change their settings.",
+    "library": "Keep skills and memories for a team.",
     "hosts": "Enrol the other machines of the fleet.",
     "status": "See who is learning, and who needs you.",
     "doctor": "Find what keeps an agent from learning.",
@@ -75,6 +76,8 @@ def _app_of(command: str) -> typer.Typer:
             from agentctl.cli.index import app
         case "agents":
             from agentctl.cli.agents import app
+        case "library":
+            from agentctl.cli.library import app
         case "hosts":
             from agentctl.cli.hosts import app
         case "status":
