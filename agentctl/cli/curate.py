@@ -8,8 +8,9 @@ import typer
 from msgspec.structs import asdict
 
 from agentctl.cli.commands import Printing
-from agentctl.cli.options import OneAgent
-from agentctl.cli.output import format_of, print_items, print_value
+from agentctl.cli.options import Agent, Limit, OneAgent
+from agentctl.cli.output import exit_status, format_of, print_items, print_value, tell_problems
+from agentctl.cli.verb import Verb, ask_verb, finish_verb, run_verb
 from agentctl.core.errors import AgentctlError, BadInput
 from agentctl.core.problems import Problem
 from agentctl.core.projects import Scope
@@ -35,16 +36,21 @@ def curate() -> None:
     """
 
 
-@app.command(cls=Printing)
-def show(ctx: typer.Context, agent: OneAgent, id: Id) -> None:
+@app.command(cls=Verb)
+def show(ctx: typer.Context, agent: Agent, id: Id, limit: Limit = 0) -> None:
     """Show a candidate's idea, its evidence, and the diff that it makes.
+
+    It is a read, so an operator needs no root. The JSON has its first item's fields at the top too.
 
     $ agentctl curate show self c-7f3a91
     """
-    from agentctl.cli.render.curating import candidate_page
-
-    shown = operate(agent, operations.ShowCandidate(id))
-    print_value({"schema": 1, **asdict(shown)}, format_of(ctx), lambda: candidate_page(shown))
+    answer = ask_verb(ctx, "curate.show", agent, {"id": id, "limit": limit})
+    if format_of(ctx) != "table" and answer.items:
+        # 0.1.0 printed just those fields, on one line.
+        print_value(asdict(answer.items[0]) | asdict(answer), "json", list)
+        tell_problems("error", answer.errors)
+        ctx.exit(exit_status(answer))
+    finish_verb(ctx, answer)
 
 
 @app.command(cls=Printing)
@@ -131,16 +137,17 @@ def restore(ctx: typer.Context, agent: OneAgent, name: Name, runtime: Runtime = 
     _print(ctx, agent, [operate(agent, operations.Restore(name, runtime))])
 
 
-@app.command(cls=Printing)
-def history(ctx: typer.Context, agent: OneAgent, name: Name, runtime: Runtime = None) -> None:
+@app.command(cls=Verb)
+def history(
+    ctx: typer.Context, agent: Agent, name: Name, runtime: Runtime = None, limit: Limit = 0
+) -> None:
     """List each change to a skill or memory, the latest first. The JSON has the diffs.
+
+    It is a read, so an operator needs no root.
 
     $ agentctl curate history self add-migration
     """
-    from agentctl.cli.render.curating import history_table
-
-    versions = operate(agent, operations.History(name, runtime))
-    print_items(ctx, versions, lambda: history_table(versions))
+    run_verb(ctx, "curate.history", agent, name=name, runtime=runtime, limit=limit)
 
 
 @app.command(cls=Printing)

@@ -13,6 +13,11 @@ skills_app = typer.Typer()
 candidates_app = typer.Typer()
 lessons_app = typer.Typer()
 
+Grouped = Annotated[
+    bool,
+    typer.Option("--group", help="Join those that are alike; what most agents found comes first."),
+]
+
 
 @mem_app.command(cls=Verb)
 def mem(
@@ -68,6 +73,7 @@ def candidates(
     agent: Annotated[str | None, AGENT] = None,
     kind: Annotated[CandidateKind | None, choice(help="Only ideas of this kind.")] = None,
     status: Annotated[CandidateStatus | None, choice(help="Only ideas with this status.")] = None,
+    group: Grouped = False,
     since: Since = None,
     limit: Limit = 0,
 ) -> None:
@@ -77,6 +83,7 @@ def candidates(
 
     $ agentctl candidates
     $ agentctl candidates self --kind skill --status pending
+    $ agentctl candidates --group -l team=billing
     """
     run_verb(ctx, "candidates", agent, kind=kind, status=status, since=since, limit=limit)
 
@@ -88,6 +95,7 @@ def lessons(
     kind: Annotated[CandidateKind | None, choice(help="Only lessons of this kind.")] = None,
     state: Annotated[LessonState | None, choice(help="Only lessons in this state.")] = None,
     outcome: Annotated[Outcome | None, choice(help="Only lessons with this outcome.")] = None,
+    group: Grouped = False,
     since: Since = None,
     limit: Limit = 0,
 ) -> None:
@@ -98,6 +106,7 @@ def lessons(
 
     $ agentctl lessons
     $ agentctl lessons self --outcome recurred
+    $ agentctl lessons --group --state active
     """
     run_verb(
         ctx, "lessons", agent, kind=kind, state=state, outcome=outcome, since=since, limit=limit

@@ -17,6 +17,7 @@ from agentctl.core import errors
 from agentctl.core.problems import Problem
 from agentctl.store.ledger.settings import SETTINGS, Settings
 from agentctl.verbs.answer import AgentCounts, Answer, to_json
+from agentctl.verbs.groups import IdeaGroup, LessonGroup
 from agentctl.verbs.queries import Query
 from agentctl.verbs.table import VERBS
 
@@ -41,7 +42,7 @@ document = agentctl.query("self", "sessions.grep", pattern="deploy", since="7d")
 
 `query` returns the JSON document as a dict, and raises `agentctl.AgentctlError` (with `code`,
 `message` and `hint`) when the query cannot be run. `labels={"team": "billing"}` narrows `all`.
-Options mean what the flags of the same name do."""
+Options, and `group=True`, mean what the flags of the same name do."""
 _EXIT_STATUSES = (
     (0, "Answered, even with no items; or the reader closed the pipe."),
     (errors.EXIT_FAILED, "Failed."),
@@ -133,6 +134,7 @@ def _items() -> Iterator[str]:
     pending: list[type] = []
     for verb in VERBS.values():
         pending += [verb.shape.row, *([verb.variant[1].row] if verb.variant else [])]
+    pending += [IdeaGroup, LessonGroup]
     for row in pending:
         yield from (f"### {row.__name__}", row.__doc__ or "", _fields(row))
         for field in _struct(row).fields:

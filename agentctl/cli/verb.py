@@ -58,11 +58,19 @@ def ask_verb(
     common = {"redact": not ctx.params["no_redact"], "timeout": ctx.params["timeout"]}
     query = make_query(verb, options | common)
     labels = parse_labels(ctx.params["label"])
-    if setting(ctx, "sample"):
-        return _ask_sample(agent, query, labels)
-    from agentctl.fleet.routing import ask
 
-    return ask(agent, query, labels, patience, is_for_owner=True)
+    def asked(query: Query) -> Answer[Any]:
+        if setting(ctx, "sample"):
+            return _ask_sample(agent, query, labels)
+        from agentctl.fleet.routing import ask
+
+        return ask(agent, query, labels, patience, is_for_owner=True)
+
+    if ctx.params.get("group"):
+        from agentctl.verbs.groups import ask_grouped
+
+        return ask_grouped(asked, query)
+    return asked(query)
 
 
 def finish_verb(ctx: typer.Context, result: Answer[Any]) -> None:

@@ -11,11 +11,11 @@ from agentctl.fleet import wire
 from agentctl.runtimes.tools import NAMED_OTHERWISE
 from agentctl.verbs.answer import AgentCounts, Answer
 from agentctl.verbs.queries import Query
-from agentctl.verbs.rows import Hit
+from agentctl.verbs.rows import Hit, Row
 from agentctl.verbs.table import in_order
 
-# Of many agents only one has a given session or run. That the rest do not is no news.
-_NOT_HERE = ("unknown_session", "unknown_run")
+# Of many agents only one has a given session, run or lesson. That the rest do not is no news.
+_NOT_HERE = ("unknown_session", "unknown_run", "unknown_candidate", "unknown_skill")
 # Of a kind of warning that every agent of a fleet may have.
 _SHOWN = 2
 
@@ -28,6 +28,12 @@ def _shortened(warnings: list[Problem], code: str) -> list[Problem]:
     more = f"and at least {len(alike) - _SHOWN} more of this kind; ask one agent to see all its own"
     others = [it for it in warnings if it.code != code]
     return [*others, *alike[:_SHOWN], Problem(alike[_SHOWN].agent, code, more)]
+
+
+def _rows_in(item: Any) -> Sequence[Row]:
+    if isinstance(item, Hit):
+        return [*(item.before or ()), *(item.after or ())]
+    return [item.candidate, *item.events] if hasattr(item, "proposal") else ()
 
 
 class Merge:
@@ -77,15 +83,8 @@ class Merge:
         """Raises if the reply cannot be used, and then takes none of it."""
         part = wire.read_answer(reply, self._query, sender, names[0])
         # The sender may lie, but only about the agents that it was asked for.
-        neighbours = [
-            event
-            for hit in part.items
-            if isinstance(hit, Hit)
-            for event in (*(hit.before or ()), *(hit.after or ()))
-        ]
-        speaks_for = {
-            each.agent for each in (*part.items, *neighbours, *part.errors, *part.warnings)
-        }
+        inner = [row for item in part.items for row in _rows_in(item)]
+        speaks_for = {each.agent for each in (*part.items, *inner, *part.errors, *part.warnings)}
         if strangers := speaks_for.difference(names):
             raise AgentctlError(
                 f"{sender} answered for {min(strangers)[:80]!r}, which it was not asked about",

@@ -3,9 +3,8 @@
 from msgspec import Struct
 
 from agentctl.core.problems import Problem
-from agentctl.store.journal.verdicts import Proposal, Trial
+from agentctl.store.journal.verdicts import Trial
 from agentctl.store.tasks import TuningTask
-from agentctl.verbs.rows import CandidateRow, EventRow
 
 
 class Done(Struct, kw_only=True):
@@ -18,27 +17,6 @@ class Done(Struct, kw_only=True):
     # The journal's id for it, where files were changed.
     change: str | None = None
     note: str | None = None
-
-
-class Shown(Struct, kw_only=True):
-    candidate: CandidateRow
-    # The events around each anchor that is still in a transcript.
-    events: list[EventRow]
-    proposal: Proposal | None
-    # What adopting it would change, or what it did change.
-    diff: str
-    # Why `adopt` would refuse.
-    obstacle: str | None = None
-
-
-class Version(Struct, kw_only=True):
-    change: str
-    at: str
-    action: str
-    reason: str
-    sessions: tuple[str, ...]
-    # From the version before.
-    diff: str
 
 
 class Indexed(Struct, kw_only=True):

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 from agentctl.apply.result import ApplyResult
 from agentctl.apply.spec import Spec
 from agentctl.core.projects import Scope
-from agentctl.learn.results import Done, Estimate, Indexed, Listing, Shown, Tuned, Version
+from agentctl.learn.results import Done, Estimate, Indexed, Listing, Tuned
 from agentctl.operations.base import Operation, Target, owner_or_root_by_name
 from agentctl.store.journal.diary import Dream
 from agentctl.store.journal.verdicts import Proposal
@@ -54,15 +54,6 @@ class UnpauseHome(Operation[Pause | None], frozen=True, tag="unpause"):
         from agentctl.learn.brake import unpause_home
 
         return unpause_home(Path.home(), self.keeps_own)
-
-
-class ShowCandidate(Operation[Shown], frozen=True, tag="curate.show"):
-    id: str
-
-    def perform(self, target: Target) -> Shown:
-        from agentctl.learn.curate.candidates import show
-
-        return show(target.learner(), self.id)
 
 
 class Adopt(Operation[Done], frozen=True, tag="curate.adopt"):
@@ -125,16 +116,6 @@ class Restore(Operation[Done], frozen=True, tag="curate.restore"):
         from agentctl.learn.curate.lessons import restore
 
         return restore(target.learner(), self.name, self.runtime)
-
-
-class History(Operation[list[Version]], frozen=True, tag="curate.history"):
-    name: str
-    runtime: str | None
-
-    def perform(self, target: Target) -> list[Version]:
-        from agentctl.learn.curate.lessons import history
-
-        return history(target.learner(), self.name, self.runtime)
 
 
 class Rollback(Operation[Done], frozen=True, tag="curate.rollback"):

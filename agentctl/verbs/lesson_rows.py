@@ -40,6 +40,7 @@ class LessonRow(Row, kw_only=True):
     counted_since: Annotated[
         str | None, doc("Set when sessions before this time may have been deleted.")
     ] = None
+    shared: Annotated[bool, doc("Whether it came from another agent, by `curate share`.")] = False
     note: Annotated[str | None, doc("What the figures leave out, in words.")] = None
 
 

@@ -48,7 +48,7 @@ class _Found(NamedTuple):
 
 
 def run(home: Home, query: ListLessons, problems: Problems) -> list[LessonRow]:
-    return [
+    rows = [
         row
         for row in lessons_of(home, problems, query.redact)
         if row.adopted_at >= (query.since or "")
@@ -56,6 +56,17 @@ def run(home: Home, query: ListLessons, problems: Problems) -> list[LessonRow]:
         and query.state in (None, row.state)
         and query.outcome in (None, row.outcome)
     ]
+    shared = _shared(home, problems) if rows else set()
+    for row in rows:
+        row.shared = LessonName(row.kind, row.runtime, row.name) in shared
+    return rows
+
+
+def _shared(home: Home, problems: Problems) -> set[LessonName]:
+    """Those whose first version another agent gave."""
+    given = {line.id for _, line in all_sightings(home.path, problems) if line.source == "shared"}
+    journaled = lives(home.path, problems) if given else {}
+    return {name for name, life in journaled.items() if life.versions[0].candidates & given}
 
 
 def lessons_of(

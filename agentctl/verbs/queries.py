@@ -113,6 +113,15 @@ class ListLessons(Recent, frozen=True, kw_only=True, tag="lessons"):
     outcome: Outcome | None = None
 
 
+class ShowCandidate(Query, frozen=True, kw_only=True, tag="curate.show"):
+    id: str
+
+
+class LessonHistory(Query, frozen=True, kw_only=True, tag="curate.history"):
+    name: str
+    runtime: str | None = None
+
+
 class DreamLog(Recent, frozen=True, kw_only=True, tag="dream.log"):
     pass
 

@@ -1,7 +1,7 @@
 """The table of verbs, and the one function that answers a query for one home.
 
-This is the one place that imports by a string. `health` lies above the verbs that it is built from,
-so no import could name it here. A test holds each line against the module that it names.
+This is the one place that imports by a string. `health` and `learn` lie above the verbs that they
+are built from, so no import could name them here. A test holds each line against its module.
 """
 
 from collections.abc import Callable, Mapping
@@ -57,6 +57,10 @@ def _of_health(query: type[Query], module: str, row: str) -> Verb:
     return Verb(query, module, Shape(row, ("agent",), descending=False), package="health")
 
 
+def _of_curation(query: type[Query], row: str) -> Verb:
+    return Verb(query, "showing", Shape(f"curate_rows.{row}", ()), package="learn.curate")
+
+
 _FILE_NAMES = ("path", "cwd", "session_id")
 _OF_ALL_HISTORY = (
     queries.Grep,
@@ -91,6 +95,8 @@ _VERBS = (
     ),
     Verb(queries.ListCandidates, "candidates", Shape("rows.CandidateRow", ("created_at", "id"))),
     Verb(queries.ListLessons, "lessons", Shape("lesson_rows.LessonRow", ("adopted_at", "name"))),
+    _of_curation(queries.ShowCandidate, "ShownRow"),
+    _of_curation(queries.LessonHistory, "VersionRow"),
     Verb(queries.DreamLog, "dream_log", Shape("run_rows.DreamRow", ("started",))),
     Verb(queries.ListThinking, "thinking", Shape("run_rows.ThinkRow", ("started", "id"))),
     Verb(queries.ShowThinking, "thinking", Shape("run_rows.ThinkTreeRow", ("started", "id"))),

@@ -57,8 +57,9 @@ def draw(items, width=80, colour=False):
     return list(render(items, Screen(width, colour)))
 
 
+# A draft is never cut: the terminal wraps it.
 @pytest.mark.parametrize("width", [30, 60, 80, 200])
-@pytest.mark.parametrize("row_type", ROW_TYPES)
+@pytest.mark.parametrize("row_type", [it for it in ROW_TYPES if it.__name__ != "ShownRow"])
 def test_every_view_fits_the_screen_with_wide_characters(row_type, width):
     items = [make(row_type, WIDE_TEXT), make(row_type, "long" * 200, agent="scout")]
     plain = draw(items, width)

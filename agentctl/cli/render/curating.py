@@ -1,13 +1,14 @@
 """What `curate` shows a person."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 
 from agentctl.cli.render.conversation import conversation
-from agentctl.cli.render.table import Column, Screen, table
-from agentctl.cli.render.text import local_time, short_ids
+from agentctl.cli.render.table import Screen
+from agentctl.cli.render.text import short_ids
 from agentctl.cli.streams import BOLD, CYAN, GREEN, RED, escape
 from agentctl.learn.lessons.guard import is_invisible
-from agentctl.learn.results import Done, Shown, Version
+from agentctl.learn.results import Done
+from agentctl.verbs.curate_rows import ShownRow
 
 _PAST = {
     "adopt": "Adopted",
@@ -35,10 +36,10 @@ def done_lines(done: Sequence[Done], dry_run: bool = False) -> Iterator[str]:
         yield escape(f"{did} the {each.kind} {each.name}" + (f": {each.note}" if each.note else ""))
 
 
-def candidate_page(shown: Shown) -> Iterator[str]:
-    screen, row = Screen.of_stdout(), shown.candidate
+def candidate_page(shown: ShownRow, screen: Screen) -> Iterator[str]:
+    row, whose = shown.candidate, "" if shown.agent == "self" else f"{shown.agent}'s "
     yield screen.paint(escape(row.title), BOLD)
-    yield escape(f"{row.id}: a {row.kind} for {row.runtime}, {row.status.replace('_', ' ')}")
+    yield escape(f"{whose}{row.id}: a {row.kind} for {row.runtime}, {row.status.replace('_', ' ')}")
     yield from [escape(row.reason)] if row.reason else []
     yield from ["", *map(escape, row.idea.splitlines()), "", screen.paint("Evidence", BOLD)]
     sessions = short_ids(each.session_id for each in row.evidence)
@@ -55,19 +56,6 @@ def diff_lines(diff: str) -> Iterator[str]:
     screen = Screen.of_stdout()
     for line in diff.split("\n") if diff else []:
         yield screen.paint(_with_nothing_hidden(line), _DIFF_STYLES.get(line[:1], ""))
-
-
-def history_table(versions: Sequence[Version]) -> Iterable[str]:
-    columns = [
-        Column("time", [local_time(each.at) for each in versions]),
-        Column("change", [each.change for each in versions]),
-        Column("action", [each.action for each in versions]),
-        Column(
-            "sessions", [" ".join(short_ids(each.sessions)) for each in versions], least=17, drop=1
-        ),
-        Column("reason", [each.reason for each in versions], least=24),
-    ]
-    return table(columns, Screen.of_stdout())
 
 
 def _with_nothing_hidden(line: str) -> str:

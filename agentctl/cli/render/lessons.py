@@ -1,10 +1,11 @@
-"""The columns of `lessons`."""
+"""The columns of `lessons` and `curate history`."""
 
 from collections.abc import Sequence
 
 from agentctl.cli.render.table import Cell, Column
-from agentctl.cli.render.text import local_time, short_path
+from agentctl.cli.render.text import local_time, short_ids, short_path
 from agentctl.cli.streams import BOLD, DIM, GREEN, RED, YELLOW
+from agentctl.verbs.curate_rows import VersionRow
 from agentctl.verbs.lesson_rows import LessonRow
 
 _STYLES = {"recurred": YELLOW, "quiet": GREEN, "too_early": DIM}
@@ -27,6 +28,18 @@ def columns(rows: Sequence[LessonRow]) -> list[Column]:
         Column("earlier", [it.earlier_repeats or None for it in rows]),
         Column("outcome", [Cell(it.outcome, _STYLES[it.outcome]) for it in rows]),
         Column("about", [it.description for it in rows], least=20, drop=6),
+    ]
+
+
+def history_columns(versions: Sequence[VersionRow]) -> list[Column]:
+    return [
+        Column("time", [local_time(each.at) for each in versions]),
+        Column("change", [each.change for each in versions]),
+        Column("action", [each.action for each in versions]),
+        Column(
+            "sessions", [" ".join(short_ids(each.sessions)) for each in versions], least=17, drop=1
+        ),
+        Column("reason", [each.reason for each in versions], least=24),
     ]
 
 

@@ -16,7 +16,7 @@ from agentctl.cli.render.text import (
 from agentctl.cli.render.thinking import drawn, percent
 from agentctl.cli.streams import BOLD, DIM, GREEN, RED, YELLOW
 from agentctl.core.events import strings_in
-from agentctl.verbs import health_rows, lesson_rows, rows, run_rows
+from agentctl.verbs import curate_rows, health_rows, lesson_rows, rows, run_rows
 
 # From this width on, a column of event ids leaves enough room for the text.
 WIDE = 100
@@ -32,8 +32,16 @@ class _HitLine(NamedTuple):
     text: Cell | None = None
 
 
-def render(items: Sequence[rows.Row], screen: Screen) -> Iterable[str]:
+def render(items: Sequence[Any], screen: Screen) -> Iterable[str]:
     kind = type(items[0])
+    if kind is curate_rows.ShownRow:
+        from agentctl.cli.render.curating import candidate_page
+
+        return [line for item in items for line in candidate_page(item, screen)]
+    if not issubclass(kind, rows.Row):
+        from agentctl.cli.render.groups import columns_of
+
+        return table(columns_of(items), screen)
     if kind is rows.EventRow:
         return conversation([item for item in items if isinstance(item, rows.EventRow)], screen)
     if kind is run_rows.ThinkTreeRow:
@@ -276,6 +284,7 @@ VIEWS: Mapping[type[rows.Row], Callable[[Any], list[Column]]] = {
     rows.SkillRow: _skills,
     rows.CandidateRow: _candidates,
     lesson_rows.LessonRow: lessons.columns,
+    curate_rows.VersionRow: lessons.history_columns,
     rows.GapRow: _gaps,
     run_rows.DreamRow: _dreams,
     run_rows.ThinkRow: _runs,

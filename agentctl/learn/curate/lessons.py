@@ -1,17 +1,15 @@
-"""`curate pin`, `unpin`, `archive`, `restore`, `history` and `rollback`."""
+"""`curate pin`, `unpin`, `archive`, `restore` and `rollback`."""
 
 import os
 from pathlib import Path
 
 from agentctl.core.errors import AgentctlError, BadInput
-from agentctl.core.redaction import redact
-from agentctl.learn.curate import diff_of
 from agentctl.learn.learner import Learner
 from agentctl.learn.lessons.adoption import plan_of, taking_out
 from agentctl.learn.lessons.learned import Key, Learned, Lesson, key_of
 from agentctl.learn.lessons.plans import Keep, Plan, Relocate
 from agentctl.learn.lessons.transaction import commit, writing
-from agentctl.learn.results import Done, Version
+from agentctl.learn.results import Done
 from agentctl.runtimes import RUNTIMES
 from agentctl.runtimes.authoring import NoPlace
 from agentctl.runtimes.knowledge import SKILL_FILE
@@ -63,26 +61,6 @@ def _why_unloaded(learner: Learner, lesson: Lesson) -> str | None:
     except NoPlace as error:
         return error.message
     return None
-
-
-def history(learner: Learner, name: str, runtime: str | None) -> list[Version]:
-    """The latest first."""
-    learned = Learned(learner)
-    versions, before = [], None
-    for change, kept in learned.history.get(learned.key_named(name, runtime), ()):
-        text = read_version(learner.home.path, kept.version) if kept.version else None
-        versions.append(
-            Version(
-                change=change.id,
-                at=change.at,
-                action=change.action,
-                reason=redact(change.reason),
-                sessions=kept.sessions,
-                diff=diff_of([(kept.path, before, text)]) if text else "",
-            )
-        )
-        before = text or before
-    return versions[::-1]
 
 
 def rollback(learner: Learner, name: str, runtime: str | None, to: str | None) -> Done:
