@@ -9,7 +9,7 @@ from agentctl.apply.spec import Spec, own_view, spec_of
 from agentctl.core.errors import AgentctlError
 from agentctl.core.home import Home
 from agentctl.fleet.forkserver_client import account_of
-from agentctl.operations.routing import operate_here
+from agentctl.operations.here import operate_here
 from agentctl.operations.table import Apply
 from agentctl.store.ledger.entries import AgentEntry
 from agentctl.store.ledger.roster import Member

@@ -1,7 +1,6 @@
 """`pause` and `unpause`: the brake."""
 
 import os
-import sys
 from collections.abc import Iterator
 from typing import TYPE_CHECKING, Annotated
 
@@ -20,10 +19,6 @@ if TYPE_CHECKING:
 app = typer.Typer()
 unpause_app = typer.Typer()
 
-Handover = Annotated[
-    bool, typer.Option("--handover", help="Used by the control host, to reach a host's agents.")
-]
-
 
 @app.command(cls=Printing)
 def pause(
@@ -33,7 +28,6 @@ def pause(
         str | None, typer.Option(metavar="TEXT", help="Why, for `status` to show.")
     ] = None,
     label: Labels = None,
-    handover: Handover = False,
 ) -> None:
     """Stop every model call and every write of a lesson, at once, until `unpause`.
 
@@ -42,13 +36,11 @@ def pause(
     $ agentctl pause self
     $ sudo agentctl pause all -l team=billing --reason 'a bad skill is spreading'
     """
-    _report(ctx, True, agent, reason, label, handover)
+    _report(ctx, True, agent, reason, label)
 
 
 @unpause_app.command(cls=Printing)
-def unpause(
-    ctx: typer.Context, agent: Agent, label: Labels = None, handover: Handover = False
-) -> None:
+def unpause(ctx: typer.Context, agent: Agent, label: Labels = None) -> None:
     """Let an agent learn again. Only root can end root's pause.
 
     Root's `unpause all` leaves the pauses that agents' own users asked for.
@@ -56,20 +48,16 @@ def unpause(
     $ agentctl unpause self
     $ sudo agentctl unpause all
     """
-    _report(ctx, False, agent, None, label, handover)
+    _report(ctx, False, agent, None, label)
 
 
 def _report(
-    ctx: typer.Context, pauses: bool, agent: str, reason: str | None, label: Labels, handover: bool
+    ctx: typer.Context, pauses: bool, agent: str, reason: str | None, label: Labels
 ) -> None:
     from agentctl.admin import pausing
 
     try:
-        if handover:
-            outcome = pausing.carry_out_handover(sys.stdin.buffer.read())
-        else:
-            order = pausing.order_of(pauses, agent, reason)
-            outcome = pausing.carry_out(order, agent, parse_labels(label))
+        outcome = pausing.carry_out(pauses, agent, parse_labels(label), reason)
         is_denied = all(error.code == Denied.code for error in outcome.errors)
         status = EXIT_PARTIAL if outcome.items else EXIT_DENIED if is_denied else EXIT_FAILED
     except AgentctlError as error:

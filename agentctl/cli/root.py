@@ -28,6 +28,7 @@ COMMANDS = {
     "agents": "Declare agents, and change their settings.",
     "library": "Keep skills and memories for a team.",
     "hosts": "Enrol the other machines of the fleet.",
+    "handover": "Take changes from the control host, which runs this.",
     "status": "See who is learning, and who needs you.",
     "doctor": "Find what keeps an agent from learning.",
     "report": "Write a page about what was learned and spent.",
@@ -80,6 +81,8 @@ def _app_of(command: str) -> typer.Typer:
             from agentctl.cli.library import app
         case "hosts":
             from agentctl.cli.hosts import app
+        case "handover":
+            from agentctl.cli.handover import app
         case "status":
             from agentctl.cli.status import app
         case "doctor":

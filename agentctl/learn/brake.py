@@ -19,6 +19,7 @@ from agentctl.store.pauses import (
     own_path,
     read_record,
     record_at,
+    roots_path,
 )
 from agentctl.store.places import SYSTEM_CONFIG, config_dir
 
@@ -50,8 +51,11 @@ def unpause_home(home: Path, keeps_own: bool) -> Pause | None:
     return current_pause(home)
 
 
-def record_as_root(path: Path, pause: Pause | None) -> None:
+def record_as_root(login: str, pause: Pause | None) -> None:
     """None ends it."""
+    path = roots_path(config_dir(), login)
+    # By this host's clock, which is the one that it is compared with.
+    pause = pause and replace(pause, at=now())
     with storing(path):
         if not path.parent.is_dir():
             path.parent.mkdir(parents=True, exist_ok=True)

@@ -6,6 +6,7 @@ from collections.abc import Callable
 from typing import Any, ClassVar, Generic, NamedTuple, TypeVar, get_args
 
 from msgspec import Struct
+from msgspec.structs import asdict
 
 from agentctl.core.errors import Denied
 from agentctl.core.home import Home
@@ -16,6 +17,12 @@ from agentctl.store.ledger.settings import MAX_TUNE_MINUTES
 
 Result = TypeVar("Result")
 
+# The fields that the audit log may hold. Any other could be a lesson, a transcript or a secret.
+_LOGGED = frozenset(
+    {"id", "name", "runtime", "scope", "project", "pinned", "to", "reason", "sender"}
+    | {"session", "session_id", "run_id", "erase", "since", "rebuild", "keeps_own"}
+)
+
 
 class Watcher(NamedTuple):
     """Whoever shows an operation's progress."""
@@ -23,6 +30,9 @@ class Watcher(NamedTuple):
     on_model_call: Callable[[], object] = lambda: None
     # What is being done, how much is done, and how much there is. A worker does not report it.
     on_progress: Callable[[str, int, int], None] | None = None
+
+
+NOBODY = Watcher()
 
 
 class Target(NamedTuple):
@@ -74,14 +84,33 @@ class Operation(
     who: ClassVar[Callable[[Member | None], None]] = owner_or_root
     # A worker keeps to its own limits. This is for one that is stuck.
     seconds: ClassVar[float] = RUN_SECONDS + MAX_TUNE_MINUTES * 60 + 120
+    # One that changes nothing is not in the audit log.
+    is_read: ClassVar[bool] = False
+    # Whether another host must have been sent the agent's entry first.
+    needs_entry: ClassVar[bool] = True
+    # What to say if the worker fails after `prepare_as_root`.
+    half_done: ClassVar[str | None] = None
+
+    def prepare_as_root(self, member: Member) -> None:
+        """What root itself does first, on the agent's host and outside its home."""
 
     def perform(self, target: Target) -> Result:
         """Each imports its own code here, so that none pays for the others' libraries."""
         raise NotImplementedError
 
     def run(self, member: Member | None, watcher: Watcher) -> Result:
-        is_curating = str(self.__struct_config__.tag).startswith("curate.")
-        return self.perform(Target(member, watcher, is_curating))
+        return self.perform(Target(member, watcher, self.tag().startswith("curate.")))
+
+    def is_change(self) -> bool:
+        return not (self.is_read or asdict(self).get("dry_run"))
+
+    def for_the_log(self) -> dict[str, object]:
+        fields = asdict(self).items()
+        return {name: value for name, value in fields if name in _LOGGED and value is not None}
+
+    @classmethod
+    def tag(cls) -> str:
+        return str(cls.__struct_config__.tag)
 
     @classmethod
     def result_type(cls) -> Any:

@@ -14,6 +14,7 @@ from agentctl.learn.results import Done, Estimate, Indexed, Listing, Tuned
 from agentctl.operations.base import Operation, Target, owner_or_root_by_name
 from agentctl.store.journal.diary import Dream
 from agentctl.store.journal.verdicts import Proposal
+from agentctl.store.ledger.roster import Member
 from agentctl.store.pauses import Pause
 from agentctl.store.tasks import TuningTask
 from agentctl.verbs.health_rows import CheckRow
@@ -35,8 +36,18 @@ class Apply(Operation[ApplyResult], frozen=True, tag="apply"):
 class PauseHome(Operation[Pause | None], frozen=True, tag="pause"):
     who = owner_or_root_by_name
     seconds = 50
+    needs_entry = False
+    half_done = "its pause is recorded, but not confirmed"
 
     pause: Pause
+
+    def prepare_as_root(self, member: Member) -> None:
+        from agentctl.learn.brake import record_as_root
+
+        record_as_root(member.login, self.pause)
+
+    def for_the_log(self) -> dict[str, object]:
+        return {"reason": self.pause.reason} if self.pause.reason else {}
 
     def perform(self, target: Target) -> Pause | None:
         from agentctl.learn.brake import pause_home
@@ -47,8 +58,14 @@ class PauseHome(Operation[Pause | None], frozen=True, tag="pause"):
 class UnpauseHome(Operation[Pause | None], frozen=True, tag="unpause"):
     who = owner_or_root_by_name
     seconds = 50
+    needs_entry = False
 
     keeps_own: bool
+
+    def prepare_as_root(self, member: Member) -> None:
+        from agentctl.learn.brake import record_as_root
+
+        record_as_root(member.login, None)
 
     def perform(self, target: Target) -> Pause | None:
         from agentctl.learn.brake import unpause_home
@@ -130,6 +147,8 @@ class Rollback(Operation[Done], frozen=True, tag="curate.rollback"):
 
 
 class ExportSkill(Operation[Proposal], frozen=True, tag="curate.export"):
+    is_read = True
+
     name: str
     runtime: str | None
 
@@ -142,6 +161,9 @@ class ExportSkill(Operation[Proposal], frozen=True, tag="curate.export"):
 class ReceiveSkill(Operation[Done], frozen=True, tag="curate.receive"):
     skill: Proposal
     sender: str
+
+    def for_the_log(self) -> dict[str, object]:
+        return {"name": self.skill.name, "sender": self.sender}
 
     def perform(self, target: Target) -> Done:
         from agentctl.learn.curate.share import receive
@@ -189,6 +211,8 @@ class RunDream(Operation[Dream | None], frozen=True, tag="dream.run"):
 
 
 class ListTasks(Operation[Listing], frozen=True, tag="dream.tasks"):
+    is_read = True
+
     since: str | None
 
     def perform(self, target: Target) -> Listing:
@@ -216,6 +240,8 @@ class TuningSubject(NamedTuple):
 
 
 class EstimateTuning(Operation[Estimate], frozen=True, tag="dream.estimate"):
+    is_read = True
+
     subject: TuningSubject
 
     def perform(self, target: Target) -> Estimate:
@@ -228,6 +254,9 @@ class Tune(Operation[Tuned], frozen=True, tag="dream.tune"):
     subject: TuningSubject
     dry_run: bool
     no_regression: bool
+
+    def for_the_log(self) -> dict[str, object]:
+        return {"name": self.subject.name}
 
     def perform(self, target: Target) -> Tuned:
         from agentctl.learn.tune.commands import tune
@@ -285,6 +314,8 @@ class ForgetSession(Operation[Indexed], frozen=True, tag="index.forget"):
 
 
 class NameInFleet(Operation[str], frozen=True, tag="index.name"):
+    is_read = True
+
     def perform(self, target: Target) -> str:
         from agentctl.learn.indexing import name_in_the_fleet
 
@@ -301,6 +332,8 @@ class SetRecallUrl(Operation[str], frozen=True, tag="index.url"):
 
 
 class CallModels(Operation[list[CheckRow]], frozen=True, tag="doctor.call"):
+    is_read = True
+
     def perform(self, target: Target) -> list[CheckRow]:
         from agentctl.health.live_call import try_each
 
@@ -308,5 +341,5 @@ class CallModels(Operation[list[CheckRow]], frozen=True, tag="doctor.call"):
 
 
 OPERATIONS: Mapping[str, type[Operation[Any]]] = {
-    str(each.__struct_config__.tag): each for each in Operation.__subclasses__()
+    each.tag(): each for each in Operation.__subclasses__()
 }

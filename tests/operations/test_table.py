@@ -8,7 +8,7 @@ import pytest
 from agentctl.core.errors import Denied
 from agentctl.operations import table
 from agentctl.operations.base import Operation
-from agentctl.operations.routing import operate_here
+from agentctl.operations.here import operate_here
 from agentctl.store.ledger.roster import Member
 
 
