@@ -74,12 +74,13 @@ def test_root_and_the_agent_itself_may_curate_and_not_even_an_admin_besides(mach
 
     for words in (
         "dream run ada",
-        *(f"curate {it} ada c-skill" for it in ("show", "adopt", "reject", "retry")),
-        *(f"curate {it} ada add-migration" for it in ("pin", "archive", "history", "rollback")),
+        *(f"curate {it} ada c-skill" for it in ("adopt", "reject", "retry")),
+        *(f"curate {it} ada add-migration" for it in ("pin", "archive", "rollback")),
         "curate share ada add-migration --to boss",
         f"curate withdraw ada --session {SESSION}",
     ):
         assert machine.run(*words.split(), user=boss).returncode == 3, words
+    assert succeeds(machine, "curate", "history", "ada", "add-migration", user=boss).items
     assert files_of(home) == before
 
     assert "+## Workflow" in succeeds(machine, "curate", "show", "ada", "c-skill").json()["diff"]
@@ -107,6 +108,8 @@ def test_a_shared_skill_waits_in_each_home_for_its_own_runtime(machine, ada):
     text = Path(scout.pw_dir, ".pi/agent", SKILL).read_text()
     assert "## Workflow" in text and ANCHOR not in text
     assert succeeds(machine, "skills", "bob").items == []
+    marks = {it["agent"]: it["shared"] for it in succeeds(machine, "lessons", "all").items}
+    assert marks == {"ada": False, "scout": True}
     assert (owners(scout), owners(bob)) == ({scout.pw_uid}, {bob.pw_uid})
 
 
