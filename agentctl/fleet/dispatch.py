@@ -15,7 +15,7 @@ from msgspec.structs import replace
 from agentctl.core.errors import AgentctlError, Denied, TimedOut
 from agentctl.core.problems import Problem
 from agentctl.fleet import audit, wire, worker
-from agentctl.fleet.access import Caller, authorize, targets, unmatched_labels
+from agentctl.fleet.access import Caller, authorize, notices, targets
 from agentctl.fleet.forkserver_client import Workers
 from agentctl.fleet.merge import Merge
 from agentctl.runtimes.tools import NAMED_OTHERWISE, hint_at_a_kind
@@ -93,7 +93,7 @@ def dispatch(
     log("allowed", agents=names)
 
     merge = Merge(query, asked=len(names))
-    if warning := unmatched_labels(caller, roster, labels):
+    for warning in notices(caller, roster, agents, labels):
         merge.warn(warning)
     # The host that a query comes from has asked the database already.
     if isinstance(query, Recall) and not caller.peer:

@@ -92,7 +92,7 @@ def _ask_fleet(
     query: Query,
     here: Here,
 ) -> Answer[Any]:
-    from agentctl.fleet.access import identify, targets, unmatched_labels
+    from agentctl.fleet.access import identify, notices, targets
 
     caller = identify(os.geteuid(), roster)
     if caller.uid == 0:
@@ -101,21 +101,22 @@ def _ask_fleet(
         return dispatch(caller, roster, agents, labels, query)
     names = targets(caller, roster, agents, labels)
     if len(names) == 1 and names[0] in caller.agents:
-        return here(roster.members[names[0]])
-    if not (agents or labels or caller.reads_all or caller.agents):
+        answer = here(roster.members[names[0]])
+    elif not (agents or labels or caller.reads_all or caller.agents):
         return _ask_self(roster, here)
-    if labels and not (roster.members or roster.broken):
-        answer: Answer[Any] = Answer(agents=AgentCounts(asked=0, answered=0))
+    elif labels and not (roster.members or roster.broken):
+        answer = Answer(agents=AgentCounts(asked=0, answered=0))
     else:
-        answer = _ask_agentd(roster, agents, labels, query)
-    # A daemon of 0.1.0 does not say it.
-    if (warning := unmatched_labels(caller, roster, labels)) and warning not in answer.warnings:
-        answer.warnings.append(warning)
+        answer = _ask_agentd(roster, agents, labels, query, is_lead=bool(caller.team))
+    # A daemon of 0.1.0 does not say them.
+    answer.warnings += [
+        it for it in notices(caller, roster, agents, labels) if it not in answer.warnings
+    ]
     return answer
 
 
 def _ask_agentd(
-    roster: Roster, agents: list[str], labels: Mapping[str, str], query: Query
+    roster: Roster, agents: list[str], labels: Mapping[str, str], query: Query, is_lead: bool
 ) -> Answer[Any]:
     from agentctl.fleet import wire
     from agentctl.fleet.proxy import NoProxy, exchange
@@ -126,7 +127,8 @@ def _ask_agentd(
         reply = exchange(socket_path(), call, query.timeout + PROXY_GRACE_SECONDS)
     except NoProxy:
         # A mistyped name is the likelier cause, and starting a daemon would not fix it.
-        if agents and agents != ["all"]:
+        # A lead is not told which names other teams have.
+        if agents and agents != ["all"] and not is_lead:
             roster.member(agents[0])
         raise
     return wire.read_answer(reply, query, "agentd", agents[0] if agents else "all")

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 
 from agentctl.core.errors import AgentctlError
 
-# Those who may read everyone are trusted with more: the rest have little reason to call at all.
+# Those who may read others are trusted with more: the rest have little reason to call at all.
 TRUSTED_CONNECTIONS = 128
 OTHER_CONNECTIONS = 8
 OTHER_BURST = 200

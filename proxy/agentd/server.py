@@ -131,7 +131,7 @@ def _receive(connection: socket.socket) -> bytes:
 def _look_up(uid: int, admission: Admission) -> tuple[Caller, Roster]:
     roster = Roster()
     caller = identify(uid, roster)
-    admission.set_trust(uid, caller.reads_all or is_relay(uid, roster))
+    admission.set_trust(uid, caller.reads_others or is_relay(uid, roster))
     return caller, roster
 
 

@@ -13,6 +13,7 @@ from agentctl.fleet.access import (
     authorize,
     identify,
     is_relay,
+    notices,
     targets,
     unmatched_labels,
 )
@@ -164,3 +165,96 @@ def test_every_command_says_that_nobody_has_a_label(ledger, box, command, status
     ledger(ada={"labels": {"team": "billing"}})
     done = box.run(*command.split(), "-l", "team=biling")
     assert done.returncode == status and "did you mean 'team=billing'" in done.stdout + done.stderr
+
+
+BILLING, EU = {"reads": "team=billing"}, {"reads": {"env": "eu"}}
+LEAD = ADA._replace(team=frozenset({"ada", "bob"}))
+
+
+@pytest.fixture
+def teams(ledger):
+    def write(here=None, **own):
+        return ledger(
+            here,
+            bob={"labels": {"team": "billing", "env": "eu"}},
+            far={"labels": {"team": "billing"}, "host": "elsewhere"},
+            eve={"labels": {"team": "web", "env": "eu"}},
+            bad={"labels": {"team": "billing"}, "modle": "x"},
+            **{name: {"user": "daemon", **entry} for name, entry in own.items()},
+        )
+
+    return write
+
+
+@pytest.mark.parametrize(
+    ("entries", "team"),
+    [
+        ({"a": BILLING}, "a bob far"),
+        ({"a": {"reads": "team=billing,env=eu"}}, "a bob"),
+        ({"a": {"reads": "team=nobody"}}, "a"),
+        ({"a": BILLING, "b": EU}, "a b bob"),
+        ({"a": BILLING, "b": {"reads": "team=web"}}, "a b"),
+        ({"a": BILLING, "b": {"admin": True}}, "a b bob far"),
+        ({"a": BILLING, "b": {}}, ""),
+        ({"a": BILLING, "b": {"schema": 99}}, ""),
+        ({"a": {**BILLING, "host": "elsewhere"}}, ""),
+        ({"a": {**BILLING, "admin": True}}, ""),
+        ({"a": {"reads": "", "admin": True}}, ""),
+        ({"a": {"reads": {}}}, ""),
+    ],
+)
+def test_a_lead_reads_what_every_one_of_its_entries_selects(teams, entries, team):
+    caller = identify(DAEMON.pw_uid, teams(**entries))
+    assert (caller.team, caller.reads_all) == (set(team.split()), False)
+    assert caller.reads_others is bool(team)
+
+
+def test_reads_takes_nothing_from_an_operator_and_a_relay_keeps_no_team(teams):
+    group = grp.getgrgid(DAEMON.pw_gid).gr_name
+    roster = teams({"operator_group": group, "relay_user": "daemon", "peers": ["hub"]}, a=BILLING)
+    caller = identify(DAEMON.pw_uid, roster)
+    assert (caller.reads_all, caller.reads_others, caller.team) == (True, True, set())
+    assert not as_peer(LEAD._replace(uid=DAEMON.pw_uid, peer="hub"), roster).team
+
+
+@pytest.mark.parametrize(
+    ("asked", "labels", "meant"),
+    [
+        ("", {}, "a bob far"),
+        ("all", {}, "a bob far"),
+        ("all", {"env": "eu"}, "bob"),
+        ("all", {"team": "web"}, ""),
+        # Whatever its labels, so that a refusal says nothing of them.
+        ("eve far bob", {"env": "eu"}, "eve bob"),
+        ("eve far bob", {"env": "us"}, "eve"),
+    ],
+)
+def test_for_a_lead_all_is_the_team(teams, asked, labels, meant):
+    roster = teams(a=BILLING)
+    assert targets(identify(DAEMON.pw_uid, roster), roster, asked.split(), labels) == meant.split()
+
+
+def test_a_lead_is_refused_others_and_its_teams_secrets():
+    authorize(LEAD, ["ada", "bob"], True)
+    authorize(LEAD, ["ada"], False)
+    with pytest.raises(Denied, match="--no-redact"):
+        authorize(LEAD, ["bob"], False)
+    with pytest.raises(Denied, match=r"cannot read 'bobb'.*`reads` selects.*did you mean 'bob'"):
+        authorize(LEAD, ["bob", "bobb", "eve"], True)
+    with pytest.raises(Denied, match=r"may read only itself$"):
+        authorize(ADA, ["bob"], True)
+
+
+@pytest.mark.parametrize(
+    ("caller", "peers", "asked", "labels", "codes"),
+    [
+        (LEAD, ["hub"], "all", {}, "this_host_only"),
+        (LEAD, ["hub"], "", {"team": "web"}, "unknown_label this_host_only"),
+        (LEAD, ["hub"], "bob", {}, ""),
+        (LEAD, [], "all", {}, ""),
+        (ADMIN, ["hub"], "all", {}, ""),
+    ],
+)
+def test_a_lead_on_an_enrolled_host_is_told_so(teams, caller, peers, asked, labels, codes):
+    found = notices(caller, teams({"peers": peers}), asked.split(), labels)
+    assert [it.code for it in found] == codes.split()
