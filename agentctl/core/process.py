@@ -23,6 +23,10 @@ class Finished(NamedTuple):
     # Only its end.
     stderr: str
 
+    @classmethod
+    def of(cls, status: int, stdout: bytes | bytearray, stderr: bytearray) -> "Finished":
+        return cls(status, bytes(stdout), stderr.decode(errors="replace").strip())
+
 
 def too_much_output(max_bytes: int) -> AgentctlError:
     return AgentctlError(
@@ -60,7 +64,7 @@ def run_child(
             assert child.stdin and child.stdout and child.stderr
             pipes = (child.stdin, child.stdout, child.stderr)
             stdout, stderr = exchange(pipes, stdin, deadline, max_bytes, check=check)
-            while not _has_ended(child):
+            while not has_ended(child):
                 if time.monotonic() > deadline:
                     raise TimeoutError
                 check()
@@ -74,7 +78,7 @@ def run_child(
     return Finished(child.returncode, stdout, stderr)
 
 
-def _has_ended(child: "subprocess.Popen[bytes]") -> bool:
+def has_ended(child: "subprocess.Popen[bytes]") -> bool:
     if hasattr(os, "waitid"):
         # Not reaped yet, so that the group's number cannot pass to others before the kill.
         return bool(os.waitid(os.P_PID, child.pid, os.WEXITED | os.WNOHANG | os.WNOWAIT))

@@ -1,7 +1,7 @@
 """Reaching other hosts through their own sshd: to relay a query, or to act as the operator."""
 
 import shlex
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
 
 from msgspec import Raw
@@ -13,14 +13,22 @@ from agentctl.fleet.proxy import NoProxy
 from agentctl.fleet.ssh.failures import last_line
 from agentctl.fleet.ssh.keys import relay_key_path
 from agentctl.fleet.ssh.login import Login, operator
-from agentctl.fleet.ssh.transport import transport_of
+from agentctl.fleet.ssh.transport import run, transport_of
 from agentctl.store.ledger.entries import Host
+
+# sshd runs the key's forced command in place of this one.
+RELAY_COMMAND = "agentd relay"
 
 _NOT_FOUND = 127
 
 
 def relay(host: Host, request: bytes, deadline: float, folder: Path) -> bytes:
-    """The reply of that host's agentd. `deadline` is on the monotonic clock."""
+    """The reply of that host's agentd, by a new login. `deadline` is on the monotonic clock."""
+    login = relay_login(host, folder)
+    return reply_in(run(host, login, RELAY_COMMAND, request, deadline, folder), host)
+
+
+def relay_login(host: Host, folder: Path) -> Login:
     key = relay_key_path(folder)
     if not key.exists():
         raise AgentctlError(
@@ -28,11 +36,11 @@ def relay(host: Host, request: bytes, deadline: float, folder: Path) -> bytes:
             hint=f"run `sudo agentctl hosts enrol {host.name}`",
             code="not_enrolled",
         )
-    # sshd runs the key's forced command in place of this one.
-    command = "agentd relay"
-    done = transport_of(host).run(
-        host, Login(host.relay_user, key), command, request, deadline, folder
-    )
+    return Login(host.relay_user, key)
+
+
+def reply_in(done: Finished, host: Host) -> bytes:
+    """Raises if the relay failed, or brought a failure."""
     if done.status and not done.stdout.endswith(wire.END):
         raise AgentctlError(
             f"the relay on host {host.name!r} failed: {last_line(done)}",
@@ -52,14 +60,20 @@ def relay(host: Host, request: bytes, deadline: float, folder: Path) -> bytes:
 
 
 def run_as_operator(
-    host: Host, arguments: Sequence[str], stdin: bytes, deadline: float, folder: Path
+    host: Host,
+    arguments: Sequence[str],
+    stdin: bytes,
+    deadline: float,
+    folder: Path,
+    *,
+    quiet: float | None = None,
+    on_output: Callable[[bytes], object] = lambda _: None,
 ) -> Finished:
     """Run agentctl there as root. Raises if it could not be started; its own status is returned."""
-    transport = transport_of(host)
-    user = host.ssh_user or transport.default_user(host, operator(), deadline)
+    user = host.ssh_user or transport_of(host).default_user(host, operator(), deadline)
     sudo = [] if user == "root" else ["sudo", "-n", "--"]
     command = shlex.join([*sudo, host.command, *arguments])
-    done = transport.run(host, Login(user), command, stdin, deadline, folder)
+    done = run(host, Login(user), command, stdin, deadline, folder, quiet, on_output)
     if done.status and not done.stdout:
         cause = last_line(done)
         if done.status == _NOT_FOUND or cause.endswith("command not found"):

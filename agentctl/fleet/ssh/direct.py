@@ -6,14 +6,13 @@ import pwd
 import socket
 import threading
 import time
-from collections.abc import Iterator
-from contextlib import closing, contextmanager, suppress
+from collections.abc import Generator, Iterator
+from contextlib import ExitStack, closing, contextmanager, suppress
 from pathlib import Path
 
 import paramiko
 
-from agentctl.core.process import MAX_STDERR, Finished, too_much_output
-from agentctl.fleet import wire
+from agentctl.core.process import MAX_STDERR
 from agentctl.fleet.ssh import failures
 from agentctl.fleet.ssh.keys import ALGORITHMS, PublicKey, pinned
 from agentctl.fleet.ssh.login import Login, operator, read_own_file
@@ -25,6 +24,9 @@ _KEY_FILES: dict[str, type[paramiko.PKey]] = {
     "id_rsa": paramiko.RSAKey,
 }
 _BROKEN = (paramiko.SSHException, OSError, EOFError)
+_SECONDS_BETWEEN_LOOKS = 0.1
+# paramiko's thread would wake ten times a second for each connection that is kept.
+_SECONDS_ASLEEP = 10
 
 # It logs a traceback for each failure, which we report ourselves.
 logging.getLogger("paramiko").addHandler(logging.NullHandler())
@@ -34,17 +36,70 @@ class _NoSuchKey(Exception):
     """The host has no key of the kinds that were asked for."""
 
 
-def run(
-    host: Host, login: Login, command: str, stdin: bytes, deadline: float, folder: Path
-) -> Finished:
+class _Session:
+    def __init__(
+        self, host: Host, link: socket.socket, channel: paramiko.Channel, held: ExitStack
+    ) -> None:
+        self._host, self._link, self._channel = host, link, channel
+        self.close = held.close
+        self.status: int | None = None
+        self.stderr = bytearray()
+
+    def talk(self, stdin: bytes, deadline: float, is_last: bool) -> Generator[bytes, None, None]:
+        with _watched(self._host, self._link, deadline):
+            threading.Thread(target=self._send, args=(stdin, is_last), daemon=True).start()
+            while (chunk := self._receive()) is not None:
+                yield chunk
+            while not self._channel.status_event.wait(_SECONDS_BETWEEN_LOOKS):
+                self._take_stderr()
+                yield b""
+            if (status := self._channel.recv_exit_status()) < 0:
+                raise EOFError("the command was cut off")
+            self._take_stderr()
+            self.status = status
+
+    def is_idle(self) -> bool:
+        channel = self._channel
+        return not (channel.closed or channel.eof_received or channel.recv_ready())
+
+    def _send(self, stdin: bytes, is_last: bool) -> None:
+        sent = 0
+        with suppress(*_BROKEN):
+            while sent < len(stdin) and not self._channel.closed:
+                with suppress(TimeoutError):
+                    sent += self._channel.send(stdin[sent : sent + (1 << 16)])
+            if is_last:
+                self._channel.shutdown_write()
+
+    def _receive(self) -> bytes | None:
+        """None at the end of the output."""
+        # The two streams share one window, so leaving either unread would stall the other.
+        self._take_stderr()
+        try:
+            return self._channel.recv(1 << 20) or None
+        except TimeoutError:
+            return b""
+
+    def _take_stderr(self) -> None:
+        if self._channel.recv_stderr_ready():
+            self.stderr[:] = (self.stderr + self._channel.recv_stderr(1 << 22))[-MAX_STDERR:]
+
+
+def start(host: Host, login: Login, command: str, deadline: float, folder: Path) -> _Session:
     if not (trusted := pinned(folder, host.name)):
         raise failures.unknown_key(host)
     try:
-        with _connect(host, [key.kind for key in trusted], deadline) as transport:
-            if _key_of(transport) not in trusted:
-                raise failures.changed_key(host)
-            _log_in(transport, host, login)
-            return _execute(transport, command, stdin)
+        with ExitStack() as held:
+            link, transport = _connect(host, [key.kind for key in trusted], deadline, held)
+            with _watched(host, link, deadline):
+                if _key_of(transport) not in trusted:
+                    raise failures.changed_key(host)
+                _log_in(transport, host, login)
+                channel = transport.open_session()
+                channel.exec_command(command)
+                channel.settimeout(_SECONDS_BETWEEN_LOOKS)
+                link.settimeout(_SECONDS_ASLEEP)
+            return _Session(host, link, channel, held.pop_all())
     except _NoSuchKey:
         raise failures.changed_key(host) from None
 
@@ -54,8 +109,10 @@ def default_user(host: Host, operator: pwd.struct_passwd, deadline: float) -> st
 
 
 def host_key(host: Host, kinds: list[str], deadline: float) -> PublicKey | None:
-    with suppress(_NoSuchKey), _connect(host, kinds, deadline) as transport:
-        return _key_of(transport)
+    with suppress(_NoSuchKey), ExitStack() as held:
+        link, transport = _connect(host, kinds, deadline, held)
+        with _watched(host, link, deadline):
+            return _key_of(transport)
     return None
 
 
@@ -82,33 +139,43 @@ def _is_named(wanted: str, names: str) -> bool:
     return wanted in names.lower().split(",")
 
 
-@contextmanager
-def _connect(host: Host, kinds: list[str], deadline: float) -> Iterator[paramiko.Transport]:
+def _connect(
+    host: Host, kinds: list[str], deadline: float, held: ExitStack
+) -> tuple[socket.socket, paramiko.Transport]:
+    """The connection lasts until `held` is closed."""
     seconds = max(0.001, deadline - time.monotonic())
     try:
         link = socket.create_connection((host.address or host.name, host.port or 22), seconds)
     except (OSError, UnicodeError) as error:
         raise failures.unreachable(host, _cause(error)) from error
-    link.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+    held.enter_context(link).setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+    transport = held.enter_context(closing(paramiko.Transport(link)))
+    # First, which wakes paramiko's thread.
+    held.callback(_hang_up, link)
+    transport.banner_timeout = transport.handshake_timeout = transport.auth_timeout = seconds
+    algorithms = [name for kind in dict.fromkeys(kinds) for name in ALGORITHMS[kind]]
+    transport.get_security_options().key_types = algorithms
+    with _watched(host, link, deadline):
+        transport.start_client()
+    return link, transport
+
+
+@contextmanager
+def _watched(host: Host, link: socket.socket, deadline: float) -> Iterator[None]:
     # Several of paramiko's waits have no time-out, but each ends when the connection does.
     alarm = threading.Timer(deadline - time.monotonic(), _hang_up, [link])
     alarm.daemon = True
-    with link, closing(paramiko.Transport(link)) as transport:
-        transport.banner_timeout = transport.handshake_timeout = transport.auth_timeout = seconds
-        algorithms = [name for kind in dict.fromkeys(kinds) for name in ALGORITHMS[kind]]
-        transport.get_security_options().key_types = algorithms
-        alarm.start()
-        try:
-            transport.start_client()
-            yield transport
-        except _BROKEN as error:
-            if time.monotonic() >= deadline:
-                raise failures.too_slow(host) from error
-            if "no acceptable host key" in str(error):
-                raise _NoSuchKey from error
-            raise failures.unreachable(host, _cause(error)) from error
-        finally:
-            alarm.cancel()
+    alarm.start()
+    try:
+        yield
+    except _BROKEN as error:
+        if time.monotonic() >= deadline:
+            raise failures.too_slow(host) from error
+        if "no acceptable host key" in str(error):
+            raise _NoSuchKey from error
+        raise failures.unreachable(host, _cause(error)) from error
+    finally:
+        alarm.cancel()
 
 
 def _hang_up(link: socket.socket) -> None:
@@ -152,29 +219,3 @@ def _operator_keys() -> Iterator[paramiko.PKey]:
             # A key with a passphrase is for the agent to offer.
             with suppress(paramiko.SSHException, ValueError):
                 yield kind.from_private_key(io.StringIO(text))
-
-
-def _execute(transport: paramiko.Transport, command: str, stdin: bytes) -> Finished:
-    channel = transport.open_session()
-    channel.exec_command(command)
-    stdout, stderr = bytearray(), bytearray()
-
-    # The two streams share one window, so leaving either unread would stall the other.
-    def send_then_drain_stderr() -> None:
-        with suppress(*_BROKEN):
-            channel.sendall(stdin)
-            channel.shutdown_write()
-        with suppress(*_BROKEN):
-            while chunk := channel.recv_stderr(1 << 16):
-                stderr[:] = (stderr + chunk)[-MAX_STDERR:]
-
-    helper = threading.Thread(target=send_then_drain_stderr, daemon=True)
-    helper.start()
-    while chunk := channel.recv(1 << 20):
-        stdout += chunk
-        if len(stdout) > wire.MAX_REPLY:
-            raise too_much_output(wire.MAX_REPLY)
-    if (status := channel.recv_exit_status()) < 0:
-        raise EOFError("the command was cut off")
-    helper.join()
-    return Finished(status, bytes(stdout), stderr.decode(errors="replace").strip())
