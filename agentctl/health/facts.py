@@ -27,7 +27,7 @@ from agentctl.store.heartbeats import changed_at
 from agentctl.store.journal.changes import LessonChange, done_changes
 from agentctl.store.journal.diary import Dream, diary
 from agentctl.store.journal.reviews import ReviewEnd, review_ends
-from agentctl.store.journal.skill_states import IN_PROJECT, watch_log
+from agentctl.store.journal.skill_states import watch_log
 from agentctl.store.journal.spend import SpentCall
 from agentctl.store.journal.verdicts import verdict_log
 from agentctl.store.ledger.settings import Settings, settings_from
@@ -262,10 +262,7 @@ class Facts:
     def _uses_journaled_until(self) -> str | None:
         """Each night copies the uses to the journal, so only later transcripts need a look."""
         log, latest = watch_log(self.home.path), horizon()
-        of_runtimes = (
-            it for it in log.read(self.problems) if not it.runtime.startswith(IN_PROJECT)
-        )
-        watches = {it.runtime: it.at for it in of_runtimes if it.at < latest}
+        watches = {it.runtime: it.at for it in log.read(self.problems) if it.at < latest}
         return min(watches.values(), default=self.lessons[0].at if self.lessons else None)
 
 

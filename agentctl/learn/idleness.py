@@ -11,7 +11,7 @@ from agentctl.core.times import from_epoch, to_epoch
 from agentctl.learn.learner import Learner
 from agentctl.store.journal.changes import change_log
 from agentctl.store.journal.diary import diary
-from agentctl.store.journal.skill_states import IN_PROJECT, Watch, watch_log
+from agentctl.store.journal.skill_states import ProjectDay, Watch, project_day_log
 from agentctl.store.pauses import Pause, seconds_paused
 from agentctl.verbs.rows import SessionRow
 
@@ -81,10 +81,10 @@ class ProjectDays:
         self._learner, self._now = learner, now
         self._sessions = [it for it in sessions if it.timestamp <= now]
         self._project_of = cache(lambda folder: str(project_of(folder)))
-        self._log = watch_log(learner.home.path)
+        self._log = project_day_log(learner.home.path)
         self._journaled: defaultdict[str, dict[str, str]] = defaultdict(dict)
-        for watch in self._log.read(learner.problems):
-            self._journaled[watch.runtime][watch.since[:10]] = watch.since
+        for day in self._log.read(learner.problems):
+            self._journaled[day.project][day.worked_at[:10]] = day.worked_at
 
     def within(self, project: str, stretches: Sequence[tuple[str, str]]) -> list[tuple[str, str]]:
         """In order, the parts of `stretches` in which it was in use."""
@@ -97,14 +97,15 @@ class ProjectDays:
 
     def _worked_at(self, project: str) -> list[str]:
         """One time for each day. It journals the new ones, as their transcripts will be deleted."""
-        known = self._journaled[name := IN_PROJECT + project]
+        known = self._journaled[project]
         new = {
             it.timestamp[:10]: it.timestamp
             for it in self._sessions
             if it.timestamp[:10] not in known and it.cwd and self._project_of(it.cwd) == project
         }
         if new and not self._learner.dry_run:
-            self._log.append(*(Watch(at=self._now, runtime=name, since=it) for it in new.values()))
+            days = (ProjectDay(at=self._now, project=project, worked_at=it) for it in new.values())
+            self._log.append(*days)
         known |= new
         return sorted(known.values())
 

@@ -60,7 +60,7 @@ FORMATS = {
 def old(box):
     """With a skill that the next dream-cycle would archive."""
     restore(STORED / "0.1.0", box)
-    for added in (PAUSES, f"{STATE}/journal/backlog.jsonl"):
+    for added in (PAUSES, *(f"{STATE}/journal/{it}.jsonl" for it in ("backlog", "project-days"))):
         box.write(box.root / added, (STORED / "0.2.0" / added).read_text())
     box.env |= {"DREAM_STALE_DAYS": "1", "DREAM_ARCHIVE_DAYS": "2", "DREAM_LOOKBACK_HOURS": "0"}
     # The sample's names hosts, which `apply -f` would call.

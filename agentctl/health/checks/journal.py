@@ -16,7 +16,7 @@ from agentctl.store.journal import JournalEntry, Log
 from agentctl.store.journal.changes import change_log
 from agentctl.store.journal.diary import diary
 from agentctl.store.journal.reviews import backlog_log, review_ends
-from agentctl.store.journal.skill_states import mark_log, watch_log
+from agentctl.store.journal.skill_states import mark_log, project_day_log, watch_log
 from agentctl.store.journal.spend import spend_log
 from agentctl.store.journal.verdicts import verdict_log
 from agentctl.store.places import state_dir
@@ -32,6 +32,7 @@ _TYPED = (
     backlog_log,
     mark_log,
     watch_log,
+    project_day_log,
     spend_log,
     verdict_log,
 )

@@ -18,17 +18,18 @@ class SkillMark(JournalEntry, frozen=True, kw_only=True):
     last_used: str = ""
 
 
-IN_PROJECT = "project "
-
-
 class Watch(JournalEntry, frozen=True, kw_only=True):
-    """Every use of this runtime's skills from `since` to `at` is in the journal.
-
-    One whose `runtime` is IN_PROJECT and a path says only that a session ran there at `since`.
-    """
+    """Every use of this runtime's skills from `since` to `at` is in the journal."""
 
     runtime: str
     since: str
+
+
+class ProjectDay(JournalEntry, frozen=True, kw_only=True):
+    """A session ran in the project. There is one for each day, and it outlasts the transcript."""
+
+    project: str
+    worked_at: str
 
 
 @dataclass
@@ -45,6 +46,10 @@ def mark_log(home: Path) -> Log[SkillMark]:
 
 def watch_log(home: Path) -> Log[Watch]:
     return journal(home, "watches", Watch)
+
+
+def project_day_log(home: Path) -> Log[ProjectDay]:
+    return journal(home, "project-days", ProjectDay)
 
 
 def standings(home: Path, problems: Problems) -> dict[tuple[str, str], Standing]:
