@@ -1,0 +1,1 @@
+"""Making a home's copies match what the library has for its agent."""
