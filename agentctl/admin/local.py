@@ -4,8 +4,10 @@ import os
 from pathlib import Path
 from typing import Literal, NamedTuple
 
+from msgspec.structs import replace
+
 from agentctl.apply.result import ApplyResult
-from agentctl.apply.spec import Spec, own_view, spec_of
+from agentctl.apply.spec import Spec, Wanted, own_view, spec_of
 from agentctl.core.errors import AgentctlError
 from agentctl.core.home import Home
 from agentctl.fleet.forkserver_client import account_of
@@ -16,13 +18,15 @@ from agentctl.store.ledger.roster import Member
 
 # `retire` is `remove` for a home that the ledger no longer has.
 # `forget` takes away a host's copy of the entry, and leaves the home.
-Goal = Literal["apply", "remove", "retire", "forget"]
+# `library` brings just the library's copies in line, and leaves the entry.
+Goal = Literal["apply", "remove", "retire", "forget", "library"]
 
 
 class Assignment(NamedTuple):
     name: str
     entry: AgentEntry
     goal: Goal
+    library: Wanted | None = None
 
     @property
     def member(self) -> Member:
@@ -33,7 +37,7 @@ def apply_here(assignment: Assignment, dry_run: bool) -> ApplyResult:
     try:
         return _apply_here(assignment, dry_run)
     except AgentctlError as error:
-        if assignment.goal != "apply" and error.code == "unknown_user":
+        if assignment.goal not in ("apply", "library") and error.code == "unknown_user":
             return ApplyResult(agents=[assignment.name])
         return ApplyResult.of_failure(assignment.name, error)
 
@@ -51,6 +55,9 @@ def _apply_here(assignment: Assignment, dry_run: bool) -> ApplyResult:
 
 
 def _spec(assignment: Assignment, base: Home, dry_run: bool) -> Spec:
+    member, library = assignment.member, assignment.library
+    if assignment.goal == "library":
+        return Spec(member=member, dry_run=dry_run, library=library, is_library_only=True)
     if assignment.goal != "apply":
-        return Spec(member=assignment.member, dry_run=dry_run)
-    return spec_of(assignment.name, assignment.entry, base, dry_run)
+        return Spec(member=member, dry_run=dry_run, library=Wanted())
+    return replace(spec_of(assignment.name, assignment.entry, base, dry_run), library=library)

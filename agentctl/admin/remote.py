@@ -10,12 +10,15 @@ from msgspec import Struct
 
 from agentctl.admin.local import Assignment, Goal
 from agentctl.apply.result import ApplyResult
+from agentctl.apply.spec import Wanted
 from agentctl.core.errors import AgentctlError, BadInput
 from agentctl.core.problems import Problem
 from agentctl.fleet.ssh.keys import has_authorities, pinned
 from agentctl.store.ledger.checking import checked
 from agentctl.store.ledger.entries import AgentEntry, Host
 from agentctl.store.ledger.roster import Roster, valid_name
+from agentctl.store.library.content import check_copy
+from agentctl.store.library.copies import Copy
 
 SCHEMA = 1
 _SECONDS_A_HOST = 90
@@ -23,16 +26,26 @@ _SECONDS_AN_AGENT = 2
 _SAME_VERSION = "install the same version of agentctl on both hosts"
 
 
+class _Wanted(Struct):
+    # Places in the handover's `copies`.
+    copies: list[int]
+    unknown: tuple[str, ...]
+    only: tuple[str, ...]
+
+
 class _Sent(Struct):
     name: str
     entry: dict[str, Any]
     goal: Goal
+    library: _Wanted | None = None
 
 
 class _Handover(Struct):
     schema: int
     # The name is part of the format, which hosts of every version read.
     tasks: list[_Sent]
+    # Each version once, however many agents get it.
+    copies: tuple[Copy, ...] = ()
 
 
 def hand_over(
@@ -41,7 +54,7 @@ def hand_over(
     """Raises when the host gave no answer for them."""
     from agentctl.fleet.ssh import run_as_operator
 
-    handover = _Handover(SCHEMA, [_Sent(it.name, it.entry.given(), it.goal) for it in assignments])
+    handover = _handover_of(assignments)
     arguments = ["apply", "--handover", "-o", "json", *(["--dry-run"] if dry_run else [])]
     deadline = time.monotonic() + _SECONDS_A_HOST + _SECONDS_AN_AGENT * len(assignments)
     done = run_as_operator(host, arguments, msgspec.json.encode(handover), deadline, folder)
@@ -59,16 +72,43 @@ def hand_over(
         if problem.agent not in names:
             message = f"on host {host.name!r}, {problem.message}"
             raise AgentctlError(message, hint=problem.hint or "try again", code=problem.code)
+    owed = [it.name for it in assignments if it.library and it.library.copies]
+    missed = {} if answer.knows_library else {name: _too_old(name, host) for name in owed}
     # A host speaks for its own agents alone.
     return ApplyResult(
-        agents=[name for name in answer.agents if name in names],
+        agents=[name for name in answer.agents if name in names and name not in missed],
         changes=[
             msgspec.structs.replace(change, host=host.name)
             for change in answer.changes
             if change.agent in names
         ],
         warnings=[problem for problem in answer.warnings if problem.agent in names],
-        errors=answer.errors,
+        errors=[*answer.errors, *missed.values()],
+    )
+
+
+def _handover_of(assignments: Sequence[Assignment]) -> _Handover:
+    places: dict[tuple[str, str], tuple[int, Copy]] = {}
+
+    def sent(wanted: Wanted) -> _Wanted:
+        found = (
+            places.setdefault((it.name, it.version), (len(places), it)) for it in wanted.copies
+        )
+        return _Wanted([place for place, _ in found], wanted.unknown, wanted.only)
+
+    tasks = [
+        _Sent(it.name, it.entry.given(), it.goal, sent(it.library) if it.library else None)
+        for it in assignments
+    ]
+    return _Handover(SCHEMA, tasks, tuple(copy for _, copy in places.values()))
+
+
+def _too_old(agent: str, host: Host) -> Problem:
+    return Problem(
+        agent,
+        "incompatible",
+        f"host {host.name!r} did not install the library's copies: its agentctl is too old",
+        f"upgrade agentctl on {host.name}, and apply again",
     )
 
 
@@ -78,13 +118,16 @@ def received(data: bytes, here: str | None) -> list[Assignment]:
         handover = msgspec.json.decode(data, type=_Handover)
         if handover.schema != SCHEMA:
             raise ValueError(f"its schema is {handover.schema}")
-    except (ValueError, msgspec.DecodeError, RecursionError) as error:
+        wanted = [_wanted(it.library, handover.copies) for it in handover.tasks]
+    except (ValueError, IndexError, msgspec.DecodeError, RecursionError) as error:
         raise BadInput(
             f"cannot understand the handover: {error}", hint=_SAME_VERSION, code="incompatible"
         ) from error
+    for copy in handover.copies:
+        check_copy(copy)
     assignments = [
-        Assignment(valid_name(it.name), checked(AgentEntry, it.entry, "the handover"), it.goal)
-        for it in handover.tasks
+        Assignment(valid_name(it.name), checked(AgentEntry, it.entry, "the handover"), it.goal, its)
+        for it, its in zip(handover.tasks, wanted, strict=True)
     ]
     for each in assignments:
         if each.entry.host != here or not here:
@@ -94,6 +137,12 @@ def received(data: bytes, here: str | None) -> list[Assignment]:
                 code="not_enrolled",
             )
     return assignments
+
+
+def _wanted(sent: _Wanted | None, copies: Sequence[Copy]) -> Wanted | None:
+    if sent is None:
+        return None
+    return Wanted(tuple(copies[place] for place in sent.copies), sent.unknown, sent.only)
 
 
 def remove_copy(name: str, host: str | None) -> list[Problem]:

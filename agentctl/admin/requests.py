@@ -1,12 +1,13 @@
 """The three ways to ask for an apply: by name, by manifest, and from the control host."""
 
 import os
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 
 import msgspec
 
 from agentctl.admin.agents import resolved
+from agentctl.admin.library.wanted import with_copies
 from agentctl.admin.local import Assignment, apply_here
 from agentctl.admin.remote import hand_over, received
 from agentctl.apply.result import ApplyResult, Change, differences, leaves, merged
@@ -22,6 +23,7 @@ from agentctl.store.ledger.manifest import (
     manifest_changes,
 )
 from agentctl.store.ledger.roster import Roster, has_labels, why_none_match
+from agentctl.store.library.records import Library
 
 _AGENTS_AT_ONCE = 8
 _HOSTS_AT_ONCE = 32
@@ -51,7 +53,22 @@ def apply_agents(agent: str, labels: Mapping[str, str], remove: bool, dry_run: b
             hint="run `agentctl agents list` to see the agents, or use `self`",
             code="unknown_agent",
         )
-    return merged([*results, _roll_out(assignments, dry_run, {})[0]])
+    assignments, broken = with_copies(assignments, Library())
+    return merged([*results, broken, _roll_out(assignments, dry_run, {})[0]])
+
+
+def apply_library(
+    agents: Sequence[str], only: Collection[str] = (), dry_run: bool = False
+) -> ApplyResult:
+    """Just their copies, of the entries in `only` if it names any. No entry goes to a home."""
+    ledger, assignments, results = Ledger(), [], []
+    for name in agents:
+        try:
+            assignments.append(Assignment(name, ledger.agent(name), "library"))
+        except AgentctlError as error:
+            results.append(ApplyResult.of_failure(name, error))
+    assignments, broken = with_copies(assignments, Library(), only)
+    return merged([*results, broken, _roll_out(assignments, dry_run, {})[0]])
 
 
 def apply_manifest(manifest: Manifest, prune: bool, dry_run: bool) -> ApplyResult:
@@ -75,10 +92,12 @@ def apply_manifest(manifest: Manifest, prune: bool, dry_run: bool) -> ApplyResul
         dry_run,
     )
     assignments = [*retiring, *(Assignment(name, entry, "apply") for name, entry in agents.items())]
+    library = Library()
+    assignments, broken = with_copies(assignments, library)
     result, silent = _roll_out(assignments, dry_run, manifest.hosts)
     unheard = {each.name for each in retiring if each.entry.host in silent}
     last = _change_ledger(ledger, lambda: [c for c in waiting if c.name not in unheard], dry_run)
-    return merged([first, result, last])
+    return merged([first, broken, result, last])
 
 
 def apply_handover(data: bytes, dry_run: bool) -> ApplyResult:
@@ -99,7 +118,9 @@ def apply_handover(data: bytes, dry_run: bool) -> ApplyResult:
 
     first = _change_ledger(ledger, plan, dry_run)
     in_homes = [each for each in assignments if each.goal != "forget"]
-    return merged([first, _roll_out(in_homes, dry_run, {})[0]])
+    result = merged([first, _roll_out(in_homes, dry_run, {})[0]])
+    result.knows_library = True
+    return result
 
 
 def _back_fill(ledger: Ledger, name: str, dry_run: bool) -> ApplyResult:

@@ -6,13 +6,16 @@ from collections.abc import Iterable, Iterator
 from difflib import SequenceMatcher
 from typing import Literal
 
-from msgspec import Struct, field
+from msgspec import UNSET, Struct, UnsetType, field
 from msgspec.structs import replace
 
 from agentctl.apply.plan import PlannedChange
 from agentctl.core.errors import AgentctlError
 from agentctl.core.problems import Problem
 from agentctl.core.redaction import redact
+
+# A warning of a library copy that apply leaves out of line, since a person's work is in the way.
+DRIFT = "library_drift"
 
 
 class Change(Struct, frozen=True, kw_only=True):
@@ -35,6 +38,12 @@ class ApplyResult(Struct, kw_only=True):
     changes: list[Change] = field(default_factory=list)
     warnings: list[Problem] = field(default_factory=list)
     errors: list[Problem] = field(default_factory=list)
+    # In a host's answer to a handover. 0.1.0 would skip the library's copies without a word.
+    knows_library: bool | UnsetType = UNSET
+
+    @property
+    def drift(self) -> list[Problem]:
+        return [each for each in self.warnings if each.code == DRIFT]
 
     @classmethod
     def of_failure(cls, agent: str, error: AgentctlError) -> "ApplyResult":
@@ -53,10 +62,11 @@ class ApplyResult(Struct, kw_only=True):
 def merged(results: Iterable[ApplyResult]) -> ApplyResult:
     whole = ApplyResult()
     for each in results:
-        whole.agents += [name for name in each.agents if name not in whole.agents]
+        whole.agents += each.agents
         whole.changes += each.changes
         whole.warnings += each.warnings
         whole.errors += each.errors
+    whole.agents = list(dict.fromkeys(whole.agents))
     return whole
 
 

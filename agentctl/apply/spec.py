@@ -16,6 +16,7 @@ from agentctl.fleet.local import home_of
 from agentctl.runtimes import RUNTIMES, name_a_runtime, runtimes_of, used_runtimes_of
 from agentctl.runtimes.table import ReadOnlyRuntime
 from agentctl.store.ledger.roster import Member
+from agentctl.store.library.copies import Copy
 
 if TYPE_CHECKING:
     from agentctl.store.ledger.entries import AgentEntry
@@ -29,6 +30,19 @@ class JobSpec(Struct, frozen=True, kw_only=True):
     timeout: int | None = None
 
 
+class Wanted(Struct, frozen=True):
+    """The library's word on a home. A copy that it covers and does not hold is taken out."""
+
+    copies: tuple[Copy, ...] = ()
+    # Entries that the control host cannot read.
+    unknown: tuple[str, ...] = ()
+    # If there are any, it is about these entries alone.
+    only: tuple[str, ...] = ()
+
+    def covers(self, name: str) -> bool:
+        return name not in self.unknown and (not self.only or name in self.only)
+
+
 class Spec(Struct, frozen=True, kw_only=True):
     member: Member
     # Empty takes out all that apply put in.
@@ -36,6 +50,10 @@ class Spec(Struct, frozen=True, kw_only=True):
     variables: dict[str, str] = field(default_factory=dict)
     jobs: list[JobSpec] = field(default_factory=list)
     dry_run: bool = False
+    # None is no word on the library, which leaves its copies alone.
+    library: Wanted | None = None
+    # All but the copies stays as the last apply left it.
+    is_library_only: bool = False
 
     @property
     def writable_runtimes(self) -> list[str]:

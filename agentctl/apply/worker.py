@@ -5,8 +5,10 @@ from functools import partial
 from pathlib import Path
 
 from agentctl.apply import crontab
+from agentctl.apply.library.run import install
+from agentctl.apply.library.writing import ChangedSincePlan
 from agentctl.apply.plan import PlannedChange
-from agentctl.apply.result import ApplyResult, describe
+from agentctl.apply.result import ApplyResult, Change, describe
 from agentctl.apply.spec import Spec, own_view
 from agentctl.apply.survey import plan_of, read_present
 from agentctl.core.errors import AgentctlError
@@ -24,23 +26,31 @@ def carry_out(spec: Spec) -> ApplyResult:
     """`changes` holds what was written before any error."""
     name = spec.member.name
     problems, result = Problems(name), ApplyResult()
-    try:
-        caller = Home.of_caller()
-        home = home_of(spec.member, caller if name == "self" else own_view(caller))
-        plan = plan_of(spec, home)
-        for finding in plan.findings:
-            problems.warn(finding.code, "; ".join(filter(None, [finding.message, finding.hint])))
-        if spec.dry_run:
-            result.changes = [describe(name, change) for change in plan.changes]
-        elif plan.changes:
-            with locked(home.path, "apply", _LOCK_SECONDS):
-                for change in execute(plan.changes, home.path):
-                    result.changes.append(describe(name, change))
-        result.agents.append(name)
-    except AgentctlError as error:
-        problems.error(error)
+    # Each by itself, so that a broken settings file cannot keep a bad copy in a home.
+    for part in (_set_up, install):
+        try:
+            caller = Home.of_caller()
+            home = home_of(spec.member, caller if name == "self" else own_view(caller))
+            for change in part(spec, home, problems):
+                result.changes.append(change)
+        except AgentctlError as error:
+            problems.error(error)
     result.warnings, result.errors = problems.warnings, problems.errors
+    result.agents = [] if result.errors else [name]
     return result
+
+
+def _set_up(spec: Spec, home: Home, problems: Problems) -> Iterator[Change]:
+    if spec.is_library_only:
+        return
+    name, plan = spec.member.name, plan_of(spec, home)
+    for finding in plan.findings:
+        problems.warn(finding.code, "; ".join(filter(None, [finding.message, finding.hint])))
+    if spec.dry_run:
+        yield from (describe(name, change) for change in plan.changes)
+    elif plan.changes:
+        with locked(home.path, "apply", _LOCK_SECONDS):
+            yield from (describe(name, change) for change in execute(plan.changes, home.path))
 
 
 def execute(changes: Sequence[PlannedChange], home: Path) -> Iterator[PlannedChange]:
@@ -64,8 +74,4 @@ def execute(changes: Sequence[PlannedChange], home: Path) -> Iterator[PlannedCha
 def _check_unchanged(change: PlannedChange, home: Path) -> None:
     # The agent may edit a file after planning; refuse rather than lose that edit.
     if (read_present(change.path) if change.path else crontab.read(home)) != change.before:
-        raise AgentctlError(
-            f"left {change.path or 'the crontab'} alone: it changed after the plan was made",
-            hint="apply again",
-            code="changed_since_plan",
-        )
+        raise ChangedSincePlan(change.path or "the crontab")

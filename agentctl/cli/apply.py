@@ -51,7 +51,7 @@ def apply(
         typer.Option("--handover", help="Used by the control host, to send a host its entries."),
     ] = False,
 ) -> None:
-    """Make an agent's home match its entry: settings, model, review hook and crontab.
+    """Make an agent's home match its entry: settings, model, hook, crontab and library.
 
     `self` needs no root and no ledger. A second apply changes nothing.
 
@@ -92,7 +92,7 @@ def diff(ctx: typer.Context, agent: Agent, label: Labels = None) -> None:
     result = _report(
         ctx, agent, True, lambda: apply_agents(agent, parse_labels(label), False, True)
     )
-    ctx.exit(EXIT_DIFFERS if result.changes else 0)
+    ctx.exit(EXIT_DIFFERS if result.changes or result.drift else 0)
 
 
 def _bad_usage(message: str) -> BadInput:
@@ -130,5 +130,7 @@ def _lines(result: ApplyResult) -> Iterator[str]:
     if count := len(result.changes):
         done = "to make; nothing was written" if result.dry_run else "made"
         yield f"{counted(count, 'change')} {done}."
-    elif not result.errors:
+    elif not (result.errors or result.drift):
         yield "Nothing to change."
+    if count := len(result.drift):
+        yield f"{counted(count, 'library copy', 'library copies')} left out of line."

@@ -165,17 +165,28 @@ def parse_document(text: str, path: Path, modified: float = 0) -> Document:
 
 def with_front_matter(fields: Mapping[str, str], metadata: Mapping[str, str], body: str) -> str:
     """A file that strict YAML readers take, and those that look for the next `---` too."""
-
-    def line(key: str, value: str) -> str:
-        if re.fullmatch(r"agent|user|feedback|project|reference|[a-z]+(-[a-z0-9]+)+", value):
-            return f"{key}: {value}\n"
-        text = value.replace("\\", "\\\\").replace('"', '\\"').replace("---", "--\\x2d")
-        text = "".join(char if char.isprintable() else f"\\U{ord(char):08x}" for char in text)
-        return f'{key}: "{text}"\n'
-
-    top = "".join(line(key, value) for key, value in fields.items())
-    nested = "".join(f"  {line(key, value)}" for key, value in metadata.items() if value)
+    top = "".join(_line(key, value) for key, value in fields.items())
+    nested = "".join(f"  {_line(key, value)}" for key, value in metadata.items() if value)
     return f"---\n{top}metadata:\n{nested}---\n\n{body.strip()}\n"
+
+
+def with_description(text: str, description: str, opening: str) -> str:
+    """Of a file with front matter, whose other fields stay as typed. `opening` starts its body."""
+    start = _OPENING.match(text)
+    end = start and _CLOSING.search(text, start.end())
+    assert start and end
+    old = r"""(?m)^["']?description["']?[ \t]*:.*\n(?:(?:[ \t].*)?\n)*"""
+    line = _line("description", description)
+    front = re.sub(old, lambda _: line, text[: end.start()], count=1)
+    return f"{front}---\n\n{opening}{_trimmed(text[end.end() :])}\n"
+
+
+def _line(key: str, value: str) -> str:
+    if re.fullmatch(r"agent|user|feedback|project|reference|[a-z]+(-[a-z0-9]+)+", value):
+        return f"{key}: {value}\n"
+    text = value.replace("\\", "\\\\").replace('"', '\\"').replace("---", "--\\x2d")
+    text = "".join(char if char.isprintable() else f"\\U{ord(char):08x}" for char in text)
+    return f'{key}: "{text}"\n'
 
 
 def _trimmed(body: str) -> str:

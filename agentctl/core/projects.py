@@ -14,6 +14,8 @@ Scope = Literal["project", "everywhere"]
 
 # `runtimes/other_projects.js` reads this too.
 OPENING = re.compile(r"Only in `([^`\n]+)`: ")
+# What follows it in a skill's body.
+NOWHERE_ELSE = "do not use this skill in another project.\n\n"
 
 
 def project_of(folder: str | Path) -> Path:

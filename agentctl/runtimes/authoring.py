@@ -10,9 +10,10 @@ from agentctl.core.errors import AgentctlError
 from agentctl.core.files import MIB, not_utf8, read_bytes
 from agentctl.core.home import Home
 from agentctl.core.problems import Problems
-from agentctl.core.projects import project_named, project_of, split_opening
+from agentctl.core.projects import project_named, project_of, split_opening, with_opening
 
 MAX_FILE_BYTES = 4 * MIB
+MAX_SKILL_DESCRIPTION_CHARS = 1024
 
 # How 0.1.0 ended a project's memory, in a file that every project loads.
 _LEARNED_IN = re.compile(r"\s*^Learned in (/.*)\Z", re.MULTILINE)
@@ -85,6 +86,13 @@ class Authoring(Protocol):
 
     @abstractmethod
     def skills_folder(self, home: Home) -> Path: ...
+
+    def described_for(self, project: str | None, description: str) -> str:
+        """A skill's description, opening with its project."""
+        # Where little of a description is shown, a whole path would leave no room for the rest.
+        is_cramped = project and len(project) > self.DESCRIPTION_CHARS // 3
+        named = Path(project).name if project and is_cramped else project
+        return with_opening(named, description)[:MAX_SKILL_DESCRIPTION_CHARS]
 
     def why_dropped(self, home: Home, skill: Path, problems: Problems) -> str | None:
         """Why a well-formed SKILL.md at this path in `skills_folder` would not be loaded."""

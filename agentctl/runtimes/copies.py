@@ -7,6 +7,7 @@ from typing import Literal
 
 from agentctl.core.errors import AgentctlError
 from agentctl.core.files import MIB, read_bytes
+from agentctl.core.problems import Problems
 from agentctl.runtimes import RUNTIMES
 from agentctl.store.library.copies import MAIN_FILE
 from agentctl.store.library.installed import Held, State, digest_of, read_held
@@ -20,13 +21,24 @@ StateNow = State | Literal["missing", "partial"]
 
 
 class Copies:
-    """Tells a copy from a lesson, whose mark it may bear. Raises as `read_held` does."""
+    """Tells a copy from a lesson, whose mark it may bear."""
 
-    def __init__(self, home: Path) -> None:
-        self.held = [it for it in read_held(home).copies if it.is_copy]
+    def __init__(self, held: Iterable[Held]) -> None:
+        self.held = [it for it in held if it.is_copy]
         self._by_file: dict[str, list[Held]] = {}
         for it in self.held:
             self._by_file.setdefault(os.path.realpath(it.path), []).append(it)
+
+    @classmethod
+    def of(cls, home: Path, problems: Problems | None = None) -> "Copies":
+        """With no `problems` to tell, a record that cannot be read raises."""
+        try:
+            return cls(read_held(home).copies)
+        except AgentctlError as error:
+            if problems is None:
+                raise
+            problems.error(error)
+            return cls(())
 
     def in_file(self, path: Path | str) -> list[Held]:
         return self._by_file.get(os.path.realpath(path), []) if self.held else []

@@ -11,11 +11,11 @@ from agentctl.apply.result import Change, differences
 from agentctl.core.errors import AgentctlError
 from agentctl.core.files import read_bytes
 from agentctl.runtimes import RUNTIMES
+from agentctl.store.library.content import short
 
 MOST_LINES = 40
 _MOST_COMPARED_BYTES = 32 * 1024
 _MOST_LINE_CHARS = 200
-_VERSION_CHARS = 12
 
 
 def described(agent: str, action: Action, with_text: bool) -> Change:
@@ -23,7 +23,7 @@ def described(agent: str, action: Action, with_text: bool) -> Change:
     held = action.held
     versions = {"-": action.before, "+": held.version if action.files else None}
     heading = [
-        f"{sign}library {held.kind} {held.name}, version {version[:_VERSION_CHARS]}"
+        f"{sign}library {held.kind} {held.name}, version {short(version)}"
         for sign, version in versions.items()
         if version and not (sign == "-" and version == versions["+"])
     ]
@@ -50,7 +50,11 @@ def _lines(action: Action, with_text: bool) -> Iterator[str]:
     for name in changed if with_text else ():
         before = _text_now(action, name) if name in found else b""
         after = files[name].content
-        if before is not None and len(after) <= _MOST_COMPARED_BYTES and b"\0" not in before + after:
+        if (
+            before is not None
+            and len(after) <= _MOST_COMPARED_BYTES
+            and b"\0" not in before + after
+        ):
             old, new = (it.decode(errors="replace").splitlines() for it in (before, after))
             label = f"{name}: " if len(files) > 1 else ""
             yield from (f"{it[0]}{label}{it[1:_MOST_LINE_CHARS]}" for it in differences(old, new))

@@ -1,7 +1,6 @@
 """The place and the text that a copy has in one runtime's folder. Nothing here writes."""
 
 import os
-import re
 from pathlib import Path
 from typing import NamedTuple
 
@@ -18,7 +17,7 @@ from agentctl.runtimes.table import Runtime
 from agentctl.store.library.copies import MAIN_FILE, Copy, File
 from agentctl.store.library.installed import digest_of
 
-_MOVE_IT = "correct that"
+_HINT = "correct that"
 
 
 class Folder(NamedTuple):
@@ -44,18 +43,17 @@ def form_of(copy: Copy, folder: Folder, problems: Problems) -> Form:
     """Raises NoPlace."""
     project = str(project_of(folder.home.expand(copy.project))) if copy.project else None
     if project and (not project.isprintable() or {"`", "<"} & set(project)):
-        raise NoPlace(f"a copy cannot name the project {project!r}", hint=_MOVE_IT)
+        raise NoPlace(f"a copy cannot name the project {project!r}", hint=_HINT)
     return (_skill if copy.kind == "skill" else _memory)(copy, folder, project, problems)
 
 
 def main_document(copy: Copy) -> Document:
-    text = _main_text(copy).replace("\r\n", "\n").replace("\r", "\n")
-    return parse_document(text, Path(copy.name, MAIN_FILE[copy.kind]))
+    return parse_document(_main_text(copy), Path(copy.name, MAIN_FILE[copy.kind]))
 
 
 def _main_text(copy: Copy) -> str:
     main = next(it for it in copy.files if it.path == MAIN_FILE[copy.kind])
-    return main.content.decode("utf-8-sig", errors="replace")
+    return main.content.decode(errors="replace")
 
 
 def _skill(copy: Copy, folder: Folder, project: str | None, problems: Problems) -> Form:
@@ -64,7 +62,7 @@ def _skill(copy: Copy, folder: Folder, project: str | None, problems: Problems) 
     path = skills / copy.name / main
     _check_in_place(skills, folder)
     if cause := authoring.why_dropped(folder.home, path, problems):
-        raise NoPlace(f"{folder.runtime.name} would not load {path}: {cause}", hint=_MOVE_IT)
+        raise NoPlace(f"{folder.runtime.name} would not load {path}: {cause}", hint=_HINT)
     files = {it.path: it for it in copy.files}
     if project:
         document = main_document(copy)
@@ -81,11 +79,9 @@ def _memory(copy: Copy, folder: Folder, project: str | None, problems: Problems)
     # A link in place of a file of its own is a person's memory, and is named as such.
     _check_in_place(path.parent if path.stem == copy.name else path, folder)
     _, about = split_opening(" ".join(document.fields.get("description", "").split()))
-    if "<!-- agentctl:" in about + document.body:
-        raise NoPlace("it holds one of agentctl's own markers", hint=_MOVE_IT)
     if authoring.is_loaded_everywhere(folder.home, path, problems):
         about = with_opening(project, about)
-    kind = re.sub(r"\W+", "-", (document.stamp("type") or "reference").lower())
+    kind = (document.stamp("type") or "reference").lower()
     text = authoring.note_text(Memory(copy.name, kind, about, document.body), path, ())
     note = File(path=main, content=text.encode(errors="surrogateescape"))
     return Form(path, project, {main: note}, {main: note_digest(text)})
@@ -96,4 +92,4 @@ def _check_in_place(path: Path, folder: Folder) -> None:
     target = real(path)
     is_inside = any(target.is_relative_to(real(it)) for it in (folder.home.path, folder.root))
     if not is_inside and str(target) != os.path.abspath(path):
-        raise NoPlace(f"{path} leads by a link to {target}, outside the home", hint=_MOVE_IT)
+        raise NoPlace(f"{path} leads by a link to {target}, outside the home", hint=_HINT)

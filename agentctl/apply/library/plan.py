@@ -34,9 +34,7 @@ class Action(NamedTuple):
 
 
 class LibraryPlan:
-    def __init__(
-        self, home: Path, wanted: Wanted, recorded: Sequence[Held], problems: Problems
-    ) -> None:
+    def __init__(self, wanted: Wanted, recorded: Sequence[Held], problems: Problems) -> None:
         self.removals: list[Action] = []
         self.installs: list[Action] = []
         # The record, once all is done.
@@ -44,7 +42,7 @@ class LibraryPlan:
         self._wanted, self._problems, self._now = wanted, problems, now()
         # What a runtime's readers stumble over is for `doctor` to say.
         self._quiet = Problems(problems.agent)
-        self._copies = Copies(home, recorded)
+        self._copies = Copies(recorded)
         self._by_folder = {(it.runtime, it.root, it.name): it for it in recorded}
         # The copies that nothing has asked for yet, and the places that something has.
         self._spare: dict[tuple[str, str], Held] = {}
@@ -58,7 +56,7 @@ class LibraryPlan:
                 self._spare[_place(it.path, it.name)] = it
 
     def fill(self, folders: Sequence[Folder]) -> None:
-        copies = [it for it in self._wanted.copies if self._wanted.covers(it.name)]
+        copies = self._wanted.copies
         # Those that go first, so that their room is free.
         names = {it.name for it in copies}
         for place in [place for place, it in self._spare.items() if it.name not in names]:
@@ -107,7 +105,10 @@ class LibraryPlan:
     def _yields_to_lesson(self, copy: Copy, held: Held, earlier: Held | None, owned: Owned) -> bool:
         """The agent that an entry came from keeps its lesson, for as long as that is live."""
         origin = copy.promoted
-        is_origin = origin and (origin.agent, origin.runtime) == (self._problems.agent, held.runtime)
+        is_origin = origin and (origin.agent, origin.runtime) == (
+            self._problems.agent,
+            held.runtime,
+        )
         name = origin.name if origin and is_origin else earlier and earlier.lesson
         if not name or not (lesson := owned.lesson(copy.kind, name)):
             return False

@@ -18,7 +18,7 @@ from agentctl.apply.library.forms import Folder
 from agentctl.apply.library.plan import Action, LibraryPlan
 from agentctl.apply.library.writing import take
 from agentctl.apply.result import Change
-from agentctl.apply.spec import Spec, Wanted
+from agentctl.apply.spec import Spec
 from agentctl.core.errors import AgentctlError
 from agentctl.core.figures import counted
 from agentctl.core.home import Home
@@ -35,8 +35,10 @@ _LOCK_SECONDS = 20
 _MOST_STEPS_AN_ENTRY = 100
 
 
-def install(spec: Spec, wanted: Wanted, home: Home, problems: Problems) -> Iterator[Change]:
+def install(spec: Spec, home: Home, problems: Problems) -> Iterator[Change]:
     """Yields each change once it is made. A copy that fails is an error, and the rest go on."""
+    if (wanted := spec.library) is None:
+        return
     for name in spec.runtimes if wanted.copies else ():
         if RUNTIMES[name].is_read_only:
             missed = counted(len(wanted.copies), "library entry", "library entries")
@@ -46,7 +48,7 @@ def install(spec: Spec, wanted: Wanted, home: Home, problems: Problems) -> Itera
     # The lock of lessons, which share files and names with copies.
     with nullcontext() if spec.dry_run else locked(home.path, "writes", _LOCK_SECONDS):
         record = read_held(home.path)
-        plan = LibraryPlan(home.path, wanted, record.copies, problems)
+        plan = LibraryPlan(wanted, record.copies, problems)
         plan.fill(_folders(spec, home, record))
         if spec.dry_run:
             actions = [it for it in (*plan.removals, *plan.installs) if it.found or it.files]

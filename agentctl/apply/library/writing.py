@@ -20,7 +20,9 @@ class ChangedSincePlan(AgentctlError):
     code = "changed_since_plan"
 
     def __init__(self, what: object) -> None:
-        super().__init__(f"left {what} alone: it changed after the plan was made", hint="apply again")
+        super().__init__(
+            f"left {what} alone: it changed after the plan was made", hint="apply again"
+        )
 
 
 def take(action: Action) -> None:

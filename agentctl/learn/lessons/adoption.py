@@ -15,16 +15,16 @@ from agentctl.core.projects import project_of, split_opening, with_opening
 from agentctl.core.times import now
 from agentctl.learn.learner import Learner
 from agentctl.learn.lessons.form import (
-    MAX_DESCRIPTION_CHARS,
     MAX_NAME_CHARS,
     skill_text,
     without_opening,
 )
-from agentctl.learn.lessons.learned import Key, Kind, Learned, Lesson
+from agentctl.learn.lessons.learned import Key, Kind, Learned, Lesson, of_the_library
 from agentctl.learn.lessons.placement import Place, place_of
 from agentctl.learn.lessons.plans import Keep, Plan, Relocate, Rewrite, current
 from agentctl.runtimes import RUNTIMES
 from agentctl.runtimes.authoring import Drafts, Memory, NoPlace
+from agentctl.runtimes.copies import Copies
 from agentctl.store.journal.skill_states import archive_dir
 from agentctl.store.journal.verdicts import Proposal
 
@@ -61,10 +61,7 @@ def keep_of(proposal: Proposal, place: Place, old: Lesson | None = None) -> Keep
     _, about = split_opening(proposal.description)
     _, body = without_opening(proposal.body.strip())
     if proposal.kind == "skill":
-        # Where little of a description is shown, a whole path would leave no room for the rest.
-        is_cramped = named and len(named) > authoring.DESCRIPTION_CHARS // 3
-        about = with_opening(Path(named).name if named and is_cramped else named, about)
-        bare = replace(proposal, description=about[: MAX_DESCRIPTION_CHARS["skill"]], body=body)
+        bare = replace(proposal, description=authoring.described_for(named, about), body=body)
         text = skill_text(bare, named)
     else:
         memory = Memory(proposal.name, proposal.type or "", with_opening(named, about), body)
@@ -98,9 +95,12 @@ def plan_of(
 ) -> Plan:
     """A skill that is taken out goes to the archive, with any files that lie beside it."""
     steps: list[Rewrite | Relocate] = []
-    drafts = Drafts()
+    drafts, copies = Drafts(), Copies.of(learner.home.path)
     for keep in keeps:
         name, path, text = keep[:3]
+        if copy := copies.at(path, name):
+            error = of_the_library(copy)
+            raise CannotAdopt(error.message, hint=error.hint, code=error.code)
         if (keep.kind or kind) == "memory":
             authoring = RUNTIMES[runtime].authoring
             note = None if text is None else text.decode(errors="surrogateescape")
@@ -130,6 +130,8 @@ def is_taken(learner: Learner, learned: Learned, proposal: Proposal) -> bool:
     # A lesson may go back to the kind that it once was.
     is_its_own = old and old.key.name == proposal.name
     if key in learned.live or key in learned.newer or (key in learned.history and not is_its_own):
+        return True
+    if key in learned.library:
         return True
     try:
         path = place_of(learner, proposal, old).path

@@ -4,12 +4,11 @@ import re
 from collections.abc import Iterator
 
 from agentctl.core.frontmatter import LEARNED, with_front_matter
-from agentctl.core.projects import OPENING, split_opening, with_opening
+from agentctl.core.projects import NOWHERE_ELSE, OPENING, split_opening, with_opening
 from agentctl.learn.lessons.guard import reasons_to_hold
 from agentctl.store.journal.verdicts import Proposal
 
 _MOST_SESSIONS_CITED = 5
-_NOWHERE_ELSE = "do not use this skill in another project.\n\n"
 _EVIDENCE = "\n\n## Evidence\n\nLearned from "
 
 MAX_NAME_CHARS = 64
@@ -60,20 +59,20 @@ def skill_text(proposal: Proposal, project: str | None = None) -> str:
     body = proposal.body.strip() + (_EVIDENCE + cited if sessions else "")
     fields = {"name": proposal.name, "description": proposal.description}
     return with_front_matter(
-        fields, metadata, with_opening(project, _NOWHERE_ELSE * bool(project)) + body
+        fields, metadata, with_opening(project, NOWHERE_ELSE * bool(project)) + body
     )
 
 
 def without_opening(body: str) -> tuple[str | None, str]:
     """The project that a skill is for, and the rest of its body."""
     project, rest = split_opening(body)
-    is_ours = project and rest.startswith(_NOWHERE_ELSE)
-    return (project, rest.removeprefix(_NOWHERE_ELSE)) if is_ours else (None, body)
+    is_ours = project and rest.startswith(NOWHERE_ELSE)
+    return (project, rest.removeprefix(NOWHERE_ELSE)) if is_ours else (None, body)
 
 
 def without_openings(text: str) -> str:
     """Of a whole SKILL.md: that of its description, and that of its body."""
-    text = re.sub(OPENING.pattern + re.escape(_NOWHERE_ELSE), "", text, count=1)
+    text = re.sub(OPENING.pattern + re.escape(NOWHERE_ELSE), "", text, count=1)
     return re.sub(f'(?m)(?<=^description: "){OPENING.pattern}', "", text, count=1)
 
 

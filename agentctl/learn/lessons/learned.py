@@ -18,11 +18,13 @@ from agentctl.learn.lessons.form import without_evidence, without_opening
 from agentctl.learn.lessons.plans import current
 from agentctl.runtimes import folders_of, writable_runtimes_of
 from agentctl.runtimes.authoring import Note
+from agentctl.runtimes.copies import Copies
 from agentctl.runtimes.folders import Walk
 from agentctl.runtimes.knowledge import SKILL_FILE, has_added_files
 from agentctl.runtimes.schedulers import UNREADABLE_JOBS
 from agentctl.runtimes.table import Runtime
 from agentctl.store.journal.changes import Kept, LessonChange, done_changes, version_of
+from agentctl.store.library.installed import Held
 from agentctl.verbs.answer import Answer
 from agentctl.verbs.rows import SkillRow
 
@@ -71,6 +73,15 @@ def key_of(change: LessonChange, kept: Kept) -> Key:
     return Key(kept.kind or change.kind, change.runtime, kept.name)
 
 
+def of_the_library(copy: Held) -> BadInput:
+    return BadInput(
+        f"the {copy.kind} {copy.name!r} is the library's, and only the library changes it",
+        hint=f"on the control host, run `sudo agentctl library update {copy.name}`, or `rollback` "
+        "or `remove`, and apply",
+        code="library_copy",
+    )
+
+
 def scheduled_files(usage: Answer[SkillRow], problems: Problems) -> set[str] | None:
     """The real paths of the skills that a job names. None, with the cause, if that is not known."""
     unread = [*usage.errors, *(it for it in usage.warnings if it.code == UNREADABLE_JOBS)]
@@ -90,6 +101,9 @@ class Learned:
                 self.history[key_of(change, kept)].append((change, kept))
         # Those that a later release stamped. They are not live, so nothing ages or edits them.
         self.newer: dict[Key, NewerSchema] = {}
+        # Nor are the library's copies, whatever mark they bear.
+        self._copies = Copies.of(learner.home.path)
+        self.library = {Key(it.kind, it.runtime, it.name): it for it in self._copies.held}
         self.live = {
             lesson.key: lesson
             for runtime in writable_runtimes_of(learner.home)
@@ -138,9 +152,8 @@ class Learned:
     def key_named(self, name: str, runtime: str | None = None) -> Key:
         """Live or not. `skill:NAME` and `memory:NAME` tell two of one name apart."""
         wanted = runtime and runtime.lower()
-        keys = {
-            key for key in (*self.live, *self.history, *self.newer) if wanted in (None, key.runtime)
-        }
+        known = (*self.live, *self.history, *self.newer, *self.library)
+        keys = {key for key in known if wanted in (None, key.runtime)}
         found = sorted(
             key
             for key in keys
@@ -165,6 +178,8 @@ class Learned:
             )
         if found[0] in self.newer:
             raise self.newer[found[0]]
+        if found[0] in self.library and found[0] not in self.live:
+            raise of_the_library(self.library[found[0]])
         return found[0]
 
     def _became_another_kind(self, key: Key) -> bool:
@@ -218,6 +233,8 @@ class Learned:
         return found.values()
 
     def _sets_aside(self, key: Key, path: Path, schema: str | None) -> bool:
+        if self._copies.at(path, key.name):
+            return True
         if is_newer(schema, STAMP_SCHEMA):
             place = f"the {key.kind} {key.name!r} in {path}"
             self.newer[key] = newer = NewerSchema(place, schema, STAMP_SCHEMA)
