@@ -12,9 +12,11 @@ MIB = 1 << 20
 AnyPath = str | PathLike[str]
 
 
-def open_regular(path: AnyPath, flags: int = 0) -> tuple[int, os.stat_result]:
+def open_regular(
+    path: AnyPath, flags: int = 0, folder: int | None = None
+) -> tuple[int, os.stat_result]:
     """Open a regular file for reading. A plain `open` would wait forever on a FIFO."""
-    descriptor = os.open(path, os.O_RDONLY | os.O_NONBLOCK | os.O_NOCTTY | flags)
+    descriptor = os.open(path, os.O_RDONLY | os.O_NONBLOCK | os.O_NOCTTY | flags, dir_fd=folder)
     status = os.fstat(descriptor)
     if not stat.S_ISREG(status.st_mode):
         os.close(descriptor)

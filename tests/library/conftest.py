@@ -1,0 +1,8 @@
+import pytest
+
+from tests.library.desk import Desk
+
+
+@pytest.fixture
+def desk(box):
+    return Desk(box)
