@@ -19,7 +19,7 @@ app = typer.Typer()
 
 _MAX_URL_CHARS = 1 << 16
 
-Whose = Annotated[str | None, agent_argument("`self`, or as root an agent of this host.")]
+Whose = Annotated[str | None, agent_argument("`self`, or as root an agent of any host.")]
 Agentd = Annotated[
     bool, typer.Option("--agentd", help="In place of an agent: the one role that reads them all.")
 ]

@@ -1,6 +1,7 @@
 """The short form of an id whose start would be too long for a table."""
 
 import re
+from collections.abc import Collection
 from zlib import crc32
 
 LONGEST_SHOWN = 24
@@ -16,6 +17,13 @@ def abridged(full_id: str) -> str:
 def stands_for(short: str, full_id: str) -> bool:
     """Both are in lower case."""
     return full_id.startswith(short) or ("~" in short and short == abridged(full_id))
+
+
+def meant_by(start: str, known: Collection[str]) -> set[str]:
+    """A whole id means only itself, though it may start another."""
+    wanted = start.strip().lower()
+    found = {it for it in known if it.lower() == wanted}
+    return found or {it for it in known if wanted and stands_for(wanted, it.lower())}
 
 
 def is_chosen_by(short: str, full_id: str) -> bool:

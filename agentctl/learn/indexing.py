@@ -8,7 +8,7 @@ from contextlib import suppress
 
 from agentctl.core.errors import AgentctlError, BadInput
 from agentctl.core.home import Home
-from agentctl.core.ids import stands_for
+from agentctl.core.ids import meant_by
 from agentctl.core.problems import Problems
 from agentctl.learn.learner import Learner
 from agentctl.learn.results import Indexed
@@ -130,9 +130,7 @@ def _whole_id(learner: Learner, start: str) -> str:
 
 
 def session_meant(start: str, known: Collection[str], hint: str) -> str:
-    wanted = start.strip().lower()
-    found = {it for it in known if it.lower() == wanted}
-    found = found or {it for it in known if wanted and stands_for(wanted, it.lower())}
+    found = meant_by(start, known)
     if len(found) != 1:
         raise BadInput(
             f"{start!r} starts {len(found)} sessions"

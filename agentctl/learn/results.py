@@ -6,6 +6,9 @@ from agentctl.core.problems import Problem
 from agentctl.store.journal.verdicts import Trial
 from agentctl.store.tasks import TuningTask
 
+# What `curate withdraw --erase` cannot reach from one home.
+SHARED_COPIES = "a skill that was shared: withdraw the session from that agent too"
+
 
 class Done(Struct, kw_only=True):
     """One thing that a command did, or found already so."""

@@ -1,7 +1,6 @@
 """Handing a host its agents' operations, over the operator's SSH login and sudo. Both ends."""
 
 import os
-import re
 import time
 from collections import defaultdict
 from collections.abc import Sequence
@@ -12,11 +11,13 @@ import msgspec
 from msgspec import Raw, Struct
 from msgspec.structs import replace
 
-from agentctl.core.errors import AgentctlError, BadInput, Denied
+from agentctl.core.errors import AgentctlError, BadInput, Denied, TimedOut
 from agentctl.core.files import MIB
 from agentctl.core.problems import Problem
+from agentctl.core.process import Finished
 from agentctl.fleet import wire
 from agentctl.fleet.access import person
+from agentctl.fleet.hints import from_host, on_host
 from agentctl.operations.base import Operation, Watcher
 from agentctl.operations.here import AGENTS_AT_ONCE, Reply, log_changes, perform_all
 from agentctl.operations.table import OPERATIONS
@@ -27,10 +28,10 @@ SCHEMA = 1
 MAX_BYTES = 64 * MIB
 # Before its answer, a host sends white space: that it is still there, and that it called a model.
 PULSE, MODEL_CALL = b"\r", b"\t"
-_SECONDS_TO_CONNECT = 30
+# A host that is silent for this long has gone, however long its work may take.
+_QUIET_SECONDS = 60
 _INCOMPATIBLE = "incompatible"
-# A quoted command that is not agentctl's, or one for `self`.
-_NEEDS_A_SHELL = re.compile(r"(?!(sudo )?agentctl |-)\S+ .*|(.* )?self( .*)?")
+_LOOK_FIRST = "it may have done some or all of it, so look before you run this again"
 
 
 class _Versioned(Struct):
@@ -76,23 +77,22 @@ def hand_over(roster: Roster, host: str, replies: Sequence[Reply[Any]], watcher:
             message = bytes(result.reply) + wire.END
             it.value = wire.read_reply(message, it.operation.result_type(), "agentctl")
         except AgentctlError as error:
-            error.message, error.hint = f"on host {host!r}, {error.message}", _on(host, error.hint)
+            error.message = f"on host {host!r}, {error.message}"
+            error.hint = on_host(error.hint, host)
             it.error = error
-        if it.value and (errors := getattr(it.value, "errors", None)):
-            errors = [replace(each, hint=each.hint and _on(host, each.hint)) for each in errors]
-            it.value = replace(it.value, errors=errors)
+        it.value = _with_hints_placed(it.value, host)
 
 
-def _on(host: str, hint: str) -> str:
-    """agentctl's own commands work from here. Any other must be run there."""
-    is_for_there = any(map(_NEEDS_A_SHELL.fullmatch, hint.split("`")[1::2]))
-    return f"on {host}, {hint}" if is_for_there else hint
+def _with_hints_placed(result: Any, host: str) -> Any:
+    for field in ("errors", "warnings"):
+        if problems := getattr(result, field, None):
+            result = replace(result, **{field: [from_host(it, host) for it in problems]})
+    return result
 
 
 def _results_of(
     roster: Roster, host: str, replies: Sequence[Reply[Any]], watcher: Watcher
 ) -> list[_Result]:
-    from agentctl.fleet.ssh import run_as_operator
     from agentctl.fleet.ssh.failures import last_line
 
     tasks = [
@@ -101,22 +101,20 @@ def _results_of(
         if it.member
     ]
     handover = to_json(_Handover(SCHEMA, roster.here.name, person(), tasks))
-    deadline = time.monotonic() + _SECONDS_TO_CONNECT + _most_seconds(replies)
-    arguments = ["handover", "-o", "json"]
-    done = run_as_operator(roster.host(host), arguments, handover, deadline, roster.folder)
+    done = _run_there(roster, host, handover, _most_seconds(replies), watcher)
     try:
         # A shell's start-up file may have printed something first.
         answer = msgspec.json.decode(done.stdout.rstrip().rpartition(b"\n")[2], type=_Answer)
     except (msgspec.DecodeError, UnicodeDecodeError, RecursionError):
         raise AgentctlError(
             f"agentctl on host {host!r} ended with no answer: {last_line(done)}",
-            hint="it may have done a part, so look before you run this again",
+            hint=_LOOK_FIRST,
             code="no_answer",
         ) from None
     for problem in answer.errors:
         if problem.code == "bad_usage":
             raise _too_old(host, replies[0].operation.tag())
-        hint = _on(host, problem.hint or "try again")
+        hint = on_host(problem.hint or "try again", host)
         raise AgentctlError(f"on host {host!r}, {problem.message}", hint=hint, code=problem.code)
     # A host speaks for its own agents alone, and must account for each.
     if answer.schema != SCHEMA or [it.agent for it in answer.results] != [
@@ -128,6 +126,38 @@ def _results_of(
             code=_INCOMPATIBLE,
         )
     return answer.results
+
+
+def _run_there(
+    roster: Roster, host: str, handover: bytes, seconds: float, watcher: Watcher
+) -> Finished:
+    from agentctl.fleet.ssh import run_as_operator
+
+    has_begun = False
+
+    def follow(output: bytes) -> None:
+        nonlocal has_begun
+        has_begun = has_begun or PULSE in output
+        for _ in range(output.count(MODEL_CALL)):
+            watcher.on_model_call()
+
+    try:
+        return run_as_operator(
+            roster.host(host),
+            ["handover", "-o", "json"],
+            handover,
+            time.monotonic() + _QUIET_SECONDS + seconds,
+            roster.folder,
+            quiet=_QUIET_SECONDS,
+            on_output=follow,
+        )
+    except AgentctlError as error:
+        if has_begun:
+            error.hint = _LOOK_FIRST
+        elif isinstance(error, TimedOut):
+            # These commands have no --timeout.
+            error.hint = "check that it is up, and run this again"
+        raise
 
 
 def _most_seconds(replies: Sequence[Reply[Any]]) -> float:

@@ -64,6 +64,20 @@ def selected(agent: str, labels: Mapping[str, str]) -> list[str]:
     return sorted([*names, *roster.broken])
 
 
+def folder_for(agent: str, folder: str) -> str:
+    """As the agent's worker must be told it. `~` is the agent's home, and not the caller's."""
+    if folder.startswith("~"):
+        return folder
+    if agent not in ("self", "all") and not os.path.isabs(folder):
+        roster = Roster()
+        if not roster.is_local(member := roster.member(agent)):
+            raise BadInput(
+                f"{folder!r} is relative to this folder, and {agent!r} is on {member.host!r}",
+                hint="give its whole path there, or one from the agent's home, as in '~/src/app'",
+            )
+    return os.path.abspath(folder)
+
+
 def _host_of(reply: Reply[Result], roster: Roster) -> str | None:
     """None for this one. It gives the reply its member, or else its error."""
     try:

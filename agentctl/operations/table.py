@@ -78,11 +78,22 @@ class Adopt(Operation[Done], frozen=True, tag="curate.adopt"):
     name: str | None = None
     scope: Scope | None = None
     project: str | None = None
+    # The digest of the draft that a person was shown, and the text that they gave it.
+    seen: str | None = None
+    description: str | None = None
+    body: str | None = None
+    despite_guard: bool = False
+
+    def for_the_log(self) -> dict[str, object]:
+        is_edited = (self.description, self.body) != (None, None)
+        marks = {"edited": is_edited, "despite_guard": self.despite_guard}
+        return super().for_the_log() | {mark: True for mark, is_so in marks.items() if is_so}
 
     def perform(self, target: Target) -> Done:
-        from agentctl.learn.curate.candidates import adopt
+        from agentctl.learn.curate.candidates import Review, adopt
 
-        return adopt(target.learner(), self.id, self.name, self.scope, self.project)
+        review = Review(self.seen, self.description, self.body, self.despite_guard)
+        return adopt(target.learner(), self.id, self.name, self.scope, self.project, review)
 
 
 class Reject(Operation[Done], frozen=True, tag="curate.reject"):
@@ -169,6 +180,17 @@ class ReceiveSkill(Operation[Done], frozen=True, tag="curate.receive"):
         from agentctl.learn.curate.share import receive
 
         return receive(target.learner(), self.skill, self.sender)
+
+
+class FindSession(Operation[list[str]], frozen=True, tag="curate.find"):
+    is_read = True
+
+    session: str
+
+    def perform(self, target: Target) -> list[str]:
+        from agentctl.learn.curate.withdraw import sessions_meant
+
+        return sessions_meant(target.learner(), self.session)
 
 
 class Withdraw(Operation[list[Done]], frozen=True, tag="curate.withdraw"):

@@ -1,17 +1,19 @@
 """`curate adopt`, `reject` and `retry`."""
 
 import os
+from typing import NamedTuple
 
 from msgspec.structs import replace
 
 from agentctl.core.errors import BadInput
 from agentctl.core.projects import Scope
 from agentctl.core.redaction import redact
-from agentctl.learn.curate.showing import candidate_named, draft_of
+from agentctl.learn.curate.showing import candidate_named, draft_of, redacted
 from agentctl.learn.learner import Learner
 from agentctl.learn.lessons.adoption import CannotAdopt, plan_for
+from agentctl.learn.lessons.form import faults_of
 from agentctl.learn.lessons.learned import Learned
-from agentctl.learn.lessons.policy import check_adoptable
+from agentctl.learn.lessons.policy import check_adoptable, holds_on_a_persons_edit
 from agentctl.learn.lessons.transaction import commit, writing
 from agentctl.learn.results import Done
 from agentctl.store.journal.verdicts import (
@@ -22,6 +24,21 @@ from agentctl.store.journal.verdicts import (
     verdict_on,
 )
 
+# How the journal's reason starts, for a version that a person reworded as they adopted it.
+EDITED = "adopted with a person's edit"
+
+
+class Review(NamedTuple):
+    """What a person saw of a draft, and what they made of it. None leaves a part as it is."""
+
+    seen: str | None = None
+    description: str | None = None
+    body: str | None = None
+    despite_guard: bool = False
+
+
+_UNSEEN = Review()
+
 
 def adopt(
     learner: Learner,
@@ -29,12 +46,21 @@ def adopt(
     name: str | None = None,
     scope: Scope | None = None,
     project: str | None = None,
+    review: Review = _UNSEEN,
 ) -> Done:
     with writing(learner.home.path, learner.problems):
         row = candidate_named(learner, id)
+        draft = draft_of(learner, row)
+        if review != _UNSEEN and not (draft and review.seen in (None, redacted(draft).digest)):
+            now = "has another draft" if draft else f"is {row.status}"
+            raise CannotAdopt(
+                f"candidate {row.id} {now} by now, so nothing was adopted",
+                hint=f"look again, with `agentctl curate show {learner.home.agent} {row.id}`",
+                code="draft_changed",
+            )
         if row.status == "composed":
             return Done(action="adopt", kind=row.kind, name=row.title, changed=False)
-        if not (proposal := draft_of(learner, row)):
+        if not draft:
             agent = learner.home.agent
             step = (
                 f"dream run {agent}"
@@ -45,9 +71,11 @@ def adopt(
                 f"candidate {row.id} is {row.status}, with no draft to adopt",
                 hint=f"run `agentctl {step}`",
             )
+        proposal = _reworded(draft, review)
+        how = "adopted" if proposal is draft else EDITED
         proposal = _placed(learner, replace(proposal, name=name or proposal.name), scope, project)
         check_adoptable(learner, learned := Learned(learner), proposal)
-        plan = plan_for(learner, learned, proposal, f"adopted: {row.title}")
+        plan = plan_for(learner, learned, proposal, f"{how}: {row.title}")
         reason = f"adopted as the {proposal.kind} {proposal.name}"
         waited = verdict_on(learner.home.path, row.id, learner.problems)
         against = waited.contradicts if waited else None
@@ -55,6 +83,31 @@ def adopt(
         change = commit(learner.home.path, plan, learner.problems, [verdict])
     path = str(plan.keeps[-1].path)
     return Done(action="adopt", kind=proposal.kind, name=proposal.name, change=change.id, note=path)
+
+
+def _reworded(draft: Proposal, review: Review) -> Proposal:
+    """The draft itself, if they changed nothing."""
+    about = _tidy(draft.description if review.description is None else review.description)
+    body = _tidy(draft.body if review.body is None else review.body)
+    if (about, body) == (_tidy(draft.description), _tidy(draft.body)):
+        return draft
+    # The gate's scores were of another text.
+    edited = replace(draft, description=about, body=body, scores=None)
+    if faults := faults_of(edited):
+        raise CannotAdopt(f"the edit is not valid: {'; '.join(faults)}", hint="edit it again")
+    if any(redact(it) != it for it in (about, body)):
+        raise CannotAdopt("the edit holds what looks like a secret", hint="take that out")
+    if not review.despite_guard and (holds := holds_on_a_persons_edit(edited, draft)):
+        raise CannotAdopt(
+            f"the guard holds the edit: {'; '.join(holds)}",
+            hint="edit it again, or adopt it all the same",
+            code="held",
+        )
+    return edited
+
+
+def _tidy(text: str) -> str:
+    return text.removeprefix("\ufeff").replace("\r\n", "\n").strip()
 
 
 def _placed(

@@ -24,7 +24,7 @@ from agentctl.learn.curate.erase_lessons import LessonEraser
 from agentctl.learn.learner import Learner
 from agentctl.learn.lessons.plans import current
 from agentctl.learn.lessons.transaction import writing
-from agentctl.learn.results import Done
+from agentctl.learn.results import SHARED_COPIES, Done
 from agentctl.recall import sqlite
 from agentctl.recall.settings import own_url_path
 from agentctl.recall.update import only_writer
@@ -48,7 +48,7 @@ _SECONDS_FOR_A_RUN = 60
 _ALWAYS_BEYOND = (
     "the runtime's own transcript and history, and any fork or later session that repeats it",
     "what was sent to the model's provider",
-    "a skill that was shared: withdraw the session from that agent too",
+    SHARED_COPIES,
     "reports and task files that were saved, and backups of this home",
 )
 

@@ -1,18 +1,24 @@
 """`curate share`: one agent's skill, staged for another. Each half runs as its own agent."""
 
+from collections.abc import Collection
+
 from msgspec.structs import replace
 
 from agentctl.core.errors import AgentctlError, BadInput
 from agentctl.core.redaction import redact
+from agentctl.learn.curate.candidates import EDITED
 from agentctl.learn.learner import Learner
 from agentctl.learn.lessons.decisions import stage
 from agentctl.learn.lessons.form import faults_of
-from agentctl.learn.lessons.learned import Key, Learned
-from agentctl.learn.lessons.policy import on_shared
+from agentctl.learn.lessons.learned import Key, Learned, Lesson
+from agentctl.learn.lessons.policy import on_shared, shared_candidates
+from agentctl.learn.lessons.transaction import writing
 from agentctl.learn.results import Done
 from agentctl.runtimes import used_runtimes_of
 from agentctl.store.journal.changes import version_of
-from agentctl.store.journal.verdicts import Proposal, verdict_on
+from agentctl.store.journal.verdicts import Proposal, Verdict, latest_verdicts, verdict_log
+
+_OUTDATED = "another version was shared since"
 
 
 def export(learner: Learner, name: str, runtime: str | None) -> Proposal:
@@ -59,14 +65,65 @@ def receive(learner: Learner, sent: Proposal, sender: str) -> Done:
     )
     if faults := faults_of(proposal):
         raise BadInput(f"the skill cannot be shared: {'; '.join(faults)}", hint="fix it first")
-    id = "c-" + version_of(f"{proposal.name} {proposal.description} {proposal.body}".encode())[:10]
-    if earlier := verdict_on(learner.home.path, id, learner.problems):
-        note = f"{learner.home.agent} has it as {id}, {earlier.status}"
-        return Done(action="share", kind="skill", name=proposal.name, changed=False, note=note)
-    ruling = on_shared(proposal, sender)
+    with writing(learner.home.path, learner.problems):
+        return _offer(learner, proposal, sender)
+
+
+def _offer(learner: Learner, sent: Proposal, sender: str) -> Done:
+    home, agent, title = learner.home.path, learner.home.agent, f"{sent.name}, from {sender}"
+    offers = {id for id, its in shared_candidates(learner).items() if its == title}
+    text, proposal, learned = f"{sent.name} {sent.description} {sent.body}", sent, Learned(learner)
+    copy, source = _copy_among(learned, offers)
+    id = _id_of(text)
+    if copy and source and _says_the_same(copy, sent):
+        id = source
+    elif copy and source:
+        # It keeps the name and the scope under which it was adopted.
+        _, runtime, name = copy.key
+        based_on = {name: copy.version}
+        proposal = replace(sent, action="update", runtime=runtime, name=name, based_on=based_on)
+        proposal = replace(proposal, scope=None, cwd=None)
+        id = _id_of(f"{text} {learned.history[copy.key][-1][0].id}")
+    verdicts = latest_verdicts(home, learner.problems, lambda it: it.candidate in {id, *offers})
+    for other, verdict in verdicts.items():
+        if other != id and verdict.status == "staged":
+            verdict_log(home).append(Verdict(candidate=other, status="covered", reason=_OUTDATED))
+    if (earlier := verdicts.get(id)) and earlier.reason != _OUTDATED:
+        note = f"{agent} has it as {id}, {earlier.status}"
+        return Done(action="share", kind="skill", name=sent.name, changed=False, note=note)
     key = Key("skill", proposal.runtime, proposal.name)
-    stage(learner, "share", id, key, f"{proposal.name}, from {sender}", ruling, "shared")
-    note = f"staged for {learner.home.agent} as {id}"
-    if is_for_one:
+    stage(learner, "share", id, key, title, on_shared(proposal, sender), "shared")
+    note = f"staged for {agent} as {id}"
+    if proposal.based_on:
+        note += f", an update of its copy {proposal.name}"
+    elif copy:
+        note += f"; its copy {copy.key.name} was changed there and stays, so adopt it with --name"
+    if proposal.cwd:
         note += f"; it is for {proposal.cwd}, unless it is adopted with --project or --scope"
-    return Done(action="share", kind="skill", name=proposal.name, note=note)
+    return Done(action="share", kind="skill", name=sent.name, note=note)
+
+
+def _id_of(text: str) -> str:
+    return "c-" + version_of(text.encode())[:10]
+
+
+def _copy_among(learned: Learned, offers: Collection[str]) -> tuple[Lesson | None, str | None]:
+    """The live skill that came from these candidates, and the one whose text it still has."""
+    changed = None
+    for key, lesson in learned.live.items():
+        adoptions = [
+            (verdict.candidate, kept.version == lesson.version, change.reason.startswith(EDITED))
+            for change, kept in learned.history.get(key, ())
+            for verdict in change.verdicts
+            if verdict.candidate in offers and key.kind == "skill"
+        ]
+        for candidate, is_current, was_reworded in reversed(adoptions):
+            if is_current and not (was_reworded or lesson.is_edited):
+                return lesson, candidate
+            changed = lesson
+    return changed, None
+
+
+def _says_the_same(copy: Lesson, sent: Proposal) -> bool:
+    is_as_described = copy.description.split() == sent.description.split()
+    return is_as_described and copy.body.strip() == sent.body.strip()

@@ -48,7 +48,7 @@ def _shown(learner: Learner, id: str) -> ShownRow:
     if shown.proposal and withdrawn.among(shown.proposal.sessions):
         shown.proposal = None
     if proposal := shown.proposal:
-        shown.proposal = _redacted(proposal)
+        shown.proposal = redacted(proposal)
         try:
             check_adoptable(learner, learned := Learned(learner), proposal)
             plan = plan_for(learner, learned, proposal, "")
@@ -78,7 +78,7 @@ def _shown(learner: Learner, id: str) -> ShownRow:
     return shown
 
 
-def _redacted(draft: Proposal) -> Proposal:
+def redacted(draft: Proposal) -> Proposal:
     """Again, since the rules may have grown since it was stored."""
     texts = {key: getattr(draft, key) for key in ("name", "description", "body", "anchor", "cwd")}
     return replace(draft, **{key: text and redact(text) for key, text in texts.items()})

@@ -2,7 +2,7 @@
 
 from collections.abc import Collection, Iterable, Iterator
 
-from agentctl.core.ids import stands_for
+from agentctl.core.ids import meant_by
 from agentctl.learn.curate.erase import runs_of
 from agentctl.learn.curate.lessons import bring_back, put
 from agentctl.learn.indexing import erase_withdrawn, indexed_sessions, session_meant
@@ -132,9 +132,9 @@ def _verdicts(
             sessions = written_from.get(row.id, sessions)
         if session in sessions and row.status not in ("rejected", "withdrawn"):
             # With evidence elsewhere, the idea is judged again on that alone.
-            has_more = row.status != "composed" and any(
-                it.session_id not in bad for it in row.evidence
-            )
+            # A shared skill has none in this home.
+            is_open = row.status != "composed" and row.source != "shared"
+            has_more = is_open and any(it.session_id not in bad for it in row.evidence)
             verdict = Verdict(
                 candidate=row.id,
                 status="pending" if has_more else "withdrawn",
@@ -145,7 +145,16 @@ def _verdicts(
 
 
 def _whole_id(learner: Learner, start: str, rows: Iterable[CandidateRow]) -> str:
-    """Its transcript may be gone by now."""
+    hint = f"`agentctl candidates {learner.home.agent} -o json` has each one's whole id"
+    return session_meant(start, _meant(learner, start, rows), hint)
+
+
+def sessions_meant(learner: Learner, start: str) -> list[str]:
+    return sorted(_meant(learner, start, learner.candidates().as_stored(redacts=False)))
+
+
+def _meant(learner: Learner, start: str, rows: Iterable[CandidateRow]) -> set[str]:
+    """Its transcript may be gone by now, or be another agent's."""
     home, problems, learned = learner.home.path, learner.problems, Learned(learner)
     known = {
         *(it.session_id for row in rows for it in row.evidence),
@@ -155,13 +164,16 @@ def _whole_id(learner: Learner, start: str, rows: Iterable[CandidateRow]) -> str
             for _, kept in history
             for it in kept.sessions
         ),
+        *(
+            it
+            for verdict in verdict_log(home).read(problems)
+            for it in (verdict.proposal.sessions if verdict.proposal else ())
+        ),
+        *withdrawn_sessions(home, problems),
         *(it for entry in gap_log(home).read(problems) for it in entry.sessions),
         *(it.key for it in palace_log(home).read(problems) if it.what == "session"),
         *(it for task in imported_tasks(home, problems) for it in task.sessions),
         *(row.session_id for row in learner.ask_unscreened("think.list").items if row.session_id),
         *(row.session_id for row in learner.ask_unscreened("sessions.list").items),
     }
-    if not any(stands_for(start.strip().lower(), it.lower()) for it in known):
-        known = indexed_sessions(learner)
-    hint = f"`agentctl candidates {learner.home.agent} -o json` has each one's whole id"
-    return session_meant(start, known, hint)
+    return meant_by(start, known) or meant_by(start, indexed_sessions(learner))

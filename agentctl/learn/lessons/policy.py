@@ -85,6 +85,12 @@ def on_shared(proposal: Proposal, sender: str) -> Ruling:
     return Ruling("staged", "; ".join([f"shared by {sender}", *holds]), proposal)
 
 
+def holds_on_a_persons_edit(edited: Proposal, draft: Proposal) -> list[str]:
+    """They vouch for the addresses and commands that they type, and have seen the draft's holds."""
+    before, after = (holds_on_draft(it, "", lambda _: True) for it in (draft, edited))
+    return [reason for reason in after if reason not in before]
+
+
 def on_tuned(trial: Trial, old: str, new: Proposal, tasks: Iterable[str]) -> Ruling | None:
     """None for an edit that is not worth a person's time. `tasks` are those that it trained on."""
     is_promising = trial.scores and trial.scores.candidate > trial.scores.baseline
@@ -182,6 +188,11 @@ def new_skills_allowed(learner: Learner) -> int:
         if (change.kind, change.action) == ("skill", "create")
         for verdict in change.verdicts
     }
-    shared = {it.line.id for it in noticed_log(home).read(problems) if it.line.source == "shared"}
     tonight = {id for id, at in (created | staged).items() if at > dusk and at < horizon()}
-    return learner.settings.max_new_skills - len(tonight - shared)
+    return learner.settings.max_new_skills - len(tonight - shared_candidates(learner).keys())
+
+
+def shared_candidates(learner: Learner) -> dict[str, str]:
+    """The title of each, by its id."""
+    lines = (it.line for it in noticed_log(learner.home.path).read(learner.problems))
+    return {line.id: line.title for line in lines if line.source == "shared"}

@@ -9,6 +9,7 @@ from agentctl.core.times import format_time, horizon
 from agentctl.learn.compose.asking import CannotAnswer, asking, would_ask
 from agentctl.learn.learner import NIGHT, Learner
 from agentctl.learn.lessons.learned import Key, Learned, Lesson
+from agentctl.learn.lessons.policy import shared_candidates
 from agentctl.learn.tune.gate import LEAST_HELD_OUT, REPLAYS
 from agentctl.learn.tune.replay import judge_prompt, replay_prompt
 from agentctl.learn.tune.task_sets import Split, all_tasks, tasks_for
@@ -40,6 +41,9 @@ def tune_nightly(learner: Learner) -> Iterator[DreamOutcome]:
         for verdict in latest_verdicts(home, problems, lambda it: it.status == "staged").values()
         if (edit := verdict.proposal) and edit.action == "update"
     ]
+    # Another agent's text waits for a person, so the gate may neither adopt nor reject it.
+    shared = shared_candidates(learner) if updates else {}
+    updates = [(verdict, edit) for verdict, edit in updates if verdict.candidate not in shared]
     if not (updates or learner.settings.tune_nightly):
         return
 

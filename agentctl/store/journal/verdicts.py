@@ -2,10 +2,11 @@
 
 from collections import deque
 from collections.abc import Callable
+from hashlib import sha256
 from pathlib import Path
 from typing import Literal
 
-from msgspec import Struct
+from msgspec import Struct, json
 
 from agentctl.core.problems import Problems
 from agentctl.core.projects import Scope
@@ -87,6 +88,11 @@ class Proposal(Struct, frozen=True, kw_only=True):
     @property
     def is_for_one_project(self) -> bool:
         return self.scope == "project" if self.scope else self.kind == "memory"
+
+    @property
+    def digest(self) -> str:
+        """By it, adopting can tell that this is the draft that a person was shown."""
+        return sha256(json.encode(self, order="sorted")).hexdigest()
 
 
 class LessonName(Struct, frozen=True):

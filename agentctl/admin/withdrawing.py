@@ -1,0 +1,81 @@
+"""`curate withdraw`: one session, taken back from one agent or from the whole fleet."""
+
+import os
+from collections.abc import Mapping, Sequence
+from typing import NamedTuple
+
+from agentctl.core.errors import BadInput, Denied
+from agentctl.core.ids import meant_by
+from agentctl.core.problems import Problem
+from agentctl.learn.results import SHARED_COPIES, Done
+from agentctl.operations.routing import operate, operate_each, selected
+from agentctl.operations.table import FindSession, Withdraw
+
+_MOST_NAMED = 5
+
+
+class Withdrawn(NamedTuple):
+    # Each with its agent. None is the library.
+    items: list[tuple[str | None, Done]]
+    errors: list[Problem]
+    warnings: list[Problem]
+
+
+def withdraw(agent: str, labels: Mapping[str, str], request: Withdraw) -> Withdrawn:
+    if agent == "all" and os.geteuid():
+        raise Denied("only root may withdraw a session from `all`", hint="run it with sudo")
+    names = selected(agent, labels)
+    if agent == "all":
+        return _from_all(names, request, is_whole_fleet=not labels)
+    done = operate(agent, request)
+    return Withdrawn([(agent, it) for it in done], _not_erased(agent, request, done), [])
+
+
+def _from_all(names: Sequence[str], request: Withdraw, is_whole_fleet: bool) -> Withdrawn:
+    """Every home is asked first, so that a short id means one session everywhere."""
+    asked = operate_each((name, FindSession(request.session)) for name in names)
+    result = Withdrawn([], [it.problem for it in asked if it.problem], [])
+    holders: dict[str, list[str]] = {}
+    for reply in asked:
+        for session in reply.value or ():
+            holders.setdefault(session, []).append(reply.agent)
+    if not (session := _only_one(request.session, holders, result.errors)):
+        return result
+    whole = Withdraw(session, request.erase, request.dry_run)
+    for it in operate_each((name, whole) for name in holders[session]):
+        done = [each for each in it.value or () if not is_whole_fleet or each.name != SHARED_COPIES]
+        result.items.extend((it.agent, each) for each in done)
+        result.errors.extend([it.problem] if it.problem else _not_erased(it.agent, request, done))
+    if result.errors:
+        message = f"some agents may have more: run this again, with `--session {session}`"
+        result.warnings.append(Problem("all", "incomplete", message))
+    return result
+
+
+def _only_one(start: str, holders: Mapping[str, Sequence[str]], errors: list[Problem]) -> str:
+    """Empty if none that answered knows it, and others did not answer."""
+    found = sorted(meant_by(start, holders))
+    if len(found) > 1:
+        named = [f"{it} ({', '.join(holders[it][:_MOST_NAMED])})" for it in found[:_MOST_NAMED]]
+        raise BadInput(
+            f"{start!r} starts {len(found)} sessions, so nothing was withdrawn: {', '.join(named)}",
+            hint="give more of its id",
+            code="ambiguous_session",
+        )
+    if found:
+        return found[0]
+    hint = "`agentctl candidates -o json` has each one's whole id"
+    if not errors:
+        raise BadInput(f"no agent knows a session {start!r}", hint=hint, code="unknown_session")
+    message = f"no agent that answered knows a session {start!r}, so nothing was withdrawn"
+    errors.append(Problem("all", "unknown_session", message, "run it again when the rest answer"))
+    return ""
+
+
+def _not_erased(agent: str, request: Withdraw, done: Sequence[Done]) -> list[Problem]:
+    """After the first, an item about the session itself names a store that could not be reached."""
+    return [
+        Problem(agent, "not_erased", it.note or "", "run the command again")
+        for it in done[1:]
+        if request.erase and it.kind == "session"
+    ]
