@@ -7,6 +7,7 @@ from concurrent.futures import ThreadPoolExecutor
 import msgspec
 
 from agentctl.admin.agents import resolved
+from agentctl.admin.library.declared import Declared
 from agentctl.admin.library.wanted import with_copies
 from agentctl.admin.local import Assignment, apply_here
 from agentctl.admin.remote import hand_over, received
@@ -80,24 +81,25 @@ def apply_manifest(manifest: Manifest, prune: bool, dry_run: bool) -> ApplyResul
     ledger, roster = Ledger(), Roster()
     # Or each apply would take out the model that the one before had filled in.
     agents = {name: backfilled(entry) for name, entry in manifest.agents.items()}
-    manifest = Manifest(agents, manifest.hosts)
+    manifest = manifest._replace(agents=agents)
     planned = manifest_changes(ledger, manifest, prune)
     retiring = _retiring(planned, roster)
     # A remote agent stays in the ledger until its host has heard, so that a prune can be repeated.
     far = {each.name for each in retiring if not roster.is_local(each.member)}
     waiting = [change for change in planned if not change.after and change.name in far]
-    first = _change_ledger(
-        ledger,
-        lambda: [c for c in manifest_changes(ledger, manifest, prune) if c not in waiting],
-        dry_run,
-    )
+    declared = Declared(manifest, prune, {})
+    with declared.written(dry_run):
+        first = _change_ledger(
+            ledger,
+            lambda: [c for c in manifest_changes(ledger, manifest, prune) if c not in waiting],
+            dry_run,
+        )
     assignments = [*retiring, *(Assignment(name, entry, "apply") for name, entry in agents.items())]
-    library = Library()
-    assignments, broken = with_copies(assignments, library)
+    assignments, broken = with_copies(assignments, declared.library())
     result, silent = _roll_out(assignments, dry_run, manifest.hosts)
     unheard = {each.name for each in retiring if each.entry.host in silent}
     last = _change_ledger(ledger, lambda: [c for c in waiting if c.name not in unheard], dry_run)
-    return merged([first, broken, result, last])
+    return merged([first, declared.result(), broken, result, last])
 
 
 def apply_handover(data: bytes, dry_run: bool) -> ApplyResult:

@@ -1,26 +1,48 @@
 """A manifest: a whole fleet in one file; the changes that it asks for, and their rules."""
 
+import re
 from collections.abc import Collection, Mapping, Sequence
 from pathlib import Path
-from typing import Any, Literal, NamedTuple
+from typing import Annotated, Any, Literal, NamedTuple
 
 from msgspec import field
 
 from agentctl.core.errors import BadInput, did_you_mean
 from agentctl.core.events import strings_in
 from agentctl.core.redaction import find_secrets
-from agentctl.store.ledger.checking import BadFile, Located, Versioned, canonical, checked
+from agentctl.store.ledger.checking import BadFile, Located, Section, Versioned, canonical, checked
 from agentctl.store.ledger.entries import AgentEntry, HostEntry
-from agentctl.store.ledger.fields import Name
+from agentctl.store.ledger.fields import Line, Name, Positive
 from agentctl.store.ledger.files import Ledger
 from agentctl.store.ledger.roster import Roster
 from agentctl.store.ledger.yaml_file import read_mapping
+
+
+def _start_of_a_hash(text: str) -> str:
+    if not re.fullmatch("[0-9a-f]{12,64}", text.lower()):
+        raise ValueError(
+            f"{text[:80]!r} is not a version's hash, or 12 or more of its first digits"
+        )
+    return text.lower()
+
+
+class LibraryItem(Section, frozen=True, kw_only=True):
+    source: Line | None = None
+    ref: Line | None = None
+    path: Line | None = None
+    version: Annotated[str, _start_of_a_hash] | None = None
+    labels: dict[Name, Line] = field(default_factory=dict)
+    canary: Positive | None = None
 
 
 class Manifest(NamedTuple):
     # With the defaults filled in.
     agents: dict[str, AgentEntry]
     hosts: dict[str, HostEntry]
+    # None if it has no such section.
+    library: dict[str, LibraryItem] | None = None
+    # Where a relative source is.
+    folder: Path = Path()
 
 
 class LedgerChange(NamedTuple):
@@ -36,17 +58,18 @@ class _ManifestFile(Versioned, frozen=True, kw_only=True):
     defaults: AgentEntry = field(default_factory=AgentEntry)
     hosts: dict[Name, HostEntry] = field(default_factory=dict)
     agents: dict[Name, AgentEntry] = field(default_factory=dict)
+    library: dict[Line, LibraryItem] | None = None
 
 
 def read_manifest(path: Path) -> Manifest:
     if not path.exists():
         raise BadInput(f"cannot find the manifest {path}", hint="manifests/ has some examples")
-    return manifest_from(read_mapping(path), path)
+    return manifest_from(read_mapping(path), path)._replace(folder=path.parent)
 
 
 def manifest_from(data: Located, source: object) -> Manifest:
     file = checked(_ManifestFile, data, source)
-    if not (file.agents or file.hosts):
+    if not (file.agents or file.hosts) and file.library is None:
         raise BadFile(source, None, "it names no agent and no host")
     typed = {canonical(key): value for key, value in data.items()}.get("agents") or {}
     typed = {name.strip(): fields or {} for name, fields in typed.items()}
@@ -54,12 +77,14 @@ def manifest_from(data: Located, source: object) -> Manifest:
         name: _with_defaults(name, entry, file.defaults, typed[name])
         for name, entry in file.agents.items()
     }
-    return Manifest(agents, file.hosts)
+    return Manifest(agents, file.hosts, file.library)
 
 
 def manifest_changes(ledger: Ledger, manifest: Manifest, prune: bool) -> list[LedgerChange]:
     """Writes nothing. An entry that the manifest names becomes just what the manifest says."""
     agents: dict[str, AgentEntry | None] = dict(manifest.agents)
+    # A manifest of just the library says nothing about agents.
+    prune = prune and bool(agents or manifest.library is None)
     if prune and not agents.keys() - {"self"}:
         raise BadInput(
             "the manifest names no agent of the ledger, so --prune would remove them all",

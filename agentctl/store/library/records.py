@@ -98,11 +98,16 @@ class Records:
     def put(self, entry: Entry, copies: Iterable[Copy] = ()) -> None:
         """Content first, so that no record names what a crash has lost."""
         for copy in copies:
-            self.put_content(copy)
+            self._write(self.content_path(copy.name, copy.version), _Content(SCHEMA, copy.files))
         self._write(self.path(entry.name), entry)
 
-    def put_content(self, copy: Copy) -> None:
-        self._write(self.content_path(copy.name, copy.version), _Content(SCHEMA, copy.files))
+    def put_back(self, name: str, entry: Entry | None) -> None:
+        """Undoes a `put`. None is for an entry that was new."""
+        if entry:
+            self.put(entry)
+        else:
+            with storing(self.path(name)):
+                self.path(name).unlink(missing_ok=True)
 
     def erase(self, entry: Entry, version: str) -> bool:
         """Deletes the content of a version that is stored as withdrawn. False if it had none."""
