@@ -43,13 +43,14 @@ def relay_query(
     peer: Annotated[str, typer.Option(metavar="HOST", help="The host that holds the key.")],
     socket: Socket = None,
 ) -> None:
-    """Pass one query from standard input to agentd. sshd runs this for an enrolled host.
+    """Pass queries from standard input to agentd. sshd runs this for an enrolled host.
 
     $ agentd relay --peer control
     """
     from agentd.relay import relay
 
-    write(relay(sys.stdin.buffer, peer, socket or socket_path()))
+    for reply in relay(sys.stdin.fileno(), peer, socket or socket_path()):
+        write(reply)
 
 
 def agentd(version: Version = False) -> None:

@@ -21,13 +21,15 @@ def main() -> None:
 
 def agentd() -> None:
     _leave_on_windows()
-    # sshd starts this for each query from another host, and typer would be half of its time.
+    # sshd starts this for each login from another host, and typer would be half of its time.
     if len(sys.argv) == 4 and sys.argv[1:3] == ["relay", "--peer"]:
         from agentd.relay import relay
 
         from agentctl.store.places import socket_path
 
-        sys.stdout.buffer.write(relay(sys.stdin.buffer, sys.argv[3], socket_path()))
+        for reply in relay(sys.stdin.fileno(), sys.argv[3], socket_path()):
+            sys.stdout.buffer.write(reply)
+            sys.stdout.buffer.flush()
         return
     from agentctl.cli.agentd import root
     from agentctl.cli.program import run_and_exit

@@ -6,6 +6,7 @@ from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from functools import partial
+from pathlib import Path
 from queue import Empty, SimpleQueue
 from threading import Thread
 from typing import Any, NamedTuple
@@ -19,6 +20,7 @@ from agentctl.fleet.access import Caller, authorize, notices, targets
 from agentctl.fleet.forkserver_client import Workers
 from agentctl.fleet.merge import Merge
 from agentctl.runtimes.tools import NAMED_OTHERWISE, hint_at_a_kind
+from agentctl.store.ledger.entries import Host
 from agentctl.store.ledger.roster import Member, Roster
 from agentctl.verbs.answer import Answer
 from agentctl.verbs.queries import Grep, Query, Recall
@@ -29,6 +31,8 @@ HOSTS_AT_ONCE = 32
 # Each hop allows the next a little less time than it has, so that a partial answer gets back.
 _SHARE_PASSED_ON = 0.85
 _SECONDS_TO_CLEAN_UP = 0.2
+
+Relay = Callable[[Host, bytes, float, Path], bytes]
 
 
 class Slots:
@@ -74,8 +78,14 @@ class _Errand(NamedTuple):
 
 
 def dispatch(
-    caller: Caller, roster: Roster, agents: Sequence[str], labels: Mapping[str, str], query: Query
+    caller: Caller,
+    roster: Roster,
+    agents: Sequence[str],
+    labels: Mapping[str, str],
+    query: Query,
+    relay: Relay | None = None,
 ) -> Answer[Any]:
+    """`relay` is agentd's own way to other hosts."""
     deadline = time.monotonic() + query.timeout
     names = targets(caller, roster, agents, labels)
     log = partial(audit.record, caller=caller, readers=roster.here.operator_group, query=query)
@@ -122,7 +132,7 @@ def dispatch(
         _Errand(
             f"host {host!r}",
             tuple(hosted),
-            partial(_from_host, caller, roster, host, hosted, query, deadline),
+            partial(_from_host, caller, roster, host, hosted, query, deadline, relay),
         )
         for host, hosted in by_host.items()
     ]
@@ -177,13 +187,19 @@ def _from_worker(caller: Caller, member: Member, query: Query, deadline: float) 
 
 
 def _from_host(
-    caller: Caller, roster: Roster, host: str, names: list[str], query: Query, deadline: float
+    caller: Caller,
+    roster: Roster,
+    host: str,
+    names: list[str],
+    query: Query,
+    deadline: float,
+    relay: Relay | None,
 ) -> bytes:
-    from agentctl.fleet.ssh import relay
+    from agentctl.fleet.ssh import borrowed
 
     query = _passed_on(query, deadline)
     call = wire.call(wire.QUERY_METHOD, agents=names, query=query, caller=caller.name)
-    return relay(roster.host(host), call, deadline, roster.folder)
+    return (relay or borrowed.relay)(roster.host(host), call, deadline, roster.folder)
 
 
 def _passed_on(query: Query, deadline: float) -> Query:

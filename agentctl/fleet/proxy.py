@@ -13,11 +13,14 @@ class NoProxy(AgentctlError):
     code = "unreachable"
 
 
-def exchange(path: Path, request: bytes, seconds: float) -> bytes:
-    """Send one message, and give back all that agentd sends in return."""
-    deadline = time.monotonic() + seconds
+def exchange(path: Path, request: bytes, seconds: float, to_begin: float | None = None) -> bytes:
+    """Send one message, and give back all that agentd sends in return.
+
+    `to_begin` is a shorter time, for the first byte of that.
+    """
+    deadline, to_begin = time.monotonic() + seconds, to_begin or seconds
     with socket.socket(socket.AF_UNIX) as connection:
-        connection.settimeout(seconds)
+        connection.settimeout(to_begin)
         try:
             connection.connect(str(path))
         except OSError as error:
@@ -32,7 +35,8 @@ def exchange(path: Path, request: bytes, seconds: float) -> bytes:
             with suppress(BrokenPipeError):
                 connection.sendall(request)
             while not reply.endswith(wire.END):
-                connection.settimeout(max(0.001, deadline - time.monotonic()))
+                left = deadline - time.monotonic()
+                connection.settimeout(max(0.001, left if reply else min(left, to_begin)))
                 if not (chunk := connection.recv(1 << 20)):
                     break
                 reply += chunk

@@ -1,6 +1,7 @@
 """The protocol of agentd's socket, the worker's pipe and the SSH relay.
 
-A message is one JSON object and a NUL, as in Varlink. A connection carries one call and its reply.
+A message is one JSON object and a NUL, as in Varlink. A connection carries one call and its reply,
+but the relay takes one call after another.
 """
 
 from typing import Any, TypeVar
@@ -23,6 +24,10 @@ ERROR_NAME = "io.agentctl.Error"
 END = b"\0"
 MAX_REQUEST = 256 * 1024
 MAX_REPLY = 64 * MIB
+# Sent ahead of a reply, to say that the call has arrived. JSON takes it for white space.
+HEARD = b"\n"
+# How long one login serves. It bounds the wait for a change that only sshd knows of.
+RELAY_SECONDS = 600
 
 
 class _Reply(Struct):
@@ -82,14 +87,23 @@ def failure(error: AgentctlError) -> bytes:
     return to_json({"error": ERROR_NAME, "parameters": parameters}) + END
 
 
-def read_reply(data: bytes, kind: type[T] | Any, sender: str) -> T:
-    """The reply's value. A failure that it carries is raised."""
+def seconds_to_hear(seconds: float) -> float:
+    """How long to wait for HEARD, of the time that is left. The rest is for another way."""
+    return min(3, seconds / 10)
+
+
+def check_whole(data: bytes, sender: str) -> None:
     if not data.endswith(END):
         raise AgentctlError(
             f"{sender} ended the connection before its answer was whole",
             hint="try again",
             code="unreachable",
         )
+
+
+def read_reply(data: bytes, kind: type[T] | Any, sender: str) -> T:
+    """The reply's value. A failure that it carries is raised."""
+    check_whole(data, sender)
     try:
         message = msgspec.json.decode(memoryview(data)[:-1], type=_Reply)
         if message.error is None:

@@ -12,6 +12,7 @@ from agentctl.fleet.dispatch import dispatch
 from agentctl.store.ledger.roster import Roster
 from agentctl.verbs.queries import Query
 from agentctl.verbs.table import make_query
+from agentd.lending import connections
 
 Name = Annotated[str, StringConstraints(min_length=1, max_length=256)]
 
@@ -59,7 +60,8 @@ def respond(message: bytes, caller: Caller, roster: Roster) -> bytes:
         verdict: audit.Verdict = "denied" if isinstance(error, Denied) else "rejected"
         audit.record(verdict, caller, roster.here.operator_group, query, agents, error.message)
         raise
-    reply = wire.reply_to(query, dispatch(caller, roster, agents, parameters.labels, query))
+    answer = dispatch(caller, roster, agents, parameters.labels, query, connections.relay)
+    reply = wire.reply_to(query, answer)
     if len(reply) > wire.MAX_REPLY:
         raise too_much_output(wire.MAX_REPLY)
     return reply

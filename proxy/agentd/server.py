@@ -14,6 +14,7 @@ from agentctl.fleet import audit, wire
 from agentctl.fleet.access import Caller, identify, is_relay
 from agentctl.store.ledger.roster import Roster
 from agentd.admission import Admission, Busy
+from agentd.lending import lend
 from agentd.requests import respond
 
 SECONDS_TO_SEND_A_REQUEST = 5
@@ -95,6 +96,8 @@ def _reply_to(connection: socket.socket, uid: int, admission: Admission) -> byte
         except AgentctlError as error:
             _reject(*_look_up(uid, admission), error)
             raise
+        if (lent := lend(message, uid, connection.sendall)) is not None:
+            return lent
         # Only now, so that a connection that was opened before a demotion gains nothing by it.
         return respond(message, *_look_up(uid, admission)) if message else b""
     except AgentctlError as error:

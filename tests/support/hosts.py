@@ -150,6 +150,11 @@ class Host:
         """It stays there, and answers nothing."""
         os.kill(child_of(process), signal.SIGSTOP)
 
+    def resume(self, process):
+        os.kill(child_of(process), signal.SIGCONT)
+        # nsenter stops when its child does.
+        process.send_signal(signal.SIGCONT)
+
     def start_sshd(self):
         """Its log is /var/log/sshd.log."""
         if self.sshd and self.sshd.poll() is None:

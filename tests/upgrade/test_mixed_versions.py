@@ -146,5 +146,12 @@ def test_a_host_of_the_other_version_is_enrolled_applied_and_read(bins, near, fa
         else:
             host.check("agentctl", "pause", "ada")
             assert [it["health"] for it in succeeds("status", "ada").items] == ["off"]
+        # A daemon that keeps its connections meets a relay that answers once, and the reverse.
+        control.start_agentd()
+        boss = control.add_agent("boss", admin=True)
+        for user in (boss, boss, None):
+            assert [it["body"] for it in control.run("mem", "ada", user=user).items] == [
+                "Kept far away."
+            ]
         succeeds("apply", "ada", "--remove")
         assert not host.path("/home/ada/.config/agentctl/env").exists()
