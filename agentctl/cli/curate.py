@@ -8,7 +8,7 @@ import typer
 from msgspec.structs import asdict
 
 from agentctl.cli.commands import Printing
-from agentctl.cli.options import Agent, Limit, OneAgent
+from agentctl.cli.options import AGENT, Agent, Labels, Limit, OneAgent, parse_labels
 from agentctl.cli.output import exit_status, format_of, print_items, print_value, tell_problems
 from agentctl.cli.verb import Verb, ask_verb, finish_verb, run_verb
 from agentctl.core.errors import AgentctlError, BadInput
@@ -17,6 +17,7 @@ from agentctl.core.projects import Scope
 from agentctl.learn.results import Done
 from agentctl.operations import table as operations
 from agentctl.operations.routing import operate
+from agentctl.verbs.queries import DEFAULT_TIMEOUT, MAX_TIMEOUT
 
 app = typer.Typer()
 
@@ -34,6 +35,36 @@ def curate() -> None:
     $ agentctl curate show self c-7f3a91
     $ sudo agentctl curate rollback ada add-migration
     """
+
+
+@app.command()
+def review(
+    ctx: typer.Context,
+    agent: Annotated[str | None, AGENT] = None,
+    label: Labels = None,
+    timeout: Annotated[
+        float,
+        typer.Option(min=0.001, max=MAX_TIMEOUT, metavar="SECONDS", help="For each read."),
+    ] = DEFAULT_TIMEOUT,
+) -> None:
+    """Walk the waiting lessons in the terminal, and adopt, reject, edit or skip each.
+
+    With no agent, those of all that you may read. Deciding for another agent needs root.
+
+    $ agentctl curate review
+    $ sudo agentctl curate review -l team=billing
+    """
+    labels = parse_labels(label)
+    if not (os.isatty(0) and os.isatty(1)) or os.getenv("TERM") in ("dumb", "unknown"):
+        raise BadInput(
+            "`curate review` needs a terminal",
+            hint="in a script, list with `agentctl candidates --status staged`, then run "
+            "`agentctl curate adopt AGENT ID...` or `agentctl curate reject AGENT ID...`",
+            code="no_terminal",
+        )
+    from agentctl.cli.review.sitting import review
+
+    ctx.exit(review(agent, labels, timeout))
 
 
 @app.command(cls=Verb)

@@ -46,8 +46,12 @@ def too_large(path: AnyPath, limit: int) -> Unreadable:
 
 def read_text(path: AnyPath, limit: int) -> str:
     """A UTF-8 file that a person may have edited, without its BOM and with `\\n` line ends."""
+    return decode_text(read_bytes(path, limit), path)
+
+
+def decode_text(content: bytes, path: AnyPath) -> str:
     try:
-        text = read_bytes(path, limit).decode("utf-8-sig")
+        text = content.decode("utf-8-sig")
     except UnicodeDecodeError as error:
         raise not_utf8(path) from error
     return text.replace("\r\n", "\n").replace("\r", "\n")

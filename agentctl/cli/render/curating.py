@@ -55,10 +55,10 @@ def candidate_page(shown: ShownRow, screen: Screen) -> Iterator[str]:
 def diff_lines(diff: str) -> Iterator[str]:
     screen = Screen.of_stdout()
     for line in diff.split("\n") if diff else []:
-        yield screen.paint(_with_nothing_hidden(line), _DIFF_STYLES.get(line[:1], ""))
+        yield screen.paint(with_nothing_hidden(line), _DIFF_STYLES.get(line[:1], ""))
 
 
-def _with_nothing_hidden(line: str) -> str:
+def with_nothing_hidden(line: str) -> str:
     """Whoever judges a draft must see each character that the model would."""
     return "".join(
         char.encode("unicode_escape").decode() if is_invisible(char) else char

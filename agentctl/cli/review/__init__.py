@@ -1,0 +1,1 @@
+"""`curate review`: the waiting lessons of a fleet, decided in the terminal."""
