@@ -182,6 +182,16 @@ def fleet(box):
     audit.record("denied", Caller(1002, "scout"), "agentctl", query, ["ada"], "not an admin")
 
 
+def library(box):
+    """An entry with an earlier version, a current one and a canary."""
+    folder = shutil.copytree(REPO / "manifests/skills/release-notes", box.workspace / "notes")
+    run(box, "library", "add", folder)
+    box.write(folder / "scripts/last-tag.sh", "#!/bin/sh\ngit describe --tags\n").chmod(0o755)
+    run(box, "library", "update", "release-notes")
+    box.write(folder / "style.md", "Use the past tense.\n")
+    run(box, "library", "update", "release-notes", "--canary", "1")
+
+
 def keep(root, target):
     ignore = shutil.ignore_patterns(*LEFT_OUT, "model", "tmp", "work")
     shutil.copytree(root, target, ignore=ignore)
@@ -209,6 +219,7 @@ def main(target):
     last_night(night)
     postgres(box)
     fleet(box)
+    library(box)
     keep(box.root, target)
 
 

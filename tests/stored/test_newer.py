@@ -3,6 +3,7 @@
 import json
 import os
 import re
+import shutil
 import sqlite3
 from contextlib import closing
 
@@ -17,6 +18,8 @@ from tests.support.transcripts import PROJECT, ago, user, write_claude
 STATE, CONFIG = "home/.local/state/agentctl", "home/.config/agentctl"
 RUN = f"{STATE}/think/runs/t-b4c3b229"
 PAUSES = f"{STATE}/pauses.json"
+LIBRARY = "etc/library/release-notes.json"
+CURRENT = json.loads((STORED / "0.2.0" / LIBRARY).read_text())["current"]
 IDLE_SKILL = "home/.claude/skills/rotate-keys/SKILL.md"
 DREAM, DOCTOR = "dream run self", "doctor self"
 APPLY, REMOVE = "apply self", "apply self --remove"
@@ -27,6 +30,8 @@ FORMATS = {
     "etc/agents/keeper.yaml": ["agents get keeper", "agents set keeper model opus", "mem keeper"],
     "etc/hosts/lab.yaml": ["hosts list"],
     "etc/host.yaml": ["hosts list"],
+    LIBRARY: ["library list", "library remove release-notes", "library update release-notes"],
+    f"etc/library/content/release-notes/{CURRENT}.json": ["library list"],
     "etc/audit.jsonl": ["audit"],
     "manifest.yaml": ["apply --dry-run -f ../manifest.yaml"],
     "tasks.jsonl": ["dream tasks self --import ../tasks.jsonl --reviewed"],
@@ -62,6 +67,7 @@ def old(box):
     restore(STORED / "0.1.0", box)
     for added in (PAUSES, *(f"{STATE}/journal/{it}.jsonl" for it in ("backlog", "project-days"))):
         box.write(box.root / added, (STORED / "0.2.0" / added).read_text())
+    shutil.copytree(STORED / "0.2.0/etc/library", box.root / "etc/library")
     box.env |= {"DREAM_STALE_DAYS": "1", "DREAM_ARCHIVE_DAYS": "2", "DREAM_LOOKBACK_HOURS": "0"}
     # The sample's names hosts, which `apply -f` would call.
     box.write(box.root / "manifest.yaml", "schema: 1\nagents: {}\n")

@@ -1,0 +1,18 @@
+"""The library that 0.2.0 stored still opens, and its hashes still match."""
+
+from agentctl.store.library.records import Library
+from tests.stored.samples import STORED, restore
+
+
+def test_each_agent_gets_its_version_and_a_rollback_finds_the_earlier_one(box):
+    restore(STORED / "0.2.0", box)
+
+    def files(agent):
+        [copy] = Library().copies_for(agent, {})
+        return {file.path: file.is_executable for file in copy.files}
+
+    assert files("ada") == {"SKILL.md": False, "scripts/last-tag.sh": True}
+    assert files("scout") == files("ada") | {"style.md": False}
+    for _ in range(2):
+        box.run("library", "rollback", "release-notes").check_returncode()
+    assert files("ada") == files("scout") == {"SKILL.md": False}
