@@ -18,7 +18,7 @@ from agentctl.core.problems import Problem
 from agentctl.store.ledger.settings import SETTINGS, Settings
 from agentctl.verbs.answer import AgentCounts, Answer, to_json
 from agentctl.verbs.groups import IdeaGroup, LessonGroup
-from agentctl.verbs.queries import Query
+from agentctl.verbs.queries import Promotion, Query
 from agentctl.verbs.table import VERBS
 
 PAGE = Path(__file__).parents[2] / "docs" / "reference.md"
@@ -134,7 +134,7 @@ def _items() -> Iterator[str]:
     pending: list[type] = []
     for verb in VERBS.values():
         pending += [verb.shape.row, *([verb.variant[1].row] if verb.variant else [])]
-    pending += [IdeaGroup, LessonGroup]
+    pending += [IdeaGroup, LessonGroup, Promotion]
     for row in pending:
         yield from (f"### {row.__name__}", row.__doc__ or "", _fields(row))
         for field in _struct(row).fields:

@@ -1,5 +1,7 @@
 """What the loop's operations return. Apart from them, so that a caller imports only this."""
 
+from typing import Literal
+
 from msgspec import Struct
 
 from agentctl.core.problems import Problem
@@ -20,6 +22,24 @@ class Done(Struct, kw_only=True):
     # The journal's id for it, where files were changed.
     change: str | None = None
     note: str | None = None
+
+
+class Exported(Struct, frozen=True, kw_only=True):
+    """A lesson on its way to the library."""
+
+    kind: Literal["skill", "memory"]
+    runtime: str
+    name: str
+    # A memory's.
+    type: str | None
+    description: str
+    body: str
+    # One in the agent's home starts with `~`. None is everywhere.
+    project: str | None
+    sessions: tuple[str, ...]
+    troubles: tuple[str, ...]
+    # Of its body, for quoting or naming a session.
+    lines_dropped: int
 
 
 class Indexed(Struct, kw_only=True):

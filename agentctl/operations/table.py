@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 from agentctl.apply.result import ApplyResult
 from agentctl.apply.spec import Spec
 from agentctl.core.projects import Scope
-from agentctl.learn.results import Done, Estimate, Indexed, Listing, Tuned
+from agentctl.learn.results import Done, Estimate, Exported, Indexed, Listing, Tuned
 from agentctl.operations.base import Operation, Target, owner_or_root_by_name
 from agentctl.store.journal.diary import Dream
 from agentctl.store.journal.verdicts import Proposal
@@ -167,6 +167,20 @@ class ExportSkill(Operation[Proposal], frozen=True, tag="curate.export"):
         from agentctl.learn.curate.share import export
 
         return export(target.learner(), self.name, self.runtime)
+
+
+class ExportLesson(Operation[Exported], frozen=True, tag="library.export"):
+    is_read = True
+
+    name: str
+    runtime: str | None
+    # In place of its own.
+    description: str | None = None
+
+    def perform(self, target: Target) -> Exported:
+        from agentctl.learn.curate.promote import export
+
+        return export(target.learner(), self.name, self.runtime, self.description)
 
 
 class ReceiveSkill(Operation[Done], frozen=True, tag="curate.receive"):

@@ -15,11 +15,16 @@ from agentctl.core.problems import Problems
 from agentctl.core.projects import project_of
 from agentctl.core.times import from_epoch, horizon
 from agentctl.runtimes import RUNTIMES
+from agentctl.search.excluded import Excluded
 from agentctl.search.history import OPENING_BYTES, History, oldest_mtime
 from agentctl.search.own_traces import is_own_prompt
 from agentctl.search.reader import Reader
+from agentctl.store.candidates import all_sightings
+from agentctl.store.environment import effective
 from agentctl.store.journal.diary import diary
 from agentctl.store.journal.reviews import mark_of, review_log
+from agentctl.store.journal.withdrawals import withdrawn_sessions
+from agentctl.store.ledger.settings import settings_from
 
 # How many events from its end a session's last turn is looked for, in steps.
 _REACH = (8, 128, 1000)
@@ -122,6 +127,20 @@ class Sessions:
 
     def _number_of(self, reader: Reader) -> int:
         return self._numbers[reader.transcript.path, reader.transcript.key]
+
+
+def barred_sessions(home: Home, problems: Problems) -> set[str]:
+    """Those that count for nothing: the withdrawn and the excluded."""
+    folders = settings_from(effective(home.path, home.env, home.agent)).exclude_projects
+    private = sessions_in(Excluded(home, folders), home, problems) if folders else set()
+    return withdrawn_sessions(home.path, problems) | private
+
+
+def sessions_in(excluded: Excluded, home: Home, problems: Problems) -> set[str]:
+    """With those whose transcripts are gone, but left a candidate."""
+    lines = (it.line for it in all_sightings(home.path, problems))
+    noted = {line.session_id for line in lines if excluded.covers(line.cwd)} - {""}
+    return noted.union(excluded.sessions(History(home, problems)))
 
 
 def _is_own_call(reader: Reader) -> bool:

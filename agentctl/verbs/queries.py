@@ -12,6 +12,8 @@ MAX_TIMEOUT = 3600
 DEFAULT_SEARCH_LIMIT = 200
 DEFAULT_RECALL_LIMIT = 10
 MAX_CONTEXT = 1000
+MAX_TROUBLES_ASKED = 64
+MAX_PROMOTIONS = 100
 
 SkillState = Literal["active", "stale", "archived"]
 GapKind = Literal["failure", "correction", "unknown", "refusal", "slow", "win"]
@@ -120,6 +122,29 @@ class ShowCandidate(Query, frozen=True, kw_only=True, tag="curate.show"):
 class LessonHistory(Query, frozen=True, kw_only=True, tag="curate.history"):
     name: str
     runtime: str | None = None
+
+
+class Promotion(Struct, frozen=True, forbid_unknown_fields=True):
+    """A version of a library entry that was made of an agent's lesson."""
+
+    agent: Annotated[str, Meta(description="The agent that learned it.")]
+    runtime: Annotated[str, Meta(description="The runtime that it was learned for.")]
+    lesson: Annotated[str, Meta(description="Its name in that home.")]
+    version: Annotated[str, Meta(description="The version that it became.")]
+    at: Annotated[str, Meta(description="When it was promoted.")]
+
+
+class ListCopies(Recent, frozen=True, kw_only=True, tag="library.copies"):
+    """Only the control host has the entry's record, so the query brings what a home needs of it."""
+
+    name: str
+    kind: CandidateKind = "skill"
+    project: str | None = None
+    troubles: Annotated[tuple[str, ...], Meta(max_length=MAX_TROUBLES_ASKED)] = ()
+    # Oldest first.
+    promotions: Annotated[tuple[Promotion, ...], Meta(max_length=MAX_PROMOTIONS)] = ()
+    # Without it, no transcript is read.
+    counts: bool = True
 
 
 class DreamLog(Recent, frozen=True, kw_only=True, tag="dream.log"):

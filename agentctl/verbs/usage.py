@@ -34,12 +34,12 @@ def add_usage(
     """Set `uses`, `last_used` and `jobs`. The journal is trusted for the uses before `since`."""
     if not skills:
         return
-    times = _times_used(home, skills, problems, since)
+    times = times_used(home, skills, problems, since)
     ours = [Job(it.name, f"{it.name}\n{it.prompt}") for it in applied_jobs(home.path, problems)]
     jobs = _jobs_naming(home, skills, problems, ours)
     for other, number_of_row in _shared_with_others(home, skills, problems):
         numbers, rows = zip(*number_of_row, strict=True)
-        for place, found in _times_used(other, rows, problems, since).items():
+        for place, found in times_used(other, rows, problems, since).items():
             times[numbers[place]] += found
         for number, names in zip(numbers, _jobs_naming(other, rows, problems), strict=True):
             jobs[number] += names
@@ -105,7 +105,7 @@ def _shared_with_others(
             yield other, shared
 
 
-def _times_used(
+def times_used(
     home: Home, skills: Sequence[SkillRow], problems: Problems, since: str | None
 ) -> dict[int, list[str]]:
     """By each skill's number."""

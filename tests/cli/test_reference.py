@@ -10,7 +10,8 @@ def test_the_reference_is_up_to_date():
     assert PAGE.read_text(encoding="utf-8") == reference(), "run python -m agentctl.cli.reference"
 
 
-@pytest.mark.parametrize("verb", VERBS)
+# `library show` fills that query from the entry's record.
+@pytest.mark.parametrize("verb", [it for it in VERBS if it != "library.copies"])
 def test_every_field_of_a_query_has_a_flag(verb):
     [command] = [
         ctx.command

@@ -15,7 +15,9 @@ from agentctl.verbs.table import VERBS
 
 SESSION = "01a2ae12-e0be-7187-9515-28eb4118be5f"
 TIMES = {"timestamp", "modified", "created_at", "started", "first_seen", "last_seen", "last_used"}
-ROW_TYPES = [verb.shape.row for name, verb in VERBS.items() if name != "report"] + [
+# Their commands draw a page of their own.
+PAGES = ("report", "library.copies")
+ROW_TYPES = [verb.shape.row for name, verb in VERBS.items() if name not in PAGES] + [
     verb.variant[1].row for verb in VERBS.values() if verb.variant
 ]
 WIDE_TEXT = "数据库迁移 🎉 👨‍👩‍👧 e\u0301 ❤️ plain words " * 12

@@ -152,6 +152,10 @@ def _fetched_again(entry: Entry, typed: Source) -> tuple[Copy, Origin]:
         if old.type != "lesson":
             wanted = origin_of(old.source, typed.ref or old.ref, typed.path or old.path)
             return fetch_named(entry.name, wanted)
+        if not any(typed):
+            from agentctl.admin.library.promotion import promoted_again
+
+            return promoted_again(entry), old
         raise BadInput(
             f"{entry.name!r} is from the lesson {old.source}, which has no ref or path",
             hint="name a folder or a repository with --from",

@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 
 from msgspec import Struct
 
@@ -49,8 +49,14 @@ class _Failure(Struct):
     age: int = 0
 
 
-def signals_in(reader: Reader, since: str) -> Iterator[tuple[EventKey, Signal]]:
-    scan = _Scan(reader)
+# Is given each turn of the person's, with its redacted words.
+Listener = Callable[[Event, str], object]
+
+
+def signals_in(
+    reader: Reader, since: str, listener: Listener | None = None
+) -> Iterator[tuple[EventKey, Signal]]:
+    scan = _Scan(reader, listener)
     for event in reader.events():
         if is_own_prompt(event):
             return
@@ -59,9 +65,9 @@ def signals_in(reader: Reader, since: str) -> Iterator[tuple[EventKey, Signal]]:
 
 
 class _Scan:
-    def __init__(self, reader: Reader) -> None:
+    def __init__(self, reader: Reader, listener: Listener | None) -> None:
         self.found: list[tuple[EventKey, Signal]] = []
-        self._reader = reader
+        self._reader, self._listener = reader, listener
         self._calls: dict[str | None, Event] = {}
         self._stopwatch = Stopwatch(reader)
         self._unfixed: list[_Failure] = []
@@ -92,6 +98,8 @@ class _Scan:
 
     def _said(self, event: Event, text: str) -> None:
         self._correction = None
+        if self._listener:
+            self._listener(event, text)
         if self._was_refused and event.origin == "answer" and (why := phrases.reason_of(text)):
             self._correction = self._note("correction", event, why, self._refused_subject)
         elif self._has_replied and (said := phrases.correction_in(text)):
