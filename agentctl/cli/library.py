@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from agentctl.cli.commands import Printing
+from agentctl.cli.library_outcome import promote, show
 from agentctl.cli.library_output import CanarySize, EntryName, fields_of, print_change
 from agentctl.cli.options import BAD_USAGE, Labels, parse_labels
 from agentctl.cli.output import print_items
@@ -133,6 +134,10 @@ def remove(ctx: typer.Context, name: EntryName) -> None:
     from agentctl.admin.library import commands
 
     print_change(ctx, commands.remove(name))
+
+
+app.command(cls=Printing)(promote)
+app.command(cls=Printing)(show)
 
 
 def _table(rows: Sequence[tuple["Entry", int]]) -> Iterable[str]:
