@@ -13,6 +13,7 @@ from agentctl.core.redaction import redact
 from agentctl.core.times import from_epoch, horizon
 from agentctl.runtimes import folders_of, writable_runtimes_of
 from agentctl.runtimes.authoring import Note
+from agentctl.runtimes.copies import Copies
 from agentctl.runtimes.table import Runtime
 from agentctl.search.excluded import Excluded
 from agentctl.search.history import History
@@ -133,7 +134,8 @@ def _in_place(
         name = LessonName("skill", row.runtime, Path(row.path).parent.name)
         life = journaled.get(name)
         # A person who edits a skill may take its stamp out.
-        if (row.created_by and not row.aged_by) or (life and _is_at(home, life, row.path)):
+        is_journaled = life and _is_at(home, life, row.path) and not row.library_version
+        if (row.created_by and not row.aged_by) or is_journaled:
             state: LessonState = "stale" if row.state == "stale" else "active"
             state = state if row.state else "edited"
             named, about = split_opening(text := row.description or "")
@@ -160,17 +162,20 @@ def _in_place(
 def _notes(
     home: Home, runtime: Runtime, journaled: Mapping[LessonName, Life], problems: Problems
 ) -> dict[LessonName, Note]:
+    copies = Copies.of(home.path, problems)
     found = {
         LessonName("memory", runtime.name, note.memory.name): note
         # Of two with one name, that in the caller's own folder.
         for folder in reversed(folders_of(runtime, home))
         for note in runtime.authoring.notes(folder, problems)
+        if not copies.at(note.path, note.memory.name)
     }
     for name, life in journaled.items():
         is_missing = (name.kind, name.runtime) == ("memory", runtime.name) and name not in found
         if is_missing and life.project and not life.ended:
             path = home.path / life.kept.path
-            if note := runtime.authoring.note_apart(path, life.project, problems):
+            note = runtime.authoring.note_apart(path, life.project, problems)
+            if note and not copies.at(path, name.name):
                 found[name] = note
     return found
 

@@ -9,6 +9,7 @@ from agentctl.core.problems import Problems
 from agentctl.core.redaction import redact
 from agentctl.core.times import from_epoch
 from agentctl.runtimes import folders_of, runtimes_of
+from agentctl.store.places import held_path
 from agentctl.verbs.queries import ListMemory
 from agentctl.verbs.rows import MemoryRow
 
@@ -54,7 +55,11 @@ def _matcher(query: ListMemory, problems: Problems) -> Callable[[MemoryRow], boo
 
 def _every_file(home: Home, problems: Problems) -> Iterator[MemoryRow]:
     """A file that two runtimes load, or that two links lead to, comes once."""
-    met = set()
+    met, copies = set(), None
+    if os.path.lexists(held_path(home.path)):
+        from agentctl.runtimes.copies import Copies
+
+        copies = Copies.of(home.path, problems)
     for runtime in runtimes_of(home):
         folders = folders_of(runtime, home, problems)
         for file in (it for each in folders for it in runtime.knowledge.memory(each, problems)):
@@ -63,7 +68,10 @@ def _every_file(home: Home, problems: Problems) -> Iterator[MemoryRow]:
                 continue
             met.add(real)
             with problems.reading(file.path):
-                yield _row(home, runtime.name, read_document(file.path), file.type)
+                row = _row(home, runtime.name, read_document(file.path), file.type)
+                if copies and (held := copies.in_file(file.path)):
+                    row.library, row.created_by = [it.name for it in held], None
+                yield row
 
 
 def _row(home: Home, runtime: str, document: Document, fixed_type: str | None) -> MemoryRow:

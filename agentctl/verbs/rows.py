@@ -177,6 +177,9 @@ class MemoryRow(Row, kw_only=True):
     path: FilePath
     modified: Modified
     created_by: CreatedBy
+    library: Annotated[
+        list[str] | UnsetType, doc("The library's memories that the file holds, if it holds any.")
+    ] = UNSET
 
 
 class SkillRow(Row, kw_only=True):
@@ -193,6 +196,9 @@ class SkillRow(Row, kw_only=True):
         doc("Null when it is hand-written, or a person has edited it."),
     ]
     pinned: Annotated[bool, doc("Whether it is exempt from ageing.")]
+    library_version: Annotated[
+        str | UnsetType, doc("If it is a copy from the library: the version that was installed.")
+    ] = UNSET
     aged_by: Annotated[str | UnsetType, doc("The runtime, if its own curator ages it.")] = UNSET
     uses: Annotated[int | UnsetType, doc("With `--usage`: how often it was used.")] = UNSET
     last_used: Annotated[str | UnsetType | None, doc("With `--usage`: its latest use.")] = UNSET

@@ -1,5 +1,6 @@
 """`skills`: each runtime's skills, as that runtime would find them."""
 
+import os
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -15,6 +16,7 @@ from agentctl.runtimes.folders import Walk, real
 from agentctl.runtimes.knowledge import SKILL_FILE, Skill, has_added_files
 from agentctl.runtimes.table import Runtime
 from agentctl.store.journal.skill_states import archive_dir, standings
+from agentctl.store.places import held_path
 from agentctl.verbs.queries import ListSkills
 from agentctl.verbs.rows import SkillRow
 
@@ -34,6 +36,8 @@ def run(home: Home, query: ListSkills, problems: Problems) -> list[SkillRow]:
                     counted[row.runtime, row.path] = (skill.uses, skill.last_used)
     if is_archive:
         _hide_withdrawn(home, rows, problems)
+    if os.path.lexists(held_path(home.path)):
+        _mark_copies(home, rows, problems)
     if learned := [row for row in rows if row.state == "active" and not row.aged_by]:
         _add_states(home, learned, problems)
     rows = [
@@ -99,6 +103,16 @@ def _row(home: Home, runtime: str, skill: Skill, is_archived: bool) -> SkillRow:
         row.state, row.pinned, row.aged_by = curated.state, curated.pinned, runtime
         row.created_by = "agent" if curated.is_agents else row.created_by
     return row
+
+
+def _mark_copies(home: Home, rows: list[SkillRow], problems: Problems) -> None:
+    from agentctl.runtimes.copies import Copies
+
+    copies = Copies.of(home.path, problems)
+    for row in rows:
+        for copy in copies.in_file(row.path):
+            row.library_version, row.created_by = copy.version, None
+            row.state = row.state if row.aged_by else None
 
 
 def _hide_withdrawn(home: Home, rows: list[SkillRow], problems: Problems) -> None:

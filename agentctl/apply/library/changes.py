@@ -46,7 +46,7 @@ def _lines(action: Action, with_text: bool) -> Iterator[str]:
         yield from (f"-{name}" for name in sorted(found.keys() - files.keys()))
         yield from (f"+{name} ({len(files[name].content):,} bytes)" for name in changed)
     if files and found == held.files and action.before == held.version:
-        yield "+(the mode of a script)" if held.kind == "skill" else "+(its line in the index)"
+        yield "+(its modes and folders)" if held.kind == "skill" else "+(its line in the index)"
     for name in changed if with_text else ():
         before = _text_now(action, name) if name in found else b""
         after = files[name].content

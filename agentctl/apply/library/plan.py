@@ -29,8 +29,12 @@ class Action(NamedTuple):
     # The digests of its files that are there now.
     found: dict[str, str]
     files: dict[str, File]
-    # The version that it replaces.
-    before: str | None
+    # The copy that it replaces, or takes out.
+    old: Held | None
+
+    @property
+    def before(self) -> str | None:
+        return self.old.version if self.old and self.found else None
 
 
 class LibraryPlan:
@@ -140,11 +144,11 @@ class LibraryPlan:
         if old and found != form.digests and state_of(old, found) == "edited":
             self._leave_edited(old, found, "delete it and apply again, to get the library's")
         else:
-            if found != form.digests or self._needs_repair(held, form):
+            was_cut_short = old and old.replaced
+            if found != form.digests or was_cut_short or self._needs_repair(held, form):
                 if copy.kind == "memory":
                     _put_note(self._drafts, held, form.files)
-                before = old.version if old and found else None
-                self.installs.append(Action(held, found, form.files, before))
+                self.installs.append(Action(held, found, form.files, old))
             self.held.append(held)
         self._claimed.add(place)
         self._spare.pop(place, None)
@@ -173,7 +177,7 @@ class LibraryPlan:
             self._problems.error(error)
             self.held.append(held)
             return
-        self.removals.append(Action(held, found, {}, held.version))
+        self.removals.append(Action(held, found, {}, held))
 
     def _leave_edited(self, held: Held, found: dict[str, str], fix: str) -> None:
         self.held.append(replace(held, state="edited"))

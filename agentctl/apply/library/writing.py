@@ -31,7 +31,7 @@ def take(action: Action) -> None:
 
 
 def _write_skill(action: Action) -> None:
-    held, found, files, _ = action
+    held, found, files, old = action
     folder, main = Path(held.path).parent, MAIN_FILE["skill"]
 
     def check(name: str) -> None:
@@ -42,8 +42,8 @@ def _write_skill(action: Action) -> None:
     for name in sorted(found.keys() - files.keys(), key=lambda it: it != main):
         check(name)
         (folder / name).unlink()
-    gone = {*held.files, *held.replaced, *found} - files.keys()
-    for inner in sorted({it for name in gone for it in Path(name).parents}, reverse=True):
+    earlier = {*old.files, *old.replaced} if old else ()
+    for inner in sorted({it for name in earlier for it in Path(name).parents}, reverse=True):
         _remove_if_empty(folder, inner)
     for name in sorted(files, key=lambda it: it == main):
         path, file = folder / name, files[name]
@@ -73,6 +73,7 @@ def _remove_if_empty(top: Path, inner: Path) -> None:
 
 def _write_memory(action: Action) -> None:
     held, path, drafts = action.held, Path(action.held.path), Drafts()
+    clear_scratch(path.parent, path.name)
     if not (action.found or action.files):
         return
     RUNTIMES[held.runtime].authoring.put_note(drafts, path, held.name, note_in(action.files))
@@ -84,8 +85,8 @@ def _write_memory(action: Action) -> None:
         if now.before[file] != drafts.before[file]:
             raise ChangedSincePlan(file)
 
-    # An index first: its old line is found by the old note.
-    for file in sorted(drafts.after, key=lambda it: it == path):
+    # A line of an index is found by its note, so it comes after a new one and goes before an old.
+    for file in sorted(drafts.after, key=lambda it: (it == path) == bool(action.found)):
         if (after := drafts.after[file]) == drafts.before[file]:
             continue
         if after is None:

@@ -13,7 +13,7 @@ from agentctl.learn.compose import evidence
 from agentctl.learn.compose.evidence import Case
 from agentctl.learn.compose.turns import excerpt
 from agentctl.learn.learner import Learner
-from agentctl.learn.lessons.learned import Kind, Learned, Lesson
+from agentctl.learn.lessons.learned import Key, Kind, Learned, Lesson
 from agentctl.learn.lessons.placement import folder_now
 from agentctl.runtimes import RUNTIMES
 from agentctl.runtimes.authoring import NoPlace
@@ -56,10 +56,12 @@ class Existing:
             for it in lessons
             if it.applies_in(self._folder) and not learned.is_excluded(it)
         ]
+        given = list(self._library_memories(learned))
         # The lesson whose trouble came back.
         self.recurred = next((it for it in own if it.lesson and it.lesson.key == case.after), None)
         # The nearest first.
-        self.entries = sorted([*own, *self._others(lessons)], key=self._nearness, reverse=True)
+        others = self._others(lessons, given)
+        self.entries = sorted([*own, *given, *others], key=self._nearness, reverse=True)
         listed = [it for it in self.entries if it.lesson][:MOST_LEARNED]
         listed += [it for it in self.entries if not it.lesson][:MOST_OTHERS]
         self.shown = [it for it in self.entries if it in listed]
@@ -104,8 +106,17 @@ class Existing:
             said_at,
         )
 
-    def _others(self, lessons: list[Lesson]) -> Iterator[Entry]:
-        """What a person, or the runtime itself, wrote."""
+    def _library_memories(self, learned: Learned) -> Iterator[Entry]:
+        """`mem` gives whole files, and these lie among the lessons."""
+        here = (None, str(project_of(self._folder)) if self._folder else None)
+        for note in learned.copied_notes:
+            name, _, about, body = note.memory
+            copy = learned.library.get(Key("memory", self._runtime, name))
+            if copy and copy.project in here:
+                yield Entry("memory", name, redact(about), redact(body), note.path)
+
+    def _others(self, lessons: list[Lesson], given: list[Entry]) -> Iterator[Entry]:
+        """What a person or the runtime itself wrote, and the library's skills."""
         learner, folder = self._learner, self._folder
         # With none named, the verbs would read the agent's workspace, which is another project.
         workspace = folder if folder and os.path.isdir(folder) else str(learner.home.path)
@@ -113,6 +124,7 @@ class Existing:
         files = {
             str(it.path) for it in copies if it.key.name in (it.path.stem, it.path.parent.name)
         }
+        files |= {str(it.path) for it in given if it.name == it.path.stem}
         for row in learner.ask("skills", workspace=workspace).items:
             if self._is_for_here(row.runtime, row.description) and row.path not in files:
                 yield Entry("skill", row.name, row.description or "", "", Path(row.path))

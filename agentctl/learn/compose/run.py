@@ -176,7 +176,9 @@ def _drafted(learner: Learner, case: Case) -> Ruling:
         if not proposal:
             return _unwritten(learner, case, proposer, reply)
         if (target := proposer.target(reply)) and not target.ours:
-            return Ruling("needs_review", f"it would change {target.name!r}, a person's: {why}")
+            is_copy = Key(target.kind, proposal.runtime, target.name) in learned.library
+            whose = "the library's" if is_copy else "a person's"
+            return Ruling("needs_review", f"it would change {target.name!r}, {whose}: {why}")
         # A small model drafts whatever it is shown, even what it has just called no rule.
         if case.is_a_statement and (said := _NO_RULE.get(reply.category)):
             return Ruling("needs_review", f"the model drafted it, but took it for {said}", proposal)

@@ -42,7 +42,7 @@ def archive(learner: Learner, name: str, runtime: str | None) -> Done:
 def restore(learner: Learner, name: str, runtime: str | None) -> Done:
     with writing(learner.home.path, learner.problems):
         learned = Learned(learner)
-        key = learned.key_named(name, runtime)
+        learned.check_not_a_copy(key := learned.key_named(name, runtime))
         if key in learned.live:
             return Done(action="restore", kind=key.kind, name=key.name, changed=False)
         done = bring_back(learner, learned, key, "restored by a person")
@@ -184,6 +184,7 @@ def _out_of_the_archive(learner: Learner, learned: Learned, key: Key, reason: st
 
 def _live(learner: Learner, learned: Learned, name: str, runtime: str | None) -> Lesson:
     if not (lesson := learned.live.get(key := learned.key_named(name, runtime))):
+        learned.check_not_a_copy(key)
         raise BadInput(
             f"the {key.kind} {key.name!r} is not live",
             hint=f"bring it back with `agentctl curate restore {learner.home.agent} {key.name}`",

@@ -104,6 +104,7 @@ class Learned:
         # Nor are the library's copies, whatever mark they bear.
         self._copies = Copies.of(learner.home.path)
         self.library = {Key(it.kind, it.runtime, it.name): it for it in self._copies.held}
+        self.copied_notes: list[Note] = []
         self.live = {
             lesson.key: lesson
             for runtime in writable_runtimes_of(learner.home)
@@ -178,9 +179,14 @@ class Learned:
             )
         if found[0] in self.newer:
             raise self.newer[found[0]]
-        if found[0] in self.library and found[0] not in self.live:
-            raise of_the_library(self.library[found[0]])
+        # The lesson that a copy has taken over from still has its history.
+        if found[0] not in self.history:
+            self.check_not_a_copy(found[0])
         return found[0]
+
+    def check_not_a_copy(self, key: Key) -> None:
+        if key in self.library and key not in self.live:
+            raise of_the_library(self.library[key])
 
     def _became_another_kind(self, key: Key) -> bool:
         return any(kept.kind for _, kept in self.history.get(key, [])[-1:])
@@ -224,6 +230,8 @@ class Learned:
             name, kind, about, body = note.memory
             text = note.text.encode(errors="surrogateescape")
             key = Key("memory", runtime.name, name)
+            if self._copies.at(note.path, name):
+                self.copied_notes.append(note)
             if self._sets_aside(key, note.path, note.schema):
                 continue
             lesson = Lesson(key, note.path, text, about, body, kind, (), False, note.project)

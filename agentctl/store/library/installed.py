@@ -17,7 +17,7 @@ from agentctl.core.errors import Unreadable
 from agentctl.core.files import MIB, read_bytes
 from agentctl.core.versions import NewerSchema, schema_in
 from agentctl.store.library.copies import Kind, Promoted
-from agentctl.store.places import state_dir
+from agentctl.store.places import held_path
 
 SCHEMA = 1
 _MAX_BYTES = 64 * MIB
@@ -78,10 +78,6 @@ class Record(Struct, frozen=True, kw_only=True):
 
 def digest_of(content: bytes) -> str:
     return sha256(content).hexdigest()[:32]
-
-
-def held_path(home: Path) -> Path:
-    return state_dir(home) / "library.json"
 
 
 def read_held(home: Path) -> Record:
