@@ -9,7 +9,7 @@ from agentctl.core.problems import Problems
 from agentctl.core.redaction import redact
 from agentctl.core.times import from_epoch
 from agentctl.runtimes import folders_of, runtimes_of
-from agentctl.store.places import held_path
+from agentctl.store.library import held_path
 from agentctl.verbs.queries import ListMemory
 from agentctl.verbs.rows import MemoryRow
 

@@ -16,7 +16,7 @@ from agentctl.runtimes.folders import Walk, real
 from agentctl.runtimes.knowledge import SKILL_FILE, Skill, has_added_files
 from agentctl.runtimes.table import Runtime
 from agentctl.store.journal.skill_states import archive_dir, standings
-from agentctl.store.places import held_path
+from agentctl.store.library import held_path
 from agentctl.verbs.queries import ListSkills
 from agentctl.verbs.rows import SkillRow
 

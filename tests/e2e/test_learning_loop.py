@@ -12,6 +12,7 @@ import pytest
 import skills_ref
 
 from agentctl.search.own_traces import OWN_PROMPT_MARK
+from tests.support import copies
 from tests.support.dreaming import memory_reply
 from tests.support.learning import settle, skill_reply
 from tests.support.model_server import Failure, ToolCall
@@ -156,3 +157,27 @@ def test_a_night_on_a_refused_key_fails_and_what_is_staged_waits_for_a_person(lo
 
     (request,) = loop.session("Add a column")
     assert OFFER in request.text and MEMORY["description"] not in request.text
+
+
+@pytest.mark.parametrize("loop", ["claude", "pi"], indirect=True)
+def test_a_session_loads_the_librarys_copies_until_they_are_removed(loop):
+    here = copies.memory("Only from the main branch.", "main-only", str(loop.box.workspace))
+    elsewhere = copies.memory("Ask the owner.", "ask-first", "/srv/other")
+    skill = copies.skill(more={"run.sh": b"#!/bin/sh\necho shipped-$((6 * 7))\n"})
+    copies.give(loop.box, skill, copies.memory(), here, elsewhere, runtime=loop.agent.name)
+    (row,) = loop.agentctl("skills", "self").items
+
+    first, second, third = loop.session(
+        "Release it",
+        lambda request: loop.runtime.load_skill("ship-it", request.text),
+        loop.agent.bash(str(Path(row["path"]).with_name("run.sh"))),
+    )
+
+    assert "Ship a release" in first.text and "Never on a Friday." in first.text
+    assert "main-only" in first.text and "ask-first" not in first.text
+    assert "Tag it first." not in first.text and "Tag it first." in second.text
+    assert "shipped-42" in third.text
+
+    loop.agentctl("apply", "self", "--remove")
+    (last,) = loop.session("Again")
+    assert not any(it in last.text for it in ("Ship a release", "Friday", "main-only"))

@@ -29,8 +29,8 @@ from agentctl.core.writes import replace_file
 from agentctl.runtimes import RUNTIMES
 from agentctl.store.applied import read_record
 from agentctl.store.environment import applied_variables
+from agentctl.store.library import held_path
 from agentctl.store.library.installed import Held, Record, Step, read_held, render_held
-from agentctl.store.places import held_path
 
 _LOCK_SECONDS = 20
 _MOST_STEPS_AN_ENTRY = 100

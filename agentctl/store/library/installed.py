@@ -16,8 +16,8 @@ from msgspec.structs import replace
 from agentctl.core.errors import Unreadable
 from agentctl.core.files import MIB, read_bytes
 from agentctl.core.versions import NewerSchema, schema_in
+from agentctl.store.library import held_path
 from agentctl.store.library.copies import Kind, Promoted
-from agentctl.store.places import held_path
 
 SCHEMA = 1
 _MAX_BYTES = 64 * MIB
