@@ -1,7 +1,7 @@
 """`curate ...`: a person's say in what was learned."""
 
 import os
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Annotated
 
 import typer
@@ -11,17 +11,21 @@ from agentctl.cli.commands import Printing
 from agentctl.cli.options import AGENT, Agent, Labels, Limit, OneAgent, parse_labels
 from agentctl.cli.output import exit_status, format_of, print_items, print_value, tell_problems
 from agentctl.cli.verb import Verb, ask_verb, finish_verb, run_verb
-from agentctl.core.errors import AgentctlError, BadInput
+from agentctl.core.errors import BadInput
 from agentctl.core.problems import Problem
 from agentctl.core.projects import Scope
 from agentctl.learn.results import Done
 from agentctl.operations import table as operations
-from agentctl.operations.routing import operate
+from agentctl.operations.base import Operation
+from agentctl.operations.routing import folder_for, operate, operate_each
 from agentctl.verbs.queries import DEFAULT_TIMEOUT, MAX_TIMEOUT
 
 app = typer.Typer()
 
 Id = Annotated[str, typer.Argument(metavar="CANDIDATE", help="Its id, from `candidates`.")]
+Ids = Annotated[
+    list[str], typer.Argument(metavar="CANDIDATE...", help="One id or more, from `candidates`.")
+]
 Name = Annotated[str, typer.Argument(metavar="NAME", help="A learned skill or memory.")]
 Runtime = Annotated[
     str | None, typer.Option(metavar="NAME", help="Where two runtimes have one of that name.")
@@ -88,7 +92,7 @@ def show(ctx: typer.Context, agent: Agent, id: Id, limit: Limit = 0) -> None:
 def adopt(
     ctx: typer.Context,
     agent: OneAgent,
-    id: Id,
+    ids: Ids,
     name: Annotated[str | None, typer.Option("--name", metavar="NAME", help="Rename it.")] = None,
     scope: Annotated[
         Scope | None, typer.Option(help="Have it load in one project, or in all.")
@@ -97,30 +101,32 @@ def adopt(
         str | None, typer.Option(metavar="FOLDER", help="The project that it is for.")
     ] = None,
 ) -> None:
-    """Put a staged or held draft in effect.
+    """Put staged or held drafts in effect. One that fails does not stop the rest.
 
     $ agentctl curate adopt self c-7f3a91
+    $ sudo agentctl curate adopt ada c-7f3a91 c-02be44
     $ agentctl curate adopt self c-7f3a91 --project ~/src/billing
     """
     if project is not None and scope == "everywhere":
         raise BadInput("a lesson for every project takes no --project", hint="give one of the two")
-    # `~` is the agent's home, which need not be the caller's.
-    folder = os.path.abspath(project) if project and not project.startswith("~") else project
-    _print(ctx, agent, [operate(agent, operations.Adopt(id, name, scope, folder))])
+    if name is not None and len(ids) > 1:
+        raise BadInput("--name is for one candidate", hint="adopt that one by itself")
+    folder = project and folder_for(agent, project)
+    _decide(ctx, agent, ids, lambda id: operations.Adopt(id, name, scope, folder))
 
 
 @app.command(cls=Printing)
 def reject(
     ctx: typer.Context,
     agent: OneAgent,
-    id: Id,
+    ids: Ids,
     reason: Annotated[str | None, typer.Option(metavar="TEXT", help="For the record.")] = None,
 ) -> None:
-    """Turn a candidate down, so that its idea is not proposed again.
+    """Turn candidates down, so that their ideas are not proposed again.
 
     $ agentctl curate reject self c-7f3a91 --reason "only true of the old cluster"
     """
-    _print(ctx, agent, [operate(agent, operations.Reject(id, reason))])
+    _decide(ctx, agent, ids, lambda id: operations.Reject(id, reason))
 
 
 @app.command(cls=Printing)
@@ -204,12 +210,15 @@ def share(
     to: Annotated[
         list[str] | None,
         typer.Option(
-            metavar="AGENT", help="Repeatable. By default, every other agent of this host."
+            metavar="AGENT",
+            help="Of any host; repeatable. By default, every other agent of this host.",
         ),
     ] = None,
     runtime: Runtime = None,
 ) -> None:
     """Stage one agent's skill for others, each to adopt or reject. It needs root.
+
+    Sharing it again after a change stages an update of each copy that nobody has changed.
 
     $ sudo agentctl curate share ada add-migration --to grace
     """
@@ -225,21 +234,16 @@ def share(
             "there is no other agent on this host to share with",
             hint="see `agentctl agents list`",
         )
-    done, errors = [], []
-    for other in to or neighbours:
-        try:
-            done.append(operate(other, operations.ReceiveSkill(skill, sender=agent)))
-        except AgentctlError as error:
-            if len(to or neighbours) == 1:
-                raise
-            errors.append(Problem(other, error.code, error.message, error.hint))
-    _print(ctx, agent, done, errors)
+    offer = operations.ReceiveSkill(skill, sender=agent)
+    replies = operate_each((other, offer) for other in to or neighbours)
+    done = [it.result() for it in replies if not it.error or len(replies) == 1]
+    _print(ctx, agent, done, [it.problem for it in replies if it.problem])
 
 
 @app.command(cls=Printing)
 def withdraw(
     ctx: typer.Context,
-    agent: OneAgent,
+    agent: Agent,
     session: Annotated[str, typer.Option(metavar="ID", help="The session, or its id's start.")],
     erase: Annotated[
         bool,
@@ -248,31 +252,60 @@ def withdraw(
     dry_run: Annotated[
         bool, typer.Option("--dry-run", help="List what would go, and change nothing.")
     ] = False,
+    label: Labels = None,
 ) -> None:
     """Take back all that came from one session, and learn no more from it.
 
+    `all` finds its lessons and their copies on every host, and in the library.
+
     $ agentctl curate withdraw self --session 488eb15a
     $ agentctl curate withdraw self --session 488eb15a --erase --dry-run
+    $ sudo agentctl curate withdraw all --session 488eb15a
     """
-    done = operate(agent, operations.Withdraw(session, erase, dry_run))
-    # After the first, an item about the session itself names a store that could not be reached.
-    errors = [
-        Problem(agent, "not_erased", it.note or "", "run the command again")
-        for it in done[1:]
-        if erase and it.kind == "session"
-    ]
-    _print(ctx, agent, done, errors, dry_run)
+    from agentctl.admin import withdrawing
+    from agentctl.cli.render.curating import withdrawal_lines
+
+    request = operations.Withdraw(session, erase, dry_run)
+    done, errors, warnings = withdrawing.withdraw(agent, parse_labels(label), request)
+    mark = {"dry_run": True} if dry_run else {}
+    print_items(
+        ctx,
+        [{"agent": whose, **asdict(each), **mark} for whose, each in done],
+        lambda: withdrawal_lines(done, dry_run, names_agents=agent == "all"),
+        errors=errors,
+        warnings=warnings,
+    )
 
 
-def _print(
-    ctx: typer.Context,
-    agent: str,
-    done: Sequence[Done],
-    errors: Sequence[Problem] = (),
-    dry_run: bool = False,
+def _decide(
+    ctx: typer.Context, agent: str, ids: Sequence[str], decision: Callable[[str], Operation[Done]]
 ) -> None:
     from agentctl.cli.render.curating import done_lines
 
-    mark = {"dry_run": True} if dry_run else {}
-    items = [{"agent": agent, **asdict(each), **mark} for each in done]
-    print_items(ctx, items, lambda: done_lines(done, dry_run), errors=errors)
+    if len(ids) == 1:
+        _print(ctx, agent, [operate(agent, decision(ids[0]))])
+        return
+    ids = list(dict.fromkeys(ids))
+    replies = dict(zip(ids, operate_each((agent, decision(id)) for id in ids), strict=True))
+    failed = {id: it.error for id, it in replies.items() if it.error}
+    # One cause for them all is the agent's or its host's, and has its own exit status.
+    if len(failed) == len(replies) and len({it.message for it in failed.values()}) == 1:
+        raise failed[ids[0]]
+    done = {id: it.result() for id, it in replies.items() if id not in failed}
+    print_items(
+        ctx,
+        [{"agent": agent, "candidate": id, **asdict(each)} for id, each in done.items()],
+        lambda: done_lines(list(done.values())),
+        errors=[
+            Problem(agent, it.code, f"{id}: {it.message}", it.hint) for id, it in failed.items()
+        ],
+    )
+
+
+def _print(
+    ctx: typer.Context, agent: str, done: Sequence[Done], errors: Sequence[Problem] = ()
+) -> None:
+    from agentctl.cli.render.curating import done_lines
+
+    items = [{"agent": agent, **asdict(each)} for each in done]
+    print_items(ctx, items, lambda: done_lines(done), errors=errors)

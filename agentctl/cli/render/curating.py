@@ -36,6 +36,20 @@ def done_lines(done: Sequence[Done], dry_run: bool = False) -> Iterator[str]:
         yield escape(f"{did} the {each.kind} {each.name}" + (f": {each.note}" if each.note else ""))
 
 
+def withdrawal_lines(
+    done: Sequence[tuple[str | None, Done]], dry_run: bool, names_agents: bool
+) -> Iterator[str]:
+    """What is beyond reach is much the same for every agent, so each is said once, at the end."""
+    beyond: dict[str, Done] = {}
+    for agent, each in done:
+        if names_agents and each.kind == "copy":
+            beyond[each.name] = each
+        else:
+            whose = escape(f"{agent}: ") if names_agents and agent else ""
+            yield from (whose + line for line in done_lines([each], dry_run))
+    yield from done_lines(list(beyond.values()))
+
+
 def candidate_page(shown: ShownRow, screen: Screen) -> Iterator[str]:
     row, whose = shown.candidate, "" if shown.agent == "self" else f"{shown.agent}'s "
     yield screen.paint(escape(row.title), BOLD)
