@@ -1,0 +1,204 @@
+"""`curate` and `dream` from the control host, for agents of three hosts with a real sshd."""
+
+import json
+import signal
+import subprocess
+from contextlib import closing, contextmanager
+
+import pytest
+
+from tests.support.dreaming import ANCHOR, files_of, memory_reply
+from tests.support.hosts import Network, child_of
+from tests.support.learning import skill_reply
+from tests.support.system import wait_for
+from tests.support.transcripts import SESSION, ago, line, user
+
+# It answers with `~/skill.json` or `~/memory.json`; a review, with `~/.json`.
+MODEL = """#!/bin/sh\ncat ~/$(sed -n 's/^{"kind":"\\([a-z]*\\).*/\\1/p').json\n"""
+SKILL = ".claude/skills/add-migration/SKILL.md"
+
+
+class Fleet:
+    def __init__(self, network):
+        self.control, self.homes = network.control, {}
+        self.far, self.other = network.add_host("far"), network.add_host("other")
+        network.enrol(self.far)
+        network.enrol(self.other, transport="openssh")
+        self.control.start_agentd()
+
+    def add(self, host, name, session=None, **fields):
+        """With a `session`, it has the candidates `c-skill` and `c-memory` from it."""
+        fields |= {"model_command": "~/model", "dream_schedule": "off", "adopt": "review"}
+        account = host.add_agent(name, **fields)
+        self.homes[name] = host.path(account.pw_dir)
+        replies = {"skill": skill_reply(), "memory": memory_reply(scope="everywhere")}
+        for kind, reply in (replies | {"": {"candidates": []}}).items():
+            host.write(f"{kind}.json", json.dumps(reply), account)
+        host.write("model", MODEL, account, mode=0o755)
+        host.write(".claude/settings.json", "{}", account)
+        if session:
+            said = line(user(ANCHOR)).replace(SESSION.encode(), session.encode())
+            host.write(f".claude/projects/-srv-app/{session}.jsonl", said, account)
+            idea = {"created_at": ago(seconds=1), "runtime": "claude", "session_id": session}
+            lines = [
+                line(
+                    {"id": f"c-{it}", "kind": it, "title": it, "idea": "", "anchor": ANCHOR} | idea
+                )
+                for it in replies
+            ]
+            host.write(".cache/agentctl/turn-review-candidates.jsonl", b"".join(lines), account)
+            self.sudo("apply", name)
+        return account
+
+    def sudo(self, *words, status=0):
+        done = self.control.sudo(*words)
+        assert done.returncode == status, done.stdout + done.stderr
+        return done
+
+    def waiting(self, name):
+        rows = self.sudo("candidates", name).items
+        return [row["id"] for row in rows if row["status"] == "staged"]
+
+
+@pytest.fixture(scope="module")
+def fleet(installed):
+    with closing(Network(installed)) as network:
+        yield Fleet(network)
+
+
+@contextmanager
+def down(host):
+    host.stop(host.sshd)
+    try:
+        yield
+    finally:
+        host.start_sshd()
+
+
+def changes(host, agent):
+    lines = map(json.loads, host.path("/var/log/agentctl/audit.jsonl").read_text().splitlines())
+    return [it for it in lines if it.get("person") and agent in it["agents"]]
+
+
+def logins(host):
+    return host.path("/var/log/sshd.log").read_text().count("Accepted publickey for op ")
+
+
+def test_an_agent_of_another_host_is_curated_and_both_hosts_log_it(fleet):
+    control, far = fleet.control, fleet.far
+    ada = fleet.add(far, "ada", "aaaa0000-1")
+    fleet.sudo("dream", "run", "ada", "--dry-run")
+    assert fleet.sudo("dream", "run", "ada").json()["status"] == "ok"
+    assert control.run("curate", "adopt", "ada", "c-skill", user=control.operator).returncode == 3
+    fleet.sudo("curate", "adopt", "ada", "c-skill", "c-memory", "--name", "both", status=2)
+    refused = fleet.sudo("curate", "adopt", "ada", "c-skill", "--project", "src", status=2)
+    assert "is on 'far'" in refused.stderr
+
+    before = logins(far)
+    done = fleet.sudo("curate", "adopt", "ada", "c-skill", "c-none", "c-memory", status=4)
+
+    assert logins(far) == before + 1
+    assert [it["candidate"] for it in done.items] == ["c-skill", "c-memory"]
+    [error] = done.json()["errors"]
+    assert error["code"] == "unknown_candidate" and error["message"].startswith("c-none: on host")
+    assert {it.lstat().st_uid for it in fleet.homes["ada"].rglob("*")} == {ada.pw_uid}
+    fleet.sudo("curate", "reject", "ada", "c-none", status=2)
+    fleet.sudo("curate", "archive", "ada", "add-migration")
+    assert not (fleet.homes["ada"] / SKILL).exists()
+    far.write(SKILL, "A person's own.", ada)
+    assert "host 'far'" in fleet.sudo("curate", "restore", "ada", "add-migration", status=1).stderr
+    fleet.sudo("dream", "tasks", "ada")
+    assert fleet.sudo("index", "update", "ada").json()["messages"] == 1
+    fleet.sudo("pause", "ada", "--reason", "a drill")
+    assert far.run("curate", "archive", "self", "append-only", user=ada).returncode == 0
+
+    verbs = ["dream.run", *["curate.adopt"] * 3, "curate.reject", "curate.archive"]
+    verbs += ["curate.restore", "index.update", "pause"]
+    here, there = (
+        [it for it in changes(h, "ada") if it["verb"] != "apply"] for h in (control, far)
+    )
+    assert [it["verb"] for it in here] == [it["verb"] for it in there][-len(verbs) :] == verbs
+    assert {it["person"] for it in here} == {"op"}
+    assert {(it["peer"], it["claimed_caller"]) for it in there} == {("control", "op")}
+    assert [here[1]["options"], here[-1]["options"]] == [{"id": "c-skill"}, {"reason": "a drill"}]
+
+
+def test_a_host_acts_only_under_its_own_name_and_on_entries_that_it_has(fleet):
+    control = fleet.control
+    fleet.far.add_user("unsent")
+    control.write_entry("unsent", runtime="claude", host="far")
+    try:
+        assert "apply unsent" in fleet.sudo("dream", "run", "unsent", status=1).stderr
+    finally:
+        control.path("/etc/agentctl/agents/unsent.yaml").unlink()
+
+    def answer(host, name="curate.retry", schema=1, **options):
+        task = {"member": {"name": "unsent", "host": host}, "name": name, "request": {"id": "c"}}
+        sent = json.dumps({"schema": schema, "peer": "control", "person": "op", "tasks": [task]})
+        return fleet.far.run("handover", input=sent, **options).stdout
+
+    assert "not_enrolled" in answer("other")
+    assert "upgrade agentctl on far" in answer("far", schema=2)
+    assert "upgrade agentctl on far" in answer("far", "curate.later")
+    assert '"denied"' in answer("far", user=fleet.far.operator)
+
+
+@pytest.mark.parametrize("where", ["far", "other"])
+def test_ctrl_c_ends_the_run_on_the_other_host(fleet, where):
+    host, name = getattr(fleet, where), f"slow-{where}"
+    account = fleet.add(host, name, f"bbbb0000-{where}")
+    host.write("model", "#!/bin/sh\necho $PPID > ~/worker\nexec sleep 600\n", account, mode=0o755)
+    noted, control = fleet.homes[name] / "worker", fleet.control
+    words = ("env", "--default-signal=INT", "SUDO_USER=op", f"SUDO_UID={control.operator.pw_uid}")
+    run = control.start(*words, "agentctl", "dream", "run", name, stdout=subprocess.DEVNULL)
+    worker = wait_for(lambda: noted.exists() and noted.read_text().strip(), "the model call")
+
+    subprocess.run(["kill", f"-{signal.SIGINT.value}", str(child_of(run))], check=True)
+
+    assert run.wait(60) == 130
+    wait_for(lambda: host.execute("test", "-e", f"/proc/{worker}").returncode, "its worker to end")
+    host.write("model", MODEL, account, mode=0o755)
+    assert fleet.sudo("dream", "run", name, "--retry").json()["status"] == "ok"
+
+
+def test_a_session_is_withdrawn_from_every_host_though_one_is_down_at_first(fleet):
+    session, homes = "cccc0000-1", fleet.homes
+    fleet.add(fleet.far, "owner", session)
+    fleet.add(fleet.control, "near", labels={"team": "billing"})
+    fleet.add(fleet.other, "distant")
+    fleet.add(fleet.other, "bystander", "cccc1111-2")
+    fleet.sudo("dream", "run", "owner")
+    fleet.sudo("curate", "adopt", "owner", "c-skill")
+    fleet.sudo("curate", "share", "owner", "add-migration", "--to", "near", "--to", "distant")
+    fleet.sudo("curate", "adopt", "distant", *fleet.waiting("distant"))
+
+    def withdraw(*words, status=0):
+        return fleet.sudo("curate", "withdraw", "all", "--session", *words, status=status)
+
+    def taken(done):
+        return {(it["agent"], it["kind"]) for it in done.items if it["changed"]}
+
+    def journals():
+        return {name: files_of(home / ".local/state") for name, home in homes.items()}
+
+    before = journals()
+    assert "starts 2 sessions" in withdraw("cccc", status=2).stderr
+    assert "no agent knows" in withdraw("dddd", status=2).stderr
+    assert {it["agent"] for it in withdraw("cccc", "-l", "team=billing", "--dry-run").items} == {
+        "near"
+    }
+    foreseen = taken(withdraw("CCCC0", "--dry-run"))
+    assert foreseen >= {("owner", "skill"), ("distant", "skill"), ("near", "candidate")}
+    assert journals() == before
+
+    with down(fleet.other):
+        first = withdraw("cccc0", status=4)
+    assert {it["agent"] for it in first.json()["errors"]} >= {"distant", "bystander"}
+    assert [(homes[it] / SKILL).exists() for it in ("owner", "distant")] == [False, True]
+    assert fleet.waiting("near") == []
+
+    second = withdraw("cccc0", "--erase")
+    assert taken(first) | taken(second) >= foreseen
+    assert {it["agent"] for it in second.items} == {"owner", "near", "distant"}
+    assert not (homes["distant"] / SKILL).exists()
+    assert journals()["bystander"] == before["bystander"]
