@@ -1,9 +1,10 @@
 """What the `agents` commands do to the ledger. No file in a home changes until `apply`."""
 
 import os
-from collections.abc import Mapping, Sequence
-from contextlib import suppress
-from typing import Any, NamedTuple
+from collections.abc import Iterable, Mapping, Sequence
+from contextlib import nullcontext, suppress
+from functools import cache
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from msgspec import Struct
 from msgspec.structs import replace
@@ -20,7 +21,7 @@ from agentctl.runtimes.table import Runtime
 from agentctl.runtimes.variables import Choice, as_sent, choose
 from agentctl.store.ledger.checking import checked
 from agentctl.store.ledger.entries import AgentEntry
-from agentctl.store.ledger.files import Ledger
+from agentctl.store.ledger.files import Ledger, file_of
 from agentctl.store.ledger.keys import with_value
 from agentctl.store.ledger.manifest import check_entries
 from agentctl.store.ledger.roster import (
@@ -33,6 +34,11 @@ from agentctl.store.ledger.roster import (
     why_none_match,
 )
 from agentctl.store.ledger.settings import needs_apply
+from agentctl.store.places import leftovers_path
+
+if TYPE_CHECKING:
+    from agentctl.admin.editor import Editor
+    from agentctl.store.ledger.leftovers import Due
 
 
 class ModelUse(Struct):
@@ -49,16 +55,25 @@ class Listing(NamedTuple):
     warnings: list[Problem]
 
 
-class EditedEntry(NamedTuple):
-    entry: AgentEntry
-    is_changed: bool
-    errors: list[Problem]
+class Edited(NamedTuple):
+    # Each agent that was meant, as it now is. None for one that is removed.
+    entries: Mapping[str, AgentEntry | None]
+    changed: list[str]
+    # Their old places, which `apply` cleans.
+    left: Sequence["Due"] = ()
+    # Those of other hosts, which do not keep the change from being made here.
+    errors: Sequence[Problem] = ()
 
 
-def add(name: str, fields: Mapping[str, Any]) -> AgentEntry:
-    ledger = Ledger()
+class Selector(NamedTuple):
+    labels: Mapping[str, str] = {}
+    runtime: str | None = None
+
+
+def add(name: str, fields: Mapping[str, Any]) -> Edited:
     valid_name(name)
     entry = _checked(name, fields)
+    ledger = _editor("add", entry.given() | {"schema": None})
     with ledger.locked():
         if ledger.agent_path(name).exists():
             raise BadInput(
@@ -66,32 +81,57 @@ def add(name: str, fields: Mapping[str, Any]) -> AgentEntry:
                 hint=f"change it with `agentctl agents set {name} KEY VALUE`",
                 code="agent_exists",
             )
-        _store(ledger, name, entry)
-    return entry
+        check_entries(ledger, {name: entry}, ledger.host_names())
+        ledger.put_agent(name, entry)
+    return Edited({name: entry}, [name])
 
 
-def change(name: str, key: str, text: str | None) -> EditedEntry:
-    """None unsets the key."""
-    ledger, name = Ledger(), resolved(name)
-    with ledger.locked(name):
-        before = ledger.agent(name)
-        after = _checked(name, with_value(before.given(), key, text))
-        if is_changed := after.given() != before.given():
-            _store(ledger, name, after)
-    return EditedEntry(
-        after, is_changed, _left(name, before.host) if after.host != before.host else []
-    )
+def change(
+    name: str, key: str, text: str | None, selector: Selector | None = None, dry_run: bool = False
+) -> Edited:
+    """None unsets the key. Every entry is checked before any is written."""
+    labels, runtime = selector = selector or Selector()
+    if name != "all" and (labels or runtime):
+        raise BadInput(
+            f"-l and --runtime narrow `all`, not {name!r}", hint="ask for `all`, or leave them out"
+        )
+    options = {"key": key, "value": text, "labels": labels, "runtime": runtime}
+    ledger, name = _editor("unset" if text is None else "set", options), resolved(name)
+    with nullcontext() if dry_run else ledger.locked(name):
+        before = _selected(ledger, selector) if name == "all" else {name: ledger.agent(name)}
+        after = {each: _with(each, entry, key, text) for each, entry in before.items()}
+        changed = {each: it for each, it in after.items() if it.given() != before[each].given()}
+        if changed:
+            check_entries(ledger, changed, ledger.host_names())
+        if changed and not dry_run:
+            ledger.put({file_of("agent", each): entry for each, entry in changed.items()})
+    moved = [
+        n for n, it in changed.items() if (it.host, it.user) != (before[n].host, before[n].user)
+    ]
+    return settled(ledger, after, moved, dry_run)._replace(changed=list(changed))
 
 
-def remove(name: str) -> list[Problem]:
-    """Gives the errors of another host, which do not keep the entry here."""
-    ledger, name = Ledger(), resolved(name)
+def remove(name: str) -> Edited:
+    ledger, name = _editor("remove"), resolved(name)
     with ledger.locked(name):
         if not os.path.lexists(ledger.agent_path(name)):
             raise unknown_agent(name, ledger.agent_names())
-        member = _last_known(name) if name != "self" else None
         ledger.put_agent(name, None)
-    return _left(name, member.host) if member else []
+    return settled(ledger, {name: None}, [name], False)
+
+
+def settled(
+    ledger: "Editor", entries: Mapping[str, AgentEntry | None], changed: list[str], dry_run: bool
+) -> Edited:
+    """What follows a change that may have moved or removed these agents."""
+    if dry_run or not (names := set(changed) - {"self"}):
+        return Edited(entries, changed)
+    from agentctl.admin.cleanup import forget_copies, still_left
+
+    errors = forget_copies(ledger, names)
+    # `apply --remove` may have come first, and then there is nothing to keep saying.
+    look = not errors and not any(entries[name] for name in names)
+    return Edited(entries, changed, still_left(ledger, names, look), errors)
 
 
 def entry_of(name: str) -> AgentEntry:
@@ -111,6 +151,11 @@ def listing(labels: Mapping[str, str]) -> Listing:
             found.errors.append(Problem(name, error.code, error.message, error.hint))
     if cause := why_none_match(labels, known):
         found.warnings.append(Problem("all", UNKNOWN_LABEL, cause))
+    if os.path.exists(leftovers_path(ledger.folder)):
+        from agentctl.store.ledger.leftovers import reminders
+
+        found.warnings.extend(reminders(Roster(), "all", labels))
+    found.warnings.extend(ledger.unfinished())
     return found
 
 
@@ -137,11 +182,14 @@ def model_uses(name: str, entry: AgentEntry) -> list[ModelUse]:
     return uses
 
 
-def waits_for_apply(entry: AgentEntry, key: str) -> bool:
+def waits_for_apply(entries: Iterable[AgentEntry], key: str) -> bool:
     """Another host has only the copy that `apply` gave it."""
     key = key.partition(".")[0].strip().lower().replace("-", "_")
-    is_elsewhere = entry.host is not None and entry.host != Roster().here.name
-    return is_elsewhere or needs_apply(key, key in entry.given())
+    here = cache(lambda: Roster().here.name)
+    return any(
+        (entry.host is not None and entry.host != here()) or needs_apply(key, key in entry.given())
+        for entry in entries
+    )
 
 
 def _own_home(name: str, entry: AgentEntry, runtimes: Sequence[Runtime]) -> Home | None:
@@ -165,21 +213,42 @@ def _sent(runtime: Runtime, choice: Choice, home: Home | None, task: str) -> Cho
     return Choice(model, f"{why}; but {obstacle.message}" if obstacle else why)
 
 
-def _last_known(name: str) -> Member | None:
-    roster = Roster()
-    return roster.members.get(name) or next((m for m in roster.guesses() if m.name == name), None)
+def _editor(command: str, options: Mapping[str, object] | None = None) -> "Editor":
+    from agentctl.admin.editor import Editor
+
+    return Editor(f"agents.{command}", options)
 
 
-def _left(name: str, host: str | None) -> list[Problem]:
-    from agentctl.admin.remote import remove_copy
+def _selected(ledger: Ledger, selector: Selector) -> dict[str, AgentEntry]:
+    runtime = checked(AgentEntry, {"runtime": selector.runtime}, "--runtime").runtime
+    entries = {}
+    for name in ledger.agent_names():
+        try:
+            entries[name] = ledger.agent(name)
+        except AgentctlError as error:
+            error.message = f"changed nothing, since {name!r} may be meant too: {error.message}"
+            raise
+    labelled = {name: it for name, it in entries.items() if has_labels(it, selector.labels)}
+    if found := {name: it for name, it in labelled.items() if runtime in (None, it.runtime)}:
+        return found
+    which = "with those labels " if selector.labels else ""
+    raise BadInput(
+        why_none_match(selector.labels, [entry.labels for entry in entries.values()])
+        or (f"no agent {which}runs {runtime}" if labelled else "the ledger has no agent"),
+        hint="run `agentctl agents list` to see the agents, or use `self`",
+        code="unknown_agent",
+    )
 
-    return remove_copy(name, host)
+
+def _with(name: str, entry: AgentEntry, key: str, text: str | None) -> AgentEntry:
+    try:
+        fields = with_value(entry.given(), key, text)
+    except BadInput as error:
+        if name != "self":
+            error.message = f"for {name!r}, {error.message}"
+        raise
+    return _checked(name, fields)
 
 
 def _checked(name: str, fields: Mapping[str, Any]) -> AgentEntry:
     return checked(AgentEntry, fields, f"that for {name!r}")
-
-
-def _store(ledger: Ledger, name: str, entry: AgentEntry) -> None:
-    check_entries(ledger, {name: entry}, ledger.host_names())
-    ledger.put_agent(name, entry)

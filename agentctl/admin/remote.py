@@ -2,7 +2,6 @@
 
 import time
 from collections.abc import Sequence
-from pathlib import Path
 from typing import Any
 
 import msgspec
@@ -13,7 +12,8 @@ from agentctl.apply.result import ApplyResult
 from agentctl.apply.spec import Wanted
 from agentctl.core.errors import AgentctlError, BadInput
 from agentctl.core.problems import Problem
-from agentctl.fleet.ssh.keys import has_authorities, pinned
+from agentctl.fleet.access import person
+from agentctl.fleet.hints import from_host, on_host
 from agentctl.store.ledger.checking import checked
 from agentctl.store.ledger.entries import AgentEntry, Host
 from agentctl.store.ledger.roster import Roster, valid_name
@@ -46,18 +46,22 @@ class _Handover(Struct):
     tasks: list[_Sent]
     # Each version once, however many agents get it.
     copies: tuple[Copy, ...] = ()
+    # For the logs of the host that gets it: who sends it, and for whom. 0.1.0 does not say.
+    peer: str | None = None
+    person: str | None = None
 
 
 def hand_over(
-    host: Host, assignments: Sequence[Assignment], dry_run: bool, folder: Path
+    host: Host, assignments: Sequence[Assignment], dry_run: bool, roster: Roster
 ) -> ApplyResult:
     """Raises when the host gave no answer for them."""
     from agentctl.fleet.ssh import run_as_operator
 
     handover = _handover_of(assignments)
+    handover.peer, handover.person = roster.here.name, person()
     arguments = ["apply", "--handover", "-o", "json", *(["--dry-run"] if dry_run else [])]
     deadline = time.monotonic() + _SECONDS_A_HOST + _SECONDS_AN_AGENT * len(assignments)
-    done = run_as_operator(host, arguments, msgspec.json.encode(handover), deadline, folder)
+    done = run_as_operator(host, arguments, msgspec.json.encode(handover), deadline, roster.folder)
     try:
         # A shell's start-up file may have printed something first.
         answer = msgspec.json.decode(done.stdout.rstrip().rpartition(b"\n")[2], type=ApplyResult)
@@ -71,7 +75,8 @@ def hand_over(
     for problem in answer.errors:
         if problem.agent not in names:
             message = f"on host {host.name!r}, {problem.message}"
-            raise AgentctlError(message, hint=problem.hint or "try again", code=problem.code)
+            hint = on_host(problem.hint or "try again", host.name)
+            raise AgentctlError(message, hint=hint, code=problem.code)
     owed = [it.name for it in assignments if it.library and it.library.copies]
     missed = {} if answer.knows_library else {name: _too_old(name, host) for name in owed}
     # A host speaks for its own agents alone.
@@ -82,8 +87,8 @@ def hand_over(
             for change in answer.changes
             if change.agent in names
         ],
-        warnings=[problem for problem in answer.warnings if problem.agent in names],
-        errors=[*answer.errors, *missed.values()],
+        warnings=[from_host(it, host.name) for it in answer.warnings if it.agent in names],
+        errors=[*(from_host(it, host.name) for it in answer.errors), *missed.values()],
     )
 
 
@@ -112,8 +117,8 @@ def _too_old(agent: str, host: Host) -> Problem:
     )
 
 
-def received(data: bytes, here: str | None) -> list[Assignment]:
-    """The assignments of a handover, which are all for this host: nothing is passed on."""
+def received(data: bytes, here: str | None) -> tuple[list[Assignment], str | None, str | None]:
+    """The assignments, which are all for this host, and the host and person that sent them."""
     try:
         handover = msgspec.json.decode(data, type=_Handover)
         if handover.schema != SCHEMA:
@@ -136,33 +141,10 @@ def received(data: bytes, here: str | None) -> list[Assignment]:
                 hint=f"check its address, then run `sudo agentctl hosts enrol {each.entry.host}`",
                 code="not_enrolled",
             )
-    return assignments
+    return assignments, handover.peer, handover.person
 
 
 def _wanted(sent: _Wanted | None, copies: Sequence[Copy]) -> Wanted | None:
     if sent is None:
         return None
     return Wanted(tuple(copies[place] for place in sent.copies), sent.unknown, sent.only)
-
-
-def remove_copy(name: str, host: str | None) -> list[Problem]:
-    """A copy of an entry grants rights, so it goes from the host that the agent has left.
-
-    Gives the error, if that host may still have it.
-    """
-    roster = Roster()
-    if not host or host == roster.here.name:
-        return []
-    # A host that was never enrolled was never sent anything.
-    if not (pinned(roster.folder, host) or has_authorities(roster.folder)):
-        return []
-    forget = Assignment(name, AgentEntry(host=host), "forget")
-    try:
-        causes = [
-            e.message for e in hand_over(roster.host(host), [forget], False, roster.folder).errors
-        ]
-    except AgentctlError as error:
-        causes = [error.message]
-    message = f"host {host!r} may still have its copy of the entry, and the rights that it gives"
-    hint = f"on that host, run `sudo agentctl agents remove {name}`"
-    return [Problem(name, "copy_remains", f"{message}: {cause}", hint) for cause in causes]

@@ -2,60 +2,82 @@
 
 import os
 from collections.abc import Callable, Collection, Mapping, Sequence
-from concurrent.futures import ThreadPoolExecutor
 
-import msgspec
-
+from agentctl.admin import cleanup
 from agentctl.admin.agents import resolved
+from agentctl.admin.editor import Editor
 from agentctl.admin.library.declared import Declared
 from agentctl.admin.library.wanted import with_copies
-from agentctl.admin.local import Assignment, apply_here
-from agentctl.admin.remote import hand_over, received
+from agentctl.admin.local import Assignment, Goal, apply_here
+from agentctl.admin.remote import received
+from agentctl.admin.rollout import Rollout
 from agentctl.apply.result import ApplyResult, Change, differences, leaves, merged
 from agentctl.apply.variables import backfilled
 from agentctl.core.errors import AgentctlError, BadInput
-from agentctl.store.ledger.entries import AgentEntry, Host, HostEntry
-from agentctl.store.ledger.files import Ledger
+from agentctl.core.problems import Problem
+from agentctl.store.ledger.entries import AgentEntry
+from agentctl.store.ledger.files import Ledger, file_of
+from agentctl.store.ledger.history import Cause
+from agentctl.store.ledger.leftovers import Due, Leftover, chosen, place_of
 from agentctl.store.ledger.manifest import (
     LedgerChange,
     Manifest,
-    carry_out,
     check_entries,
     manifest_changes,
+    narrowed,
 )
-from agentctl.store.ledger.roster import Roster, has_labels, why_none_match
+from agentctl.store.ledger.roster import Roster, has_labels, unknown_agent, why_none_match
 from agentctl.store.library.records import Library
-
-_AGENTS_AT_ONCE = 8
-_HOSTS_AT_ONCE = 32
 
 
 def apply_agents(agent: str, labels: Mapping[str, str], remove: bool, dry_run: bool) -> ApplyResult:
     if labels and agent != "all":
         raise BadInput(f"-l narrows `all`, not {agent!r}", hint="ask for `all`, or leave out -l")
-    ledger, assignments, results = Ledger(), [], []
-    known = []
-    for name in ledger.agent_names() if agent == "all" else [resolved(agent)]:
-        try:
-            entry = ledger.agent(name)
-            known.append(entry.labels)
-            if not has_labels(entry, labels):
-                continue
-            if not remove:
-                results.append(_back_fill(ledger, name, dry_run))
-            assignments.append(Assignment(name, backfilled(entry), "remove" if remove else "apply"))
-        except AgentctlError as error:
-            if agent != "all":
-                raise
-            results.append(ApplyResult.of_failure(name, error))
-    if not (assignments or results):
+    ledger, name = Editor("apply", {"labels": labels, "remove": remove}), resolved(agent)
+    if name == "self":
+        return _apply_self(ledger, remove, dry_run)
+    results, roster = [_recovered(ledger, dry_run)], Roster()
+    names = ledger.agent_names() if name == "all" else [name]
+    if name in roster.broken:
+        raise roster.broken[name]
+    results += [ApplyResult.of_failure(n, roster.broken[n]) for n in names if n in roster.broken]
+    entries = {n: it for n in names if (it := roster.entries.get(n)) and has_labels(it, labels)}
+    goal: Goal = "remove" if remove else "apply"
+    assignments = [Assignment(n, backfilled(entry), goal) for n, entry in entries.items()]
+    # An agent that applies its own entry has no say over its earlier places.
+    dues = cleanup.to_clean(ledger, roster) if ledger.is_mine or name != roster.own_name() else []
+    named = chosen(dues, roster, labels) if name == "all" else []
+    dues = _for(dues, {name, *(each.leftover.agent for each in named)}, assignments, roster)
+    if not (assignments or dues or results[1:]):
+        if name != "all":
+            raise unknown_agent(name, ledger.agent_names())
         raise BadInput(
-            why_none_match(labels, known) or "the ledger has no agent",
+            why_none_match(labels, [it.labels for it in roster.members.values()])
+            or "the ledger has no agent",
             hint="run `agentctl agents list` to see the agents, or use `self`",
             code="unknown_agent",
         )
+    _begin(ledger, [*entries, *(each.leftover.agent for each in dues)], dry_run)
+    if not remove:
+        results.append(_back_fill(ledger, entries, dry_run))
     assignments, broken = with_copies(assignments, Library())
-    return merged([*results, broken, _roll_out(assignments, dry_run, {})[0]])
+    result, cross_off = cleanup.clean_and_apply(dues, assignments, Rollout(roster, dry_run))
+    cross_off(ledger)
+    return merged([*results, broken, result])
+
+
+def abandon(agent: str) -> ApplyResult:
+    """Gives up on cleaning the places that an agent has left."""
+
+    def is_meant(leftover: Leftover) -> bool:
+        return agent in ("all", leftover.agent)
+
+    if not (given_up := cleanup.abandon(Editor("apply", {"abandon": True}), is_meant)):
+        raise BadInput(
+            f"no old place of {agent!r} is waiting to be cleaned",
+            hint="`agentctl agents list` names those that are",
+        )
+    return ApplyResult(warnings=given_up)
 
 
 def apply_library(
@@ -69,42 +91,72 @@ def apply_library(
         except AgentctlError as error:
             results.append(ApplyResult.of_failure(name, error))
     assignments, broken = with_copies(assignments, Library(), only)
-    return merged([*results, broken, _roll_out(assignments, dry_run, {})[0]])
+    return merged([*results, broken, Rollout(Roster(), dry_run).run(assignments)[0]])
 
 
-def apply_manifest(manifest: Manifest, prune: bool, dry_run: bool) -> ApplyResult:
-    if "self" in manifest.agents and (own := resolved("self")) != "self":
+def apply_manifest(
+    whole: Manifest, labels: Mapping[str, str], prune: bool, dry_run: bool
+) -> ApplyResult:
+    if "self" in whole.agents and (own := resolved("self")) != "self":
         raise BadInput(
             f"the manifest describes `self`, and you are the ledger's agent {own!r}",
             hint=f"have the operator change it, with `sudo agentctl agents set {own} KEY VALUE`",
         )
-    ledger, roster = Ledger(), Roster()
+    ledger, manifest = (
+        Editor("apply.manifest", {"labels": labels, "prune": prune}),
+        narrowed(whole, labels),
+    )
+    recovered, roster = _recovered(ledger, dry_run), Roster()
     # Or each apply would take out the model that the one before had filled in.
     agents = {name: backfilled(entry) for name, entry in manifest.agents.items()}
     manifest = manifest._replace(agents=agents)
-    planned = manifest_changes(ledger, manifest, prune)
-    retiring = _retiring(planned, roster)
+
+    def plan() -> list[LedgerChange]:
+        if not labels:
+            return manifest_changes(ledger, manifest, prune)
+        selected = [n for n, entry in Roster().entries.items() if has_labels(entry, labels)]
+        return manifest_changes(ledger, manifest, prune, set(selected) - whole.agents.keys())
+
+    planned = {it.name: it.after for it in plan() if it.kind == "agent" and it.name != "self"}
+    pruned = {name for name, entry in planned.items() if not entry}
+    assignments = [Assignment(name, entry, "apply") for name, entry in agents.items()]
+    declared = Declared(whole, prune, labels)
+    dues: list[Due] = []
+    if names := {*agents, *pruned} - {"self"}:
+        dues = cleanup.to_clean(ledger, roster, {name: agents.get(name) for name in planned})
+        gone = {it.leftover.agent for it in chosen(dues, roster, labels)} - roster.members.keys()
+        dues = _for(dues, names | gone if prune else names, assignments, roster)
+        _begin(ledger, [*names, *(each.leftover.agent for each in dues)], dry_run)
     # A remote agent stays in the ledger until its host has heard, so that a prune can be repeated.
-    far = {each.name for each in retiring if not roster.is_local(each.member)}
-    waiting = [change for change in planned if not change.after and change.name in far]
-    declared = Declared(manifest, prune, {})
+    far = {
+        name: str(member.host)
+        for name, member in roster.members.items()
+        if name in pruned and not roster.is_local(member)
+    }
     with declared.written(dry_run):
         first = _change_ledger(
-            ledger,
-            lambda: [c for c in manifest_changes(ledger, manifest, prune) if c not in waiting],
-            dry_run,
+            ledger, lambda: [c for c in plan() if c.after or c.name not in far], dry_run
         )
-    assignments = [*retiring, *(Assignment(name, entry, "apply") for name, entry in agents.items())]
     assignments, broken = with_copies(assignments, declared.library())
-    result, silent = _roll_out(assignments, dry_run, manifest.hosts)
-    unheard = {each.name for each in retiring if each.entry.host in silent}
-    last = _change_ledger(ledger, lambda: [c for c in waiting if c.name not in unheard], dry_run)
-    return merged([first, declared.result(), broken, result, last])
+    rollout = Rollout(roster, dry_run, manifest.hosts)
+    result, cross_off = cleanup.clean_and_apply(dues, assignments, rollout)
+    heard = [name for name, host in far.items() if host not in rollout.silent]
+    last = _change_ledger(
+        ledger, lambda: [LedgerChange("agent", n, roster.entries[n], None) for n in heard], dry_run
+    )
+    cross_off(ledger)
+    if labels and prune:
+        cause = "it was not pruned, whatever its labels are: its entry is broken"
+        unsure = roster.broken.keys() - whole.agents.keys()
+        last.warnings += [Problem(name, "bad_ledger", cause) for name in sorted(unsure)]
+    return merged([recovered, first, declared.result(), broken, result, last])
 
 
 def apply_handover(data: bytes, dry_run: bool) -> ApplyResult:
-    ledger, roster = Ledger(), Roster()
-    assignments = received(data, roster.here.name)
+    assignments, peer, claimed = received(data, Roster().here.name)
+    ledger = Editor("apply.handover", {"goals": " ".join(sorted({it.goal for it in assignments}))})
+    ledger.is_handover, ledger.peer, ledger.claimed = True, peer, claimed
+    recovered, roster = _recovered(ledger, dry_run), Roster()
     wanted: dict[str, AgentEntry | None] = {
         each.name: None for each in assignments if each.goal in ("retire", "forget")
     }
@@ -118,52 +170,88 @@ def apply_handover(data: bytes, dry_run: bool) -> ApplyResult:
         ]
         return [change for change in changes if change.before != change.after]
 
+    if not dry_run:
+        ledger.audit([each.name for each in assignments])
     first = _change_ledger(ledger, plan, dry_run)
-    in_homes = [each for each in assignments if each.goal != "forget"]
-    result = merged([first, _roll_out(in_homes, dry_run, {})[0]])
+    staying = [it for it in roster.members.values() if it.name not in wanted]
+    holders = {
+        member.login: member.name
+        for member in (*staying, *(it.member for it in assignments if it.goal == "apply"))
+        if roster.is_local(member)
+    }
+    in_homes = []
+    for each in assignments:
+        # A home that only passes from one name to another keeps what it has.
+        if each.goal in ("retire", "remove") and holders.get(each.member.login) not in (
+            None,
+            each.name,
+        ):
+            first.agents.append(each.name)
+        elif each.goal != "forget":
+            in_homes.append(each)
+    result = merged([recovered, first, Rollout(roster, dry_run).run(in_homes)[0]])
     result.knows_library = True
     return result
 
 
-def _back_fill(ledger: Ledger, name: str, dry_run: bool) -> ApplyResult:
-    def plan() -> list[LedgerChange]:
-        before = ledger.find_agent(name)
-        if not before or backfilled(before) == before:
-            return []
-        return [LedgerChange("agent", name, before, backfilled(before))]
+def _apply_self(ledger: Editor, remove: bool, dry_run: bool) -> ApplyResult:
+    entry = ledger.agent("self")
+    first = ApplyResult() if remove else _back_fill(ledger, {"self": entry}, dry_run)
+    assignment = Assignment("self", backfilled(entry), "remove" if remove else "apply")
+    return merged([first, apply_here(assignment, dry_run)])
 
+
+def _recovered(ledger: Editor, dry_run: bool) -> ApplyResult:
+    """Half of a change must not reach the homes. Taking the lock undoes it."""
+    if ledger.unfinished() and ledger.is_mine and not dry_run:
+        with ledger.locked():
+            pass
+    return ApplyResult(warnings=ledger.unfinished())
+
+
+def _begin(ledger: Editor, names: Collection[str], dry_run: bool) -> None:
+    """Whoever may not change the ledger changes only their own home, or is logged by its host."""
+    if ledger.is_mine and not dry_run:
+        with ledger.locked():
+            ledger.notice()
+            ledger.audit(sorted(set(names)))
+
+
+def _for(
+    dues: Sequence[Due], names: Collection[str], assignments: Sequence[Assignment], roster: Roster
+) -> list[Due]:
+    """Those of these agents, and those that are in the way of the assignments."""
+    places = {place_of(each.member, roster) for each in assignments}
+    return [it for it in dues if it.leftover.agent in names or it.leftover.place in places]
+
+
+def _back_fill(ledger: Editor, entries: Mapping[str, AgentEntry], dry_run: bool) -> ApplyResult:
     # An agent that applies its own entry cannot write it, and gets the same model all the same.
-    can_write = os.access(ledger.agent_path(name).parent, os.W_OK)
-    return _change_ledger(ledger, plan, dry_run) if can_write else ApplyResult()
+    names = [
+        name
+        for name, entry in entries.items()
+        if backfilled(entry) != entry and os.access(ledger.agent_path(name).parent, os.W_OK)
+    ]
+
+    def plan() -> list[LedgerChange]:
+        found = ((name, ledger.find_agent(name)) for name in names)
+        changes = (LedgerChange("agent", name, it, backfilled(it)) for name, it in found if it)
+        return [change for change in changes if change.before != change.after]
+
+    return _change_ledger(ledger, plan, dry_run, "back-fill")
 
 
 def _change_ledger(
-    ledger: Ledger, plan: Callable[[], list[LedgerChange]], dry_run: bool
+    ledger: Editor, plan: Callable[[], list[LedgerChange]], dry_run: bool, cause: Cause = "command"
 ) -> ApplyResult:
     """Taking the lock writes a file and may need root, so a first plan says whether to."""
     changes = plan()
     if changes and not dry_run:
         is_own = all((change.kind, change.name) == ("agent", "self") for change in changes)
         with ledger.locked("self" if is_own else None):
-            carry_out(ledger, changes := plan())
+            changes = plan()
+            ledger.put({file_of(it.kind, it.name): it.after for it in changes}, cause)
     return ApplyResult(changes=[_described(ledger, change) for change in changes])
-
-
-def _retiring(changes: Sequence[LedgerChange], roster: Roster) -> list[Assignment]:
-    """For each agent that is pruned, or that moves to another user or host."""
-    return [
-        Assignment(name, before, "retire")
-        for _, name, before, after in changes
-        if isinstance(before, AgentEntry)
-        and not (
-            isinstance(after, AgentEntry)
-            and _home_of(name, after, roster) == _home_of(name, before, roster)
-        )
-    ]
-
-
-def _home_of(name: str, entry: AgentEntry, roster: Roster) -> tuple[str | None, str]:
-    return entry.host or roster.here.name, entry.user or name
 
 
 def _described(ledger: Ledger, change: LedgerChange) -> Change:
@@ -175,35 +263,3 @@ def _described(ledger: Ledger, change: LedgerChange) -> Change:
         target=str(path(change.name)),
         diff=differences(before, after),
     )
-
-
-def _roll_out(
-    assignments: Sequence[Assignment], dry_run: bool, hosts: Mapping[str, HostEntry]
-) -> tuple[ApplyResult, set[str]]:
-    """Also gives the hosts that did not answer. `hosts` may not be in the ledger yet."""
-    roster, silent = Roster(), set()
-    local = [each for each in assignments if roster.is_local(each.member)]
-    remote: dict[str, list[Assignment]] = {}
-    for each in assignments:
-        if not roster.is_local(each.member):
-            remote.setdefault(str(each.entry.host), []).append(each)
-    taken = {each.member.login for each in local if each.goal == "apply"}
-
-    def on_this_host(each: Assignment) -> ApplyResult:
-        # A home that only passes from one name to another keeps what it has.
-        if each.goal == "retire" and each.member.login in taken:
-            return ApplyResult(agents=[each.name])
-        return apply_here(each, dry_run)
-
-    def on_host(name: str) -> ApplyResult:
-        try:
-            fields = {**hosts[name].given(), "name": name} if name in hosts else None
-            host = msgspec.convert(fields, Host) if fields else roster.host(name)
-            return hand_over(host, remote[name], dry_run, roster.folder)
-        except AgentctlError as error:
-            silent.add(name)
-            return merged(ApplyResult.of_failure(each.name, error) for each in remote[name])
-
-    with ThreadPoolExecutor(_HOSTS_AT_ONCE) as far, ThreadPoolExecutor(_AGENTS_AT_ONCE) as near:
-        from_hosts = far.map(on_host, remote)
-        return merged([*near.map(on_this_host, local), *from_hosts]), silent

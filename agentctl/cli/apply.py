@@ -43,6 +43,9 @@ def apply(
         bool,
         typer.Option("--remove", help="Take out all that apply put in. What was learned stays."),
     ] = False,
+    abandon: Annotated[
+        bool, typer.Option("--abandon", help="Only give up on cleaning the places it has left.")
+    ] = False,
     dry_run: Annotated[
         bool, typer.Option("--dry-run", help="Show the plan; write nothing.")
     ] = False,
@@ -53,11 +56,13 @@ def apply(
 ) -> None:
     """Make an agent's home match its entry: settings, model, hook, crontab and library.
 
-    `self` needs no root and no ledger. A second apply changes nothing.
+    It first cleans any place that the agent was moved or removed from. `self` needs no root and
+    no ledger. A second apply changes nothing.
 
     $ agentctl apply self
     $ sudo agentctl apply all -l team=billing --dry-run
     $ sudo agentctl apply -f manifests/one-host.yaml
+    $ sudo agentctl apply -f manifests/three-hosts.yaml -l team=billing
     $ agentctl apply self --remove
     """
 
@@ -69,12 +74,16 @@ def apply(
             raise _bad_usage("name either an agent, or a manifest with -f")
         if prune and not file:
             raise _bad_usage("--prune goes with -f")
+        if abandon:
+            if agent is None or label or remove or dry_run:
+                raise _bad_usage("--abandon goes with an agent or `all`, and nothing else")
+            return requests.abandon(agent)
         if agent is not None:
             return requests.apply_agents(agent, parse_labels(label), remove, dry_run)
-        if label or remove:
-            raise _bad_usage("-l and --remove go with an agent or `all`, not with a manifest")
+        if remove or (label and not file):
+            raise _bad_usage("--remove goes with an agent or `all`, and -l with `all` or -f")
         if file:
-            return requests.apply_manifest(read_manifest(file), prune, dry_run)
+            return requests.apply_manifest(read_manifest(file), parse_labels(label), prune, dry_run)
         return requests.apply_handover(sys.stdin.buffer.read(), dry_run)
 
     _report(ctx, agent, dry_run, work)

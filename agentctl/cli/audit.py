@@ -1,4 +1,4 @@
-"""`audit`: the log of reads across agents."""
+"""`audit`: the log of reads across agents, and of operators' changes."""
 
 from collections.abc import Iterable, Sequence
 from typing import Annotated
@@ -10,7 +10,7 @@ from agentctl.cli.options import Limit, Since, choice
 from agentctl.cli.output import print_items
 from agentctl.core.problems import Problems
 from agentctl.core.times import parse_since
-from agentctl.fleet.audit import AuditEntry, Verdict, entries
+from agentctl.fleet.audit import AuditEntry, Kind, Verdict, entries
 
 app = typer.Typer()
 
@@ -19,17 +19,21 @@ app = typer.Typer()
 def audit(
     ctx: typer.Context,
     since: Since = None,
-    agent: Annotated[str | None, typer.Option(metavar="NAME", help="Only reads of it.")] = None,
-    caller: Annotated[str | None, typer.Option(metavar="NAME", help="Only its requests.")] = None,
+    agent: Annotated[str | None, typer.Option(metavar="NAME", help="Only those about it.")] = None,
+    caller: Annotated[
+        str | None, typer.Option(metavar="NAME", help="Only theirs, also behind sudo.")
+    ] = None,
     decision: Annotated[Verdict | None, choice(help="Only those that ended so.")] = None,
+    kind: Annotated[Kind | None, choice(help="Only reads, or only changes.")] = None,
     limit: Limit = 0,
 ) -> None:
-    """Show who read whom on this host, and who was refused, the latest first.
+    """Show who read whom on this host, who was refused, and who changed what, the latest first.
 
     It is for root and operators.
 
     $ sudo agentctl audit --since 24h
     $ sudo agentctl audit --decision denied
+    $ sudo agentctl audit --kind change --caller kim
     """
     problems = Problems("self")
     found = entries(
@@ -38,6 +42,7 @@ def audit(
         agent=agent,
         caller=caller,
         decision=decision,
+        kind=kind,
         keep=limit + 1 if limit else None,
     )
     items = found[: limit or None]
@@ -56,7 +61,10 @@ def _table(items: Sequence[AuditEntry]) -> Iterable[str]:
     from agentctl.cli.render.text import local_time
 
     def who(entry: AuditEntry) -> str:
-        return f"{entry.claimed_caller}@{entry.peer}" if entry.peer else entry.caller
+        if entry.peer:
+            return f"{entry.claimed_caller}@{entry.peer}"
+        is_behind = entry.person not in (None, entry.caller)
+        return f"{entry.person} as {entry.caller}" if is_behind else entry.caller
 
     def agents(entry: AuditEntry) -> str:
         names = ", ".join(entry.agents)

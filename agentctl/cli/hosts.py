@@ -14,9 +14,9 @@ from agentctl.cli.output import format_of, print_items, print_value
 from agentctl.cli.streams import STDERR, escape, tell, write_stderr
 
 if TYPE_CHECKING:
+    from agentctl.admin.editor import Editor
     from agentctl.fleet.ssh.keys import PublicKey
     from agentctl.store.ledger.entries import Host
-    from agentctl.store.ledger.files import Ledger
 
 app = typer.Typer()
 
@@ -69,7 +69,7 @@ def enrol(
 
     fields = {"address": address, "port": port, "transport": transport}
     changes = enrol(
-        _ledger(),
+        _ledger("enrol", host=name, **fields, ssh_user=ssh_user, fingerprint=fingerprint),
         name,
         {**fields, "ssh_user": ssh_user, "command": command},
         fingerprint=fingerprint,
@@ -81,23 +81,35 @@ def enrol(
 
 
 @app.command("list", cls=Printing)
-def list_hosts(ctx: typer.Context) -> None:
-    """List the hosts that this one asks, and the peers that may ask it. It connects to none.
+def list_hosts(
+    ctx: typer.Context,
+    offline: Annotated[bool, typer.Option("--offline", help="Ask no host its version.")] = False,
+    timeout: Annotated[
+        int, typer.Option(min=1, max=60, metavar="SECONDS", help="For all hosts to answer.")
+    ] = 5,
+) -> None:
+    """List the hosts that this one asks, with their versions, and the peers that may ask it.
+
+    A host that does not answer has no version, and a warning says why.
 
     $ agentctl hosts list
     """
     from agentctl.admin.hosts.listing import listing
 
-    items = listing()
-    columns = ("name", "role", "address", "port", "transport", "agents", "fingerprint")
-    print_items(ctx, items, lambda: _table(items, columns))
+    items, warnings = listing(None if offline else timeout)
+    columns = ("name", "role", "version", "address", "port", "transport", "agents", "fingerprint")
+    unknown = {} if offline else {"version": "unknown"}
+    rows = [it | unknown if it["role"] == "host" and not it["version"] else it for it in items]
+    print_items(ctx, items, lambda: _table(rows, columns), warnings=warnings)
 
 
 @app.command(cls=Printing)
 def remove(
     ctx: typer.Context,
     name: Name,
-    no_revoke: Annotated[bool, typer.Option("--no-revoke", help="Do not log in there.")] = False,
+    no_revoke: Annotated[
+        bool, typer.Option("--no-revoke", help="Do not log in there, and give up on cleaning it.")
+    ] = False,
     timeout: Seconds = 30,
 ) -> None:
     """Revoke this host's relay key on a host that has no agents left, and forget that host.
@@ -106,7 +118,8 @@ def remove(
     """
     from agentctl.admin.hosts.enrol import remove
 
-    _print_changes(ctx, {"host": name}, remove(_ledger(), name, not no_revoke, timeout))
+    ledger = _ledger("remove", host=name, no_revoke=no_revoke)
+    _print_changes(ctx, {"host": name}, remove(ledger, name, not no_revoke, timeout))
 
 
 @app.command("import", cls=Printing)
@@ -123,7 +136,8 @@ def import_inventory(
     """
     from agentctl.admin.hosts.inventory import import_hosts, read_inventory
 
-    found, ledger = read_inventory(inventory, group, timeout), _ledger()
+    found = read_inventory(inventory, group, timeout)
+    ledger = _ledger("import", inventory=inventory, group=group)
     with nullcontext() if dry_run else ledger.locked():
         items = [each._asdict() for each in import_hosts(ledger, found, write=not dry_run)]
     # First, since printing the items exits.
@@ -146,7 +160,7 @@ def key(
     """
     from agentctl.admin.hosts.relay_key import own_name, relay_key, take_name
 
-    with (ledger := _ledger()).locked():
+    with (ledger := _ledger("key", new=new)).locked():
         name = own_name(ledger, known_as)
         public, changes = relay_key(ledger, renew=new)
         changes += take_name(ledger, name)
@@ -171,7 +185,8 @@ def accept(
     """
     from agentctl.admin.hosts.accept import accept
 
-    _print_changes(ctx, {"peer": peer}, accept(_ledger(), peer, name, key, relay_user))
+    ledger = _ledger("accept", peer=peer, name=name, relay_user=relay_user)
+    _print_changes(ctx, {"peer": peer}, accept(ledger, peer, name, key, relay_user))
 
 
 @app.command(cls=Printing)
@@ -182,15 +197,15 @@ def revoke(ctx: typer.Context, peer: Peer) -> None:
     """
     from agentctl.admin.hosts.accept import revoke
 
-    if not (changes := revoke(_ledger(), peer)):
+    if not (changes := revoke(_ledger("revoke", peer=peer), peer)):
         tell("warning", f"{peer!r} was no peer of this host; `agentctl hosts list` shows them")
     _print_changes(ctx, {"peer": peer}, changes)
 
 
-def _ledger() -> "Ledger":
-    from agentctl.store.ledger.files import Ledger
+def _ledger(command: str, **options: object) -> "Editor":
+    from agentctl.admin.editor import Editor
 
-    return Ledger()
+    return Editor(f"hosts.{command}", options)
 
 
 def _confirm(host: "Host", key: "PublicKey") -> bool:

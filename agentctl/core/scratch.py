@@ -23,6 +23,11 @@ def put_in_place(
 ) -> None:
     """A link at `target` is replaced, not followed. `check` raises to call it off."""
     clear_scratch(target.parent, target.name)
+    swap_in(target, content, mode, check)
+
+
+def swap_in(target: Path, content: bytes, mode: int, check: Callable[[], object] | None) -> None:
+    """`put_in_place`, in a folder that has been cleared."""
     scratch = target.with_name(f".agentctl-{os.urandom(8).hex()}.tmp")
     try:
         nameless = _open_nameless(target.parent)

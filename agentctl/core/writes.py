@@ -9,7 +9,7 @@ from pathlib import Path
 
 from agentctl.core.errors import AgentctlError
 from agentctl.core.files import MIB, read_bytes
-from agentctl.core.scratch import put_in_place
+from agentctl.core.scratch import put_in_place, swap_in
 
 _MAX_COMPARED_BYTES = 16 * MIB
 
@@ -33,20 +33,28 @@ def storing(path: Path) -> Iterator[None]:
 
 
 def replace_file(
-    path: Path, content: bytes, mode: int = 0o600, check: Callable[[], object] | None = None
+    path: Path,
+    content: bytes,
+    mode: int = 0o600,
+    check: Callable[[], object] | None = None,
+    is_one_of_many: bool = False,
 ) -> None:
     """A link stays and its target is replaced. A file that exists keeps its own mode.
 
     For a file that others may edit, `check` raises if they have. It runs after the sync, which
-    can take seconds, and just before the rename.
+    can take seconds, and just before the rename. Whoever writes many files of one folder clears and
+    syncs it once, since clearing reads it whole.
     """
     target = Path(os.path.realpath(path))
     with storing(path):
         target.parent.mkdir(parents=True, exist_ok=True)
         with suppress(FileNotFoundError):
             mode = stat.S_IMODE(target.stat().st_mode)
-        put_in_place(target, content, mode, check)
-        sync_folder(target.parent)
+        if is_one_of_many and not path.is_symlink():
+            swap_in(target, content, mode, check)
+        else:
+            put_in_place(target, content, mode, check)
+            sync_folder(target.parent)
 
 
 def unchanged_from_now(path: Path) -> Callable[[], None]:

@@ -25,6 +25,7 @@ from agentctl.verbs.queries import Query
 
 # `rejected` is for a request that was malformed, or over a limit.
 Verdict = Literal["allowed", "denied", "rejected"]
+Kind = Literal["read", "change"]
 
 # A caller chooses these texts, so it must not be able to fill the disk with them.
 MAX_TEXT = 300
@@ -120,6 +121,7 @@ def entries(
     caller: str | None,
     decision: Verdict | None,
     keep: int | None,
+    kind: Kind | None = None,
 ) -> list[AuditEntry]:
     """The newest `keep` that match, newest first."""
     path = audit_path()
@@ -133,7 +135,8 @@ def entries(
         return (
             entry.at >= (since or "")
             and agent in (None, *entry.agents)
-            and (caller is None or caller in (entry.caller, entry.claimed_caller))
+            and (caller is None or caller in (entry.caller, entry.claimed_caller, entry.person))
+            and kind in (None, "change" if entry.person else "read")
             and decision in (None, entry.decision)
         )
 

@@ -13,6 +13,11 @@ def config_dir() -> Path:
     return Path(os.environ.get("AGENTCTL_CONFIG_DIR") or SYSTEM_CONFIG).absolute()
 
 
+def leftovers_path(folder: Path) -> Path:
+    """It exists only while an old place of some agent is still to be cleaned."""
+    return folder / "leftovers.json"
+
+
 def socket_path() -> Path:
     return Path(os.environ.get("AGENTCTL_SOCKET") or "/run/agentctl/agentd.sock")
 

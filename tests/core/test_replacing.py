@@ -4,6 +4,7 @@ import os
 
 import pytest
 
+from agentctl.admin.editor import Editor
 from agentctl.core.errors import AgentctlError
 from agentctl.core.problems import Problems
 from agentctl.core.scratch import clear_scratch
@@ -11,7 +12,6 @@ from agentctl.core.writes import replace_file
 from agentctl.learn.lessons.plans import Plan, Rewrite
 from agentctl.learn.lessons.transaction import Conflict, commit
 from agentctl.store.ledger.entries import AgentEntry
-from agentctl.store.ledger.files import Ledger
 from tests.support.faults import each_kill
 
 
@@ -73,8 +73,9 @@ def test_a_lesson_that_is_edited_during_the_sync_is_left_alone(folder, monkeypat
 def test_an_entry_that_is_edited_after_it_was_read_is_left_alone(
     tmp_path, monkeypatch, is_during_sync
 ):
-    ledger = Ledger(tmp_path)
-    ledger.put_agent("ada", AgentEntry())
+    ledger = Editor("agents.set")
+    with ledger.locked():
+        ledger.put_agent("ada", AgentEntry())
     path = ledger.agent_path("ada")
     with ledger.locked(), pytest.raises(AgentctlError, match="changed it meanwhile"):
         entry = ledger.agent("ada")
@@ -82,5 +83,5 @@ def test_an_entry_that_is_edited_after_it_was_read_is_left_alone(
             edit_during_the_sync(monkeypatch, path)
         else:
             path.write_text("a person's")
-        ledger.put_agent("ada", entry)
+        ledger.put_agent("ada", entry.updated(model="big"))
     assert path.read_text() == "a person's"

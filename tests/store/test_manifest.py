@@ -1,8 +1,9 @@
 import pytest
 
+from agentctl.admin.editor import Editor
 from agentctl.core.errors import BadInput
-from agentctl.store.ledger.files import Ledger
-from agentctl.store.ledger.manifest import carry_out, manifest_changes, read_manifest
+from agentctl.store.ledger.files import Ledger, file_of
+from agentctl.store.ledger.manifest import manifest_changes, read_manifest
 from tests.support.sandbox import REPO
 
 
@@ -15,7 +16,8 @@ def changes_for(box, text, prune=False):
 def test_each_example_loads_and_a_second_time_changes_nothing(box, name):
     text = (REPO / f"manifests/{name}.yaml").read_text()
     first = changes_for(box, text)
-    carry_out(Ledger(), first)
+    with (ledger := Editor("apply")).locked():
+        ledger.put({file_of(each.kind, each.name): each.after for each in first})
     assert first and changes_for(box, text) == []
 
 

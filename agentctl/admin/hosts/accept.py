@@ -10,6 +10,7 @@ import sys
 import sysconfig
 from pathlib import Path
 
+from agentctl.admin.editor import Editor
 from agentctl.admin.hosts.relay_key import own_name, take_name
 from agentctl.core.errors import AgentctlError, BadInput, Denied
 from agentctl.core.files import MIB, read_text
@@ -17,14 +18,13 @@ from agentctl.core.writes import replace_file, storing, unchanged_from_now
 from agentctl.fleet.ssh.keys import PublicKey, make_folder
 from agentctl.store.ledger.checking import checked
 from agentctl.store.ledger.entries import ThisHostEntry
-from agentctl.store.ledger.files import Ledger
 from agentctl.store.ledger.roster import Roster, valid_name
 from agentctl.store.places import socket_path
 
 _ADMIN_PATH = "/usr/sbin:/usr/bin:/sbin:/bin"
 
 
-def accept(ledger: Ledger, peer: str, name: str, key: str, relay_user: str | None) -> list[str]:
+def accept(ledger: Editor, peer: str, name: str, key: str, relay_user: str | None) -> list[str]:
     """What had to change. A peer has one key: a new one replaces the old."""
     public = PublicKey.parse(key) if len(key.strip().splitlines()) == 1 else None
     if not public:
@@ -39,6 +39,7 @@ def accept(ledger: Ledger, peer: str, name: str, key: str, relay_user: str | Non
         own_name(ledger, name)
         asked = {"relay_user": relay_user or ledger.this_host().relay_user}
         login = checked(ThisHostEntry, asked, "--relay-user").relay_user
+        ledger.audit()
         changes = _relay_account(login, ledger.folder)
         changes += take_name(ledger, name)
         # sshd goes by the first line that has the key, so no other line may keep it.
@@ -55,7 +56,7 @@ def accept(ledger: Ledger, peer: str, name: str, key: str, relay_user: str | Non
     return changes
 
 
-def revoke(ledger: Ledger, peer: str) -> list[str]:
+def revoke(ledger: Editor, peer: str) -> list[str]:
     changes = []
     with ledger.locked():
         # First, since agentd reads it for each request, also on a connection that is open.
@@ -64,6 +65,7 @@ def revoke(ledger: Ledger, peer: str) -> list[str]:
             changes.append(f"{peer!r} is a peer no more")
         lines = _lines(ledger.folder)
         if (kept := [each for each in lines if _peer_of(each) != peer]) != lines:
+            ledger.audit()
             _write_keys(ledger.folder, kept)
             changes.append(f"removed the key of {peer!r}")
     return changes

@@ -8,6 +8,8 @@ from pathlib import Path
 import msgspec
 from msgspec import Struct
 
+from agentctl.admin.cleanup import abandon, check_is_clean
+from agentctl.admin.editor import Editor
 from agentctl.admin.hosts.relay_key import own_name, relay_key, take_name
 from agentctl.core.errors import AgentctlError, BadInput, did_you_mean
 from agentctl.fleet import wire
@@ -17,7 +19,6 @@ from agentctl.fleet.ssh.keys import ALGORITHMS, PublicKey, has_authorities, pin,
 from agentctl.fleet.ssh.transport import transport_of
 from agentctl.store.ledger.checking import BadFile, checked
 from agentctl.store.ledger.entries import Host, HostEntry
-from agentctl.store.ledger.files import Ledger
 from agentctl.store.ledger.roster import Roster
 from agentctl.verbs.queries import ListCandidates
 
@@ -30,7 +31,7 @@ class _Report(Struct):
 
 
 def enrol(
-    ledger: Ledger,
+    ledger: Editor,
     name: str,
     fields: Mapping[str, object],
     *,
@@ -47,6 +48,7 @@ def enrol(
         check_is_free(name, peer, ledger.host_names())
         before = ledger.find_host(name)
         entry = with_fields(before, fields, f"the options for host {name!r}")
+        ledger.audit()
         public, changes = relay_key(ledger)
     host = msgspec.convert({**entry.given(), "name": name}, Host)
 
@@ -81,7 +83,7 @@ def enrol(
     return changes
 
 
-def remove(ledger: Ledger, name: str, revoke: bool, seconds: float) -> list[str]:
+def remove(ledger: Editor, name: str, revoke: bool, seconds: float) -> list[str]:
     with ledger.locked():
         roster = Roster(ledger.folder)
     if name not in (names := ledger.host_names()):
@@ -96,6 +98,9 @@ def remove(ledger: Ledger, name: str, revoke: bool, seconds: float) -> list[str]
             hint=f"run `sudo agentctl agents remove {hosted[0]}`, or give it another host",
             code="host_in_use",
         )
+    if revoke:
+        check_is_clean(name, ledger)
+    ledger.audit()
     changes = []
     is_trusted = pinned(ledger.folder, name) or has_authorities(ledger.folder)
     if revoke and is_trusted and (peer := roster.here.name):
@@ -105,6 +110,8 @@ def remove(ledger: Ledger, name: str, revoke: bool, seconds: float) -> list[str]
             error.hint += "; if the host is gone for good, add --no-revoke"
             raise
     with ledger.locked():
+        given_up = abandon(ledger, lambda leftover: leftover.host == name)
+        changes += [f"{each.agent}: {each.message}" for each in given_up]
         ledger.put_host(name, None)
         changes.append(f"removed {ledger.host_path(name)}")
         if pin(ledger.folder, name, None):

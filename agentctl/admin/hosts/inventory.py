@@ -6,13 +6,14 @@ from typing import Any, NamedTuple
 
 import msgspec
 
+from agentctl.admin.editor import Editor
 from agentctl.admin.hosts.enrol import check_is_free, with_fields
 from agentctl.admin.hosts.relay_key import own_name
 from agentctl.core.errors import AgentctlError, BadInput, did_you_mean
 from agentctl.core.files import MIB
 from agentctl.core.process import run_child
 from agentctl.fleet.ssh.login import as_operator
-from agentctl.store.ledger.files import Ledger
+from agentctl.store.ledger.files import file_of
 
 # As in Ansible, the later name of each wins.
 _VARIABLES = {
@@ -72,9 +73,10 @@ def read_inventory(source: str, group: str, seconds: float) -> dict[str, dict[st
     return {name: variables.get(name, {}) for name in sorted(names)}
 
 
-def import_hosts(ledger: Ledger, hosts: dict[str, dict[str, Any]], write: bool) -> list[Imported]:
+def import_hosts(ledger: Editor, hosts: dict[str, dict[str, Any]], write: bool) -> list[Imported]:
     """Keys that the inventory does not give stay as they are, and no host is removed."""
     results, own, names = [], own_name(ledger, None), ledger.host_names()
+    entries = {}
     for name, variables in hosts.items():
         try:
             check_is_free(name, own, names)
@@ -85,12 +87,14 @@ def import_hosts(ledger: Ledger, hosts: dict[str, dict[str, Any]], write: bool) 
             continue
         names.append(name)
         is_same = before and entry.given() == before.given()
-        if write and not is_same:
-            ledger.put_host(name, entry)
+        if not is_same:
+            entries[file_of("host", name)] = entry
         unread = [each for each in _FOR_SSH_CONFIG if variables.get(each)]
         note = f"put what {unread[0]} says in ssh_config" if unread else None
         outcome = "unchanged" if is_same else "updated" if before else "added"
         results.append(Imported(name, outcome, note))
+    if write:
+        ledger.put(entries)
     return results
 
 

@@ -6,6 +6,7 @@ from cryptography.exceptions import UnsupportedAlgorithm
 from cryptography.hazmat.primitives import serialization as formats
 from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
 
+from agentctl.admin.editor import Editor
 from agentctl.core.errors import BadInput
 from agentctl.core.files import MIB, read_bytes
 from agentctl.core.writes import replace_file, storing
@@ -27,17 +28,18 @@ def own_name(ledger: Ledger, wanted: str | None) -> str:
     return valid_name(present or wanted or socket.gethostname().partition(".")[0])
 
 
-def take_name(ledger: Ledger, name: str) -> list[str]:
+def take_name(ledger: Editor, name: str) -> list[str]:
     if (here := ledger.this_host()).name:
         return []
     ledger.put_this_host(here.updated(name=name))
     return [f"named this host {name!r}"]
 
 
-def relay_key(ledger: Ledger, renew: bool = False) -> tuple[PublicKey, list[str]]:
+def relay_key(ledger: Editor, renew: bool = False) -> tuple[PublicKey, list[str]]:
     """The public half, and what had to change. Hold the ledger's lock."""
     path, changes = relay_key_path(ledger.folder), []
     if renew or not path.exists():
+        ledger.audit()
         make_folder(path.parent)
         made = Ed25519PrivateKey.generate().private_bytes(
             formats.Encoding.PEM, formats.PrivateFormat.OpenSSH, formats.NoEncryption()
@@ -46,6 +48,7 @@ def relay_key(ledger: Ledger, renew: bool = False) -> tuple[PublicKey, list[str]
         changes.append("made the relay key")
     with storing(path):
         if path.stat().st_mode & 0o077:
+            ledger.audit()
             path.chmod(0o600)
             changes.append("closed the relay key to other users")
         text = read_bytes(path, MIB)

@@ -2,3 +2,5 @@
 
 NAME_PATTERN = r"[A-Za-z0-9_][A-Za-z0-9_.-]{0,63}"
 NAME_IN_WORDS = "up to 64 ASCII letters, digits, `_`, `.` or `-`"
+# Under the ledger's folder, while a change is being written.
+PENDING = "history/pending.json"

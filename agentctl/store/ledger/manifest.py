@@ -1,7 +1,7 @@
 """A manifest: a whole fleet in one file; the changes that it asks for, and their rules."""
 
 import re
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Mapping
 from pathlib import Path
 from typing import Annotated, Any, Literal, NamedTuple
 
@@ -14,7 +14,7 @@ from agentctl.store.ledger.checking import BadFile, Located, Section, Versioned,
 from agentctl.store.ledger.entries import AgentEntry, HostEntry
 from agentctl.store.ledger.fields import Line, Name, Positive
 from agentctl.store.ledger.files import Ledger
-from agentctl.store.ledger.roster import Roster
+from agentctl.store.ledger.roster import Roster, has_labels, why_none_match
 from agentctl.store.ledger.yaml_file import read_mapping
 
 
@@ -80,7 +80,22 @@ def manifest_from(data: Located, source: object) -> Manifest:
     return Manifest(agents, file.hosts, file.library)
 
 
-def manifest_changes(ledger: Ledger, manifest: Manifest, prune: bool) -> list[LedgerChange]:
+def narrowed(manifest: Manifest, labels: Mapping[str, str]) -> Manifest:
+    """Just the agents to which it gives these labels, and their hosts."""
+    if not labels or (manifest.library is not None and not manifest.agents):
+        return manifest
+    agents = {name: it for name, it in manifest.agents.items() if has_labels(it, labels)}
+    known = [entry.labels for entry in manifest.agents.values()]
+    if cause := why_none_match(labels, known, "agent of the manifest"):
+        raise BadInput(cause, hint="check the file, or leave out -l", code="unknown_agent")
+    used = {entry.host for entry in agents.values()}
+    hosts = {name: entry for name, entry in manifest.hosts.items() if name in used}
+    return manifest._replace(agents=agents, hosts=hosts)
+
+
+def manifest_changes(
+    ledger: Ledger, manifest: Manifest, prune: bool, prunable: Collection[str] | None = None
+) -> list[LedgerChange]:
     """Writes nothing. An entry that the manifest names becomes just what the manifest says."""
     agents: dict[str, AgentEntry | None] = dict(manifest.agents)
     # A manifest of just the library says nothing about agents.
@@ -90,7 +105,8 @@ def manifest_changes(ledger: Ledger, manifest: Manifest, prune: bool) -> list[Le
             "the manifest names no agent of the ledger, so --prune would remove them all",
             hint="check the file; `agentctl agents remove` removes one",
         )
-    agents |= {name: None for name in ledger.agent_names() if prune and name not in agents}
+    names = ledger.agent_names() if prunable is None else sorted(prunable)
+    agents |= {name: None for name in names if prune and name not in agents}
     check_entries(ledger, agents, {*ledger.host_names(), *manifest.hosts})
     changes = [
         *(_change(ledger, "host", name, entry) for name, entry in manifest.hosts.items()),
@@ -101,16 +117,6 @@ def manifest_changes(ledger: Ledger, manifest: Manifest, prune: bool) -> list[Le
         for change in changes
         if not (change.before and change.after and change.before.given() == change.after.given())
     ]
-
-
-def carry_out(ledger: Ledger, changes: Sequence[LedgerChange]) -> None:
-    for change in changes:
-        if change.kind == "host":
-            assert not isinstance(change.after, AgentEntry)
-            ledger.put_host(change.name, change.after)
-        else:
-            assert not isinstance(change.after, HostEntry)
-            ledger.put_agent(change.name, change.after)
 
 
 def _change(
