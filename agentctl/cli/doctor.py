@@ -7,7 +7,7 @@ import typer
 from agentctl.cli.options import AGENT, Limit, setting
 from agentctl.cli.output import exit_status, format_of, print_answer, tell_problems
 from agentctl.cli.streams import write_lines
-from agentctl.cli.verb import Verb, ask_verb
+from agentctl.cli.verb import Verb, ask_verb, old_places
 from agentctl.core.errors import EXIT_DIFFERS, AgentctlError, BadInput
 from agentctl.core.problems import Problem
 from agentctl.fleet.proxy import NoProxy
@@ -48,6 +48,10 @@ def doctor(
         from agentctl.health.from_outside import add_fleet_checks
 
         add_fleet_checks(answer)
+    answer.items += [
+        CheckRow(agent=it.agent, check="old_place", result="warn", message=it.message, fix=it.hint)
+        for it in old_places(ctx, agent)
+    ]
     if answer.items and format_of(ctx) == "table":
         from agentctl.cli.render.doctor import lines
         from agentctl.cli.render.table import Screen

@@ -7,7 +7,7 @@ import typer
 from agentctl.cli.options import AGENT, Limit, Since, setting
 from agentctl.cli.output import exit_status, format_of, tell_problems
 from agentctl.cli.streams import write_lines
-from agentctl.cli.verb import Verb, ask_verb, finish_verb
+from agentctl.cli.verb import Verb, ask_verb, finish_verb, old_places
 from agentctl.core.errors import BadInput
 
 app = typer.Typer()
@@ -37,6 +37,7 @@ def status(
         # Or a failure would print its JSON document where the metrics are expected.
         ctx.params["output"] = "table"
     answer = ask_verb(ctx, "status", agent, {"since": since, "limit": limit})
+    answer.warnings += old_places(ctx, agent)
     if prometheus:
         from agentctl.cli.render import prometheus as metrics
 

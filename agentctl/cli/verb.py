@@ -1,5 +1,6 @@
 """What the commands of all verbs share: their common options, and the way to ask and print."""
 
+import os
 from collections.abc import Mapping
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -9,6 +10,8 @@ from agentctl.cli.commands import Group, Printing
 from agentctl.cli.options import Labels, Output, Sample, parse_labels, setting
 from agentctl.cli.output import exit_status, format_of, print_answer
 from agentctl.core.errors import BadInput
+from agentctl.core.problems import Problem
+from agentctl.store.places import config_dir, leftovers_path
 from agentctl.verbs.answer import Answer
 from agentctl.verbs.queries import DEFAULT_TIMEOUT, MAX_TIMEOUT, Query, Recall
 from agentctl.verbs.table import answer, make_query
@@ -71,6 +74,19 @@ def ask_verb(
 
         return ask_grouped(asked, query)
     return asked(query)
+
+
+def old_places(ctx: typer.Context, agent: str | None) -> list[Problem]:
+    """Those that are still to be cleaned. With none, as is usual, nothing more is imported."""
+    if (
+        agent == "self"
+        or setting(ctx, "sample")
+        or not os.path.exists(leftovers_path(config_dir()))
+    ):
+        return []
+    from agentctl.health.old_places import not_cleaned
+
+    return not_cleaned(agent, parse_labels(ctx.params["label"]))
 
 
 def finish_verb(ctx: typer.Context, result: Answer[Any]) -> None:

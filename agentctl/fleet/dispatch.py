@@ -75,6 +75,7 @@ class _Errand(NamedTuple):
     sender: str
     names: tuple[str, ...]
     fetch: Callable[[], bytes]
+    host: str | None = None
 
 
 def dispatch(
@@ -133,6 +134,7 @@ def dispatch(
             f"host {host!r}",
             tuple(hosted),
             partial(_from_host, caller, roster, host, hosted, query, deadline, relay),
+            host,
         )
         for host, hosted in by_host.items()
     ]
@@ -157,7 +159,7 @@ def _run(groups: Sequence[tuple[list[_Errand], int]], merge: Merge, deadline: fl
         except Empty:
             break
         waiting.remove(errand)
-        merge.add(errand.names, outcome, errand.sender)
+        merge.add(errand.names, outcome, errand.sender, errand.host)
     for errand in waiting:
         late = TimedOut(
             f"{errand.sender} did not answer in time", hint="allow it more time with --timeout"

@@ -1,10 +1,12 @@
 """What another host advises is read on the control host, so it must say where to act."""
 
 import re
+from typing import Any
 
 from msgspec.structs import replace
 
 from agentctl.core.problems import Problem
+from agentctl.verbs.answer import Answer
 
 _QUOTED = re.compile(r"`([^`\n]+)`")
 _OURS = re.compile(
@@ -39,6 +41,17 @@ def from_host(problem: Problem, host: str) -> Problem:
     if problem.hint:
         return replace(problem, hint=on_host(problem.hint, host))
     return replace(problem, message=commands_on_host(problem.message, host))
+
+
+def place_advice(answer: Answer[Any], host: str) -> None:
+    """In all of a host's answer to a query. Rows of `doctor`, `status` and `report` have fixes."""
+    answer.errors = [from_host(each, host) for each in answer.errors]
+    answer.warnings = [from_host(each, host) for each in answer.warnings]
+    for row in answer.items:
+        status = getattr(row, "status", None) if not hasattr(row, "faults") else row
+        for each in (row, *getattr(status, "faults", ())):
+            if fix := getattr(each, "fix", None):
+                each.fix = on_host(fix, host)
 
 
 def _needs_a_shell_there(quoted: str) -> bool:

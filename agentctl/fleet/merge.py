@@ -8,6 +8,7 @@ from agentctl.core.errors import EXIT_BAD_INPUT, AgentctlError
 from agentctl.core.problems import OUTSIDE_RETENTION, UNKNOWN_FORMAT, UNREAD_HISTORY, Problem
 from agentctl.core.process import too_much_output
 from agentctl.fleet import wire
+from agentctl.fleet.hints import place_advice
 from agentctl.runtimes.tools import NAMED_OTHERWISE
 from agentctl.verbs.answer import AgentCounts, Answer
 from agentctl.verbs.queries import Query
@@ -43,12 +44,18 @@ class Merge:
         self._failures: list[tuple[str, AgentctlError]] = []
         self._bytes = 0
 
-    def add(self, names: Sequence[str], outcome: bytes | AgentctlError, sender: str) -> None:
+    def add(
+        self,
+        names: Sequence[str],
+        outcome: bytes | AgentctlError,
+        sender: str,
+        host: str | None = None,
+    ) -> None:
         """Take what a worker or a host sent for these agents, or why it sent nothing."""
         try:
             if isinstance(outcome, AgentctlError):
                 raise outcome
-            self.take(names, outcome, sender)
+            self.take(names, outcome, sender, host)
         except AgentctlError as error:
             self._failures += [(name, error) for name in names]
 
@@ -79,7 +86,9 @@ class Merge:
     def warn(self, warning: Problem) -> None:
         self._answer.warnings.append(warning)
 
-    def take(self, names: Sequence[str], reply: bytes, sender: str) -> None:
+    def take(
+        self, names: Sequence[str], reply: bytes, sender: str, host: str | None = None
+    ) -> None:
         """Raises if the reply cannot be used, and then takes none of it."""
         part = wire.read_answer(reply, self._query, sender, names[0])
         # The sender may lie, but only about the agents that it was asked for.
@@ -95,6 +104,8 @@ class Merge:
             if self._bytes + len(reply) > wire.MAX_REPLY:
                 raise too_much_output(wire.MAX_REPLY)
             self._bytes += len(reply)
+        if host:
+            place_advice(part, host)
         self._answer.items += part.items
         self._answer.truncated |= part.truncated
         self._answer.errors += part.errors

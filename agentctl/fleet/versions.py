@@ -3,17 +3,19 @@
 import re
 import time
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
+from typing import TYPE_CHECKING
 
 from msgspec import Struct
 
 from agentctl.core.errors import AgentctlError, Denied
 from agentctl.core.problems import Problem
-from agentctl.fleet import audit, wire
+from agentctl.fleet import wire
 from agentctl.fleet.access import Caller
-from agentctl.fleet.proxy import exchange
-from agentctl.fleet.routing import PROXY_GRACE_SECONDS
 from agentctl.store.ledger.roster import Roster, names_in
-from agentctl.store.places import socket_path
+
+if TYPE_CHECKING:
+    from agentctl.fleet.dispatch import Relay
 
 # A peer is told this host's own version, and a local caller those of the ledger's hosts.
 METHOD = "io.agentctl.Versions"
@@ -42,35 +44,26 @@ class OwnVersion(Struct):
     version: str
 
 
-def ask_agentd(seconds: float) -> list[HostVersion]:
-    call = wire.call(METHOD, timeout=seconds)
-    reply = exchange(socket_path(), call, seconds + PROXY_GRACE_SECONDS)
-    answer: Versions = wire.read_reply(reply, Versions, "agentd")
-    return answer.hosts
-
-
-def versions_for(caller: Caller, roster: Roster, seconds: float) -> list[HostVersion]:
-    """As root. It reads no agent, so only a refusal is logged."""
+def versions_for(
+    caller: Caller, roster: Roster, seconds: float, relay: "Relay"
+) -> list[HostVersion]:
+    """As root."""
     if not caller.reads_all:
-        error = Denied(
+        raise Denied(
             f"{caller.name!r} may not ask other hosts",
             hint="run it with sudo, or as a member of the group `agentctl`",
         )
-        audit.record("denied", caller, roster.here.operator_group, reason=error.message)
-        raise error
-    deadline = time.monotonic() + seconds
+    call = wire.call(METHOD, caller=caller.name)
+    ask = partial(_version_of, roster, relay, call, time.monotonic() + seconds)
     with ThreadPoolExecutor(_HOSTS_AT_ONCE) as pool:
-        names = names_in(roster.folder / "hosts")
-        return list(pool.map(lambda name: _version_of(name, caller, roster, deadline), names))
+        return list(pool.map(ask, names_in(roster.folder / "hosts")))
 
 
-def _version_of(name: str, caller: Caller, roster: Roster, deadline: float) -> HostVersion:
-    from agentctl.fleet.ssh import relay
-
+def _version_of(
+    roster: Roster, relay: "Relay", call: bytes, deadline: float, name: str
+) -> HostVersion:
     try:
-        reply = relay(
-            roster.host(name), wire.call(METHOD, caller=caller.name), deadline, roster.folder
-        )
+        reply = relay(roster.host(name), call, deadline, roster.folder)
         own: OwnVersion = wire.read_reply(reply, OwnVersion, f"host {name!r}")
     except AgentctlError as error:
         if error.code == "unsupported":

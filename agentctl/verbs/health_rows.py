@@ -32,6 +32,7 @@ Check = Literal[
     "journal",
     "proxy",
     "host",
+    "old_place",
 ]
 Result = Literal["fail", "warn", "ok", "skip"]
 

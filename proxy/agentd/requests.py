@@ -13,6 +13,7 @@ from agentctl.store.ledger.roster import Roster
 from agentctl.verbs.queries import Query
 from agentctl.verbs.table import make_query
 from agentd.lending import connections
+from agentd.versions import tell_versions
 
 Name = Annotated[str, StringConstraints(min_length=1, max_length=256)]
 
@@ -48,7 +49,9 @@ class Unsupported(AgentctlError):
 
 
 def respond(message: bytes, caller: Caller, roster: Roster) -> bytes:
-    """Raises what the caller is to be told. Either way, the request is in the audit log."""
+    """Raises what the caller is to be told. Either way, a query is in the audit log."""
+    if versions := tell_versions(message, caller, roster):
+        return versions
     query, agents = None, []
     try:
         parameters = _parse(message)

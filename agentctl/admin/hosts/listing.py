@@ -2,14 +2,18 @@
 
 import os
 from collections import Counter
-from collections.abc import Sequence
 
 from agentctl.core.errors import AgentctlError
 from agentctl.core.problems import Problem
+from agentctl.fleet import wire
 from agentctl.fleet.access import identify
+from agentctl.fleet.proxy import exchange
+from agentctl.fleet.routing import PROXY_GRACE_SECONDS
+from agentctl.fleet.ssh import borrowed
 from agentctl.fleet.ssh.keys import pinned
-from agentctl.fleet.versions import HostVersion, ask_agentd, versions_for
+from agentctl.fleet.versions import METHOD, Versions, versions_for
 from agentctl.store.ledger.roster import Roster, names_in
+from agentctl.store.places import socket_path
 
 _FIELDS = ("address", "port", "transport", "ssh_user", "agents", "fingerprint", "version")
 
@@ -19,8 +23,7 @@ def listing(seconds: float | None) -> tuple[list[dict[str, object]], list[Proble
     roster = Roster()
     hosted = Counter(member.host for member in roster.members.values())
     hosts = [roster.host(name) for name in names_in(roster.folder / "hosts")]
-    asked = _versions(roster, [host.name for host in hosts], seconds) if hosts and seconds else []
-    versions = {each.host: each.version for each in asked}
+    versions, causes = _versions(roster, seconds) if hosts and seconds else ({}, [])
     items: list[dict[str, object]] = []
     for host in hosts:
         name, keys = host.name, pinned(roster.folder, host.name)
@@ -31,13 +34,19 @@ def listing(seconds: float | None) -> tuple[list[dict[str, object]], list[Proble
         {"name": name, "role": "peer", **dict.fromkeys(_FIELDS)}
         for name in sorted(roster.here.peers)
     ]
-    return items, [each.problem for each in asked if each.problem]
+    return items, causes
 
 
-def _versions(roster: Roster, names: Sequence[str], seconds: float) -> list[HostVersion]:
+def _versions(roster: Roster, seconds: float) -> tuple[dict[str, str | None], list[Problem]]:
     try:
         if os.geteuid():
-            return ask_agentd(seconds)
-        return versions_for(identify(0, roster), roster, seconds)
+            call = wire.call(METHOD, timeout=seconds)
+            reply = exchange(socket_path(), call, seconds + PROXY_GRACE_SECONDS)
+            answer: Versions = wire.read_reply(reply, Versions, "agentd")
+        else:
+            answer = Versions(versions_for(identify(0, roster), roster, seconds, borrowed.relay))
     except AgentctlError as error:
-        return [HostVersion.unknown(name, error) for name in names]
+        message = f"no host's version is known: {error.message}"
+        return {}, [Problem("self", error.code, message, error.hint)]
+    causes = [each.problem for each in answer.hosts if each.problem]
+    return {each.host: each.version for each in answer.hosts}, causes
