@@ -16,7 +16,12 @@ if TYPE_CHECKING:
 
 _MOST_NAMED = 10
 
-EntryName = Annotated[str, typer.Argument(metavar="NAME", help="An entry of the library.")]
+EntryName = Annotated[
+    str,
+    typer.Argument(
+        metavar="NAME", callback=lambda name: name.lower(), help="An entry of the library."
+    ),
+]
 CanarySize = Annotated[
     int | None, typer.Option(min=1, metavar="N", help="Give it to only N of its agents for now.")
 ]

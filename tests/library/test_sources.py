@@ -76,7 +76,7 @@ REFUSED = {
     "line 2 of run.sh": {"run.sh": f"#!/bin/sh\ngh auth {TOKEN}\n"},
     "not UTF-8": {"SKILL.md": skill_text().encode("utf-16")},
     "no front matter": {"SKILL.md": "Just text."},
-    "not valid YAML": {"SKILL.md": "---\nname: a-b\ndescription: Use: it\n---\nText."},
+    "has a colon in quotes": {"SKILL.md": "---\nname: a-b\ndescription: Use: it\n---\nText."},
     "needs a `description`": {"SKILL.md": "---\nname: a-b\n---\nText."},
     "no text below": {"SKILL.md": skill_text(body="")},
     "as a name": {"SKILL.md": skill_text("../up")},
@@ -218,3 +218,19 @@ def test_under_sudo_the_person_reads_the_folder_and_runs_git(machine):
     listed = machine.run("library", "list", user=other)
     assert (listed.returncode, len(listed.items)) == (0, 1)
     assert machine.run("library", "remove", "release-notes", user=other).returncode == 3
+
+
+def test_under_sudo_git_logs_in_with_the_persons_own_ssh_key(network):
+    control, server = network.control, network.add_host("forge", agentd=False)
+    control.write(".ssh/known_hosts", f"forge {server.host_key}\n", control.operator)
+    server.write("skills/notes/SKILL.md", skill_text(), server.operator)
+    git = "git -c user.name=test -c user.email=test@example.com"
+    script = f"cd ~/skills && {git} init -q && {git} add -A && {git} commit -qm One"
+    server.check("sh", "-c", script, user=server.operator)
+    words = ("library", "add", f"{server.operator.pw_name}@forge:skills", "--path", "notes")
+
+    assert "git says" in control.run(*words).stderr
+    done = control.sudo(*words)
+
+    assert done.returncode == 0, done.stderr
+    assert done.json()["origin"]["source"] == words[2]

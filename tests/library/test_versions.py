@@ -68,7 +68,9 @@ def test_labels_change_with_no_fetch_and_the_next_apply_covers_both_teams(desk):
     assert (moved["affected"], moved["next"]) == ([*TEAM, "scout"], "sudo agentctl apply all")
     [warning] = desk.ok("update", NAME, "-l", "team=serch")["warnings"]
     assert "did you mean 'team=search'" in warning["message"]
-    assert len(desk.ok("update", NAME, "--no-labels")["agents"]) == 7
+    assert len(desk.ok("update", NAME.title(), "--no-labels")["agents"]) == 7
+    token = "ghp_" + "aB3dE6gH9jK2mN5pQ8sT1vW4yZ7cF0hJ3kL6"
+    assert "seems to hold a secret" in desk.refused("update", NAME, "-l", f"team={token}")
 
 
 def test_a_canary_starts_on_every_host_widens_and_finishes(desk):

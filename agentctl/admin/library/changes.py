@@ -9,6 +9,7 @@ from agentctl.admin.library.form import check_content
 from agentctl.admin.library.team import Members, team_of, warnings_about, with_canary
 from agentctl.core.errors import AgentctlError, BadInput
 from agentctl.core.problems import Problem
+from agentctl.core.redaction import find_secrets
 from agentctl.core.times import now
 from agentctl.core.versions import NewerSchema
 from agentctl.fleet.access import person
@@ -120,6 +121,12 @@ def rolled_out(
         raise withdrawn_version(entry.name, version)
     if labels is not None:
         wanted = checked(AgentEntry, {"labels": dict(labels)}, f"that for {entry.name!r}").labels
+        if any(find_secrets(value) for value in wanted.values()):
+            raise BadInput(
+                f"a label of {entry.name!r} seems to hold a secret, which every user could read",
+                hint="use labels that `agentctl agents list` shows",
+                code="secret_in_library",
+            )
         entry = replace(entry, labels=wanted)
     if canary and version != entry.current:
         return with_canary(entry, version, canary, members)

@@ -20,7 +20,7 @@ def check_content(copy: Copy) -> None:
             raise BadInput(
                 f"line {line} of {file.path} in {copy.name!r} seems to hold a secret "
                 f"({secrets[0].kind}), and every user can read the library",
-                hint="have it read the value from a variable, and keep that in an `env_file`",
+                hint="keep it in the agents' `env_file`; in an example, write `<your-key>`",
                 code="secret_in_library",
             )
     if fault := next(_faults(copy), None):
@@ -36,7 +36,8 @@ def _faults(copy: Copy) -> Iterator[str]:
     document, most = parse_document(text, Path(main.path)), MAX_DESCRIPTION_CHARS[copy.kind]
     description = document.strict.get("description", "").strip()
     if document.fault:
-        yield document.fault
+        is_colon = "mapping values" in document.fault
+        yield document.fault + "; put a value that has a colon in quotes" * is_colon
     if document.strict.get("name") != copy.name:
         yield f"its front matter must say `name: {copy.name}`"
     if not 0 < len(description) <= most:
