@@ -4,7 +4,8 @@ import os
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
-from agentctl.core.errors import BadInput, Denied
+from agentctl.admin.library_withdrawal import Taken, known_sessions, led_to, withdraw_from_library
+from agentctl.core.errors import AgentctlError, BadInput, Denied
 from agentctl.core.ids import meant_by
 from agentctl.core.problems import Problem
 from agentctl.learn.results import SHARED_COPIES, Done
@@ -15,8 +16,7 @@ _MOST_NAMED = 5
 
 
 class Withdrawn(NamedTuple):
-    # Each with its agent. None is the library.
-    items: list[tuple[str | None, Done]]
+    items: list[Taken]
     errors: list[Problem]
     warnings: list[Problem]
 
@@ -28,19 +28,39 @@ def withdraw(agent: str, labels: Mapping[str, str], request: Withdraw) -> Withdr
     if agent == "all":
         return _from_all(names, request, is_whole_fleet=not labels)
     done = operate(agent, request)
-    return Withdrawn([(agent, it) for it in done], _not_erased(agent, request, done), [])
+    errors, warnings = _not_erased(agent, request, done), _left_in_the_library(agent, done)
+    return Withdrawn([(agent, it) for it in done], errors, warnings)
+
+
+def _left_in_the_library(agent: str, done: Sequence[Done]) -> list[Problem]:
+    try:
+        names = led_to(done[0].name) if done else []
+    except AgentctlError as error:
+        return [Problem(agent, "in_library", f"the library was not looked at: {error.message}")]
+    if not names:
+        return []
+    message = (
+        f"the library still gives out {', '.join(names)}, which came from this session; "
+        f"take it back with `sudo agentctl curate withdraw all --session {done[0].name}`"
+    )
+    return [Problem(agent, "in_library", message)]
 
 
 def _from_all(names: Sequence[str], request: Withdraw, is_whole_fleet: bool) -> Withdrawn:
     """Every home is asked first, so that a short id means one session everywhere."""
     asked = operate_each((name, FindSession(request.session)) for name in names)
     result = Withdrawn([], [it.problem for it in asked if it.problem], [])
-    holders: dict[str, list[str]] = {}
+    # The library may know one whose agent is gone.
+    holders: dict[str, list[str]] = {it: [] for it in known_sessions()} if is_whole_fleet else {}
     for reply in asked:
         for session in reply.value or ():
             holders.setdefault(session, []).append(reply.agent)
     if not (session := _only_one(request.session, holders, result.errors)):
         return result
+    # First, so that no `apply` gives out again what the homes are losing.
+    taken, errors = withdraw_from_library(session, erases=request.erase, dry_run=request.dry_run)
+    result.items.extend(taken)
+    result.errors.extend(errors)
     whole = Withdraw(session, request.erase, request.dry_run)
     for it in operate_each((name, whole) for name in holders[session]):
         done = [each for each in it.value or () if not is_whole_fleet or each.name != SHARED_COPIES]
@@ -56,7 +76,8 @@ def _only_one(start: str, holders: Mapping[str, Sequence[str]], errors: list[Pro
     """Empty if none that answered knows it, and others did not answer."""
     found = sorted(meant_by(start, holders))
     if len(found) > 1:
-        named = [f"{it} ({', '.join(holders[it][:_MOST_NAMED])})" for it in found[:_MOST_NAMED]]
+        whose = {it: ", ".join(holders[it][:_MOST_NAMED]) or "the library" for it in found}
+        named = [f"{it} ({whose[it]})" for it in found[:_MOST_NAMED]]
         raise BadInput(
             f"{start!r} starts {len(found)} sessions, so nothing was withdrawn: {', '.join(named)}",
             hint="give more of its id",

@@ -171,6 +171,9 @@ def test_a_session_is_withdrawn_from_every_host_though_one_is_down_at_first(flee
     fleet.sudo("curate", "adopt", "owner", "c-skill")
     fleet.sudo("curate", "share", "owner", "add-migration", "--to", "near", "--to", "distant")
     fleet.sudo("curate", "adopt", "distant", *fleet.waiting("distant"))
+    fleet.add(fleet.other, "member", labels={"team": "search"})
+    fleet.sudo("library", "promote", "owner", "add-migration", "-l", "team=search")
+    fleet.sudo("apply", "member")
 
     def withdraw(*words, status=0):
         return fleet.sudo("curate", "withdraw", "all", "--session", *words, status=status)
@@ -184,11 +187,13 @@ def test_a_session_is_withdrawn_from_every_host_though_one_is_down_at_first(flee
     before = journals()
     assert "starts 2 sessions" in withdraw("cccc", status=2).stderr
     assert "no agent knows" in withdraw("dddd", status=2).stderr
-    assert {it["agent"] for it in withdraw("cccc", "-l", "team=billing", "--dry-run").items} == {
-        "near"
-    }
+    narrowed = taken(withdraw("cccc", "-l", "team=billing", "--dry-run"))
+    assert {agent for agent, _ in narrowed} == {"near", None, "member"}
     foreseen = taken(withdraw("CCCC0", "--dry-run"))
     assert foreseen >= {("owner", "skill"), ("distant", "skill"), ("near", "candidate")}
+    assert foreseen >= {(None, "library"), ("member", "skill")}
+    alone = fleet.sudo("curate", "withdraw", "owner", "--session", "cccc", "--dry-run")
+    assert [it["code"] for it in alone.json()["warnings"]] == ["in_library"]
     assert journals() == before
 
     with down(fleet.other):
@@ -199,6 +204,6 @@ def test_a_session_is_withdrawn_from_every_host_though_one_is_down_at_first(flee
 
     second = withdraw("cccc0", "--erase")
     assert taken(first) | taken(second) >= foreseen
-    assert {it["agent"] for it in second.items} == {"owner", "near", "distant"}
-    assert not (homes["distant"] / SKILL).exists()
+    assert {it["agent"] for it in second.items} == {"owner", "near", "distant", "member", None}
+    assert not any((homes[it] / SKILL).exists() for it in ("distant", "member"))
     assert journals()["bystander"] == before["bystander"]

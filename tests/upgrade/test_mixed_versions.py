@@ -143,6 +143,11 @@ def test_a_host_of_the_other_version_is_enrolled_applied_and_read(bins, near, fa
             done = control.sudo("pause", "all")
             [error] = done.json()["errors"]
             assert (done.returncode, error["agent"], error["code"]) == (1, "ada", "incompatible")
+            for words in (["dream", "run", "ada"], ["curate", "reject", "ada", "c-1", "c-2"]):
+                done = control.sudo(*words)
+                assert done.returncode == 1 and "upgrade agentctl on far" in done.stderr
+            done = control.sudo("curate", "withdraw", "all", "--session", "488eb15a")
+            assert (done.returncode, done.json()["errors"][0]["code"]) == (4, "incompatible")
         else:
             host.check("agentctl", "pause", "ada")
             assert [it["health"] for it in succeeds("status", "ada").items] == ["off"]
