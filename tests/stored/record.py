@@ -31,6 +31,7 @@ from agentctl.store.ledger.manifest import carry_out, manifest_changes, read_man
 from agentctl.think import hook as think_hook
 from agentctl.verbs.table import make_query
 from tests.stored.samples import RECORDED_IN
+from tests.support import copies
 from tests.support.dreaming import ANCHOR, Night, memory_reply
 from tests.support.learning import settle, when
 from tests.support.postgres import Cluster
@@ -190,6 +191,7 @@ def library(box):
     run(box, "library", "update", "release-notes")
     box.write(folder / "style.md", "Use the past tense.\n")
     run(box, "library", "update", "release-notes", "--canary", "1")
+    copies.give(box, copies.skill(more={"notes.txt": b"Kept.\n"}), copies.memory())
 
 
 def keep(root, target):

@@ -2,6 +2,7 @@
 
 from agentctl.store.library.records import Library
 from tests.stored.samples import STORED, restore
+from tests.support.copies import give, memory
 
 
 def test_each_agent_gets_its_version_and_a_rollback_finds_the_earlier_one(box):
@@ -16,3 +17,10 @@ def test_each_agent_gets_its_version_and_a_rollback_finds_the_earlier_one(box):
     for _ in range(2):
         box.run("library", "rollback", "release-notes").check_returncode()
     assert files("ada") == files("scout") == {"SKILL.md": False}
+
+
+def test_a_homes_copies_are_still_known_as_the_librarys(box):
+    restore(STORED / "0.2.0", box)
+    result = give(box, memory())
+    assert ([it.action for it in result.changes], result.warnings) == (["delete"], [])
+    assert not (box.home / ".claude/skills/ship-it").exists()

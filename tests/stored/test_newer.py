@@ -18,6 +18,7 @@ from tests.support.transcripts import PROJECT, ago, user, write_claude
 STATE, CONFIG = "home/.local/state/agentctl", "home/.config/agentctl"
 RUN = f"{STATE}/think/runs/t-b4c3b229"
 PAUSES = f"{STATE}/pauses.json"
+COPIES = f"{STATE}/library.json"
 LIBRARY = "etc/library/release-notes.json"
 CURRENT = json.loads((STORED / "0.2.0" / LIBRARY).read_text())["current"]
 IDLE_SKILL = "home/.claude/skills/rotate-keys/SKILL.md"
@@ -39,6 +40,7 @@ FORMATS = {
     f"{CONFIG}/env": [DREAM, "cron run triage", DOCTOR, "diff self", APPLY, REMOVE],
     f"{CONFIG}/jobs.json": [DREAM, "cron run triage", DOCTOR, APPLY, REMOVE],
     f"{STATE}/applied.json": [DOCTOR, APPLY, REMOVE],
+    COPIES: [DREAM, "skills self", "mem self", "curate archive self rotate-keys", REMOVE],
     PAUSES: [DREAM, DOCTOR, "status self", "unpause self"],
     f"{STATE}/recall.db": ["recall self migration", "index update self"],
     f"{RUN}/meta.json": ["think list self", "think show self t-b4c3b229"],
@@ -65,7 +67,8 @@ FORMATS = {
 def old(box):
     """With a skill that the next dream-cycle would archive."""
     restore(STORED / "0.1.0", box)
-    for added in (PAUSES, *(f"{STATE}/journal/{it}.jsonl" for it in ("backlog", "project-days"))):
+    journals = (f"{STATE}/journal/{it}.jsonl" for it in ("backlog", "project-days"))
+    for added in (PAUSES, COPIES, *journals):
         box.write(box.root / added, (STORED / "0.2.0" / added).read_text())
     shutil.copytree(STORED / "0.2.0/etc/library", box.root / "etc/library")
     box.env |= {"DREAM_STALE_DAYS": "1", "DREAM_ARCHIVE_DAYS": "2", "DREAM_LOOKBACK_HOURS": "0"}

@@ -87,6 +87,9 @@ def test_an_entry_reaches_its_team_and_drift_is_told_until_it_is_resolved(fleet)
     assert "Never on a Friday." in far.path("/home/bob/.pi/agent/AGENTS.md").read_text()
     # That host has no library, which is not an empty one.
     assert far.run("diff", "bob").json()["changes"] == []
+    far.write("/opt/own/SKILL.md", skill(name="own").files[0].content)
+    far.check("agentctl", "library", "add", "/opt/own", "-l", "team=none")
+    assert far.run("diff", "bob").json()["changes"] == []
 
     fleet.path("bob", "ship-it").write_text("Mine now.")
     fleet.publish(skill("Sign it."), "update")
@@ -146,7 +149,8 @@ def test_a_copy_leaves_a_paused_agent_while_its_other_changes_wait(fleet):
     fleet.run("library", "remove", "bad")
 
     code = "from agentctl.admin.requests import apply_library as it; assert it(['bob']).agents"
-    fleet.control.check(fleet.control.network.bin / "python", "-Ic", code)
+    control = fleet.control
+    control.check("sudo", "-n", control.network.bin / "python", "-Ic", code, user=control.operator)
 
     far = fleet.hosts["far"]
     assert fleet.holders("bad") == set()

@@ -5,6 +5,7 @@ from collections.abc import Collection, Sequence
 from agentctl.admin.local import Assignment
 from agentctl.apply.result import ApplyResult, merged
 from agentctl.apply.spec import Wanted
+from agentctl.store.ledger.roster import Roster
 from agentctl.store.library.records import Library
 
 
@@ -18,6 +19,9 @@ def with_copies(
     takers = [it.name != "self" and it.goal in ("apply", "library") for it in assignments]
     if not any(takers) or not (library.entries or library.broken):
         return list(assignments), ApplyResult()
+    # One that was started on an enrolled host must not take out what the control host has sent.
+    if not only and Roster().here.peers:
+        only = sorted({*library.entries, *library.broken})
     broken = {name: it for name, it in library.broken.items() if not only or name in only}
 
     def given(each: Assignment) -> Assignment:
