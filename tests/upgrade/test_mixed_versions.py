@@ -7,6 +7,7 @@ from pathlib import Path
 
 import pytest
 
+from tests.support.copies import skill
 from tests.support.hosts import Network
 from tests.support.releases import Pair, environment_with
 from tests.support.repos import Repo
@@ -158,5 +159,15 @@ def test_a_host_of_the_other_version_is_enrolled_applied_and_read(bins, near, fa
             assert [it["body"] for it in control.run("mem", "ada", user=user).items] == [
                 "Kept far away."
             ]
+        if near == "new":
+            control.write("/opt/ship-it/SKILL.md", skill().files[0].content)
+            succeeds("library", "add", "/opt/ship-it", "-l", "team=search")
+            succeeds("apply", "ada")
+            succeeds("library", "update", "ship-it", "-l", "team=billing")
+            for command in ("diff", "apply"):
+                done = control.sudo(command, "ada")
+                [error] = done.json()["errors"]
+                assert (done.returncode, error["code"]) == (1, "incompatible")
+                assert "host 'far' did not install" in error["message"]
         succeeds("apply", "ada", "--remove")
         assert not host.path("/home/ada/.config/agentctl/env").exists()
