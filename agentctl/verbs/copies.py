@@ -153,7 +153,7 @@ def _count(
         _skills(home, query.name, places) if query.kind == "skill" and any(steps.values()) else []
     )
     used = times_used(home, skills, problems, query.since) if skills else {}
-    for runtime, time in {(skills[n].runtime, it) for n, times in used.items() for it in times}:
+    for runtime, time in ((skills[n].runtime, it) for n, times in used.items() for it in times):
         if time >= since and (version := version_at(runtime, time)) not in (None, _UNSURE):
             tally(version).uses = (tally(version).uses or 0) + 1
             row.last_used = max(row.last_used or "", time)
@@ -179,12 +179,12 @@ def _troubled(home: Home, query: ListCopies, among: set[str], problems: Problems
 
 
 def _skills(home: Home, name: str, places: Sequence[_Place]) -> list[SkillRow]:
-    """Where it lies, and where it would lie: one that was taken out has had its uses too."""
-    paths = {(it.runtime, Path(it.path)) for it in places}
-    paths |= {
-        (it.name, it.authoring.skills_folder(home) / name / SKILL_FILE)
+    """For each runtime, where it lies or would: one that was taken out has had its uses too."""
+    paths = {
+        it.name: it.authoring.skills_folder(home) / name / SKILL_FILE
         for it in writable_runtimes_of(home)
     }
+    paths |= {it.runtime: Path(it.path) for it in places if it.path.endswith(f"/{SKILL_FILE}")}
     return [
         SkillRow(
             agent=home.agent,
@@ -197,6 +197,5 @@ def _skills(home: Home, name: str, places: Sequence[_Place]) -> list[SkillRow]:
             state=None,
             pinned=False,
         )
-        for runtime, path in paths
-        if path.name == SKILL_FILE
+        for runtime, path in paths.items()
     ]

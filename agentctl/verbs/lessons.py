@@ -16,7 +16,6 @@ from agentctl.runtimes.authoring import Note
 from agentctl.runtimes.copies import Copies
 from agentctl.runtimes.table import Runtime
 from agentctl.search.excluded import Excluded
-from agentctl.search.history import History
 from agentctl.store.candidates import all_sightings
 from agentctl.store.environment import effective
 from agentctl.store.journal.changes import version_of
@@ -26,7 +25,7 @@ from agentctl.store.ledger.settings import settings_from
 from agentctl.store.withdrawn import HIDDEN
 from agentctl.verbs import skills
 from agentctl.verbs.lesson_rows import EXCLUDED, IN_PLACE, QUIET_AFTER, LessonRow
-from agentctl.verbs.lesson_sessions import Session, Sessions
+from agentctl.verbs.lesson_sessions import Session, Sessions, sessions_in
 from agentctl.verbs.queries import LessonState, ListLessons, ListSkills
 from agentctl.verbs.recurrence import Life, Recurred, lives, recurrences
 
@@ -93,7 +92,7 @@ def lessons_of(
     withdrawn = withdrawn_sessions(home.path, problems)
     folders = settings_from(effective(home.path, home.env, home.agent)).exclude_projects
     excluded = Excluded(home, folders)
-    private = _sessions_in(excluded, home, problems) if folders else set()
+    private = sessions_in(excluded, home, problems) if folders else set()
     if known := {name: life for name, life in journaled.items() if name in rows}:
         start, barred = min(life.live_since for life in known.values()), withdrawn | private
         recurred = recurrences(home.path, known, problems, barred)
@@ -116,13 +115,6 @@ def lessons_of(
                 row.description and redact(row.description),
             )
     return list(rows.values())
-
-
-def _sessions_in(excluded: Excluded, home: Home, problems: Problems) -> set[str]:
-    """With those whose transcripts are gone, but left a candidate."""
-    lines = (it.line for it in all_sightings(home.path, problems))
-    noted = {line.session_id for line in lines if excluded.covers(line.cwd)} - {""}
-    return noted.union(excluded.sessions(History(home, problems)))
 
 
 def _in_place(
