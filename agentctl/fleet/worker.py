@@ -1,6 +1,10 @@
 """The workers that read: each answers one query about one home, as that agent's user."""
 
+from collections import Counter
+from contextlib import suppress
+
 import msgspec
+from msgspec.structs import replace
 
 from agentctl.core.errors import AgentctlError
 from agentctl.core.home import Home
@@ -9,7 +13,34 @@ from agentctl.fleet import wire
 from agentctl.fleet.confine import MAX_MEMORY, confine
 from agentctl.fleet.forkserver import Envelope, Handler, serve
 from agentctl.fleet.local import answer_here
-from agentctl.verbs.table import VERBS, make_query
+from agentctl.sample import sample_home
+from agentctl.verbs.queries import (
+    Gaps,
+    Grep,
+    ListCandidates,
+    ListLessons,
+    ListMemory,
+    ListSessions,
+    ListSkills,
+    Perms,
+    Query,
+)
+from agentctl.verbs.table import VERBS, answer, make_query
+
+# The forkserver is root, so none of these may run a program, or follow a path that a transcript
+# names. `status` would, and so would a grep of tools' output. A test holds them to that.
+REHEARSED: dict[str, tuple[Query, ...]] = {
+    "candidates": (ListCandidates(),),
+    "lessons": (ListLessons(),),
+    "mem": (ListMemory(),),
+    "sessions.gaps": (Gaps(),),
+    "sessions.grep": (Grep(pattern="migration", role=("user",)),),
+    "sessions.list": (ListSessions(),),
+    "sessions.perms": (Perms(),),
+    "skills": (ListSkills(),),
+    "status": (ListLessons(), ListSessions()),
+}
+_forks: Counter[str] = Counter()
 
 
 def _answer(envelope: Envelope) -> bytes:
@@ -28,7 +59,23 @@ def _answer(envelope: Envelope) -> bytes:
 
 def _load(verb: str) -> Handler:
     VERBS[verb].load()
+    _forks[verb] += 1
+    # For a single worker it would save nothing.
+    if _forks[verb] == 2 and verb in REHEARSED:
+        rehearse(verb)
     return _answer
+
+
+def rehearse(verb: str) -> None:
+    """Read the package's sample, so that workers inherit the imports and the compiled patterns.
+
+    Those are most of the cost of reading a small home.
+    """
+    # No entry can have this name, so none is read for it.
+    home = replace(sample_home(), agent="the sample")
+    for query in REHEARSED[verb]:
+        with suppress(AgentctlError, OSError):
+            wire.reply_to(query, answer(home, query))
 
 
 if __name__ == "__main__":

@@ -1,18 +1,21 @@
 """The fleet's speed, as ratios in one run. Needs root, sshd and Ansible.
 
-    sudo .venv/bin/python -m tests.bench.fleet [proxy] [local] [hosts] [load]
+    sudo .venv/bin/python -m tests.bench.fleet [proxy] [local] [hosts] [rollout] [scale] [load]
 
 Every host is a set of namespaces on this machine, so all of them share its two cores.
 """
 
 import argparse
+import itertools
 import json
+import shlex
 import shutil
 import statistics
 import subprocess
 import time
 from collections import Counter
 from contextlib import closing
+from functools import partial
 from pathlib import Path
 
 from tests.bench.timing import print_header, print_ratio, private_kb, use_two_cores
@@ -23,6 +26,24 @@ from tests.support.system import install_for_everyone, open_folder
 STORE = ".cache/agentctl/turn-review-candidates.jsonl"
 CANDIDATES = 10
 CLIENTS = 64
+SKILL = "---\nname: {name}\ndescription: Use it to write release notes.\n---\n" + "".join(
+    f"{step}. Check part {step} of the release, and say what changed.\n" for step in range(1, 41)
+)
+# One task and no facts. `copy` makes the folders too, with this owner.
+PLAYBOOK = """\
+- hosts: all
+  gather_facts: false
+  become: true
+  strategy: free
+  tasks:
+    - ansible.builtin.copy:
+        src: "/opt/{{ skill }}/SKILL.md"
+        dest: "/home/{{ item }}/.claude/skills/{{ skill }}/"
+        owner: "{{ item }}"
+        group: "{{ item }}"
+        mode: "0644"
+      loop: "{{ agents }}"
+"""
 
 
 def add_agent(host, name, **fields):
@@ -89,34 +110,104 @@ def local(network, options):
         print_ratio(f"`candidates`, 50 agents, {name}", ours, "one on `self`", own, 25)
 
 
+class Fleet:
+    """Agents spread evenly over hosts, which both agentctl and Ansible can reach."""
+
+    def __init__(self, network, size, transport):
+        agents, hosts = size
+        self.control = control = network.control
+        self.name, self.homes, inventory = f"{agents:,} agents on {hosts} hosts", [], {}
+        for number in range(hosts):
+            host = network.add_host(f"h{number}")
+            network.enrol(host, transport=transport)
+            host.check("install", "-d", "-m", "1730", "-g", "crontab", "/var/spool/cron/crontabs")
+            names = [f"{host.name}-{each}" for each in range(number, agents, hosts)]
+            self.homes += [(host, add_agent(host, name)) for name in names]
+            inventory[host.name] = {"agents": names}
+            with control.path("/home/op/.ssh/known_hosts").open("a") as known:
+                known.write(f"{host.name} {host.host_key}\n")
+        python = {"ansible_python_interpreter": "/usr/bin/python3"}
+        control.write("/opt/hosts.json", json.dumps({"all": {"hosts": inventory, "vars": python}}))
+        self.tuned = ["-f", str(hosts), "-e", "ansible_pipelining=true", "-e"]
+        self.tuned.append("ansible_ssh_args='-o ControlMaster=auto -o ControlPersist=1h'")
+        control.check("groupadd", "-U", control.operator.pw_name, "agentctl")
+        control.start_agentd()
+        self._rounds = itertools.count()
+
+    def query(self, user):
+        return query(self.control, "candidates", user, len(self.homes) * CANDIDATES)
+
+    def as_operator(self, words, is_right=lambda done: True):
+        return timed(self.control, words, self.control.operator, is_right)
+
+    def apply(self):
+        def reached_all(done):
+            return len(done.json()["agents"]) == len(self.homes)
+
+        return self.as_operator(["sudo", "agentctl", "apply", "all"], reached_all)
+
+    def set_all(self):
+        """Each call changes every entry."""
+        value = f"r{next(self._rounds)}"
+        seconds = self.as_operator(f"sudo agentctl agents set all labels.round {value}".split())()
+        entries = list((self.control.config / "agents").glob("*.yaml"))
+        assert sum(value in it.read_text() for it in entries) == len(self.homes)
+        return seconds
+
+    def roll_out(self, script):
+        """Each call brings a new skill to every home, and checks its text and its owner there."""
+        name = f"notes-{next(self._rounds)}"
+        self.control.write(f"/opt/{name}/SKILL.md", text := SKILL.format(name=name))
+        seconds = self.as_operator(["sh", "-ec", script.replace("NAME", name)])()
+        for host, account in self.homes:
+            path = host.path(account.pw_dir) / ".claude/skills" / name / "SKILL.md"
+            assert path.read_text() == text, path
+            assert path.stat().st_uid == path.parent.stat().st_uid == account.pw_uid, path
+        return seconds
+
+
 def hosts(network, options):
-    control, names = network.control, [f"h{number}" for number in range(20)]
-    for name in names:
-        host = network.add_host(name)
-        network.enrol(host)
-        for number in range(10):
-            add_agent(host, f"{name}-{number}")
-        with control.path("/home/op/.ssh/known_hosts").open("a") as known:
-            known.write(f"{name} {host.host_key}\n")
+    fleet = Fleet(network, options.fleet, options.transport)
 
     def ansible(*flags):
-        words = ["ansible", "all", "-i", ",".join(names), "-b", "-o", "-a", "agentctl candidates"]
-        words += ["-e", "ansible_python_interpreter=/usr/bin/python3", *flags]
-        return timed(
-            control,
-            words,
-            control.operator,
-            lambda done: done.stdout.count('"title"') == 200 * CANDIDATES,
+        words = ["ansible", "all", "-i", "/opt/hosts.json", "-b", "-o", "-a", "agentctl candidates"]
+        return fleet.as_operator(
+            [*words, *flags],
+            lambda done: done.stdout.count('"title"') == len(fleet.homes) * CANDIDATES,
         )
 
-    peers = {
-        "Ansible": ansible(),
-        "Ansible, 20 forks and pipelining": ansible("-f", "20", "-e", "ansible_pipelining=true"),
-    }
-    ours = query(control, "candidates", None, 200 * CANDIDATES)
-    ours, *theirs = medians([ours, *peers.values()], max(3, options.runs // 4))
-    for name, peer in zip(peers, theirs, strict=True):
-        print_ratio("`candidates`, 200 agents on 20 hosts", ours, name, peer, 1 / 3)
+    ours = {"through agentd": fleet.query(fleet.control.operator), "as root": fleet.query(None)}
+    *times, peer = medians([*ours.values(), ansible(*fleet.tuned)], options.long_runs)
+    for name, seconds in zip(ours, times, strict=True):
+        print_ratio(f"`candidates`, {fleet.name}, {name}", seconds, "tuned Ansible", peer, 1 / 5)
+
+
+def rollout(network, options):
+    fleet = Fleet(network, options.fleet, options.transport)
+    fleet.control.write("/opt/copy.yaml", PLAYBOOK)
+    fleet.apply()()
+    playbook = ["ansible-playbook", "-i", "/opt/hosts.json", *fleet.tuned, "/opt/copy.yaml"]
+    scripts = (
+        "sudo agentctl library add /opt/NAME; sudo agentctl apply all",
+        shlex.join([*playbook, "-e", "skill=NAME"]),
+    )
+    ours, peer = medians([partial(fleet.roll_out, it) for it in scripts], options.long_runs)
+    print_ratio(f"one new skill, {fleet.name}", ours, "tuned Ansible's `copy`", peer, 1 / 3)
+
+
+def scale(network, options):
+    with closing(Network(network.bin)) as other:
+        large = Fleet(network, options.large, options.transport)
+        small = Fleet(other, options.fleet, options.transport)
+        growth = len(large.homes) / len(small.homes)
+        jobs = {
+            "`candidates`": lambda fleet: fleet.query(fleet.control.operator),
+            "`apply all`, with no change": Fleet.apply,
+            "`agents set all`": lambda fleet: fleet.set_all,
+        }
+        for name, job in jobs.items():
+            ours, peer = medians([job(large), job(small)], options.long_runs)
+            print_ratio(f"{name}, {large.name}", ours, small.name, peer, growth)
 
 
 def load(network, options):
@@ -158,13 +249,22 @@ def load(network, options):
     )
 
 
-BENCHMARKS = {each.__name__: each for each in (proxy, local, hosts, load)}
+BENCHMARKS = {each.__name__: each for each in (proxy, local, hosts, rollout, scale, load)}
+
+
+def size(text):
+    agents, hosts = map(int, text.split("/"))
+    return agents, hosts
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("names", nargs="*", choices=[[], *BENCHMARKS])
     parser.add_argument("--runs", type=int, default=21)
+    parser.add_argument("--long-runs", type=int, default=5, help="of hosts, rollout and scale")
+    parser.add_argument("--fleet", type=size, default="200/20", metavar="AGENTS/HOSTS")
+    parser.add_argument("--large", type=size, default="1000/50", metavar="AGENTS/HOSTS")
+    parser.add_argument("--transport", choices=["paramiko", "openssh"], default="paramiko")
     parser.add_argument("--seconds", type=int, default=60, help="of the load")
     options = parser.parse_args()
     use_two_cores()
