@@ -1,6 +1,7 @@
 """`curate review` over a fleet: a real terminal, sudo, and two more hosts with a real sshd."""
 
 import os
+import re
 import signal
 from types import SimpleNamespace
 
@@ -75,7 +76,9 @@ def test_one_key_decides_for_a_group_but_never_adopts_an_unseen_draft(hosts, tea
     terminal.press("r")
 
     left = terminal.ended()
-    assert "bob: Adopted the skill rotate-keys" in left and "3 adopted, 4 rejected." in left
+    assert (
+        "Adopted the skill rotate-keys: ada, bob, cy" in left and "3 adopted, 4 rejected." in left
+    )
     adopted = {id for id, status in team.statuses().items() if status == "composed"}
     assert adopted == {"c-ada0", "c-bob0", "c-cy0"}
     assert "Only cy" in hosts.far.path("/home/cy/.claude/skills/rotate-keys/SKILL.md").read_text()
@@ -121,8 +124,9 @@ def test_the_editor_runs_as_the_person_behind_sudo_and_root_follows_no_link(host
 def test_a_host_that_hangs_freezes_nothing_and_leaving_waits_for_it(hosts, team):
     team.add(hosts.far, "gus", ("Rotate keys", {}))
     team.add(hosts.control, "hal", ("Drain nodes", {}), ("Pin tools", {}))
-    terminal = team.review("sudo")
+    terminal, hasty = team.review("sudo"), team.review("sudo")
     terminal.shows("Adopt or reject for gus?")
+    hasty.shows("Adopt or reject for gus?")
 
     hosts.far.pause(hosts.far.sshd)
     try:
@@ -130,11 +134,14 @@ def test_a_host_that_hangs_freezes_nothing_and_leaving_waits_for_it(hosts, team)
         terminal.shows("1 writing", "Drain nodes", "Adopt or reject for hal?")
         terminal.press("q")
         terminal.shows("Waiting for 1 decision to be written")
+        hasty.press("a", "C-c", "C-c")
+        assert "gus: c-gus0: your decision is unconfirmed" in hasty.ended(4)
     finally:
         for pid in (child_of(hosts.far.sshd), hosts.far.sshd.pid):
             os.kill(pid, signal.SIGCONT)
 
-    assert "1 adopted, 2 waiting." in terminal.ended()
+    # Whichever of the two got there first adopted it.
+    assert re.search(r"1 (adopted|already decided), 2 waiting\.", terminal.ended())
     assert team.statuses()["c-gus0"] == "composed"
 
 
@@ -159,5 +166,5 @@ def test_a_failed_write_stays_in_the_queue_and_a_missing_host_is_named(hosts, te
     terminal.press("a")
 
     left = terminal.ended(4)
-    assert "ivy: Adopted" in left and "error: jo: " in left
+    assert "rotate-keys: ivy" in left and "error: jo: " in left
     assert team.statuses() == {"c-ivy0": "composed", "c-jo0": "staged"}

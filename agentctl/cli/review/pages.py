@@ -1,6 +1,7 @@
 """The words on the screen, as lines of plain text with a style. None of it is read as markup."""
 
-from collections.abc import Iterable, Iterator, Sequence
+import re
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from difflib import unified_diff
 from itertools import groupby, islice
 from operator import attrgetter
@@ -10,7 +11,6 @@ from agentctl.cli.render.curating import with_nothing_hidden
 from agentctl.cli.render.text import clip, local_time, one_line, short_ids, width_of, wrap
 from agentctl.cli.review.editing import text_of
 from agentctl.cli.review.queue import Idea, Lesson, Queue
-from agentctl.core.figures import counted
 from agentctl.core.problems import Problem
 from agentctl.store.journal.verdicts import Proposal
 from agentctl.verbs.rows import EventRow
@@ -24,6 +24,12 @@ MOST_LINES_OF_AN_EVENT = 30
 _DIFF_STYLES = {"+": "ansigreen", "-": "ansired"}
 _ROLE_STYLES = {"user": "ansigreen", "assistant": "ansicyan", "tool": "ansiyellow", "system": DIM}
 _MOST_NAMES = 3
+_HEADERS = re.compile(r"(?m)^--- (.*)\n\+\+\+ (.*)\n@@ -.*")
+# agentctl's own bookkeeping in the front matter of a new file, which would fill a small window.
+_STAMP = re.compile(
+    r"\A(--- /dev/null\n.*\n.*\n\+---\n(?:\+(?:name|description|type): .*\n)+)"
+    r"\+metadata:\n(?:\+  (?:type|created_by|agentctl_schema|sessions): .*\n)+"
+)
 _title = attrgetter("title")
 
 HELP = """\
@@ -106,8 +112,9 @@ def draft(idea: Idea, width: int) -> Iterator[Line]:
         yield from _problem(
             "Not read in full" if lesson.shown else "Not read", lesson.unread, width
         )
+        yield from lines("The key l reads it again.", width)
     if lesson.state == "gone":
-        yield from lines("It was decided elsewhere in the meantime.", width, WARN)
+        yield from lines("It has been decided in the meantime.", width, WARN)
     elif row.reason:
         is_held = row.status == "needs_review"
         why = f"{'Held' if is_held else 'Staged'}: {row.reason.removeprefix('held: ')}"
@@ -129,7 +136,7 @@ def draft(idea: Idea, width: int) -> Iterator[Line]:
             old, new = (text_of(it).rstrip("\n").split("\n") for it in (proposal, edit.proposal))
             yield from _diff(islice(unified_diff(old, new, n=len(old)), 3, None), width)
         yield from [BLANK, *lines("The diff before your edit", width, BOLD)]
-    yield from _files(lesson.shown.diff, width)
+    yield from _files(lesson.shown.diff, width, is_planned=not lesson.shown.obstacle)
 
 
 def _place(proposal: Proposal) -> str:
@@ -143,20 +150,17 @@ def _problem(label: str, problem: Problem, width: int) -> list[Line]:
     return [*lines(f"{label}: {problem.message}", width, BAD), *hint, BLANK]
 
 
-def _files(diff: str, width: int) -> Iterator[Line]:
+def _files(diff: str, width: int, is_planned: bool) -> Iterator[Line]:
     """With each file's name in place of its headers. Both names are shown if they differ."""
-    rest = diff.split("\n") if diff else []
-    at = 0
-    while at < len(rest):
-        if [it[:4] for it in rest[at : at + 3]] == ["--- ", "+++ ", "@@ -"]:
-            old, new = rest[at][4:], rest[at + 1][4:]
-            yield from [BLANK] if at else []
-            name = new if old in ("/dev/null", new) else f"{old} → {new}"
-            yield from lines(name, width, BOLD)
-            at += 3
-        else:
-            yield from _diff(rest[at : at + 1], width)
-            at += 1
+    if is_planned:
+        diff = _STAMP.sub(r"\1", diff)
+    first, *parts = _HEADERS.split(diff)
+    yield from _diff(first.split("\n") if first else [], width)
+    for at in range(0, len(parts), 3):
+        old, new, changes = parts[at : at + 3]
+        yield from [BLANK] if at else []
+        yield from lines(new if old in ("/dev/null", new) else f"{old} → {new}", width, BOLD)
+        yield from _diff(changes.strip("\n").split("\n"), width)
 
 
 def _diff(diff: Iterable[str], width: int) -> Iterator[Line]:
@@ -186,11 +190,13 @@ def members(idea: Idea, width: int) -> list[Line]:
     first, used = idea.at, len(label) + width_of(tabs[idea.at]) + 2
     while first and (used := used + width_of(tabs[first - 1]) + 2) <= width:
         first -= 1
-    shown = [
-        ("reverse", f"[{tab}]") if at == idea.at else ("", f" {tab} ")
-        for at, tab in islice(enumerate(tabs), first, first + width)
-    ]
-    return [(DIM, label), *shown]
+    row, room = [(DIM, label)], width - len(label)
+    for at, tab in islice(enumerate(tabs), first, None):
+        text = clip(f"[{tab}]" if at == idea.at else f" {tab} ", room)
+        row.append(("reverse" if at == idea.at else "", text))
+        if (room := room - width_of(text)) <= 0:
+            break
+    return row
 
 
 def _mark(idea: Idea, lesson: Lesson) -> str:
@@ -211,7 +217,7 @@ def _mark(idea: Idea, lesson: Lesson) -> str:
 
 def outcome(lesson: Lesson) -> str:
     if lesson.state == "gone" or not lesson.decision:
-        return "decided elsewhere"
+        return "already decided"
     return lesson.decision.action + ("ed" if lesson.state == "done" else "ing…")
 
 
@@ -221,28 +227,32 @@ def tally(queue: Queue, unanswered: str) -> str:
         "adopted": done.count("adopt"),
         "rejected": done.count("reject"),
         unanswered: len(queue.writing),
-        "decided elsewhere": sum(it.state == "gone" for it in queue.lessons),
+        "already decided": sum(it.state == "gone" for it in queue.lessons),
         "waiting": sum(it.state == "waiting" for it in queue.lessons),
     }
     return ", ".join(f"{count} {word}" for word, count in counts.items() if count)
 
 
-def question(idea: Idea) -> str:
-    """What `a` and `r` would do now."""
+def question(idea: Idea, width: int) -> str:
+    """What `a` and `r` would do now. Where the names do not fit, they are counted."""
+    named = _question(idea, lambda lessons: names(it.row.agent for it in lessons))
+    if width_of(named) <= width:
+        return named
+    return _question(idea, lambda lessons: str(len(lessons)))
+
+
+def _question(idea: Idea, whom: Callable[[Sequence[Lesson]], str]) -> str:
     lesson, adopts, rejects = idea.lesson, idea.to_adopt(), idea.to_reject()
     if lesson.state != "waiting":
         return f"{lesson.row.agent}: {outcome(lesson)}"
     if not lesson.may_decide:
         return "Deciding needs sudo."
+    if not (adopts or idea.obstacle(lesson)):
+        return f"Reject for {whom(rejects)}? To adopt, read to the end: Space scrolls."
     if not adopts:
-        return f"Reject for {_agents(rejects)}?"
+        return f"Reject for {whom(rejects)}?"
     if idea.guards_warning(lesson):
-        return f"The guard held your edit. Adopt it all the same for {_agents(adopts)}?"
+        return f"The guard held your edit. Adopt it all the same for {whom(adopts)}?"
     if left := len(rejects) - len(adopts):
-        others = counted(left, "other draft")
-        return f"Adopt for {_agents(adopts)}, leaving {others}? Or reject all {len(rejects)}?"
-    return f"Adopt or reject for {_agents(adopts)}?"
-
-
-def _agents(lessons: Sequence[Lesson]) -> str:
-    return names(it.row.agent for it in lessons)
+        return f"Adopt for {whom(adopts)}, leaving {left}? Or reject all {len(rejects)}?"
+    return f"Adopt or reject for {whom(adopts)}?"

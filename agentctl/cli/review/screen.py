@@ -58,6 +58,8 @@ class Screen:
             full_screen=True,
             after_render=lambda _: self._start_timer(),
         )
+        # How long Esc waits for the rest of a sequence.
+        self._app.ttimeoutlen = 0.1
 
     def run(self) -> None:
         self._app.run(pre_run=self._changed, set_exception_handler=False)
@@ -231,9 +233,9 @@ class Screen:
         is_read = self._frame.shows_the_end or not is_held
         if self._is_asking and idea.lesson.shown and is_read:
             idea.seen.add(idea.lesson.draft)
-        return FormattedText(self._frame.draw(self._status()))
+        return FormattedText(self._frame.draw(self._status(size.columns)))
 
-    def _status(self) -> Line:
+    def _status(self, width: int) -> Line:
         queue, idea = self._queue, self._queue.idea
         if self._rejecting:
             whom = pages.names(it.row.agent for it in self._rejecting)
@@ -245,7 +247,4 @@ class Screen:
             return BAD, self._notice
         if not self._is_asking:
             return DIM, ""
-        lesson = idea.lesson
-        if lesson in idea.to_reject() and not (lesson.draft in idea.seen or idea.obstacle(lesson)):
-            return BOLD, f"{pages.question(idea)} To adopt, read to the end: Space scrolls."
-        return BOLD, pages.question(idea)
+        return BOLD, pages.question(idea, width)

@@ -1,9 +1,10 @@
 """One run of `curate review`: finding what waits, the screen, and the account of it afterwards."""
 
 import os
+from collections import defaultdict
 from collections.abc import Iterator, Mapping
-from concurrent.futures import ThreadPoolExecutor
-from functools import cache
+from functools import cache, partial
+from threading import Timer
 
 from msgspec.structs import replace
 
@@ -18,12 +19,15 @@ from agentctl.core.errors import EXIT_PARTIAL, AgentctlError
 from agentctl.core.figures import counted
 from agentctl.core.problems import Problem
 from agentctl.fleet.routing import ask
+from agentctl.operations.here import together
 from agentctl.operations.table import Adopt
 from agentctl.store.ledger.roster import Roster
 from agentctl.verbs.answer import Answer
 from agentctl.verbs.groups import alike_candidates
-from agentctl.verbs.queries import ListCandidates
+from agentctl.verbs.queries import CandidateStatus, ListCandidates
 from agentctl.verbs.rows import CandidateRow
+
+_QUIET_SECONDS = 2
 
 
 def review(agent: str | None, labels: Mapping[str, str], timeout: float) -> int:
@@ -31,8 +35,8 @@ def review(agent: str | None, labels: Mapping[str, str], timeout: float) -> int:
     found = _waiting(agent, labels, timeout)
     if not found.items:
         if answered := found.agents.answered:
-            whose = counted(answered, "agent") + (" that answered" if found.errors else "")
-            write_lines([f"No lesson is waiting{f' for the {whose}' if found.errors else ''}."])
+            partly = f"No waiting lesson was found, in what {counted(answered, 'agent')} answered."
+            write_lines([partly if found.errors else "No lesson is waiting."])
         tell_problems("warning", found.warnings)
         tell_problems("error", found.errors)
         return exit_status(found)
@@ -52,11 +56,20 @@ def review(agent: str | None, labels: Mapping[str, str], timeout: float) -> int:
 
 
 def _waiting(agent: str | None, labels: Mapping[str, str], timeout: float) -> Answer[CandidateRow]:
-    queries = [ListCandidates(status=status, timeout=timeout) for status in WAITING]
-    # Together, so that a host that hangs costs one time-out.
-    pool = ThreadPoolExecutor()
-    staged, held = pool.map(lambda query: ask(agent, query, labels, is_for_owner=True), queries)
-    pool.shutdown()
+    answers: dict[CandidateStatus, Answer[CandidateRow]] = {}
+
+    def find(status: CandidateStatus) -> None:
+        query = ListCandidates(status=status, timeout=timeout)
+        answers[status] = ask(agent, query, labels, is_for_owner=True)
+
+    slow = Timer(_QUIET_SECONDS, tell, ("note", "looking for waiting lessons"))
+    slow.start()
+    try:
+        # Together, so that a host that hangs costs one time-out.
+        together([partial(find, status) for status in WAITING], len(WAITING))
+    finally:
+        slow.cancel()
+    staged, held = (answers[status] for status in WAITING)
     return Answer(
         items=list({(it.agent, it.id): it for it in (*staged.items, *held.items)}.values()),
         agents=min(staged.agents, held.agents, key=lambda counts: counts.answered),
@@ -130,11 +143,14 @@ def _settle_edits(queue: Queue) -> list[str]:
 
 
 def _summary(queue: Queue) -> Iterator[str]:
-    for it in queue.lessons:
-        whose = "" if it.agent == "self" else escape(f"{it.agent}: ")
-        if it.state == "gone":
-            yield whose + escape(f"{it.row.id} was decided elsewhere")
-        elif it.done and it.decision:
-            [line] = done_lines([replace(it.done, note=None)])
-            yield whose + line + (", as you edited it" if it.decision.edit else "")
+    for idea in queue.ideas:
+        agents = defaultdict(list)
+        for it in idea.lessons:
+            if it.state == "gone":
+                agents[escape(f"{it.row.id} was already decided")].append(it.agent)
+            elif it.done and it.decision:
+                [line] = done_lines([replace(it.done, note=None)])
+                agents[line + (", as you edited it" if it.decision.edit else "")].append(it.agent)
+        for line, whose in agents.items():
+            yield line if whose == ["self"] else f"{line}: {escape(', '.join(whose))}"
     yield f"{pages.tally(queue, 'unconfirmed')}."
