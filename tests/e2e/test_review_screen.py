@@ -6,6 +6,7 @@ from pathlib import Path
 import pytest
 
 from tests.support.learning import BODY
+from tests.support.lessons import live, write
 from tests.support.sandbox import COMMAND
 from tests.support.terminal import Terminal
 from tests.support.waiting import stage
@@ -172,6 +173,22 @@ def test_a_draft_that_changed_on_the_way_is_shown_again_and_not_adopted(box, rev
     terminal.press("q")
     assert "c-1: " in terminal.ended(4)
     assert statuses(box) == {"c-1": "staged"}
+
+
+def test_an_update_shows_what_it_removes_and_an_obstacle_bars_adopting(box, review):
+    write(box, "rotate-keys", kind="skill", description="Rotates the keys safely.", body=BODY)
+    based_on = {it.key.name: it.version for it in live(box)}
+    changed = BODY.replace("./run.sh", "make")
+    stage(box, "c-1", "Rotate keys", action="update", based_on=based_on, body=changed)
+    stage(box, "c-2", "Drain nodes", body="No sections.")
+    terminal = review(columns=140, rows=50)
+
+    terminal.shows("update of the skill", "- 3. Run `./run.sh`", "+ 3. Run `make`", ASKS)
+    terminal.press("Right")
+    terminal.shows("It cannot be adopted: the draft is not valid", "Reject for self?")
+    terminal.press("a", "q")
+
+    assert "2 waiting." in terminal.ended()
 
 
 def test_with_nothing_waiting_it_says_so(review):
