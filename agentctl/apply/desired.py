@@ -24,6 +24,7 @@ from agentctl.core.programs import Programs
 from agentctl.core.versions import NewerSchema
 from agentctl.learn import hook as review_hook
 from agentctl.runtimes import RUNTIMES, distinct, writable_runtimes_of
+from agentctl.runtimes.rules import Rule, Rulebook
 from agentctl.runtimes.settings import MAX_SETTINGS_BYTES
 from agentctl.runtimes.setup import (
     SERVER_ARGUMENTS,
@@ -63,6 +64,11 @@ class Place(NamedTuple):
     def settings_files(self) -> Sequence[Path]:
         return self.setup.settings_files(self.root)
 
+    def rule_files(self, book: Rulebook | None = None) -> Mapping[Path, str | None]:
+        """As a setup's `own_files`."""
+        name = RUNTIMES[self.runtime].rulebook.OWN_FILE
+        return {self.root / name: book.own_text() if book else None} if name else {}
+
 
 class Desired(NamedTuple):
     home: Path
@@ -71,6 +77,7 @@ class Desired(NamedTuple):
     files: Files
     integrations: Mapping[Place, Integration]
     cron_lines: Sequence[bytes]
+    rulebooks: Mapping[Place, Rulebook] = {}
 
 
 def folders_to_set_up(runtime: Runtime, home: Home) -> list[Home]:
@@ -136,7 +143,17 @@ def desired_of(spec: Spec, home: Home, problems: Problems, events: KnownEvents |
         for folder in folders_to_set_up(RUNTIMES[name], home)
     }
     cron_lines = _cron_lines(spec, home.path, variables)
-    return Desired(home.path, variables, files, integrations, cron_lines)
+    has_server = settings_from(variables).mcp
+    rulebooks = {
+        Place(it.name, it.root(folder)): it.rulebook(folder, rules_of(spec), has_server)
+        for it in map(RUNTIMES.__getitem__, spec.writable_runtimes)
+        for folder in folders_to_set_up(it, home)
+    }
+    return Desired(home.path, variables, files, integrations, cron_lines, rulebooks)
+
+
+def rules_of(spec: Spec) -> list[Rule]:
+    return [*(Rule("allow", it) for it in spec.allow), *(Rule("deny", it) for it in spec.deny)]
 
 
 def dream_schedule(variables: dict[str, str]) -> str | None:

@@ -8,8 +8,10 @@ from msgspec import UNSET
 
 from agentctl.apply import crontab, syntax
 from agentctl.apply.desired import Desired, Files, Place
+from agentctl.apply.rules import with_rules
 from agentctl.core.problems import Problem
 from agentctl.runtimes import RUNTIMES
+from agentctl.runtimes.rules import Rulebook
 from agentctl.runtimes.settings import Settings
 from agentctl.runtimes.setup import Hook, Integration, UnexpectedShape
 from agentctl.store.applied import Displaced, Installed, parse_record, record_path, render_record
@@ -35,6 +37,7 @@ def paths_to_read(desired: Desired, record: bytes | None) -> list[Path]:
     recorded = _recorded(desired.home, record)
     for place in [*recorded, *desired.integrations]:
         paths += [*place.settings_files, *place.setup.own_files(place.root, Integration())]
+        paths += place.rule_files()
         paths += _servers(desired.integrations.get(place, Integration()), recorded.get(place))
     return paths
 
@@ -48,8 +51,8 @@ def plan_files(desired: Desired, found: Files) -> list[PlannedChange]:
     installed = []
     for place in dict.fromkeys([*recorded, *desired.integrations]):
         ours, old = desired.integrations.get(place, Integration()), recorded.get(place)
-        files, new = _set_up(place, ours, old, found)
-        forgets = not ours.hook or (old and old.settings.keys() - new.settings.keys())
+        files, new = _set_up(place, ours, desired.rulebooks.get(place), old, found)
+        forgets = not ours.hook or (old and _remembered(old) - _remembered(new))
         (undone if forgets else done).update(files)
         if ours.hook:
             installed.append(new)
@@ -64,6 +67,10 @@ def plan_crontab(desired: Desired, found: bytes | None) -> list[PlannedChange]:
     return [] if after == found else [PlannedChange(None, found, after)]
 
 
+def _remembered(installed: Installed) -> set[object]:
+    return {*installed.settings, *(installed.rules or ())}
+
+
 def _recorded(home: Path, record: bytes | None) -> dict[Place, Installed]:
     installed = parse_record(home, record)
     return {Place(i.runtime, Path(i.root)): i for i in installed if i.runtime in RUNTIMES}
@@ -76,18 +83,20 @@ def _servers(ours: Integration, old: Installed | None) -> dict[Path, Hook | None
 
 
 def _set_up(
-    place: Place, ours: Integration, old: Installed | None, found: Files
+    place: Place, ours: Integration, book: Rulebook | None, old: Installed | None, found: Files
 ) -> tuple[Files, Installed]:
     setup, servers = place.setup, _servers(ours, old)
     paths = list(dict.fromkeys([*place.settings_files, *servers]))
     files = {
         path: None if text is None else text.encode()
-        for path, text in setup.own_files(place.root, ours).items()
+        for path, text in {**setup.own_files(place.root, ours), **place.rule_files(book)}.items()
     }
     made = [str(path) for path in paths if found[path] is None or (old and str(path) in old.made)]
     displaced: dict[str, Displaced] = {}
+    ruled, rules = with_rules(paths[0], found[paths[0]], book, (old and old.rules) or ())
     for path in paths:
-        before = syntax.parse(path, found[path])
+        content = ruled if path == paths[0] else found[path]
+        before = syntax.parse(path, content)
         try:
             settings = setup.with_server(before, servers[path]) if path in servers else before
             if path in place.settings_files:
@@ -97,10 +106,11 @@ def _set_up(
                 settings, displaced = _with_values(settings, model, old.settings if old else {})
         except UnexpectedShape as error:
             raise syntax.BadSettings(path, error) from error
-        if settings == before:
-            files[path] = found[path]
+        if settings != before:
+            content = syntax.render(path, settings, like=content)
+        if content is None or content == found[path]:
+            files[path] = content
             continue
-        content = syntax.render(path, settings, like=found[path])
         # A comment that someone has written in it since keeps the file.
         files[path] = content if str(path) not in made or content.strip(b"{} \t\r\n") else None
     made = [path for path in made if files[Path(path)] is not None]
@@ -112,6 +122,7 @@ def _set_up(
         settings=displaced,
         events=list(ours.thinking),
         server=server,
+        rules=rules or UNSET,
     )
 
 

@@ -49,6 +49,8 @@ class Spec(Struct, frozen=True, kw_only=True):
     runtimes: list[str] = field(default_factory=list)
     variables: dict[str, str] = field(default_factory=dict)
     jobs: list[JobSpec] = field(default_factory=list)
+    allow: tuple[str, ...] = ()
+    deny: tuple[str, ...] = ()
     dry_run: bool = False
     # None is no word on the library, which leaves its copies alone.
     library: Wanted | None = None
@@ -113,5 +115,7 @@ def spec_of(name: str, entry: "AgentEntry", base: Home, dry_run: bool) -> Spec:
         runtimes=[each.name for each in runtimes if each.is_read_only or each in writable],
         variables=variables_of(entry, writable, home),
         jobs=[JobSpec(**job.given()) for job in entry.crons],
+        allow=entry.permissions.allow if entry.permissions else (),
+        deny=entry.permissions.deny if entry.permissions else (),
         dry_run=dry_run,
     )

@@ -15,8 +15,16 @@ from pathlib import Path
 from msgspec.structs import replace
 
 from agentctl.apply import crontab, syntax
-from agentctl.apply.desired import Desired, Files, desired_of, dream_schedule, folders_to_set_up
+from agentctl.apply.desired import (
+    Desired,
+    Files,
+    desired_of,
+    dream_schedule,
+    folders_to_set_up,
+    rules_of,
+)
 from agentctl.apply.plan import Plan, PlannedChange, paths_to_read, plan_crontab, plan_files
+from agentctl.apply.rules import report_unkept
 from agentctl.apply.spec import Spec
 from agentctl.core.errors import AgentctlError, Unreadable
 from agentctl.core.files import read_bytes
@@ -96,6 +104,7 @@ def _check_unattended(
     for name in spec.runtimes:
         if RUNTIMES[name].is_read_only:
             problems.warn(ReadOnlyRuntime.code, ReadOnlyRuntime(name).message)
+            report_unkept(name, RUNTIMES[name].rulebook(home, rules_of(spec), False), {}, problems)
     for name in (it.name for it in writable_runtimes_of(home) if it.name not in spec.runtimes):
         message = f"left {name} alone, since it has no session in this home"
         _find(problems, "unused_runtime", message, "apply again once you have used it")
@@ -165,6 +174,8 @@ def _check_integrations(desired: Desired, files: Files, problems: Problems) -> N
         }
         for code, why in place.setup.warnings(place.root, settings, integration).items():
             _find(problems, code, why, fixes.get(code, f"change that with {edit(path)}"))
+        if book := desired.rulebooks.get(place):
+            report_unkept(place.runtime, book, settings, problems)
 
 
 def _check_policy(spec: Spec, home: Home, problems: Problems) -> None:

@@ -9,6 +9,7 @@ from agentctl.apply.library.run import install
 from agentctl.apply.library.writing import ChangedSincePlan
 from agentctl.apply.plan import PlannedChange
 from agentctl.apply.result import ApplyResult, Change, describe
+from agentctl.apply.rules import DENY_NOT_ENFORCED
 from agentctl.apply.spec import Spec, own_view
 from agentctl.apply.survey import plan_of, read_present
 from agentctl.core.errors import AgentctlError
@@ -45,7 +46,10 @@ def _set_up(spec: Spec, home: Home, problems: Problems) -> Iterator[Change]:
         return
     name, plan = spec.member.name, plan_of(spec, home)
     for finding in plan.findings:
-        problems.warn(finding.code, "; ".join(filter(None, [finding.message, finding.hint])))
+        if finding.code == DENY_NOT_ENFORCED:
+            problems.add(finding)
+        else:
+            problems.warn(finding.code, "; ".join(filter(None, [finding.message, finding.hint])))
     if spec.dry_run:
         yield from (describe(name, change) for change in plan.changes)
     elif plan.changes:

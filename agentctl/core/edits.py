@@ -5,6 +5,10 @@ from difflib import SequenceMatcher
 from typing import Any, Literal, NamedTuple
 
 
+class InOrder(dict[str, Any]):
+    """A table in which the place of a new key has a meaning."""
+
+
 class KeyEdit(NamedTuple):
     action: Literal["add", "replace", "remove"]
     # The keys and indexes that lead to the table or list that is edited.
@@ -12,6 +16,8 @@ class KeyEdit(NamedTuple):
     # An index, in a list.
     key: Any
     value: Any = None
+    # For an addition to an `InOrder` table, the key that it comes after.
+    follows: str | None = None
 
     def make_in(self, container: Any) -> None:
         if self.action == "remove":
@@ -35,12 +41,15 @@ def edits(before: Any, after: Any, parents: tuple[Any, ...] = ()) -> Iterator[Ke
                     yield KeyEdit("add", parents, end + offset, value)
                 yield from (KeyEdit("remove", parents, start) for _ in range(start, end))
         return
-    for key, value in after.items():
+    for previous, (key, value) in zip([None, *after], after.items(), strict=False):
         if key not in before:
-            yield KeyEdit("add", parents, key, value)
+            follows = previous if isinstance(after, InOrder) else None
+            yield KeyEdit("add", parents, key, value, follows)
         elif before[key] == value:
             continue
-        elif value and isinstance(value, dict | list) and type(before[key]) is type(value):
+        elif value and any(
+            isinstance(value, it) and isinstance(before[key], it) for it in (dict, list)
+        ):
             yield from edits(before[key], value, (*parents, key))
         else:
             yield KeyEdit("replace", parents, key, value)

@@ -147,7 +147,7 @@ def usual_entry(server: Hook | None) -> Settings | None:
 
 
 def with_our_entry(
-    settings: Settings, table: str, entry: Settings | None, **at_first: str
+    settings: Settings, table: str, entry: Settings | None, **at_first: str | bool
 ) -> Settings:
     """None takes it out. Keys that a user has added to it, such as `enabled`, stay."""
     servers = settings.get(table) or {}

@@ -21,6 +21,7 @@ if TYPE_CHECKING:
     from agentctl.runtimes.checkup import Checkup
     from agentctl.runtimes.hook_events import HookEvents
     from agentctl.runtimes.knowledge import Knowledge
+    from agentctl.runtimes.rules import Rulebook
     from agentctl.runtimes.setup import Setup
     from agentctl.runtimes.transcripts import Sessions
 
@@ -154,6 +155,24 @@ class Runtime(ABC):
             case _:
                 raise ReadOnlyRuntime(self.name)
         return Part()
+
+    @property
+    def rulebook(self) -> "type[Rulebook]":
+        Part: type[Rulebook]
+        match self.name:
+            case "claude":
+                from agentctl.runtimes.claude.rules import ClaudeRules as Part
+            case "pi":
+                from agentctl.runtimes.pi.rules import PiRules as Part
+            case "hermes":
+                from agentctl.runtimes.hermes.rules import HermesRules as Part
+            case "codex":
+                from agentctl.runtimes.codex.rules import CodexRules as Part
+            case "opencode":
+                from agentctl.runtimes.opencode.rules import OpencodeRules as Part
+            case _:
+                from agentctl.runtimes.rules import NoRules as Part
+        return Part
 
     @property
     def calls(self) -> "Calls":

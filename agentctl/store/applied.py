@@ -12,11 +12,23 @@ from agentctl.core.versions import NewerSchema, schema_in
 from agentctl.store.places import state_dir
 
 SCHEMA = 1
+# Room for the most rules that an entry may have.
+_MAX_BYTES = 32 * MIB
 
 
 class Displaced(Struct, frozen=True, kw_only=True):
     ours: str
     earlier: Any = UNSET
+
+
+class AddedRule(Struct, frozen=True, omit_defaults=True):
+    """An item of the list at `keys` in the settings, or the value there."""
+
+    keys: tuple[str, ...]
+    # None is the list or table itself, which was made to hold rules.
+    value: str | None = None
+    # The one word that a table took the place of.
+    earlier: str | None = None
 
 
 class Installed(Struct, frozen=True, kw_only=True):
@@ -29,6 +41,8 @@ class Installed(Struct, frozen=True, kw_only=True):
     events: list[str] = field(default_factory=list)
     # The file that registers our MCP server.
     server: str | UnsetType = UNSET
+    # Not those that the person had already.
+    rules: list[AddedRule] | UnsetType = UNSET
 
 
 class _File(Struct):
@@ -42,7 +56,7 @@ def record_path(home: Path) -> Path:
 
 def read_record(home: Path) -> list[Installed]:
     try:
-        return parse_record(home, read_bytes(record_path(home), MIB))
+        return parse_record(home, read_bytes(record_path(home), _MAX_BYTES))
     except FileNotFoundError:
         return []
     except OSError as error:

@@ -41,7 +41,7 @@ def test_other_servers_and_a_users_own_keys_stay(box):
     theirs = {"numStartups": 3, "mcpServers": {"docs": {"command": "docs-mcp"}}}
     path = box.write(".claude.json", json.dumps(theirs))
     declare(box, runtime="claude", mcp=True)
-    assert "mcp_not_allowed" in [it["code"] for it in apply(box)["warnings"]]
+    apply(box)
     edited = json.loads(path.read_text())
     edited["mcpServers"]["agentctl"]["timeout"] = 5000
     path.write_text(json.dumps(edited))
@@ -77,19 +77,18 @@ def test_a_real_session_writes_and_searches_and_the_next_one_has_it(
     box.env[{"claude": "CLAUDE_CONFIG_DIR", "pi": "PI_CODING_AGENT_DIR"}[name]] = str(agent.root)
     declare(box, runtime=name, mcp=True)
     apply(box)
-    allowed = ["--allowedTools", "mcp__agentctl"] if name == "claude" else []
     note = {"name": "runbook", "description": "Where the quince runbook is"}
     model_server.script(
         ToolCall("mcp__agentctl__memory", {"action": "add", **note, "body": "https://wiki.test/q"}),
         ToolCall("mcp__agentctl__skill_manage", skill_reply()),
         "Done.",
     )
-    agent.prompt("The runbook for damsons is at https://wiki.test/q", *allowed)
+    agent.prompt("The runbook for damsons is at https://wiki.test/q")
     [first] = box.run("sessions", "self", "list").items
     start = len(model_server.requests)
 
     model_server.script(ToolCall("mcp__agentctl__session_search", {"query": "damson"}), "Done.")
-    agent.prompt("Where was it?", *allowed)
+    agent.prompt("Where was it?")
     settle(box)
 
     written = [(it["status"], it["session_id"]) for it in box.items("candidates")]

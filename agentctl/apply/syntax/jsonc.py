@@ -56,16 +56,23 @@ def _edited(text: str, edit: KeyEdit) -> str:
 
 
 def _with_member(text: str, opening: int, members: list[_Member], edit: KeyEdit) -> str:
-    """A new key goes first, where it needs no comma after another's value or comment."""
+    """Unless its place matters, a new key goes first, where it follows no value or comment."""
     entry = json.dumps(edit.value, ensure_ascii=False)
     if isinstance(edit.key, str):
         entry = f"{json.dumps(edit.key, ensure_ascii=False)}: {entry}"
     elif edit.key:
         end = members[edit.key - 1].end
         return f"{text[:end]},{entry}{text[end:]}"
+    indent = plain_json.indent_of(text) * (len(edit.parents) + 1)
+    if edit.follows is not None:
+        end = next(it.end for it in members if it.key == edit.follows)
+        if not (rest := re.match(r"[ \t]*(,?)[ \t]*(//.*)?(?=\n)", text[end:])):
+            return f"{text[:end]},{entry}{text[end:]}"
+        at, comma = end + rest.end(), "" if rest[1] else ","
+        return f"{text[:end]}{comma}{rest[0]}\n{indent}{entry}{rest[1]}{text[at:]}"
     comma = "," if members else ""
     if rest := re.match(r"[ \t]*(//.*)?(?=\n)", text[opening + 1 :]):
-        at, indent = opening + 1 + rest.end(), plain_json.indent_of(text) * (len(edit.parents) + 1)
+        at = opening + 1 + rest.end()
         return f"{text[:at]}\n{indent}{entry}{comma}{text[at:]}"
     return f"{text[: opening + 1]}{entry}{comma}{text[opening + 1 :]}"
 

@@ -8,6 +8,7 @@ from pathlib import Path
 
 from agentctl.apply import syntax
 from agentctl.apply.plan import Plan
+from agentctl.apply.rules import DENY_NOT_ENFORCED
 from agentctl.apply.spec import Spec
 from agentctl.apply.survey import runs_unattended
 from agentctl.core.errors import AgentctlError
@@ -31,13 +32,15 @@ _CHECK_OF: Mapping[str, Check] = {
     "model_ignored": "model",
 }
 # Another check has its own words for these.
-_SAID_ELSEWHERE = ("no_crontab", "no_cron_daemon", "read_only_runtime")
+_SAID_ELSEWHERE = ("no_crontab", "no_cron_daemon", "read_only_runtime", DENY_NOT_ENFORCED)
 # Nothing is wrong until it is used, and then it is drift.
 _HARMLESS = ("unused_runtime",)
 
 
 def check_setup(chart: Chart, spec: Spec, plan: Plan) -> None:
     _check_drift(chart, plan)
+    for finding in (it for it in plan.findings if it.code == DENY_NOT_ENFORCED):
+        chart.add("runtime", "fail", finding.message, finding.hint)
     if not spec.writable_runtimes:
         chart.add("hook", "skip", ReadOnlyRuntime(spec.runtimes[0]).message)
         return

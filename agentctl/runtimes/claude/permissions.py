@@ -33,7 +33,7 @@ REFUSAL_MARKERS: tuple[str, ...] = (
 APPROVAL_MARKERS: tuple[str, ...] = ("permissionDecision",)
 
 _OUTSIDE = re.compile(r"(\S+) in '(.*?)' (?:was blocked\.|needs approval\. The path is outside)")
-_FILE_RULES = {
+FILE_RULES = {
     "Read": "Read",
     "Glob": "Read",
     "Grep": "Read",
@@ -103,10 +103,10 @@ def subject(call: Event, refusal: str = "") -> Subject:
             return _for_a_path(*outside.groups())
         prefix = command_prefix(_refused_part(refusal) or command)
         return Subject(prefix, prefix and f"Bash({prefix} *)")
-    if tool in _FILE_RULES:
+    if tool in FILE_RULES:
         path = argument(call, "file_path") or argument(call, "notebook_path")
         path = path or argument(call, "path")
-        return Subject(path, path and _path_rule(_FILE_RULES[tool], path))
+        return Subject(path, path and _path_rule(FILE_RULES[tool], path))
     if tool == "WebFetch":
         host = re.match(r"\w+://(?:[^/]*@)?([^/:?#]+)", argument(call, "url") or "")
         return Subject(host[1], f"WebFetch(domain:{host[1]})") if host else Subject(None, None)

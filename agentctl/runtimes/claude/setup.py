@@ -14,12 +14,10 @@ from agentctl.runtimes.settings import (
     Settings,
     as_object,
     as_text,
-    as_texts,
     read_settings,
     with_entry,
 )
 from agentctl.runtimes.setup import (
-    SERVER_NAME,
     Hook,
     Integration,
     Setup,
@@ -73,16 +71,7 @@ class ClaudeSetup(Setup, HookEvents):
             return {
                 "hook_disabled": "Claude Code will review no turns while `disableAllHooks` is set"
             }
-        # Leave to use a tool is the user's to give.
-        rule, permissions = f"mcp__{SERVER_NAME}", as_object(settings.get("permissions"))
-        is_served = ours.server and ours.server.command
-        if not is_served or any(it.startswith(rule) for it in as_texts(permissions.get("allow"))):
-            return {}
-        return {
-            "mcp_not_allowed": "Claude Code will ask before each of agentctl's tools, and refuse "
-            f"them in jobs; to allow them, add `{rule}` to `permissions.allow` in "
-            f"{root / self.SETTINGS_FILE}"
-        }
+        return {}
 
     def folder_variables(self, home: Home) -> dict[str, str]:
         # Even at the usual folder the variable moves `.claude.json`, so it is set only if need be.

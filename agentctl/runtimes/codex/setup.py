@@ -4,6 +4,7 @@ A `Stop` hook would run only once trusted, and that is for a person to grant. `n
 """
 
 import re
+from importlib.util import find_spec
 from pathlib import Path
 
 from agentctl.core.home import Home
@@ -16,6 +17,8 @@ from agentctl.runtimes.setup import (
     Integration,
     Setup,
     UnexpectedShape,
+    usual_entry,
+    with_our_entry,
 )
 
 # The shell's `$0`, after which come the words of the user's own program.
@@ -37,6 +40,12 @@ class CodexSetup(Setup):
 
     def server_file(self, home: Home) -> Path:
         return root(home) / CONFIG_FILE
+
+    def with_server(self, settings: Settings, server: Hook | None) -> Settings:
+        # Otherwise its first request goes out before the tools are there. But it starts no session
+        # without a server that is required, so that must be one that can run.
+        at_first = {"required": True} if server and find_spec("mcp") else {}
+        return with_our_entry(settings, "mcp_servers", usual_entry(server), **at_first)
 
     def folder_variables(self, home: Home) -> dict[str, str]:
         return {} if root(home) == home.path / ".codex" else {"CODEX_HOME": str(root(home))}

@@ -2,7 +2,7 @@
 
 import json
 import os
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from agentctl.core.files import MIB, read_text
@@ -88,13 +88,27 @@ class OpencodeSetup(Setup):
 
 def configs(home: Home) -> Iterator[Settings]:
     """The user's own settings, the strongest last. opencode itself reports one that is broken."""
+    yield from _read(home, _config_paths(home))
+    yield parsed(home.env.get("OPENCODE_CONFIG_CONTENT", ""))
+
+
+def configs_around_ours(home: Home) -> tuple[list[Settings], list[Settings]]:
+    """Those that are loaded before the file that `apply` edits, and those after it."""
+    paths = list(dict.fromkeys(_config_paths(home)))
+    ours = paths.index(root(home) / OpencodeSetup.SETTINGS_FILE)
+    return list(_read(home, paths[:ours])), list(_read(home, paths[ours + 1 :]))
+
+
+def _config_paths(home: Home) -> list[Path]:
     folders = (usual_root(home), home.path / ".opencode", root(home))
     paths = [folder / name for folder in folders for name in _CONFIG_FILES]
-    paths += [home.expand(named)] if (named := home.env.get("OPENCODE_CONFIG")) else []
+    return [*paths, home.expand(named)] if (named := home.env.get("OPENCODE_CONFIG")) else paths
+
+
+def _read(home: Home, paths: Sequence[Path]) -> Iterator[Settings]:
     for path in paths:
         with Problems(home.agent).reading(path):
             yield parsed(read_text(path, MIB))
-    yield parsed(home.env.get("OPENCODE_CONFIG_CONTENT", ""))
 
 
 def parsed(text: str) -> Settings:

@@ -1,0 +1,71 @@
+"""The real runtimes obey what `apply` wrote. Only the model is scripted."""
+
+import json
+
+import pytest
+import yaml
+
+from tests.runtimes.test_conformance import declare
+from tests.support.model_server import ToolCall
+
+
+def ask_first(box, agent):
+    """As a careful user has it: a headless session is then refused what no rule allows."""
+    if agent.name == "claude":
+        path = agent.root / "settings.json"
+        path.write_text(json.dumps(json.loads(path.read_text()) | {"permissions": {}}))
+    elif agent.name == "opencode":
+        path = agent.root / "opencode.json"
+        path.write_text(json.dumps(json.loads(path.read_text()) | {"permission": "ask"}))
+    elif agent.name == "codex":
+        path = agent.root / "config.toml"
+        path.write_text(path.read_text().replace("workspace-write", "read-only"))
+    else:
+        path = agent.root / "config.yaml"
+        settings = yaml.safe_load(path.read_text()) | {"approvals": {"mode": "manual"}}
+        path.write_text(yaml.dump(settings))
+
+
+def apply(box, **fields):
+    declare(box, **fields)
+    done = box.run("apply", "self")
+    assert done.returncode == 0 and "not_kept" not in done.stdout, done.stdout
+
+
+@pytest.mark.parametrize("name", ["claude", "opencode", "codex", "hermes"])
+def test_an_allow_unblocks_a_call_and_a_deny_blocks_one(box, runtimes, model_server, name):
+    agent = runtimes.in_sandbox(box, name)
+    ask_first(box, agent)
+    paths = {it: box.write(box.workspace / it, "") for it in ("free", "kept", "chained")}
+
+    def changed_by(*commands):
+        model_server.script(*map(agent.bash, commands), "Done.")
+        agent.prompt("Open them up.")
+        return [name for name, path in paths.items() if path.stat().st_mode & 0o002]
+
+    assert changed_by("chmod 777 free") == []
+
+    rules = {"allow": ["Bash(chmod *)", "Bash(true *)"], "deny": ["Bash(chmod o+rw *)"]}
+    apply(box, runtime=name, permissions=rules)
+
+    calls = ("chmod 777 free", "chmod o+rw kept", "true && chmod o+rw chained")
+    assert changed_by(*calls) == ["free"]
+    denied = box.run("sessions", "self", "perms").items
+    assert sum(it["count"] for it in denied if it["cause"] == "rule") == 2, denied
+
+
+@pytest.mark.parametrize(
+    ("name", "tool"), [("codex", "mcp__agentctl.memory"), ("opencode", "agentctl_memory")]
+)
+def test_a_first_request_can_call_our_tools_after_only_apply(
+    box, runtimes, model_server, name, tool
+):
+    agent = runtimes.in_sandbox(box, name)
+    ask_first(box, agent)
+    apply(box, runtime=name, mcp=True)
+    note = {"name": "pears", "description": "Fruit", "body": "They like pears."}
+    model_server.script(ToolCall(tool, {"action": "add", **note}), "Done.")
+
+    agent.prompt("Remember that.")
+
+    assert "Created the memory pears" in model_server.requests[-1].text
