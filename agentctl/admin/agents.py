@@ -185,6 +185,12 @@ def model_uses(name: str, entry: AgentEntry) -> list[ModelUse]:
 def waits_for_apply(entries: Iterable[AgentEntry], key: str) -> bool:
     """Another host has only the copy that `apply` gave it."""
     key = key.partition(".")[0].strip().lower().replace("-", "_")
+    if key == "labels":
+        from agentctl.store.library.records import Records
+
+        # The library goes by them.
+        if Records().names():
+            return True
     here = cache(lambda: Roster().here.name)
     return any(
         (entry.host is not None and entry.host != here()) or needs_apply(key, key in entry.given())

@@ -18,7 +18,7 @@ from agentctl.core.problems import Problem
 from agentctl.store.ledger.entries import AgentEntry
 from agentctl.store.ledger.files import Ledger, file_of
 from agentctl.store.ledger.history import Cause
-from agentctl.store.ledger.leftovers import Due, Leftover, chosen, place_of
+from agentctl.store.ledger.leftovers import Due, chosen, place_of
 from agentctl.store.ledger.manifest import (
     LedgerChange,
     Manifest,
@@ -68,15 +68,15 @@ def apply_agents(agent: str, labels: Mapping[str, str], remove: bool, dry_run: b
 
 def abandon(agent: str) -> ApplyResult:
     """Gives up on cleaning the places that an agent has left."""
-
-    def is_meant(leftover: Leftover) -> bool:
-        return agent in ("all", leftover.agent)
-
-    if not (given_up := cleanup.abandon(Editor("apply", {"abandon": True}), is_meant)):
+    ledger = Editor("apply", {"abandon": True})
+    dues = cleanup.to_clean(ledger, Roster())
+    keys = {each.leftover.key for each in dues if agent in ("all", each.leftover.agent)}
+    if not keys:
         raise BadInput(
             f"no old place of {agent!r} is waiting to be cleaned",
             hint="`agentctl agents list` names those that are",
         )
+    given_up = cleanup.abandon(ledger, lambda leftover: leftover.key in keys)
     return ApplyResult(warnings=given_up)
 
 

@@ -16,6 +16,7 @@ _OURS = re.compile(
 _COMMAND = re.compile(r"[a-z/~][\w./~-]* (?!=).*|df")
 # These act on the host where they are typed, whichever agent they name.
 _UNROUTED = re.compile(r"(?:audit|cron|mcp|hosts (?:accept|revoke)|--version)\b|.*\bself\b(?![.-])")
+_MAY_HOLD_A_FIX = ("fix", "faults", "status")
 _ABOUT_THE_REQUEST = re.compile(r"(?<!\S)--?[a-z]|^(?:try|apply|run the command) again$")
 
 
@@ -47,9 +48,10 @@ def place_advice(answer: Answer[Any], host: str) -> None:
     """In all of a host's answer to a query. Rows of `doctor`, `status` and `report` have fixes."""
     answer.errors = [from_host(each, host) for each in answer.errors]
     answer.warnings = [from_host(each, host) for each in answer.warnings]
+    if not any(hasattr(row, name) for row in answer.items[:1] for name in _MAY_HOLD_A_FIX):
+        return
     for row in answer.items:
-        status = getattr(row, "status", None) if not hasattr(row, "faults") else row
-        for each in (row, *getattr(status, "faults", ())):
+        for each in (row, *getattr(getattr(row, "status", row), "faults", ())):
             if fix := getattr(each, "fix", None):
                 each.fix = on_host(fix, host)
 

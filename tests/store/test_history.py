@@ -11,6 +11,7 @@ from agentctl.admin.editor import Editor
 from agentctl.core.errors import AgentctlError
 from agentctl.store.ledger.roster import Roster
 from tests.support.faults import each_kill, filled, small_disk
+from tests.support.sandbox import REPO
 from tests.support.system import require_root_and
 
 FLEET = {"ada": ("claude", "billing"), "bob": ("pi", "billing"), "cy": ("pi", "ops")}
@@ -74,6 +75,8 @@ def test_set_all_changes_those_selected_and_names_the_apply(fleet, selector, nam
 
 
 def test_the_apply_that_is_named_reaches_agents_that_have_left_the_selection(fleet):
+    assert not ok(fleet, "agents set all labels.tier 1")["needs_apply"]
+    ok(fleet, f"library add {REPO}/manifests/skills/release-notes")
     done = ok(fleet, "agents set all -l team=ops labels.team infra")
     assert done["apply"] == "sudo agentctl apply all"
 

@@ -17,6 +17,7 @@ import time_machine
 from cryptography.hazmat.primitives import serialization
 from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
 
+from agentctl.admin.editor import Editor
 from agentctl.admin.hosts import accept
 from agentctl.apply import crontab
 from agentctl.core.times import now
@@ -26,8 +27,9 @@ from agentctl.fleet.ssh.keys import PublicKey, pin
 from agentctl.learn import hook
 from agentctl.recall.roles import grant
 from agentctl.recall.settings import keep_url
-from agentctl.store.ledger.files import Ledger
-from agentctl.store.ledger.manifest import carry_out, manifest_changes, read_manifest
+from agentctl.store.ledger.files import file_of
+from agentctl.store.ledger.history import Edit, Record
+from agentctl.store.ledger.manifest import manifest_changes, read_manifest
 from agentctl.think import hook as think_hook
 from agentctl.verbs.table import make_query
 from tests.stored.samples import RECORDED_IN
@@ -169,9 +171,10 @@ def postgres(box):
 
 def fleet(box):
     shutil.copy(REPO / "manifests/three-hosts.yaml", manifest := box.root / "manifest.yaml")
-    ledger = Ledger()
-    ledger.put_this_host(ledger.this_host().updated(name="control", peers=["office"]))
-    carry_out(ledger, manifest_changes(ledger, read_manifest(manifest, ledger.runtimes), False))
+    with (ledger := Editor("apply.manifest")).locked():
+        ledger.put_this_host(ledger.this_host().updated(name="control", peers=["office"]))
+        changes = manifest_changes(ledger, read_manifest(manifest), False)
+        ledger.put({file_of(each.kind, each.name): each.after for each in changes})
     formats = serialization.Encoding.OpenSSH, serialization.PublicFormat.OpenSSH
     key = PublicKey.parse(Ed25519PrivateKey.generate().public_key().public_bytes(*formats).decode())
     pin(ledger.folder, ledger.host_names()[0], key)
@@ -181,6 +184,19 @@ def fleet(box):
     query = make_query("sessions.grep", {"pattern": "deploy"})
     audit.record("allowed", Caller(1001, "keeper"), "agentctl", query, ["ada"])
     audit.record("denied", Caller(1002, "scout"), "agentctl", query, ["ada"], "not an admin")
+
+
+def history(box):
+    """An edit by hand, a removal that leaves a place to clean, and a change that was cut short."""
+    box.write(path := box.root / "etc/agents/scout.yaml", f"{path.read_text()}review_every: 5\n")
+    with (ledger := Editor("agents.remove")).locked():
+        ledger.put_agent("grace", None)
+    before = ledger.text(file := "agents/ada")
+    edit = Edit(file=file, before=before, after=f"{before}model: big\n")
+    change = next(ledger.history().whole()).change + 1
+    ledger.history().begin(
+        Record(change=change, cause="command", person="root", command="agents.set", edits=(edit,))
+    )
 
 
 def library(box):
@@ -221,6 +237,7 @@ def main(target):
     last_night(night)
     postgres(box)
     fleet(box)
+    history(box)
     library(box)
     keep(box.root, target)
 

@@ -34,6 +34,10 @@ FORMATS = {
     LIBRARY: ["library list", "library remove release-notes", "library update release-notes"],
     f"etc/library/content/release-notes/{CURRENT}.json": ["library list"],
     "etc/audit.jsonl": ["audit"],
+    "etc/history/changes.jsonl": ["agents history"],
+    "etc/history/seen.json": ["agents history", "agents set keeper model opus"],
+    "etc/history/pending.json": ["agents set keeper model opus", "agents rollback keeper"],
+    "etc/leftovers.json": ["agents list", "diff keeper"],
     "manifest.yaml": ["apply --dry-run -f ../manifest.yaml"],
     "tasks.jsonl": ["dream tasks self --import ../tasks.jsonl --reviewed"],
     f"{CONFIG}/self.yaml": ["agents get self", "agents set self model opus", APPLY],
@@ -109,6 +113,8 @@ def without_a_runtime(box):
 def test_a_newer_version_is_named_and_left_as_it_is(old, place):
     if place.startswith(("home/.pi", "home/.hermes")):
         without_a_runtime(old)
+    if place.startswith(("etc/history", "etc/leftovers")):
+        old.write(old.root / place, (STORED / "0.2.0" / place).read_text())
     make_newer(path := old.root / place)
     stored = path.read_bytes()
 

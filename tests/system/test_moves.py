@@ -130,11 +130,8 @@ def test_a_home_that_an_agent_has_again_is_not_cleaned(three):
     ]
 
     # By hand, so the host still has the copy under the old name.
-    (control.config / "agents/dee.yaml").rename(control.config / "agents/eve.yaml")
-    with (control.config / "agents/eve.yaml").open("r+") as file:
-        entry = json.load(file) | {"user": "dee"}
-        file.seek(0)
-        json.dump(entry, file)
+    (control.config / "agents/dee.yaml").unlink()
+    control.write_entry("eve", runtime="claude", host="far", user="dee", crons=[JOB])
     changes = ok(control, "apply eve")["changes"]
     assert {it["target"].rpartition("/")[0] for it in changes} == {"/etc/agentctl/agents"}
     assert running(three, "dee") == ["far"] and not has_copy(far, "dee")
