@@ -134,7 +134,7 @@ def draft(idea: Idea, width: int) -> Iterator[Line]:
         yield from lines(f"kept in {edit.path}", width, DIM)
         if edit.proposal:
             old, new = (text_of(it).rstrip("\n").split("\n") for it in (proposal, edit.proposal))
-            yield from _diff(islice(unified_diff(old, new, n=len(old)), 3, None), width)
+            yield from _diff(islice(unified_diff(old, new), 3, None), width)
         yield from [BLANK, *lines("The diff before your edit", width, BOLD)]
     yield from _files(lesson.shown.diff, width, is_planned=not lesson.shown.obstacle)
 
