@@ -8,7 +8,7 @@ import msgspec
 from msgspec import Struct
 
 from agentctl.admin.local import Assignment, Goal
-from agentctl.apply.result import ApplyResult
+from agentctl.apply.result import ApplyResult, merged
 from agentctl.apply.spec import Wanted
 from agentctl.core.errors import AgentctlError, BadInput
 from agentctl.core.problems import Problem
@@ -23,6 +23,8 @@ from agentctl.store.library.copies import Copy
 SCHEMA = 1
 _SECONDS_A_HOST = 90
 _SECONDS_AN_AGENT = 2
+# Of an entry, since 0.1.0.
+_NEW_KEYS = ("reads", "permissions")
 _SAME_VERSION = "install the same version of agentctl on both hosts"
 
 
@@ -74,6 +76,8 @@ def hand_over(
     names = {each.name for each in assignments}
     for problem in answer.errors:
         if problem.agent not in names:
+            if _is_about_a_new_key(problem) and any(map(_new_keys, assignments)):
+                return _without_new_keys(host, assignments, dry_run, roster)
             message = f"on host {host.name!r}, {problem.message}"
             hint = on_host(problem.hint or "try again", host.name)
             raise AgentctlError(message, hint=hint, code=problem.code)
@@ -90,6 +94,33 @@ def hand_over(
         warnings=[from_host(it, host.name) for it in answer.warnings if it.agent in names],
         errors=[*(from_host(it, host.name) for it in answer.errors), *missed.values()],
     )
+
+
+def _new_keys(assignment: Assignment) -> list[str]:
+    return [key for key in _NEW_KEYS if key in assignment.entry.given()]
+
+
+def _is_about_a_new_key(problem: Problem) -> bool:
+    return any(f"there is no key {key!r}" in problem.message for key in _NEW_KEYS)
+
+
+def _without_new_keys(
+    host: Host, assignments: Sequence[Assignment], dry_run: bool, roster: Roster
+) -> ApplyResult:
+    """0.1.0 refuses a whole handover for one such entry. The other agents need not wait."""
+    rest, errors = [], []
+    for each in assignments:
+        if each.goal == "apply" and (keys := " or ".join(f"`{it}`" for it in _new_keys(each))):
+            message = (
+                f"host {host.name!r} did not apply it: its agentctl is too old to know {keys}, "
+                "so any earlier copy of the entry stays in force there"
+            )
+            hint = f"upgrade agentctl on {host.name}, restart its agentd, and apply again"
+            errors.append(Problem(each.name, "incompatible", message, hint))
+        else:
+            rest.append(each._replace(entry=each.entry.updated(**dict.fromkeys(_NEW_KEYS))))
+    done = hand_over(host, rest, dry_run, roster) if rest else ApplyResult()
+    return merged([done, ApplyResult(errors=errors)])
 
 
 def _handover_of(assignments: Sequence[Assignment]) -> _Handover:

@@ -47,7 +47,7 @@ _TOOLS = {
     "ws_search": ("ws.search", "Find text in the workspace's files, ignoring letter case."),
 }
 _MEANINGS = {
-    "agent": "`self`, the default. An admin agent may also name another, or `all`.",
+    "agent": "`self`, the default. An admin agent or a lead may also name another, or `all`.",
     "labels": "With `all`: only agents that have these labels.",
     "limit": f"The most items to give; {DEFAULT_ITEMS} by default.",
     "since": "Only from this time on: 90m, 24h, 30d, 1 month, last monday, a date or a timestamp.",

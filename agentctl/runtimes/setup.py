@@ -200,7 +200,7 @@ def _asked_for(runtime: str, given: str, home: Path) -> str:
     from agentctl.store.ledger.roster import Roster, read_entry
     from agentctl.store.places import user_config_dir
 
-    if applied_variables(home).get(command_variable(runtime)) != given:
+    if given == runtime or applied_variables(home).get(command_variable(runtime)) != given:
         return given
     roster = Roster()
     if (name := roster.own_name()) == "self":

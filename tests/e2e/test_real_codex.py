@@ -94,7 +94,12 @@ def test_a_refused_job_is_one_row_whose_rule_lets_it_run(box, codex, model_serve
     assert {request.model for request in model_server.requests} == {"gpt-6-luna"}
     assert not (box.home / "made").exists()
 
-    box.write(codex.root / "rules/default.rules", rows["touch"]["suggested_rule"])
+    apply(
+        box,
+        crons=[job],
+        cron_model="gpt-6-luna",
+        permissions={"allow": [rows["touch"]["suggested_rule"]]},
+    )
     box.run("cron", "run", "report")
     settle(box)
     assert (box.home / "made").exists()

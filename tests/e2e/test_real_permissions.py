@@ -45,7 +45,10 @@ def test_an_allow_unblocks_a_call_and_a_deny_blocks_one(box, runtimes, model_ser
 
     assert changed_by("chmod 777 free") == []
 
-    rules = {"allow": ["Bash(chmod *)", "Bash(true *)"], "deny": ["Bash(chmod o+rw *)"]}
+    # Codex's sandbox stopped it, which is no refusal. test_real_codex.py has one with a rule.
+    refused = box.run("sessions", "self", "perms").items
+    [allow] = ["Bash(chmod *)"] if name == "codex" else [it["suggested_rule"] for it in refused]
+    rules = {"allow": [allow, "Bash(true *)"], "deny": ["Bash(chmod o+rw *)"]}
     apply(box, runtime=name, permissions=rules)
 
     calls = ("chmod 777 free", "chmod o+rw kept", "true && chmod o+rw chained")

@@ -14,6 +14,7 @@ from agentctl.fleet.access import (
     identify,
     is_relay,
     notices,
+    person,
     targets,
     unmatched_labels,
 )
@@ -258,3 +259,13 @@ def test_a_lead_is_refused_others_and_its_teams_secrets():
 def test_a_lead_on_an_enrolled_host_is_told_so(teams, caller, peers, asked, labels, codes):
     found = notices(caller, teams({"peers": peers}), asked.split(), labels)
     assert [it.code for it in found] == codes.split()
+
+
+@pytest.mark.parametrize(
+    ("uid", "sudo_user", "named"),
+    [(0, "op", "op"), (0, "", "root"), (DAEMON.pw_uid, "op", "daemon")],
+)
+def test_only_root_is_believed_about_who_is_behind_sudo(monkeypatch, uid, sudo_user, named):
+    monkeypatch.setattr("os.geteuid", lambda: uid)
+    monkeypatch.setenv("SUDO_USER", sudo_user)
+    assert person() == named

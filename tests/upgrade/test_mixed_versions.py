@@ -169,5 +169,15 @@ def test_a_host_of_the_other_version_is_enrolled_applied_and_read(bins, near, fa
                 [error] = done.json()["errors"]
                 assert (done.returncode, error["code"]) == (1, "incompatible")
                 assert "host 'far' did not install" in error["message"]
+        if far == "old":
+            host.add_user("bob")
+            control.write_entry("bob", runtime="claude", host="far")
+            control.write_entry("lead", runtime="claude", host="far", reads="team=billing")
+            succeeds("agents", "set", "ada", "permissions.deny", "Bash(rm *)")
+            done = control.sudo("apply", "all")
+            assert (done.returncode, done.json()["agents"]) == (4, ["bob"])
+            for error, key in zip(done.json()["errors"], ("permissions", "reads"), strict=True):
+                assert error["code"] == "incompatible" and f"to know `{key}`" in error["message"]
+                assert error["hint"].startswith("upgrade agentctl on far")
         succeeds("apply", "ada", "--remove")
         assert not host.path("/home/ada/.config/agentctl/env").exists()
