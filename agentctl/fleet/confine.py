@@ -3,6 +3,8 @@
 import os
 import resource
 import sys
+from collections.abc import Callable
+from functools import cache
 
 MAX_MEMORY = 1 << 30
 
@@ -39,19 +41,19 @@ def confine(seconds: float) -> None:
         hard = resource.getrlimit(kind)[1]
         limit = limit if hard == resource.RLIM_INFINITY else min(limit, hard)
         resource.setrlimit(kind, (limit, limit))
-    if sys.platform == "linux":
-        import ctypes
-
-        arguments = map(ctypes.c_ulong, (1, 0, 0, 0))
-        if ctypes.CDLL(None).prctl(_PR_SET_NO_NEW_PRIVS, *arguments):
-            raise PermissionError("the worker cannot set no_new_privs")
+    if sys.platform == "linux" and _prctl()(_PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0):
+        raise PermissionError("the worker cannot set no_new_privs")
 
 
 def is_confined() -> bool:
     """Whether a set-id program would run without its rights here, as it does in a worker."""
+    return sys.platform == "linux" and bool(_prctl()(_PR_GET_NO_NEW_PRIVS, 0, 0, 0, 0))
+
+
+@cache
+def _prctl() -> Callable[..., int]:
     import ctypes
 
-    arguments = map(ctypes.c_ulong, (0, 0, 0, 0))
-    return sys.platform == "linux" and bool(
-        ctypes.CDLL(None).prctl(_PR_GET_NO_NEW_PRIVS, *arguments)
-    )
+    prctl = ctypes.CDLL(None).prctl
+    prctl.argtypes = [ctypes.c_int, *[ctypes.c_ulong] * 4]
+    return prctl

@@ -139,7 +139,8 @@ def _be_worker(fork: Fork, handle: Handler, pipes: tuple[int, int, int]) -> NoRe
         os.closerange(3, os.sysconf("SC_OPEN_MAX"))
         become(fork.login, fork.uid, fork.gid)
         check_dropped(fork.uid)
-        os.environ.update(HOME=fork.home, USER=fork.login, LOGNAME=fork.login)
+        os.environ["HOME"] = fork.home
+        os.environ["USER"] = os.environ["LOGNAME"] = fork.login
         _reply(handle)
         os._exit(0)
     except BaseException as error:

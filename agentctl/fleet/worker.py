@@ -10,10 +10,11 @@ from agentctl.core.errors import AgentctlError
 from agentctl.core.home import Home
 from agentctl.core.redaction import redact
 from agentctl.fleet import wire
-from agentctl.fleet.confine import MAX_MEMORY, confine
+from agentctl.fleet.confine import MAX_MEMORY, confine, is_confined
 from agentctl.fleet.forkserver import Envelope, Handler, serve
 from agentctl.fleet.local import answer_here
 from agentctl.sample import sample_home
+from agentctl.verbs.answer import to_json
 from agentctl.verbs.queries import (
     Gaps,
     Grep,
@@ -44,9 +45,8 @@ _forks: Counter[str] = Counter()
 
 
 def _answer(envelope: Envelope) -> bytes:
-    options = msgspec.json.decode(envelope.request)
     try:
-        query = make_query(options.pop("verb"), options)
+        query = _query_in(envelope.request)
         confine(query.timeout)
         return wire.reply_to(query, answer_here(envelope.member, Home.of_caller(), query))
     except MemoryError:
@@ -55,6 +55,11 @@ def _answer(envelope: Envelope) -> bytes:
             hint="narrow it with --since or --limit",
             code="too_large",
         ) from None
+
+
+def _query_in(request: bytes | msgspec.Raw) -> Query:
+    options = msgspec.json.decode(request)
+    return make_query(options.pop("verb"), options)
 
 
 def _load(verb: str) -> Handler:
@@ -75,14 +80,13 @@ def rehearse(verb: str) -> None:
     home = replace(sample_home(), agent="the sample")
     for query in REHEARSED[verb]:
         with suppress(AgentctlError, OSError):
-            wire.reply_to(query, answer(home, query))
+            wire.reply_to(query, answer(home, _query_in(to_json(query))))
 
 
 if __name__ == "__main__":
     # Once, before any fork, what every worker would do.
-    import ctypes  # noqa: F401
-
     import agentctl.runtimes  # noqa: F401
 
+    is_confined()
     redact("Some plain words")
     serve(_load)
