@@ -133,6 +133,20 @@ def test_a_failure_is_known_by_its_whole_line_and_a_request_is_no_trouble(box):
     assert exported(box, "asked").troubles == ()
 
 
+def test_a_mined_failure_is_still_known_once_its_transcripts_are_gone(box):
+    night = Night(box)
+    for session in (FORK, FORK.replace("2", "3")):
+        failed = call("t1", "Bash", {"command": "cargo build"}), result("t1", FAULT, is_error=True)
+        fixed = call("t2", "Bash", {"command": "cargo build --offline"}), result("t2", "Finished")
+        write_claude(box, user("Build it"), *failed, *fixed, session=session)
+    night.model.script("compose", skill_reply("build"))
+    night.run()
+    assert exported(box, "build").troubles == (fault_named(FAULT),)
+    for path in box.home.glob(".claude/projects/*/*.jsonl"):
+        path.unlink()
+    assert exported(box, "build").troubles == (fault_named(FAULT),)
+
+
 def test_a_lesson_that_is_excluded_archived_or_withdrawn_is_refused(box):
     night = Night(box)
     path = night.learn()

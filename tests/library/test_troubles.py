@@ -6,6 +6,7 @@ import pytest
 
 from agentctl.store.library.installed import Held, Record, Step, digest_of, held_path, render_held
 from agentctl.verbs.troubles import Moment, Troubles, fault_named, words_named
+from tests.support import lessons
 from tests.support.transcripts import ago, call, reply, result, user, write_claude
 
 RULE = words_named("No, use pnpm here, not npm.", "Use pnpm, never npm.")
@@ -82,3 +83,33 @@ def test_sessions_with_a_changed_or_deleted_copy_are_in_neither_group(box, skill
     assert counts(box) == ("edited", 1, {OLD: (1, 1, 0)})
     skill.unlink()
     assert counts(box) == ("missing", 1, {OLD: (1, 1, 0)})
+
+
+def test_the_source_has_it_from_when_it_learned_it_until_that_is_archived(box):
+    session(box, 5, "said")
+    lessons.write(box, "pnpm", scope="everywhere")
+    session(box, 0)
+    promoted = {"agent": "self", "runtime": "claude", "lesson": "pnpm", "version": NEW}
+    options = {"kind": "memory", "promotions": [{**promoted, "at": ago(days=0)}]}
+    assert counts(box, **options) == ("source", 1, {NEW: (1, 0, None)})
+
+    assert box.run("curate", "archive", "self", "pnpm").returncode == 0
+    session(box, 0, "said")
+    assert counts(box, **options) == ("none", 1, {NEW: (1, 0, None), None: (1, 1, None)})
+
+
+def test_show_says_what_it_does_not_know(desk):
+    desk.ok("add", desk.folder)
+    session(desk.box, 1, "said")
+    shown = desk.ok("show", "release-notes", "--since", "2d")
+    assert [it["repeats"] for it in shown["groups"]] == [None, None, None]
+    assert "No trouble is known" in shown["notes"][0]
+
+    shown = desk.ok("show", "release-notes", "--since", "2d", "--trouble", "pnpm, not npm")
+    assert [(it["group"], it["sessions"], it["repeats"]) for it in shown["groups"]] == [
+        ("current", 0, None),
+        ("without", 0, None),
+        ("outside", 1, 1),
+    ]
+    assert "Too little data" in shown["notes"][0]
+    assert "too short" in desk.refused("show", "release-notes", "--trouble", "no")
