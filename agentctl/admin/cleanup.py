@@ -11,6 +11,8 @@ from agentctl.apply.result import ApplyResult, merged
 from agentctl.core.errors import BadInput
 from agentctl.core.problems import Problem
 from agentctl.store.ledger.entries import AgentEntry
+from agentctl.store.ledger.files import file_of
+from agentctl.store.ledger.history import Edit
 from agentctl.store.ledger.leftovers import (
     Due,
     Leftover,
@@ -34,6 +36,11 @@ def to_clean(
     for name in after.keys() & roster.members.keys():
         if left := left_behind(roster.members[name], after[name], roster):
             leftovers.append(left)
+    # If the new entry has the same place after all, that is not due.
+    broken = [file_of("agent", name) for name in after.keys() & roster.broken.keys()]
+    leftovers += left_by(
+        (Edit(file=it, before=ledger.text(it), after=None) for it in broken), roster
+    )
     return due(leftovers, roster, after)
 
 

@@ -155,6 +155,16 @@ def test_a_manifest_that_changes_the_user_cleans_the_old_home_and_keeps_the_copy
     ]
 
 
+def test_a_broken_entry_that_a_manifest_replaces_is_cleaned_where_it_seems_to_be(three):
+    control, far = three.control, three.far
+    start(three, "joe", far, three.lab)
+    control.write("/etc/agentctl/agents/joe.yaml", "runtime: [claude\nhost: far\n")
+    entry = {"runtime": "claude", "host": "lab", "crons": [JOB]}
+    control.write("/opt/fleet.yaml", json.dumps({"agents": {"joe": entry}}))
+    ok(control, "apply -f /opt/fleet.yaml")
+    assert running(three, "joe") == ["lab"] and not has_copy(far, "joe")
+
+
 def test_a_hint_that_needs_a_shell_names_the_host(three):
     control = three.control
     control.write_entry("gus", runtime="claude", host="lab")

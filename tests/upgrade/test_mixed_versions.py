@@ -179,5 +179,12 @@ def test_a_host_of_the_other_version_is_enrolled_applied_and_read(bins, near, fa
             for error, key in zip(done.json()["errors"], ("permissions", "reads"), strict=True):
                 assert error["code"] == "incompatible" and f"to know `{key}`" in error["message"]
                 assert error["hint"].startswith("upgrade agentctl on far")
-        succeeds("apply", "ada", "--remove")
+        if near == "new":
+            assert succeeds("hosts", "list", "--timeout", "60").items[0]["version"] == "0.1.0"
+            succeeds("agents", "remove", "ada")
+            assert control.sudo("diff", "ada").returncode == 5
+            succeeds("apply", "ada")
+            assert "no crontab" in host.execute("crontab", "-u", "ada", "-l").stderr
+        else:
+            succeeds("apply", "ada", "--remove")
         assert not host.path("/home/ada/.config/agentctl/env").exists()

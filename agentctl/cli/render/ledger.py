@@ -26,7 +26,8 @@ def apply_command(name: str, labels: Mapping[str, str]) -> str:
 def saved(name: str, edited: "Edited", apply: str | None, dry_run: bool, undone: int | None) -> str:
     if not (changed := edited.changed):
         return "That is already so."
-    names = ", ".join(changed[:_MOST_NAMED]) + (", ..." if changed[_MOST_NAMED:] else "")
+    more = len(changed) - _MOST_NAMED
+    names = ", ".join(changed[:_MOST_NAMED]) + (f" and {more:,} more" if more > 0 else "")
     whom = f"{counted(len(changed), 'agent')}: {names}" if name == "all" else name
     if dry_run:
         what = f"undo change {undone} for" if undone else "change"
