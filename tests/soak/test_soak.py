@@ -1,5 +1,6 @@
 """30 agents of five runtimes, on three hosts, through 120 simulated days with faults.
 
+Meanwhile an operator promotes a lesson, pauses a team, updates it, and withdraws its session.
 The users, hosts, sshd and agentd are real. The sessions and the model's replies are scripted.
 The hosts sleep two days in three, unless SOAK_EVERY_DAY is set.
 """
@@ -11,6 +12,7 @@ import subprocess
 import time
 from pathlib import Path
 
+from tests.soak import desk
 from tests.soak.life import DAY, DAYS, EDIT, EDITED, IN_USE, SECRET, TOPICS, UNUSED
 from tests.soak.sessions import LAYOUTS
 from tests.support.sandbox import REPO
@@ -27,8 +29,11 @@ STRETCHES = [
     (24, {"control": "dead model", "far": "dead model"}),
     (39, {}),
     (43, {"lab": "full disk"}),
+    (49, {}),
+    (55, {}),
     (63, {}),
     (70, {"far": "dead host"}),
+    (73, {}),
     (DAYS, {}),
 ]
 QUERIES = [
@@ -62,6 +67,7 @@ class Fleet:
         model = f"{self.network.bin}/python -IS /opt/tests/soak/model.py"
         agents = {
             name: {"runtime": runtime, "host": host.name, "admin": name == "a00"}
+            | {"labels": {"team": desk.team_of(name)}}
             for name, (host, runtime) in self.agents.items()
         }
         defaults = {"review_every": 2, "model_command": model}
@@ -180,6 +186,8 @@ def test_a_fleet_learns_through_120_days_of_faults_and_keeps_its_promises(networ
         fleet.live((first, last), faults)
         if faults or last == DAYS:
             check_that_each_read_is_audited(fleet, dead)
+        if last in desk.STEPS:
+            desk.STEPS[last](fleet)
         if dead:
             dead.start_sshd()
         first = last
@@ -188,4 +196,6 @@ def test_a_fleet_learns_through_120_days_of_faults_and_keeps_its_promises(networ
     struck = {fault for log in logs for fault in log.read_text().splitlines()}
     assert struck == {"dead model", "full disk", "kill", "wiped cache"}
     check_what_was_learned_and_kept(fleet)
+    desk.check_that_no_night_touched_a_copy(fleet)
+    desk.withdraw_a_session_from_the_fleet(fleet)
     check_that_the_secret_is_only_in_transcripts(fleet)
