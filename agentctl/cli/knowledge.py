@@ -83,7 +83,7 @@ def candidates(
 
     $ agentctl candidates
     $ agentctl candidates self --kind skill --status pending
-    $ agentctl candidates --group -l team=billing
+    $ agentctl candidates --group --limit 10
     """
     run_verb(ctx, "candidates", agent, kind=kind, status=status, since=since, limit=limit)
 

@@ -18,7 +18,11 @@ from tests.support.sandbox import COMMAND
 
 CONTEXTS = list(walk(root()))
 VERB_EXAMPLES = [
-    example for ctx in CONTEXTS if isinstance(ctx.command, Verb) for example in ctx.command.examples
+    example
+    for ctx in CONTEXTS
+    # The sample has no journal, so none of its lessons has a history.
+    if isinstance(ctx.command, Verb) and ctx.info_name != "history"
+    for example in ctx.command.examples
 ]
 GREP = ("--sample", "sessions", "self", "grep", "-i", "migration")
 

@@ -182,7 +182,7 @@ def test_a_fleet_learns_through_120_days_of_faults_and_keeps_its_promises(networ
     for last, faults in STRETCHES:
         dead = next((it for it in network.hosts if faults.get(it.name) == "dead host"), None)
         if dead:
-            dead.stop(dead.sshd)
+            dead.cut_ssh()
         fleet.live((first, last), faults)
         if faults or last == DAYS:
             check_that_each_read_is_audited(fleet, dead)

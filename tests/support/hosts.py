@@ -155,6 +155,14 @@ class Host:
         # nsenter stops when its child does.
         process.send_signal(signal.SIGCONT)
 
+    def cut_ssh(self):
+        """Its sshd ends, and so do the connections that others keep open to it."""
+        sessions = descendants_of(child_of(self.sshd))
+        self.stop(self.sshd)
+        for pid in sessions:
+            with suppress(ProcessLookupError):
+                os.kill(pid, signal.SIGKILL)
+
     def start_sshd(self):
         """Its log is /var/log/sshd.log."""
         if self.sshd and self.sshd.poll() is None:
@@ -278,6 +286,13 @@ def child_of(process):
     """nsenter and unshare stay outside, and run the program as their only child."""
     children = Path(f"/proc/{process.pid}/task/{process.pid}/children")
     return int(wait_for(children.read_text, "a process to start"))
+
+
+def descendants_of(pid):
+    with suppress(FileNotFoundError):
+        children = map(int, Path(f"/proc/{pid}/task/{pid}/children").read_text().split())
+        return [it for child in children for it in (child, *descendants_of(child))]
+    return []
 
 
 def make_key(path, kind="ed25519"):
