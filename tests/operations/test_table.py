@@ -9,6 +9,7 @@ from agentctl.core.errors import Denied
 from agentctl.operations import table
 from agentctl.operations.base import Operation
 from agentctl.operations.here import operate_here
+from agentctl.store.journal.verdicts import Proposal
 from agentctl.store.ledger.roster import Member
 
 
@@ -31,3 +32,21 @@ def test_no_user_may_run_one_for_another(kind, login, monkeypatch):
 
     with pytest.raises(Denied, match="only root or 'ada' itself"):
         operate_here(Member(name="ada", user=login), request)
+
+
+def test_the_audit_log_gets_no_text_of_a_lesson_and_no_secret():
+    text = {"description": "private", "body": "private"}
+    skill = Proposal(action="create", kind="skill", runtime="pi", name="deploy", **text)
+    requests = [
+        table.Adopt("c-1", **text),
+        table.ReceiveSkill(skill, "ada"),
+        table.SetRecallUrl("postgresql://ada:private@db/recall"),
+        table.StartThinking("private", False, False, None, None),
+    ]
+
+    assert [it.for_the_log() for it in requests] == [
+        {"id": "c-1", "edited": True},
+        {"name": "deploy", "sender": "ada"},
+        {},
+        {},
+    ]
