@@ -169,6 +169,9 @@ def test_a_host_of_the_other_version_is_enrolled_applied_and_read(bins, near, fa
                 [error] = done.json()["errors"]
                 assert (done.returncode, error["code"]) == (1, "incompatible")
                 assert "host 'far' did not install" in error["message"]
+            done = control.sudo("library", "show", "ship-it", "-l", "team=billing")
+            [holder] = done.json()["agents"]
+            assert (done.returncode, holder["state"]) == (4, "unknown")
         if far == "old":
             host.add_user("bob")
             control.write_entry("bob", runtime="claude", host="far")
