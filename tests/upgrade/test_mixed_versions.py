@@ -178,7 +178,7 @@ def test_a_host_of_the_other_version_is_enrolled_applied_and_read(bins, near, fa
             control.write_entry("lead", runtime="claude", host="far", reads="team=billing")
             succeeds("agents", "set", "ada", "permissions.deny", "Bash(rm *)")
             done = control.sudo("apply", "all")
-            assert (done.returncode, done.json()["agents"]) == (4, ["bob"])
+            assert (done.returncode, sorted(done.json()["agents"])) == (4, ["bob", "boss"])
             for error, key in zip(done.json()["errors"], ("permissions", "reads"), strict=True):
                 assert error["code"] == "incompatible" and f"to know `{key}`" in error["message"]
                 assert error["hint"].startswith("upgrade agentctl on far")
