@@ -8,7 +8,7 @@ from agentctl.admin.editor import Editor, left_behind, left_by
 from agentctl.admin.local import Assignment
 from agentctl.admin.rollout import Rollout
 from agentctl.apply.result import ApplyResult, merged
-from agentctl.core.errors import BadInput
+from agentctl.core.errors import AgentctlError
 from agentctl.core.problems import Problem
 from agentctl.store.ledger.entries import AgentEntry
 from agentctl.store.ledger.files import file_of
@@ -119,15 +119,19 @@ def abandon(ledger: Editor, is_meant: Callable[[Leftover], bool]) -> list[Proble
     ]
 
 
-def check_is_clean(host: str, ledger: Editor) -> None:
+def clean_host(host: str, ledger: Editor) -> list[str]:
     """Before the host goes from the ledger, after which nothing could reach it."""
-    if left := [it for it in to_clean(ledger, Roster()) if it.leftover.host == host]:
-        names = ", ".join(dict.fromkeys(each.leftover.agent for each in left[:10]))
-        raise BadInput(
-            f"host {host!r} is not yet cleaned of agents that have left it: {names}",
-            hint="run `sudo agentctl apply all`; if the host is gone for good, add --no-revoke",
-            code="host_in_use",
+    roster = Roster()
+    dues = [each for each in to_clean(ledger, roster) if each.leftover.host == host]
+    result, cleaned = clean(dues, Rollout(roster, dry_run=False))
+    with ledger.locked():
+        ledger.notice()
+        cross_off(ledger, cleaned)
+    for error in result.errors:
+        raise AgentctlError(
+            f"{error.agent}: {error.message}", hint=str(error.hint), code=error.code
         )
+    return [f"on {host}: cleaned up after {each.agent!r}" for each in cleaned]
 
 
 def _keep(ledger: Editor, kept: Callable[[Leftover], Leftover | None]) -> None:

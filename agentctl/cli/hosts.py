@@ -10,7 +10,7 @@ import typer
 
 from agentctl.cli.commands import Printing
 from agentctl.cli.options import choice
-from agentctl.cli.output import format_of, print_items, print_value
+from agentctl.cli.output import format_of, print_items, print_value, tell_problems
 from agentctl.cli.streams import STDERR, escape, tell, write_stderr
 
 if TYPE_CHECKING:
@@ -90,17 +90,21 @@ def list_hosts(
 ) -> None:
     """List the hosts that this one asks, with their versions, and the peers that may ask it.
 
-    A host that does not answer has no version, and a warning says why.
+    A host that does not answer has no version, and `version_error` says why.
 
     $ agentctl hosts list
     """
     from agentctl.admin.hosts.listing import listing
 
-    items, warnings = listing(None if offline else timeout)
+    items = listing(None if offline else timeout)
     columns = ("name", "role", "version", "address", "port", "transport", "agents", "fingerprint")
     unknown = {} if offline else {"version": "unknown"}
     rows = [it | unknown if it["role"] == "host" and not it["version"] else it for it in items]
-    print_items(ctx, items, lambda: _table(rows, columns), warnings=warnings)
+    # First, since printing the items exits.
+    if format_of(ctx) == "table":
+        causes = dict.fromkeys(it["version_error"] for it in items if it["version_error"])
+        tell_problems("warning", list(causes))
+    print_items(ctx, items, lambda: _table(rows, columns))
 
 
 @app.command(cls=Printing)

@@ -99,7 +99,6 @@ def test_a_dead_old_host_is_named_until_an_apply_has_cleaned_it(three):
         for line in ("agents list", "status bob"):
             assert [it["code"] for it in ok(control, line)["warnings"]] == ["not_cleaned"]
         assert "old_place" in [it["check"] for it in control.sudo("doctor", "bob").items]
-        assert "not yet cleaned" in control.sudo("hosts", "remove", "far").stderr
     finally:
         far.start_sshd()
 
@@ -187,17 +186,29 @@ def test_an_operator_sees_versions_and_gives_up_on_a_host_that_is_gone(three):
 
     def listed(*options):
         done = control.run("hosts", "list", "--timeout", "60", *options, user=control.operator)
-        causes = [it["code"] for it in done.json()["warnings"]]
+        causes = [it["version_error"]["code"] for it in done.items if it["version_error"]]
         return done.returncode, [it["version"] for it in done.items], causes
 
-    assert listed() == (0, [None] * 3, ["denied"])
+    assert listed() == (0, [None] * 3, ["denied"] * 3)
     control.check("groupadd", "-U", "op", "agentctl")
     assert listed() == (0, [version("agentctl"), None, version("agentctl")], ["unreachable"])
     assert listed("--offline") == (0, [None] * 3, [])
 
     assert [control.sudo("agents", "remove", name).returncode for name in ("hal", "ivy")] == [4, 4]
+    assert "may still run as 'hal'" in control.sudo("hosts", "remove", "gone").stderr
     assert [it["agent"] for it in ok(control, "apply hal --abandon")["warnings"]] == ["hal"]
     assert "ivy: gave up" in ok(control, "hosts remove gone --no-revoke")["changes"][0]
     assert not is_remembered(three)
     [last, *_] = control.run("agents", "history", "gone", user=control.operator).items
     assert (last["command"], last["person"], last["action"]) == ("hosts remove", "op", "delete")
+
+
+def test_removing_a_host_first_cleans_up_after_its_last_agent(three):
+    control, spare = three.control, three.network.add_host("spare", agentd=False)
+    three.network.enrol(spare)
+    spare.check("install", "-d", "-m", "1730", "-g", "crontab", "/var/spool/cron/crontabs")
+    start(three, "kit", spare)
+    ok(control, "agents remove kit")
+    assert running(three, "kit") == ["spare"]
+    ok(control, "hosts remove spare")
+    assert running(three, "kit") == [] and not is_remembered(three)

@@ -8,7 +8,7 @@ from pathlib import Path
 import msgspec
 from msgspec import Struct
 
-from agentctl.admin.cleanup import abandon, check_is_clean
+from agentctl.admin.cleanup import abandon, clean_host
 from agentctl.admin.editor import Editor
 from agentctl.admin.hosts.relay_key import own_name, relay_key, take_name
 from agentctl.core.errors import AgentctlError, BadInput, did_you_mean
@@ -98,13 +98,12 @@ def remove(ledger: Editor, name: str, revoke: bool, seconds: float) -> list[str]
             hint=f"run `sudo agentctl agents remove {hosted[0]}`, or give it another host",
             code="host_in_use",
         )
-    if revoke:
-        check_is_clean(name, ledger)
     ledger.audit()
     changes = []
     is_trusted = pinned(ledger.folder, name) or has_authorities(ledger.folder)
     if revoke and is_trusted and (peer := roster.here.name):
         try:
+            changes += clean_host(name, ledger)
             changes += _change_there(roster.host(name), ["revoke", peer], ledger.folder, seconds)
         except AgentctlError as error:
             error.hint += "; if the host is gone for good, add --no-revoke"
