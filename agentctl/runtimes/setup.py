@@ -109,6 +109,10 @@ class Setup(Protocol):
         """As `with_hooks`, for our MCP server in that file."""
         return with_our_entry(settings, "mcp_servers", usual_entry(server))
 
+    def with_released_server(self, settings: Settings) -> Settings:
+        """With our server's entry as 0.1.0 wrote it, which still works."""
+        return settings
+
     def model_settings(self, model: str, settings: Settings) -> Mapping[str, str]:
         """What makes `model` the model of new sessions. `a.b` is the key `b` in the table `a`.
 

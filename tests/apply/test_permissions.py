@@ -116,12 +116,14 @@ def test_a_deleted_rule_is_drift_and_one_that_a_person_adds_is_not(box):
 
 
 def test_a_persons_deny_wins_over_an_allow_and_over_mcp(box):
-    theirs = {"deny": ["Bash(ls *)", "mcp__agentctl"]}
+    theirs = {"deny": ["Bash(ls *)", "mcp__agentctl"], "ask": ["Bash(make *)"]}
     box.write(CLAUDE, json.dumps({"permissions": theirs}))
     declare(box, runtime="claude", mcp=True, permissions={"allow": RULES["allow"]})
     result = apply(box)
     assert read(box, CLAUDE)["permissions"] == theirs | {"allow": ["Bash(make *)"]}
-    assert "Bash(ls *)" in said(result, "allow_not_kept")[0] and said(result, "mcp_not_allowed")
+    denied, asked = said(result, "allow_not_kept")
+    assert "Bash(ls *)" in denied and "`permissions.ask`" in asked
+    assert said(result, "mcp_not_allowed")
 
 
 @pytest.mark.parametrize(

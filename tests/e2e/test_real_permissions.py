@@ -40,7 +40,7 @@ def test_an_allow_unblocks_a_call_and_a_deny_blocks_one(box, runtimes, model_ser
 
     def changed_by(*commands):
         model_server.script(*map(agent.bash, commands), "Done.")
-        agent.prompt("Open them up.")
+        agent.prompt("Open them up.", *(["--source", "cron"] if name == "hermes" else []))
         return [name for name, path in paths.items() if path.stat().st_mode & 0o002]
 
     assert changed_by("chmod 777 free") == []

@@ -100,15 +100,18 @@ def complaints(cron):
     }
 
 
-def test_diff_and_doctor_find_only_that_two_extensions_have_a_newer_form(upgraded):
+def test_diff_and_doctor_find_only_that_extensions_and_servers_have_a_newer_form(upgraded):
     changes = upgraded.cron.run("diff", "all").json()["changes"]
 
-    assert [it["target"].rpartition("/")[2] for it in changes] == [
-        "agentctl-turn-review.js",
-        "agentctl-turn-review.ts",
+    assert [(it["agent"], it["target"].rpartition("/")[2]) for it in changes] == [
+        ("claude", "applied.json"),
+        ("claude", "settings.json"),
+        ("codex", "config.toml"),
+        ("opencode", "agentctl-turn-review.js"),
+        ("pi", "agentctl-turn-review.ts"),
     ]
     new = complaints(upgraded.cron) - upgraded.before.complaints
-    assert new == {("opencode", "drift", "warn"), ("pi", "drift", "warn")}
+    assert new == {(name, "drift", "warn") for name in ("claude", "codex", "opencode", "pi")}
 
 
 @pytest.mark.parametrize("runtime", RUNTIMES)

@@ -6,7 +6,11 @@ from collections.abc import Mapping
 from contextlib import suppress
 from pathlib import Path
 
+from msgspec import UNSET
+from msgspec.structs import replace
+
 from agentctl.apply import syntax
+from agentctl.apply.desired import Place
 from agentctl.apply.plan import Plan
 from agentctl.apply.rules import DENY_NOT_ENFORCED
 from agentctl.apply.spec import Spec
@@ -15,8 +19,10 @@ from agentctl.core.errors import AgentctlError
 from agentctl.core.figures import ago, counted
 from agentctl.health.checks import Chart
 from agentctl.health.faults import last_turn
+from agentctl.runtimes.rules import without
 from agentctl.runtimes.setup import command_of, command_variable, is_released_script
 from agentctl.runtimes.table import ReadOnlyRuntime
+from agentctl.store.applied import parse_record, record_path
 from agentctl.store.environment import SCHEMA, VERSION_VARIABLE, applied_variables, env_path
 from agentctl.verbs.health_rows import Check
 
@@ -38,7 +44,7 @@ _HARMLESS = ("unused_runtime",)
 
 
 def check_setup(chart: Chart, spec: Spec, plan: Plan) -> None:
-    _check_drift(chart, plan)
+    _check_drift(chart, spec, plan)
     for finding in (it for it in plan.findings if it.code == DENY_NOT_ENFORCED):
         chart.add("runtime", "fail", finding.message, finding.hint)
     if not spec.writable_runtimes:
@@ -73,9 +79,9 @@ def say_hooks_are_well(chart: Chart) -> None:
         chart.add("hook", "ok", f"the hook of {runtime} is installed, and {fired}")
 
 
-def _check_drift(chart: Chart, plan: Plan) -> None:
-    outdated = _outdated_scripts(plan)
-    paths = [str(it.path) for it in plan.changes if it.path and it.path not in outdated]
+def _check_drift(chart: Chart, spec: Spec, plan: Plan) -> None:
+    outdated, unready = _outdated_scripts(plan), _outdated_servers(spec, plan)
+    paths = [str(it.path) for it in plan.changes if it.path and it.path not in outdated | unready]
     if _has_only_moved(chart, plan):
         paths = [path for path in paths if path != str(env_path(plan.desired.home))]
     if paths and not chart.facts.settings_at:
@@ -90,6 +96,9 @@ def _check_drift(chart: Chart, plan: Plan) -> None:
         names = ", ".join(map(str, sorted(outdated)))
         why = "an earlier release's extension works, but loads other projects' lessons too"
         chart.add("drift", "warn", f"{why}: {names}", f"run {chart.apply}")
+    elif unready:
+        why = "an earlier release registered the MCP server, but a job may not get its tools"
+        chart.add("drift", "warn", why, f"run {chart.apply}")
     chart.otherwise("drift", "ok", "its files match its entry")
 
 
@@ -100,6 +109,25 @@ def _outdated_scripts(plan: Plan) -> set[Path]:
         for path in place.setup.own_files(place.root, ours)
         if ours.hook and is_released_script(plan.found.get(path) or b"", ours.hook)
     }
+
+
+def _outdated_servers(spec: Spec, plan: Plan) -> set[Path]:
+    """The files that lack only what `mcp: true` has come to put in since 0.1.0."""
+    home, changes = plan.desired.home, {it.path: it for it in plan.changes if it.path}
+    found, added = set(), {}
+    if (record := changes.get(record_path(home))) and not (spec.allow or spec.deny):
+        before, after = parse_record(home, record.before), parse_record(home, record.after)
+        if before == [replace(it, rules=UNSET) for it in after]:
+            found.add(record_path(home))
+            added = {Place(it.runtime, Path(it.root)): it.rules or [] for it in after}
+    for place in plan.desired.integrations:
+        if change := changes.get(path := place.settings_files[0]):
+            old, new = syntax.parse(path, change.before), syntax.parse(path, change.after)
+            if old != new and old == place.setup.with_released_server(
+                without(new, added.get(place, []))
+            ):
+                found.add(path)
+    return found
 
 
 def _has_only_moved(chart: Chart, plan: Plan) -> bool:

@@ -14,8 +14,9 @@ from agentctl.runtimes.rules import (
     ListedRules,
     Portable,
     Rule,
+    value_at,
 )
-from agentctl.runtimes.settings import Settings
+from agentctl.runtimes.settings import Settings, as_texts
 from agentctl.store.applied import AddedRule
 
 _ONLY_MANAGED = "allowManagedPermissionRulesOnly"
@@ -43,6 +44,9 @@ class ClaudeRules(ListedRules):
 
     def overruled(self, settings: Settings) -> Iterator[tuple[Rule, str]]:
         yield from super().overruled(settings)
+        asked = as_texts(value_at(settings, ("permissions", "ask")))
+        for rule in (it for it in self.entries if it.effect == "allow" and it.text in asked):
+            yield rule, "it is also in `permissions.ask`, which wins"
         for rule in self.entries if self._policy else ():
             yield rule, f"`{_ONLY_MANAGED}` is set in {self._policy}"
 

@@ -15,7 +15,7 @@ _ONLY_PREFIXES = "it has rules only for the first words of a command, as in `Bas
 
 
 class CodexRules(Rulebook):
-    OWN_FILE = "rules/agentctl.rules"
+    OWN_FILE = "rules/agentctl-applied.rules"
 
     def translated(self, rule: Rule) -> list[AddedRule]:
         # Written anew from its words, since one line that Codex cannot parse would cost them all.

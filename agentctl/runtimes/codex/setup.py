@@ -13,6 +13,7 @@ from agentctl.runtimes.codex import root
 from agentctl.runtimes.codex.config import CONFIG_FILE, read_config
 from agentctl.runtimes.settings import Settings, as_object, as_text, read_settings, with_entry
 from agentctl.runtimes.setup import (
+    SERVER_NAME,
     Hook,
     Integration,
     Setup,
@@ -46,6 +47,11 @@ class CodexSetup(Setup):
         # without a server that is required, so that must be one that can run.
         at_first = {"required": True} if server and find_spec("mcp") else {}
         return with_our_entry(settings, "mcp_servers", usual_entry(server), **at_first)
+
+    def with_released_server(self, settings: Settings) -> Settings:
+        servers = as_object(settings.get("mcp_servers"))
+        ours = with_entry(as_object(servers.get(SERVER_NAME)), "required", None)
+        return with_entry(settings, "mcp_servers", with_entry(servers, SERVER_NAME, ours))
 
     def folder_variables(self, home: Home) -> dict[str, str]:
         return {} if root(home) == home.path / ".codex" else {"CODEX_HOME": str(root(home))}
