@@ -35,6 +35,7 @@ class Fork(Struct):
     home: str
     # The verb or the operation.
     name: str
+    runtime: str | None
 
 
 class Envelope(Struct):
@@ -48,7 +49,7 @@ class Envelope(Struct):
 Handler = Callable[[Envelope], bytes]
 
 
-def serve(load: Callable[[str], Handler]) -> NoReturn:
+def serve(load: Callable[[Fork], Handler]) -> NoReturn:
     """`load` runs in the server before each fork, so that what it imports is imported only once."""
     gc.set_threshold(100_000)
     msgspec.json.Decoder(Envelope)
@@ -59,7 +60,7 @@ def serve(load: Callable[[str], Handler]) -> NoReturn:
 class _Server:
     """A worker's parent. Only a parent can kill a process without racing for its id."""
 
-    def __init__(self, forks: socket.socket, load: Callable[[str], Handler]) -> None:
+    def __init__(self, forks: socket.socket, load: Callable[[Fork], Handler]) -> None:
         self._load = load
         self._forks = forks
         # By pid. The caller closes a leash to end its worker, and reads the exit status from it.
@@ -94,7 +95,7 @@ class _Server:
         if not message:
             return False
         fork = msgspec.json.decode(message, type=Fork)
-        handle = self._load(fork.name)
+        handle = self._load(fork)
         # Or a collection in the worker would touch, and so copy, every page.
         gc.freeze()
         try:

@@ -62,7 +62,9 @@ class Workers:
     ) -> bytes:
         """The reply, which the user could have tampered with. The worker does not outlive this."""
         account, name = account_of(member.login), str(request.__struct_config__.tag)
-        fork = Fork(account.pw_name, account.pw_uid, account.pw_gid, account.pw_dir, name)
+        fork = Fork(
+            account.pw_name, account.pw_uid, account.pw_gid, account.pw_dir, name, member.runtime
+        )
         envelope = to_json(Envelope(member, msgspec.Raw(to_json(request))))
 
         def count_ticks(output: bytes) -> None:

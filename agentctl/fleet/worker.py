@@ -11,7 +11,7 @@ from agentctl.core.home import Home
 from agentctl.core.redaction import redact
 from agentctl.fleet import wire
 from agentctl.fleet.confine import MAX_MEMORY, confine, is_confined
-from agentctl.fleet.forkserver import Envelope, Handler, serve
+from agentctl.fleet.forkserver import Envelope, Fork, Handler, serve
 from agentctl.fleet.local import answer_here
 from agentctl.sample import sample_home
 from agentctl.verbs.answer import to_json
@@ -62,8 +62,8 @@ def _query_in(request: bytes | msgspec.Raw) -> Query:
     return make_query(options.pop("verb"), options)
 
 
-def _load(verb: str) -> Handler:
-    VERBS[verb].load()
+def _load(fork: Fork) -> Handler:
+    VERBS[verb := fork.name].load()
     _forks[verb] += 1
     # For a single worker it would save nothing.
     if _forks[verb] == 2 and verb in REHEARSED:

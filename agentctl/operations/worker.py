@@ -6,7 +6,7 @@ from functools import partial
 import msgspec
 
 from agentctl.fleet import wire
-from agentctl.fleet.forkserver import TICK, Envelope, Handler, serve
+from agentctl.fleet.forkserver import TICK, Envelope, Fork, Handler, serve
 from agentctl.operations.base import Watcher
 from agentctl.operations.table import OPERATIONS, Apply
 
@@ -17,11 +17,13 @@ def _perform(name: str, envelope: Envelope) -> bytes:
     return wire.reply(operation.run(envelope.member, watcher))
 
 
-def _load(name: str) -> Handler:
-    if OPERATIONS[name] is Apply:
+def _load(fork: Fork) -> Handler:
+    if OPERATIONS[fork.name] is Apply:
         # The one that a single command asks of many homes.
-        import agentctl.apply.worker  # noqa: F401
-    return partial(_perform, name)
+        from agentctl.apply.warm import warm_up
+
+        warm_up(fork.runtime)
+    return partial(_perform, fork.name)
 
 
 if __name__ == "__main__":
