@@ -27,6 +27,12 @@ Held = Annotated[
     str | None,
     typer.Option(metavar="VERSION", help="A version that is held: its hash, or the start."),
 ]
+Vouched = Annotated[
+    list[str] | None,
+    typer.Option(
+        metavar="FILE:LINE", help="What looks like a secret there is made up. Repeatable."
+    ),
+]
 
 
 @app.callback()
@@ -48,6 +54,7 @@ def add(
     path: Inside = None,
     label: Labels = None,
     canary: CanarySize = None,
+    vouch: Vouched = None,
 ) -> None:
     """Add a skill or a memory, under the name in its front matter.
 
@@ -59,7 +66,7 @@ def add(
     from agentctl.admin.library import commands, sources
 
     origin = sources.origin_of(source, ref, path)
-    print_change(ctx, commands.add(origin, parse_labels(label), canary))
+    print_change(ctx, commands.add(origin, parse_labels(label), canary, vouch or ()))
 
 
 @app.command("list", cls=Printing)
@@ -95,6 +102,7 @@ def update(
         bool, typer.Option("--no-labels", help="Make it for every agent.")
     ] = False,
     canary: CanarySize = None,
+    vouch: Vouched = None,
 ) -> None:
     """Fetch an entry's origin again, move its canary on, or change its labels.
 
@@ -110,7 +118,8 @@ def update(
     if label and no_labels:
         raise BadInput("-l and --no-labels contradict each other", hint="use one", code=BAD_USAGE)
     labels = parse_labels(label) if label or no_labels else None
-    print_change(ctx, commands.update(name, commands.Source(source, ref, path), to, labels, canary))
+    typed = commands.Source(source, ref, path)
+    print_change(ctx, commands.update(name, typed, to, labels, canary, vouch or ()))
 
 
 @app.command(cls=Printing)

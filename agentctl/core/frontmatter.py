@@ -181,6 +181,35 @@ def with_description(text: str, description: str, opening: str) -> str:
     return f"{front}---\n\n{opening}{_trimmed(text[end.end() :])}\n"
 
 
+def made_strict(text: str, values: Mapping[str, str]) -> str:
+    """Front matter that only a lenient reader takes, put so that every reader gets the same.
+
+    It also gets `values`, under keys in lower case. A field that is right already stays as typed.
+    """
+    start = _OPENING.match(text)
+    if not start or not (end := _CLOSING.search(text, start.end())):
+        return text
+    source = text[start.end() : end.start()]
+    keys = list(_KEY.finditer(source))
+    lines, missing = [source[: keys[0].start()] if keys else source], dict(values)
+    for key, stop in zip(keys, [*(it.start() for it in keys[1:]), len(source)], strict=False):
+        whole, typed, name = source[key.start() : stop], source[key.end() : stop], key[1].lower()
+        try:
+            read = read_scalars(whole)
+        except InvalidYaml:
+            read = None
+        if name in values:
+            value, found = missing.pop(name, values[name]), (read or {}).get((name,))
+            is_right = found and found.is_string and found.text.strip() == value
+            whole = whole if is_right else _line(name, value)
+        # What is nested has no text to put in quotes.
+        elif read is None and typed.partition("\n")[0].strip():
+            whole = _line(key[1], _value_alone(typed))
+        lines.append(whole)
+    lines += (_line(*it) for it in missing.items())
+    return text[: start.end()] + "".join(lines) + text[end.start() :]
+
+
 def _line(key: str, value: str) -> str:
     if re.fullmatch(r"agent|user|feedback|project|reference|[a-z]+(-[a-z0-9]+)+", value):
         return f"{key}: {value}\n"

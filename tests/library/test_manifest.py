@@ -2,6 +2,8 @@
 
 import json
 import shutil
+import subprocess
+import sys
 from pathlib import Path
 
 import pytest
@@ -92,6 +94,26 @@ def test_the_library_is_put_back_if_the_ledger_cannot_be_written(desk):
         raise AgentctlError("the disk is full", hint="")
 
     assert Library().entries == before
+
+
+def test_a_kill_between_the_library_and_the_ledger_is_completed_by_the_next_apply(desk):
+    sections = {"hosts": {"lab": {"address": "lab.invalid"}}, "library": {NAME: SOURCE}}
+    script = (
+        "import os; from agentctl.admin import requests; from agentctl.cli.main import main\n"
+        "requests._change_ledger = lambda *_: os.kill(os.getpid(), 9)\nmain()"
+    )
+    command = [sys.executable, "-c", script, "apply", "-f", manifest(desk, **sections)]
+
+    assert subprocess.run(command, env=desk.box.env).returncode == -9
+    assert list(Library().entries) == [NAME] and not Library().broken
+    assert actions(apply(desk, **sections)) == [("create", "lab")]
+
+
+def test_it_vouches_for_a_made_up_secret(desk):
+    desk.skill("Try ghp_" + "aB3dE6gH9jK2mN5pQ8sT1vW4yZ7cF0hJ3kL6")
+
+    assert "--vouch SKILL.md:6" in apply(desk, library={NAME: SOURCE}).stderr
+    assert actions(apply(desk, library={NAME: {**SOURCE, "vouch": ["SKILL.md:6"]}}))
 
 
 def test_prune_takes_entries_only_from_a_manifest_that_has_the_section(desk):

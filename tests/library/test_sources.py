@@ -5,8 +5,11 @@ import os
 import shutil
 
 import pytest
+import yaml
 from msgspec.structs import replace
 
+from agentctl.admin.library import trees
+from agentctl.core.errors import TimedOut
 from agentctl.store.library.content import BadContent, check_copy, version_of
 from agentctl.store.library.copies import Copy, File
 from tests.library.desk import skill_text
@@ -76,7 +79,7 @@ REFUSED = {
     "line 2 of run.sh": {"run.sh": f"#!/bin/sh\ngh auth {TOKEN}\n"},
     "not UTF-8": {"SKILL.md": skill_text().encode("utf-16")},
     "no front matter": {"SKILL.md": "Just text."},
-    "has a colon in quotes": {"SKILL.md": "---\nname: a-b\ndescription: Use: it\n---\nText."},
+    "not valid YAML": {"SKILL.md": "---\nname: a-b\nhooks:\n  a: b: c\n---\nText."},
     "needs a `description`": {"SKILL.md": "---\nname: a-b\n---\nText."},
     "no text below": {"SKILL.md": skill_text(body="")},
     "as a name": {"SKILL.md": skill_text("../up")},
@@ -94,12 +97,105 @@ def test_bad_content_is_refused_with_its_cause(desk, source, cause):
     assert cause in said and TOKEN not in said and "\x1b" not in said
 
 
-@pytest.mark.parametrize("target", ["../private", "../private/notes"])
-def test_a_link_is_refused(desk, source, target):
+@pytest.mark.parametrize(
+    ("target", "cause"),
+    [
+        ("../private", "out of"),
+        ("{top}/private/notes", "out of"),
+        ("{top}/release-notes/../private/notes", "out of"),
+        ("gone", "to no file"),
+        ("more", "in a circle"),
+        (".", "to a folder that holds it"),
+    ],
+)
+def test_a_link_that_leads_to_none_of_its_files_is_refused(desk, source, target, cause):
     desk.box.write(desk.box.workspace / "private/notes", "Mine.")
-    (desk.folder / "more").symlink_to(target)
+    (desk.folder / "more").symlink_to(target.format(top=desk.box.workspace))
 
-    assert "'more': it is a link" in desk.refused("add", *source())
+    assert f"'more': it is a link that leads {cause}" in desk.refused("add", *source())
+
+
+def test_a_link_within_the_folder_becomes_a_copy(desk, source):
+    (desk.folder / "SKILL.md").rename(desk.folder / "README.md")
+    desk.box.write(desk.folder / "tools/v2/run.sh", "true\n").chmod(0o755)
+    for link, target in {
+        "SKILL.md": "README.md",
+        "bin": "tools/v2",
+        "go": "bin/../v2/run.sh",
+    }.items():
+        (desk.folder / link).symlink_to(target)
+
+    desk.ok("add", *source())
+
+    text, script = (skill_text().encode(), False), (b"true\n", True)
+    scripts = dict.fromkeys(["tools/v2/run.sh", "bin/run.sh", "go"], script)
+    assert desk.files() == {"README.md": text, "SKILL.md": text, **scripts}
+
+
+def test_links_count_towards_the_limits(desk):
+    desk.box.write(desk.folder / "0/file", "")
+    for level in range(1, 7):
+        (desk.folder / str(level)).mkdir()
+        for number in range(30):
+            (desk.folder / f"{level}/{number}").symlink_to(f"../{level - 1}")
+
+    assert "more than 500 files" in desk.refused("add", desk.folder)
+
+
+@pytest.mark.parametrize(
+    "front",
+    [
+        "name: release-notes\ndescription: Use when: a release\n  is due",
+        "Name: Release Notes\nDescription: 'Use when: a release is due'",
+        "description: >\n  Use when: a release\n  is due",
+    ],
+)
+def test_front_matter_that_a_lenient_runtime_loads_is_stored_for_a_strict_one(desk, source, front):
+    rest = "argument-hint: [tag] [branch]\nmetadata:\n  owners: [ada]  # as typed\n"
+    desk.box.write(desk.folder / "SKILL.md", f"---\n{front}\n{rest}---\nText: as: typed\n")
+
+    desk.ok("add", *source())
+
+    _, stored, body = desk.files()["SKILL.md"][0].decode().split("---\n")
+    fields = yaml.safe_load(stored)
+    assert fields.pop("description").strip() == "Use when: a release is due"
+    assert fields == {
+        "name": "release-notes",
+        "argument-hint": "[tag] [branch]",
+        "metadata": {"owners": ["ada"]},
+    }
+    assert "# as typed" in stored and body == "Text: as: typed\n"
+
+
+def test_a_made_up_secret_is_vouched_for_once_and_another_in_its_place_is_not(desk):
+    desk.box.write(desk.folder / "a b.md", f"{TOKEN}\n\n{TOKEN[:-1]}x\n")
+    assert "`--vouch 'a b.md:1' --vouch 'a b.md:3'`" in desk.refused("add", desk.folder)
+    assert "line 3 of" in desk.refused("add", desk.folder, "--vouch", "a b.md:1")
+    desk.ok("add", desk.folder, "--vouch", "a b.md:1", "--vouch", "a b.md:3")
+
+    desk.box.write(desk.folder / "a b.md", f"Moved.\n{TOKEN}\n")
+    assert desk.ok("update", "release-notes")["changed"]
+    desk.box.write(desk.folder / "a b.md", f"Moved.\n{TOKEN[:-1]}y\n")
+    assert "line 2 of" in desk.refused("update", "release-notes")
+    assert desk.ok("update", "release-notes", "--vouch", "a b.md:2")["changed"]
+
+
+def test_a_pointer_to_git_lfs_is_refused(desk):
+    pointer = f"version https://git-lfs.github.com/spec/v1\noid sha256:{'0' * 64}\nsize 9\n"
+    desk.box.write(desk.folder / "logo.png", pointer)
+    Repo(desk.folder).commit()
+
+    for git in ([], ["--ref", "main"]):
+        assert "'logo.png': its content is in Git LFS" in desk.refused("add", desk.folder, *git)
+
+
+def test_a_git_that_hangs_is_ended(box, monkeypatch):
+    monkeypatch.setattr(trees, "GIT_SECONDS", 1)
+    monkeypatch.setenv("HOME", str(box.home))
+    monkeypatch.setenv("GIT_SSH_COMMAND", "sleep 600 #")
+
+    with pytest.raises(TimedOut, match="git took more than 1 seconds"):
+        trees.git_files("git.invalid:skills", None, None)
 
 
 def test_a_path_cannot_leave_the_source(desk):

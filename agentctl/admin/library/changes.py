@@ -1,6 +1,6 @@
 """Changing an entry: planned purely, then logged and written under the ledger's lock."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Collection, Mapping
 from typing import NamedTuple
 
 from msgspec.structs import replace
@@ -41,12 +41,13 @@ def add_version(
     labels: Mapping[str, str] | None = None,
     canary: int | None = None,
     check: Callable[[Entry], None] = lambda _: None,
+    vouched: Collection[str] = (),
 ) -> Changed:
     """Makes the entry if need be. `labels` of None keeps its own.
 
     `check` is given an entry that exists and is not removed, under the lock, and may refuse.
     """
-    check_content(copy)
+    check_content(copy, vouched)
 
     def plan(before: Entry | None, members: Members) -> Entry:
         if before and not before.is_removed:

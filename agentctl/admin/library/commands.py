@@ -1,6 +1,6 @@
 """What `library add`, `list`, `update`, `rollback` and `remove` do."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Collection, Mapping
 from functools import partial
 from typing import NamedTuple
 
@@ -33,7 +33,7 @@ class Listing(NamedTuple):
     warnings: list[Problem]
 
 
-def add(origin: Origin, labels: Labels, canary: int | None) -> Changed:
+def add(origin: Origin, labels: Labels, canary: int | None, vouched: Collection[str]) -> Changed:
     copy, origin = fetch(origin)
 
     def only_if_the_same(entry: Entry) -> None:
@@ -45,7 +45,7 @@ def add(origin: Origin, labels: Labels, canary: int | None) -> Changed:
                 code="entry_exists",
             )
 
-    return add_version("library add", copy, origin, labels, canary, only_if_the_same)
+    return add_version("library add", copy, origin, labels, canary, only_if_the_same, vouched)
 
 
 def listing(with_removed: bool) -> Listing:
@@ -61,7 +61,12 @@ def listing(with_removed: bool) -> Listing:
 
 
 def update(
-    name: str, source: Source, to: str | None, labels: Labels | None, canary: int | None
+    name: str,
+    source: Source,
+    to: str | None,
+    labels: Labels | None,
+    canary: int | None,
+    vouched: Collection[str],
 ) -> Changed:
     if to and any(source):
         raise BadInput(
@@ -88,7 +93,7 @@ def update(
                 code="origin_changed",
             )
 
-    changed = add_version("library update", copy, origin, labels, canary, unless_untried)
+    changed = add_version("library update", copy, origin, labels, canary, unless_untried, vouched)
     if entry.canary and copy.version != entry.canary.version:
         message = f"{name}: the canary of {short(entry.canary.version)} is over: its origin changed"
         changed.warnings.append(Problem("self", "origin_changed", message))

@@ -164,7 +164,7 @@ def _fetch(name: str, item: LibraryItem, folder: Path) -> tuple[Copy, Origin] | 
             hint="change the pin; or, for a version that is held, leave out the source",
             code="pin_mismatch",
         )
-    check_content(copy)
+    check_content(copy, item.vouch)
     return copy, origin
 
 

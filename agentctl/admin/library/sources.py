@@ -16,7 +16,7 @@ from msgspec.structs import replace
 from agentctl.admin.library.trees import folder_files, git_files
 from agentctl.core.errors import EXIT_FAILED, AgentctlError, BadInput
 from agentctl.core.files import not_utf8
-from agentctl.core.frontmatter import parse_document
+from agentctl.core.frontmatter import made_strict, parse_document
 from agentctl.core.redaction import find_secrets
 from agentctl.fleet.ssh.login import as_operator, operator
 from agentctl.store.library.content import BadContent, check_paths, version_of
@@ -88,7 +88,8 @@ def fetch(wanted: Origin) -> tuple[Copy, Origin]:
         error = AgentctlError(f"cannot use {source}: {cause}", hint=failure.hint, code=failure.code)
         error.exit_status = failure.exit_status
         raise error
-    return _copy_of(reply.files, source), replace(wanted, source=source, commit=reply.commit)
+    origin = replace(wanted, source=source, commit=reply.commit)
+    return _copy_of(reply.files, origin), origin
 
 
 def fetch_named(name: str, wanted: Origin) -> tuple[Copy, Origin]:
@@ -133,8 +134,15 @@ def _read(origin: Origin) -> _Reply:
     return _Reply(failure=_Failure(failed.message, failed.hint, failed.code, failed.exit_status))
 
 
-def _copy_of(files: tuple[File, ...], source: str) -> Copy:
+def _copy_of(files: tuple[File, ...], origin: Origin) -> Copy:
+    source = origin.source
     check_paths([file.path for file in files])
+    for file in files:
+        if file.content.startswith(b"version https://git-lfs.github.com/spec/"):
+            raise BadContent(
+                f"cannot take {file.path!r}: its content is in Git LFS",
+                hint="run `git lfs pull` in a clone of the repository, and add the skill's folder",
+            )
     named = {file.path.lower(): file for file in files}
     kind: Kind = "skill" if MAIN_FILE["skill"].lower() in named else "memory"
     main = named.pop(MAIN_FILE[kind].lower(), None)
@@ -148,11 +156,20 @@ def _copy_of(files: tuple[File, ...], source: str) -> Copy:
     except UnicodeDecodeError:
         raise not_utf8(f"{main.path} of {source}") from None
     document = parse_document(text, Path(main.path))
-    if not (name := document.fields.get("name")):
+    if not document.fields:
         raise BadContent(
-            f"cannot use {source}: {document.fault or 'its front matter has no `name`'}",
+            f"cannot use {source}: {document.fault or 'its front matter is empty'}",
             hint="start it with `---`, a line each for `name:` and `description:`, and `---`",
         )
+    # With no name of its own, a runtime knows it by that of its folder or file.
+    place = re.sub(r"(?i)\.(md|git)$", "", re.split("[/:]", origin.path or source.rstrip("/"))[-1])
+    name = "-".join(document.fields.get("name", place).lower().split())
+    name = name.replace("_", "-") if kind == "skill" else name
+    values = {"name": name, "description": document.fields.get("description")}
+    values["type"] = document.fields.get("type", "").lower() if kind == "memory" else None
+    # Claude Code loads `description: Use when: ...`, and pi would drop the skill for it.
+    wrong = {k: it for k, it in values.items() if it and document.strict.get(k, "").strip() != it}
+    text = made_strict(text, wrong) if wrong else text
     files = (File(path=MAIN_FILE[kind], content=text.encode()), *named.values())
     files = tuple(sorted(files, key=lambda file: file.path))
     return Copy(name=name, kind=kind, version=version_of(files), files=files)

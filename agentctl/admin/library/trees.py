@@ -1,4 +1,4 @@
-"""The files of a folder, or of a folder in a git repository. No link is ever followed."""
+"""The files of a folder, or of a folder in a git repository. No link on a disk is followed."""
 
 import os
 import re
@@ -8,6 +8,7 @@ from collections.abc import Iterator
 from io import BytesIO
 from tempfile import TemporaryDirectory
 
+from agentctl.admin.library.links import with_links
 from agentctl.core.errors import AgentctlError, BadInput, TimedOut
 from agentctl.core.files import MIB, open_regular
 from agentctl.core.process import run_child
@@ -17,6 +18,7 @@ from agentctl.store.library.copies import MAIN_FILE, File
 
 GIT_SECONDS = 120
 _MAX_LISTING_BYTES = 64 * MIB
+_GIT_LINK = "120000"
 # What tools leave beside a person's files.
 _LITTER = {".git", "__pycache__", ".DS_Store"}
 _MAIN_NAMES = {name.lower() for name in MAIN_FILE.values()}
@@ -36,7 +38,7 @@ def folder_files(top: str, inside: str | None) -> list[File]:
     place = os.path.realpath(top)
     for part in inside.split("/") if inside else ():
         if os.path.islink(place := os.path.join(place, part)):
-            raise _link(str(inside))
+            raise _linked_path(str(inside))
     if not stat.S_ISDIR(os.stat(place).st_mode):
         return [_file(place, _lone(place), None, 0)]
     names = os.listdir(place)
@@ -44,14 +46,20 @@ def folder_files(top: str, inside: str | None) -> list[File]:
         skills = [it for it in names if os.path.isfile(f"{place}/{it}/{MAIN_FILE['skill']}")]
         raise _no_main_file([os.path.join(inside or "", each) for each in skills])
     files: list[File] = []
+    links: dict[str, str] = {}
     size = 0
     for count, (folder, name, path) in enumerate(_walk(place, None, "")):
         if count > MAX_FILES * 10:
             check_size(count, size)
-        if name:
+        if name and stat.S_ISLNK(os.lstat(name, dir_fd=folder).st_mode):
+            target = os.readlink(name, dir_fd=folder)
+            if target.startswith(f"{place}/"):
+                target = "../" * path.count("/") + "./" + target.removeprefix(f"{place}/")
+            links[path] = target
+        elif name:
             files.append(_file(name, path, folder, size))
             check_size(len(files), size := size + len(files[-1].content))
-    return files
+    return with_links(files, links)
 
 
 def _walk(name: str, parent: int | None, prefix: str) -> Iterator[tuple[int, str | None, str]]:
@@ -71,8 +79,6 @@ def _walk(name: str, parent: int | None, prefix: str) -> Iterator[tuple[int, str
 
 def _file(name: str, path: str, folder: int | None, size_so_far: int) -> File:
     mode = os.lstat(name, dir_fd=folder).st_mode
-    if stat.S_ISLNK(mode):
-        raise _link(path)
     if not stat.S_ISREG(mode):
         raise BadContent(f"cannot take {path!r}: it is not a regular file", hint="take it out")
     descriptor, status = open_regular(name, os.O_NOFOLLOW, folder)
@@ -99,13 +105,9 @@ def git_files(url: str, ref: str | None, inside: str | None) -> tuple[list[File]
         )
         for path, mode, _ in blobs
     ]
-    for file in files:
-        if file.content.startswith(b"version https://git-lfs.github.com/spec/"):
-            raise BadContent(
-                f"cannot take {file.path!r}: its content is in Git LFS",
-                hint="clone the repository, and add the skill's folder",
-            )
-    return files, commit
+    linked = {path for path, mode, _ in blobs if mode == _GIT_LINK}
+    links = {it.path: os.fsdecode(it.content) for it in files if it.path in linked}
+    return with_links([it for it in files if it.path not in linked], links), commit
 
 
 def _blobs(listing: bytes, inside: str | None) -> list[tuple[str, str, str]]:
@@ -125,8 +127,8 @@ def _blobs(listing: bytes, inside: str | None) -> list[tuple[str, str, str]]:
         (mode, kind, blob, size), path = facts.split(), at.removeprefix(prefix)
         if _LITTER.intersection(path.split("/")):
             continue
-        if mode == "120000":
-            raise _link(path)
+        if mode == _GIT_LINK and at == inside:
+            raise _linked_path(at)
         if kind != "blob":
             raise BadContent(
                 f"cannot take {path!r}: it is a submodule",
@@ -189,10 +191,10 @@ def _lone(path: str) -> str:
     return MAIN_FILE["memory"]
 
 
-def _link(path: str) -> BadContent:
+def _linked_path(path: str) -> BadContent:
     return BadContent(
-        f"cannot take {path!r}: it is a link, which could lead out of the skill's folder",
-        hint="put a copy of the file in its place",
+        f"the path {path!r} has a link in it, which could lead out of the source",
+        hint="give --path the place that the link leads to",
     )
 
 

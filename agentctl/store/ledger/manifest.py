@@ -33,6 +33,7 @@ class LibraryItem(Section, frozen=True, kw_only=True):
     version: Annotated[str, _start_of_a_hash] | None = None
     labels: dict[Name, Line] = field(default_factory=dict)
     canary: Positive | None = None
+    vouch: tuple[Line, ...] = ()
 
 
 class Manifest(NamedTuple):
