@@ -11,6 +11,7 @@ from agentctl.core.home import Home
 from agentctl.core.problems import Problems
 from agentctl.health.alerts import pause_alert
 from agentctl.health.checks import Chart
+from agentctl.health.checks.copies import check_copies
 from agentctl.health.checks.index import check_index
 from agentctl.health.checks.journal import check_journal
 from agentctl.health.checks.runtimes import check_retention, check_skills
@@ -45,6 +46,7 @@ def run(home: Home, query: Doctor, problems: Problems) -> list[CheckRow]:
             alert = pause_alert(facts.pause, [home.agent])
             chart.add("loop", "warn", alert.message, alert.fix)
         _check_against_entry(chart, backfilled(entry), home)
+        check_copies(chart)
         check_retention(chart)
         check_skills(chart)
         check_journal(chart)

@@ -14,6 +14,8 @@ from agentctl.core.projects import project_named, project_of, split_opening, wit
 
 MAX_FILE_BYTES = 4 * MIB
 MAX_SKILL_DESCRIPTION_CHARS = 1024
+# Before the type of a library memory, so that it is known for one without the home's record.
+COPY_MARK = "library:"
 
 # How 0.1.0 ended a project's memory, in a file that every project loads.
 _LEARNED_IN = re.compile(r"\s*^Learned in (/.*)\Z", re.MULTILINE)
@@ -36,6 +38,8 @@ class Note(NamedTuple):
     schema: str | None
     # The one that it names, or that alone loads its file.
     project: str | None = None
+    # Whether it is marked as the library's.
+    is_copy: bool = False
 
 
 def note_of(
@@ -46,8 +50,8 @@ def note_of(
     body = memory.body
     if ending := _LEARNED_IN.search(body):
         named, body = named or str(project_of(ending[1])), body[: ending.start()]
-    bare = memory._replace(description=description, body=body)
-    return Note(bare, path, text, schema, project or project_named(named))
+    bare = Memory(memory.name, memory.type.removeprefix(COPY_MARK), description, body)
+    return Note(bare, path, text, schema, project or project_named(named), bare.type != memory.type)
 
 
 class NoPlace(AgentctlError):

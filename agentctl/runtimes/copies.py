@@ -9,6 +9,7 @@ from agentctl.core.errors import AgentctlError
 from agentctl.core.files import MIB, read_bytes
 from agentctl.core.problems import Problems
 from agentctl.runtimes import RUNTIMES
+from agentctl.runtimes.authoring import Note
 from agentctl.store.library.copies import MAIN_FILE
 from agentctl.store.library.installed import Held, State, digest_of, read_held
 
@@ -45,6 +46,9 @@ class Copies:
 
     def at(self, path: Path | str, name: str) -> Held | None:
         return next((it for it in self.in_file(path) if it.name == name), None)
+
+    def has(self, note: Note) -> bool:
+        return note.is_copy or bool(self.at(note.path, note.memory.name))
 
 
 def state_now(held: Held) -> StateNow:

@@ -160,14 +160,14 @@ def _notes(
         # Of two with one name, that in the caller's own folder.
         for folder in reversed(folders_of(runtime, home))
         for note in runtime.authoring.notes(folder, problems)
-        if not copies.at(note.path, note.memory.name)
+        if not copies.has(note)
     }
     for name, life in journaled.items():
         is_missing = (name.kind, name.runtime) == ("memory", runtime.name) and name not in found
         if is_missing and life.project and not life.ended:
             path = home.path / life.kept.path
             note = runtime.authoring.note_apart(path, life.project, problems)
-            if note and not copies.at(path, name.name):
+            if note and not copies.has(note):
                 found[name] = note
     return found
 

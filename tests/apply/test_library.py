@@ -14,7 +14,7 @@ from agentctl.store.applied import Installed, record_path, render_record
 from agentctl.store.library.copies import Promoted
 from agentctl.store.library.installed import read_held
 from tests.support import lessons
-from tests.support.copies import give, memory, skill
+from tests.support.copies import copy_of, give, memory, skill
 from tests.support.faults import each_kill
 
 WRITABLE = [name for name, runtime in RUNTIMES.items() if not runtime.is_read_only]
@@ -193,6 +193,72 @@ def test_a_memorys_line_in_the_index_does_not_outlast_a_kill(box):
     for _ in each_kill(lambda: give(box, copy)):
         give(box)
         assert files(box) == {}
+
+
+@pytest.mark.parametrize("goal", ["old", "none"])
+def test_a_reworded_line_in_the_index_does_not_outlast_a_kill(box, goal):
+    old = memory(project="/srv/app")
+    new = copy_of("memory", old.name, "Reworded", "Never.", {}, "/srv/app", None)
+    box.write(".claude/projects/-srv-app/memory/MEMORY.md", "- Mine.\n")
+    at_none = files(box)
+    give(box, old)
+    at_old = files(box)
+    for _ in each_kill(lambda: give(box, new)):
+        if goal == "none":
+            give(box)
+            assert files(box) == at_none
+        give(box, old)
+        assert files(box) == at_old
+
+
+@pytest.mark.parametrize("runtime", WRITABLE)
+def test_a_memory_is_still_the_librarys_when_the_record_is_lost(box, runtime):
+    copies = memory(), memory("Old.", "outdated"), memory("Bad.", "removed")
+    give(box, *copies, runtime=runtime)
+    (box.home / ".local/state/agentctl/library.json").unlink()
+    before = files(box)
+    assert box.items("lessons") == [] and not lessons.live(box)
+    assert told(give(box, runtime=runtime, dry_run=True)) == ([], 3)
+
+    for _ in range(2):
+        result = give(box, copies[0], memory("New.", "outdated"), runtime=runtime)
+        assert told(result) == ([], 2) and files(box) == before
+    assert states(box) == {"no-fridays": "installed", "outdated": "edited", "removed": "edited"}
+    give(box, runtime=runtime)
+    assert "Friday" not in remembered(box)
+
+
+def test_a_file_that_has_other_text_is_not_said_to_be_made_or_deleted(box):
+    box.write(".pi/agent/AGENTS.md", "Mine.\n")
+    for copies in ([memory()], []):
+        for dry_run in (True, False):
+            assert told(give(box, *copies, runtime="pi", dry_run=dry_run)) == (["update"], 0)
+
+
+@pytest.mark.parametrize("name", ["ship-it", "renamed"])
+def test_a_skill_that_was_shared_before_it_was_promoted_is_not_doubled(box, name):
+    (box.home / ".claude").mkdir()
+    lessons.write(box, name, kind="skill", body="Tag it first.")
+    copy = skill(promoted=Promoted(agent="ada", runtime="claude", name="ship-it"))
+    for _ in range(2):
+        [drift] = give(box, copy).drift
+        assert f"curate archive self skill:{name}" in drift.message
+        assert len(box.items("skills")) == 1
+    box.run("curate", "archive", "self", name).check_returncode()
+    assert told(give(box, copy)) == (["create"], 0)
+
+
+def test_doctor_names_a_copy_that_is_not_as_it_was_put_there(box):
+    def drift():
+        rows = box.run("doctor", "self").items
+        return [it["message"] for it in rows if (it["check"], it["result"]) == ("drift", "warn")]
+
+    give(box, skill(), memory())
+    assert drift() == []
+    edit(box, "Friday", "Monday")
+    shutil.rmtree(box.home / FOLDER)
+    edited, missing = drift()
+    assert "'no-fridays' was changed" in edited and "'ship-it' is missing" in missing
 
 
 @pytest.mark.parametrize(("copy", "word"), [(skill, "Tag"), (memory, "Friday")])

@@ -30,9 +30,10 @@ def described(agent: str, action: Action, with_text: bool) -> Change:
     lines = list(islice(_lines(action, with_text), MOST_LINES + 1))
     if len(lines) > MOST_LINES:
         lines[MOST_LINES:] = [f"{lines[MOST_LINES][0]}(and more)"]
+    stays = action.shares_file or (action.found and action.files)
     return Change(
         agent=agent,
-        action="delete" if not action.files else "update" if action.found else "create",
+        action="update" if stays else "create" if action.files else "delete",
         target=os.fsencode(held.path).decode(errors="replace"),
         diff=[*heading, *lines],
     )
@@ -40,7 +41,7 @@ def described(agent: str, action: Action, with_text: bool) -> Change:
 
 def _lines(action: Action, with_text: bool) -> Iterator[str]:
     """The files, and then the text of those that change."""
-    held, found, files, _ = action
+    held, found, files = action.held, action.found, action.files
     changed = [name for name in sorted(files) if found.get(name) != held.files[name]]
     if held.kind == "skill":
         yield from (f"-{name}" for name in sorted(found.keys() - files.keys()))

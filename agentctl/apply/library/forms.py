@@ -10,7 +10,7 @@ from agentctl.core.frontmatter import Document, parse_document, with_description
 from agentctl.core.home import Home
 from agentctl.core.problems import Problems
 from agentctl.core.projects import NOWHERE_ELSE, project_of, split_opening, with_opening
-from agentctl.runtimes.authoring import Memory, NoPlace
+from agentctl.runtimes.authoring import COPY_MARK, Memory, NoPlace
 from agentctl.runtimes.copies import note_digest
 from agentctl.runtimes.folders import real
 from agentctl.runtimes.table import Runtime
@@ -81,7 +81,7 @@ def _memory(copy: Copy, folder: Folder, project: str | None, problems: Problems)
     _, about = split_opening(" ".join(document.fields.get("description", "").split()))
     if authoring.is_loaded_everywhere(folder.home, path, problems):
         about = with_opening(project, about)
-    kind = (document.stamp("type") or "reference").lower()
+    kind = COPY_MARK + (document.stamp("type") or "reference").lower()
     text = authoring.note_text(Memory(copy.name, kind, about, document.body), path, ())
     note = File(path=main, content=text.encode(errors="surrogateescape"))
     return Form(path, project, {main: note}, {main: note_digest(text)})

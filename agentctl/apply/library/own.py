@@ -6,10 +6,11 @@ from functools import cached_property
 from pathlib import Path
 from typing import NamedTuple
 
-from agentctl.apply.library.forms import Folder, Form
+from agentctl.apply.library.forms import Folder, Form, main_document
 from agentctl.core.errors import AgentctlError
 from agentctl.core.frontmatter import read_document
 from agentctl.core.problems import Problems
+from agentctl.core.redaction import redact
 from agentctl.runtimes.authoring import Note
 from agentctl.runtimes.copies import Copies
 from agentctl.runtimes.knowledge import SKILL_FILE
@@ -21,6 +22,10 @@ class Own(NamedTuple):
     path: Path
     is_learned: bool
     body: str = ""
+
+    def says(self, copy: Copy) -> bool:
+        body = " ".join(main_document(copy).body.split())
+        return any(body in " ".join(it.split()) for it in (self.body, redact(self.body)))
 
 
 class Owned:
@@ -40,6 +45,12 @@ class Owned:
                 document = read_document(path)
                 return Own(name, path, bool(document.created_by), document.body)
         return None
+
+    def shared_lesson(self, copy: Copy) -> Own | None:
+        """A learned skill with the text of a promoted one, as `curate share` leaves it."""
+        paths = self._skills.values() if copy.promoted and copy.kind == "skill" else ()
+        lessons = (self.lesson("skill", it.parent.name) for it in paths)
+        return next((it for it in lessons if it and it.is_learned and it.says(copy)), None)
 
     def namesake(self, copy: Copy, form: Form) -> Own | None:
         """What the copy would overwrite, hide or stand beside under one name."""
@@ -64,7 +75,7 @@ class Owned:
     def _notes(self) -> dict[str, list[Note]]:
         notes: dict[str, list[Note]] = {}
         for note in self._authoring.notes(self._folder.home, self._problems):
-            if not self._copies.at(note.path, note.memory.name):
+            if not self._copies.has(note):
                 notes.setdefault(note.memory.name, []).append(note)
         return notes
 

@@ -7,13 +7,12 @@ from typing import NamedTuple
 
 from msgspec.structs import replace
 
-from agentctl.apply.library.forms import Folder, Form, form_of, main_document
+from agentctl.apply.library.forms import Folder, Form, form_of
 from agentctl.apply.library.own import Own, Owned
 from agentctl.apply.result import DRIFT
 from agentctl.apply.spec import Wanted
 from agentctl.core.errors import AgentctlError, Unreadable
 from agentctl.core.problems import Problems
-from agentctl.core.redaction import redact
 from agentctl.core.times import now
 from agentctl.runtimes import RUNTIMES
 from agentctl.runtimes.authoring import Drafts, NoPlace
@@ -31,6 +30,8 @@ class Action(NamedTuple):
     files: dict[str, File]
     # The copy that it replaces, or takes out.
     old: Held | None
+    # Whether its file holds other text too, and so is neither made nor deleted.
+    shares_file: bool = False
 
     @property
     def before(self) -> str | None:
@@ -119,7 +120,7 @@ class LibraryPlan:
         held = replace(held, path=str(lesson.path), lesson=name)
         # The lesson may move on from the version. The library may not, or a rollback would miss it.
         was_source = not earlier or (earlier.state, earlier.version) == ("source", copy.version)
-        if is_origin and (was_source or _says_the_same(lesson, copy)):
+        if is_origin and (was_source or lesson.says(copy)):
             self.held.append(replace(held, state="source"))
         else:
             self._leave_to(lesson, held, earlier)
@@ -134,7 +135,7 @@ class LibraryPlan:
         held = replace(held, path=str(form.path), project=form.project, files=form.digests)
         old = self._spare.get(place)
         found = digests_now(old) if old else {}
-        if not old and (own := owned.namesake(copy, form)):
+        if not old and (own := owned.namesake(copy, form) or owned.shared_lesson(copy)):
             earlier = self._by_folder.get((held.runtime, held.root, held.name))
             self._leave_to(own, replace(held, path=str(own.path), files={}), earlier)
             return
@@ -146,9 +147,8 @@ class LibraryPlan:
         else:
             was_cut_short = old and old.replaced
             if found != form.digests or was_cut_short or self._needs_repair(held, form):
-                if copy.kind == "memory":
-                    _put_note(self._drafts, held, form.files)
-                self.installs.append(Action(held, found, form.files, old))
+                shares = copy.kind == "memory" and _put_note(self._drafts, held, form.files)
+                self.installs.append(Action(held, found, form.files, old, shares))
             self.held.append(held)
         self._claimed.add(place)
         self._spare.pop(place, None)
@@ -171,22 +171,22 @@ class LibraryPlan:
             self._leave_edited(held, found, "it is no longer to be here, so delete it")
             return
         try:
-            if found and held.kind == "memory":
-                _put_note(self._drafts, held, {})
+            shares = bool(found) and held.kind == "memory" and _put_note(self._drafts, held, {})
         except AgentctlError as error:
             self._problems.error(error)
             self.held.append(held)
             return
-        self.removals.append(Action(held, found, {}, held))
+        self.removals.append(Action(held, found, {}, held, shares))
 
     def _leave_edited(self, held: Held, found: dict[str, str], fix: str) -> None:
         self.held.append(replace(held, state="edited"))
         ours = (held.files, held.replaced)
         name = min(at for at, it in found.items() if all(it != each.get(at) for each in ours))
         path = Path(held.path).parent / name if held.kind == "skill" else held.path
+        what = "was changed" if held.files else "is not on record, and may have been changed,"
         self._drift(
             held,
-            f"was changed in {path}, and is left alone",
+            f"{what} in {path}, and is left alone",
             f"{fix}; to keep the change, give it another name",
         )
 
@@ -213,14 +213,12 @@ def note_in(files: dict[str, File]) -> str | None:
     return files[MAIN_FILE["memory"]].content.decode(errors="surrogateescape") if files else None
 
 
-def _put_note(drafts: Drafts, held: Held, files: dict[str, File]) -> None:
-    RUNTIMES[held.runtime].authoring.put_note(drafts, Path(held.path), held.name, note_in(files))
+def _put_note(drafts: Drafts, held: Held, files: dict[str, File]) -> bool:
+    """Whether its file has text both before and after."""
+    before = drafts.read(path := Path(held.path))
+    RUNTIMES[held.runtime].authoring.put_note(drafts, path, held.name, note_in(files))
+    return bool(before and drafts.read(path))
 
 
 def _place(path: Path | str, name: str) -> tuple[str, str]:
     return os.path.realpath(path), name
-
-
-def _says_the_same(lesson: Own, copy: Copy) -> bool:
-    body = " ".join(main_document(copy).body.split())
-    return any(body in " ".join(it.split()) for it in (lesson.body, redact(lesson.body)))

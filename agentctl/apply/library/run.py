@@ -44,13 +44,15 @@ def install(spec: Spec, home: Home, problems: Problems) -> Iterator[Change]:
         if RUNTIMES[name].is_read_only:
             missed = counted(len(wanted.copies), "library entry", "library entries")
             problems.warn("library_not_installed", f"left out {missed}: agentctl only reads {name}")
-    if not (wanted.copies or os.path.lexists(held_path(home.path))):
+    is_recorded = os.path.lexists(held_path(home.path))
+    strays = [] if is_recorded else _marked(_folders(spec, home, ()))
+    if not (wanted.copies or is_recorded or strays):
         return
     # The lock of lessons, which share files and names with copies.
     with nullcontext() if spec.dry_run else locked(home.path, "writes", _LOCK_SECONDS):
         record = read_held(home.path)
-        plan = LibraryPlan(wanted, record.copies, problems)
-        plan.fill(_folders(spec, home, record))
+        plan = LibraryPlan(wanted, record.copies or strays, problems)
+        plan.fill(_folders(spec, home, record.copies))
         if spec.dry_run:
             actions = [it for it in (*plan.removals, *plan.installs) if it.found or it.files]
             yield from (described(home.agent, it, with_text=True) for it in actions)
@@ -58,7 +60,26 @@ def install(spec: Spec, home: Home, problems: Problems) -> Iterator[Change]:
             yield from _carry_out(plan, record, home, problems)
 
 
-def _folders(spec: Spec, home: Home, record: Record) -> list[Folder]:
+def _marked(folders: Sequence[Folder]) -> list[Held]:
+    """The memories of a lost record. One counts as whole only if it is just what is wanted."""
+    return [
+        Held(
+            name=note.memory.name,
+            kind="memory",
+            version="",
+            runtime=folder.runtime.name,
+            state="edited",
+            root=str(folder.root),
+            path=str(note.path),
+            project=note.project,
+        )
+        for folder in folders
+        for note in folder.runtime.authoring.notes(folder.home, Problems(folder.home.agent))
+        if note.is_copy
+    ]
+
+
+def _folders(spec: Spec, home: Home, held: Sequence[Held]) -> list[Folder]:
     """For the library alone, those of the last apply: the entry may have changed since."""
     variables = applied_variables(home.path) if spec.is_library_only else spec.variables
     workspace = home.workspace if spec.member.workspace else home.path
@@ -69,7 +90,7 @@ def _folders(spec: Spec, home: Home, record: Record) -> list[Folder]:
     applied = [(it.runtime, it.root) for it in read_record(home.path)]
     return [
         Folder(RUNTIMES[name], RUNTIMES[name].in_folder(home, Path(root)))
-        for name, root in dict.fromkeys(applied or ((it.runtime, it.root) for it in record.copies))
+        for name, root in dict.fromkeys(applied or ((it.runtime, it.root) for it in held))
         if name in RUNTIMES
     ]
 
@@ -116,7 +137,7 @@ def _timeline(earlier: Sequence[Step], copies: Sequence[Held]) -> list[Step]:
     steps: dict[str, list[Step]] = {}
     for step in earlier:
         steps.setdefault(step.name, []).append(step)
-    versions = {it.name: it.version for it in copies if it.is_copy or it.state == "source"}
+    versions = {it.name: it.version or None for it in copies if it.is_copy or it.state == "source"}
     for name in {*steps, *versions}:
         own = steps.setdefault(name, [])
         if not own or own[-1].version != versions.get(name):

@@ -31,7 +31,7 @@ def take(action: Action) -> None:
 
 
 def _write_skill(action: Action) -> None:
-    held, found, files, old = action
+    held, found, files, old, _ = action
     folder, main = Path(held.path).parent, MAIN_FILE["skill"]
 
     def check(name: str) -> None:
@@ -76,21 +76,28 @@ def _write_memory(action: Action) -> None:
     clear_scratch(path.parent, path.name)
     if not (action.found or action.files):
         return
-    RUNTIMES[held.runtime].authoring.put_note(drafts, path, held.name, note_in(action.files))
+    authoring, without = RUNTIMES[held.runtime].authoring, Drafts()
+    authoring.put_note(drafts, path, held.name, note_in(action.files))
+    if action.found:
+        authoring.put_note(without, path, held.name, None)
     if digests_now(held) != action.found:
         raise ChangedSincePlan(path)
+    expected = dict(drafts.before)
 
     def check(file: Path) -> None:
         (now := Drafts()).read(file)
-        if now.before[file] != drafts.before[file]:
+        if now.before[file] != expected[file]:
             raise ChangedSincePlan(file)
 
-    # A line of an index is found by its note, so it comes after a new one and goes before an old.
-    for file in sorted(drafts.after, key=lambda it: (it == path) == bool(action.found)):
-        if (after := drafts.after[file]) == drafts.before[file]:
+    # A line of an index is found by its note, so none may be there while the note changes.
+    indexes = [it for it, after in drafts.after.items() if it != path and after != expected[it]]
+    steps = [(it, without.after[it]) for it in indexes if action.found]
+    for file, after in (*steps, *((it, drafts.after[it]) for it in (path, *indexes))):
+        if after == expected[file]:
             continue
         if after is None:
             check(file)
             file.unlink()
         else:
             replace_file(file, after, mode=0o644, check=partial(check, file))
+        expected[file] = after

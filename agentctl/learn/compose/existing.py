@@ -13,7 +13,7 @@ from agentctl.learn.compose import evidence
 from agentctl.learn.compose.evidence import Case
 from agentctl.learn.compose.turns import excerpt
 from agentctl.learn.learner import Learner
-from agentctl.learn.lessons.learned import Key, Kind, Learned, Lesson
+from agentctl.learn.lessons.learned import Kind, Learned, Lesson
 from agentctl.learn.lessons.placement import folder_now
 from agentctl.runtimes import RUNTIMES
 from agentctl.runtimes.authoring import NoPlace
@@ -109,10 +109,9 @@ class Existing:
     def _library_memories(self, learned: Learned) -> Iterator[Entry]:
         """`mem` gives whole files, and these lie among the lessons."""
         here = (None, str(project_of(self._folder)) if self._folder else None)
-        for note in learned.copied_notes:
+        for key, note in learned.copied_notes:
             name, _, about, body = note.memory
-            copy = learned.library.get(Key("memory", self._runtime, name))
-            if copy and copy.project in here:
+            if key.runtime == self._runtime and learned.library[key] in here:
                 yield Entry("memory", name, redact(about), redact(body), note.path)
 
     def _others(self, lessons: list[Lesson], given: list[Entry]) -> Iterator[Entry]:

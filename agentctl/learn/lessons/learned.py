@@ -73,7 +73,7 @@ def key_of(change: LessonChange, kept: Kept) -> Key:
     return Key(kept.kind or change.kind, change.runtime, kept.name)
 
 
-def of_the_library(copy: Held) -> BadInput:
+def of_the_library(copy: Held | Key) -> BadInput:
     return BadInput(
         f"the {copy.kind} {copy.name!r} is the library's, and only the library changes it",
         hint=f"on the control host, run `sudo agentctl library update {copy.name}`, or `rollback` "
@@ -101,10 +101,10 @@ class Learned:
                 self.history[key_of(change, kept)].append((change, kept))
         # Those that a later release stamped. They are not live, so nothing ages or edits them.
         self.newer: dict[Key, NewerSchema] = {}
-        # Nor are the library's copies, whatever mark they bear.
+        # Nor are the library's copies, whatever mark they bear. Each is here with its project.
         self._copies = Copies.of(learner.home.path)
-        self.library = {Key(it.kind, it.runtime, it.name): it for it in self._copies.held}
-        self.copied_notes: list[Note] = []
+        self.library = {Key(it.kind, it.runtime, it.name): it.project for it in self._copies.held}
+        self.copied_notes: list[tuple[Key, Note]] = []
         self.live = {
             lesson.key: lesson
             for runtime in writable_runtimes_of(learner.home)
@@ -186,7 +186,7 @@ class Learned:
 
     def check_not_a_copy(self, key: Key) -> None:
         if key in self.library and key not in self.live:
-            raise of_the_library(self.library[key])
+            raise of_the_library(key)
 
     def _became_another_kind(self, key: Key) -> bool:
         return any(kept.kind for _, kept in self.history.get(key, [])[-1:])
@@ -230,8 +230,10 @@ class Learned:
             name, kind, about, body = note.memory
             text = note.text.encode(errors="surrogateescape")
             key = Key("memory", runtime.name, name)
-            if self._copies.at(note.path, name):
-                self.copied_notes.append(note)
+            if self._copies.has(note):
+                self.library.setdefault(key, note.project)
+                self.copied_notes.append((key, note))
+                continue
             if self._sets_aside(key, note.path, note.schema):
                 continue
             lesson = Lesson(key, note.path, text, about, body, kind, (), False, note.project)

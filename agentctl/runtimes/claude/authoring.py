@@ -18,6 +18,7 @@ from agentctl.core.home import Home
 from agentctl.core.problems import Problems
 from agentctl.core.projects import project_of
 from agentctl.runtimes.authoring import (
+    COPY_MARK,
     MAX_FILE_BYTES,
     Authoring,
     Drafts,
@@ -44,6 +45,7 @@ DEFAULT_RETENTION_DAYS = 30
 INDEX_LINES_LOADED = 200
 INDEX_BYTES_LOADED = 25_000
 
+_LIBRARY = "library"
 _YES, _NO = ("1", "true", "yes", "on"), ("0", "false", "no", "off")
 _CODE_SPAN = re.compile(r"(?<![`\\])`[^`\n]+`(?!`)")
 # In a rule, Claude Code puts the file's text in place of `@path`.
@@ -124,8 +126,11 @@ class ClaudeAuthoring(Authoring):
 
     def note_text(self, memory: Memory, path: Path, sessions: tuple[str, ...]) -> str:
         # Old versions read `type` at the top, and new ones under `metadata`.
-        fields = {"name": memory.name, "description": memory.description, "type": memory.type}
-        metadata = {"type": memory.type, **LEARNED, "sessions": " ".join(sessions)}
+        kind = memory.type.removeprefix(COPY_MARK)
+        fields = {"name": memory.name, "description": memory.description, "type": kind}
+        metadata = {"type": kind, **LEARNED, "sessions": " ".join(sessions)}
+        if kind != memory.type:
+            metadata["created_by"] = _LIBRARY
         if not is_learned_rule(path):
             return with_front_matter(fields, metadata, memory.body)
         # The model is not shown a rule's front matter.
@@ -167,14 +172,15 @@ def _notes_in(folder: Path, walk: Walk) -> Iterator[Note]:
         # What cannot be read is none of ours, and `mem` reports it.
         with suppress(OSError, Unreadable):
             document = parse_document(text := read_text(path, MAX_FILE_BYTES), path)
-            if not document.created_by:
+            mark = COPY_MARK if document.stamp("created_by") == _LIBRARY else ""
+            if not (document.created_by or mark):
                 continue
             about, body = document.stamp("description") or "", document.body
             if is_learned_rule(path):
                 body = body.removeprefix(f"{about}\n\n")
             elif folder.match("projects/*/memory"):
                 project = project or projects.project_behind(folder.parent)
-            memory = Memory(path.stem, document.stamp("type") or "", about, body)
+            memory = Memory(path.stem, mark + (document.stamp("type") or ""), about, body)
             yield note_of(memory, path, text, document.stamp("agentctl_schema"), project)
 
 
