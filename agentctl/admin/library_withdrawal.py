@@ -6,6 +6,7 @@ from msgspec.structs import replace
 
 from agentctl.admin.library.changes import change
 from agentctl.admin.requests import apply_library
+from agentctl.apply.result import DRIFT
 from agentctl.core.errors import AgentctlError
 from agentctl.core.problems import Problem
 from agentctl.core.times import now
@@ -17,13 +18,12 @@ from agentctl.store.ledger.roster import Roster
 from agentctl.store.library.content import short
 from agentctl.store.library.entries import Entry, Version
 from agentctl.store.library.records import Library, Records
-from agentctl.verbs.copy_rows import CopyRow
 from agentctl.verbs.queries import ListCopies
 
 # With its agent, or None for the library's own record.
 Taken = tuple[str | None, Done]
 
-_COMMAND = "library withdraw"
+_COMMAND = "library.withdraw"
 _IN_OLD_VERSIONS = (
     "the library's memory {name}, in a member's own earlier versions of a file that held it"
 )
@@ -45,9 +45,11 @@ def withdraw_from_library(
     session: str, *, erases: bool, dry_run: bool
 ) -> tuple[list[Taken], list[Problem]]:
     """`session` is a whole id. No version is given out again before any home is asked."""
+    # Before the entries are read, so that a promotion is either among them or refused.
+    errors = [] if dry_run else _bar(session)
     library = Library()
     taken: list[Taken] = []
-    errors = [
+    errors += [
         Problem("self", it.code, f"the library's {name!r} was not looked at: {it}", it.hint)
         for name, it in library.broken.items()
         if name not in library.entries
@@ -70,6 +72,18 @@ def withdraw_from_library(
         versions = {it.version for it in _tainted(entry, session)}
         taken += _from_homes(entry, versions, dry_run, errors)
     return taken, list(dict.fromkeys(errors))
+
+
+def _bar(session: str) -> list[Problem]:
+    """No lesson of it is promoted from now on, even from a home that has not heard."""
+    try:
+        with Ledger().locked():
+            if not Records().withdrawn_among([session]):
+                record_change(_COMMAND, (), {"session": session})
+                Records().put_withdrawn(session)
+    except AgentctlError as error:
+        return [Problem("self", error.code, error.message, error.hint)]
+    return []
 
 
 def _tainted(entry: Entry, session: str) -> list[Version]:
@@ -127,7 +141,7 @@ def _erase(entry: Entry, session: str, dry_run: bool) -> list[Done]:
 def _bare(version: Version, session: str) -> Version:
     """Its digests are of the erased words. Its sessions stay, for a repeat to find it by."""
     if version.promoted and session in version.promoted.sessions:
-        return replace(version, promoted=replace(version.promoted, troubles=()))
+        return replace(version, promoted=replace(version.promoted, troubles=(), description=None))
     return version
 
 
@@ -139,7 +153,13 @@ def _from_homes(
     if not members:
         return []
     answer = ask("all", ListCopies(name=entry.name, counts=False), {})
-    rows: list[CopyRow] = [it for it in answer.items if it.version in versions]
+    # A home has one for each account. One whose record was lost has no version, so may be any.
+    rows = [
+        (row.agent, it)
+        for row in answer.items
+        for it in row.places
+        if it.version in ("", *versions)
+    ]
 
     def taken(agent: str, note: str, changed: bool = True) -> Taken:
         note = f"a copy from the library{note}"
@@ -147,19 +167,26 @@ def _from_homes(
         return agent, done
 
     left = [
-        taken(it.agent, f", edited by hand, so left for you: {it.path}", changed=False)
-        for it in rows
+        taken(agent, f", edited by hand, so left for you: {it.path}", changed=False)
+        for agent, it in rows
         if it.state == "edited"
     ]
     if dry_run:
         errors += answer.errors
-        return left + [taken(it.agent, "") for it in rows if it.state in ("installed", "partial")]
+        having = dict.fromkeys(agent for agent, it in rows if it.state in ("installed", "partial"))
+        return left + [taken(agent, "") for agent in having]
     # A host whose agentd is down may still take an apply.
-    agents = sorted({it.agent for it in rows} | {it.agent for it in answer.errors})
+    unheard = {it.agent for it in answer.errors}
+    agents = sorted({agent for agent, _ in rows} | unheard)
     if not agents:
         return []
     result = apply_library(agents, [entry.name])
     errors += result.errors
+    left += [
+        taken(it.agent, f", not as it should be: {it.message}", changed=False)
+        for it in result.warnings
+        if it.code == DRIFT and it.agent in unheard
+    ]
     changes = {it.agent: it.action for it in result.changes if it.agent}
     return left + [
         taken(agent, "" if action == "delete" else ", now at a version without it")

@@ -3,7 +3,6 @@
 import os
 from collections.abc import Iterator, Sequence
 from pathlib import Path
-from typing import NamedTuple
 
 from agentctl.core.errors import BadInput
 from agentctl.core.home import Home
@@ -18,7 +17,7 @@ from agentctl.search.reader import Reader
 from agentctl.store.journal.verdicts import LessonName
 from agentctl.store.library.content import check_name
 from agentctl.store.library.installed import read_held
-from agentctl.verbs.copy_rows import CopyRow, CopyState, Tally
+from agentctl.verbs.copy_rows import CopyRow, CopyState, Place, Tally
 from agentctl.verbs.lesson_sessions import Sessions, barred_sessions
 from agentctl.verbs.queries import ListCopies
 from agentctl.verbs.recurrence import lives
@@ -35,14 +34,6 @@ _BY_CONCERN = ("edited", "partial", "missing", "theirs", "no_place", "installed"
 _Steps = list[tuple[str, str | None]]
 
 
-class _Place(NamedTuple):
-    runtime: str
-    state: CopyState
-    version: str
-    path: str
-    since: str | None
-
-
 def run(home: Home, query: ListCopies, problems: Problems) -> list[CopyRow]:
     if wrong := next((it for it in query.troubles if not is_trouble(it)), None):
         raise BadInput(
@@ -56,8 +47,9 @@ def run(home: Home, query: ListCopies, problems: Problems) -> list[CopyRow]:
         name=query.name,
         version=first.version if first and first.state not in ("theirs", "no_place") else None,
         state=first.state if first else "none",
-        path=first and first.path,
-        installed_at=first and first.since,
+        path=first.path if first else None,
+        installed_at=first.since if first else None,
+        places=tuple(places),
     )
     if query.counts:
         _count(row, home, query, places, steps, problems)
@@ -66,12 +58,10 @@ def run(home: Home, query: ListCopies, problems: Problems) -> list[CopyRow]:
 
 def _holdings(
     home: Home, name: str, query: ListCopies, problems: Problems
-) -> tuple[list[_Place], dict[str, _Steps]]:
+) -> tuple[list[Place], dict[str, _Steps]]:
     record = read_held(home.path)
     held = [it for it in record.copies if it.name == name]
-    places = [
-        _Place(it.runtime, state_now(it), it.version, it.path, it.installed_at) for it in held
-    ]
+    places = [Place(it.runtime, state_now(it), it.version, it.path, it.installed_at) for it in held]
     timeline: _Steps = [(it.at, it.version) for it in record.timeline if it.name == name]
     steps: dict[str, _Steps] = {}
     for runtime in (it.name for it in writable_runtimes_of(home)):
@@ -98,7 +88,7 @@ def _holdings(
 
 def _as_source(
     home: Home, query: ListCopies, problems: Problems
-) -> tuple[_Place, _Steps, str | None] | None:
+) -> tuple[Place, _Steps, str | None] | None:
     """Its own lesson counts as the version last promoted from it. With when that was taken out."""
     if not (own := [it for it in query.promotions if it.agent == home.agent]):
         return None
@@ -114,7 +104,7 @@ def _as_source(
     # Its earlier sessions are the lesson's evidence, so they would count against those without it.
     steps: _Steps = [("", _UNSURE), (life.first_at, own[0].version)]
     steps += [(it.at, it.version) for it in own[1:]]
-    place = _Place(latest.runtime, state, latest.version, str(path), life.live_since)
+    place = Place(latest.runtime, state, latest.version, str(path), life.live_since)
     return place, steps, life.ended and life.ended[1]
 
 
@@ -122,7 +112,7 @@ def _count(
     row: CopyRow,
     home: Home,
     query: ListCopies,
-    places: Sequence[_Place],
+    places: Sequence[Place],
     steps: dict[str, _Steps],
     problems: Problems,
 ) -> None:
@@ -178,7 +168,7 @@ def _troubled(home: Home, query: ListCopies, among: set[str], problems: Problems
     return set(history.collect(met))
 
 
-def _skills(home: Home, name: str, places: Sequence[_Place]) -> list[SkillRow]:
+def _skills(home: Home, name: str, places: Sequence[Place]) -> list[SkillRow]:
     """For each runtime, where it lies or would: one that was taken out has had its uses too."""
     paths = {
         it.name: it.authoring.skills_folder(home) / name / SKILL_FILE

@@ -5,7 +5,9 @@ from msgspec.structs import replace
 
 from agentctl.admin.library import promotion
 from agentctl.admin.library.promotion import Wishes
+from agentctl.admin.library_withdrawal import withdraw_from_library
 from agentctl.core.errors import AgentctlError
+from agentctl.core.versions import NewerSchema
 from agentctl.learn.curate.promote import export
 from agentctl.store.library.records import Records
 from agentctl.verbs.troubles import fault_named, words_named
@@ -102,6 +104,57 @@ def test_a_cited_line_is_dropped_and_a_quotation_in_the_rule_itself_is_refused(b
     assert "its body quotes a session: 'we never deploy the" in refusal(box, "in-body")
     assert "its description quotes a session" in refusal(box, "in-description")
     assert exported(box, "in-description", "Not on Fridays").description == "Not on Fridays"
+
+
+@pytest.mark.parametrize(
+    ("said", "body"),
+    [
+        (SAID, f"For example:\n```\nUser: {SAID}\n```"),
+        (SAID, f"As in `{SAID}`"),
+        (
+            "不对。王经理说过周五下午绝对不要部署账本服务。",
+            "记住王经理说过周五下午绝对不要部署账本服务的规则",
+        ),
+    ],
+)
+def test_a_quotation_is_found_in_a_code_block_and_in_a_script_with_no_spaces(box, said, body):
+    write_claude(box, user(said))
+    lessons.write(box, body=body)
+    assert "its body quotes a session" in refusal(box, "rule")
+
+
+def test_any_quotation_marks_set_a_quotation(box):
+    write_claude(box, user(SAID), user("周五下午不要部署账本服务"))
+    kept = "Don't deploy the ledger service, it's late.\n周五下午不要部署。"
+    lessons.write(box, body=f"{kept}\nAs 'Morag says that we never'.\n「不要部署账本服务」")
+    assert exported(box, "rule").body == kept
+
+
+def test_an_operators_description_lasts_until_it_is_cleared(box, promote):
+    lessons.write(box, description="Morag wants pnpm")
+    first = promote("rule", Wishes(description="Use pnpm"))
+
+    assert promotion.promoted_again(Records().entry("rule")) == promote("rule") == first
+    assert b"Morag" in promote("rule", Wishes(description="")).files[0].content
+    assert b"Morag" in promotion.promoted_again(Records().entry("rule")).files[0].content
+
+
+@pytest.mark.parametrize("was_promoted", [True, False])
+def test_a_home_that_missed_a_withdrawal_cannot_promote_from_it(desk, promote, was_promoted):
+    lessons.write(desk.box)
+    if was_promoted:
+        promote("rule")
+    withdraw_from_library(SESSION, erases=False, dry_run=False)
+
+    for wishes in (Wishes(name="other"), Wishes(description="In other words")):
+        with pytest.raises(AgentctlError, match=f"session {SESSION}, which was withdrawn"):
+            promote("rule", wishes)
+
+    (desk.config / "library/withdrawn/sessions.json").write_text('{"schema": 2}')
+    with pytest.raises(NewerSchema):
+        promote("rule", Wishes(name="other"))
+    [error, *_] = withdraw_from_library(FORK, erases=False, dry_run=False)[1]
+    assert error.code == "newer_schema"
 
 
 def test_a_command_that_a_person_typed_is_no_quotation(box):

@@ -308,8 +308,8 @@ def test_under_sudo_the_person_reads_the_folder_and_runs_git(machine):
 
     logged = map(json.loads, (machine.config / "audit.jsonl").read_text().splitlines())
     assert [(it["verb"], it["person"]) for it in logged] == [
-        ("library add", person.pw_name),
-        ("library update", person.pw_name),
+        ("library.add", person.pw_name),
+        ("library.update", person.pw_name),
     ]
     listed = machine.run("library", "list", user=other)
     assert (listed.returncode, len(listed.items)) == (0, 1)

@@ -197,3 +197,18 @@ def test_a_person_is_told_each_next_step(desk):
     assert "apply all -l team=billing` puts it in effect, in 2 homes" in said
     assert all(step in said for step in ("widen:", "finish:", "abort:"))
     assert " on 2 " in desk.box.run("library", "list", "-o", "table").stdout
+
+
+def test_a_rollback_that_goes_forward_can_be_rolled_back(desk):
+    second = update(desk, "Two.")["version"]
+    desk.ok("rollback", NAME)
+    desk.ok("rollback", NAME, "--to", second)
+
+    assert desk.ok("rollback", NAME)["version"] == desk.first["version"]
+
+
+def test_a_withdrawal_does_not_bring_back_what_was_removed(desk):
+    desk.ok("remove", NAME)
+    second = desk.ok("add", desk.skill("Two."))["version"]
+
+    assert Records().entry(NAME).withdrawing([second], now()).is_removed

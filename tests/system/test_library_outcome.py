@@ -147,5 +147,5 @@ def test_a_lesson_is_promoted_compared_and_withdrawn_on_three_hosts(network):
     assert taken(last) == everyone - {("bob", "skill")}
     assert [it for it in HOSTS if fleet.skill(it).exists()] == ["bob"]
     assert any(it["agent"] == "bob" and "edited by hand" in it["note"] for it in last["items"])
-    logged = [it for it in fleet.ok("audit")["items"] if it["verb"] == "library withdraw"]
+    logged = [it for it in fleet.ok("audit")["items"] if it["verb"] == "library.withdraw"]
     assert {it["person"] for it in logged} == {"op"}

@@ -18,7 +18,7 @@ from agentctl.store.ledger.checking import checked
 from agentctl.store.ledger.entries import AgentEntry
 from agentctl.store.ledger.files import Ledger
 from agentctl.store.ledger.roster import Roster
-from agentctl.store.library.copies import Copy
+from agentctl.store.library.copies import Copy, Promoted
 from agentctl.store.library.entries import Entry, Origin, Version
 from agentctl.store.library.records import Records, withdrawn_version
 
@@ -52,9 +52,26 @@ def add_version(
     def plan(before: Entry | None, members: Members) -> Entry:
         if before and not before.is_removed:
             check(before)
+        if copy.promoted:
+            _check_not_withdrawn(copy.promoted)
         return rolled_out(holding(before, copy, origin), copy.version, labels, canary, members)
 
-    return change(command, copy.name, plan, copy)
+    changed = change(command, copy.name, plan, copy)
+    if canary and not changed.after.canary:
+        message = f"{copy.name}: no canary began, since all its agents have this version already"
+        changed.warnings.append(Problem("self", "no_canary", message))
+    return changed
+
+
+def _check_not_withdrawn(lesson: Promoted) -> None:
+    """Its own home has not heard of a withdrawal that was made while its host was down."""
+    if bad := Records().withdrawn_among(lesson.sessions):
+        raise BadInput(
+            f"cannot promote {lesson.name!r}: it came from session {bad[0]}, which was withdrawn",
+            hint=f"{lesson.agent} still has it, so run "
+            f"`sudo agentctl curate withdraw all --session {bad[0]}` again",
+            code="cannot_promote",
+        )
 
 
 def change(
@@ -63,7 +80,7 @@ def change(
     plan: Callable[[Entry | None, Members], Entry],
     copy: Copy | None = None,
 ) -> Changed:
-    """`command` is for the audit log, as in `library add`."""
+    """`command` is for the audit log, as in `library.add`."""
     records = Records()
     with Ledger().locked():
         before, members = records.find(name), members_of(Roster())
@@ -129,6 +146,9 @@ def rolled_out(
                 code="secret_in_library",
             )
         entry = replace(entry, labels=wanted)
+    # What was removed must not come back by itself, when this version is withdrawn.
+    if entry.is_removed and version not in entry.earlier[-1:]:
+        entry = replace(entry, earlier=())
     if canary and version != entry.current:
         return with_canary(entry, version, canary, members)
     return entry.giving(version)

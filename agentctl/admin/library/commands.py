@@ -45,7 +45,7 @@ def add(origin: Origin, labels: Labels, canary: int | None, vouched: Collection[
                 code="entry_exists",
             )
 
-    return add_version("library add", copy, origin, labels, canary, only_if_the_same, vouched)
+    return add_version("library.add", copy, origin, labels, canary, only_if_the_same, vouched)
 
 
 def listing(with_removed: bool) -> Listing:
@@ -76,10 +76,10 @@ def update(
         )
     entry = _live(Records().entry(name))
     if to:
-        return _edit("library update", name, partial(_give, to, labels, canary))
+        return _edit("library.update", name, partial(_give, to, labels, canary))
     # A change of team must not bring back the version that was just rolled back.
     if labels is not None and not (canary or any(source)):
-        return _edit("library update", name, partial(_relabel, labels))
+        return _edit("library.update", name, partial(_relabel, labels))
     copy, origin = _fetched_again(entry, source)
 
     def unless_untried(now: Entry) -> None:
@@ -93,13 +93,10 @@ def update(
                 code="origin_changed",
             )
 
-    changed = add_version("library update", copy, origin, labels, canary, unless_untried, vouched)
+    changed = add_version("library.update", copy, origin, labels, canary, unless_untried, vouched)
     if entry.canary and copy.version != entry.canary.version:
         message = f"{name}: the canary of {short(entry.canary.version)} is over: its origin changed"
         changed.warnings.append(Problem("self", "origin_changed", message))
-    elif canary and not changed.after.canary:
-        message = f"{name}: no canary began, since all its agents have this version already"
-        changed.warnings.append(Problem("self", "no_canary", message))
     return changed
 
 
@@ -116,11 +113,11 @@ def rollback(name: str, to: str | None) -> Changed:
             )
         return entry.back_to(Records().copy(entry, version).version)
 
-    return _edit("library rollback", name, plan)
+    return _edit("library.rollback", name, plan)
 
 
 def remove(name: str) -> Changed:
-    return _edit("library remove", name, lambda entry, _: entry.giving(None))
+    return _edit("library.remove", name, lambda entry, _: entry.giving(None))
 
 
 def _edit(command: str, name: str, plan: Callable[[Entry, Members], Entry]) -> Changed:

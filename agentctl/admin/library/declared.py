@@ -65,7 +65,9 @@ class Declared:
         with Ledger().locked():
             self._plan()
             for before, after, _ in self._steps:
-                record_change("apply -f", affected_by(before, after, self._members), audited(after))
+                record_change(
+                    "library.manifest", affected_by(before, after, self._members), audited(after)
+                )
             try:
                 for _, after, copies in self._steps:
                     self._records.put(after, copies)

@@ -89,12 +89,16 @@ def outcome_of(
         for agent in sorted(rows.keys() | failed)
         if agent in wanted or agent not in rows or rows[agent].state != "none"
     ]
+    notes = list(_notes(groups, whole, len(failed), bool(troubles)))
+    if unasked := len(wanted.keys() - rows.keys() - failed):
+        why = "that -l leaves out, or that you may not read" if labels else "that you may not read"
+        notes.append(f"Left out: {unasked} of its {counted(len(wanted), 'agent')}, {why}.")
     return Outcome(
         entry=entry,
         since=getattr(query, "since", ""),
         holders=holders,
         groups=groups,
-        notes=list(_notes(groups, whole, len(failed), bool(troubles))),
+        notes=notes,
         errors=answer.errors,
         warnings=answer.warnings,
     )

@@ -48,7 +48,15 @@ def promote(
     agent = roster.member(roster.own_name()).name if agent == "self" else agent
     if wishes.name is not None:
         check_name(wishes.name)
-    sent = operate(agent, ExportLesson(lesson, wishes.runtime, wishes.description))
+    name = lesson.rpartition(":")[2]
+    if (
+        wishes.description is None
+        and is_name(name)
+        and (entry := Records().find(wishes.name or name))
+    ):
+        last = None if entry.is_removed else _last_promoted(entry, agent, name)
+        wishes = wishes._replace(description=last.description if last else None)
+    sent = operate(agent, ExportLesson(lesson, wishes.runtime, wishes.description or None))
     copy = _copy_of(agent, sent, wishes)
     origin = Origin(type="lesson", source=f"{agent}/{sent.name}")
 
@@ -60,7 +68,7 @@ def promote(
                 code="entry_exists",
             )
 
-    changed = add_version("library promote", copy, origin, labels, canary, only_from_that_lesson)
+    changed = add_version("library.promote", copy, origin, labels, canary, only_from_that_lesson)
     if sent.lines_dropped > 0:
         lines = counted(sent.lines_dropped, "line")
         message = f"left out {lines} of {sent.name} that quoted or named a session"
@@ -73,12 +81,17 @@ def promote(
 
 
 def promoted_again(entry: Entry) -> Copy:
-    """The lesson as it is now, under the entry's name and scope. It stores nothing."""
+    """The lesson as it is now, with what the operator chose for the entry. It stores nothing."""
     agent, _, lesson = entry.origin.source.partition("/")
-    known = (it.promoted for it in reversed(entry.versions) if it.promoted)
-    runtime = next((it.runtime for it in known if (it.agent, it.name) == (agent, lesson)), None)
-    sent = operate(agent, ExportLesson(f"{entry.kind}:{lesson}", runtime))
-    return _copy_of(agent, sent, Wishes(name=entry.name))
+    last = _last_promoted(entry, agent, lesson)
+    runtime, description = (last.runtime, last.description) if last else (None, None)
+    sent = operate(agent, ExportLesson(f"{entry.kind}:{lesson}", runtime, description))
+    return _copy_of(agent, sent, Wishes(name=entry.name, description=description))
+
+
+def _last_promoted(entry: Entry, agent: str, lesson: str) -> Promoted | None:
+    known = (it.promoted for it in (entry.latest, *reversed(entry.versions)) if it.promoted)
+    return next((it for it in known if (it.agent, it.name) == (agent, lesson)), None)
 
 
 def _copy_of(agent: str, sent: Exported, wishes: Wishes) -> Copy:
@@ -122,6 +135,7 @@ def _copy_of(agent: str, sent: Exported, wishes: Wishes) -> Copy:
             name=sent.name,
             sessions=sent.sessions,
             troubles=sent.troubles,
+            description=sent.description if wishes.description else None,
         ),
     )
 

@@ -1,14 +1,25 @@
 """Finding a session's own words in a lesson, which must not take them to other homes."""
 
 import re
+from bisect import bisect_left
 from collections.abc import Iterable
+from itertools import accumulate
 
 # So many words in a row are a quotation. Fewer are how anybody would put a short rule.
 WORDS_IN_A_ROW = 8
 
 _CODE = re.compile(r"(^ *```.*?^ *```|`[^`\n]+`)", re.MULTILINE | re.DOTALL)
-_WORD = re.compile(r"\w+")
-_SET_AS_ONE = re.compile(r'^ *>(.+)|["“«„](.+?)["”»“]')
+# Kana and Han have no spaces, so each letter is taken by itself, as half a word.
+_LETTERS = "\u3040-\u30ff\u3400-\u9fff"
+_LETTER = re.compile(f"[{_LETTERS}]")
+_WORD = re.compile(rf"(?=\w)[{_LETTERS}]|[^\W{_LETTERS}]+")
+_SET_AS_ONE = re.compile(
+    r"""^ *>(.+)|["“«„「『](.+?)["”»“」』]|(?<!\w)['\u2018](.{1,400}?)['\u2019](?!\w)"""
+)
+# By these, a line that is set as code is somebody speaking.
+_SPEECH = re.compile(
+    rf"[{_LETTERS}]|(?<!\S)(I|(?i:we|you|me|my|our|your|please|never|always|don.t))(?=[\s,.!?']|$)"
+)
 # Between quotation marks, fewer words show whose they are.
 _WORDS_IN_MARKS = 4
 
@@ -30,19 +41,30 @@ class Typed:
         words: list[str] = []
         prose: list[int] = []
         for place, part in enumerate(_CODE.split(text)):
-            start = len(words)
-            words += _words(part)
-            prose += () if place % 2 else range(start, len(words))
-        spans = zip(prose, prose[WORDS_IN_A_ROW - 1 :], strict=False)
-        runs = (" ".join(words[first : last + 1]) for first, last in spans)
+            for line in part.split("\n"):
+                start = len(words)
+                words += _words(line)
+                prose += range(start, len(words)) if not place % 2 or _SPEECH.search(line) else ()
+        before = [0, *accumulate(_weight(words[it]) for it in prose)]
+        ends = (bisect_left(before, it + WORDS_IN_A_ROW) for it in before)
+        runs = (
+            " ".join(words[first : prose[end - 1] + 1])
+            for first, end in zip(prose, ends, strict=False)
+            if end < len(before)
+        )
         named = (it for it in self._sessions if it in text)
         return next((it for it in runs if f" {it} " in self._words), None) or next(named, None)
 
     def _is_cited_in(self, line: str) -> bool:
-        marked = (_words(a or b) for a, b in _SET_AS_ONE.findall(_CODE.sub("", line)))
+        marked = (_words("".join(it)) for it in _SET_AS_ONE.findall(_CODE.sub("", line)))
         return any(it in line for it in self._sessions) or any(
-            len(it) >= _WORDS_IN_MARKS and f" {' '.join(it)} " in self._words for it in marked
+            sum(map(_weight, it)) >= _WORDS_IN_MARKS and f" {' '.join(it)} " in self._words
+            for it in marked
         )
+
+
+def _weight(word: str) -> float:
+    return 0.5 if _LETTER.match(word) else 1
 
 
 def _words(text: str) -> list[str]:

@@ -26,6 +26,8 @@ class Promoted(Struct, frozen=True, kw_only=True):
     sessions: tuple[str, ...] = ()
     # Digests by which another home can tell that it has met the same trouble.
     troubles: tuple[str, ...] = ()
+    # The operator's, in place of the lesson's own.
+    description: str | None = None
 
 
 class Copy(Struct, frozen=True, kw_only=True):

@@ -116,7 +116,9 @@ class Entry(Struct, frozen=True, kw_only=True):
 
     def back_to(self, version: str | None) -> "Entry":
         """As `giving`, but the next rollback goes further back, and not to what this one left."""
-        kept = self.earlier.index(version) if version in self.earlier else len(self.earlier)
+        if version not in self.earlier:
+            return self.giving(version)
+        kept = self.earlier.index(version)
         return replace(self, current=version, canary=None, earlier=self.earlier[:kept])
 
     def withdrawing(self, versions: Collection[str], at: str) -> "Entry":

@@ -5,6 +5,7 @@ Every user can read it, as they can the ledger. It is changed under the ledger's
 
 import os
 from collections.abc import Iterable, Mapping
+from hashlib import sha256
 from pathlib import Path
 from typing import TypeVar
 
@@ -29,7 +30,13 @@ class _Content(msgspec.Struct, frozen=True):
     files: tuple[File, ...]
 
 
-_Stored = TypeVar("_Stored", Entry, _Content)
+class _Withdrawn(msgspec.Struct, frozen=True):
+    schema: int
+    # Digests, since most of these ids are nowhere else for every user to read.
+    sessions: tuple[str, ...]
+
+
+_Stored = TypeVar("_Stored", Entry, _Content, _Withdrawn)
 
 
 class Records:
@@ -37,6 +44,7 @@ class Records:
 
     def __init__(self, config: Path | None = None) -> None:
         self.folder = (config or config_dir()) / "library"
+        self._withdrawn_path = self.folder / "withdrawn/sessions.json"
 
     def names(self) -> list[str]:
         """Removed and broken entries too."""
@@ -121,6 +129,20 @@ class Records:
             sync_folder(path.parent)
         return True
 
+    def withdrawn_among(self, sessions: Iterable[str]) -> list[str]:
+        withdrawn = self._withdrawn()
+        return [it for it in sessions if _digest(it) in withdrawn]
+
+    def put_withdrawn(self, session: str) -> None:
+        sessions = sorted({*self._withdrawn(), _digest(session)})
+        self._write(self._withdrawn_path, _Withdrawn(SCHEMA, tuple(sessions)))
+
+    def _withdrawn(self) -> set[str]:
+        if not os.path.lexists(self._withdrawn_path):
+            return set()
+        hint = "restore it from a backup; or delete it, and repeat any unfinished withdrawal"
+        return set(_read(self._withdrawn_path, _Withdrawn, hint).sessions)
+
     def _write(self, path: Path, value: msgspec.Struct) -> None:
         with storing(path):
             for folder in reversed(path.parents):
@@ -173,6 +195,10 @@ def withdrawn_version(name: str, version: str) -> BadInput:
         hint="change its content, or use another version",
         code="withdrawn",
     )
+
+
+def _digest(session: str) -> str:
+    return sha256(session.encode(errors="replace")).hexdigest()
 
 
 def _read(path: Path, kind: type[_Stored], hint: str) -> _Stored:
