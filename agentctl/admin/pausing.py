@@ -35,6 +35,7 @@ class Outcome(Struct, kw_only=True):
     schema: int = SCHEMA
     items: list[State] = []
     errors: list[Problem] = []
+    warnings: list[Problem] = []
 
 
 def carry_out(pauses: bool, agent: str, labels: Mapping[str, str], reason: str | None) -> Outcome:
@@ -49,6 +50,11 @@ def carry_out(pauses: bool, agent: str, labels: Mapping[str, str], reason: str |
     return Outcome(
         items=[_state(it.agent, it.value) for it in replies if not it.error],
         errors=[it.problem for it in replies if it.problem],
+        warnings=[
+            Problem(agent, "not_logged", f"the pause is not in the audit log: {cause}")
+            for it in replies
+            for cause in it.unlogged
+        ],
     )
 
 

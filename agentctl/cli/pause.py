@@ -65,6 +65,7 @@ def _report(
     print_value(outcome, format_of(ctx), lambda: _lines(outcome, pauses))
     if agent == "self" and not os.geteuid() and os.environ.get("SUDO_USER"):
         tell("warning", "under sudo, `self` is root; for your own home, run it without sudo")
+    tell_problems("warning", outcome.warnings)
     tell_problems("error", outcome.errors)
     if outcome.errors:
         ctx.exit(status)

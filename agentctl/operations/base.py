@@ -86,6 +86,8 @@ class Operation(
     seconds: ClassVar[float] = RUN_SECONDS + MAX_TUNE_MINUTES * 60 + 120
     # One that changes nothing is not in the audit log.
     is_read: ClassVar[bool] = False
+    # Whether it is refused if the audit log cannot be written.
+    needs_log: ClassVar[bool] = True
     # Whether another host must have been sent the agent's entry first.
     needs_entry: ClassVar[bool] = True
     # What to say if the worker fails after `prepare_as_root`.

@@ -55,6 +55,7 @@ class _Result(Struct):
     agent: str
     # A message of `wire`, without its end.
     reply: Raw
+    unlogged: list[str] = []
 
 
 class _Answer(_Versioned):
@@ -81,6 +82,7 @@ def hand_over(roster: Roster, host: str, replies: Sequence[Reply[Any]], watcher:
             error.hint = on_host(error.hint, host)
             it.error = error
         it.value = _with_hints_placed(it.value, host)
+        it.unlogged += [f"on host {host!r}, {cause}" for cause in result.unlogged]
 
 
 def _with_hints_placed(result: Any, host: str) -> Any:
@@ -193,7 +195,7 @@ def take_over(data: bytes, watcher: Watcher) -> bytes:
     perform_all(replies, watcher)
     messages = (wire.failure(it.error) if it.error else wire.reply(it.value) for it in replies)
     results = [
-        _Result(it.agent, Raw(message.removesuffix(wire.END)))
+        _Result(it.agent, Raw(message.removesuffix(wire.END)), it.unlogged)
         for it, message in zip(replies, messages, strict=True)
     ]
     return to_json(_Answer(SCHEMA, results))

@@ -5,7 +5,7 @@ import time
 from collections import defaultdict, deque
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import partial
 from threading import Thread
 from typing import Any, Generic, cast
@@ -33,6 +33,8 @@ class Reply(Generic[Result]):
     member: Member | None = None
     value: Result | None = None
     error: AgentctlError | None = None
+    # Why a host's audit log lacks it. Of those that would have shared the line, the first says so.
+    unlogged: list[str] = field(default_factory=list)
 
     def result(self) -> Result:
         if self.error:
@@ -63,7 +65,7 @@ def operate_here(
 def log_changes(
     replies: Iterable[Reply[Any]], peer: str | None = None, claimed: str | None = None
 ) -> None:
-    """A line for each distinct change by root. One that cannot be logged fails."""
+    """A line for each distinct change by root. One that needs its line fails without it."""
     alike: dict[str, list[Reply[Any]]] = defaultdict(list)
     for it in replies:
         if it.member and not (it.error or os.geteuid()) and it.operation.is_change():
@@ -76,6 +78,9 @@ def log_changes(
             options = operation.for_the_log()
             record_change(operation.tag(), agents, options, peer=peer, claimed=claimed)
         except AgentctlError as error:
+            if not operation.needs_log:
+                group[0].unlogged.append(error.message)
+                continue
             for it in group:
                 it.error = error
 

@@ -37,6 +37,8 @@ class PauseHome(Operation[Pause | None], frozen=True, tag="pause"):
     who = owner_or_root_by_name
     seconds = 50
     needs_entry = False
+    # A runaway agent may be what has filled the log's disk.
+    needs_log = False
     half_done = "its pause is recorded, but not confirmed"
 
     pause: Pause
