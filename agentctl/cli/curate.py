@@ -224,6 +224,8 @@ def share(
     """
     from agentctl.store.ledger.roster import Roster
 
+    if agent in (to or ()):
+        raise BadInput(f"{agent!r} has the skill already", hint="name other agents with --to")
     roster = Roster()
     skill = operate(agent, operations.ExportSkill(name, runtime))
     neighbours = [

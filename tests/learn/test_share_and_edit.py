@@ -5,7 +5,7 @@ from msgspec.structs import replace
 
 from agentctl.core.errors import AgentctlError
 from agentctl.learn.curate.candidates import EDITED, Review, adopt
-from agentctl.learn.curate.share import receive
+from agentctl.learn.curate.share import export, receive
 from agentctl.learn.curate.withdraw import withdraw
 from agentctl.store.journal.verdicts import Proposal, latest_verdicts
 from tests.support.learning import learner_of, skill_reply
@@ -88,6 +88,29 @@ def test_a_staged_copy_goes_with_any_of_its_sessions(night, box):
     withdraw(learner_of(box), "s-2")
 
     assert latest_verdicts(box.home, learner_of(box).problems)[id].status == "withdrawn"
+
+
+def test_a_skill_from_a_withdrawn_session_is_neither_given_nor_taken(night, box):
+    adopt(learner_of(box), shared(box, SKILL))
+    path = night.skills / "add-migration/SKILL.md"
+    path.write_text(path.read_text() + "Mine.\n")
+    assert "Mine." in export(learner_of(box), "add-migration", None).body
+
+    withdraw(learner_of(box), "s-2")
+
+    with pytest.raises(AgentctlError, match="s-2, which was withdrawn"):
+        export(learner_of(box), "add-migration", None)
+    with pytest.raises(AgentctlError, match="s-2, which was withdrawn"):
+        receive(learner_of(box), saying("Two."), "bob")
+    assert waiting(box) == {}
+
+
+def test_a_skill_of_an_excluded_project_is_not_shared(night, box):
+    night.learn()
+    box.env["AGENTCTL_EXCLUDE_PROJECTS"] = "/srv/app"
+
+    with pytest.raises(AgentctlError, match="exclude_projects"):
+        export(learner_of(box), "add-migration", None)
 
 
 def test_an_edit_is_adopted_and_journaled_as_a_persons(night, box):

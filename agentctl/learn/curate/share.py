@@ -17,6 +17,7 @@ from agentctl.learn.results import Done
 from agentctl.runtimes import used_runtimes_of
 from agentctl.store.journal.changes import version_of
 from agentctl.store.journal.verdicts import Proposal, Verdict, latest_verdicts, verdict_log
+from agentctl.store.journal.withdrawals import withdrawn_sessions
 
 _OUTDATED = "another version was shared since"
 
@@ -27,6 +28,9 @@ def export(learner: Learner, name: str, runtime: str | None) -> Proposal:
     lesson = learned.live.get(learned.key_named(f"skill:{name.removeprefix('skill:')}", runtime))
     if not lesson:
         raise BadInput(f"the skill {name!r} is archived", hint="restore it first")
+    _check_not_withdrawn(learner, lesson.key.name, lesson.sessions)
+    if learned.is_excluded(lesson):
+        raise _refusal(lesson.key.name, "it was learned in a project of exclude_projects")
     return Proposal(
         action="create",
         kind="skill",
@@ -66,7 +70,20 @@ def receive(learner: Learner, sent: Proposal, sender: str) -> Done:
     if faults := faults_of(proposal):
         raise BadInput(f"the skill cannot be shared: {'; '.join(faults)}", hint="fix it first")
     with writing(learner.home.path, learner.problems):
+        _check_not_withdrawn(learner, sent.name, sent.sessions)
         return _offer(learner, proposal, sender)
+
+
+def _check_not_withdrawn(learner: Learner, name: str, sessions: Collection[str]) -> None:
+    """A withdrawal leaves an edited skill in place, and a person may restore an archived one."""
+    if bad := withdrawn_sessions(learner.home.path, learner.problems).intersection(sessions):
+        agent = learner.home.agent
+        raise _refusal(name, f"it came from session {min(bad)}, which was withdrawn from {agent}")
+
+
+def _refusal(name: str, cause: str) -> BadInput:
+    hint = "write it by hand, and use `agentctl library add`"
+    return BadInput(f"cannot share {name!r}: {cause}", hint=hint, code="cannot_share")
 
 
 def _offer(learner: Learner, sent: Proposal, sender: str) -> Done:
