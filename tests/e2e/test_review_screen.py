@@ -70,6 +70,15 @@ def test_one_key_adopts_rejects_or_skips_and_the_summary_says_so(box, review):
     assert "Add a new numbered file" in skill(box, "add-a-migration")
 
 
+def test_a_skills_anchor_is_not_shown_as_part_of_its_description(box, review):
+    stage(box, "c-1", "Rotate keys", anchor="rotate them")
+
+    screen = review(columns=160, rows=40).shows(ASKS)
+
+    assert re.search(r'\+ metadata: *\n.*\+   anchor: "rotate them"', screen)
+    assert "created_by" not in screen
+
+
 def test_a_repeated_or_pasted_key_does_not_decide_the_next_lesson(box, review):
     stage(box, "c-1", "Add a migration")
     stage(box, "c-2", "Rotate keys")

@@ -58,7 +58,8 @@ def candidate_page(shown: ShownRow, screen: Screen) -> Iterator[str]:
     yield from ["", *map(escape, row.idea.splitlines()), "", screen.paint("Evidence", BOLD)]
     sessions = short_ids(each.session_id for each in row.evidence)
     for session, each in zip(sessions, row.evidence, strict=True):
-        yield escape(f'{session or "no session"}  "{each.anchor}"  {" ".join(each.files)}'.rstrip())
+        parts = [session or "no session", each.anchor and f'"{each.anchor}"', " ".join(each.files)]
+        yield escape("  ".join(filter(None, parts)))
     yield from ["", *conversation(shown.events, screen)] if shown.events else []
     yield from ["", screen.paint("Diff", BOLD)] if shown.diff else []
     yield from diff_lines(shown.diff)

@@ -26,9 +26,10 @@ _ROLE_STYLES = {"user": "ansigreen", "assistant": "ansicyan", "tool": "ansiyello
 _MOST_NAMES = 3
 _HEADERS = re.compile(r"(?m)^--- (.*)\n\+\+\+ (.*)\n@@ -.*")
 # agentctl's own bookkeeping in the front matter of a new file, which would fill a small window.
+# Where more stands under `metadata:`, that line stays, or the rest would read as description.
 _STAMP = re.compile(
     r"\A(--- /dev/null\n.*\n.*\n\+---\n(?:\+(?:name|description|type): .*\n)+)"
-    r"\+metadata:\n(?:\+  (?:type|created_by|agentctl_schema|sessions): .*\n)+"
+    r"(\+metadata:\n)(?:\+  (?:type|created_by|agentctl_schema|sessions): .*\n)+(?=(\+  )?)"
 )
 _title = attrgetter("title")
 
@@ -153,7 +154,7 @@ def _problem(label: str, problem: Problem, width: int) -> list[Line]:
 def _files(diff: str, width: int, is_planned: bool) -> Iterator[Line]:
     """With each file's name in place of its headers. Both names are shown if they differ."""
     if is_planned:
-        diff = _STAMP.sub(r"\1", diff)
+        diff = _STAMP.sub(lambda it: it[1] + (it[2] if it[3] else ""), diff)
     first, *parts = _HEADERS.split(diff)
     yield from _diff(first.split("\n") if first else [], width)
     for at in range(0, len(parts), 3):
