@@ -161,8 +161,22 @@ def _export(path: Path, tasks: "Sequence[TuningTask]") -> None:
 
     if os.path.lexists(path):
         raise BadInput(f"{path} exists, and may hold your edits", hint="name a new file")
-    replace_file(path, render_tasks(tasks))
+    if not _created_by_the_person(path, content := render_tasks(tasks)):
+        replace_file(path, content)
     tell("note", f"wrote {len(tasks)} tasks to {path}; mark it reviewed, then --import it")
+
+
+def _created_by_the_person(path: Path, content: bytes) -> bool:
+    """Under sudo it is they who must read and edit it, unless only root may write there."""
+    import subprocess
+
+    from agentctl.fleet.ssh.login import as_operator
+
+    if not (person := as_operator()):
+        return False
+    command = ["/bin/sh", "-Cc", 'cat > "$1"', "sh", str(path)]
+    done = subprocess.run(command, input=content, capture_output=True, umask=0o077, **person)
+    return not done.returncode
 
 
 def _progress(most: int) -> Callable[[], None]:
