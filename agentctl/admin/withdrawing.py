@@ -57,6 +57,14 @@ def _from_all(names: Sequence[str], request: Withdraw, is_whole_fleet: bool) -> 
             holders.setdefault(session, []).append(reply.agent)
     if not (session := _only_one(request.session, holders, result.errors)):
         return result
+    if request.erase and result.errors and session.lower() != request.session.strip().lower():
+        message = (
+            f"nothing was erased: {request.session!r} starts {session}, "
+            "but may start another session of the agents that did not answer"
+        )
+        hint = f"if that is the one, run this again with `--session {session}`"
+        result.errors.append(Problem("all", "ambiguous_session", message, hint))
+        return result
     # First, so that no `apply` gives out again what the homes are losing.
     taken, errors = withdraw_from_library(session, erases=request.erase, dry_run=request.dry_run)
     result.items.extend(taken)
@@ -69,7 +77,17 @@ def _from_all(names: Sequence[str], request: Withdraw, is_whole_fleet: bool) -> 
     if result.errors:
         message = f"some agents may have more: run this again, with `--session {session}`"
         result.warnings.append(Problem("all", "incomplete", message))
+    result.warnings.extend(_left_in_homes(result.items))
     return result
+
+
+def _left_in_homes(items: Sequence[Taken]) -> list[Problem]:
+    """Among a fleet's items, these few would be overlooked."""
+    return [
+        Problem(agent, "left_in_place", f"the {it.kind} {it.name} is still there: {it.note}")
+        for agent, it in items
+        if agent and it.action == "withdraw" and it.kind in ("skill", "memory") and not it.changed
+    ]
 
 
 def _only_one(start: str, holders: Mapping[str, Sequence[str]], errors: list[Problem]) -> str:

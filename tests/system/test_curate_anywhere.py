@@ -11,6 +11,7 @@ from tests.support.dreaming import ANCHOR, files_of, memory_reply
 from tests.support.hosts import Network, child_of
 from tests.support.learning import skill_reply
 from tests.support.system import wait_for
+from tests.support.thinking import DISTILLED, HARD, QUESTION, judged, thought
 from tests.support.transcripts import SESSION, ago, line, user
 
 # It answers with `~/skill.json` or `~/memory.json`; a review, with `~/.json`.
@@ -123,6 +124,52 @@ def test_an_agent_of_another_host_is_curated_and_both_hosts_log_it(fleet):
     assert [here[1]["options"], here[-1]["options"]] == [{"id": "c-skill"}, {"reason": "a drill"}]
 
 
+def test_an_agent_of_another_host_is_tuned_on_the_operators_file_and_thinks(fleet):
+    control, far, op = fleet.control, fleet.far, fleet.control.operator
+    account = fleet.add(far, "tess", "eeee0000-1")
+    fleet.sudo("dream", "run", "tess")
+    fleet.sudo("curate", "adopt", "tess", "c-skill")
+    replies = {"think_gate": HARD, "think": thought(1), "think_judge": judged(0.9)}
+    replies |= {"think_distil": DISTILLED, "reflect": {"edits": [{"old": "", "new": "Say undo."}]}}
+    for task, reply in replies.items():
+        far.write(task, json.dumps(reply), account)
+    script = "grep -q 'Say undo' && [ $AGENTCTL_TASK = replay ] && echo undo && exit"
+    far.write("model", f"#!/bin/sh\n{script}\ncat ~/$AGENTCTL_TASK\n", account, mode=0o755)
+    far.write("replay", "Done.", account)
+    judge = {"kind": "rule", "checks": [{"op": "contains", "arg": "undo"}]}
+    tasks = ({"task_id": n, "task": f"Add column-{n}", "judge": judge} for n in range(20))
+    control.write("tasks", "\n".join(map(json.dumps, tasks)), op)
+
+    fleet.sudo("dream", "tasks", "tess", "--import", "/home/op/tasks", "--reviewed")
+    for path in ("/home/op/exported", "/root/exported"):
+        fleet.sudo("dream", "tasks", "tess", "--export", path)
+    tuning = ("add-migration", "--tasks", "/home/op/exported", "--reviewed")
+    tuned = fleet.sudo("dream", "tune", "tess", *tuning)
+
+    files = [control.path(it).stat() for it in ("/home/op/exported", "/root/exported")]
+    assert [(it.st_uid, it.st_mode & 0o777) for it in files] == [(op.pw_uid, 0o600), (0, 0o600)]
+    assert tuned.json()["candidate"] in fleet.waiting("tess") and "model call 70" in tuned.stderr
+    assert fleet.sudo("think", "start", "tess", QUESTION, "--wait").json()["status"] == "done"
+
+
+@pytest.mark.parametrize("where", ["control", "far"])
+def test_a_full_audit_log_stops_every_change_but_a_pause(fleet, where):
+    host, name = getattr(fleet, where), f"runaway-{where}"
+    fleet.add(fleet.far, name)
+    host.path("/var/log/agentctl").mkdir(exist_ok=True)
+    host.check("mount", "-t", "tmpfs", "-o", "size=4k", "none", "/var/log/agentctl")
+    try:
+        host.check("sh", "-c", "head -c 4096 /dev/zero > /var/log/agentctl/filler")
+        [warning] = fleet.sudo("pause", name).json()["warnings"]
+        assert "No space left" in fleet.sudo("unpause", name, status=1).stderr
+    finally:
+        host.check("umount", "/var/log/agentctl")
+
+    assert warning["code"] == "not_logged" and "No space left" in warning["message"]
+    assert ("on host 'far'" in warning["message"]) == (where == "far")
+    assert "paused" in fleet.sudo("dream", "run", name, status=1).stderr
+
+
 def test_a_host_acts_only_under_its_own_name_and_on_entries_that_it_has(fleet):
     control = fleet.control
     fleet.far.add_user("unsent")
@@ -171,6 +218,11 @@ def test_a_session_is_withdrawn_from_every_host_though_one_is_down_at_first(flee
     fleet.sudo("curate", "adopt", "owner", "c-skill")
     fleet.sudo("curate", "share", "owner", "add-migration", "--to", "near", "--to", "distant")
     fleet.sudo("curate", "adopt", "distant", *fleet.waiting("distant"))
+    fleet.sudo("curate", "share", "owner", "add-migration", "--to", "owner", status=2)
+    editor = fleet.add(fleet.far, "editor")
+    fleet.sudo("curate", "share", "owner", "add-migration", "--to", "editor")
+    fleet.sudo("curate", "adopt", "editor", *fleet.waiting("editor"))
+    fleet.far.write(SKILL, (homes["editor"] / SKILL).read_text() + "Mine.\n", editor)
     fleet.add(fleet.other, "member", labels={"team": "search"})
     fleet.sudo("library", "promote", "owner", "add-migration", "-l", "team=search")
     fleet.sudo("apply", "member")
@@ -197,6 +249,8 @@ def test_a_session_is_withdrawn_from_every_host_though_one_is_down_at_first(flee
     assert journals() == before
 
     with down(fleet.other):
+        unsure = withdraw("cccc", "--erase", status=4)
+        assert (unsure.items, journals()) == ([], before) and session in unsure.stderr
         first = withdraw("cccc0", status=4)
     assert {it["agent"] for it in first.json()["errors"]} >= {"distant", "bystander"}
     assert [(homes[it] / SKILL).exists() for it in ("owner", "distant")] == [False, True]
@@ -204,6 +258,10 @@ def test_a_session_is_withdrawn_from_every_host_though_one_is_down_at_first(flee
 
     second = withdraw("cccc0", "--erase")
     assert taken(first) | taken(second) >= foreseen
-    assert {it["agent"] for it in second.items} == {"owner", "near", "distant", "member", None}
+    holders = {"owner", "near", "distant", "editor", "member", None}
+    assert {it["agent"] for it in second.items} == holders
+    assert ("editor", "left_in_place") in {
+        (it["agent"], it["code"]) for it in first.json()["warnings"]
+    }
     assert not any((homes[it] / SKILL).exists() for it in ("distant", "member"))
     assert journals()["bystander"] == before["bystander"]
