@@ -82,7 +82,8 @@ def roll_back(name: str, to: int | None, dry_run: bool) -> tuple[Edited, int | N
     with nullcontext() if dry_run else ledger.locked(name):
         records = _with_hand_edits(ledger, is_own, dry_run)
         steps = _last_step(records, only) if to is None else _steps_to(records, only, to)
-        if not steps and only and ledger.text(only) is None and not is_own:
+        is_gone = not steps and only and ledger.text(only) is None and not is_own
+        if is_gone and not any(_of_agents(it, only) for it in ledger.history().whole()):
             raise unknown_agent(name, ledger.agent_names())
         if not steps and to is None:
             raise BadInput(

@@ -10,11 +10,14 @@ from agentctl.apply.result import ApplyResult
 from agentctl.apply.spec import Spec, Wanted, own_view, spec_of
 from agentctl.core.errors import AgentctlError
 from agentctl.core.home import Home
+from agentctl.core.problems import Problem
 from agentctl.fleet.forkserver_client import account_of
 from agentctl.operations.here import operate_here
 from agentctl.operations.table import Apply
 from agentctl.store.ledger.entries import AgentEntry
 from agentctl.store.ledger.roster import Member
+from agentctl.store.pauses import read_record, roots_path
+from agentctl.store.places import config_dir
 
 # `retire` is `remove` for a home that the ledger no longer has.
 # `forget` takes away a host's copy of the entry, and leaves the home.
@@ -51,7 +54,22 @@ def _apply_here(assignment: Assignment, dry_run: bool) -> ApplyResult:
         base = own_view(Home.of_caller()) if os.geteuid() else base
     # Making the spec may already look into the home.
     Apply.who(member)
-    return operate_here(member, Apply(_spec(assignment, base, dry_run))).about(assignment.name)
+    result = operate_here(member, Apply(_spec(assignment, base, dry_run))).about(assignment.name)
+    if member and assignment.goal in ("remove", "retire") and _is_paused_by_root(member.login):
+        message = (
+            f"root's pause of the user {member.login!r} stays, and does not follow the agent; "
+            f"once it has another host or user, run `sudo agentctl pause {member.name}`"
+        )
+        result.warnings.append(Problem(member.name, "pause_left_behind", message))
+    return result
+
+
+def _is_paused_by_root(login: str) -> bool:
+    try:
+        return bool(read_record(roots_path(config_dir(), login)).current)
+    except AgentctlError:
+        # A record that cannot be read counts as a pause.
+        return True
 
 
 def _spec(assignment: Assignment, base: Home, dry_run: bool) -> Spec:

@@ -13,7 +13,7 @@ from agentctl.apply.spec import Wanted
 from agentctl.core.errors import AgentctlError, BadInput
 from agentctl.core.problems import Problem
 from agentctl.fleet.access import person
-from agentctl.fleet.hints import from_host, on_host
+from agentctl.fleet.hints import about_a_home, from_host, on_host
 from agentctl.store.ledger.checking import checked
 from agentctl.store.ledger.entries import AgentEntry, Host
 from agentctl.store.ledger.roster import Roster, valid_name
@@ -91,7 +91,7 @@ def hand_over(
             for change in answer.changes
             if change.agent in names
         ],
-        warnings=[from_host(it, host.name) for it in answer.warnings if it.agent in names],
+        warnings=[about_a_home(it, host.name) for it in answer.warnings if it.agent in names],
         errors=[*(from_host(it, host.name) for it in answer.errors), *missed.values()],
     )
 

@@ -44,6 +44,13 @@ def from_host(problem: Problem, host: str) -> Problem:
     return replace(problem, message=commands_on_host(problem.message, host))
 
 
+def about_a_home(warning: Problem, host: str) -> Problem:
+    """A warning of `apply` is about a path, a login or a program there, even with no command."""
+    placed, where = from_host(warning, host), f"on host {host!r}"
+    is_named = where in f"{placed.message} {placed.hint}"
+    return placed if is_named else replace(placed, message=f"{where}, {placed.message}")
+
+
 def place_advice(answer: Answer[Any], host: str) -> None:
     """In all of a host's answer to a query. Rows of `doctor`, `status` and `report` have fixes."""
     answer.errors = [from_host(each, host) for each in answer.errors]

@@ -198,7 +198,8 @@ def test_rollbacks_walk_back_through_a_removal_and_an_add(box):
     for change in (4, 3, 2, 1):
         assert ok(box, "agents rollback ada")["undone"] == change
         assert texts(box) == states[change - 1]
-    assert box.run("agents", "rollback", "ada").returncode == 2
+    assert "left to undo" in box.run("agents", "rollback", "ada").stderr
+    assert "cannot find agent" in box.run("agents", "rollback", "bob").stderr
 
     ok(box, "agents rollback ada --to 3")
     assert texts(box) == states[3]
@@ -221,6 +222,14 @@ def test_rollback_all_undoes_one_change_whole_and_passes_over_a_back_fill(fleet)
     assert ok(fleet, "agents rollback all")["agents"] == list(FLEET)
     assert set(models().values()) == {None} and texts(fleet)["cy"] == before["cy"]
     assert "left to undo" in fleet.run("agents", "rollback", "all").stderr
+
+
+def test_a_rollback_names_the_agents_that_it_takes_out_of_the_ledger(fleet):
+    ok(fleet, "agents add dee --runtime pi --user no-dee")
+    ok(fleet, "agents set all model big")
+    for words in (["--dry-run"], []):
+        said = fleet.run("agents", "rollback", "all", "--to", "0", *words, "-o", "table").stdout
+        assert "4 agents" in said and "leaves no entry for dee." in said
 
 
 def test_a_rollback_is_checked_like_any_change(fleet):

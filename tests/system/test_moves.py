@@ -59,6 +59,7 @@ def test_a_move_cleans_the_old_host_first_and_both_logs_name_the_person(three):
     start(three, "ada", far, lab)
     learned = far.write(".claude/skills/kept/SKILL.md", "Kept.", far.account("ada"))
 
+    ok(control, "pause ada")
     moved = ok(control, "agents set ada host lab")
     assert [it["code"] for it in moved["warnings"]] == ["not_cleaned"] and not has_copy(far, "ada")
     differs = control.sudo("diff", "ada")
@@ -67,7 +68,9 @@ def test_a_move_cleans_the_old_host_first_and_both_logs_name_the_person(three):
     ]
     assert (differs.returncode, tables) == (5, [("far", "delete"), ("lab", "create")])
 
-    ok(control, "apply ada")
+    warned = {it["code"]: it["message"] for it in ok(control, "apply ada")["warnings"]}
+    assert warned["pause_left_behind"].startswith("on host 'far', root's pause")
+    assert warned["no_login"].startswith("on host 'lab', ")
     assert running(three, "ada") == ["lab"] and learned.exists() and not is_remembered(three)
     assert not far.path("/home/ada/.config/agentctl/env").exists()
     cleaned, applied = (it.run("audit", "--kind", "change").items[0] for it in (far, lab))

@@ -26,19 +26,22 @@ def apply_command(name: str, labels: Mapping[str, str]) -> str:
 def saved(name: str, edited: "Edited", apply: str | None, dry_run: bool, undone: int | None) -> str:
     if not (changed := edited.changed):
         return "That is already so."
-    more = len(changed) - _MOST_NAMED
-    names = ", ".join(changed[:_MOST_NAMED]) + (f" and {more:,} more" if more > 0 else "")
-    whom = f"{counted(len(changed), 'agent')}: {names}" if name == "all" else name
+    whom = f"{counted(len(changed), 'agent')}: {_named(changed)}" if name == "all" else name
+    gone = [each for each in changed if not edited.entries[each]]
+    leaving = f", which leaves no entry for {_named(gone)}" if gone else ""
     if dry_run:
         what = f"undo change {undone} for" if undone else "change"
-        return f"This would {what} {whom}. Nothing was written."
+        return f"This would {what} {whom}{leaving}. Nothing was written."
     done = f"Undid change {undone}" if undone else "Saved"
     if name == "all":
         done += f" for {whom}"
-    elif not edited.entries[changed[0]]:
-        done += f", so {name} has no entry"
     when = f"`{apply}` puts it in effect." if apply else "It is in effect, with no `apply`."
-    return f"{done}. {when}"
+    return f"{done}{leaving}. {when}"
+
+
+def _named(names: Sequence[str]) -> str:
+    more = len(names) - _MOST_NAMED
+    return ", ".join(names[:_MOST_NAMED]) + (f" and {more:,} more" if more > 0 else "")
 
 
 def history_lines(items: Sequence["Item"]) -> Iterator[str]:
