@@ -84,7 +84,9 @@ def _lines(changed: "Changed") -> Iterator[str]:
     if command := _apply_command(changed):
         yield f"`{command}` puts it in effect, in {counted(len(changed.affected), 'home')}."
     if canary:
+        # With --to, since the origin may have moved on, or be out of reach.
+        update = f"sudo agentctl library update {name} --to {short(canary.version)}"
         yield f"  compare: agentctl library show {name}"
-        yield f"  widen:   sudo agentctl library update {name} --canary {canary.size * 2}"
-        yield f"  finish:  sudo agentctl library update {name}"
+        yield f"  widen:   {update} --canary {canary.size * 2}"
+        yield f"  finish:  {update}"
         yield f"  abort:   sudo agentctl library rollback {name}"

@@ -212,3 +212,13 @@ def test_a_withdrawal_does_not_bring_back_what_was_removed(desk):
     second = desk.ok("add", desk.skill("Two."))["version"]
 
     assert Records().entry(NAME).withdrawing([second], now()).is_removed
+
+
+def test_the_printed_next_steps_keep_to_the_canarys_version(desk):
+    desk.skill("Two.")
+    said = desk.box.run("library", "update", NAME, "--canary", "1", "-o", "table").stdout
+    desk.skill("Untried.")
+
+    for step, count in (("widen", 2), ("finish", 6)):
+        desk.ok(*said.partition(f"{step}:")[2].splitlines()[0].split()[3:])
+        assert list(desk.given().values()).count("Two.") == count

@@ -91,8 +91,8 @@ def outcome_of(
     ]
     notes = list(_notes(groups, whole, len(failed), bool(troubles)))
     if unasked := len(wanted.keys() - rows.keys() - failed):
-        why = "that -l leaves out, or that you may not read" if labels else "that you may not read"
-        notes.append(f"Left out: {unasked} of its {counted(len(wanted), 'agent')}, {why}.")
+        why = "outside -l, or not yours to read" if labels else "not yours to read"
+        notes.append(f"Left out: {unasked} of its {counted(len(wanted), 'agent')} ({why}).")
     return Outcome(
         entry=entry,
         since=getattr(query, "since", ""),
