@@ -7,11 +7,13 @@ from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 from agentctl.core.errors import Denied, did_you_mean
+from agentctl.core.figures import counted
 from agentctl.core.jsonl import valid_utf8
 from agentctl.core.problems import Problem
 from agentctl.store.ledger.roster import UNKNOWN_LABEL, Roster, has_labels, why_none_match
 
 THIS_HOST_ONLY = "this_host_only"
+TEAM_INCOMPLETE = "team_incomplete"
 
 
 class Caller(NamedTuple):
@@ -130,6 +132,22 @@ def notices(
         )
         found.append(Problem("all", THIS_HOST_ONLY, cause))
     return found
+
+
+def left_out(
+    caller: Caller, roster: Roster, agents: Sequence[str], labels: Mapping[str, str]
+) -> list[Problem]:
+    """The error in a lead's `all` for broken entries. Unnamed, since they may be another team's."""
+    if not (caller.team and roster.broken and _is_everyone(agents)):
+        return []
+    wanted = dict(labels)
+    for name in sorted(caller.agents):
+        wanted |= roster.entries[name].reads or {}
+    if not (count := len(roster.broken_like(wanted))):
+        return []
+    cause = f"left out {counted(count, 'agent')} with a broken entry, which may be of your team"
+    hint = f"ask an operator to correct what `agentctl agents list` refuses on {roster.here.name!r}"
+    return [Problem("all", TEAM_INCOMPLETE, cause, hint)]
 
 
 def unmatched_labels(caller: Caller, roster: Roster, labels: Mapping[str, str]) -> Problem | None:

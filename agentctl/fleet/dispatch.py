@@ -16,7 +16,7 @@ from msgspec.structs import replace
 from agentctl.core.errors import AgentctlError, Denied, TimedOut
 from agentctl.core.problems import Problem
 from agentctl.fleet import audit, wire, worker
-from agentctl.fleet.access import Caller, authorize, notices, targets
+from agentctl.fleet.access import Caller, authorize, left_out, notices, targets
 from agentctl.fleet.forkserver_client import Workers
 from agentctl.fleet.merge import Merge
 from agentctl.runtimes.tools import NAMED_OTHERWISE, hint_at_a_kind
@@ -139,7 +139,9 @@ def dispatch(
         for host, hosted in by_host.items()
     ]
     _run([(local, WORKERS_FOR_A_CALLER), (remote, HOSTS_AT_ONCE)], merge, deadline)
-    return merge.result()
+    answer = merge.result()
+    answer.errors += left_out(caller, roster, agents, labels)
+    return answer
 
 
 def _run(groups: Sequence[tuple[list[_Errand], int]], merge: Merge, deadline: float) -> None:

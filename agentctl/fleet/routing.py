@@ -92,7 +92,7 @@ def _ask_fleet(
     query: Query,
     here: Here,
 ) -> Answer[Any]:
-    from agentctl.fleet.access import identify, notices, targets
+    from agentctl.fleet.access import identify, left_out, notices, targets
 
     caller = identify(os.geteuid(), roster)
     if caller.uid == 0:
@@ -102,6 +102,7 @@ def _ask_fleet(
     names = targets(caller, roster, agents, labels)
     if len(names) == 1 and names[0] in caller.agents:
         answer = here(roster.members[names[0]])
+        answer.errors += left_out(caller, roster, agents, labels)
     elif not (agents or labels or caller.reads_all or caller.agents):
         return _ask_self(roster, here)
     elif labels and not (roster.members or roster.broken):

@@ -13,6 +13,7 @@ from agentctl.fleet.access import (
     authorize,
     identify,
     is_relay,
+    left_out,
     notices,
     person,
     targets,
@@ -233,6 +234,28 @@ def test_reads_takes_nothing_from_an_operator_and_a_relay_keeps_no_team(teams):
 def test_for_a_lead_all_is_the_team(teams, asked, labels, meant):
     roster = teams(a=BILLING)
     assert targets(identify(DAEMON.pw_uid, roster), roster, asked.split(), labels) == meant.split()
+
+
+@pytest.mark.parametrize(
+    ("text", "asked", "labels", "is_said"),
+    [
+        ("labels: {team: billing}\nmodle: x", "all", {}, True),
+        ("lables:\r\n  team: billing", "", {}, True),
+        ("{", "all", {}, True),
+        ("labels: {team: web}\nmodle: x", "all", {}, False),
+        ("labels: {team: billing, env: us}\nmodle: x", "all", {"env": "eu"}, False),
+        ("labels: {team: billing}\nmodle: x", "bob", {}, False),
+    ],
+)
+def test_a_lead_is_told_of_a_broken_entry_that_may_be_its_teams(
+    teams, text, asked, labels, is_said
+):
+    folder = teams(a=BILLING).folder
+    (folder / "agents/bad.yaml").write_text(text)
+    roster = Roster(folder)
+    found = left_out(identify(DAEMON.pw_uid, roster), roster, asked.split(), labels)
+    assert [it.code for it in found] == ["team_incomplete"] * is_said
+    assert "bad" not in str(found) and not left_out(ADMIN, roster, asked.split(), labels)
 
 
 def test_a_lead_is_refused_others_and_its_teams_secrets():

@@ -27,12 +27,12 @@ def fleet(installed):
         accounts = {}
         for host, names in (control, ("lea", "ada", "wendy")), (far, ("flo", "fay", "walter")):
             # Only the far lead is in the team that it reads.
-            lead = {"reads": "team=billing", "labels": BILLING if host is far else {}}
+            lead = {"reads": "team=billing", "labels": BILLING if host is far else {"own": "yes"}}
             entries = lead, {"labels": BILLING}, {"labels": {"team": "website"}}
             for name, fields in zip(names, entries, strict=True):
                 accounts[name] = account = host.add_agent(name, **fields)
                 host.write(f"{PROJECT}/{SESSION}.jsonl", line(user(f"pear of {name}")), account)
-        control.write_entry("broken", runtime="claude", labels=BILLING, modle="x")
+        control.write_entry("broken", runtime="claude", labels={"team": "website"}, modle="x")
         control.start_agentd()
         yield SimpleNamespace(control=control, far=far, **accounts)
 
@@ -52,10 +52,28 @@ def test_all_is_the_team_on_every_host_and_nothing_tells_of_the_rest(fleet):
     assert done.json()["warnings"] == []
 
     printed = done.stdout
-    for words in ("status all", "doctor all", "usage", "skills all -l team=websit", "mem wend"):
+    for words in (
+        *("status all", "doctor all", "candidates", "skills all -l team=websit", "mem wend"),
+        *("candidates --group", "lessons --group", "curate history all pears"),
+    ):
         done = fleet.control.run(*words.split(), user=fleet.lea)
+        assert "bad_usage" not in done.stdout
         printed += done.stdout + done.stderr
     assert "fay" in printed and [it for it in HIDDEN if it in printed] == []
+
+
+def test_a_member_with_a_broken_entry_is_not_left_out_in_silence(fleet):
+    control = fleet.control
+    control.write_entry("typo", runtime="claude", labels=BILLING, modle="x")
+    try:
+        # With the last label, the lead is alone and reads in its own process.
+        for words in ("sessions all list", "lessons --group", "status all", "mem all -l own=yes"):
+            done = control.run(*words.split(), user=fleet.lea)
+            assert done.returncode == 4, done.stdout
+            assert [it["code"] for it in done.json()["errors"]] == ["team_incomplete"]
+            assert "typo" not in done.stdout
+    finally:
+        control.path("/etc/agentctl/agents/typo.yaml").unlink()
 
 
 def test_a_refusal_is_logged_and_the_same_whatever_the_name_is(fleet):

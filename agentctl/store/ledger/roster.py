@@ -116,6 +116,15 @@ class Roster:
         """Whom each broken entry seems to be about. Grant nothing by this."""
         return [each for name in self.broken for each in _guess(self.folder / "agents", name)]
 
+    def broken_like(self, labels: Mapping[str, str]) -> list[str]:
+        """The broken entries, but for those whose text gives one of these labels another value."""
+
+        def differs(text: str) -> bool:
+            keys = {key for _, key, _ in re.findall(_PAIR, text)}
+            return any(key in keys and value not in text for key, value in labels.items())
+
+        return [it for it in self.broken if not differs(_text_of(self.folder / "agents", it))]
+
     def own_name(self) -> str:
         """What `self` means. For a user who is in the ledger, `self.yaml` is not read."""
         if not ((uid := os.geteuid()) and (self.members or self.broken)):
@@ -256,14 +265,17 @@ def _parse(path: AnyPath, kind: type[Record]) -> Record:
     return read_record(path, kind)
 
 
-def _guess(folder: Path, name: str) -> list[Member]:
-    """One for each user that the file names, under a misspelt key too."""
-    text = ""
+def _text_of(folder: Path, name: str) -> str:
     with suppress(OSError, AgentctlError):
         # Without its NULs, a name in UTF-16 can be made out too.
         data = read_bytes(folder / f"{name}.yaml", MIB).replace(b"\0", b"")
-        text = data.decode("utf-8-sig", errors="ignore")
-    pairs = re.findall(_PAIR, text)
+        return data.decode("utf-8-sig", errors="ignore")
+    return ""
+
+
+def _guess(folder: Path, name: str) -> list[Member]:
+    """One for each user that the file names, under a misspelt key too."""
+    pairs = re.findall(_PAIR, _text_of(folder, name))
     top = {key.lower(): word for before, key, word in pairs if not before}
     like_user = {key for key in {key for _, key, _ in pairs} if did_you_mean(key, ["user"])}
     logins = {top.get("user", name), *(word for _, key, word in pairs if key in like_user)}
