@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from msgspec import UNSET
+from msgspec.structs import replace
 
 from agentctl.apply import crontab, syntax
 from agentctl.apply.desired import Desired, Files, Place
@@ -22,6 +23,8 @@ class PlannedChange(NamedTuple):
     path: Path | None
     before: bytes | None
     after: bytes | None
+    # What the file is to hold from before the first change of the plan until this one.
+    meanwhile: bytes | None = None
 
 
 class Plan(NamedTuple):
@@ -48,17 +51,26 @@ def plan_files(desired: Desired, found: Files) -> list[PlannedChange]:
     recorded = _recorded(desired.home, found[record])
     undone: dict[Path, bytes | None] = {}
     done: dict[Path, bytes | None] = {}
-    installed = []
+    installed, meanwhile = [], dict(recorded)
     for place in dict.fromkeys([*recorded, *desired.integrations]):
         ours, old = desired.integrations.get(place, Integration()), recorded.get(place)
         files, new = _set_up(place, ours, desired.rulebooks.get(place), old, found)
         forgets = not ours.hook or (old and _remembered(old) - _remembered(new))
         (undone if forgets else done).update(files)
+        # A file that both loses and gains cannot come before the record, nor after it.
+        if old and forgets and _remembered(new) - _remembered(old):
+            rules = list(dict.fromkeys([*(old.rules or ()), *(new.rules or ())]))
+            meanwhile[place] = replace(
+                old, settings=new.settings | old.settings, rules=rules or UNSET
+            )
         if ours.hook:
             installed.append(new)
     after = {**undone, **desired.files, record: render_record(installed), **done}
+    both = render_record(list(meanwhile.values())) if meanwhile != recorded else None
     return [
-        PlannedChange(path, found[path], new) for path, new in after.items() if new != found[path]
+        PlannedChange(path, found[path], new, both if path == record else None)
+        for path, new in after.items()
+        if new != found[path]
     ]
 
 

@@ -71,7 +71,7 @@ def merged(results: Iterable[ApplyResult]) -> ApplyResult:
 
 
 def describe(agent: str, change: PlannedChange) -> Change:
-    path, old, new = change
+    path, old, new = change.path, change.before, change.after
     is_json = bool(path and path.suffix == ".json")
     before, after = (_lines(content, is_json) for content in (old, new))
     return Change(

@@ -62,17 +62,24 @@ def execute(changes: Sequence[PlannedChange], home: Path) -> Iterator[PlannedCha
     for change in changes:
         _check_unchanged(change, home)
     for change in changes:
-        _check_unchanged(change, home)
-        if change.path is None:
-            crontab.write(change.after)
-        elif change.after is not None:
-            target = change.path.resolve()
-            clear_scratch(target.parent, target.name, is_only_writer=True)
-            replace_file(change.path, change.after, check=partial(_check_unchanged, change, home))
-        else:
-            with storing(change.path):
-                change.path.unlink()
+        if change.meanwhile:
+            _make(change._replace(after=change.meanwhile), home)
+    for change in changes:
+        _make(change._replace(before=change.meanwhile or change.before), home)
         yield change
+
+
+def _make(change: PlannedChange, home: Path) -> None:
+    _check_unchanged(change, home)
+    if change.path is None:
+        crontab.write(change.after)
+    elif change.after is not None:
+        target = change.path.resolve()
+        clear_scratch(target.parent, target.name, is_only_writer=True)
+        replace_file(change.path, change.after, check=partial(_check_unchanged, change, home))
+    else:
+        with storing(change.path):
+            change.path.unlink()
 
 
 def _check_unchanged(change: PlannedChange, home: Path) -> None:
