@@ -110,7 +110,7 @@ class Setup(Protocol):
         return with_our_entry(settings, "mcp_servers", usual_entry(server))
 
     def with_released_server(self, settings: Settings) -> Settings:
-        """With our server's entry as 0.1.0 wrote it, which still works."""
+        """With our server registered as 0.1.0 did it, which still works."""
         return settings
 
     def model_settings(self, model: str, settings: Settings) -> Mapping[str, str]:
@@ -151,7 +151,7 @@ def usual_entry(server: Hook | None) -> Settings | None:
 
 
 def with_our_entry(
-    settings: Settings, table: str, entry: Settings | None, **at_first: str | bool
+    settings: Settings, table: str, entry: Settings | None, **at_first: str
 ) -> Settings:
     """None takes it out. Keys that a user has added to it, such as `enabled`, stay."""
     servers = settings.get(table) or {}

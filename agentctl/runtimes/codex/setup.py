@@ -4,7 +4,6 @@ A `Stop` hook would run only once trusted, and that is for a person to grant. `n
 """
 
 import re
-from importlib.util import find_spec
 from pathlib import Path
 
 from agentctl.core.home import Home
@@ -13,7 +12,6 @@ from agentctl.runtimes.codex import root
 from agentctl.runtimes.codex.config import CONFIG_FILE, read_config
 from agentctl.runtimes.settings import Settings, as_object, as_text, read_settings, with_entry
 from agentctl.runtimes.setup import (
-    SERVER_NAME,
     Hook,
     Integration,
     Setup,
@@ -24,6 +22,11 @@ from agentctl.runtimes.setup import (
 
 # The shell's `$0`, after which come the words of the user's own program.
 _MARKER = "agentctl-turn-review"
+# Codex waits a second for a server, and then sends its first request without the tools. `required`
+# would make it wait too, but it then starts no session at all once our server cannot run.
+_WAIT_KEY = "mcp_optional_startup_grace_ms"
+# Odd, so that it can be told from a person's own.
+_WAIT_MS = 10_001
 
 
 class CodexSetup(Setup):
@@ -43,15 +46,12 @@ class CodexSetup(Setup):
         return root(home) / CONFIG_FILE
 
     def with_server(self, settings: Settings, server: Hook | None) -> Settings:
-        # Otherwise its first request goes out before the tools are there. But it starts no session
-        # without a server that is required, so that must be one that can run.
-        at_first = {"required": True} if server and find_spec("mcp") else {}
-        return with_our_entry(settings, "mcp_servers", usual_entry(server), **at_first)
+        served = with_our_entry(settings, "mcp_servers", usual_entry(server))
+        return {_WAIT_KEY: _WAIT_MS, **served} if server else self.with_released_server(served)
 
     def with_released_server(self, settings: Settings) -> Settings:
-        servers = as_object(settings.get("mcp_servers"))
-        ours = with_entry(as_object(servers.get(SERVER_NAME)), "required", None)
-        return with_entry(settings, "mcp_servers", with_entry(servers, SERVER_NAME, ours))
+        is_ours = settings.get(_WAIT_KEY) == _WAIT_MS
+        return with_entry(settings, _WAIT_KEY, None) if is_ours else settings
 
     def folder_variables(self, home: Home) -> dict[str, str]:
         return {} if root(home) == home.path / ".codex" else {"CODEX_HOME": str(root(home))}
