@@ -5,13 +5,14 @@ from pathlib import Path
 
 from agentctl.apply import syntax
 from agentctl.core.problems import Problem, Problems
-from agentctl.runtimes.rules import OUR_TOOLS, Rulebook, value_at, without
+from agentctl.runtimes.rules import OUR_TOOLS, Rule, Rulebook, value_at, without
 from agentctl.runtimes.settings import Settings
 from agentctl.runtimes.setup import UnexpectedShape
 from agentctl.store.applied import AddedRule
 
 # An error, where any other finding is a warning.
 DENY_NOT_ENFORCED = "deny_not_enforced"
+DENY_IS_NARROWER = "deny_is_narrower"
 
 
 def with_rules(
@@ -45,9 +46,20 @@ def with_rules(
     return content, added
 
 
+def report_narrowed(runtime: str, book: Rulebook, problems: Problems) -> None:
+    if rules := book.narrowed():
+        which = f"`{_shown(rules[0])}`" + (f" and {len(rules) - 1} more" if rules[1:] else "")
+        message = f"{runtime} denies {which} less widely than Claude Code: a command still runs if"
+        problems.warn(DENY_IS_NARROWER, f"{message} {book.MISSES}")
+
+
+def _shown(rule: Rule) -> str:
+    return rule.text if len(rule.text) <= 120 else f"{rule.text[:120]}…"
+
+
 def report_unkept(runtime: str, book: Rulebook, settings: Settings, problems: Problems) -> None:
     for rule, why in book.unkept(settings).items():
-        text = rule.text if len(rule.text) <= 120 else f"{rule.text[:120]}…"
+        text = _shown(rule)
         if rule.effect == "deny":
             message = f"{runtime} will not deny `{text}`: {why}"
             fix = "see to that, or take the rule out of `permissions.deny`; then apply again"

@@ -24,7 +24,7 @@ from agentctl.apply.desired import (
     rules_of,
 )
 from agentctl.apply.plan import Plan, PlannedChange, paths_to_read, plan_crontab, plan_files
-from agentctl.apply.rules import report_unkept
+from agentctl.apply.rules import report_narrowed, report_unkept
 from agentctl.apply.spec import Spec
 from agentctl.core.errors import AgentctlError, Unreadable
 from agentctl.core.files import read_bytes
@@ -59,7 +59,7 @@ def plan_of(spec: Spec, home: Home, may_start_runtime: bool = True) -> Plan:
     lines = _plan_crontab(spec, desired, of_cron)
     if spec.runtimes:
         after = found | {it.path: it.after for it in changes if it.path}
-        _check_integrations(desired, after, problems)
+        _check_integrations(desired, found, after, problems)
         by_hook = bool(of_cron.all) and may_do_without_cron(spec)
         _check_unattended(spec, home, desired.variables, problems, by_hook)
         _check_policy(spec, replace(home, env={**home.env, **desired.variables}), problems)
@@ -161,7 +161,7 @@ def runs_unattended(spec: Spec, variables: dict[str, str]) -> bool:
     )
 
 
-def _check_integrations(desired: Desired, files: Files, problems: Problems) -> None:
+def _check_integrations(desired: Desired, found: Files, files: Files, problems: Problems) -> None:
     """`files` are as they will be."""
     for place, integration in desired.integrations.items():
         path = place.settings_files[0]
@@ -176,6 +176,9 @@ def _check_integrations(desired: Desired, files: Files, problems: Problems) -> N
             _find(problems, code, why, fixes.get(code, f"change that with {edit(path)}"))
         if book := desired.rulebooks.get(place):
             report_unkept(place.runtime, book, settings, problems)
+            # Nothing can be done about it, so it is said as the rules go in, and not ever after.
+            if any(files[it] != found[it] for it in place.rule_files() or [path]):
+                report_narrowed(place.runtime, book, problems)
 
 
 def _check_policy(spec: Spec, home: Home, problems: Problems) -> None:

@@ -49,6 +49,8 @@ class Portable(NamedTuple):
     @property
     def command(self) -> str:
         """A shell rule's pattern, in which a last ` *` stands for any arguments or none."""
+        if "\\" in (self.content or ""):
+            raise Inexpressible("it reads `\\` otherwise than Claude Code; use its own form")
         return re.sub(r":\*$", " *", (self.content or "*").strip())
 
 
@@ -59,10 +61,13 @@ class Rulebook(ABC):
     OWN_FILE: str | None = None
     MAY_REFUSE_OUR_TOOLS = False
     ORDER_MATTERS = False
+    # Ways to write a command that a denied `Bash(...)` catches in Claude Code, and not here.
+    MISSES: str | None = None
 
     def __init__(self, home: Home, rules: Sequence[Rule], has_server: bool) -> None:
         self.entries: dict[Rule, Sequence[AddedRule]] = {}
         self._inexpressible: dict[Rule, str] = {}
+        self._is_implied = OUR_TOOLS not in rules
         if has_server and self.MAY_REFUSE_OUR_TOOLS and Rule("deny", OUR_TOOLS.text) not in rules:
             rules = [OUR_TOOLS, *rules]
         for rule in rules:
@@ -94,6 +99,15 @@ class Rulebook(ABC):
         """Why a rule has no effect, under the settings as `apply` leaves them."""
         return self._inexpressible | dict(self.overruled(settings))
 
+    def narrowed(self) -> list[Rule]:
+        """The denies to which `MISSES` applies."""
+        denies = (it for it in self.entries if it.effect == "deny") if self.MISSES else ()
+        return [it for it in denies if it.text.startswith("Bash(") and it.text != "Bash(*)"]
+
+    def is_needless(self, rule: Rule, settings: Settings) -> bool:
+        """Whether to leave it out of a person's settings, with nothing to say of that."""
+        return False
+
 
 class NoRules(Rulebook):
     WHY = "agentctl only reads it, and changes none of its settings"
@@ -110,9 +124,10 @@ class ListedRules(Rulebook):
     def added_to(self, settings: Settings) -> tuple[Settings, list[AddedRule]]:
         settings, added = deepcopy(settings), list[AddedRule]()
         denied = self._listed(settings, "deny")
+        needless = {rule for rule in self.entries if self.is_needless(rule, settings)}
         for rule, entries in self.entries.items():
             for entry in entries:
-                if rule.effect == "allow" and entry.value in denied:
+                if rule in needless or (rule.effect == "allow" and entry.value in denied):
                     continue
                 if entry.value not in (items := _list_at(settings, entry.keys, added)):
                     items.append(entry.value)

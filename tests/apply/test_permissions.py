@@ -5,8 +5,14 @@ import json
 import pytest
 
 from agentctl.apply import syntax
+from agentctl.apply.spec import Spec
+from agentctl.apply.survey import plan_of
+from agentctl.apply.worker import execute
+from agentctl.core.home import Home
+from agentctl.store.ledger.roster import Member
 from tests.e2e.test_claude_calls import managed
 from tests.runtimes.test_conformance import declare, files
+from tests.support.faults import each_kill
 from tests.support.system import require_root_and
 
 CLAUDE, OPENCODE = ".claude/settings.json", ".config/opencode/opencode.jsonc"
@@ -148,6 +154,10 @@ def test_a_persons_deny_wins_over_an_allow_and_over_mcp(box):
         ("codex", 'prefix_rule(pattern=[print("x")])', "first words"),
         ("codex", 'prefix_rule(pattern=[], decision="forbidden")', "a list of words"),
         ("codex", 'prefix_rule(pattern=["rm"], decision="prompt")', "does not belong"),
+        ("codex", "Bash(rm $HOME *)", "a variable"),
+        ("codex", "Bash(CI=1 make *)", "a variable"),
+        ("hermes", r"Bash(rm \*)", "otherwise than Claude Code"),
+        ("opencode", "Bash(curl * | sh)", "by itself"),
         ("opencode", "Read(.env)", "its own form"),
         ("opencode", "Write", "no permission 'write'"),
         ("opencode", '{"webfetch": {"*.test": "deny"}}', "as a whole"),
@@ -224,3 +234,79 @@ def test_in_opencode_a_deny_moves_only_when_a_later_rule_undoes_it(box):
         assert box.run("diff", "self").returncode == status
     apply(box)
     assert list(read(box, OPENCODE)["permission"]["bash"]) == ["make *", "git *", "git push *"]
+
+
+@pytest.mark.parametrize(
+    ("rule", "why"),
+    [
+        ("Bash(curl a.test/?q)", "`?` is a wildcard"),
+        (r"Bash(rm \*)", "otherwise than Claude Code"),
+        ("mcp__docs", "the server 'docs_admin' too"),
+        ("mcp__external", "`external_directory` too"),
+    ],
+)
+def test_an_allow_that_opencode_would_read_more_widely_is_left_out(box, rule, why):
+    box.write(OPENCODE, json.dumps({"mcp": {"docs": {}, "docs_admin": {}}}))
+    kept = ["mcp__docs_admin", "Bash(grep 'a|b' * 2>&1)"]
+    declare(box, runtime="opencode", permissions={"allow": [rule, *kept]})
+    [message] = said(apply(box), "allow_not_kept")
+    assert why in message
+    assert read(box, OPENCODE)["permission"] == {
+        "docs_admin_*": "allow",
+        "bash": {"grep 'a|b' * 2>&1": "allow"},
+    }
+
+
+@pytest.mark.parametrize("runtime", ["claude", "codex", "hermes", "opencode"])
+def test_a_deny_that_is_narrower_than_claude_codes_is_named_as_it_goes_in(box, runtime):
+    declare(box, runtime=runtime, permissions=RULES)
+    assert "less widely" not in box.run("doctor", "self").stdout
+    first, again = (said(apply(box), "deny_is_narrower") for _ in range(2))
+    assert (["git push" in it for it in first], again) == ([True] * (runtime != "claude"), [])
+
+
+@pytest.mark.parametrize(
+    ("runtime", "path", "key", "theirs"),
+    [
+        ("claude", CLAUDE, "permissions", {"allow": ["mcp__agentctl__session_search"]}),
+        ("opencode", OPENCODE, "permission", {"*": "ask", "agentctl_session_search": "allow"}),
+    ],
+)
+def test_a_person_who_allowed_some_of_our_tools_is_not_given_the_rest(
+    box, runtime, path, key, theirs
+):
+    box.write(path, json.dumps({key: theirs}))
+    declare(box, runtime=runtime, mcp=True)
+    assert not said(apply(box), "mcp_not_allowed")
+    assert read(box, path)[key] == theirs
+
+    declare(box, runtime=runtime, mcp=True, permissions={"allow": ["mcp__agentctl"]})
+    apply(box)
+    assert read(box, path)[key] != theirs
+
+
+def test_a_persons_own_wait_for_codexs_servers_stays(box):
+    box.write(path := ".codex/config.toml", "mcp_optional_startup_grace_ms = 0\n")
+    for mcp in True, False:
+        declare(box, runtime="codex", mcp=mcp)
+        apply(box)
+        assert read(box, path)["mcp_optional_startup_grace_ms"] == 0
+
+
+@pytest.mark.parametrize(("runtime", "path"), [("claude", CLAUDE), ("opencode", OPENCODE)])
+def test_a_kill_while_one_rule_replaces_another_leaves_both_ours(box, runtime, path):
+    home = Home(agent="self", path=box.home, workspace=box.home, env=box.env)
+
+    def allow(*rules):
+        spec = Spec(member=Member(name="self"), runtimes=[runtime], allow=rules)
+        list(execute([it for it in plan_of(spec, home).changes if it.path], box.home))
+
+    box.write(path, "{}")
+    allow()
+    plain, kills = read(box, path), 0
+    allow("Bash(old *)")
+    for kills in each_kill(lambda: allow("Bash(new *)")):
+        allow()
+        assert read(box, path) == plain, kills
+        allow("Bash(old *)")
+    assert kills > 3

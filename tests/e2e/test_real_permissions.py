@@ -3,6 +3,7 @@
 import json
 
 import pytest
+import tomlkit
 import yaml
 
 from tests.runtimes.test_conformance import declare
@@ -72,3 +73,27 @@ def test_a_first_request_can_call_our_tools_after_only_apply(
     agent.prompt("Remember that.")
 
     assert "Created the memory pears" in model_server.requests[-1].text
+
+
+def test_codex_still_starts_when_our_server_cannot(box, runtimes, model_server):
+    agent = runtimes.in_sandbox(box, "codex")
+    apply(box, runtime="codex", mcp=True)
+    path = agent.root / "config.toml"
+    settings = tomlkit.parse(path.read_text())
+    settings["mcp_servers"]["agentctl"]["command"] = str(box.home / "uninstalled/python")
+    path.write_text(tomlkit.dumps(settings))
+    model_server.script("Done.")
+
+    assert agent.prompt("Hello.").stdout == "Done.\n"
+
+
+def test_an_allowed_word_lets_no_other_command_through_in_hermes(box, runtimes, model_server):
+    agent = runtimes.in_sandbox(box, "hermes")
+    ask_first(box, agent)
+    apply(box, runtime="hermes", permissions={"allow": ["Bash(find)"]})
+    path = box.write(box.workspace / "kept", "")
+    model_server.script(agent.bash("find . -name kept -exec rm {} +"), "Done.")
+
+    agent.prompt("Tidy up.", "--source", "cron")
+
+    assert path.exists() and box.run("sessions", "self", "perms").items

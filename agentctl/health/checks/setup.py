@@ -12,7 +12,7 @@ from msgspec.structs import replace
 from agentctl.apply import syntax
 from agentctl.apply.desired import Place
 from agentctl.apply.plan import Plan
-from agentctl.apply.rules import DENY_NOT_ENFORCED
+from agentctl.apply.rules import DENY_IS_NARROWER, DENY_NOT_ENFORCED
 from agentctl.apply.spec import Spec
 from agentctl.apply.survey import runs_unattended
 from agentctl.core.errors import AgentctlError
@@ -40,7 +40,10 @@ _CHECK_OF: Mapping[str, Check] = {
 # Another check has its own words for these.
 _SAID_ELSEWHERE = ("no_crontab", "no_cron_daemon", "read_only_runtime", DENY_NOT_ENFORCED)
 # Nothing is wrong until it is used, and then it is drift.
-_HARMLESS = ("unused_runtime",)
+_HARMLESS = (
+    DENY_IS_NARROWER,
+    "unused_runtime",
+)
 
 
 def check_setup(chart: Chart, spec: Spec, plan: Plan) -> None:

@@ -8,6 +8,7 @@ from agentctl.core.problems import Problems
 from agentctl.runtimes.claude.managed import managed
 from agentctl.runtimes.claude.permissions import FILE_RULES
 from agentctl.runtimes.rules import (
+    OUR_TOOLS,
     Effect,
     Inexpressible,
     Keys,
@@ -41,6 +42,13 @@ class ClaudeRules(ListedRules):
             raise Inexpressible("a rule is `Tool` or `Tool(content)`, as in `Bash(git push *)`")
         _check(*portable, rule.effect)
         return [AddedRule(self.LISTS[rule.effect], rule.text)]
+
+    def is_needless(self, rule: Rule, settings: Settings) -> bool:
+        # Whoever has allowed some of our tools by name has chosen not to allow the rest.
+        if rule != OUR_TOOLS or not self._is_implied:
+            return False
+        named = set(self._listed(settings, "allow")).difference(it.text for it in self.entries)
+        return any(it.startswith(f"{OUR_TOOLS.text}__") for it in named)
 
     def overruled(self, settings: Settings) -> Iterator[tuple[Rule, str]]:
         yield from super().overruled(settings)

@@ -2,6 +2,7 @@
 
 import ast
 import json
+import re
 import shlex
 from collections.abc import Sequence
 from typing import Any
@@ -16,6 +17,10 @@ _ONLY_PREFIXES = "it has rules only for the first words of a command, as in `Bas
 
 class CodexRules(Rulebook):
     OWN_FILE = "rules/agentctl-applied.rules"
+    MISSES = (
+        "it has a redirection such as `2>/dev/null`, a variable or `$(...)`, or comes after "
+        "`timeout` or `then`"
+    )
 
     def translated(self, rule: Rule) -> list[AddedRule]:
         # Written anew from its words, since one line that Codex cannot parse would cost them all.
@@ -33,6 +38,9 @@ def _words(portable: Portable) -> Sequence[str]:
     prefix = portable.command.removesuffix(" *")
     if portable.tool != "Bash" or prefix == portable.command or set(prefix) & set("*;&|<>"):
         raise Inexpressible(_ONLY_PREFIXES)
+    # Codex splits no such command into words, and so matches it with no rule.
+    if re.search(r"[$`]|^\w+=", prefix):
+        raise Inexpressible("it matches no rule to a command that has a variable or `$(...)`")
     try:
         words = shlex.split(prefix)
     except ValueError:

@@ -1,5 +1,6 @@
 """Hermes's two lists of globs, which it matches against the whole of a shell command."""
 
+import re
 from collections.abc import Iterator, Mapping
 
 from agentctl.runtimes.rules import (
@@ -20,6 +21,7 @@ _CONTAINERS = ("docker", "singularity", "modal", "daytona")
 
 class HermesRules(ListedRules):
     LISTS: Mapping[Effect, Keys] = {"allow": ("command_allowlist",), "deny": ("approvals", "deny")}
+    MISSES = "it comes after `A=1`, `timeout` or `then`, or is called by its path"
 
     def translated(self, rule: Rule) -> list[AddedRule]:
         portable = Portable.of(rule.text)
@@ -42,7 +44,8 @@ def _globs(command: str, effect: Effect) -> list[str]:
     command = command.replace("[", "[[]").replace("?", "[?]")
     bare = command.removesuffix(" *")
     if effect == "allow" or command == "*":
-        return list(dict.fromkeys([command, bare]))
+        # A plain word may name a kind of danger: `echo` there allows `echo … | base64 -d | sh`.
+        return list(dict.fromkeys(re.sub(r"^(\w)(\w*)$", r"[\1]\2", it) for it in (command, bare)))
     # Hermes also tries the text with a line break before each command of a chain.
     ends = ["", "[ ;&|)]*" if bare != command else "[;&|)]*", *([" [;&|)]*"] * (bare == command))]
     return [f"{start}{bare}{end}" for start in ("", "*\n") for end in ends]

@@ -14,7 +14,15 @@ from typing import Any, NamedTuple
 from agentctl.core.edits import InOrder
 from agentctl.core.home import Home
 from agentctl.runtimes.opencode.setup import configs_around_ours
-from agentctl.runtimes.rules import OUR_TOOLS, Inexpressible, Portable, Rule, Rulebook, value_at
+from agentctl.runtimes.rules import (
+    OUR_TOOLS,
+    Effect,
+    Inexpressible,
+    Portable,
+    Rule,
+    Rulebook,
+    value_at,
+)
 from agentctl.runtimes.settings import Settings, as_object
 from agentctl.runtimes.setup import UnexpectedShape
 from agentctl.store.applied import AddedRule
@@ -53,16 +61,18 @@ class _Line(NamedTuple):
 class OpencodeRules(Rulebook):
     MAY_REFUSE_OUR_TOOLS = True
     ORDER_MATTERS = True
+    MISSES = "it comes after `A=1` or `timeout`, or is called by its path"
 
     def __init__(self, home: Home, rules: Sequence[Rule], has_server: bool) -> None:
         super().__init__(home, rules, has_server)
-        self._is_implied = OUR_TOOLS not in rules
         self._earlier, self._later = configs_around_ours(home) if self.entries else ([], [])
 
     def translated(self, rule: Rule) -> list[AddedRule]:
         portable = Portable.of(rule.text)
         entries = []
-        for tool, pattern in [_of_portable(portable)] if portable else _of_its_own(rule):
+        for tool, pattern in (
+            [_of_portable(portable, rule.effect)] if portable else _of_its_own(rule)
+        ):
             is_known = tool in _WITH_PATTERNS + _WHOLE_ONLY
             if not (is_known or re.fullmatch(r"[\w*-]*[_*][\w*-]*", tool)) or tool == "apply_patch":
                 raise Inexpressible(f"it has no permission {tool[:80]!r}")
@@ -75,11 +85,11 @@ class OpencodeRules(Rulebook):
     def added_to(self, settings: Settings) -> tuple[Settings, list[AddedRule]]:
         settings, added = deepcopy(settings), list[AddedRule]()
         theirs = self._lines(settings)
+        left_out = {it for it in self.entries if self.is_needless(it, settings)}
+        left_out.update(self._too_wide(settings))
         for rule in sorted(self.entries, key=lambda it: it.effect == "deny"):
-            for entry in self.entries[rule]:
+            for entry in () if rule in left_out else self.entries[rule]:
                 line = _line_of(entry)
-                if rule == OUR_TOOLS and self._is_implied and not _decided_against(line, theirs):
-                    continue
                 firmer = [it for it in theirs if rule.effect == "allow" and it.outranks(line)]
                 # Only within one table of this file can we go in front of them.
                 beside = _lines_of(value_at(settings, (_KEY,))) if firmer else []
@@ -92,6 +102,28 @@ class OpencodeRules(Rulebook):
                         settings, added = trial, added + more
         return settings, added
 
+    def is_needless(self, rule: Rule, settings: Settings) -> bool:
+        if rule != OUR_TOOLS or not self._is_implied:
+            return False
+        lines, [ours] = self._lines(settings), map(_line_of, self.entries[rule])
+        wanted = {_line_of(it) for entries in self.entries.values() for it in entries}
+        # Whoever has allowed some of our tools by name has chosen not to allow the rest.
+        is_chosen = any(it.action == "allow" and ours.covers(it) for it in set(lines) - wanted)
+        return is_chosen or not _decided_against(ours, lines)
+
+    def _too_wide(self, settings: Settings) -> dict[Rule, str]:
+        """A tool's name is `SERVER_TOOL`, so `docs_*` is also every tool of `docs_admin`."""
+        servers = as_object(self._merged_configs(settings).get("mcp"))
+        others = {re.sub(r"[^\w-]", "_", it) + "_*": f"the server {it[:80]!r}" for it in servers}
+        others |= {it: f"`{it}`" for it in _WITH_PATTERNS + _WHOLE_ONLY}
+        return {
+            rule: f"its form there, `{tool}`, would allow {what} too"
+            for rule, entries in self.entries.items()
+            if rule.effect == "allow" and rule.text.startswith("mcp__")
+            for name, what in others.items()
+            if name != (tool := entries[0].keys[1]) and _covers(tool, name)
+        }
+
     def meaning(self, settings: Settings) -> Hashable:
         lines = self._lines(settings)
         ours = [_line_of(it) for entries in self.entries.values() for it in entries]
@@ -103,7 +135,13 @@ class OpencodeRules(Rulebook):
         # An agent's own table is looked at last.
         agents = as_object(self._merged_configs(settings).get("agent")).values()
         of_agents = [it for each in agents for it in _lines_of(as_object(each).get(_KEY))]
+        too_wide = self._too_wide(settings)
         for rule, entries in self.entries.items():
+            if self.is_needless(rule, settings):
+                continue
+            if rule in too_wide:
+                yield rule, too_wide[rule]
+                continue
             for line in map(_line_of, entries):
                 if rule.effect == "deny":
                     rivals = _rivals_after(line, lines) + _rivals_after(line, of_agents)
@@ -149,8 +187,12 @@ class OpencodeRules(Rulebook):
         return _lines_of(self._merged_configs(settings).get(_KEY))
 
 
-def _of_portable(portable: Portable) -> tuple[str, str]:
+def _of_portable(portable: Portable, effect: Effect) -> tuple[str, str]:
     if portable.tool == "Bash":
+        if re.search(r"[;|]|(?<![<>])&(?!>)", re.sub(r"'[^']*'|\"[^\"]*\"", "", portable.command)):
+            raise Inexpressible("it matches each command of a chain or a pipe by itself")
+        if effect == "allow" and "?" in portable.command:
+            raise Inexpressible("`?` is a wildcard there; if that will do, use its own form")
         return "bash", portable.command
     # Its paths are relative to other folders, and its wildcards are others.
     if portable.content is not None:
