@@ -100,9 +100,9 @@ class Rulebook(ABC):
         return self._inexpressible | dict(self.overruled(settings))
 
     def narrowed(self) -> list[Rule]:
-        """The denies to which `MISSES` applies."""
+        """The denies to which `MISSES` applies. One that starts with `*` matches anywhere."""
         denies = (it for it in self.entries if it.effect == "deny") if self.MISSES else ()
-        return [it for it in denies if it.text.startswith("Bash(") and it.text != "Bash(*)"]
+        return [it for it in denies if re.match(r"Bash\([^*]", it.text)]
 
     def is_needless(self, rule: Rule, settings: Settings) -> bool:
         """Whether to leave it out of a person's settings, with nothing to say of that."""

@@ -264,6 +264,9 @@ def test_a_deny_that_is_narrower_than_claude_codes_is_named_as_it_goes_in(box, r
     first, again = (said(apply(box), "deny_is_narrower") for _ in range(2))
     assert (["git push" in it for it in first], again) == ([True] * (runtime != "claude"), [])
 
+    declare(box, runtime=runtime, permissions={"deny": ["Bash(*git push *)"]})
+    assert "deny_is_narrower" not in box.run("apply", "self").stdout
+
 
 @pytest.mark.parametrize(
     ("runtime", "path", "key", "theirs"),
