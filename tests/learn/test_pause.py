@@ -117,7 +117,8 @@ def test_thinking_is_interrupted_and_can_be_resumed(night, box):
     assert model.is_ended_by_a_pause(box)
     settle(box)
 
-    assert box.items("think.list")[0]["status"] == "interrupted"
+    # A process that is ending loses its environment before its locks.
+    wait_for(lambda: box.items("think.list")[0]["status"] == "interrupted", "the interruption")
     unpause(box)
     done = box.run("think", "start", "self", QUESTION, "--wait")
     assert (done.json()["id"], done.json()["status"]) == (run["id"], "done"), done.stderr

@@ -89,7 +89,8 @@ def evidence(idea: Idea, width: int) -> Iterator[Line]:
         for event in of_session:
             yield from _event(event, width)
     if lesson.shown and not events:
-        yield from [BLANK, *lines("No transcript shows it.", width, DIM)]
+        why = "it is gone, excluded or another agent's, or it lacks these words"
+        yield from [BLANK, *lines(f"No transcript is shown: {why}.", width, DIM)]
 
 
 def _event(event: EventRow, width: int) -> Iterator[Line]:
