@@ -119,7 +119,7 @@ def test_a_lesson_is_promoted_compared_and_withdrawn_on_three_hosts(network):
     fleet.ok("apply", "all")
     assert "Squash" in fleet.skill("cy").read_text()
 
-    withdraw = ("curate", "withdraw", "all", "--session", LATER[:8], "--erase")
+    withdraw = ("curate", "withdraw", "all", "--session", LATER, "--erase")
     everyone = {(None, "library"), *((it, "skill") for it in ("ada", "bob", "cy", "dee"))}
     assert taken(fleet.ok(*withdraw, "--dry-run")) == everyone
     assert fleet.ok("library", "show", NAME)["version"] == tainted
