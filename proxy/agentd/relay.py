@@ -26,6 +26,8 @@ def relay(source: int, peer: str, socket_path: Path) -> Iterator[bytes]:
     """What to send back. `peer` comes from authorized_keys, and replaces what a request says."""
     keys = _authorized_keys()
     messages = _messages(source, time.monotonic() + wire.RELAY_SECONDS)
+    # It tells the peer that, unlike the relay of 0.1.0, this one needs no end to its input.
+    yield wire.HEARD
     yield _reply_to(next(messages, b""), peer, socket_path)
     for message in messages:
         # sshd checks a key only at login. Leaving without an answer makes the peer log in again.

@@ -8,6 +8,7 @@ Every host is a set of namespaces on this machine, so all of them share its two 
 import argparse
 import itertools
 import json
+import re
 import shlex
 import shutil
 import statistics
@@ -132,19 +133,31 @@ class Fleet:
         self.tuned.append("ansible_ssh_args='-o ControlMaster=auto -o ControlPersist=1h'")
         control.check("groupadd", "-U", control.operator.pw_name, "agentctl")
         control.start_agentd()
+        # agentd keeps a host's connection from the second query on, which is then the warm-up.
+        self.query(control.operator)()
         self._rounds = itertools.count()
 
     def query(self, user):
-        return query(self.control, "candidates", user, len(self.homes) * CANDIDATES)
+        return timed(self.control, ["agentctl", "candidates"], user, self.has_every_candidate)
+
+    def has_every_candidate(self, done):
+        """Each of them once, in our output or in Ansible's."""
+        names = [account.pw_name for _, account in self.homes]
+        wanted = [f"Idea {n} of {name}" for name in names for n in range(CANDIDATES)]
+        return sorted(re.findall(r'"title": ?"([^"]*)"', done.stdout)) == sorted(wanted)
 
     def as_operator(self, words, is_right=lambda done: True):
         return timed(self.control, words, self.control.operator, is_right)
 
     def apply(self):
-        def reached_all(done):
-            return len(done.json()["agents"]) == len(self.homes)
+        """One that changes nothing, since the first is made here."""
 
-        return self.as_operator(["sudo", "agentctl", "apply", "all"], reached_all)
+        def changed_none(done):
+            return len(done.json()["agents"]) == len(self.homes) and not done.json()["changes"]
+
+        words = ["sudo", "agentctl", "apply", "all"]
+        self.as_operator(words)()
+        return self.as_operator(words, changed_none)
 
     def set_all(self):
         """Each call changes every entry."""
@@ -171,10 +184,7 @@ def hosts(network, options):
 
     def ansible(*flags):
         words = ["ansible", "all", "-i", "/opt/hosts.json", "-b", "-o", "-a", "agentctl candidates"]
-        return fleet.as_operator(
-            [*words, *flags],
-            lambda done: done.stdout.count('"title"') == len(fleet.homes) * CANDIDATES,
-        )
+        return fleet.as_operator([*words, *flags], fleet.has_every_candidate)
 
     ours = {"through agentd": fleet.query(fleet.control.operator), "as root": fleet.query(None)}
     *times, peer = medians([*ours.values(), ansible(*fleet.tuned)], options.long_runs)
@@ -185,7 +195,7 @@ def hosts(network, options):
 def rollout(network, options):
     fleet = Fleet(network, options.fleet, options.transport)
     fleet.control.write("/opt/copy.yaml", PLAYBOOK)
-    fleet.apply()()
+    fleet.apply()
     playbook = ["ansible-playbook", "-i", "/opt/hosts.json", *fleet.tuned, "/opt/copy.yaml"]
     scripts = (
         "sudo agentctl library add /opt/NAME; sudo agentctl apply all",

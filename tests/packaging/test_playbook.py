@@ -8,7 +8,7 @@ import pytest
 
 from tests.packaging.debian_host import ENV
 from tests.support.sandbox import REPO
-from tests.support.system import SYSTEM_PATH, require_root_and
+from tests.support.system import SYSTEM_PATH, require_root_and, wait_for
 
 PLAYBOOK = REPO / "packaging/ansible/site.yml"
 SUDOERS = f'Defaults secure_path="{SYSTEM_PATH}"\nop ALL=(ALL) NOPASSWD: ALL\n'
@@ -75,7 +75,7 @@ def test_a_second_run_changes_nothing(fleet):
     assert second.changed == dict.fromkeys(fleet.first.changed, 0)
 
 
-def test_an_admin_reads_both_transports_through_the_hardened_daemons(fleet):
+def test_an_admin_reads_both_transports_through_the_hardened_daemons(fleet, package):
     control = fleet.control
     control.add_user("boss")
     control.run("agentctl agents add boss --runtime claude --admin")
@@ -84,11 +84,32 @@ def test_an_admin_reads_both_transports_through_the_hardened_daemons(fleet):
         control.run(f"sudo agentctl agents add {agent} --runtime claude --host {host.name}", "op")
         host.write_entry(agent, host=host.name)
 
-    found = control.run("agentctl sessions all grep pear", "boss").items
-    assert sorted(item["text"] for item in found) == ["pear of ada", "pear of bob", "pear of boss"]
-    for host in (fleet.near, fleet.far):
+    others = (fleet.near, fleet.far)
+
+    def read(user="boss"):
+        found = control.run("agentctl sessions all grep pear", user).items
+        assert sorted(it["text"] for it in found) == ["pear of ada", "pear of bob", "pear of boss"]
+
+    def relays():
+        return [host.output("pgrep -u agentctl-relay -f 'python.* relay' || :") for host in others]
+
+    read()
+    read()
+    for host in others:
         last = host.run("agentctl audit").items[0]
         assert (last["peer"], last["claimed_caller"]) == ("control", "boss")
+
+    # The relays that are kept serve root too, and find the daemon that an upgrade starts.
+    kept = relays()
+    fleet.near.install(package)
+    fleet.far.run("systemctl restart agentd")
+    read()
+    read(None)
+    assert all(kept) and relays() == kept
+
+    control.run("systemctl stop agentd")
+    assert control.output("systemctl show -P Result agentd") == "success"
+    wait_for(lambda: not any(relays()), "the connections to end with the daemon")
 
 
 def test_it_fixes_one_host_without_the_operators_login_from_the_control_host(fleet):

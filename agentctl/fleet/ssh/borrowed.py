@@ -36,8 +36,14 @@ def relay(host: Host, request: bytes, deadline: float, folder: Path) -> bytes:
         reply = _from_agentd(host, request, deadline - time.monotonic(), folder)
         # Without the first, it has not taken the request; without the second, it was stopped.
         if reply.startswith(wire.HEARD) and reply.endswith(wire.END):
-            wire.read_reply(reply, Raw, "agentd")
-            return reply
+            try:
+                wire.read_reply(reply, Raw, "agentd")
+                return reply
+            except AgentctlError as error:
+                # ssh_config may need our environment, or to write, which agentd's unit forbids.
+                is_agentds_own = host.transport == "openssh" and error.code == "unreachable"
+                if not is_agentds_own or time.monotonic() >= deadline:
+                    raise
     return ssh.relay(host, request, deadline, folder)
 
 

@@ -4,6 +4,7 @@ import io
 import logging
 import pwd
 import socket
+import sys
 import threading
 import time
 from collections.abc import Generator, Iterator
@@ -15,7 +16,14 @@ import paramiko
 from agentctl.core.process import MAX_STDERR
 from agentctl.fleet.ssh import failures
 from agentctl.fleet.ssh.keys import ALGORITHMS, PublicKey, pinned
-from agentctl.fleet.ssh.login import Login, operator, read_own_file
+from agentctl.fleet.ssh.login import (
+    PROBES,
+    SECONDS_BETWEEN_PROBES,
+    Login,
+    operator,
+    read_own_file,
+    seconds_to_connect,
+)
 from agentctl.store.ledger.entries import Host
 
 _KEY_FILES: dict[str, type[paramiko.PKey]] = {
@@ -90,7 +98,8 @@ def start(host: Host, login: Login, command: str, deadline: float, folder: Path)
         raise failures.unknown_key(host)
     try:
         with ExitStack() as held:
-            link, transport = _connect(host, [key.kind for key in trusted], deadline, held)
+            kinds = [key.kind for key in trusted]
+            link, transport = _connect(host, kinds, deadline, held, is_query=bool(login.relay_key))
             with _watched(host, link, deadline):
                 if _key_of(transport) not in trusted:
                     raise failures.changed_key(host)
@@ -140,24 +149,40 @@ def _is_named(wanted: str, names: str) -> bool:
 
 
 def _connect(
-    host: Host, kinds: list[str], deadline: float, held: ExitStack
+    host: Host, kinds: list[str], deadline: float, held: ExitStack, is_query: bool = False
 ) -> tuple[socket.socket, paramiko.Transport]:
     """The connection lasts until `held` is closed."""
     seconds = max(0.001, deadline - time.monotonic())
+    to_begin = min(seconds, seconds_to_connect(seconds)) if is_query else seconds
     try:
-        link = socket.create_connection((host.address or host.name, host.port or 22), seconds)
+        link = socket.create_connection((host.address or host.name, host.port or 22), to_begin)
     except (OSError, UnicodeError) as error:
         raise failures.unreachable(host, _cause(error)) from error
     held.enter_context(link).setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+    if is_query:
+        _probe(link)
     transport = held.enter_context(closing(paramiko.Transport(link)))
     # First, which wakes paramiko's thread.
     held.callback(_hang_up, link)
-    transport.banner_timeout = transport.handshake_timeout = transport.auth_timeout = seconds
+    transport.banner_timeout = to_begin
+    transport.handshake_timeout = transport.auth_timeout = seconds
     algorithms = [name for kind in dict.fromkeys(kinds) for name in ALGORITHMS[kind]]
     transport.get_security_options().key_types = algorithms
     with _watched(host, link, deadline):
         transport.start_client()
     return link, transport
+
+
+def _probe(link: socket.socket) -> None:
+    """Have the kernel end the connection if the host dies without a word."""
+    if sys.platform == "linux":
+        link.setsockopt(socket.SOL_SOCKET, socket.SO_KEEPALIVE, 1)
+        for option, value in (
+            (socket.TCP_KEEPIDLE, SECONDS_BETWEEN_PROBES),
+            (socket.TCP_KEEPINTVL, SECONDS_BETWEEN_PROBES),
+            (socket.TCP_USER_TIMEOUT, SECONDS_BETWEEN_PROBES * (PROBES + 1) * 1000),
+        ):
+            link.setsockopt(socket.IPPROTO_TCP, option, value)
 
 
 @contextmanager

@@ -13,9 +13,9 @@ from typing import NamedTuple
 
 from agentctl.core.errors import AgentctlError
 from agentctl.core.process import Finished
-from agentctl.fleet import wire
-from agentctl.fleet.ssh import RELAY_COMMAND, relay_login, reply_in
+from agentctl.fleet import ssh, wire
 from agentctl.fleet.ssh.keys import known_hosts_path, relay_key_path
+from agentctl.fleet.ssh.login import seconds_to_connect
 from agentctl.fleet.ssh.transport import Session, add_output, transport_of
 from agentctl.store.ledger.entries import Host
 
@@ -23,8 +23,6 @@ IDLE_SECONDS = 300
 IDLE_FOR_A_HOST = 4
 IDLE_IN_ALL = 256
 SECONDS_BETWEEN_SWEEPS = 2
-# The relay of 0.1.0 waits until its input ends, or it has this much.
-_FIRST_REQUEST_BYTES = 256 * 1024 + 1
 
 
 class _Route(NamedTuple):
@@ -56,7 +54,7 @@ class _Kept(NamedTuple):
 
 
 class _Stale(Exception):
-    """A connection that was kept has been lost since."""
+    """The connection was lost, or its relay stays silent."""
 
 
 class Connections:
@@ -64,31 +62,37 @@ class Connections:
         self._lock = threading.Lock()
         # The last to be used is last.
         self._idle: list[_Kept] = []
+        # The relay of 0.1.0 answers only once its input has ended. These hosts' said HEARD instead.
+        self._can_keep: set[str] = set()
         self._sweeper: threading.Thread | None = None
 
     def relay(self, host: Host, request: bytes, deadline: float, folder: Path) -> bytes:
         """As `ssh.relay`. A query only reads, so it can be sent a second time."""
-        login, route = relay_login(host, folder), _Route.to(host, folder)
-        if kept := self._take(route):
-            with suppress(_Stale):
+        login, route = ssh.relay_login(host, folder), _Route.to(host, folder)
+        with suppress(_Stale):
+            if kept := self._take(route):
                 return self._ask(kept, request, deadline, is_new=False)
-        now = time.monotonic()
-        session = transport_of(host).start(host, login, RELAY_COMMAND, deadline, folder)
-        padded = request.removesuffix(wire.END).ljust(_FIRST_REQUEST_BYTES - 1) + wire.END
-        return self._ask(_Kept(route, session, now, now), padded, deadline, is_new=True)
+            if host.name in self._can_keep:
+                now = time.monotonic()
+                session = transport_of(host).start(host, login, ssh.RELAY_COMMAND, deadline, folder)
+                return self._ask(_Kept(route, session, now, now), request, deadline, is_new=True)
+        reply = ssh.relay(host, request, deadline, folder)
+        if reply.startswith(wire.HEARD):
+            self._can_keep.add(host.name)
+        return reply
 
     def _ask(self, kept: _Kept, request: bytes, deadline: float, is_new: bool) -> bytes:
-        session = kept.session
+        session, host = kept.session, kept.route.host
         try:
             reply = _reply_to(session, request, deadline, is_new)
         except BaseException:
+            if is_new:
+                # It may have gone back to 0.1.0.
+                self._can_keep.discard(host.name)
             session.close()
             raise
-        if session.status is None:
-            self._put(kept._replace(used=time.monotonic()))
-        else:
-            session.close()
-        return reply_in(Finished.of(session.status or 0, reply, session.stderr), kept.route.host)
+        self._put(kept._replace(used=time.monotonic()))
+        return ssh.reply_in(Finished.of(0, reply, session.stderr), host)
 
     def _take(self, route: _Route) -> _Kept | None:
         with self._lock:
@@ -100,17 +104,16 @@ class Connections:
 
     def _put(self, kept: _Kept) -> None:
         with self._lock:
-            self._idle.append(kept)
-            alike = [it for it in self._idle if it.route.host.name == kept.route.host.name]
-            spare = alike[:-IDLE_FOR_A_HOST] or self._idle[:-IDLE_IN_ALL]
-            for each in spare:
-                self._idle.remove(each)
-            if not self._sweeper:
-                sweeper = threading.Thread(target=self._sweep, daemon=True)
-                sweeper.start()
-                self._sweeper = sweeper
-        for each in spare:
-            each.session.close()
+            alike = sum(it.route.host.name == kept.route.host.name for it in self._idle)
+            # To make room instead would, in a larger fleet, close each one just before its turn.
+            if alike < IDLE_FOR_A_HOST and len(self._idle) < IDLE_IN_ALL:
+                self._idle.append(kept)
+                if not self._sweeper:
+                    sweeper = threading.Thread(target=self._sweep, daemon=True)
+                    sweeper.start()
+                    self._sweeper = sweeper
+                return
+        kept.session.close()
 
     def _sweep(self) -> None:
         """Until none is idle."""
@@ -141,18 +144,17 @@ def _version_of(path: Path) -> tuple[int, int, int] | None:
 
 def _reply_to(session: Session, request: bytes, deadline: float, is_new: bool) -> bytearray:
     reply, now = bytearray(), time.monotonic()
-    heard_by = now + wire.seconds_to_hear(deadline - now)
+    left = deadline - now
+    heard_by = now + (2 * seconds_to_connect(left) if is_new else wire.seconds_to_hear(left))
     try:
         with closing(session.talk(request, deadline, is_last=False)) as output:
             for chunk in output:
                 add_output(reply, chunk)
                 if reply.endswith(wire.END):
                     return reply
-                if not (is_new or reply) and time.monotonic() > heard_by:
+                if not reply and time.monotonic() > heard_by:
                     break
     except AgentctlError as error:
         if is_new or error.code != "unreachable":
             raise
-    if not is_new:
-        raise _Stale
-    return reply
+    raise _Stale

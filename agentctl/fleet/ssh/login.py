@@ -6,12 +6,21 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any, NamedTuple
 
+# A query's connection is probed this often, and given up after this many probes with no answer.
+SECONDS_BETWEEN_PROBES = 5
+PROBES = 2
+
 
 class Login(NamedTuple):
     # On the other host.
     user: str
     # With none, the operator's own agent and keys.
     relay_key: Path | None = None
+
+
+def seconds_to_connect(seconds: float) -> float:
+    """How long a query with this much time left waits for a first word from a host's sshd."""
+    return max(10, seconds / 6)
 
 
 def operator() -> pwd.struct_passwd:

@@ -18,7 +18,14 @@ from agentctl.core.process import MAX_STDERR, Finished, has_ended, run_child
 from agentctl.fleet import wire
 from agentctl.fleet.ssh import failures
 from agentctl.fleet.ssh.keys import ALGORITHMS, PublicKey, known_hosts_path, pinned
-from agentctl.fleet.ssh.login import Login, as_operator, operator
+from agentctl.fleet.ssh.login import (
+    PROBES,
+    SECONDS_BETWEEN_PROBES,
+    Login,
+    as_operator,
+    operator,
+    seconds_to_connect,
+)
 from agentctl.store.ledger.entries import Host
 
 _SSH_FAILED = 255
@@ -122,8 +129,11 @@ def start(host: Host, login: Login, command: str, deadline: float, folder: Path)
     if login.relay_key:
         options += [f"IdentityFile={_quoted(login.relay_key)}", "IdentitiesOnly=yes"]
         options += ["IdentityAgent=none", "PreferredAuthentications=publickey"]
-        # Or one that outlives a killed agentd could wait for ever on a host that is gone.
-        options.append("ServerAliveInterval=60")
+        options += [
+            f"ConnectTimeout={seconds_to_connect(deadline - time.monotonic()):.0f}",
+            f"ServerAliveInterval={SECONDS_BETWEEN_PROBES}",
+            f"ServerAliveCountMax={PROBES}",
+        ]
     try:
         child = subprocess.Popen(
             _words(host, options, ["-l", login.user], command),
@@ -222,4 +232,5 @@ def _scratch_file() -> Iterator[IO[bytes]]:
 
 def _unreachable(host: Host, done: Finished) -> AgentctlError:
     # With a jump host, the cause comes before ssh's own last words.
-    return failures.unreachable(host, "; ".join(done.stderr.splitlines()[-3:])[:400])
+    cause = "; ".join(done.stderr.splitlines()[-3:])[:400]
+    return failures.unreachable(host, cause or "it stopped answering")
