@@ -30,6 +30,7 @@ from agentctl.recall.settings import keep_url
 from agentctl.store.ledger.files import file_of
 from agentctl.store.ledger.history import Edit, Record
 from agentctl.store.ledger.manifest import manifest_changes, read_manifest
+from agentctl.store.library.records import Records
 from agentctl.think import hook as think_hook
 from agentctl.verbs.table import make_query
 from tests.stored.samples import RECORDED_IN
@@ -207,6 +208,7 @@ def library(box):
     run(box, "library", "update", "release-notes")
     box.write(folder / "style.md", "Use the past tense.\n")
     run(box, "library", "update", "release-notes", "--canary", "1")
+    Records().put_withdrawn("mistaken")
     copies.give(box, copies.skill(more={"notes.txt": b"Kept.\n"}), copies.memory())
 
 

@@ -1,6 +1,6 @@
 """The library that 0.2.0 stored still opens, and its hashes still match."""
 
-from agentctl.store.library.records import Library
+from agentctl.store.library.records import Library, Records
 from tests.stored.samples import STORED, restore
 from tests.support.copies import give, memory
 
@@ -17,6 +17,11 @@ def test_each_agent_gets_its_version_and_a_rollback_finds_the_earlier_one(box):
     for _ in range(2):
         box.run("library", "rollback", "release-notes").check_returncode()
     assert files("ada") == files("scout") == {"SKILL.md": False}
+
+
+def test_a_withdrawn_session_is_still_withdrawn(box):
+    restore(STORED / "0.2.0", box)
+    assert Records().withdrawn_among(["used", "mistaken"]) == ["mistaken"]
 
 
 def test_a_homes_copies_are_still_known_as_the_librarys(box):

@@ -138,6 +138,7 @@ def test_a_host_of_the_other_version_is_enrolled_applied_and_read(bins, near, fa
         if far == "old":
             errors = control.sudo("sessions", "all", "secrets").json()["errors"]
             assert [(it["agent"], it["code"]) for it in errors] == [("ada", "unsupported")]
+            assert "upgrade agentctl on host 'far'" in errors[0]["hint"]
         checks = {it["check"]: it["result"] for it in control.sudo("doctor", "all").items}
         assert [checks[it] for it in ("host", "drift", "hook")] == ["ok"] * 3
         if near == "new":

@@ -55,6 +55,8 @@ def reply_in(done: Finished, host: Host) -> bytes:
             error.message = f"on host {host.name!r}, {error.message}"
         if error.code == NoProxy.code:
             error.hint = "there, run `sudo systemctl start agentd.socket` or `sudo agentd serve`"
+        elif error.code == "unsupported":
+            error.hint = f"upgrade agentctl on host {host.name!r}, and restart its agentd"
         raise
     return done.stdout
 
