@@ -17,7 +17,7 @@ Before work on {0}.
 - Check {0} twice.
 
 ## Examples
-`make {0}`
+`make {0}-{1}`
 """
 
 prompt = sys.stdin.read()
@@ -33,7 +33,9 @@ if os.environ["AGENTCTL_TASK"] == "review":
     print(json.dumps({"candidates": ideas}))
 elif topic := re.search(r"Topic: (\w+)", prompt):
     name = topic[1]
-    body = BODY.format(name) if f"{name} twice, as a skill" in prompt else f"Check {name} twice."
+    # Each agent's differs, since one that has the same text already gets no copy of the library's.
+    skill = BODY.format(name, os.path.basename(os.environ["HOME"]))
+    body = skill if f"{name} twice, as a skill" in prompt else f"Check {name} twice."
     about = f"Checks {name}. Use when it changes."
     print(json.dumps({"action": "create", "name": name, "description": about, "body": body}))
 else:
