@@ -144,7 +144,7 @@ class Host:
     def stop(self, process):
         with suppress(ProcessLookupError):
             os.kill(child_of(process), signal.SIGKILL)
-        process.wait()
+        _wait_out(process)
 
     def pause(self, process):
         """It stays there, and answers nothing."""
@@ -192,9 +192,7 @@ class Host:
     def close(self):
         self._init.stdin.close()
         for process in (*self._processes, self._init):
-            # nsenter stops when its child does.
-            process.send_signal(signal.SIGCONT)
-            process.wait()
+            _wait_out(process)
         self._init.stdout.close()
 
     def _furnish(self):
@@ -286,6 +284,16 @@ def child_of(process):
     """nsenter and unshare stay outside, and run the program as their only child."""
     children = Path(f"/proc/{process.pid}/task/{process.pid}/children")
     return int(wait_for(children.read_text, "a process to start"))
+
+
+def _wait_out(process):
+    """nsenter stops itself soon after its child is stopped, even if that has since been killed."""
+
+    def has_ended():
+        process.send_signal(signal.SIGCONT)
+        return process.poll() is not None
+
+    wait_for(has_ended, f"process {process.pid} to end", seconds=120)
 
 
 def descendants_of(pid):
