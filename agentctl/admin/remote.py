@@ -16,7 +16,7 @@ from agentctl.fleet.access import person
 from agentctl.fleet.hints import about_a_home, from_host, on_host
 from agentctl.store.ledger.checking import checked
 from agentctl.store.ledger.entries import AgentEntry, Host
-from agentctl.store.ledger.roster import Roster, valid_name
+from agentctl.store.ledger.roster import Roster, check_enrolled_as, valid_name
 from agentctl.store.library.content import check_copy
 from agentctl.store.library.copies import Copy
 
@@ -166,12 +166,7 @@ def received(data: bytes, here: str | None) -> tuple[list[Assignment], str | Non
         for it, its in zip(handover.tasks, wanted, strict=True)
     ]
     for each in assignments:
-        if each.entry.host != here or not here:
-            raise AgentctlError(
-                f"agentctl is not enrolled under the name {each.entry.host!r}",
-                hint=f"check its address, then run `sudo agentctl hosts enrol {each.entry.host}`",
-                code="not_enrolled",
-            )
+        check_enrolled_as(each.entry.host, here)
     return assignments, handover.peer, handover.person
 
 

@@ -26,13 +26,18 @@ from agentctl.store.ledger.manifest import (
     manifest_changes,
     narrowed,
 )
-from agentctl.store.ledger.roster import Roster, has_labels, unknown_agent, why_none_match
+from agentctl.store.ledger.roster import (
+    Roster,
+    check_narrowing,
+    has_labels,
+    unknown_agent,
+    why_none_match,
+)
 from agentctl.store.library.records import Library
 
 
 def apply_agents(agent: str, labels: Mapping[str, str], remove: bool, dry_run: bool) -> ApplyResult:
-    if labels and agent != "all":
-        raise BadInput(f"-l narrows `all`, not {agent!r}", hint="ask for `all`, or leave out -l")
+    check_narrowing(agent, labels)
     ledger, name = Editor("apply", {"labels": labels, "remove": remove}), resolved(agent)
     if name == "self":
         return _apply_self(ledger, remove, dry_run)

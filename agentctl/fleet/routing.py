@@ -7,11 +7,11 @@ from typing import TYPE_CHECKING, Any
 
 from msgspec.structs import replace
 
-from agentctl.core.errors import AgentctlError, BadInput
+from agentctl.core.errors import AgentctlError
 from agentctl.core.home import Home
 from agentctl.core.problems import Problem
 from agentctl.fleet.local import answer_here, home_of
-from agentctl.store.ledger.roster import Member, Roster, own_member
+from agentctl.store.ledger.roster import Member, Roster, check_narrowing, own_member
 from agentctl.verbs.answer import AgentCounts, Answer
 from agentctl.verbs.queries import Query, Recall
 
@@ -42,8 +42,7 @@ def ask(
     here = partial(
         _as_owner, query=query, patience=patience, is_for_owner=is_for_owner, hidden=hidden
     )
-    if labels and agent not in (None, "all"):
-        raise BadInput(f"-l narrows `all`, not {agent!r}", hint="ask for `all`, or leave out -l")
+    check_narrowing(agent, labels)
     try:
         roster = Roster()
     except AgentctlError as error:

@@ -21,7 +21,7 @@ from agentctl.fleet.hints import from_host, on_host
 from agentctl.operations.base import Operation, Watcher
 from agentctl.operations.here import AGENTS_AT_ONCE, Reply, log_changes, perform_all
 from agentctl.operations.table import OPERATIONS
-from agentctl.store.ledger.roster import Member, Roster, valid_name
+from agentctl.store.ledger.roster import Member, Roster, check_enrolled_as, valid_name
 from agentctl.verbs.answer import to_json
 
 SCHEMA = 1
@@ -184,12 +184,7 @@ def take_over(data: bytes, watcher: Watcher) -> bytes:
     roster = Roster()
     handover, here = _decoded(data, roster), roster.here.name
     for task in handover.tasks:
-        if task.member.host != here or not here:
-            raise AgentctlError(
-                f"agentctl is not enrolled under the name {task.member.host!r}",
-                hint=f"check its address, then run `sudo agentctl hosts enrol {task.member.host}`",
-                code="not_enrolled",
-            )
+        check_enrolled_as(task.member.host, here)
     replies = [_accepted(task, roster) for task in handover.tasks]
     log_changes(replies, handover.peer, handover.person)
     perform_all(replies, watcher)

@@ -9,7 +9,7 @@ from agentctl.core.errors import AgentctlError, BadInput, Denied
 from agentctl.operations.base import NOBODY, Operation, Result, Watcher
 from agentctl.operations.here import Reply as Reply
 from agentctl.operations.here import log_changes, perform_all, together
-from agentctl.store.ledger.roster import Roster, has_labels, why_none_match
+from agentctl.store.ledger.roster import Roster, check_narrowing, has_labels, why_none_match
 
 _HOSTS_AT_ONCE = 32
 
@@ -46,8 +46,7 @@ def operate_each(
 
 def selected(agent: str, labels: Mapping[str, str]) -> list[str]:
     """The names that `agent` stands for. A broken entry may have had the labels, so it is one."""
-    if labels and agent != "all":
-        raise BadInput(f"-l narrows `all`, not {agent!r}", hint="ask for `all`, or leave out -l")
+    check_narrowing(agent, labels)
     if agent == "self":
         return [agent]
     roster = Roster()

@@ -179,6 +179,21 @@ class LiveEntry:
         return _load(self._path, OwnEntry if self._is_own else AgentEntry)
 
 
+def check_enrolled_as(host: str | None, here: str | None) -> None:
+    """For what a control host hands over, which is never passed on."""
+    if host != here or not here:
+        raise AgentctlError(
+            f"agentctl is not enrolled under the name {host!r}",
+            hint=f"check its address, then run `sudo agentctl hosts enrol {host}`",
+            code="not_enrolled",
+        )
+
+
+def check_narrowing(agent: str | None, labels: Mapping[str, str]) -> None:
+    if labels and agent not in (None, "all"):
+        raise BadInput(f"-l narrows `all`, not {agent!r}", hint="ask for `all`, or leave out -l")
+
+
 def has_labels(agent: AgentEntry | Member, labels: Mapping[str, str]) -> bool:
     return labels.items() <= agent.labels.items()
 
