@@ -23,7 +23,7 @@ DAYS = 100
 GB = 10**9
 
 UUID = re.compile(rb"(?<=[0-9a-f]{8}-[0-9a-f]{4}-[0-9a-f]{4}-[0-9a-f]{4}-)[0-9a-f]{12}")
-CALL_ID = re.compile(rb"(?<=toolu_)[0-9A-Za-z]{12}")
+API_ID = re.compile(rb"(?:(?<=toolu_)|(?<=msg_)|(?<=req_))[0-9A-Za-z]{12}")
 SESSION = re.compile(rb'(?<="sessionId":")[^"]+')
 TIME = re.compile(rb'(?<="timestamp":")[^"]+')
 
@@ -36,7 +36,7 @@ def load_seeds(folder):
             continue
         data = TIME.sub(b"\1", SESSION.sub(b"\2", path.read_bytes().rstrip(b"\n") + b"\n"))
         # The first part of a uuid stays, so ids still differ within one copy.
-        data = CALL_ID.sub(b"\3", UUID.sub(b"\3", data))
+        data = API_ID.sub(b"\3", UUID.sub(b"\3", data))
         seeds.append(data)
     if not seeds:
         raise SystemExit(f"no Claude Code transcripts under {folder}")
