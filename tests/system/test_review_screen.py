@@ -161,7 +161,10 @@ def test_a_failed_write_stays_in_the_queue_and_a_missing_host_is_named(hosts, te
         terminal.shows("Not written for ivy", "1 waiting", "for ivy?")
     finally:
         hosts.far.start_sshd()
-    terminal.press("l")
+    # The old question may still stand, so a page comes between it and the new one.
+    terminal.press("l", "?")
+    terminal.shows("closes this page")
+    terminal.press("Space")
     terminal.shows("Adopt or reject for ivy?")
     terminal.press("a")
 
