@@ -42,7 +42,7 @@ from agentctl.verbs.lessons import lessons_of
 from agentctl.verbs.queries import ListSkills, ListThinking
 from agentctl.verbs.rows import CandidateRow, SkillRow
 from agentctl.verbs.run_rows import ThinkRow
-from agentctl.verbs.usage import add_usage
+from agentctl.verbs.skill_uses import add_usage
 
 # The hourly line makes up for a missed start, and the diary is written at the end of a run.
 GRACE_SECONDS = 2 * 3600

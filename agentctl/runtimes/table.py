@@ -21,6 +21,7 @@ if TYPE_CHECKING:
     from agentctl.runtimes.checkup import Checkup
     from agentctl.runtimes.hook_events import HookEvents
     from agentctl.runtimes.knowledge import Knowledge
+    from agentctl.runtimes.meter import Meter
     from agentctl.runtimes.rules import Rulebook
     from agentctl.runtimes.setup import Setup
     from agentctl.runtimes.transcripts import Sessions
@@ -116,6 +117,17 @@ class Runtime(ABC):
                 from agentctl.runtimes.copilot.sessions import CopilotSessions as Part
             case "cursor":
                 from agentctl.runtimes.cursor.sessions import CursorSessions as Part
+        return Part()
+
+    @property
+    def meter(self) -> "Meter | None":
+        """None if it records no tokens."""
+        Part: type[Meter]
+        match self.name:
+            case "claude":
+                from agentctl.runtimes.claude.meter import ClaudeMeter as Part
+            case _:
+                return None
         return Part()
 
     @property

@@ -3,10 +3,10 @@
 import os
 import re
 import time
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import closing
 from functools import cache, cached_property
-from typing import TypeVar, cast
+from typing import TYPE_CHECKING, TypeVar, cast
 
 import msgspec
 
@@ -29,6 +29,9 @@ from agentctl.search.lines import EVERY_LINE, GLANCE, LineFile
 from agentctl.search.prefilter import Prefilter
 from agentctl.search.reader import Reader, whole_record
 from agentctl.store.journal.lanes import Lanes
+
+if TYPE_CHECKING:
+    from agentctl.runtimes.meter import Charge, Meter
 
 T = TypeVar("T")
 
@@ -90,10 +93,21 @@ class LineReader(LineFile, Reader):
     ) -> Iterator[Event]:
         for offset, line in self.lines(prefilter, start, end):
             yield from self._events_of(offset, line, prefilter)
-        if not (self._is_format_checked or start):
-            self._is_format_checked = True
-            if not _FAMILIAR.search(self._read(_FIRST_BYTES, 0)) and self._is_foreign:
-                self._report_format()
+        if not start:
+            self._check_format()
+
+    def charges(self, meter: "Meter") -> Iterable["Charge"]:
+        return meter.in_lines(self, self._problems)
+
+    def decoded(
+        self, markers: tuple[str, ...], decode: Callable[[bytes], Sequence[T]]
+    ) -> Iterator[T]:
+        for offset, line in self.lines(_marked(markers)):
+            found, damaged = self._decode(decode, line)
+            if damaged and self._is_finished(line):
+                self._report_damage(offset)
+            yield from found
+        self._check_format()
 
     def records(self) -> Iterator[Event]:
         for offset, line in self.lines():
@@ -197,18 +211,8 @@ class LineReader(LineFile, Reader):
                 others = link(event)
                 linked += (event,) if others is None else others
             events = linked
-        if (
-            damaged
-            and (
-                line.endswith(b"\n") or time.time() - self.transcript.mtime > _STILL_WRITING_SECONDS
-            )
-            and self._passes_openly(prefilter, line)
-        ):
-            self._problems.warn(
-                "damaged_line",
-                f"line {self.line_number(offset)} of {self.path} is not one valid record; "
-                "any whole records on it were read",
-            )
+        if damaged and self._is_finished(line) and self._passes_openly(prefilter, line):
+            self._report_damage(offset)
         if not self._is_format_checked:
             if events or not self._is_foreign:
                 self._is_format_checked = True
@@ -216,6 +220,22 @@ class LineReader(LineFile, Reader):
                 self._is_format_checked = True
                 self._report_format()
         return events
+
+    def _is_finished(self, line: bytes) -> bool:
+        return line.endswith(b"\n") or time.time() - self.transcript.mtime > _STILL_WRITING_SECONDS
+
+    def _report_damage(self, offset: int) -> None:
+        self._problems.warn(
+            "damaged_line",
+            f"line {self.line_number(offset)} of {self.path} is not one valid record; "
+            "any whole records on it were read",
+        )
+
+    def _check_format(self) -> None:
+        if not self._is_format_checked:
+            self._is_format_checked = True
+            if not _FAMILIAR.search(self._read(_FIRST_BYTES, 0)) and self._is_foreign:
+                self._report_format()
 
     def _passes_openly(self, prefilter: Prefilter, line: bytes) -> bool:
         return not (self.hide and prefilter.finders) or prefilter.may_match(self.hide(line))

@@ -2,8 +2,9 @@
 
 import os
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from functools import cache
+from typing import TYPE_CHECKING
 
 import msgspec
 
@@ -17,6 +18,9 @@ from agentctl.runtimes.transcripts import UNDECODABLE, Sessions, Stamp, Transcri
 from agentctl.search.lines import EVERY_LINE, MAX_LINE
 from agentctl.search.prefilter import Prefilter
 from agentctl.store.journal.lanes import Lanes
+
+if TYPE_CHECKING:
+    from agentctl.runtimes.meter import Charge, Meter
 
 
 class Reader(ABC):
@@ -43,6 +47,9 @@ class Reader(ABC):
     @abstractmethod
     def records(self) -> Iterator[Event]:
         """Each record as one event with all its strings, be it conversation or not, or damaged."""
+
+    @abstractmethod
+    def charges(self, meter: "Meter") -> Iterable["Charge"]: ...
 
     @abstractmethod
     def last_events(self, count: int, max_bytes: int) -> tuple[list[Event], int]:

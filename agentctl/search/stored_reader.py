@@ -2,9 +2,9 @@
 
 from bisect import bisect_left, bisect_right
 from collections import defaultdict, deque
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from operator import attrgetter
-from typing import cast
+from typing import TYPE_CHECKING, cast
 
 from msgspec.structs import replace
 
@@ -19,6 +19,9 @@ from agentctl.search.lines import EVERY_LINE
 from agentctl.search.prefilter import Prefilter
 from agentctl.search.reader import Reader, whole_record
 from agentctl.store.journal.lanes import Lanes
+
+if TYPE_CHECKING:
+    from agentctl.runtimes.meter import Charge, Meter
 
 _offset = attrgetter("offset")
 
@@ -36,6 +39,7 @@ class StoredReader(Reader):
         problems.check_deadline()
         sessions = cast(StoredSessions, self.sessions)
         self._met = problems.aside()
+        self._databases = databases
         self._conversation = sessions.conversation(transcript, databases, self._met)
         self._head: Stamp | None = None
         self._index: dict[tuple[Kind, str], list[Event]] | None = None
@@ -66,6 +70,9 @@ class StoredReader(Reader):
 
     def records(self) -> Iterator[Event]:
         return map(whole_record, self._conversation.records())
+
+    def charges(self, meter: "Meter") -> Iterable["Charge"]:
+        return meter.in_store(self.transcript, self._databases, self._met)
 
     def last_events(self, count: int, max_bytes: int) -> tuple[list[Event], int]:
         events: deque[Event] = deque()

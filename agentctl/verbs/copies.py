@@ -22,8 +22,8 @@ from agentctl.verbs.lesson_sessions import Sessions, barred_sessions
 from agentctl.verbs.queries import ListCopies
 from agentctl.verbs.recurrence import lives
 from agentctl.verbs.rows import SkillRow
+from agentctl.verbs.skill_uses import times_used
 from agentctl.verbs.troubles import Troubles, is_trouble, moments_in
-from agentctl.verbs.usage import times_used
 
 # In place of a version: a person changed or deleted the copy, and nothing says when.
 _UNSURE = "unsure"

@@ -46,7 +46,7 @@ def run(home: Home, query: ListSkills, problems: Problems) -> list[SkillRow]:
         if row.modified >= (query.since or "") and query.state in (None, row.state)
     ]
     if query.usage and rows:
-        from agentctl.verbs.usage import add_usage
+        from agentctl.verbs.skill_uses import add_usage
 
         add_usage(home, rows, problems)
         for row in rows:

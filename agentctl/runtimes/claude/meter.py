@@ -1,0 +1,82 @@
+"""The tokens in Claude Code's transcripts."""
+
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+import msgspec
+from msgspec import Struct
+
+from agentctl.core.problems import Problems
+from agentctl.runtimes.meter import Charge, Count, LineSource, Meter
+from agentctl.runtimes.transcripts import content_id, time_of
+
+# What Claude Code wrote itself, such as an error. No model was called.
+_NO_MODEL = "<synthetic>"
+
+
+class _Writes(Struct, gc=False):
+    ephemeral_1h_input_tokens: Count | None = None
+
+
+class _Usage(Struct, gc=False):
+    input_tokens: Count | None = None
+    output_tokens: Count | None = None
+    cache_read_input_tokens: Count | None = None
+    cache_creation_input_tokens: Count | None = None
+    cache_creation: _Writes | None = None
+
+
+class _Message(Struct, gc=False):
+    id: str | None = None
+    model: str | None = None
+    usage: _Usage | None = None
+
+
+class _Kind(Struct, gc=False):
+    type: Any = None
+
+
+class _Record(_Kind, rename="camel", gc=False):
+    uuid: str | None = None
+    timestamp: Any = None
+    cwd: str | None = None
+    message: _Message | None = None
+    # Only old versions have it.
+    cost: float | None = msgspec.field(default=None, name="costUSD")
+
+
+_decode = msgspec.json.Decoder(_Record).decode
+_decode_kind = msgspec.json.Decoder(_Kind).decode
+
+
+class ClaudeMeter(Meter):
+    def in_lines(self, source: LineSource, problems: Problems) -> Iterable[Charge]:
+        # Each content block is a line that repeats the usage, and the last has all the output.
+        return {it.id: it for it in source.decoded(('"usage"',), _charges)}.values()
+
+
+def _charges(line: bytes) -> Sequence[Charge]:
+    try:
+        record = _decode(line)
+    except msgspec.ValidationError:
+        if _decode_kind(line).type == "assistant":
+            raise
+        return ()
+    # Only the top-level type counts: a parent's records repeat what its subagents used.
+    message = record.message if record.type == "assistant" else None
+    if not message or not (usage := message.usage) or message.model == _NO_MODEL:
+        return ()
+    written = usage.cache_creation_input_tokens or 0
+    for_an_hour = usage.cache_creation and usage.cache_creation.ephemeral_1h_input_tokens
+    charge = Charge(
+        message.id or record.uuid or content_id(line),
+        time_of(record.timestamp),
+        message.model or "",
+        usage.input_tokens or 0,
+        usage.output_tokens or 0,
+        usage.cache_read_input_tokens or 0,
+        written,
+        min(for_an_hour or 0, written),
+        cost_usd=record.cost,
+    )
+    return (charge,)
