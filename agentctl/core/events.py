@@ -22,6 +22,7 @@ _NAMED_BY = {
     "secret_value": ("secret_name",),
     "text": ("element", "selector"),
 }
+_RENAMED = frozenset((*_NAMED_BY, "args"))
 
 
 class Decision(Struct, frozen=True):
@@ -69,6 +70,8 @@ def strings_in(value: object) -> Iterator[tuple[str, str]]:
         key, item = stack.pop()
         if isinstance(item, str):
             yield key, item
+        elif isinstance(item, dict) and _RENAMED.isdisjoint(item):
+            stack += reversed(item.items())
         elif isinstance(item, dict | list):
             stack += reversed([(name, item[place]) for place, name in named_places(item, key)])
 
@@ -80,7 +83,7 @@ def named_places(parent: dict[str, Any] | list[Any], key: str) -> Iterator[tuple
     """
     if isinstance(parent, dict):
         for name in parent:
-            yield name, _label(parent, name, key) if name in _NAMED_BY or name == "args" else name
+            yield name, _label(parent, name, key) if name in _RENAMED else name
         return
     secrets = _secret_places(parent, key)
     for index, before in enumerate([None, *parent][:-1]):

@@ -36,4 +36,7 @@ def salvage(line: bytes) -> Salvage:
 
 def valid_utf8(text: str) -> bytes:
     """Lone surrogates, from half an emoji or a file name that is not UTF-8, become U+FFFD."""
-    return re.sub("[\ud800-\udfff]", "\ufffd", text).encode()
+    try:
+        return text.encode()
+    except UnicodeEncodeError:
+        return re.sub("[\ud800-\udfff]", "\ufffd", text).encode()

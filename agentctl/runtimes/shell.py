@@ -2,7 +2,7 @@
 
 import os
 import re
-import shlex
+from collections.abc import Iterator
 
 from agentctl.core.events import Event
 from agentctl.runtimes.transcripts import SkillUse, argument
@@ -10,6 +10,14 @@ from agentctl.runtimes.transcripts import SkillUse, argument
 MAX_COMMAND_CHARS = 4000
 
 _OPERATOR_CHARS = "();|&\n"
+_PLAIN = r"""[^ \t\r\n();|&#'"\\]"""
+_PIECE = r"""'[^']*+'|"[^"\\]*+(?:\\.[^"\\]*+)*"|\\."""
+_QUOTED = f"(?s){_PIECE}"
+# A comment; an operator or a plain word; or a word with quotes, and any quote that stays open.
+_WORD = (
+    rf"""(?s)#[^\n]*\n?|([();|&\n]+|{_PLAIN}++(?!['"\\]))"""
+    rf"""|(?=[^ \t\r])((?:{_PLAIN}++|{_PIECE})*)(['"\\].*)?"""
+)
 # A command may follow these words at once.
 _KEYWORDS = {"if", "then", "elif", "else", "while", "until", "do", "!", "{", "time"}
 # These only prepare the ground for another command, or close a construct.
@@ -31,21 +39,35 @@ def shell_command(call: Event) -> str | None:
 
 def pipelines(command: str) -> list[list[list[str]]]:
     """The words of each stage of each pipeline, without leading assignments and keywords."""
-    lexer = shlex.shlex(command[:MAX_COMMAND_CHARS], posix=True, punctuation_chars=_OPERATOR_CHARS)
-    lexer.whitespace, lexer.whitespace_split = " \t\r", True
     found: list[list[list[str]]] = [[[]]]
-    try:
-        for word in lexer:
+    for word in _words(command[:MAX_COMMAND_CHARS]):
+        if word and not word.strip(_OPERATOR_CHARS):
             if word.strip("()") in ("|", "|&"):
                 found[-1].append([])
-            elif word and not word.strip(_OPERATOR_CHARS):
+            else:
                 found.append([[]])
-            elif found[-1][-1] or not (word in _KEYWORDS or re.match(r"\w+=", word)):
-                found[-1][-1].append(word)
-    except ValueError:
-        # An open quote, often in a here-document. The words before it are still right.
-        pass
+        elif found[-1][-1] or not (word in _KEYWORDS or ("=" in word and re.match(r"\w+=", word))):
+            found[-1][-1].append(word)
     return [[words for words in stages if words] for stages in found]
+
+
+def _words(command: str) -> Iterator[str]:
+    """As `shlex` gives them, which reads a character at a time and takes five times as long."""
+    for plain, quoted, left_open in re.findall(_WORD, command):
+        if left_open:
+            # Often in a here-document. The words before it are still right.
+            return
+        if plain or quoted:
+            yield plain or re.sub(_QUOTED, _unquoted, quoted)
+
+
+def _unquoted(piece: re.Match[str]) -> str:
+    text = piece[0]
+    if text[0] == "\\":
+        return text[1]
+    return (
+        re.sub(r'\\(["\\])', r"\1", text[1:-1]) if text[0] == '"' and "\\" in text else text[1:-1]
+    )
 
 
 def simple_commands(command: str) -> list[list[str]]:

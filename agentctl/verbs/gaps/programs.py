@@ -32,6 +32,7 @@ _WRAPPERS = {
 }
 # Options that may stand between a program and its subcommand, each with a value.
 _PLACES = r"^(\S+)(?: (?:-[CcfFn]|--(?:prefix|filter|cwd|dir|context|namespace)) \S+| --\S+)+"
+_HERE_DOCUMENT = r"""(?s)(?<!<)<<-? ?['"]?(\w+)['"]?([^\n]*)\n.*?(?:\n\s*\1\b|\Z)"""
 # They fail as a way of saying "no", or when a guess at a path was wrong.
 _PROBES = {
     *("grep", "rg", "test", "diff", "which", "ls", "cat", "head", "tail", "find", "cd", "wc"),
@@ -67,7 +68,8 @@ class Program(NamedTuple):
     def key(self) -> str:
         """The same however the program is reached or versioned."""
         program, *rest = self.name.split(" ")
-        program = re.sub(r"^(python|pip)[\d.]+$", r"\1", basename(program))
+        if versioned := re.match(r"(python|pip)[\d.]+$", program := basename(program)):
+            program = versioned[1] + program[versioned.end() :]
         return " ".join([program, *(word for word in rest if word != "run")])
 
     @property
@@ -93,6 +95,8 @@ def programs_in(command: str, depth: int = 0) -> list[Program]:
 
 def main_program(programs: list[Program]) -> Program:
     """Of equals the last, for which the others prepare; but of a pipe's stages the first."""
+    if len(programs) == 1:
+        return programs[0]
     best = min(program.rank for program in programs)
     equals = [program for program in programs if program.rank == best]
     return equals[0 if best else -1]
@@ -100,6 +104,8 @@ def main_program(programs: list[Program]) -> Program:
 
 def culprit(programs: list[Program], fault: str, output: str) -> Program:
     """By the surest sign that there is in the `fault` line, or in the rest of the output."""
+    if len(programs) == 1:
+        return programs[0]
     for program in programs:
         name = re.escape(basename(program.name.partition(" ")[0]))
         signs = rf"(^|: |/){name}(:\d+)?: |not found: {name}$|^{name}\[\d+\]: "
@@ -132,11 +138,14 @@ def _last_named(programs: list[Program], text: str) -> Program | None:
 def _plain(command: str) -> str:
     """Without what would be taken for commands: here-documents, substitutions, redirections."""
     text = command[:MAX_COMMAND_CHARS].replace("\\\n", " ")
-    text = re.sub(r"""(?s)(?<!<)<<-? ?['"]?(\w+)['"]?([^\n]*)\n.*?(?:\n\s*\1\b|\Z)""", r"\2", text)
-    for _ in range(_MOST_NESTED):
+    if "<<" in text:
+        text = re.sub(_HERE_DOCUMENT, r"\2", text)
+    for _ in range(_MOST_NESTED if "(" in text else 0):
         text = re.sub(r"[$<]\([^()]*\)", "_", text)
+    if "&" in text:
+        text = re.sub(r"\d?>&[\d-]|&(?=>)", " ", text)
     # A comment takes its line's end with it.
-    return re.sub(r"\d?>&[\d-]|&(?=>)", " ", text).replace("|\n", "| ").replace("\n", "\n;")
+    return text.replace("|\n", "| ").replace("\n", "\n;")
 
 
 def _unwrapped(words: list[str]) -> list[str]:
@@ -172,7 +181,9 @@ def _programs_of(words: list[str], depth: int) -> Iterator[Program]:
     elif program in SCAFFOLDING:
         yield Program(program, is_scaffolding=True)
     elif program:
-        line = re.sub(_PLACES, r"\1", " ".join([program, *arguments[:12]]))
+        line = " ".join([program, *arguments[:12]])
+        if places := re.match(_PLACES, line):
+            line = places[1] + line[places.end() :]
         script_run = re.match(r"(npm|pnpm|yarn|bun) run [a-z][\w:-]*|docker compose [a-z]+", line)
         prefix = script_run[0] if script_run else command_prefix(" ".join(line.split(" ")[:2]))
         name = prefix if prefix and prefix.startswith(program) else program

@@ -82,7 +82,7 @@ class _Scan:
         elif event.kind == "tool_result":
             call = self._calls.pop(event.call_id, None)
             self._stopwatch.take(event, call)
-            if call and not recalls(call, self._reader.sessions):
+            if call:
                 self._result(call, event)
         elif event.decision:
             self._stopwatch.take(event, None)
@@ -114,29 +114,36 @@ class _Scan:
         self._was_refused = False
 
     def _result(self, call: Event, result: Event) -> None:
+        """Most calls work while nothing is amiss, and those are not looked into."""
+        is_refused = result.decision and not result.decision.allowed
+        has_worked = not (is_refused or result.is_error)
         command = shell_command(call) or ""
-        programs = programs_in(command) or [Program(call.tool or "")]
+        is_slow = has_worked and command and self._stopwatch.is_longer(call, result, SLOW_SECONDS)
+        is_amiss = self._unfixed or self._correction or self._was_refused
+        if (has_worked and not (is_amiss or is_slow)) or recalls(call, self._reader.sessions):
+            return
         for failure in self._unfixed:
             failure.age += 1
         self._unfixed = [each for each in self._unfixed if each.age <= CALLS_TO_A_FIX]
-        if result.decision and not result.decision.allowed:
-            self._refused(call, result, _name_of(main_program(programs)))
+        if is_refused:
+            self._refused(call, result, command)
         elif result.is_error:
-            self._failed(result, command, programs)
+            self._failed(call, result, command)
         else:
-            self._worked(call, result, command, programs)
-            if command and self._stopwatch.seconds(call, result) >= SLOW_SECONDS:
-                self._was_slow(call, command, programs)
+            self._worked(call, result, command)
+            if is_slow:
+                self._was_slow(call, command)
 
-    def _failed(self, result: Event, command: str, programs: list[Program]) -> None:
+    def _failed(self, call: Event, result: Event, command: str) -> None:
         self._reader.load_spill(result)
         if not (fault := phrases.fault_in(output := _text_of(result))):
             return
-        if not (program := culprit(programs, fault, output)).is_a_probe:
+        if not (program := culprit(_programs_of(call, command), fault, output)).is_a_probe:
             signal = self._note("failure", result, fault, _name_of(program))
             self._unfixed.append(_Failure(signal, command, program, []))
 
-    def _was_slow(self, call: Event, command: str, programs: list[Program]) -> None:
+    def _was_slow(self, call: Event, command: str) -> None:
+        programs = _programs_of(call, command)
         able = [it for it in programs if it.name.split(" ")[0] not in _NEVER_SLOW]
         if not able or any(it.name in _WAITS for it in programs):
             return
@@ -144,8 +151,9 @@ class _Scan:
             anchor = redact(command).strip().partition("\n")[0][:_SHOWN_CHARS]
             self._note("slow", call, anchor, _name_of(program), "takes minutes")
 
-    def _refused(self, call: Event, result: Event, subject: str) -> None:
+    def _refused(self, call: Event, result: Event, command: str) -> None:
         assert result.decision
+        subject = _name_of(main_program(_programs_of(call, command)))
         text, cause = _text_of(result), result.decision.cause
         if cause == "user" and (reason := phrases.reason_in(text)):
             self._correction = self._note("correction", result, reason, subject)
@@ -160,11 +168,11 @@ class _Scan:
             signal = self._note("refusal", result, anchor, subject, f"is refused ({cause})")
             signal.fix = f"allow {redact(rule)}" if rule and cause == "unattended" else None
 
-    def _worked(self, call: Event, result: Event, command: str, programs: list[Program]) -> None:
+    def _worked(self, call: Event, result: Event, command: str) -> None:
         self._was_refused = False
         if not (self._unfixed or self._correction):
             return
-        step = None
+        step, programs = None, _programs_of(call, command)
         if paths := self._reader.sessions.edited_paths(call):
             step = f"edited {_shown(redact(os.path.basename(paths[0])))}"
         elif command and not main_program(programs).is_a_probe:
@@ -207,6 +215,10 @@ class _Scan:
         )
         self.found.append((key_of(event), signal))
         return signal
+
+
+def _programs_of(call: Event, command: str) -> list[Program]:
+    return (programs_in(command) if command else None) or [Program(call.tool or "")]
 
 
 def _words_of(typed: str) -> str:

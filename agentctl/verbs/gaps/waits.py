@@ -28,17 +28,19 @@ class Stopwatch:
         if is_decided or (call and _ASKS_A_PERSON.fullmatch(call.tool or "")):
             self._answered_at = max(self._answered_at, event.timestamp)
 
-    def seconds(self, call: Event, result: Event) -> float:
-        """0 where a wait cannot be told from the work."""
+    def is_longer(self, call: Event, result: Event, seconds: float) -> bool:
+        """Whether it ran for at least so long. False where a wait cannot be told from the work."""
         if result.seconds is not None:
-            return result.seconds
+            return result.seconds >= seconds
         if not (call.timestamp and result.timestamp):
-            return 0
+            return False
         elapsed = to_epoch(result.timestamp) - to_epoch(max(call.timestamp, self._answered_at))
+        if elapsed < seconds:
+            return False
         if result.decision or self._reader.lane(call) in ("headless", "cron"):
-            return elapsed
+            return True
         # Nothing says whether a person was asked, but no command outlives its time limit.
-        return elapsed if elapsed <= self._limit(call) + _SLACK_SECONDS else 0
+        return elapsed <= self._limit(call) + _SLACK_SECONDS
 
     def _limit(self, call: Event) -> float:
         runtime = RUNTIMES[self._reader.transcript.runtime]
