@@ -55,6 +55,12 @@ def _agent_names() -> list[str]:
         return ["self", "all"]
 
 
+def _runtime_names() -> list[str]:
+    from agentctl.runtimes import RUNTIMES
+
+    return list(RUNTIMES)
+
+
 def _show_version(ctx: typer.Context, asked: bool) -> None:
     if asked and not ctx.resilient_parsing:
         from importlib.metadata import version
@@ -85,6 +91,25 @@ Since = Annotated[
     typer.Option(
         metavar="WHEN",
         help="Only from this time on: 90m, 24h, 30d, 1 month, last monday, a date or a timestamp.",
+    ),
+]
+Until = Annotated[
+    str | None,
+    typer.Option(
+        metavar="WHEN", help="Only up to this time, written as for --since. A day counts in full."
+    ),
+]
+OfProject = Annotated[
+    str | None,
+    typer.Option(
+        metavar="PATH",
+        help="Only sessions that began in this folder, under it or in one of its worktrees.",
+    ),
+]
+OfRuntime = Annotated[
+    str | None,
+    typer.Option(
+        metavar="NAME", autocompletion=_runtime_names, help="Only this runtime, such as claude."
     ),
 ]
 Roles = Annotated[

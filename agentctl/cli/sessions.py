@@ -6,7 +6,7 @@ import typer
 
 from agentctl.cli.options import Agent, Limit, OfSession, Roles, Since, choice, setting
 from agentctl.cli.typer_private import Context, MissingParameter
-from agentctl.cli.verb import Verb, VerbGroup, run_verb
+from agentctl.cli.verb import NarrowedVerb, VerbGroup, run_verb
 from agentctl.core.events import Lane
 from agentctl.verbs.queries import DEFAULT_SEARCH_LIMIT, MAX_CONTEXT, GapKind
 
@@ -43,7 +43,7 @@ def sessions(agent: Agent) -> None:
     """
 
 
-@app.command("list", cls=Verb)
+@app.command("list", cls=NarrowedVerb)
 def list_sessions(
     ctx: typer.Context, since: Since = None, lane: OfLane = None, limit: Limit = 0
 ) -> None:
@@ -55,7 +55,7 @@ def list_sessions(
     run_verb(ctx, "sessions.list", setting(ctx, "agent"), since=since, lane=lane, limit=limit)
 
 
-@app.command(cls=Verb)
+@app.command(cls=NarrowedVerb)
 def grep(
     ctx: typer.Context,
     pattern: Annotated[
@@ -113,7 +113,7 @@ def grep(
     )
 
 
-@app.command(cls=Verb)
+@app.command(cls=NarrowedVerb)
 def show(
     ctx: typer.Context,
     session: Annotated[
@@ -123,6 +123,7 @@ def show(
         str | None, typer.Option(metavar="ID", help="Only this event, and those that -C adds.")
     ] = None,
     context: ContextLines = 0,
+    since: Since = None,
     limit: Limit = 0,
 ) -> None:
     """Read a session, with nothing cut from its text.
@@ -131,11 +132,18 @@ def show(
     """
     agent = setting(ctx, "agent")
     run_verb(
-        ctx, "sessions.show", agent, session=session, event=event, context=context, limit=limit
+        ctx,
+        "sessions.show",
+        agent,
+        session=session,
+        event=event,
+        context=context,
+        since=since,
+        limit=limit,
     )
 
 
-@app.command(cls=Verb)
+@app.command(cls=NarrowedVerb)
 def perms(
     ctx: typer.Context,
     all: Annotated[
@@ -157,7 +165,7 @@ def perms(
     run_verb(ctx, "sessions.perms", agent, all=all, since=since, lane=lane, limit=limit)
 
 
-@app.command(cls=Verb)
+@app.command(cls=NarrowedVerb)
 def secrets(
     ctx: typer.Context, session: OfSession = None, since: Since = None, limit: Limit = 0
 ) -> None:
@@ -172,7 +180,7 @@ def secrets(
     run_verb(ctx, "sessions.secrets", agent, session=session, since=since, limit=limit)
 
 
-@app.command(cls=Verb)
+@app.command(cls=NarrowedVerb)
 def gaps(
     ctx: typer.Context,
     kind: Annotated[GapKind | None, choice(help="Only gaps of this kind.")] = None,

@@ -6,10 +6,20 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from agentctl.cli.commands import Group, Printing
-from agentctl.cli.options import Labels, Output, Sample, parse_labels, setting
+from agentctl.cli.commands import Group, Printing, parameters_of
+from agentctl.cli.options import (
+    Labels,
+    OfProject,
+    OfRuntime,
+    Output,
+    Sample,
+    Until,
+    parse_labels,
+    setting,
+)
 from agentctl.cli.output import exit_status, format_of, print_answer
 from agentctl.core.errors import BadInput
+from agentctl.core.home import Narrowing
 from agentctl.core.problems import Problem
 from agentctl.store.places import config_dir, leftovers_path
 from agentctl.verbs.answer import Answer
@@ -43,6 +53,20 @@ class Verb(Printing):
     common_options = staticmethod(_common_options)
 
 
+def _narrowing(
+    until: Until = None, project: OfProject = None, runtime: OfRuntime = None
+) -> None: ...
+
+
+class NarrowedVerb(Verb):
+    """A verb whose query is `Narrowed`. It gains those options too, and `ask_verb` sends them."""
+
+    def __init__(self, name: str | None, **attributes: Any) -> None:
+        narrowing = parameters_of(_narrowing)
+        super().__init__(name, **attributes | {"params": attributes["params"] + narrowing})
+        self.common += narrowing
+
+
 class VerbGroup(Group):
     prints_document = True
 
@@ -59,6 +83,8 @@ def ask_verb(
     patience: "Patience | None" = None,
 ) -> Answer[Any]:
     common = {"redact": not ctx.params["no_redact"], "timeout": ctx.params["timeout"]}
+    if isinstance(ctx.command, NarrowedVerb):
+        common |= {name: ctx.params[name] for name in Narrowing.__struct_fields__}
     query = make_query(verb, options | common)
     labels = parse_labels(ctx.params["label"])
 

@@ -10,6 +10,22 @@ from msgspec import Struct
 STATE_FOLDER = ".local/state/agentctl"
 
 
+class Narrowing(Struct, frozen=True):
+    """The part of a home's history that is asked about. `search.History` shows no other."""
+
+    # Absolute, or under `~`.
+    project: str | None = None
+    runtime: str | None = None
+    # The last moment that counts.
+    until: str | None = None
+
+    def __bool__(self) -> bool:
+        return bool(self.project or self.runtime or self.until)
+
+    def is_late(self, timestamp: str) -> bool:
+        return self.until is not None and timestamp > self.until
+
+
 class Home(Struct, frozen=True, kw_only=True):
     agent: str
     path: Path
@@ -25,6 +41,7 @@ class Home(Struct, frozen=True, kw_only=True):
     is_another_account: bool = False
     # Those that its history is to be seen without.
     hidden_sessions: frozenset[str] = frozenset()
+    narrowing: Narrowing = Narrowing()
 
     @classmethod
     def of_caller(cls) -> "Home":

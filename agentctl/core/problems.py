@@ -13,6 +13,7 @@ from agentctl.core.errors import AgentctlError, TimedOut, Unreadable
 MAX_OF_ONE_CODE = 20
 
 # Warnings of history that can be seen and is not searched.
+UNKNOWN_PROJECT = "unknown_project"
 UNREAD_HISTORY = "unread_history"
 UNKNOWN_FORMAT = "unknown_format"
 OUTSIDE_RETENTION = "outside_retention"

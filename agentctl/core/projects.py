@@ -2,8 +2,9 @@
 
 import os
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
+from functools import cache
 from pathlib import Path
 from typing import Literal
 
@@ -63,6 +64,38 @@ def worktrees_of(repository: Path) -> list[Path]:
                 link = note.parent / read_text(note, 4096).strip()
                 found.append(Path(os.path.realpath(link)).parent)
     return found
+
+
+class Folders:
+    """Some folders, with what lies under them and with their worktrees."""
+
+    def __init__(self, folders: Iterable[Path]) -> None:
+        named = {os.path.normpath(folder) for folder in folders}
+        self._roots = {Path(it) for folder in named for it in (folder, os.path.realpath(folder))}
+        self._roots |= {worktree for root in self._roots for worktree in worktrees_of(root)}
+        self.covers = cache(self._covers)
+
+    def _covers(self, path: str | None) -> bool:
+        """Whether it lies in one of the folders, or in a worktree of a repository that does."""
+        if not (path and os.path.isabs(path)):
+            return False
+        places = [Path(os.path.normpath(path))]
+        # What no file system can name is judged by its spelling.
+        with suppress(ValueError):
+            places.append(real := Path(os.path.realpath(path)))
+            places += _in_main_checkout(real)
+        return any(not self._roots.isdisjoint((it, *it.parents)) for it in places)
+
+
+def _in_main_checkout(place: Path) -> Iterator[Path]:
+    """The same place, if this one is in a worktree."""
+    for top in (place, *place.parents):
+        if os.path.isfile(top / ".git"):
+            with suppress(OSError, Unreadable):
+                private = top / read_text(top / ".git", 4096).removeprefix("gitdir:").strip()
+                shared = private / read_text(private / "commondir", 4096).strip()
+                common = Path(os.path.realpath(shared))
+                yield (common.parent if common.name == ".git" else common) / place.relative_to(top)
 
 
 def with_opening(project: str | None, text: str) -> str:

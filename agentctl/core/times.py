@@ -12,6 +12,12 @@ _AGO = (
 )
 _YEAR_FIRST = r"(\d{4})[-/.](\d\d?)[-/.](\d\d?)(?!\d)"
 _NAMED_MONTH = r"(?i)(\d\d?[\s,-]+[a-z]{3,9}|[a-z]{3,9}[\s,]+\d\d?)[\s,-]+\d{4},?"
+_MONTH = (
+    r"\d{4}[-/.]\d\d?|\d\d?[-/.]\d{4}"
+    r"|(last |\d{4},? )?(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*(,? \d{4})?"
+)
+_CLOCK = r"\d:\d|\d ?[ap]m|noon|midnight|\dt\d|^\d{4}[-/.]\d\d?[-/.]\d\d? \d"
+_TICK = timedelta(milliseconds=1)
 _LONGEST_SPELLING = 100
 _NO_TIME = "it is not a duration, a date or a timestamp"
 # The library would make a guess at each of these.
@@ -68,16 +74,35 @@ def recorded_time(value: object) -> str | None:
     return None
 
 
-def parse_since(text: str, now: datetime | None = None) -> str:
+def parse_since(text: str, now: datetime | None = None, option: str = "--since") -> str:
     """The time that a `--since` value stands for. With no zone it is the caller's local time."""
     try:
         return _since(" ".join(text.split()), now or datetime.now(UTC))
     except (ValueError, OverflowError) as error:
         raise BadInput(
-            f"cannot use {text!r} for --since: {error}",
+            f"cannot use {text!r} for {option}: {error}",
             hint="use 90m, 24h, 30d, '1 month', 'last monday', 'Dec 3' or 2026-12-01T09:30:00Z",
             code="bad_date",
         ) from None
+
+
+def parse_until(text: str, now: datetime | None = None) -> str:
+    """The last moment that an `--until` value takes in: a day or a month counts to its end."""
+    now = (now or datetime.now(UTC)).replace(microsecond=0)
+    start, word = parse_since(text, now, "--until"), " ".join(text.lower().split())
+    # What moves with the clock is a duration.
+    if re.search(_CLOCK, word) or start != parse_since(text, now + _TICK):
+        return start
+    first = datetime.fromisoformat(start).astimezone().replace(tzinfo=None)
+    try:
+        if re.fullmatch(_MONTH, word):
+            following = (first + timedelta(days=32)).replace(day=1)
+        else:
+            following = first + timedelta(days=7 if re.fullmatch(r"\d{4}-?w\d\d", word) else 1)
+        return format_time(following - _TICK)
+    except (ValueError, OverflowError):
+        # The calendar's last day.
+        return start
 
 
 def _since(text: str, now: datetime) -> str:
@@ -118,7 +143,7 @@ def _spelled(text: str, now: datetime) -> datetime:
     relative = {**settings, "PARSERS": ["relative-time"]}
     absolute = {**settings, "PARSERS": ["absolute-time"], "PREFER_DAY_OF_MONTH": "first"}
     moment: datetime | None = parse(text, languages=["en"], settings=relative)
-    if moment and not (moment.tzinfo or re.search(r"\d:\d|\d ?[ap]m|noon|midnight", text)):
+    if moment and not (moment.tzinfo or re.search(_CLOCK, text)):
         return now - (clock - moment)
     if moment := moment or parse(text, languages=["en"], settings=absolute):
         return moment

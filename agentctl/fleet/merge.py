@@ -5,7 +5,13 @@ from operator import attrgetter
 from typing import Any
 
 from agentctl.core.errors import EXIT_BAD_INPUT, AgentctlError
-from agentctl.core.problems import OUTSIDE_RETENTION, UNKNOWN_FORMAT, UNREAD_HISTORY, Problem
+from agentctl.core.problems import (
+    OUTSIDE_RETENTION,
+    UNKNOWN_FORMAT,
+    UNKNOWN_PROJECT,
+    UNREAD_HISTORY,
+    Problem,
+)
 from agentctl.core.process import too_much_output
 from agentctl.fleet import wire
 from agentctl.fleet.hints import place_advice
@@ -16,7 +22,13 @@ from agentctl.verbs.rows import Hit, Row
 from agentctl.verbs.table import in_order
 
 # Of many agents only one has a given session, run or lesson. That the rest do not is no news.
-_NOT_HERE = ("unknown_session", "unknown_run", "unknown_candidate", "unknown_skill")
+_NOT_HERE = (
+    "unknown_session",
+    "unknown_run",
+    "unknown_candidate",
+    "unknown_skill",
+    UNKNOWN_PROJECT,
+)
 # Of a kind of warning that every agent of a fleet may have.
 _SHOWN = 2
 
@@ -78,7 +90,7 @@ class Merge:
         hint = next((it for it in answer.warnings if it.code == NAMED_OTHERWISE), None)
         answer.warnings = [it for it in answer.warnings if it.code != NAMED_OTHERWISE or it is hint]
         if answer.agents.asked > 1:
-            for code in (UNREAD_HISTORY, UNKNOWN_FORMAT, OUTSIDE_RETENTION):
+            for code in (UNREAD_HISTORY, UNKNOWN_FORMAT, OUTSIDE_RETENTION, UNKNOWN_PROJECT):
                 answer.warnings = _shortened(answer.warnings, code)
         self._cut()
         return answer

@@ -18,10 +18,11 @@ RUNTIMES: Mapping[str, Runtime] = {
 
 def runtimes_of(home: Home) -> list[Runtime]:
     """The runtime that the ledger names, else each one that has left its folder in the home."""
+    asked = [it for it in RUNTIMES.values() if home.narrowing.runtime in (None, it.name)]
     if home.runtime:
-        return [RUNTIMES[home.runtime]]
+        return [it for it in asked if it is RUNTIMES[home.runtime]]
     applied = _applied(home, Problems(home.agent))
-    return [it for it in RUNTIMES.values() if it.name in applied or it.is_present(home)]
+    return [it for it in asked if it.name in applied or it.is_present(home)]
 
 
 def folders_of(runtime: Runtime, home: Home, problems: Problems | None = None) -> list[Home]:

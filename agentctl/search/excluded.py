@@ -1,19 +1,15 @@
 """`exclude_projects`: which folders, sessions and memories it covers."""
 
-import os
 import re
 from collections.abc import Collection, Iterable, Iterator
 from contextlib import suppress
-from functools import cache
 from pathlib import Path
 from urllib.parse import unquote
 
 import msgspec
 
-from agentctl.core.errors import Unreadable
-from agentctl.core.files import read_text
 from agentctl.core.home import Home
-from agentctl.core.projects import OPENING, worktrees_of
+from agentctl.core.projects import OPENING, Folders
 from agentctl.runtimes.transcripts import UNDECODABLE, Transcript
 from agentctl.search.history import History
 from agentctl.search.line_reader import LineReader
@@ -29,23 +25,9 @@ _Version = tuple[str, str | None, int, float]
 _visited: dict[_Version, frozenset[str]] = {}
 
 
-class Excluded:
+class Excluded(Folders):
     def __init__(self, home: Home, folders: Iterable[str]) -> None:
-        named = {os.path.normpath(home.expand(folder)) for folder in folders}
-        self._roots = {Path(it) for folder in named for it in (folder, os.path.realpath(folder))}
-        self._roots |= {worktree for root in self._roots for worktree in worktrees_of(root)}
-        self.covers = cache(self._covers)
-
-    def _covers(self, path: str | None) -> bool:
-        """Whether it lies in one of the folders, or in a worktree of a repository that does."""
-        if not (path and os.path.isabs(path)):
-            return False
-        places = [Path(os.path.normpath(path))]
-        # What no file system can name is judged by its spelling.
-        with suppress(ValueError):
-            places.append(real := Path(os.path.realpath(path)))
-            places += _in_main_checkout(real)
-        return any(not self._roots.isdisjoint((it, *it.parents)) for it in places)
+        super().__init__(map(home.expand, folders))
 
     def sessions(self, history: History, among: Collection[str] | None = None) -> set[str]:
         """Those that were ever in such a folder, or whose subagent was."""
@@ -103,14 +85,3 @@ def _named(reader: Reader) -> Iterator[str | None]:
             yield unquote(folder[len("file://") :]) if folder.startswith("file://") else folder
     # A call may name a folder of its own.
     yield from (event.cwd for event in reader.events(Prefilter.for_markers(["workdir"])))
-
-
-def _in_main_checkout(place: Path) -> Iterator[Path]:
-    """The same place, if this one is in a worktree."""
-    for top in (place, *place.parents):
-        if os.path.isfile(top / ".git"):
-            with suppress(OSError, Unreadable):
-                private = top / read_text(top / ".git", 4096).removeprefix("gitdir:").strip()
-                shared = private / read_text(private / "commondir", 4096).strip()
-                common = Path(os.path.realpath(shared))
-                yield (common.parent if common.name == ".git" else common) / place.relative_to(top)

@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Callable, Hashable, Iterable, Iterator
+from contextlib import contextmanager
 from functools import cache, partial
 from math import inf
 from operator import attrgetter
@@ -58,18 +59,20 @@ class History:
         oldest = oldest_mtime(since)
         # By a transcript's path, where its runtime has several folders.
         self._folders: dict[str, Home] = {}
-        self.transcripts = [
-            transcript
-            for runtime in runtimes_of(home)
-            for transcript in self._listed(runtime)
-            if transcript.mtime >= oldest
-        ]
-        self.transcripts.sort(key=attrgetter("mtime"), reverse=True)
+        self.transcripts = [it for runtime in runtimes_of(home) for it in self._listed(runtime)]
+        recent = [it for it in self.transcripts if it.mtime >= oldest]
         self.lanes = cache(partial(journaled_lanes, home.path, problems))
         self._ages: dict[Place, tuple[str, str, str]] = {}
         self._numbers: dict[Place, int] = {}
         self._databases: Databases | None = None
         self._is_scanning = False
+        if home.narrowing.project or home.narrowing.until:
+            from agentctl.search.narrowing import narrowed
+
+            # One connection to a database serves all the looks.
+            with self._scanning():
+                recent = narrowed(self, recent)
+        self.transcripts = sorted(recent, key=attrgetter("mtime"), reverse=True)
         if hidden := home.hidden_sessions:
             self.transcripts = [it for it in self.transcripts if self.session_id(it) not in hidden]
 
@@ -103,28 +106,25 @@ class History:
         """Visit the transcripts, newest first, on every core; return each process's `state`."""
 
         def work(drawn: Iterator[Transcript]) -> State:
-            self._is_scanning = True
-            try:
-                with self.problems.until_timeout():
-                    for transcript in drawn:
-                        if is_done(transcript):
-                            break
-                        self.read(transcript, visit)
-            finally:
-                self._is_scanning = False
-                self._close_databases()
+            with self._scanning(), self.problems.until_timeout():
+                for transcript in drawn:
+                    if is_done(transcript):
+                        break
+                    self.read(transcript, visit)
             return state
 
         size = sum(transcript.size for transcript in self.transcripts)
         return share_out(self.transcripts, size, work, self.problems)
 
     def collect(self, find: Callable[[Reader], Iterable[tuple[EventKey, T]]]) -> list[T]:
-        """What `find` yields from all the transcripts, once for each event."""
+        """What `find` yields from all the transcripts, once for each event up to `until`."""
         found: list[tuple[Transcript, EventKey, T]] = []
+        is_late = self.home.narrowing.is_late
 
         def visit(reader: Reader) -> None:
             for key, value in find(reader):
-                found.append((reader.transcript, key, value))
+                if not is_late(key[0] or reader.head().timestamp):
+                    found.append((reader.transcript, key, value))
 
         return self.originals(entry for part in self.scan(found, visit) for entry in part)
 
@@ -197,6 +197,15 @@ class History:
 
         self._databases = self._databases or Databases(self.problems)
         return StoredReader(transcript, home, self.problems, self.lanes, self._databases)
+
+    @contextmanager
+    def _scanning(self) -> Iterator[None]:
+        self._is_scanning = True
+        try:
+            yield
+        finally:
+            self._is_scanning = False
+            self._close_databases()
 
     def _close_databases(self) -> None:
         """A connection serves a whole scan, but must not be open when the next one forks."""

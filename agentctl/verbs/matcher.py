@@ -58,6 +58,7 @@ class Matcher:
             if (
                 (query.role and event.role not in query.role)
                 or ((since := floor() or query.since) and reader.timestamp(event) < since)
+                or (query.until and reader.timestamp(event) > query.until)
                 or (query.tool and event.kind not in ("tool_call", "tool_result"))
             ):
                 continue

@@ -48,7 +48,15 @@ class Recent(Query, frozen=True, kw_only=True):
     since: str | None = None
 
 
-class Grep(Recent, frozen=True, kw_only=True, tag="sessions.grep"):
+class Narrowed(Recent, frozen=True, kw_only=True):
+    """A query that reads sessions. `answer` hands its verb a home that is narrowed to these."""
+
+    project: str | None = None
+    runtime: str | None = None
+    until: str | None = None
+
+
+class Grep(Narrowed, frozen=True, kw_only=True, tag="sessions.grep"):
     pattern: str
     role: tuple[Role, ...] = ()
     tool: str | None = None
@@ -61,26 +69,26 @@ class Grep(Recent, frozen=True, kw_only=True, tag="sessions.grep"):
     limit: Limit = DEFAULT_SEARCH_LIMIT
 
 
-class Perms(Recent, frozen=True, kw_only=True, tag="sessions.perms"):
+class Perms(Narrowed, frozen=True, kw_only=True, tag="sessions.perms"):
     lane: Lane | None = None
     all: bool = False
 
 
-class Secrets(Recent, frozen=True, kw_only=True, tag="sessions.secrets"):
+class Secrets(Narrowed, frozen=True, kw_only=True, tag="sessions.secrets"):
     session: str | None = None
 
 
-class Gaps(Recent, frozen=True, kw_only=True, tag="sessions.gaps"):
+class Gaps(Narrowed, frozen=True, kw_only=True, tag="sessions.gaps"):
     kind: GapKind | None = None
     # Whether to read scheduled sessions. None leaves it to each runtime.
     cron: bool | None = None
 
 
-class ListSessions(Recent, frozen=True, kw_only=True, tag="sessions.list"):
+class ListSessions(Narrowed, frozen=True, kw_only=True, tag="sessions.list"):
     lane: Lane | None = None
 
 
-class ShowSession(Query, frozen=True, kw_only=True, tag="sessions.show"):
+class ShowSession(Narrowed, frozen=True, kw_only=True, tag="sessions.show"):
     session: str
     event: str | None = None
     context: Context = 0

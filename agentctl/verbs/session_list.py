@@ -4,6 +4,8 @@ import os
 import re
 from collections import defaultdict
 
+from msgspec.structs import replace
+
 from agentctl.core.home import Home
 from agentctl.core.problems import Problems
 from agentctl.core.redaction import redact
@@ -18,8 +20,8 @@ _FIRST_PROMPT_WITHIN_BYTES = 2 << 20
 
 
 def run(home: Home, query: ListSessions, problems: Problems) -> list[SessionRow]:
-    # Not narrowed by `since`: a recent session's row counts its older subagents too.
-    history = History(home, problems)
+    # Not narrowed by time: a session's row counts all its subagents, whenever they ran.
+    history = History(replace(home, narrowing=replace(home.narrowing, until=None)), problems)
     history.transcripts = [each for each in history.transcripts if not _is_empty(each)]
     files: list[SessionRow] = []
     parts = history.scan(files, lambda reader: files.append(_describe(reader, query)))
@@ -30,7 +32,9 @@ def run(home: Home, query: ListSessions, problems: Problems) -> list[SessionRow]
     rows = [
         row
         for row in map(_merged, sessions.values())
-        if row.timestamp >= (query.since or "") and query.lane in (None, row.lane)
+        if row.timestamp >= (query.since or "")
+        and not home.narrowing.is_late(row.started)
+        and query.lane in (None, row.lane)
     ]
     # A name may be anywhere in a file, so only the rows that the limit lets through get one.
     rows.sort(key=lambda row: (row.timestamp, row.path), reverse=True)

@@ -1,6 +1,7 @@
 """`sessions show`: a session's events, whole and in the order that they were written."""
 
 from collections import deque
+from collections.abc import Iterator
 from functools import partial
 from itertools import islice
 
@@ -46,8 +47,15 @@ def run(home: Home, query: ShowSession, problems: Problems) -> list[EventRow]:
     return list(rows.values())
 
 
-def _read_all(reader: Reader, query: ShowSession, rows: dict[EventKey, EventRow]) -> None:
+def _events(reader: Reader, query: ShowSession) -> Iterator[Event]:
     for event in with_tools(reader.events()):
+        time = reader.timestamp(event)
+        if time >= (query.since or "") and not reader.home.narrowing.is_late(time):
+            yield event
+
+
+def _read_all(reader: Reader, query: ShowSession, rows: dict[EventKey, EventRow]) -> None:
+    for event in _events(reader, query):
         if 0 < query.limit < len(rows):
             return
         if key_of(event) not in rows:
@@ -55,7 +63,7 @@ def _read_all(reader: Reader, query: ShowSession, rows: dict[EventKey, EventRow]
 
 
 def _read_around(reader: Reader, query: ShowSession, rows: dict[EventKey, EventRow]) -> None:
-    events = with_tools(reader.events())
+    events = _events(reader, query)
     before: deque[Event] = deque(maxlen=query.context)
     for event in events:
         if query.event and _is_meant(query.event, event.id):

@@ -15,13 +15,13 @@ from typing import Any, NamedTuple
 import msgspec
 
 from agentctl.core.errors import AgentctlError, BadInput, did_you_mean
-from agentctl.core.home import Home
+from agentctl.core.home import Home, Narrowing
 from agentctl.core.problems import Problem, Problems
 from agentctl.core.redaction import redact
 from agentctl.core.times import parse_since
 from agentctl.verbs import queries, rows
 from agentctl.verbs.answer import AgentCounts, Answer
-from agentctl.verbs.queries import Query
+from agentctl.verbs.queries import Narrowed, Query
 
 
 class Shape(NamedTuple):
@@ -136,6 +136,10 @@ def make_query(verb: str, options: Mapping[str, object]) -> Query:
     given = {name: value for name, value in options.items() if value is not None}
     if isinstance(since := given.get("since"), str | date):
         given["since"] = parse_since(str(since))
+    if issubclass(VERBS[verb].query, Narrowed) and given.keys() & Narrowing.__struct_fields__:
+        from agentctl.verbs.narrowing import settled
+
+        given |= settled(given)
     for repeatable in ("role", "glob"):
         if isinstance(given.get(repeatable), str):
             given[repeatable] = [given[repeatable]]
@@ -157,9 +161,16 @@ def in_order(items: list[Any], query: Query) -> tuple[list[Any], bool]:
     return (items[: query.limit] if cut else items), cut
 
 
+def narrowed_for(query: Query, home: Home) -> Home:
+    if isinstance(query, Narrowed) and (to := Narrowing(query.project, query.runtime, query.until)):
+        return msgspec.structs.replace(home, narrowing=to)
+    return home
+
+
 def answer(home: Home, query: Query, is_for_owner: bool = False) -> Answer[Any]:
     problems = Problems(home.agent, query.timeout)
     problems.is_for_owner = is_for_owner
+    home = narrowed_for(query, home)
     module = VERBS[name_of(query)].load()
     run: Callable[[Home, Query, Problems], list[rows.Row]] = module.run
     try:
