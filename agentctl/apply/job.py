@@ -1,6 +1,7 @@
 """Running one applied job: a whole session of the agent's runtime, with nobody watching."""
 
 import os
+import re
 import signal
 import subprocess
 import tempfile
@@ -12,7 +13,9 @@ from typing import IO
 from urllib.parse import quote
 
 from msgspec import Struct
+from msgspec.structs import replace
 
+from agentctl.apply.job_journal import Recorder, journaled
 from agentctl.core.errors import AgentctlError, BadInput, TimedOut, did_you_mean
 from agentctl.core.home import Home
 from agentctl.core.locks import Locked, locked
@@ -25,13 +28,14 @@ from agentctl.runtimes.variables import as_sent, choose, variable
 from agentctl.store.applied import read_record
 from agentctl.store.environment import effective, for_job
 from agentctl.store.jobs import AppliedJob, applied_jobs
-from agentctl.store.journal.lanes import SessionLane, lane_log
 
 MAX_OUTPUT = 64 * 1024
 # A session that hung would otherwise keep every later run from starting.
 DEFAULT_SECONDS = 2 * 3600
 _SECONDS_TO_STOP = 10
 _MAX_CAUSE = 1000
+# opencode colours its errors even in a file.
+_COLOUR = re.compile(r"\x1b\[[0-9;]*m")
 _STOPPING_SIGNALS = (signal.SIGHUP, signal.SIGINT, signal.SIGTERM)
 
 
@@ -46,8 +50,21 @@ class JobRun(Struct, frozen=True, kw_only=True):
 
 
 def run_job(home: Path, name: str) -> JobRun:
-    job = _job(home, name)
+    with journaled(home, name) as record:
+        job = _job(home, name)
+        record.runtime = job.runtime
+        with _alone(home, name):
+            return _run_session(home, job, record)
+
+
+def _run_session(home: Path, job: AppliedJob, record: Recorder) -> JobRun:
     runtime = RUNTIMES[job.runtime]
+    if not os.path.isdir(job.workspace):
+        raise AgentctlError(
+            f"cannot run job {job.name!r}: its workspace {job.workspace} is not a folder",
+            hint="create it, or run `agentctl agents set AGENT workspace FOLDER` and apply",
+            code="no_workspace",
+        )
     env = for_job(_in_first_account(runtime, home, effective(home, os.environ)))
     if job.model:
         env[variable(runtime, "cron_model")] = job.model
@@ -58,17 +75,21 @@ def run_job(home: Path, name: str) -> JobRun:
     folders = [*env.get("PATH", os.defpath).split(os.pathsep), os.path.dirname(command[0])]
     env |= {"PATH": os.pathsep.join(dict.fromkeys(folders)), "PWD": job.workspace}
     session_id = str(uuid.uuid4())
+    arguments = runtime.setup.job_arguments(session_id, model)
     # Files, since a server that the session leaves running would hold a pipe open for ever.
-    with _alone(home, name), tempfile.TemporaryFile() as stderr:
+    with tempfile.TemporaryFile() as stderr:
         # Before the session, since the first word on its lane is the one that counts.
-        _journal_lane(home, job, session_id)
+        if session_id in arguments:
+            record.note_session(session_id)
+        record.start(replace(place, runtime=job.runtime))
         try:
-            arguments = runtime.setup.job_arguments(session_id, model)
             output = _run(job, [*command, *arguments], env, stderr)
         finally:
             if chosen := runtime.setup.job_session(place, session_id, _both_ends_of(stderr)):
-                _journal_lane(home, job, session_id := chosen)
-    return JobRun(job=name, runtime=job.runtime, session_id=session_id, model=model, output=output)
+                record.note_session(session_id := chosen)
+    return JobRun(
+        job=job.name, runtime=job.runtime, session_id=session_id, model=model, output=output
+    )
 
 
 def _in_first_account(runtime: Runtime, home: Path, env: dict[str, str]) -> Mapping[str, str]:
@@ -79,12 +100,6 @@ def _in_first_account(runtime: Runtime, home: Path, env: dict[str, str]) -> Mapp
         return env
     first = runtime.in_folder(place, roots[0])
     return {**first.env, **runtime.setup.folder_variables(first)}
-
-
-def _journal_lane(home: Path, job: AppliedJob, session_id: str) -> None:
-    lane_log(home).append(
-        SessionLane(runtime=job.runtime, session_id=session_id, lane="cron", job=job.name)
-    )
 
 
 def _job(home: Path, name: str) -> AppliedJob:
@@ -98,12 +113,6 @@ def _job(home: Path, name: str) -> AppliedJob:
             hint="run it as the agent's user, after `agentctl apply`; `agentctl agents get` shows "
             "an agent's jobs",
             code="unknown_job",
-        )
-    if not os.path.isdir(jobs[name].workspace):
-        raise AgentctlError(
-            f"cannot run job {name!r}: its workspace {jobs[name].workspace} is not a folder",
-            hint="create it, or run `agentctl agents set AGENT workspace FOLDER` and apply",
-            code="no_workspace",
         )
     return jobs[name]
 
@@ -188,7 +197,8 @@ def _both_ends_of(file: IO[bytes]) -> str:
 def _end_of(file: IO[bytes]) -> str:
     # Twice as much is redacted as is kept, so that the cut cannot leave half a secret showing.
     file.seek(max(0, file.seek(0, os.SEEK_END) - 2 * MAX_OUTPUT))
-    return redact(file.read(2 * MAX_OUTPUT).decode(errors="replace")).strip()[-MAX_OUTPUT:]
+    text = _COLOUR.sub("", file.read(2 * MAX_OUTPUT).decode(errors="replace"))
+    return redact(text).strip()[-MAX_OUTPUT:]
 
 
 def _failure(job: AppliedJob, status: int, output: str) -> AgentctlError:
@@ -197,7 +207,7 @@ def _failure(job: AppliedJob, status: int, output: str) -> AgentctlError:
     error = AgentctlError(
         f"job {job.name!r} failed: {job.runtime} {how}: {cause}",
         hint="`agentctl diff self` checks the runtime and its login, and "
-        "`agentctl sessions self list --lane cron` shows the sessions of jobs",
+        "`agentctl jobs self` shows each run with its session",
         code="job_failed",
     )
     error.exit_status = status if status > 0 else 128 - status

@@ -28,6 +28,7 @@ _OPENING_BYTES = 32 * 1024
 class Job(NamedTuple):
     name: str
     text: str
+    id: str = ""
 
 
 def scheduled_jobs(runtime: str, home: Home, problems: Problems) -> Iterator[Job]:
@@ -45,6 +46,12 @@ def scheduled_jobs(runtime: str, home: Home, problems: Problems) -> Iterator[Job
             yield from _read(folder / "scheduled_tasks.json", _listed("tasks"), problems)
 
 
+def job_id_in(runtime: str, session_id: str) -> str | None:
+    """Only Hermes says which of its own jobs a session was for, in the session's id."""
+    found = runtime == "hermes" and re.fullmatch(r"cron_(.+)_\d{8}_\d{6}", session_id)
+    return found[1] if found else None
+
+
 def _read(path: Path, parse: Callable[[str], list[object]], problems: Problems) -> Iterator[Job]:
     try:
         entries = parse(read_text(path, MAX_SETTINGS_BYTES))
@@ -54,7 +61,7 @@ def _read(path: Path, parse: Callable[[str], list[object]], problems: Problems) 
     for entry in map(as_object, entries):
         said = strings_in([entry.get(key) for key in _SAYS_WHAT_TO_DO])
         name = as_text(entry.get("name")) or as_text(entry.get("id")) or path.parent.name
-        yield Job(name[:100], "\n".join(text for _, text in said))
+        yield Job(name[:100], "\n".join(text for _, text in said), as_text(entry.get("id")))
 
 
 def _listed(key: str) -> Callable[[str], list[object]]:

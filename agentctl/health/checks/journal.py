@@ -12,6 +12,7 @@ from agentctl.core.problems import Problems
 from agentctl.health.checks import Chart
 from agentctl.runtimes.checkup import edit
 from agentctl.store.candidates import candidates_path, noticed_log, read_candidates
+from agentctl.store.job_runs import run_logs
 from agentctl.store.journal import JournalEntry, Log
 from agentctl.store.journal.changes import change_log
 from agentctl.store.journal.diary import diary
@@ -43,6 +44,9 @@ def check_journal(chart: Chart) -> None:
     folder, met = state_dir(home.path) / "journal", Problems(home.agent)
     typed: dict[Path, Log[Any]] = {log.path: log for log in (make(home.path) for make in _TYPED)}
     paths = sorted(Path(it.path) for it in list_folder(folder, met) if it.name.endswith(".jsonl"))
+    of_jobs = {log.path: log for log in run_logs(home.path, met)}
+    typed |= of_jobs
+    paths += of_jobs
     for path in paths:
         _check_lines(chart, typed.get(path) or Log(path, JournalEntry), met)
     _check_copy(chart, met)

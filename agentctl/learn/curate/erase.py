@@ -30,6 +30,7 @@ from agentctl.recall.settings import own_url_path
 from agentctl.recall.update import only_writer
 from agentctl.store import thinking
 from agentctl.store.candidates import Candidate, Noticed, candidates_path, noticed_log
+from agentctl.store.job_runs import JobRun, run_logs
 from agentctl.store.journal.changes import LessonChange, change_log
 from agentctl.store.journal.diary import Dream, Filed, GapSeen, diary, gap_log, palace_log
 from agentctl.store.journal.reviews import Review, review_log
@@ -138,6 +139,8 @@ class _Eraser:
         self._rewrite(trial_log(home).path, Trial, self._trial)
         self._rewrite(thinking.hook_log(home).path, thinking.HookNote, self._hook_note)
         self._rewrite(review_log(home).path, Review, self._review)
+        for log in run_logs(home, self._problems):
+            self._rewrite(log.path, JobRun, self._job_run)
         self._rewrite(palace_log(home).path, Filed, self._filed)
         self._rewrite(diary(home).path, Dream, withdrawn.dream)
         self._candidates(lambda it: withdrawn.line(it) if it.source in DRAFT_SOURCES else it)
@@ -234,6 +237,9 @@ class _Eraser:
 
     def _review(self, review: Review) -> Review:
         return replace(review, error=review.error and self._withdrawn.problem(review.error))
+
+    def _job_run(self, run: JobRun) -> JobRun:
+        return replace(run, error=HIDDEN) if run.error and run.session_id == self._session else run
 
     def _filed(self, filed: Filed) -> Filed | None:
         return None if filed.what == "fact" and self._withdrawn.is_quoted_in(filed.key) else filed

@@ -26,3 +26,8 @@ def journaled_lanes(home: Path, problems: Problems) -> Lanes:
     for entry in lane_log(home).read(problems):
         lanes.setdefault((entry.runtime, entry.session_id), entry.lane)
     return lanes
+
+
+def journaled_jobs(home: Path, problems: Problems) -> dict[tuple[str, str], str]:
+    """By runtime and session, the job that `cron run` started it for."""
+    return {(it.runtime, it.session_id): it.job for it in lane_log(home).read(problems) if it.job}

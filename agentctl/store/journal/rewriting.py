@@ -1,4 +1,4 @@
-"""Taking text out of a file of lines that others may be appending to. Only erasing does this."""
+"""Taking text out of a file of lines that others may be appending to: erasing, and thinning."""
 
 import fcntl
 import os
@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import BinaryIO
 
 from agentctl.core.files import open_regular
-from agentctl.core.writes import append_lines, storing, sync_folder
+from agentctl.core.writes import append_lines, replace_file, storing, sync_folder
 
 
 def rewrite_lines(path: Path, rewritten: Callable[[bytes], bytes]) -> bool:
@@ -20,6 +20,8 @@ def rewrite_lines(path: Path, rewritten: Callable[[bytes], bytes]) -> bool:
     with storing(path), open(open_regular(path)[0], "rb") as old:
         # Appenders wait for this lock, and then find that the path leads to another file.
         fcntl.flock(old, fcntl.LOCK_EX)
+        if not os.fstat(old.fileno()).st_nlink:
+            return rewrite_lines(path, rewritten)
         scratch.unlink(missing_ok=True)
         try:
             if not _copy(old, scratch, rewritten):
@@ -32,6 +34,15 @@ def rewrite_lines(path: Path, rewritten: Callable[[bytes], bytes]) -> bool:
         if late := b"".join(map(rewritten, old)):
             append_lines(path, late)
     return True
+
+
+def rewrite_whole(path: Path, content: Callable[[], bytes]) -> None:
+    """`content` reads the file while appenders wait."""
+    with storing(path), open(open_regular(path)[0], "rb") as old:
+        fcntl.flock(old, fcntl.LOCK_EX)
+        # Another rewriter came first, and appenders no longer wait for this lock.
+        if os.fstat(old.fileno()).st_nlink:
+            replace_file(path, content())
 
 
 def _copy(old: BinaryIO, scratch: Path, rewritten: Callable[[bytes], bytes]) -> bool:
