@@ -2,12 +2,15 @@
 
 from collections.abc import Iterator, Sequence
 from hashlib import blake2b
+from typing import NamedTuple
 
+from agentctl.core.errors import AgentctlError
 from agentctl.core.events import Event
 from agentctl.core.jsonl import valid_utf8
 from agentctl.core.redaction import redact
 from agentctl.recall.messages import Message
 from agentctl.recall.sqlite import Bookmark
+from agentctl.recall.words import indexed_terms
 from agentctl.runtimes.transcripts import Transcript
 from agentctl.search.history import History, key_of
 from agentctl.search.line_reader import LineReader
@@ -23,6 +26,19 @@ _CUT = "\n[…]\n"
 _WEIGHTS = {"message": 1.0, "summary": 0.8, "thinking": 0.7, "tool_call": 0.6, "tool_result": 0.5}
 _WEIGHT_OF_INJECTED = 0.3
 _CHARS_AT_HALF_WEIGHT = 4000
+_CHARS_AT_ONCE = 100_000
+_CHARS_OF_A_ROW = 200
+
+# Its tool, and whether it searches earlier sessions.
+_Call = tuple[str | None, bool]
+
+
+class Batch(NamedTuple):
+    # Each message with its terms.
+    entries: list[tuple[Message, str]]
+    # Where to go on from, once they are stored.
+    bookmark: Bookmark | None
+    has_unknown_format: bool = False
 
 
 def in_order_of_age(history: History, transcripts: Sequence[Transcript]) -> list[Transcript]:
@@ -30,16 +46,36 @@ def in_order_of_age(history: History, transcripts: Sequence[Transcript]) -> list
     return sorted(transcripts, key=history.age) if len(transcripts) > 1 else list(transcripts)
 
 
-def read_on(reader: Reader, bookmark: Bookmark | None) -> Iterator[tuple[Bookmark, Message | None]]:
-    """Each event from the bookmark on: its own bookmark, and its message if it is to be kept."""
+def read_on(reader: Reader, bookmark: Bookmark | None, version: str) -> Iterator[Batch]:
+    """The messages from the bookmark on. The last batch's bookmark has the `version`."""
     session_id = _storable(reader.head().session_id)
-    echoes: dict[str | None, bool] = {}
-    for event in _events_from(reader, bookmark):
-        if is_own_prompt(event):
-            return
-        key = _key(event)
-        message = None if _is_echo(reader, event, echoes) else _message(reader, event, key)
-        yield Bookmark("", session_id, event.offset, key), message
+    calls: dict[str | None, _Call] = {}
+    entries: list[tuple[Message, str]] = []
+    chars, reached = 0, None
+
+    def mark() -> Bookmark | None:
+        return reached and Bookmark("", session_id, *reached)
+
+    try:
+        for event in _events_from(reader, bookmark):
+            if is_own_prompt(event):
+                break
+            key = _key(event)
+            if not _is_echo(reader, event, calls) and (message := _message(reader, event, key)):
+                entries.append((message, indexed_terms(message.text)))
+                chars += len(message.text) + _CHARS_OF_A_ROW
+            reached = event.offset, key
+            if chars > _CHARS_AT_ONCE:
+                yield Batch(entries, mark())
+                entries, chars = [], 0
+    except (OSError, AgentctlError):
+        yield Batch(entries, mark())
+        raise
+    if reader.has_unknown_format:
+        # With no bookmark, each update names it again, and a later release reads it.
+        yield Batch(entries, None, has_unknown_format=True)
+    else:
+        yield Batch(entries, (mark() or bookmark or Bookmark("", ""))._replace(version=version))
 
 
 def is_intact(message: Message) -> bool:
@@ -61,22 +97,28 @@ def _events_from(reader: Reader, bookmark: Bookmark | None) -> Iterator[Event]:
     return reader.events()
 
 
-def _is_echo(reader: Reader, event: Event, echoes: dict[str | None, bool]) -> bool:
-    """A search of earlier sessions repeats them, the forgotten ones too."""
+def _is_echo(reader: Reader, event: Event, calls: dict[str | None, _Call]) -> bool:
+    """A search of earlier sessions repeats them, the forgotten ones too. Names a result's tool."""
     if event.kind == "tool_call":
-        echoes[event.call_id] = recalls(event, reader.sessions)
-        return echoes[event.call_id]
+        is_echo = recalls(event, reader.sessions)
+        calls[event.call_id] = (event.tool, is_echo)
+        return is_echo
     if event.kind != "tool_result":
         return False
-    if event.call_id in echoes:
-        return echoes.pop(event.call_id)
-    call = reader.partner(event)
-    return call is not None and recalls(call, reader.sessions)
+    if event.call_id in calls:
+        tool, is_echo = calls.pop(event.call_id)
+    elif call := reader.partner(event):
+        tool, is_echo = call.tool, recalls(call, reader.sessions)
+    else:
+        return False
+    if event.tool is None and event.call_id:
+        event.tool = tool
+    return is_echo
 
 
 def _message(reader: Reader, event: Event, key: int) -> Message | None:
     reader.load_spill(event)
-    text = "\n".join(redact(text, name) for name, text in event.parts)
+    text = "\n".join([redact(text, name) for name, text in event.parts])
     most = MAX_TOOL_CHARS if event.kind in ("tool_call", "tool_result") else MAX_SAID_CHARS
     if len(text) > most:
         text = text[: most // 2] + _CUT + text[-most // 2 :]
@@ -84,7 +126,7 @@ def _message(reader: Reader, event: Event, key: int) -> Message | None:
         return None
     is_injected = event.role == "system" and event.kind == "message"
     weight = _WEIGHT_OF_INJECTED if is_injected else _WEIGHTS[event.kind]
-    cwd, tool = reader.cwd(event), reader.tool(event)
+    cwd, tool = reader.cwd(event), event.tool
     return Message(
         key=key,
         digest=_hash(text),

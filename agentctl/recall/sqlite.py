@@ -44,6 +44,8 @@ WHERE terms MATCH :terms AND timestamp >= :since
   AND (:hidden = '[]' OR session_id NOT IN (SELECT value FROM json_each(:hidden)))
 ORDER BY terms.rowid DESC LIMIT :most
 """
+_ADD = f"INSERT INTO messages ({COLUMNS}) VALUES ({','.join('?' * len(Message._fields))})"
+_ADD_TERMS = "INSERT INTO terms (rowid, words) VALUES (?, ?)"
 _AMONG = "IN (SELECT value FROM json_each(?))"
 # A query does not wait for a larger file to be rewritten.
 _BYTES_SCRUBBED_AT_ONCE = 8 << 20
@@ -181,11 +183,11 @@ class Index:
     def set_state(self, state: State) -> None:
         self._run("UPDATE state SET json = ?", [_json(state)])
 
-    def add(self, message: Message, corrects: bool = False) -> bool:
+    def add(self, message: Message, corrects: bool = False, terms: str | None = None) -> bool:
         """False for a copy. A message that has grown, as one in a database may, is replaced.
 
         With `corrects`, so is one that reads otherwise now, unless most of it has gone: a runtime
-        may have deleted the file that held a long output.
+        may have deleted the file that held a long output. `terms` are those of its text.
         """
         held = "SELECT session_id, digest, length(text), role, kind FROM messages WHERE key = ?"
         if old := self._run(held, [message.key]).fetchone():
@@ -197,11 +199,8 @@ class Index:
             if session_id != message.session_id or not (has_grown or is_corrected):
                 return False
             (self._remove if is_corrected else self._delete)("key = ?", message.key)
-        marks = ",".join("?" * len(message))
-        id = self._run(f"INSERT INTO messages ({COLUMNS}) VALUES ({marks})", message).lastrowid
-        self._run(
-            "INSERT INTO terms (rowid, words) VALUES (?, ?)", [id, indexed_terms(message.text)]
-        )
+        id = self._run(_ADD, message).lastrowid
+        self._run(_ADD_TERMS, (id, indexed_terms(message.text) if terms is None else terms))
         return True
 
     def overwrite(self, message: Message) -> None:
@@ -264,7 +263,7 @@ class Index:
             return
         self._run("INSERT INTO terms (terms) VALUES ('delete-all')")
         for id, text in self._run("SELECT id, text FROM messages ORDER BY id"):
-            self._run("INSERT INTO terms (rowid, words) VALUES (?, ?)", [id, indexed_terms(text)])
+            self._run(_ADD_TERMS, [id, indexed_terms(text)])
 
     def _remove(self, condition: str, *values: object) -> int:
         if removed := self._delete(condition, *values):

@@ -2,7 +2,7 @@
 
 import time
 from collections.abc import Callable
-from contextlib import ExitStack
+from contextlib import ExitStack, closing
 from functools import partial
 from math import inf
 from operator import attrgetter
@@ -26,6 +26,7 @@ from agentctl.store.environment import setting_in_effect
 
 if TYPE_CHECKING:
     from agentctl.recall.postgres import Database
+    from agentctl.recall.reading import Batch
 
 # What is being done, how much of it is done, and how much there is.
 Progress = Callable[[str, int, int], None]
@@ -236,42 +237,47 @@ class Update:
         too_old = oldest_mtime(self._oldest)
         if not (changed := [transcript for transcript in changed if transcript.mtime >= too_old]):
             return
-        from agentctl.recall.reading import in_order_of_age
+        from agentctl.recall.reading import in_order_of_age, read_on
+        from agentctl.search.ahead import Ahead
 
+        def read(
+            task: tuple[Transcript, Bookmark | None], use: "Callable[[Batch], object]"
+        ) -> None:
+            def visit(reader: Reader) -> None:
+                for batch in read_on(reader, task[1], _version(task[0])):
+                    use(batch)
+
+            history.read(task[0], visit)
+
+        # A fork must not touch the index.
+        tasks = [
+            (it, self._index.bookmark(_source(it))) for it in in_order_of_age(history, changed)
+        ]
+        unread = sum(max(0, it.size - (mark.offset if mark else 0)) for it, mark in tasks)
         done, total = 0, sum(transcript.size for transcript in changed)
-        for transcript in in_order_of_age(history, changed):
-            self._problems.check_deadline()
-            self._progress("Indexing", done, total)
-            history.read(transcript, self._read)
-            done += transcript.size
+        with closing(Ahead(tasks, unread, read, self._problems)) as ahead:
+            for number, (transcript, _) in enumerate(tasks):
+                self._problems.check_deadline()
+                self._progress("Indexing", done, total)
+                ahead.take(number, partial(self._store, _source(transcript)))
+                done += transcript.size
         self._progress("Indexing", total, total)
 
-    def _read(self, reader: Reader) -> None:
-        from agentctl.recall.reading import read_on
-
-        source = _source(reader.transcript)
-        note, last = partial(self._index.set_bookmark, source), self._index.bookmark(source)
-        try:
-            for last, message in read_on(reader, last):  # noqa: B020
-                if message and not self._forgetting.refuses(message):
-                    if message.timestamp >= self._oldest:
-                        self.added += self._index.add(message, self._corrects)
-                    else:
-                        self._begun_before.add((message.path, message.session_id))
-                if time.monotonic() > self._committed + _SECONDS_BETWEEN_COMMITS:
-                    note(last)
-                    self._forgetting.write()
-                    self._index.commit()
-                    self._committed = time.monotonic()
-        except TimedOut:
-            if last:
-                note(last._replace(version=""))
-            raise
-        if reader.has_unknown_format:
-            # With no bookmark, each update names it again, and a later release reads it.
-            self._met_unknown_format = True
-            return
-        note((last or Bookmark("", ""))._replace(version=_version(reader.transcript)))
+    def _store(self, source: bytes, batch: "Batch") -> None:
+        for message, terms in batch.entries:
+            if self._forgetting.refuses(message):
+                continue
+            if message.timestamp >= self._oldest:
+                self.added += self._index.add(message, self._corrects, terms)
+            else:
+                self._begun_before.add((message.path, message.session_id))
+        if batch.bookmark:
+            self._index.set_bookmark(source, batch.bookmark)
+        self._met_unknown_format |= batch.has_unknown_format
+        if time.monotonic() > self._committed + _SECONDS_BETWEEN_COMMITS:
+            self._forgetting.write()
+            self._index.commit()
+            self._committed = time.monotonic()
 
 
 def only_writer(home: Home, problems: Problems) -> ExitStack:

@@ -8,6 +8,7 @@ import threading
 import unicodedata
 from collections.abc import Iterator
 from functools import lru_cache
+from itertools import chain
 
 import Stemmer
 
@@ -36,6 +37,10 @@ _FILLER = (
     "my not of on or our s so t that the their there this to us was we were what when where which "
     "who why will with would you your"
 )
+# Turns each byte of ASCII that no word holds into a space.
+_APART = bytes(it if it > 127 or chr(it).isalnum() else 32 for it in range(256))
+_MOST_KNOWN = 1 << 16
+_TERMS_OF_A_COMMON_WORD = 8
 
 
 class _Stemmer(threading.local):
@@ -43,7 +48,20 @@ class _Stemmer(threading.local):
         self.stem = Stemmer.Stemmer("english", 0).stemWord
 
 
+class _Vocabulary(dict[bytes, tuple[str, ...]]):
+    """The terms of the letters between two breaks. A clause or a blob is not kept."""
+
+    def __missing__(self, letters: bytes) -> tuple[str, ...]:
+        terms = tuple(chain.from_iterable(map(_all_terms, words_in(letters.decode()))))
+        if len(letters) <= MAX_TERM_CHARS and len(terms) <= _TERMS_OF_A_COMMON_WORD:
+            if len(self) >= _MOST_KNOWN:
+                self.clear()
+            self[letters] = terms
+        return terms
+
+
 _english = _Stemmer()
+_vocabulary = _Vocabulary()
 
 
 def words_in(text: str) -> list[str]:
@@ -52,17 +70,20 @@ def words_in(text: str) -> list[str]:
 
 def indexed_terms(text: str) -> str:
     """Each once, with spaces between. None holds a quote, or anything else that a store parses."""
-    return " ".join(set().union(*map(terms_of, set(words_in(text)))))
+    pieces = text.encode(errors="replace").translate(_APART).split()
+    return " ".join(set(chain.from_iterable(map(_vocabulary.__getitem__, pieces))))
 
 
-@lru_cache(maxsize=1 << 16)
-def terms_of(word: str) -> frozenset[str]:
+def _all_terms(word: str) -> frozenset[str]:
     """All that a word is found by: the parts of `camelCase`, and single Han characters too."""
     terms = set(_terms(word, singles=True))
     if not (word[1:].islower() or word.isupper()) and len(word) <= MAX_TERM_CHARS:
         humps = _HUMPS.findall(word) + _NUMBERED_HUMPS.findall(word)
         terms.update(_english.stem(hump.lower()) for hump in humps)
     return frozenset(terms)
+
+
+terms_of = lru_cache(maxsize=_MOST_KNOWN)(_all_terms)
 
 
 def query_terms(query: str) -> list[str]:
