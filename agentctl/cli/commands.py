@@ -6,6 +6,8 @@ start with `$ ` are the examples.
 """
 
 from collections.abc import Callable, Mapping
+from itertools import chain
+from math import inf
 from typing import Any, NamedTuple
 
 import typer
@@ -36,6 +38,14 @@ class Subcommand(NamedTuple):
 class Documented(BaseCommand):
     # Whether a failure is printed as the verbs' JSON document too.
     prints_document = False
+
+    def __init__(self, name: str | None, **attributes: Any) -> None:
+        super().__init__(name=name, **attributes)
+        self.arguments = [it for it in self.params if it.param_type_name == "argument"]
+        # A command that needs an agent first takes `self`, where that leaves no doubt.
+        self.implies_self = any(it.name == "agent" and it.required for it in self.arguments[:1])
+        if self.implies_self:
+            self.arguments[0].required, self.arguments[0].default = False, "self"
 
     @property
     def examples(self) -> list[str]:
@@ -81,7 +91,33 @@ class Documented(BaseCommand):
 
 
 class Command(Documented, TyperCommand):
-    pass
+    def parse_args(self, ctx: Context, args: list[str]) -> list[str]:
+        if not self.implies_self or args[:1] in (["self"], ["all"]):
+            return super().parse_args(ctx, args)
+        from agentctl.cli import implied
+
+        words, rest, is_read = self._words_in(ctx, args), self.arguments[1:], self.prints_document
+        needed = sum(it.required for it in rest)
+        most = inf if any(it.nargs < 0 for it in rest) else len(rest)
+        if not implied.lacks_agent(words, needed, most, is_read):
+            return super().parse_args(ctx, args)
+        if ctx.resilient_parsing:
+            # With no word yet, it is the agent that is being completed.
+            return super().parse_args(ctx, ["self", *args] if words else args)
+        left = super().parse_args(ctx, ["self", *args])
+        if is_read:
+            implied.note_a_doubt(ctx, words[0] if len(words) > needed else None)
+        else:
+            implied.check_may_change_self(ctx.command_path)
+        return left
+
+    def _words_in(self, ctx: Context, args: list[str]) -> list[str]:
+        """Those that are no option, and no option's value."""
+        parser = self.make_parser(ctx)
+        values, extra, _ = parser.parse_args(list(args))
+        given = [values.get(it.name) for it in self.arguments]
+        words = chain.from_iterable(it if isinstance(it, tuple) else [it] for it in given)
+        return [*(word for word in words if isinstance(word, str)), *extra]
 
 
 def _output_option(output: Output = None) -> None: ...

@@ -3,7 +3,8 @@
 import shlex
 
 from agentctl.cli.commands import Command, Documented, Group, parameters_of
-from agentctl.cli.options import BAD_USAGE, Format, Output, setting
+from agentctl.cli.implied import is_agent
+from agentctl.cli.options import BAD_USAGE, Format, Output
 from agentctl.cli.output import format_of
 from agentctl.cli.typer_private import (
     BaseCommand,
@@ -35,14 +36,8 @@ def _hint(error: UsageError, ctx: Context, words: list[str]) -> str:
     see_help = f"see `{shlex.join([*_path(ctx), '--help'])}`"
     command = ctx.command
     missing = error.param if isinstance(error, MissingParameter) else None
-    if missing and missing.name == "agent" and len(_arguments(command)) == 1:
-        after = words.index(str(ctx.info_name)) + 1
-        is_group = isinstance(command, Group)
-        rest = words[after:] or (list(command.members)[:1] if isinstance(command, Group) else [])
-        # In `sessions grep self PATTERN` the agent is there, but misplaced.
-        agent = rest.pop(1) if is_group and rest[1:2] in (["self"], ["all"]) else "self"
-        fixed = [str(ctx.find_root().info_name), *words[:after], agent, *rest]
-        return f"name the agent first, as in `{shlex.join(fixed)}`"
+    if hint := _about_the_agent(error, ctx, words):
+        return hint
     if isinstance(command, Group) and not isinstance(error, NoSuchOption):
         return f"use one of {', '.join(command.members)}; {see_help}"
     if missing and isinstance(command, Documented):
@@ -54,6 +49,25 @@ def _hint(error: UsageError, ctx: Context, words: list[str]) -> str:
     return see_help
 
 
+def _about_the_agent(error: UsageError, ctx: Context, words: list[str]) -> str | None:
+    """It was put after the subcommand, or a name in the ledger was meant as another word."""
+    program, name, group = str(ctx.find_root().info_name), str(ctx.info_name), ctx.parent
+    at = words.index(name) if name in words else len(words)
+    if "extra argument" in error.message and group and _arguments(group.command) == ["agent"]:
+        is_left_out = words[at - 1] == group.info_name
+        if is_left_out and (agent := next(filter(is_agent, words[at + 1 : at + 2]), None)):
+            fixed = [program, *words[:at], agent, name, *words[at + 2 :]]
+            return f"name the agent first, as in `{shlex.join(fixed)}`"
+    agent = ctx.params.get("agent")
+    is_named = agent != "self" and agent in words[at + 1 :] and is_agent(agent)
+    if is_named and (
+        isinstance(error, MissingParameter) or agent in getattr(ctx.command, "members", ())
+    ):
+        fixed = [program, *words[: at + 1], "self", *words[at + 1 :]]
+        return f"{agent!r} was taken for the agent; if it is not, write `{shlex.join(fixed)}`"
+    return None
+
+
 def _arguments(command: BaseCommand) -> list[str | None]:
     return [param.name for param in command.params if param.param_type_name == "argument"]
 
@@ -61,5 +75,4 @@ def _arguments(command: BaseCommand) -> list[str | None]:
 def _path(ctx: Context) -> list[str]:
     if not ctx.parent:
         return [str(ctx.info_name)]
-    agent = setting(ctx.parent, "agent")
-    return [*_path(ctx.parent), *([agent] if agent else []), str(ctx.info_name)]
+    return [*_path(ctx.parent), str(ctx.info_name)]

@@ -11,7 +11,7 @@ from agentctl.core.events import Role
 
 BAD_USAGE = "bad_usage"
 
-Format = Literal["json", "jsonl", "table"]
+Format = Literal["json", "jsonl", "table", "compact"]
 
 
 def setting(ctx: Context | None, name: str) -> Any:
@@ -45,14 +45,20 @@ def parse_labels(words: list[str] | None) -> dict[str, str]:
     return labels
 
 
-def _agent_names() -> list[str]:
+def ledger_names() -> list[str] | None:
+    """None if the ledger cannot be listed."""
     from agentctl.store.ledger.roster import names_in
     from agentctl.store.places import config_dir
 
     try:
-        return ["self", "all", *names_in(config_dir() / "agents")]
+        return names_in(config_dir() / "agents")
     except Unreadable:
-        return ["self", "all"]
+        return None
+
+
+def _agent_names(ctx: typer.Context) -> list[str]:
+    """In a group, a subcommand may stand in the agent's place."""
+    return ["self", "all", *(ledger_names() or ()), *getattr(ctx.command, "members", ())]
 
 
 def _runtime_names() -> list[str]:
@@ -78,7 +84,12 @@ Agent = Annotated[str, AGENT]
 OneAgent = Annotated[str, agent_argument("`self`, or as root an agent of this host.")]
 Output = Annotated[
     Format | None,
-    choice("-o", "--output", help="By default, a table on a terminal and JSON anywhere else."),
+    choice(
+        "-o",
+        "--output",
+        help="By default, a table on a terminal and JSON anywhere else. `compact` fits a verb's "
+        "answer in a model's context.",
+    ),
 ]
 Labels = Annotated[
     list[str] | None,

@@ -19,6 +19,10 @@ from agentctl.verbs.answer import Answer, to_json
 
 _QUIET_SECONDS = 0.5
 _ROWS_AT_ONCE = 1000
+_HOW_TO_GET_MORE = (
+    "There is more. Narrow the query (see --help), read one event with `agentctl sessions AGENT "
+    "show SESSION --event ID`, or get all of it, uncut, with `-o json --limit 0`."
+)
 
 
 def format_of(ctx: Context | None) -> Format:
@@ -62,6 +66,10 @@ def print_answer(answer: Answer[Any], format: Format) -> None:
     elif format == "json":
         _print_document(answer)
         tell_problems("error", answer.errors)
+    elif format == "compact":
+        from agentctl.mcp.replies import of_answer
+
+        write(of_answer(answer, _HOW_TO_GET_MORE).text.encode(), b"\n")
     else:
         _print_json_lines(answer.items)
         if not answer.agents.answered:

@@ -105,8 +105,8 @@ def agentctl(
 ) -> None:
     """The control plane for a fleet of AI coding agents.
 
-    An agent is `self` (your own home), a name in the ledger, or `all`. Answers are tables on a
-    terminal, and JSON anywhere else.
+    An agent is `self` (your own home), a name in the ledger, or `all`. `self` can be left out.
+    Answers are tables on a terminal, and JSON anywhere else. A model should ask for `-o compact`.
 
     $ agentctl sessions self grep -i migration
     $ agentctl --sample sessions self list

@@ -5,21 +5,23 @@ from typing import Annotated
 import typer
 
 from agentctl.cli.options import Agent, Limit, OfSession, Roles, Since, choice, setting
-from agentctl.cli.typer_private import Context, MissingParameter
+from agentctl.cli.typer_private import Context
 from agentctl.cli.verb import NarrowedVerb, VerbGroup, run_verb
 from agentctl.core.events import Lane
 from agentctl.verbs.queries import DEFAULT_SEARCH_LIMIT, MAX_CONTEXT, GapKind
 
 
 class AgentFirst(VerbGroup):
-    """The agent comes before the subcommand, where it is easily forgotten or misplaced."""
+    """The agent comes before the subcommand."""
 
     def parse_args(self, ctx: Context, args: list[str]) -> list[str]:
-        if args and args[0] in self.members and not self.members.keys() & args[1:2]:
-            if not (ctx.resilient_parsing or set(ctx.help_option_names) & set(args)):
-                self.make_parser(ctx)
-                raise MissingParameter(ctx=ctx, param=self.params[0])
-            args = ["self", *args]
+        if args[:1] not in (["self"], ["all"]):
+            from agentctl.cli import implied
+
+            if implied.lacks_agent_before(args, self.members):
+                args = ["self", *args]
+                if not ctx.resilient_parsing:
+                    implied.note_a_doubt(ctx)
         return super().parse_args(ctx, args)
 
 

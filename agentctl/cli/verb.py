@@ -91,6 +91,10 @@ def ask_verb(
     def asked(query: Query) -> Answer[Any]:
         if setting(ctx, "sample"):
             return _ask_sample(agent, query, labels)
+        if format_of(ctx) == "compact":
+            from agentctl.mcp.reads import ask_for_a_model
+
+            return ask_for_a_model(agent, query, labels, patience)
         from agentctl.fleet.routing import ask
 
         return ask(agent, query, labels, patience, is_for_owner=True)

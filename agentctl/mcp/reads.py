@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from functools import partial
 from reprlib import repr as brief
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from msgspec import Struct
 
@@ -14,8 +14,11 @@ from agentctl.learn.learner import Learner, own_home
 from agentctl.mcp import replies
 from agentctl.mcp.tool import Reply, Schema, Tool, checked, schema_of
 from agentctl.verbs.answer import Answer
-from agentctl.verbs.queries import Query
+from agentctl.verbs.queries import Query, Recall, WorkspaceChanges, WorkspaceSearch
 from agentctl.verbs.table import VERBS, make_query
+
+if TYPE_CHECKING:
+    from agentctl.fleet.own_recall import Patience
 
 DEFAULT_ITEMS = 10
 MOST_ITEMS = 100
@@ -51,6 +54,9 @@ _MEANINGS = {
     "labels": "With `all`: only agents that have these labels.",
     "limit": f"The most items to give; {DEFAULT_ITEMS} by default.",
     "since": "Only from this time on: 90m, 24h, 30d, 1 month, last monday, a date or a timestamp.",
+    "until": "Only up to this time, written as for `since`. A day counts in full.",
+    "project": "Only sessions of this folder, such as `.`, with its subfolders and worktrees.",
+    "runtime": "Only this runtime, such as claude or codex.",
     "query": "Plain text; nothing in it is syntax.",
     "pattern": "A regular expression.",
     "role": "Only events of these roles. `user` is what a person typed.",
@@ -126,19 +132,21 @@ def _read(
     # One event and its neighbours may be more than the usual number.
     limit = 2 * MOST_CONTEXT + 1 if "event" in options else DEFAULT_ITEMS
     query = make_query(verb, {"limit": limit, **options, "timeout": SECONDS})
-    if verb.startswith(("recall", "ws.")):
-        return replies.of_answer(ask(whom.agent, query, whom.labels or {}))
-    return replies.of_answer(_screened(whom, query))
+    return replies.of_answer(ask_for_a_model(whom.agent, query, whom.labels or {}))
 
 
-def _screened(whom: _Whom, query: Query) -> Answer[Any]:
+def ask_for_a_model(
+    agent: str | None, query: Query, labels: Mapping[str, str], patience: "Patience | None" = None
+) -> Answer[Any]:
     """The answer goes to a model, so the caller's own `exclude_projects` holds for it."""
+    if isinstance(query, Recall | WorkspaceChanges | WorkspaceSearch):
+        return ask(agent, query, labels, patience)
     learner = Learner(own_home())
     own = learner.home.agent
-    if whom.agent not in ("self", "all", own) or not (screen := learner.screen):
-        return ask(whom.agent, query, whom.labels or {})
+    if agent not in ("self", "all", None, own) or not (screen := learner.screen):
+        return ask(agent, query, labels)
     hidden = learner.excluded_sessions()
-    answer = ask(whom.agent, query, whom.labels or {}, hidden=hidden)
+    answer = ask(agent, query, labels, hidden=hidden)
     answer.items = [
         kept
         for row in answer.items

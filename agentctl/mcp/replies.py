@@ -1,10 +1,12 @@
 """Answers that fit in a model's context, and that say that they are quoted data."""
 
 import json
+from bisect import bisect_right
 from collections.abc import Mapping, Sequence
 from typing import Any
 
 import msgspec
+from msgspec.structs import replace
 
 from agentctl.core.errors import AgentctlError
 from agentctl.core.redaction import redact
@@ -21,14 +23,17 @@ _CUT = "There is more. Narrow the query, or read one event whole with sessions_s
 # The longest that a text may be. Texts give way before items do.
 _WIDTHS = (8000, 2000, 500)
 _MOST_IN_A_LIST = 10
+# More than can ever fit.
+_MOST_ITEMS = MAX_CHARS // 10
 _MOST_PROBLEMS = 3
 _OF_NO_USE_TO_A_MODEL = ("match_start", "match_end", "schema")
 # A neighbour has these from its hit.
 _OF_A_NEIGHBOUR = ("event_id", "role", "kind", "tool", "is_error", "text")
 
 
-def of_answer(answer: Answer[Any]) -> Reply:
-    document = msgspec.json.decode(to_json(answer))
+def of_answer(answer: Answer[Any], note: str = _CUT) -> Reply:
+    """`note` says how to get what was cut."""
+    document = msgspec.json.decode(to_json(replace(answer, items=answer.items[:_MOST_ITEMS])))
     items = [_lean(item) for item in document["items"]]
     rest: dict[str, Any] = {"truncated": answer.truncated}
     if answer.agents.asked != 1:
@@ -36,7 +41,8 @@ def of_answer(answer: Answer[Any]) -> Reply:
     for name in ("errors", "warnings"):
         if problems := document[name]:
             rest[name] = _clipped(problems, 300, _MOST_PROBLEMS)
-    return Reply(_cut_to_size(items, rest), is_error=bool(answer.errors and not items))
+    text = _cut_to_size(items, len(answer.items), rest, note)
+    return Reply(text, is_error=bool(answer.errors and not items))
 
 
 def of_data(data: Mapping[str, Any]) -> Reply:
@@ -48,19 +54,19 @@ def of_error(error: AgentctlError) -> Reply:
     return Reply(_visible(said.encode(errors="replace").decode())[:MAX_CHARS], is_error=True)
 
 
-def _cut_to_size(items: Sequence[Any], rest: Mapping[str, Any]) -> str:
+def _cut_to_size(items: Sequence[Any], found: int, rest: Mapping[str, Any], note: str) -> str:
     for width in _WIDTHS:
         shown = [_clipped(item, width) for item in items]
-        more = {"note": _CUT} if rest["truncated"] else {}
+        more = {"note": note} if rest["truncated"] or shown != items else {}
         if len(text := _wrapped({"items": shown, **rest, **more})) <= MAX_CHARS:
             return text
-    cut = {**rest, "truncated": True, "note": _CUT}
-    text = _wrapped({"items": [], **cut})
-    for count in range(1, len(shown) + 1):
-        if len(longer := _wrapped({"items": shown[:count], **cut})) > MAX_CHARS:
-            break
-        text = longer
-    return text
+    cut = {**rest, "truncated": True, "note": note}
+
+    def first(count: int) -> str:
+        return _wrapped({"items": shown[:count], "left_out": found - count, **cut})
+
+    fitting = bisect_right(range(1, len(shown) + 1), MAX_CHARS, key=lambda n: len(first(n)))
+    return first(fitting)
 
 
 def _wrapped(document: object) -> str:
