@@ -132,10 +132,11 @@ class Printing(Command):
         super().__init__(name, **attributes)
         self.common = parameters_of(self.common_options)
         self.params += self.common
+        self.not_passed = {option.name for option in self.common}
 
     def invoke(self, ctx: Context) -> Any:
         assert self.callback
-        own = ctx.params.keys() - {option.name for option in self.common}
+        own = ctx.params.keys() - self.not_passed
         return ctx.invoke(self.callback, **{name: ctx.params[name] for name in own})
 
 

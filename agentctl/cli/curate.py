@@ -36,7 +36,7 @@ Runtime = Annotated[
 def curate() -> None:
     """Review, keep or take back what an agent has learned. It is for its own user, or root.
 
-    $ agentctl curate show self c-7f3a91
+    $ agentctl curate show c-7f3a91
     $ sudo agentctl curate rollback ada add-migration
     """
 
@@ -77,7 +77,7 @@ def show(ctx: typer.Context, agent: Agent, id: Id, limit: Limit = 0) -> None:
 
     It is a read, so an operator needs no root. The JSON has its first item's fields at the top too.
 
-    $ agentctl curate show self c-7f3a91
+    $ agentctl curate show c-7f3a91
     """
     answer = ask_verb(ctx, "curate.show", agent, {"id": id, "limit": limit})
     if format_of(ctx) != "table" and answer.items:
@@ -103,9 +103,9 @@ def adopt(
 ) -> None:
     """Put staged or held drafts in effect. One that fails does not stop the rest.
 
-    $ agentctl curate adopt self c-7f3a91
+    $ agentctl curate adopt c-7f3a91
     $ sudo agentctl curate adopt ada c-7f3a91 c-02be44
-    $ agentctl curate adopt self c-7f3a91 --project ~/src/billing
+    $ agentctl curate adopt c-7f3a91 --project ~/src/billing
     """
     if project is not None and scope == "everywhere":
         raise BadInput("a lesson for every project takes no --project", hint="give one of the two")
@@ -124,7 +124,7 @@ def reject(
 ) -> None:
     """Turn candidates down, so that their ideas are not proposed again.
 
-    $ agentctl curate reject self c-7f3a91 --reason "only true of the old cluster"
+    $ agentctl curate reject c-7f3a91 --reason "only true of the old cluster"
     """
     _decide(ctx, agent, ids, lambda id: operations.Reject(id, reason))
 
@@ -133,7 +133,7 @@ def reject(
 def retry(ctx: typer.Context, agent: OneAgent, id: Id) -> None:
     """Make a candidate pending again, for the next dream-cycle.
 
-    $ agentctl curate retry self c-7f3a91
+    $ agentctl curate retry c-7f3a91
     """
     _print(ctx, agent, [operate(agent, operations.Retry(id))])
 
@@ -142,7 +142,7 @@ def retry(ctx: typer.Context, agent: OneAgent, id: Id) -> None:
 def pin(ctx: typer.Context, agent: OneAgent, name: Name, runtime: Runtime = None) -> None:
     """Exempt a skill from ageing.
 
-    $ agentctl curate pin self restore-backup
+    $ agentctl curate pin restore-backup
     """
     _print(ctx, agent, [operate(agent, operations.Pin(name, runtime, pinned=True))])
 
@@ -151,7 +151,7 @@ def pin(ctx: typer.Context, agent: OneAgent, name: Name, runtime: Runtime = None
 def unpin(ctx: typer.Context, agent: OneAgent, name: Name, runtime: Runtime = None) -> None:
     """Let a skill age again.
 
-    $ agentctl curate unpin self restore-backup
+    $ agentctl curate unpin restore-backup
     """
     _print(ctx, agent, [operate(agent, operations.Pin(name, runtime, pinned=False))])
 
@@ -160,7 +160,7 @@ def unpin(ctx: typer.Context, agent: OneAgent, name: Name, runtime: Runtime = No
 def archive(ctx: typer.Context, agent: OneAgent, name: Name, runtime: Runtime = None) -> None:
     """Move a skill or memory to where no runtime loads it.
 
-    $ agentctl curate archive self add-migration
+    $ agentctl curate archive add-migration
     """
     _print(ctx, agent, [operate(agent, operations.Archive(name, runtime))])
 
@@ -169,7 +169,7 @@ def archive(ctx: typer.Context, agent: OneAgent, name: Name, runtime: Runtime = 
 def restore(ctx: typer.Context, agent: OneAgent, name: Name, runtime: Runtime = None) -> None:
     """Bring an archived skill or memory back.
 
-    $ agentctl curate restore self add-migration
+    $ agentctl curate restore add-migration
     """
     _print(ctx, agent, [operate(agent, operations.Restore(name, runtime))])
 
@@ -182,7 +182,7 @@ def history(
 
     It is a read, so an operator needs no root.
 
-    $ agentctl curate history self add-migration
+    $ agentctl curate history add-migration
     """
     run_verb(ctx, "curate.history", agent, name=name, runtime=runtime, limit=limit)
 
@@ -197,7 +197,7 @@ def rollback(
 ) -> None:
     """Go back to the version before. With no earlier one, archive it.
 
-    $ agentctl curate rollback self add-migration
+    $ agentctl curate rollback add-migration
     """
     _print(ctx, agent, [operate(agent, operations.Rollback(name, runtime, to))])
 
@@ -260,8 +260,8 @@ def withdraw(
 
     `all` finds its lessons and their copies on every host, and in the library.
 
-    $ agentctl curate withdraw self --session 488eb15a
-    $ agentctl curate withdraw self --session 488eb15a --erase --dry-run
+    $ agentctl curate withdraw --session 488eb15a
+    $ agentctl curate withdraw --session 488eb15a --erase --dry-run
     $ sudo agentctl curate withdraw all --session 488eb15a
     """
     from agentctl.admin import withdrawing

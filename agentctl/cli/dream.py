@@ -25,7 +25,7 @@ _EXIT = {"ok": 0, "partial": EXIT_PARTIAL, "failed": EXIT_FAILED}
 def dream() -> None:
     """Turn candidates into skills and memory, and age out unused skills.
 
-    $ agentctl dream run self --dry-run
+    $ agentctl dream run --dry-run
     $ agentctl dream log self
     """
 
@@ -52,8 +52,8 @@ def run(
 ) -> None:
     """Run the dream-cycle now. It is for the agent's own user, or root.
 
-    $ agentctl dream run self --dry-run
-    $ agentctl dream run self --since 90d
+    $ agentctl dream run --dry-run
+    $ agentctl dream run --since 90d
     $ sudo agentctl dream run ada
     """
     from agentctl.operations.base import Watcher

@@ -29,8 +29,8 @@ Agentd = Annotated[
 def index() -> None:
     """Keep up the index that `recall` searches.
 
-    $ agentctl index update self
-    $ agentctl index forget self 488eb15a
+    $ agentctl index update
+    $ agentctl index forget 488eb15a
     """
 
 
@@ -62,7 +62,7 @@ def forget(
 ) -> None:
     """Erase a session from the index, for good. Its transcript is left alone.
 
-    $ agentctl index forget self 488eb15a
+    $ agentctl index forget 488eb15a
     """
     _run(ctx, agent, ForgetSession(session))
 

@@ -42,8 +42,8 @@ def mem(
 
     The JSON has each file's whole body.
 
-    $ agentctl mem self
-    $ agentctl mem self --type feedback --grep migration -o json
+    $ agentctl mem
+    $ agentctl mem --type feedback --grep migration -o json
     """
     run_verb(ctx, "mem", agent, type=type, grep=grep, since=since, limit=limit)
 
@@ -61,8 +61,8 @@ def skills(
 ) -> None:
     """List an agent's skills, as its runtime would find them.
 
-    $ agentctl skills self
-    $ agentctl skills self --usage
+    $ agentctl skills
+    $ agentctl skills --usage
     """
     run_verb(ctx, "skills", agent, state=state, usage=usage, since=since, limit=limit)
 

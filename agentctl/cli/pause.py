@@ -33,7 +33,7 @@ def pause(
 
     Jobs, verbs and `curate` go on. Each agent that was missed is named: run it again for those.
 
-    $ agentctl pause self
+    $ agentctl pause
     $ sudo agentctl pause all -l team=billing --reason 'a bad skill is spreading'
     """
     _report(ctx, True, agent, reason, label)
@@ -45,7 +45,7 @@ def unpause(ctx: typer.Context, agent: Agent, label: Labels = None) -> None:
 
     Root's `unpause all` leaves the pauses that agents' own users asked for.
 
-    $ agentctl unpause self
+    $ agentctl unpause
     $ sudo agentctl unpause all
     """
     _report(ctx, False, agent, None, label)

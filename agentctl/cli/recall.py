@@ -36,8 +36,8 @@ def recall(
     It searches an index, which outlives the transcripts. Your own is brought up to date first,
     however long that takes, unless you give --timeout. Another agent's is as of its last night.
 
-    $ agentctl recall self why did the migration fail
-    $ agentctl recall self currency column --role user --full
+    $ agentctl recall why did the migration fail
+    $ agentctl recall currency column --role user --full
     """
     from agentctl.fleet.own_recall import Patience
 

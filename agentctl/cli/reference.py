@@ -28,7 +28,8 @@ _OUTPUT = """\
 A verb prints a table on a terminal, and one JSON document anywhere else. `-o jsonl` prints one
 item a line, and the rest of the document as the last line of standard error. A verb that fails
 prints the same document, with `errors` filled. Output is UTF-8. Times are ISO 8601 in UTC in JSON,
-and local in tables. Lists of values may grow.
+and local in tables. Lists of values may grow. `-o compact` is
+[for a model](mcp.md#from-the-command-line).
 
 A table drops its lesser columns to fit the terminal, or `COLUMNS`. It shows the start of each
 session id, which is enough for `sessions show`. `NO_COLOR=1` turns colour off, and
@@ -42,7 +43,7 @@ document = agentctl.query("self", "sessions.grep", pattern="deploy", since="7d")
 
 `query` returns the JSON document as a dict, and raises `agentctl.AgentctlError` (with `code`,
 `message` and `hint`) when the query cannot be run. `labels={"team": "billing"}` narrows `all`.
-Options, and `group=True`, mean what the flags of the same name do."""
+Options, and `group=True`, mean what the flags of the same name do. `project` may be a `Path`."""
 _EXIT_STATUSES = (
     (0, "Answered, even with no items; or the reader closed the pipe."),
     (errors.EXIT_FAILED, "Failed."),

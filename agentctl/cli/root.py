@@ -108,8 +108,8 @@ def agentctl(
     An agent is `self` (your own home), a name in the ledger, or `all`. `self` can be left out.
     Answers are tables on a terminal, and JSON anywhere else. A model should ask for `-o compact`.
 
-    $ agentctl sessions self grep -i migration
-    $ agentctl --sample sessions self list
+    $ agentctl sessions grep -i migration
+    $ agentctl --sample sessions list
     """
 
 

@@ -40,8 +40,8 @@ ContextLines = Annotated[
 def sessions(agent: Agent) -> None:
     """Search and read an agent's sessions.
 
-    $ agentctl sessions self list
-    $ agentctl sessions self grep -i migration
+    $ agentctl sessions list
+    $ agentctl sessions grep -i migration
     """
 
 
@@ -51,8 +51,8 @@ def list_sessions(
 ) -> None:
     """List sessions, the latest first.
 
-    $ agentctl sessions self list
-    $ agentctl sessions self list --since yesterday --lane headless
+    $ agentctl sessions list
+    $ agentctl sessions list --since yesterday --lane headless
     """
     run_verb(ctx, "sessions.list", setting(ctx, "agent"), since=since, lane=lane, limit=limit)
 
@@ -93,9 +93,9 @@ def grep(
     The pattern is matched against the text of messages, thinking, tool calls and tool results,
     with `^` and `$` at each line. Each matching event is one item.
 
-    $ agentctl sessions self grep -i migration
-    $ agentctl sessions self grep 'error|failed' --role tool --since 30d -C 1
-    $ agentctl sessions self grep -F -- --force
+    $ agentctl sessions grep -i migration
+    $ agentctl sessions grep 'error|failed' --role tool --since 30d -C 1
+    $ agentctl sessions grep -F -- --force
     """
     run_verb(
         ctx,
@@ -130,7 +130,7 @@ def show(
 ) -> None:
     """Read a session, with nothing cut from its text.
 
-    $ agentctl sessions self show 488eb15a
+    $ agentctl sessions show 488eb15a
     """
     agent = setting(ctx, "agent")
     run_verb(
@@ -160,8 +160,8 @@ def perms(
     Refusals are grouped by tool, command or path, lane and cause. A suggested rule is never
     applied.
 
-    $ agentctl sessions self perms
-    $ agentctl sessions self perms --all --lane headless
+    $ agentctl sessions perms
+    $ agentctl sessions perms --all --lane headless
     """
     agent = setting(ctx, "agent")
     run_verb(ctx, "sessions.perms", agent, all=all, since=since, lane=lane, limit=limit)
@@ -175,8 +175,8 @@ def secrets(
 
     No value is shown, even with --no-redact.
 
-    $ agentctl sessions self secrets
-    $ agentctl sessions self secrets --since 30d
+    $ agentctl sessions secrets
+    $ agentctl sessions secrets --since 30d
     """
     agent = setting(ctx, "agent")
     run_verb(ctx, "sessions.secrets", agent, session=session, since=since, limit=limit)
@@ -197,8 +197,8 @@ def gaps(
 
     What came up in the most sessions is first. No model is called.
 
-    $ agentctl sessions self gaps --since 90d
-    $ agentctl sessions self gaps --kind correction
+    $ agentctl sessions gaps --since 90d
+    $ agentctl sessions gaps --kind correction
     """
     agent = setting(ctx, "agent")
     run_verb(ctx, "sessions.gaps", agent, kind=kind, cron=cron, since=since, limit=limit)

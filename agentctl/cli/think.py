@@ -26,7 +26,7 @@ _MOST_BYTES_READ = 1 << 20
 def think() -> None:
     """Have an agent's model reason about a hard question in the background.
 
-    $ agentctl think start self 'Why does the backfill deadlock only under load?'
+    $ agentctl think start 'Why does the backfill deadlock only under load?'
     $ agentctl think list self
     """
 
@@ -55,8 +55,8 @@ def start(
 
     It prints the run as `think show` does, and exits 1 if that has failed.
 
-    $ agentctl think start self 'Why does the backfill deadlock only under load?'
-    $ agentctl think start self --force --wait - < question.txt
+    $ agentctl think start 'Why does the backfill deadlock only under load?'
+    $ agentctl think start --force --wait - < question.txt
     $ sudo agentctl think start ada --resume t-5f0c2a91
     """
     from agentctl.operations.routing import operate
@@ -112,7 +112,7 @@ def show(
 ) -> None:
     """Draw a run's tree, with its insights, open questions and errors.
 
-    $ agentctl think show self t-5f0c2a91
+    $ agentctl think show t-5f0c2a91
     """
     run_verb(ctx, "think.show", agent, run=run, limit=limit)
 

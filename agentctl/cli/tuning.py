@@ -49,8 +49,8 @@ def tasks(
 
     Requests are taken from the last 30 days, unless you give --since.
 
-    $ agentctl dream tasks self --since 90d --export tasks.jsonl
-    $ agentctl dream tasks self --import tasks.jsonl --for write-brief
+    $ agentctl dream tasks --since 90d --export tasks.jsonl
+    $ agentctl dream tasks --import tasks.jsonl --for write-brief
     """
     from agentctl.operations.routing import operate
     from agentctl.operations.table import ImportTasks, ListTasks
@@ -99,8 +99,8 @@ def tune(
 ) -> None:
     """Look for a small edit to a skill or memory, and stage it if it wins on held-out tasks.
 
-    $ agentctl dream tune self write-brief --estimate
-    $ agentctl dream tune self write-brief --tasks tasks.jsonl --no-regression
+    $ agentctl dream tune write-brief --estimate
+    $ agentctl dream tune write-brief --tasks tasks.jsonl --no-regression
     """
     from agentctl.learn.tune.gate import LEAST_HELD_OUT
     from agentctl.operations.base import Watcher

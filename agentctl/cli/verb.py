@@ -64,7 +64,7 @@ class NarrowedVerb(Verb):
     def __init__(self, name: str | None, **attributes: Any) -> None:
         narrowing = parameters_of(_narrowing)
         super().__init__(name, **attributes | {"params": attributes["params"] + narrowing})
-        self.common += narrowing
+        self.not_passed |= {option.name for option in narrowing}
 
 
 class VerbGroup(Group):

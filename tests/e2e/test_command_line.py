@@ -49,7 +49,7 @@ def on_terminal(box, *args, columns=80, env=None):
 
 @pytest.mark.parametrize("ctx", CONTEXTS, ids=lambda ctx: ctx.command_path)
 def test_every_help_has_an_example(box, ctx):
-    done = box.run(*ctx.command_path.replace("{AGENT}", "self").split()[1:], "--help")
+    done = box.run(*ctx.command_path.replace("[AGENT]", "self").split()[1:], "--help")
     assert done.returncode == 0
     assert re.search(r"Examples:\n  .*agentctl ", done.stdout)
 
@@ -69,10 +69,9 @@ def test_help_needs_no_agent(box):
 @pytest.mark.parametrize(
     ("line", "says"),
     [
-        ("sessions grep foo", "`agentctl sessions self grep foo`"),
         ("sessions grep all foo", "`agentctl sessions all grep foo`"),
-        ("mem", "`agentctl mem self`"),
-        ("ws search foo", "`agentctl ws search self "),
+        ("ws search all", "`agentctl ws search self all`"),
+        ("sessions grpe x", "did you mean 'grep'"),
         ("sessions self grpe x", "did you mean 'grep'"),
         ("sessions self grep --force", "after `--`"),
         ("sessions self grep two words", "quotes"),
@@ -157,7 +156,11 @@ def test_ctrl_c_is_quiet(box):
     ("typed", "offered"),
     [
         ("se", ["sessions"]),
-        ("sessions s", ["self"]),
+        ("sessions s", ["self", "show", "secrets"]),
+        ("sessions grep x --ro", ["--role"]),
+        ("mem a", ["all"]),
+        ("ws search x --reg", ["--regex"]),
+        ("sessions list --runtime c", ["claude", "codex", "copilot", "cursor"]),
         ("sessions self ''", ["list", "grep", "show", "perms", "secrets", "gaps"]),
         ("sessions self grep x --ro", ["--role"]),
         ("sessions self grep x --role a", ["assistant"]),
