@@ -20,6 +20,16 @@ BYTES_WORTH_A_FORK = 4 << 20
 MAX_BATCHES = 2000
 
 
+def usable_cores() -> int:
+    threading = sys.modules.get("threading")
+    # A fork copies the locks that other threads hold, but not the threads that would free them.
+    if threading is not None and threading.active_count() > 1:
+        return 1
+    if hasattr(os, "sched_getaffinity"):
+        return len(os.sched_getaffinity(0))
+    return os.cpu_count() or 1
+
+
 def share_out(
     tasks: Sequence[Task], size: int, work: Callable[[Iterator[Task]], Result], problems: Problems
 ) -> list[Result]:
@@ -28,8 +38,8 @@ def share_out(
     `work` may stop drawing early. What it reports to `problems` is brought back.
     The first result is that of this process.
     """
-    processes = min(_cores(), len(tasks), 1 + size // BYTES_WORTH_A_FORK)
-    if processes < 2 or _has_threads():
+    processes = min(usable_cores(), len(tasks), 1 + size // BYTES_WORTH_A_FORK)
+    if processes < 2:
         return [work(iter(tasks))]
     import pickle
 
@@ -72,7 +82,7 @@ def share_out(
 
 def on_the_side(side: Callable[[], Result], main: Callable[[], Task]) -> tuple[Result | None, Task]:
     """Run `side` in a fork while `main` runs here. It gives None if it fails, or cannot fork."""
-    if _cores() < 2 or _has_threads():
+    if usable_cores() < 2:
         return None, main()
     import pickle
 
@@ -117,18 +127,6 @@ def _be_child(produce: Callable[[], bytes], writer: int) -> NoReturn:
     finally:
         # Never return into the parent's code, whatever went wrong.
         os._exit(0)
-
-
-def _cores() -> int:
-    if hasattr(os, "sched_getaffinity"):
-        return len(os.sched_getaffinity(0))
-    return os.cpu_count() or 1
-
-
-def _has_threads() -> bool:
-    """A fork copies the locks that other threads hold, but not the threads that would free them."""
-    threading = sys.modules.get("threading")
-    return threading is not None and threading.active_count() > 1
 
 
 def _lost_process() -> AgentctlError:
