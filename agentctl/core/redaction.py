@@ -12,7 +12,7 @@ from agentctl.core.redaction_tokens import MIN_TOKEN_CHARS
 from agentctl.core.redaction_values import Span, compiled
 
 # Loading hyperscan costs about as much as looking for the triggers one by one in this many bytes.
-HYPERSCAN_AFTER = 1 << 18
+HYPERSCAN_AFTER = 1 << 16
 
 # A colour code, as a terminal gets it or as JSON, `repr` and `cat -v` spell it.
 _ESCAPES = ("\x1b[", "\\u001b[", "\\x1b[", "\\033[", "^[[")
