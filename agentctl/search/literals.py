@@ -1,19 +1,9 @@
-"""Working out, from a pattern's parse tree, some text that every match must contain.
+"""Text that a match must contain. Importing `regex` is a tenth of start-up, so this does not."""
 
-The tree is the `regex` module's own, so no syntax is read two ways. A node that is not understood
-here requires nothing, which makes a search slower but never wrong.
-"""
-
-from collections.abc import Iterator
-from itertools import groupby
-from typing import Any, NamedTuple
-
-from agentctl.core.regex_tree import children_of, core
+from typing import NamedTuple
 
 # Stands in for a secret while a pattern is matched; see masking.py.
 PLACEHOLDER = "\ufffc"
-MAX_LITERALS = 200
-_LONG_ENOUGH = 12
 
 
 class Literal(NamedTuple):
@@ -21,65 +11,16 @@ class Literal(NamedTuple):
     caseless: bool = False
 
 
-def required(node: Any) -> list[Literal]:
-    """Literals of which every matching text holds at least one. None are known if it is empty."""
-    if isinstance(node, core.Sequence):
-        return max(_choices(node.items), key=_selectivity, default=[])
-    if _is_plain(node):
-        return next(_choices([node]))
-    if isinstance(node, core.Branch):
-        branches = [required(branch) for branch in node.branches]
-        literals = list(dict.fromkeys(literal for branch in branches for literal in branch))
-        return literals if all(branches) and len(literals) <= MAX_LITERALS else []
-    if (
-        isinstance(node, core.Group | core.Atomic)
-        or (isinstance(node, core.GreedyRepeat) and node.min_count > 0)
-        or (isinstance(node, core.LookAround) and node.positive)
-    ):
-        return required(node.subpattern)
-    return []
-
-
-def names(node: Any, char: str) -> bool:
-    """Whether the pattern spells out this character anywhere, in whatever way."""
-    if isinstance(node, core.Character):
-        return bool(node.value == ord(char))
-    return any(names(child, char) for child in children_of(node))
+def stands_in_file(char: str) -> bool:
+    """Line ends are normalised, and the rest may be made by decoding or masking."""
+    return char >= " " and not "\ud800" <= char <= "\udfff" and char not in ("\ufffd", PLACEHOLDER)
 
 
 def case_variants(char: str) -> set[str]:
     """Each character that `char` matches when case is ignored."""
+    from agentctl.core.regex_tree import core
+
     # The Turkish pairs are not transitive (İ matches i, i matches I, İ does not match I).
     if char in "iIİı":
         return set("iIİı")
     return set(map(chr, core._regex.get_all_cases(core.IGNORECASE | core.UNICODE, ord(char))))
-
-
-def _choices(items: list[Any]) -> Iterator[list[Literal]]:
-    for plain, group in groupby(items, key=_is_plain):
-        nodes = list(group)
-        if plain:
-            text = "".join(chr(node.value) for node in nodes)
-            yield [Literal(text, any(node.case_flags for node in nodes))]
-        else:
-            yield from map(required, nodes)
-
-
-def _is_plain(node: Any) -> bool:
-    """Whether the node is one character that must stand, as such, in the file."""
-    return (
-        isinstance(node, core.Character)
-        and node.positive
-        and not node.zerowidth
-        # Full case folding lets one character match several.
-        and not node.case_flags & core.FULLCASE
-        # Line ends are normalised, and the rest may be made by decoding or masking.
-        and node.value >= 0x20
-        and not 0xD800 <= node.value <= 0xDFFF
-        and chr(node.value) not in ("\ufffd", PLACEHOLDER)
-    )
-
-
-def _selectivity(literals: list[Literal]) -> tuple[int, int, int]:
-    shortest = min((len(literal.text.encode()) for literal in literals), default=0)
-    return min(shortest, _LONG_ENOUGH), -len(literals), shortest

@@ -1,12 +1,13 @@
 """A user's pattern: checked, compiled, and stopped if it runs away."""
 
 import time
-
-import regex
+from typing import TYPE_CHECKING
 
 from agentctl.core.errors import BadInput, TimedOut
-from agentctl.core.regex_tree import MAX_UNROLLED_SIZE, parse, unrolled_size
-from agentctl.search import literals
+from agentctl.search.literals import PLACEHOLDER, Literal, stands_in_file
+
+if TYPE_CHECKING:
+    import regex
 
 MAX_PATTERN_CHARS = 10_000
 # A pattern earns time by the text that it gets through, and may save up a little of it. A time-out
@@ -15,6 +16,8 @@ SAVED_SECONDS = 2.0
 SECONDS_PER_CHAR = 1e-6
 SECONDS_PER_TEXT = 1e-4
 
+_SYNTAX = frozenset("\\.^$*+?{}[]|()")
+_MARKER_START = "[redacted:"
 _ESCAPED_MARKER = r"\\\[redacted:[a-z0-9_\\-]+\\\]"
 
 
@@ -22,24 +25,43 @@ class Pattern:
     def __init__(self, source: str, *, ignore_case: bool = False, fixed: bool = False) -> None:
         if len(source) > MAX_PATTERN_CHARS:
             raise _bad_pattern(source, f"it is longer than {MAX_PATTERN_CHARS:,} characters")
-        expression = _fixed(source) if fixed else source
+        self._saved = SAVED_SECONDS
+        self._caseless: regex.Pattern[str] | None = None
+        self._names_return = False
+        is_text = _MARKER_START not in source if fixed else _SYNTAX.isdisjoint(source)
+        is_plain = is_text and not ignore_case and all(map(stands_in_file, source))
+        self._plain = source if is_plain else ""
+        self.literals = [Literal(source)]
+        if not self._plain:
+            self._compile(source, ignore_case, fixed)
+        self._required = [literal.text for literal in self.literals]
+
+    def _compile(self, source: str, ignore_case: bool, fixed: bool) -> None:
+        import regex
+
+        from agentctl.core.regex_tree import MAX_UNROLLED_SIZE, parse, unrolled_size
+        from agentctl.search.required import names, required
+
+        expression = source
+        if fixed:
+            # Text copied from an answer finds its source, even when it shows a redaction.
+            escaped = regex.escape(source)
+            expression = regex.sub(_ESCAPED_MARKER, rf"(?:{PLACEHOLDER}|\g<0>)", escaped)
         flags = regex.MULTILINE | (regex.IGNORECASE if ignore_case else 0)
         try:
             tree = parse(expression, flags)
             if unrolled_size(tree) > MAX_UNROLLED_SIZE:
                 raise _bad_pattern(source, f"it repeats more than {MAX_UNROLLED_SIZE:,} times")
             self._compiled = regex.compile(expression, flags)
-            self._names_return = literals.names(tree, "\r")
-            self.literals = literals.required(tree)
+            self._names_return = names(tree, "\r")
+            self.literals = required(tree)
         except RecursionError:
             raise _bad_pattern(source, "its groups are nested too deeply") from None
         except (regex.error, ValueError, KeyError, OverflowError, RuntimeError) as error:
             raise _bad_pattern(source, str(error)) from None
-        self._saved = SAVED_SECONDS
-        is_exact = not any(literal.caseless for literal in self.literals)
-        self._caseless = None if is_exact else regex.compile("|".join(map(_spelled, self.literals)))
-        self._required = [literal.text for literal in self.literals if is_exact]
-        self._plain = source if self._required == [source] else None
+        if any(literal.caseless for literal in self.literals):
+            spelled = (f"(?{'i' * it.caseless}:{regex.escape(it.text)})" for it in self.literals)
+            self._caseless = regex.compile("|".join(spelled))
 
     def may_match(self, text: str) -> bool:
         """If not, it does not match with its secrets masked either.
@@ -81,10 +103,6 @@ class Pattern:
         return span and (_with_returns(text, span[0]), _with_returns(text, span[1]))
 
 
-def _spelled(literal: literals.Literal) -> str:
-    return f"(?{'i' * literal.caseless}:{regex.escape(literal.text)})"
-
-
 def _with_returns(text: str, offset: int) -> int:
     """An offset in the text without the CR of each CRLF, as an offset in the text itself."""
     start = 0
@@ -99,14 +117,6 @@ def _runaway() -> TimedOut:
         hint="remove nested repeats such as (a+)+, or give it some literal text",
         code="pattern_timeout",
     )
-
-
-def _fixed(text: str) -> str:
-    """Text copied from an answer finds its source, even when it shows a redaction."""
-    escaped = regex.escape(text)
-    if "[redacted:" not in text:
-        return escaped
-    return regex.sub(_ESCAPED_MARKER, rf"(?:{literals.PLACEHOLDER}|\g<0>)", escaped)
 
 
 def _bad_pattern(source: str, cause: str) -> BadInput:
