@@ -8,6 +8,8 @@ from agentctl.core.errors import Unreadable
 from agentctl.core.problems import Problems
 
 MIB = 1 << 20
+# A plain `open` would wait forever on a FIFO.
+READ_FLAGS = os.O_RDONLY | os.O_NONBLOCK | os.O_NOCTTY
 
 AnyPath = str | PathLike[str]
 
@@ -15,8 +17,7 @@ AnyPath = str | PathLike[str]
 def open_regular(
     path: AnyPath, flags: int = 0, folder: int | None = None
 ) -> tuple[int, os.stat_result]:
-    """Open a regular file for reading. A plain `open` would wait forever on a FIFO."""
-    descriptor = os.open(path, os.O_RDONLY | os.O_NONBLOCK | os.O_NOCTTY | flags, dir_fd=folder)
+    descriptor = os.open(path, READ_FLAGS | flags, dir_fd=folder)
     status = os.fstat(descriptor)
     if not stat.S_ISREG(status.st_mode):
         os.close(descriptor)

@@ -21,7 +21,9 @@ from agentctl.runtimes.table import Runtime
 from agentctl.runtimes.transcripts import Transcript
 from agentctl.search.line_reader import LineReader
 from agentctl.search.parallel import share_out
+from agentctl.search.prefilter import Prefilter
 from agentctl.search.reader import Reader
+from agentctl.search.skimming import Skimmer
 from agentctl.store.journal.lanes import journaled_lanes
 
 if TYPE_CHECKING:
@@ -102,15 +104,23 @@ class History:
         state: State,
         visit: Callable[[Reader], object],
         is_done: Callable[[Transcript], bool] = lambda _: False,
+        prefilter_of: Callable[[Transcript], Prefilter] | None = None,
     ) -> list[State]:
-        """Visit the transcripts, newest first, on every core; return each process's `state`."""
+        """Visit the transcripts, newest first, on every core; return each process's `state`.
+
+        With `prefilter_of`, one in which nothing passes may go unvisited.
+        """
 
         def work(drawn: Iterator[Transcript]) -> State:
+            skimmer = Skimmer()
             with self._scanning(), self.problems.until_timeout():
                 for transcript in drawn:
                     if is_done(transcript):
                         break
-                    self.read(transcript, visit)
+                    if prefilter_of and skimmer.rules_out(transcript, prefilter_of(transcript)):
+                        self.problems.check_deadline()
+                    else:
+                        self.read(transcript, visit)
             return state
 
         size = sum(transcript.size for transcript in self.transcripts)

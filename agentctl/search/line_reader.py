@@ -54,6 +54,10 @@ _FIRST_BYTES = 256
 _marked = cache(Prefilter.for_markers)
 
 
+def is_familiar(opening: bytes | memoryview) -> bool:
+    return _FAMILIAR.search(opening, 0, _FIRST_BYTES) is not None
+
+
 class LineReader(LineFile, Reader):
     def __init__(
         self,
@@ -234,7 +238,7 @@ class LineReader(LineFile, Reader):
     def _check_format(self) -> None:
         if not self._is_format_checked:
             self._is_format_checked = True
-            if not _FAMILIAR.search(self._read(_FIRST_BYTES, 0)) and self._is_foreign:
+            if not is_familiar(self._read(_FIRST_BYTES, 0)) and self._is_foreign:
                 self._report_format()
 
     def _passes_openly(self, prefilter: Prefilter, line: bytes) -> bool:

@@ -1,14 +1,15 @@
 """Looking for byte strings at speed, each set of them with the library that suits it."""
 
 from bisect import bisect_left
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from operator import itemgetter
+from os.path import commonprefix
 from typing import Any
 
 import stringzilla
 
 # Gives at least one place in each line that holds a needle, in order.
-Finder = Callable[[memoryview], Iterator[int]]
+Finder = Callable[[memoryview], Iterable[int]]
 
 # One pass of Hyperscan costs about as much as this many passes for one needle.
 MAX_PASSES = 4
@@ -16,19 +17,27 @@ MAX_PASSES = 4
 MAX_PACKED_NEEDLES = 60
 MIN_PACKED_BYTES = 4
 # With under four first bytes it would stop at each of them instead. No UTF-8 holds these.
-_DECOYS = [bytes([byte]) * MIN_PACKED_BYTES for byte in range(0xF8, 0xFC)]
+_DECOYS = [bytes([byte]) for byte in range(0xF8, 0xFC)]
+# It compares as many first bytes as the shortest needle has. While it can tell the needles apart,
+# which is up to this many, three bytes are a quarter faster than four.
+FEW_NEEDLES = 12
 # It lists all its matches at once, so it gets this much at a time.
 STRETCH = 256 * 1024
 
+_ESCAPE = b"\\u"
 _START = itemgetter(1)
 _LOWER_CASE = bytes(range(256)).lower()
 _find: Any = stringzilla.find
+_rfind: Any = stringzilla.rfind
 _translate: Any = stringzilla.translate
 
 
 def finders_for(needles: list[bytes], caseless: bool = False) -> list[Finder]:
     """Between them they find every needle. `caseless` is for ASCII letters only."""
     needles = list(dict.fromkeys(needle.lower() if caseless else needle for needle in needles))
+    escapes = [needle for needle in needles if needle.startswith(_ESCAPE)]
+    if len(needles) - 1 == len(escapes) > 1 and len(escapes) <= MAX_PASSES and not caseless:
+        return [*(_one_needle(it) for it in needles if it not in escapes), _rare_family(escapes)]
     packed = [needle for needle in needles if len(needle) >= MIN_PACKED_BYTES]
     if len(packed) < 2 and not caseless:
         packed = []
@@ -46,10 +55,25 @@ def _one_needle(needle: bytes) -> Finder:
     return _by_line(lambda data, start: _find(data, needle, start))
 
 
+def _rare_family(needles: list[bytes]) -> Finder:
+    """One pass finds the start that they share, and leaves little or nothing for the others."""
+    shared, longest = commonprefix(needles), max(map(len, needles))  # noqa: RUF071
+    finders = list(map(_one_needle, needles))
+
+    def find(data: memoryview) -> list[int]:
+        if (first := _find(data, shared)) < 0:
+            return []
+        stretch = data[first : _rfind(data, shared) + longest]
+        return sorted([first + found for find in finders for found in find(stretch)])
+
+    return find
+
+
 def _packed_needles(needles: list[bytes], caseless: bool) -> Finder:
     from ahocorasick_rs import BytesAhoCorasick, MatchKind
 
-    search = BytesAhoCorasick(needles + _DECOYS, MatchKind.LeftmostFirst).find_matches_as_indexes
+    decoys = [byte * (3 if len(needles) <= FEW_NEEDLES else MIN_PACKED_BYTES) for byte in _DECOYS]
+    search = BytesAhoCorasick(needles + decoys, MatchKind.LeftmostFirst).find_matches_as_indexes
     overlap = max(map(len, needles))
 
     def find(data: memoryview) -> Iterator[int]:

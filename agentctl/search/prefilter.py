@@ -18,7 +18,10 @@ class Prefilter:
         self._needles = needles
         self._caseless = caseless
         self._with_marker: dict[str, Prefilter] = {}
-        self.finders = finders_for([needle.encode() for needle in needles], caseless)
+        encoded = [needle.encode() for needle in needles]
+        self.finders = finders_for(encoded, caseless)
+        # In bytes.
+        self.longest = max(map(len, encoded), default=0)
 
     @classmethod
     def for_text(cls, literals: Sequence[Literal]) -> "Prefilter":
@@ -54,9 +57,12 @@ class Prefilter:
             self._with_marker[marker] = Prefilter([*self._needles, marker], self._caseless)
         return self._with_marker[marker]
 
-    def may_match(self, data: bytes) -> bool:
+    def may_match(self, data: bytes | memoryview) -> bool:
         view = memoryview(data)
-        return not self.finders or any(next(find(view), -1) >= 0 for find in self.finders)
+        for find in self.finders:
+            for _ in find(view):
+                return True
+        return not self.finders
 
     def passing(self, texts: Sequence[bytes]) -> list[int]:
         """The places in the list of the texts that may match. One scan covers them all."""

@@ -48,7 +48,7 @@ def _count(history: History, matcher: Matcher) -> int:
         for event, _, _ in matcher.matches(reader):
             seen.add(key_of(event))
 
-    return Sightings.count(history.scan(seen, visit))
+    return Sightings.count(history.scan(seen, visit, prefilter_of=matcher.prefilter_of))
 
 
 def _count_in_lane(history: History, matcher: Matcher) -> int:
@@ -59,7 +59,7 @@ def _count_in_lane(history: History, matcher: Matcher) -> int:
         for event, _, _ in matcher.matches(reader, partial(_note, outside, history)):
             _note(inside, history, reader, event)
 
-    parts = history.scan((inside, outside), visit)
+    parts = history.scan((inside, outside), visit, prefilter_of=matcher.prefilter_of)
     sides = {True: [part[0] for part in parts], False: [part[1] for part in parts]}
     return sum(
         history.originals(
@@ -136,7 +136,7 @@ def _scan(history: History, matcher: Matcher, size: int) -> tuple[_Newest, list[
     def is_done(transcript: Transcript) -> bool:
         return bool(newest.floor) and transcript.mtime < oldest_mtime(newest.floor)
 
-    parts = history.scan((newest.hits, outside), visit, is_done)
+    parts = history.scan((newest.hits, outside), visit, is_done, matcher.prefilter_of)
     # This process's own part comes first, and is `newest` itself.
     for hits, _ in parts[1:]:
         for key, copies in hits.items():

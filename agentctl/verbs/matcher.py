@@ -7,15 +7,18 @@ from operator import itemgetter
 from agentctl.core.events import Event
 from agentctl.core.problems import Problems
 from agentctl.runtimes.tools import kind_asked, kind_of
+from agentctl.runtimes.transcripts import Transcript
 from agentctl.search.guessing import note_a_secrets_prefix, tell_of_hidden, without_secrets
+from agentctl.search.literals import Literal
 from agentctl.search.masking import Masked
 from agentctl.search.pattern import Pattern
 from agentctl.search.prefilter import Prefilter
-from agentctl.search.reader import Reader
+from agentctl.search.reader import Reader, sessions_of
 from agentctl.search.scripts import without_echoes
 from agentctl.verbs.queries import Grep
 
 Match = tuple[Event, Masked, tuple[int, int]]
+_Make = Callable[[list[Literal]], Prefilter]
 
 
 class Matcher:
@@ -25,6 +28,7 @@ class Matcher:
         self._pattern = Pattern(
             query.pattern, ignore_case=query.ignore_case, fixed=query.fixed_strings
         )
+        self._prefilter: Callable[[_Make], Prefilter]
         self._prefilter = cache(lambda make: make(self._pattern.literals))
         self._wants_results = not query.role or "tool" in query.role
         self._kind = kind_asked(query.tool)
@@ -41,18 +45,24 @@ class Matcher:
         """Events older than `floor` are passed over. Those of other lanes are only reported."""
         return without_echoes(self._all(reader, in_other_lane, floor), itemgetter(0), reader)
 
+    def prefilter_of(self, transcript: Transcript) -> Prefilter:
+        make = Prefilter.for_json if transcript.key is None else Prefilter.for_records
+        if self._has_spills(transcript):
+            return self._prefilter(make).or_marker(sessions_of(transcript.runtime).SPILL_MARKER)
+        return self._prefilter(make)
+
+    def _has_spills(self, transcript: Transcript) -> bool:
+        # A fork's copy of a result names a side file in its parent's folder.
+        return self._wants_results and bool(transcript.has_side_files or self._query.session)
+
     def _all(
         self,
         reader: Reader,
         in_other_lane: Callable[[Reader, Event], None],
         floor: Callable[[], str],
     ) -> Iterator[Match]:
-        query, is_lines = self._query, reader.transcript.key is None
-        prefilter = self._prefilter(Prefilter.for_json if is_lines else Prefilter.for_records)
-        # A fork's copy of a result names a side file in its parent's folder.
-        has_spills = self._wants_results and bool(reader.transcript.has_side_files or query.session)
-        if has_spills:
-            prefilter = prefilter.or_marker(reader.sessions.SPILL_MARKER)
+        query, prefilter = self._query, self.prefilter_of(reader.transcript)
+        has_spills = self._has_spills(reader.transcript)
         reader.hide = without_secrets if query.redact else None
         for event in reader.events(prefilter):
             if (

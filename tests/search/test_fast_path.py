@@ -100,7 +100,9 @@ def write_home(box, rng):
     events, written = [], []
     for number in range(8):
         ended = time.time() - 3600 * rng.randrange(100)
-        records = [line for moment, line in written if moment <= ended and rng.random() < 0.1]
+        # With a familiar opening, a file is skimmed first.
+        records = ['{"parentUuid":null}\n'] * (number % 2)
+        records += [line for moment, line in written if moment <= ended and rng.random() < 0.1]
         for index in range(25):
             kind, block, texts = some_block(rng)
             moment = ended - rng.randrange(20 * 3600)

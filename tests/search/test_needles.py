@@ -38,6 +38,16 @@ def test_every_line_with_a_needle_passes_and_no_other(
     assert found == [line for line in text if any(fold(one) in fold(line) for one in sought)]
 
 
+def test_escapes_that_start_alike_are_told_from_those_that_are_not_sought():
+    rng, sought = random.Random(1), ["pear", "\\u006", "\\u007"]
+    pieces, prefilter = [*sought, "\\u001b", "\\u00", "pea", "6", " "], Prefilter(sought)
+    for _ in range(500):
+        texts = ["".join(rng.choices(pieces, k=rng.randrange(4))) for _ in range(3)]
+        expected = [place for place, text in enumerate(texts) if any(it in text for it in sought)]
+
+        assert prefilter.passing([text.encode() for text in texts]) == expected
+
+
 @pytest.mark.parametrize("seed", range(4))
 def test_line_numbers_hold_across_windows_and_look_ups(tmp_path, monkeypatch, seed):
     rng = random.Random(seed)
