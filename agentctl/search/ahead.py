@@ -14,7 +14,7 @@ from typing import BinaryIO, Generic, NoReturn, TypeVar
 
 from agentctl.core.files import MIB
 from agentctl.core.problems import Problems
-from agentctl.search.parallel import BYTES_WORTH_A_FORK, _cores, _has_threads
+from agentctl.search.parallel import BYTES_WORTH_A_FORK, usable_cores
 
 Task = TypeVar("Task")
 Piece = TypeVar("Piece")
@@ -33,7 +33,7 @@ class Ahead(Generic[Task, Piece]):
     ) -> None:
         """`work` gives its result in pieces. What it reports to `problems` is brought back."""
         self._tasks, self._work, self._problems = tasks, work, problems
-        cores = 1 if _has_threads() else _cores()
+        cores = usable_cores()
         worth = min(cores, len(tasks), size // BYTES_WORTH_A_FORK, _MOST_FORKS)
         self._count = worth if cores > 1 else 0
         # Each fork's id and pipe, by the number of its first task.
