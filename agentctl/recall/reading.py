@@ -50,11 +50,12 @@ def read_on(reader: Reader, bookmark: Bookmark | None, version: str) -> Iterator
     """The messages from the bookmark on. The last batch's bookmark has the `version`."""
     session_id = _storable(reader.head().session_id)
     calls: dict[str | None, _Call] = {}
-    entries: list[tuple[Message, str]] = []
+    messages: list[Message] = []
     chars, reached = 0, None
 
-    def mark() -> Bookmark | None:
-        return reached and Bookmark("", session_id, *reached)
+    def batch() -> Batch:
+        entries = [(message, indexed_terms(message.text)) for message in messages]
+        return Batch(entries, reached and Bookmark("", session_id, *reached))
 
     try:
         for event in _events_from(reader, bookmark):
@@ -62,20 +63,21 @@ def read_on(reader: Reader, bookmark: Bookmark | None, version: str) -> Iterator
                 break
             key = _key(event)
             if not _is_echo(reader, event, calls) and (message := _message(reader, event, key)):
-                entries.append((message, indexed_terms(message.text)))
+                messages.append(message)
                 chars += len(message.text) + _CHARS_OF_A_ROW
             reached = event.offset, key
             if chars > _CHARS_AT_ONCE:
-                yield Batch(entries, mark())
-                entries, chars = [], 0
+                yield batch()
+                messages, chars = [], 0
     except (OSError, AgentctlError):
-        yield Batch(entries, mark())
+        yield batch()
         raise
+    entries, mark, _ = batch()
     if reader.has_unknown_format:
         # With no bookmark, each update names it again, and a later release reads it.
         yield Batch(entries, None, has_unknown_format=True)
     else:
-        yield Batch(entries, (mark() or bookmark or Bookmark("", ""))._replace(version=version))
+        yield Batch(entries, (mark or bookmark or Bookmark("", ""))._replace(version=version))
 
 
 def is_intact(message: Message) -> bool:

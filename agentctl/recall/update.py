@@ -237,12 +237,10 @@ class Update:
         too_old = oldest_mtime(self._oldest)
         if not (changed := [transcript for transcript in changed if transcript.mtime >= too_old]):
             return
-        from agentctl.recall.reading import in_order_of_age, read_on
+        from agentctl.recall.reading import Batch, in_order_of_age, read_on
         from agentctl.search.ahead import Ahead
 
-        def read(
-            task: tuple[Transcript, Bookmark | None], use: "Callable[[Batch], object]"
-        ) -> None:
+        def read(task: tuple[Transcript, Bookmark | None], use: Callable[[Batch], object]) -> None:
             def visit(reader: Reader) -> None:
                 for batch in read_on(reader, task[1], _version(task[0])):
                     use(batch)
@@ -255,7 +253,7 @@ class Update:
         ]
         unread = sum(max(0, it.size - (mark.offset if mark else 0)) for it, mark in tasks)
         done, total = 0, sum(transcript.size for transcript in changed)
-        with closing(Ahead(tasks, unread, read, self._problems)) as ahead:
+        with closing(Ahead(tasks, unread, read, Batch, self._problems)) as ahead:
             for number, (transcript, _) in enumerate(tasks):
                 self._problems.check_deadline()
                 self._progress("Indexing", done, total)

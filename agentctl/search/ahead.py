@@ -9,11 +9,12 @@ import pickle
 import signal
 from collections.abc import Callable, Sequence
 from contextlib import suppress
-from functools import partial
 from typing import BinaryIO, Generic, NoReturn, TypeVar
 
+from msgspec import msgpack
+
 from agentctl.core.files import MIB
-from agentctl.core.problems import Problems
+from agentctl.core.problems import Problem, Problems
 from agentctl.search.parallel import BYTES_WORTH_A_FORK, usable_cores
 
 Task = TypeVar("Task")
@@ -29,10 +30,13 @@ class Ahead(Generic[Task, Piece]):
         tasks: Sequence[Task],
         size: int,
         work: Callable[[Task, Callable[[Piece], object]], object],
+        piece: type[Piece],
         problems: Problems,
     ) -> None:
         """`work` gives its result in pieces. What it reports to `problems` is brought back."""
         self._tasks, self._work, self._problems = tasks, work, problems
+        # Pickle would call Python for each named tuple in a piece.
+        self._decode = msgpack.Decoder(piece).decode
         cores = usable_cores()
         worth = min(cores, len(tasks), size // BYTES_WORTH_A_FORK, _MOST_FORKS)
         self._count = worth if cores > 1 else 0
@@ -49,15 +53,15 @@ class Ahead(Generic[Task, Piece]):
         first = number % (self._count or 1)
         while first in self._forks:
             try:
-                is_piece, value = pickle.load(self._forks[first][1])
+                value = pickle.load(self._forks[first][1])
             except (EOFError, pickle.UnpicklingError):
                 self._stop(first)
                 break
-            if not is_piece:
+            if not isinstance(value, bytes):
                 for problem in value:
                     self._problems.add(problem)
                 return
-            use(value)
+            use(self._decode(value))
         self._work(self._tasks[number], use)
 
     def close(self) -> None:
@@ -80,8 +84,8 @@ class Ahead(Generic[Task, Piece]):
         self._forks[first] = (pid, os.fdopen(reader, "rb"))
 
     def _be_fork(self, first: int, reader: int, pipe: BinaryIO) -> NoReturn:
-        def send(is_piece: bool, value: object) -> None:
-            pipe.write(pickle.dumps((is_piece, value)))
+        def send(value: bytes | list[Problem]) -> None:
+            pipe.write(pickle.dumps(value))
             pipe.flush()
 
         try:
@@ -91,8 +95,8 @@ class Ahead(Generic[Task, Piece]):
                 other.close()
             self._problems.take()
             for task in self._tasks[first :: self._count]:
-                self._work(task, partial(send, True))
-                send(False, self._problems.take())
+                self._work(task, lambda piece: send(msgpack.encode(piece)))
+                send(self._problems.take())
         finally:
             # Never return into the caller's code, whatever went wrong.
             os._exit(0)
