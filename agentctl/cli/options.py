@@ -12,6 +12,8 @@ from agentctl.core.events import Role
 BAD_USAGE = "bad_usage"
 
 Format = Literal["json", "jsonl", "table", "compact"]
+# Only `sessions show` takes it.
+MARKDOWN = "markdown"
 
 
 def setting(ctx: Context | None, name: str) -> Any:

@@ -10,7 +10,7 @@ from typing import Any
 import typer
 from msgspec.structs import asdict, replace
 
-from agentctl.cli.options import Format, setting
+from agentctl.cli.options import MARKDOWN, Format, setting
 from agentctl.cli.streams import STDOUT, escape_json, tell, write, write_lines, write_stderr
 from agentctl.cli.typer_private import Context
 from agentctl.core.errors import EXIT_DENIED, EXIT_FAILED, EXIT_PARTIAL, Denied
@@ -26,7 +26,10 @@ _HOW_TO_GET_MORE = (
 
 
 def format_of(ctx: Context | None) -> Format:
-    return setting(ctx, "output") or ("table" if os.isatty(STDOUT) else "json")
+    if (asked := setting(ctx, "output")) == MARKDOWN:
+        # It is for people too, so a failure is told in words.
+        return "table"
+    return asked or ("table" if os.isatty(STDOUT) else "json")
 
 
 def print_value(value: object, format: Format, for_people: Callable[[], Iterable[str]]) -> None:
@@ -117,6 +120,10 @@ def _print_for_people(answer: Answer[Any]) -> None:
         from agentctl.cli.render.views import render
 
         write_lines(render(answer.items, Screen.of_stdout()))
+    tell_remarks(answer)
+
+
+def tell_remarks(answer: Answer[Any]) -> None:
     tell_problems("warning", answer.warnings)
     tell_problems("error", answer.errors)
     if answer.truncated:

@@ -1,11 +1,21 @@
 """`sessions AGENT ...`: an agent's transcripts."""
 
-from typing import Annotated
+from typing import Annotated, Any, get_args
 
 import typer
 
-from agentctl.cli.options import Agent, Limit, OfSession, Roles, Since, choice, setting
-from agentctl.cli.typer_private import Context
+from agentctl.cli.options import (
+    MARKDOWN,
+    Agent,
+    Format,
+    Limit,
+    OfSession,
+    Roles,
+    Since,
+    choice,
+    setting,
+)
+from agentctl.cli.typer_private import Context, TyperChoice
 from agentctl.cli.verb import NarrowedVerb, VerbGroup, run_verb
 from agentctl.core.events import Lane
 from agentctl.verbs.queries import DEFAULT_SEARCH_LIMIT, MAX_CONTEXT, GapKind
@@ -115,12 +125,33 @@ def grep(
     )
 
 
-@app.command(cls=NarrowedVerb)
+class Show(NarrowedVerb):
+    """Its `-o` takes `markdown` too."""
+
+    def __init__(self, name: str | None, **attributes: Any) -> None:
+        super().__init__(name, **attributes)
+        [output] = (it for it in self.params if it.name == "output")
+        output.type = TyperChoice([*get_args(Format), MARKDOWN], case_sensitive=False)
+
+
+@app.command(cls=Show)
 def show(
     ctx: typer.Context,
     session: Annotated[
-        str, typer.Argument(metavar="SESSION", help="The session's id, or the start of it.")
+        str,
+        typer.Argument(metavar="SESSION", help="The session's id, the start of it, or `last`."),
     ],
+    brief: Annotated[
+        bool, typer.Option("--brief", help="Only the conversation, with tool calls folded.")
+    ] = False,
+    follow: Annotated[
+        bool,
+        typer.Option(
+            "-f",
+            "--follow",
+            help="Go on with new events as they come. --limit N starts with the last N.",
+        ),
+    ] = False,
     event: Annotated[
         str | None, typer.Option(metavar="ID", help="Only this event, and those that -C adds.")
     ] = None,
@@ -130,19 +161,19 @@ def show(
 ) -> None:
     """Read a session, with nothing cut from its text.
 
+    `-o markdown` gives a page to share, which is always redacted.
+
     $ agentctl sessions show 488eb15a
+    $ agentctl sessions show last --brief
     """
+    from agentctl.cli.show import show_as_it_grows, show_whole
+
     agent = setting(ctx, "agent")
-    run_verb(
-        ctx,
-        "sessions.show",
-        agent,
-        session=session,
-        event=event,
-        context=context,
-        since=since,
-        limit=limit,
-    )
+    options = {"session": session, "brief": brief, "since": since, "limit": limit}
+    if follow:
+        show_as_it_grows(ctx, agent, options)
+    else:
+        show_whole(ctx, agent, options | {"event": event, "context": context})
 
 
 @app.command(cls=NarrowedVerb)

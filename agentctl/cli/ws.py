@@ -5,7 +5,7 @@ from typing import Annotated
 import typer
 
 from agentctl.cli.options import Agent, Limit, Since
-from agentctl.cli.verb import Verb, VerbGroup, run_verb
+from agentctl.cli.verb import NarrowedVerb, Verb, VerbGroup, run_verb
 from agentctl.verbs.queries import DEFAULT_SEARCH_LIMIT
 
 app = typer.Typer(cls=VerbGroup)
@@ -31,6 +31,29 @@ def changes(ctx: typer.Context, agent: Agent, since: Since = None, limit: Limit 
     $ agentctl ws changes self --since 2w
     """
     run_verb(ctx, "ws.changes", agent, since=since, limit=limit)
+
+
+@app.command(cls=NarrowedVerb)
+def blame(
+    ctx: typer.Context,
+    agent: Agent,
+    path: Annotated[
+        str,
+        typer.Argument(
+            metavar="PATH",
+            help="The file, which may be gone. Relative to here, or to the workspace.",
+        ),
+    ],
+    since: Since = None,
+    limit: Limit = DEFAULT_SEARCH_LIMIT,
+) -> None:
+    """List each edit of a file, the latest first, with the request behind it.
+
+    Edits in the repository's other worktrees count too. Those made by a shell command are not seen.
+
+    $ agentctl ws blame /home/ada/code/billing_api.v2/migrations/0043_backfill.sql
+    """
+    run_verb(ctx, "ws.blame", agent, path=path, since=since, limit=limit)
 
 
 @app.command(cls=Verb)

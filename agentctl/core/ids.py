@@ -5,6 +5,8 @@ from collections.abc import Collection
 from zlib import crc32
 
 LONGEST_SHOWN = 24
+# In place of an id: the latest session.
+LAST = "last"
 
 
 def abridged(full_id: str) -> str:

@@ -11,6 +11,7 @@ from msgspec import Meta, Struct
 from agentctl.core.errors import AgentctlError, TimedOut, Unreadable
 
 MAX_OF_ONE_CODE = 20
+NO_EDITS = "no_edits"
 
 # Warnings of history that can be seen and is not searched.
 UNKNOWN_PROJECT = "unknown_project"

@@ -6,12 +6,14 @@ import time
 from collections import deque
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
+from math import inf
 from pathlib import Path
 from typing import Literal
 
 import msgspec
 
 from agentctl.core.errors import AgentctlError, Denied
+from agentctl.core.ids import LAST
 from agentctl.core.problems import Problems
 from agentctl.core.redaction import redact
 from agentctl.core.writes import storing
@@ -21,7 +23,7 @@ from agentctl.store.heartbeats import changed_at
 from agentctl.store.journal import JournalEntry, Log
 from agentctl.store.ledger.roster import Roster
 from agentctl.store.places import audit_path
-from agentctl.verbs.queries import Query
+from agentctl.verbs.queries import FollowSession, Query
 
 # `rejected` is for a request that was malformed, or over a limit.
 Verdict = Literal["allowed", "denied", "rejected"]
@@ -31,7 +33,13 @@ Kind = Literal["read", "change"]
 MAX_TEXT = 300
 MAX_REFUSED_AGENTS = 20
 
+# A caller who goes on following a session is logged again after this long.
+FOLLOW_SECONDS = 600
+
 _TRIES = 5
+_MOST_FOLLOWED = 1000
+# By caller, agents and session: when it was last logged.
+_followed: dict[tuple[object, ...], float] = {}
 
 
 class AuditEntry(JournalEntry, frozen=True, kw_only=True):
@@ -59,9 +67,21 @@ def record(
     reason: str | None = None,
 ) -> None:
     """Raises if it cannot, and then nothing may be read. `readers` is the operators' group."""
+    now, following = time.monotonic(), None
+    if decision == "allowed" and isinstance(query, FollowSession) and query.cursor:
+        who = (caller.uid, caller.name, caller.peer, caller.claimed)
+        is_one = query.session.strip().lower() != LAST and len(query.session) <= MAX_TEXT
+        following = (who, tuple(agents), query.session, query.redact) if is_one else None
+    if following and now - _followed.get(following, -inf) < FOLLOW_SECONDS:
+        return
     options = msgspec.to_builtins(query) if query else {}
+    options.pop("cursor", None)
     verb = options.pop("verb", None)
     _log(readers).append(_entry(decision, caller, verb, agents, options, reason))
+    if following:
+        if len(_followed) >= _MOST_FOLLOWED:
+            _followed.clear()
+        _followed[following] = now
 
 
 def record_change(

@@ -6,6 +6,7 @@ from typing import Any
 
 from agentctl.core.errors import EXIT_BAD_INPUT, AgentctlError
 from agentctl.core.problems import (
+    NO_EDITS,
     OUTSIDE_RETENTION,
     UNKNOWN_FORMAT,
     UNKNOWN_PROJECT,
@@ -18,7 +19,7 @@ from agentctl.fleet.hints import place_advice
 from agentctl.runtimes.tools import NAMED_OTHERWISE
 from agentctl.verbs.answer import AgentCounts, Answer
 from agentctl.verbs.queries import Query
-from agentctl.verbs.rows import Hit, Row
+from agentctl.verbs.rows import Hit, NewEvents, Row
 from agentctl.verbs.table import in_order
 
 # Of many agents only one has a given session, run or lesson. That the rest do not is no news.
@@ -27,6 +28,7 @@ _NOT_HERE = (
     "unknown_run",
     "unknown_candidate",
     "unknown_skill",
+    NO_EDITS,
     UNKNOWN_PROJECT,
 )
 # Of a kind of warning that every agent of a fleet may have.
@@ -46,6 +48,8 @@ def _shortened(warnings: list[Problem], code: str) -> list[Problem]:
 def _rows_in(item: Any) -> Sequence[Row]:
     if isinstance(item, Hit):
         return [*(item.before or ()), *(item.after or ())]
+    if isinstance(item, NewEvents):
+        return item.events
     return [item.candidate, *item.events] if hasattr(item, "proposal") else ()
 
 
@@ -90,7 +94,13 @@ class Merge:
         hint = next((it for it in answer.warnings if it.code == NAMED_OTHERWISE), None)
         answer.warnings = [it for it in answer.warnings if it.code != NAMED_OTHERWISE or it is hint]
         if answer.agents.asked > 1:
-            for code in (UNREAD_HISTORY, UNKNOWN_FORMAT, OUTSIDE_RETENTION, UNKNOWN_PROJECT):
+            for code in (
+                UNREAD_HISTORY,
+                UNKNOWN_FORMAT,
+                OUTSIDE_RETENTION,
+                UNKNOWN_PROJECT,
+                NO_EDITS,
+            ):
                 answer.warnings = _shortened(answer.warnings, code)
         self._cut()
         return answer

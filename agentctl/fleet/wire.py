@@ -11,9 +11,10 @@ from msgspec import Raw, Struct
 
 from agentctl.core.errors import EXIT_BAD_INPUT, EXIT_DENIED, EXIT_FAILED, AgentctlError
 from agentctl.core.files import MIB
+from agentctl.core.ids import LAST
 from agentctl.core.problems import Problem
 from agentctl.verbs.answer import Answer, to_json
-from agentctl.verbs.queries import Grep, Query
+from agentctl.verbs.queries import Grep, Query, ShowSession
 from agentctl.verbs.table import shape_of
 
 T = TypeVar("T")
@@ -28,6 +29,7 @@ MAX_REPLY = 64 * MIB
 HEARD = b"\n"
 # How long one login serves. It bounds the wait for a change that only sshd knows of.
 RELAY_SECONDS = 600
+_NO_LAST = f"there is no session {LAST!r}"
 
 
 class _Reply(Struct):
@@ -64,7 +66,17 @@ def reply_to(query: Query, answer: Answer[Any]) -> bytes:
 def read_answer(data: bytes, query: Query, sender: str, agent: str) -> Answer[Any]:
     """A warning about the sender goes under the name of `agent`."""
     row = shape_of(query).row
-    answer: Answer[Any] = read_reply(data, Answer[row], sender)  # type: ignore[valid-type]
+    try:
+        answer: Answer[Any] = read_reply(data, Answer[row], sender)  # type: ignore[valid-type]
+    except AgentctlError as error:
+        # A later release, if it has no session, does not word it so.
+        if isinstance(query, ShowSession) and error.message.lower() == _NO_LAST:
+            raise AgentctlError(
+                f"{sender} runs agentctl 0.1.0, which does not know `{LAST}`",
+                hint="upgrade it and restart agentd, or give an id from `sessions list`",
+                code="unsupported",
+            ) from None
+        raise
     if _asks_for_a_kind(query) and not read_reply(data, _Abilities, sender).tool_kinds:
         message = (
             f"{sender} runs agentctl 0.1.0, which takes --tool for a tool's exact name, so hits "

@@ -39,7 +39,7 @@ _TOOLS = {
     ),
     "sessions_show": (
         "sessions.show",
-        "Read a session. Give `event` and `context` to read around a hit.",
+        "Read a session, or `last`. Give `event` and `context` to read around a hit.",
     ),
     "sessions_perms": ("sessions.perms", "List the tool calls that were refused, and why."),
     "mem": ("mem", "List memories and instruction files, with their text."),
@@ -62,6 +62,7 @@ _MEANINGS = {
     "role": "Only events of these roles. `user` is what a person typed.",
     "tool": "Only this tool's calls and results. shell, read, edit and web suit every runtime.",
     "session": "A session's id, or the start of it.",
+    "brief": "Only what was said, with one line for each tool call.",
     "event": "An event's id.",
     "lane": "Only sessions that started this way.",
     "ignore_case": "Ignore letter case.",

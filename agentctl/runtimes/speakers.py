@@ -57,6 +57,15 @@ def words_in(typed: str) -> str:
     return "" if is_command else typed.strip()
 
 
+def as_typed(text: str) -> str:
+    """A `/command` or a `!command`, without the tags that it is stored in."""
+    if text.startswith("<bash-input>"):
+        return "!" + text.removeprefix("<bash-input>").rstrip().removesuffix("</bash-input>")
+    named = text.startswith("<command-") and re.search("<command-name>/?([^<]+)</", text)
+    is_all = named and text.rstrip().endswith(("</command-args>", "-name>", "-message>"))
+    return f"/{named[1]} {words_in(text)}".rstrip() if named and is_all else text
+
+
 def is_template(prompt: str) -> bool:
     return _TEMPLATE.match(prompt) is not None
 

@@ -79,6 +79,8 @@ class Sessions(Protocol):
     SKILL_MARKERS: tuple[str, ...]
     EDIT_MARKERS: tuple[str, ...]
     SPILL_MARKER: str = ""
+    # Whether what came of a call is recorded.
+    HAS_RESULTS: bool = True
     # The tools of which `does_the_work_of` may be true.
     STAND_INS: tuple[str, ...] = ()
 

@@ -4,12 +4,25 @@ import os
 from collections import defaultdict
 from collections.abc import Iterator
 
+from agentctl.core.events import Event
 from agentctl.core.home import Home
 from agentctl.core.problems import Problems
 from agentctl.runtimes import runtimes_of
 from agentctl.search.history import EventKey, History, key_of
 from agentctl.search.prefilter import Prefilter
 from agentctl.search.reader import Reader
+
+
+def edited_by(reader: Reader, event: Event) -> list[str]:
+    """The files that a call sets out to edit."""
+    paths = reader.sessions.edited_paths(event) if event.kind == "tool_call" else []
+    paths = [str(reader.home.expand(it)) if it.startswith("~/") else it for it in paths]
+    return [os.path.normpath(os.path.join(reader.cwd(event) or "", it)) for it in paths]
+
+
+def has_failed(result: Event | None) -> bool:
+    """Or was refused."""
+    return bool(result and (result.is_error or (result.decision and not result.decision.allowed)))
 
 
 def edits_since(home: Home, since: str, problems: Problems) -> dict[str, list[tuple[str, str]]]:
@@ -21,14 +34,9 @@ def edits_since(home: Home, since: str, problems: Problems) -> dict[str, list[tu
 
     def edits(reader: Reader) -> Iterator[tuple[EventKey, tuple[str, str, list[str]]]]:
         for event in reader.events(prefilters[reader.transcript.runtime]):
-            paths = reader.sessions.edited_paths(event) if event.kind == "tool_call" else []
-            if not paths or reader.timestamp(event) < since:
-                continue
-            if (result := reader.partner(event)) and result.is_error:
-                continue
-            paths = [str(home.expand(path)) if path.startswith("~/") else path for path in paths]
-            paths = [os.path.normpath(os.path.join(reader.cwd(event) or "", it)) for it in paths]
-            yield key_of(event), (reader.timestamp(event), reader.session_id(event), paths)
+            paths = edited_by(reader, event)
+            if paths and reader.timestamp(event) >= since and not has_failed(reader.partner(event)):
+                yield key_of(event), (reader.timestamp(event), reader.session_id(event), paths)
 
     by_path: dict[str, list[tuple[str, str]]] = defaultdict(list)
     for timestamp, session_id, paths in sorted(History(home, problems, since).collect(edits)):

@@ -92,6 +92,15 @@ class ShowSession(Narrowed, frozen=True, kw_only=True, tag="sessions.show"):
     session: str
     event: str | None = None
     context: Context = 0
+    brief: bool = False
+
+
+class FollowSession(Narrowed, frozen=True, kw_only=True, tag="sessions.follow"):
+    """With no `cursor`, the session so far, or its last `limit` events."""
+
+    session: str
+    cursor: str | None = None
+    brief: bool = False
 
 
 class Recall(Recent, frozen=True, kw_only=True, tag="recall"):
@@ -181,6 +190,11 @@ class Report(Recent, frozen=True, kw_only=True, tag="report"):
 
 class WorkspaceChanges(Recent, frozen=True, kw_only=True, tag="ws.changes"):
     """With no `since`, the last 24 hours."""
+
+
+class WorkspaceBlame(Narrowed, frozen=True, kw_only=True, tag="ws.blame"):
+    path: str
+    limit: Limit = DEFAULT_SEARCH_LIMIT
 
 
 class WorkspaceSearch(Query, frozen=True, kw_only=True, tag="ws.search"):

@@ -8,6 +8,7 @@ from agentctl.core.events import Cause, Kind, Lane, Role
 from agentctl.verbs.queries import GapKind
 
 SNIPPET_CHARS = 500
+PROMPT_CHARS = 2000
 
 Priority = Literal["high", "medium", "low"]
 
@@ -60,6 +61,14 @@ class Hit(EventRow, kw_only=True):
     match_end: MatchEnd
     before: Annotated[list[EventRow] | UnsetType, doc("With `-C`: the events before.")] = UNSET
     after: Annotated[list[EventRow] | UnsetType, doc("With `-C`: the events after.")] = UNSET
+
+
+class NewEvents(Row, kw_only=True):
+    """What a session has gained. Given a `cursor`, the query waits up to 10 seconds for some."""
+
+    session_id: SessionId
+    cursor: Annotated[str, doc("Give it to the next query, with `session_id`.")]
+    events: Annotated[list[EventRow], doc("One may come again, with the same `event_id`.")]
 
 
 class HitCount(Row, kw_only=True):
@@ -161,6 +170,8 @@ class SessionRow(Row, kw_only=True):
     title: Annotated[str | None, doc("The start of the first prompt.")]
     subagents: Annotated[int, doc("The number of its subagents' transcripts.")]
     size: Annotated[int, doc("Bytes of transcript, its subagents' included.")]
+    job: Annotated[str | None, doc("The scheduled job that it was a run of.")] = None
+    resume: Annotated[str | None, doc("The shell command that goes on with it, in `cwd`.")] = None
 
 
 class MemoryRow(Row, kw_only=True):
@@ -245,6 +256,21 @@ class ChangeRow(Row, kw_only=True):
     timestamp: Time
     commit: Annotated[str | None, doc("The latest commit that changed it; null if uncommitted.")]
     session_id: Annotated[str | None, doc("The session whose transcript shows the edit.")]
+
+
+class EditRow(Row, kw_only=True):
+    """One edit of a file."""
+
+    runtime: RuntimeName
+    session_id: SessionId
+    event_id: EventId
+    lane: SessionLane
+    timestamp: Time
+    tool: Annotated[str, doc("The tool that made it.")]
+    path: Annotated[str, doc("The file as it was edited, which may be in another worktree.")]
+    prompt: Annotated[
+        str | None, doc(f"The person's last words before it, up to {PROMPT_CHARS} characters.")
+    ]
 
 
 class MatchRow(Row, kw_only=True):

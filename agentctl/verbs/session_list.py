@@ -9,9 +9,11 @@ from msgspec.structs import replace
 from agentctl.core.home import Home
 from agentctl.core.problems import Problems
 from agentctl.core.redaction import redact
+from agentctl.runtimes.resuming import resume_of
 from agentctl.runtimes.transcripts import Transcript
 from agentctl.search.history import History
 from agentctl.search.reader import Reader
+from agentctl.search.session_jobs import SessionJobs
 from agentctl.verbs.queries import ListSessions
 from agentctl.verbs.rows import SessionRow
 
@@ -39,6 +41,10 @@ def run(home: Home, query: ListSessions, problems: Problems) -> list[SessionRow]
     # A name may be anywhere in a file, so only the rows that the limit lets through get one.
     rows.sort(key=lambda row: (row.timestamp, row.path), reverse=True)
     _name(history, rows[: query.limit + 1] if query.limit else rows, query.redact)
+    jobs = SessionJobs(home, problems)
+    for row in rows:
+        job = jobs.of(row.runtime, row.session_id)
+        row.job = redact(job) if job and query.redact else job
     return rows
 
 
@@ -65,6 +71,7 @@ def _is_empty(transcript: Transcript) -> bool:
 
 def _describe(reader: Reader, query: ListSessions) -> SessionRow:
     head, transcript = reader.head(), reader.transcript
+    resume = None if reader.is_subagent() else resume_of(reader.home, transcript, head.session_id)
     return SessionRow(
         agent=reader.home.agent,
         runtime=transcript.runtime,
@@ -77,6 +84,7 @@ def _describe(reader: Reader, query: ListSessions) -> SessionRow:
         title=None if reader.is_subagent() else _title(reader, query.redact),
         subagents=int(reader.is_subagent()),
         size=reader.bytes_stored(),
+        resume=str(resume) if resume else None,
     )
 
 

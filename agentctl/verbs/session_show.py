@@ -10,9 +10,11 @@ from agentctl.core.events import Event
 from agentctl.core.home import Home
 from agentctl.core.ids import stands_for
 from agentctl.core.problems import Problems
+from agentctl.search.choosing import choose_session
 from agentctl.search.history import EventKey, History, key_of
 from agentctl.search.reader import Reader
-from agentctl.verbs.event_rows import event_row, with_tools
+from agentctl.verbs.brief import is_in_brief, shown_row
+from agentctl.verbs.event_rows import with_tools
 from agentctl.verbs.queries import ShowSession
 from agentctl.verbs.rows import EventRow
 
@@ -23,17 +25,8 @@ def run(home: Home, query: ShowSession, problems: Problems) -> list[EventRow]:
     history = History(home, problems)
     rows: dict[EventKey, EventRow] = {}
     with problems.until_timeout():
-        if not history.narrow_to(query.session):
-            raise BadInput(
-                f"there is no session {query.session!r}",
-                hint=f"run `agentctl sessions {home.agent} list` to see the ids",
-                code="unknown_session",
-            )
-        # The session's own transcript, then each subagent's.
-        in_order = sorted(
-            history.transcripts, key=lambda t: (bool(history.peek(t, Reader.is_subagent)), t.mtime)
-        )
-        for transcript in in_order:
+        choose_session(history, query.session)
+        for transcript in history.transcripts:
             read = _read_all if query.event is None else _read_around
             history.read(transcript, partial(read, query=query, rows=rows))
             if query.event is not None and rows:
@@ -50,7 +43,10 @@ def run(home: Home, query: ShowSession, problems: Problems) -> list[EventRow]:
 def _events(reader: Reader, query: ShowSession) -> Iterator[Event]:
     for event in with_tools(reader.events()):
         time = reader.timestamp(event)
-        if time >= (query.since or "") and not reader.home.narrowing.is_late(time):
+        if time < (query.since or "") or reader.home.narrowing.is_late(time):
+            continue
+        is_asked_for = query.event and _is_meant(query.event, event.id)
+        if not query.brief or is_asked_for or is_in_brief(reader, event):
             yield event
 
 
@@ -59,7 +55,7 @@ def _read_all(reader: Reader, query: ShowSession, rows: dict[EventKey, EventRow]
         if 0 < query.limit < len(rows):
             return
         if key_of(event) not in rows:
-            rows[key_of(event)] = event_row(reader, event, query.redact)
+            rows[key_of(event)] = shown_row(reader, event, query.redact, query.brief)
 
 
 def _read_around(reader: Reader, query: ShowSession, rows: dict[EventKey, EventRow]) -> None:
@@ -68,7 +64,7 @@ def _read_around(reader: Reader, query: ShowSession, rows: dict[EventKey, EventR
     for event in events:
         if query.event and _is_meant(query.event, event.id):
             for each in (*before, event, *islice(events, query.context)):
-                rows[key_of(each)] = event_row(reader, each, query.redact)
+                rows[key_of(each)] = shown_row(reader, each, query.redact, query.brief)
             return
         before.append(event)
 

@@ -61,7 +61,7 @@ def _of_curation(query: type[Query], row: str) -> Verb:
     return Verb(query, "showing", Shape(f"curate_rows.{row}", ()), package="learn.curate")
 
 
-_FILE_NAMES = ("path", "cwd", "session_id")
+_FILE_NAMES = ("path", "cwd", "session_id", "resume")
 _OF_ALL_HISTORY = (
     queries.Grep,
     queries.Secrets,
@@ -69,6 +69,7 @@ _OF_ALL_HISTORY = (
     queries.Gaps,
     queries.ListSessions,
     queries.Recall,
+    queries.WorkspaceBlame,
 )
 
 _VERBS = (
@@ -88,6 +89,7 @@ _VERBS = (
     Verb(queries.Gaps, "gaps", Shape("rows.GapRow", ("sessions", "worth", "count", "last_seen"))),
     Verb(queries.ListSessions, "session_list", Shape("rows.SessionRow", ("timestamp", "path"))),
     Verb(queries.ShowSession, "session_show", Shape("rows.EventRow", ())),
+    Verb(queries.FollowSession, "session_follow", Shape("rows.NewEvents", ())),
     Verb(queries.Recall, "recall", Shape("rows.Recalled", ("score", "timestamp", "event_id"))),
     Verb(queries.ListMemory, "memory", Shape("rows.MemoryRow", ("modified", "path"))),
     Verb(
@@ -102,6 +104,7 @@ _VERBS = (
     Verb(queries.ListThinking, "thinking", Shape("run_rows.ThinkRow", ("started", "id"))),
     Verb(queries.ShowThinking, "thinking", Shape("run_rows.ThinkTreeRow", ("started", "id"))),
     Verb(queries.WorkspaceChanges, "ws_changes", Shape("rows.ChangeRow", ("timestamp",))),
+    Verb(queries.WorkspaceBlame, "ws_blame", Shape("rows.EditRow", ("timestamp",))),
     Verb(
         queries.WorkspaceSearch,
         "ws_search",
@@ -156,8 +159,8 @@ def in_order(items: list[Any], query: Query) -> tuple[list[Any], bool]:
     shape = shape_of(query)
     if shape.order:
         items.sort(key=attrgetter(*shape.order), reverse=shape.descending)
-    # A count is of all the hits, and every agent has one.
-    cut = 0 < query.limit < len(items) and shape.row is not rows.HitCount
+    # Every agent has one of these, and a count is of all the hits.
+    cut = 0 < query.limit < len(items) and shape.row not in (rows.HitCount, rows.NewEvents)
     return (items[: query.limit] if cut else items), cut
 
 
@@ -215,3 +218,5 @@ def _show_names(found: list[Any], shown: Callable[[str], str]) -> None:
                 setattr(row, field, shown(name))
         if isinstance(row, rows.Hit):
             _show_names([*(row.before or ()), *(row.after or ())], shown)
+        elif isinstance(row, rows.NewEvents):
+            _show_names(row.events, shown)

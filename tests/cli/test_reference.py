@@ -10,8 +10,10 @@ def test_the_reference_is_up_to_date():
     assert PAGE.read_text(encoding="utf-8") == reference(), "run python -m agentctl.cli.reference"
 
 
-# `library show` fills that query from the entry's record.
-@pytest.mark.parametrize("verb", [it for it in VERBS if it != "library.copies"])
+# `library show` fills that query from the entry's record, and `--follow` keeps its own cursor.
+@pytest.mark.parametrize(
+    "verb", [it for it in VERBS if it not in ("library.copies", "sessions.follow")]
+)
 def test_every_field_of_a_query_has_a_flag(verb):
     [command] = [
         ctx.command

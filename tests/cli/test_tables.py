@@ -16,7 +16,7 @@ from agentctl.verbs.table import VERBS
 SESSION = "01a2ae12-e0be-7187-9515-28eb4118be5f"
 TIMES = {"timestamp", "modified", "created_at", "started", "first_seen", "last_seen", "last_used"}
 # Their commands draw a page of their own.
-PAGES = ("report", "library.copies")
+PAGES = ("report", "library.copies", "sessions.follow")
 ROW_TYPES = [verb.shape.row for name, verb in VERBS.items() if name not in PAGES] + [
     verb.variant[1].row for verb in VERBS.values() if verb.variant
 ]

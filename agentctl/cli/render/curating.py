@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 
-from agentctl.cli.render.conversation import conversation
+from agentctl.cli.render.conversation import Conversation
 from agentctl.cli.render.table import Screen
 from agentctl.cli.render.text import short_ids
 from agentctl.cli.streams import BOLD, CYAN, GREEN, RED, escape
@@ -60,7 +60,7 @@ def candidate_page(shown: ShownRow, screen: Screen) -> Iterator[str]:
     for session, each in zip(sessions, row.evidence, strict=True):
         parts = [session or "no session", each.anchor and f'"{each.anchor}"', " ".join(each.files)]
         yield escape("  ".join(filter(None, parts)))
-    yield from ["", *conversation(shown.events, screen)] if shown.events else []
+    yield from ["", *Conversation(screen).lines(shown.events)] if shown.events else []
     yield from ["", screen.paint("Diff", BOLD)] if shown.diff else []
     yield from diff_lines(shown.diff)
     if shown.obstacle:

@@ -14,6 +14,7 @@ from agentctl.core.ids import LONGEST_SHOWN, abridged
 ELLIPSIS = "…"
 # No honest character needs more code points than this for each cell that it fills.
 _CODE_POINTS_A_CELL = 8
+_INDENT = re.compile(r" *(?:(?:[-*]|\d{1,3}\.) )?")
 _UUID = re.compile(r"[0-9a-f]{8}-[0-9a-f]{4}-(?P<version>[0-9a-f])[0-9a-f]{3}-[0-9a-f-]{17}")
 
 
@@ -50,21 +51,26 @@ def around(before: str, match: str, after: str, width: int) -> tuple[str, str, s
     return before, match, clip(after, spare - width_of(before))
 
 
-def wrap(text: str, width: int) -> Iterator[str]:
-    """The whole text, escaped, in lines that break after a space where they can."""
+def wrap(text: str, width: int, is_hanging: bool = False) -> Iterator[str]:
+    """The whole text, escaped, in lines that break after a space where they can.
+
+    A hanging line goes on under its own indent, or under its text if it is an item of a list.
+    """
     for raw in re.split(r"\r?\n", text):
         line = escape(raw.expandtabs(4))
-        position = 0
+        opening = _INDENT.match(line) if is_hanging and len(line) > width // 2 else None
+        indent = " " * opening.end() if opening and opening.end() <= width // 2 else ""
+        position, lead = 0, ""
         while True:
             window = line[position : position + width * _CODE_POINTS_A_CELL]
-            piece = _start(window, width) or window[:1]
+            piece = _start(window, width - len(lead)) or window[:1]
             if position + len(piece) == len(line):
-                yield piece
+                yield lead + piece
                 break
             if (space := piece.rfind(" ")) > len(piece) // 2:
                 piece = piece[: space + 1]
-            yield piece.rstrip(" ")
-            position += len(piece)
+            yield lead + piece.rstrip(" ")
+            position, lead = position + len(piece), indent
 
 
 def _start(text: str, width: int) -> str:

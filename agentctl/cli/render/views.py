@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any, NamedTuple
 
 from agentctl.cli.render import doctor, lessons, status
-from agentctl.cli.render.conversation import conversation, speaker, speaker_style
+from agentctl.cli.render.conversation import Conversation, speaker, speaker_style
 from agentctl.cli.render.table import Cell, Column, Screen, table
 from agentctl.cli.render.text import (
     local_time,
@@ -43,7 +43,7 @@ def render(items: Sequence[Any], screen: Screen) -> Iterable[str]:
 
         return table(columns_of(items), screen)
     if kind is rows.EventRow:
-        return conversation([item for item in items if isinstance(item, rows.EventRow)], screen)
+        return Conversation(screen).lines(items)
     if kind is run_rows.ThinkTreeRow:
         return drawn([item for item in items if isinstance(item, run_rows.ThinkTreeRow)], screen)
     columns = VIEWS[kind](items)
@@ -171,6 +171,7 @@ def _sessions(items: Sequence[rows.SessionRow]) -> list[Column]:
         _session(items),
         _field(items, "runtime", drop=1),
         _field(items, "lane", drop=2),
+        _field(items, "job", least=10, drop=2),
         Column("size", [short_size(item.size) for item in items], drop=4),
         _path(items, "cwd", "directory", drop=3),
         _field(items, "title", least=30),
@@ -266,6 +267,21 @@ def _changes(items: Sequence[rows.ChangeRow]) -> list[Column]:
     ]
 
 
+def _edits(items: Sequence[rows.EditRow]) -> list[Column]:
+    events = short_event_ids(item.event_id for item in items)
+    # Only where some edit was made in another worktree.
+    elsewhere = items if len({item.path for item in items}) > 1 else []
+    return [
+        _time(items, "timestamp", "time"),
+        _session(items),
+        Column("event", events, drop=4, style=DIM, from_width=WIDE),
+        _field(items, "runtime", drop=3),
+        _field(items, "tool", drop=1),
+        _path(elsewhere, "path", "path", drop=2),
+        _field(items, "prompt", least=30),
+    ]
+
+
 def _matches(items: Sequence[rows.MatchRow]) -> list[Column]:
     return [
         _field(items, "path", least=20, keep_end=True),
@@ -291,6 +307,7 @@ VIEWS: Mapping[type[rows.Row], Callable[[Any], list[Column]]] = {
     run_rows.DreamRow: _dreams,
     run_rows.ThinkRow: _runs,
     rows.ChangeRow: _changes,
+    rows.EditRow: _edits,
     rows.MatchRow: _matches,
     health_rows.StatusRow: status.columns,
     health_rows.CheckRow: doctor.columns,

@@ -30,6 +30,7 @@ _EDIT_TOOLS = ("Write", "StrReplace", "Delete", "ApplyPatch")
 class CursorSessions(LinkedSessions):
     SKILL_MARKERS: tuple[str, ...] = ("SKILL.md",)
     EDIT_MARKERS = tuple(f'"{tool}"' for tool in _EDIT_TOOLS)
+    HAS_RESULTS = False
     LINK_MARKERS = records.LINK_MARKERS
     linker = staticmethod(records.linker)
     events = staticmethod(records.events)

@@ -19,7 +19,7 @@ OWN_QUERY = "Answer agentctl's message above, in the form that it asks."
 
 def base(home: Home) -> Path:
     folder = home.runtime_home or home.moved("HERMES_HOME", ".hermes")
-    return _default_profile(folder) if home.is_one_folder else folder
+    return default_profile(folder) if home.is_one_folder else folder
 
 
 def root(home: Home) -> Path:
@@ -28,12 +28,12 @@ def root(home: Home) -> Path:
 
 def profiles(folder: Path, problems: Problems) -> list[Path]:
     """All of them, given any one. Hermes sets `HERMES_HOME` to the one that it runs in."""
-    default = _default_profile(folder)
+    default = default_profile(folder)
     named = (entry.path for entry in list_folder(default / "profiles", problems))
     return [default, *map(Path, sorted(filter(os.path.isdir, named)))]
 
 
-def _default_profile(folder: Path) -> Path:
+def default_profile(folder: Path) -> Path:
     return folder.parent.parent if folder.parent.name == "profiles" else folder
 
 

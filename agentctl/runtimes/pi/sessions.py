@@ -32,13 +32,9 @@ class PiSessions(LineSessions):
 
     def transcripts(self, home: Home, problems: Problems) -> Iterator[Transcript]:
         # Sessions from before a move are still history, so each place is read.
-        moved = [
-            home.env.get(SESSION_DIR_VARIABLE),
-            read_settings(root(home) / "settings.json", problems).get("sessionDir"),
-        ]
         default = root(home) / "sessions"
         folders = [str(default), *(entry.path for entry in list_folder(default, problems))]
-        folders += [str(home.expand(place)) for place in moved if place and isinstance(place, str)]
+        folders += moved_folders(home, problems)
         for folder in {os.path.realpath(folder): folder for folder in folders}.values():
             for path, stem, mtime, size in jsonl_files(list_folder(folder, problems), problems):
                 named = re.fullmatch(r"\d{4}-[\dTZ-]+_(.+)", stem)
@@ -73,3 +69,9 @@ class PiSessions(LineSessions):
 
     def edited_paths(self, call: Event) -> list[str]:
         return as_texts(argument(call, "path")) if call.tool in ("edit", "write") else []
+
+
+def moved_folders(home: Home, problems: Problems) -> list[str]:
+    settings = read_settings(root(home) / "settings.json", problems)
+    moved = (home.env.get(SESSION_DIR_VARIABLE), settings.get("sessionDir"))
+    return [str(home.expand(place)) for place in moved if place and isinstance(place, str)]
