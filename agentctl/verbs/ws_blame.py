@@ -47,7 +47,7 @@ class _File:
         real = {os.path.realpath(path) for path in paths}
         self._places = {place for path in real for place in _in_each_checkout(path)}
         self.is_at = cache(self._is_at)
-        links = [link for path in real for link in _links_beside(path)]
+        links = [link for path in self._places for link in _links_beside(path)]
         self.names = {os.path.basename(path) for path in (*paths, *real, *links)}
 
     def _is_at(self, spelling: str) -> bool:
