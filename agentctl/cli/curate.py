@@ -80,7 +80,7 @@ def show(ctx: typer.Context, agent: Agent, id: Id, limit: Limit = 0) -> None:
     $ agentctl curate show c-7f3a91
     """
     answer = ask_verb(ctx, "curate.show", agent, {"id": id, "limit": limit})
-    if format_of(ctx) != "table" and answer.items:
+    if format_of(ctx) in ("json", "jsonl") and answer.items:
         # 0.1.0 printed just those fields, on one line.
         print_value(asdict(answer.items[0]) | asdict(answer), "json", list)
         tell_problems("error", answer.errors)

@@ -8,10 +8,10 @@ from msgspec.structs import asdict
 
 from agentctl.cli import tuning
 from agentctl.cli.commands import Printing
-from agentctl.cli.options import AGENT, Limit, OneAgent, Since
+from agentctl.cli.options import AGENT, Limit, OfProject, OfRuntime, OneAgent, Since, Until
 from agentctl.cli.output import format_of, print_value, progress_bar, tell_problems
 from agentctl.cli.verb import Verb, run_verb
-from agentctl.core.errors import EXIT_FAILED, EXIT_PARTIAL
+from agentctl.core.errors import EXIT_FAILED, EXIT_PARTIAL, BadInput
 from agentctl.core.figures import counted
 from agentctl.core.times import parse_since
 from agentctl.store.journal.diary import Dream
@@ -49,19 +49,32 @@ def run(
         str | None,
         typer.Option(metavar="WHEN", help="Learn from history from this time on, such as 90d."),
     ] = None,
+    until: Until = None,
+    project: OfProject = None,
+    runtime: OfRuntime = None,
 ) -> None:
     """Run the dream-cycle now. It is for the agent's own user, or root.
 
+    With --project, --runtime or --until it only learns from that part. It ages nothing, and the
+    next night still reads the rest.
+
     $ agentctl dream run --dry-run
-    $ agentctl dream run --since 90d
+    $ agentctl dream run --since 90d --project .
     $ sudo agentctl dream run ada
     """
     from agentctl.operations.base import Watcher
     from agentctl.operations.routing import operate
     from agentctl.operations.table import RunDream
+    from agentctl.verbs.narrowing import settled
 
     since = since and parse_since(since)
-    operation = RunDream(dry_run=dry_run, if_due=if_due, retry=retry, since=since)
+    part = settled({"since": since, "until": until, "project": project, "runtime": runtime})
+    if part and if_due:
+        raise BadInput(
+            f"--if-due runs a whole night, so it cannot take --{next(iter(part))}",
+            hint="leave out one of the two",
+        )
+    operation = RunDream(dry_run=dry_run, if_due=if_due, retry=retry, since=since, **part)
     with progress_bar() as progress:
         done = operate(agent, operation, Watcher(on_progress=progress))
     fields = asdict(done) if done else {"schema": 1, "status": "not_due"}
@@ -114,7 +127,8 @@ def _summary(done: Dream | None, dry_run: bool) -> Iterator[str]:
     yield f"{done.counts.in_words().capitalize()}."
     if done.turns_read or done.turns_left:
         read = f"{'Would read' if dry_run else 'Read'} {counted(done.turns_read, 'turn')} of yours."
-        left = f" Later nights go on with the other {done.turns_left:,}."
+        who = "The same command goes" if done.narrowed else "Later nights go"
+        left = f" {who} on with the other {done.turns_left:,}."
         yield read + left * bool(done.turns_left)
     for it in done.would_call or ():
         model = it.model or "its default model"

@@ -5,7 +5,7 @@ from typing import Annotated
 import typer
 
 from agentctl.cli.options import AGENT, Agent, Limit, Since, choice
-from agentctl.cli.verb import Verb, run_verb
+from agentctl.cli.verb import NarrowedVerb, Verb, run_verb
 from agentctl.verbs.queries import CandidateKind, CandidateStatus, LessonState, Outcome, SkillState
 
 mem_app = typer.Typer()
@@ -48,7 +48,7 @@ def mem(
     run_verb(ctx, "mem", agent, type=type, grep=grep, since=since, limit=limit)
 
 
-@skills_app.command(cls=Verb)
+@skills_app.command(cls=NarrowedVerb)
 def skills(
     ctx: typer.Context,
     agent: Agent,
@@ -60,6 +60,8 @@ def skills(
     limit: Limit = 0,
 ) -> None:
     """List an agent's skills, as its runtime would find them.
+
+    --project and --until imply --usage, and count only those uses.
 
     $ agentctl skills
     $ agentctl skills --usage
@@ -88,7 +90,7 @@ def candidates(
     run_verb(ctx, "candidates", agent, kind=kind, status=status, since=since, limit=limit)
 
 
-@lessons_app.command(cls=Verb)
+@lessons_app.command(cls=NarrowedVerb)
 def lessons(
     ctx: typer.Context,
     agent: Annotated[str | None, AGENT] = None,
@@ -102,7 +104,7 @@ def lessons(
     """List learned skills and memories, with how often their trouble came back.
 
     With no agent, it asks every agent that you may read. The figures are observations, and show
-    no cause.
+    no cause. --project keeps the lessons that hold there, and counts only its sessions.
 
     $ agentctl lessons
     $ agentctl lessons self --outcome recurred

@@ -7,13 +7,13 @@ import typer
 
 from agentctl.cli.options import Agent, Limit, OfSession, Roles, Since
 from agentctl.cli.output import progress_bar
-from agentctl.cli.verb import Verb, ask_verb, finish_verb
+from agentctl.cli.verb import NarrowedVerb, ask_verb, finish_verb
 from agentctl.verbs.queries import DEFAULT_RECALL_LIMIT
 
 app = typer.Typer()
 
 
-@app.command(cls=Verb)
+@app.command(cls=NarrowedVerb)
 def recall(
     ctx: typer.Context,
     agent: Agent,

@@ -36,7 +36,7 @@ def report(
     answer = ask_verb(ctx, "report", agent, {"since": since, "limit": limit})
     write_report(file, answer)
     if format_of(ctx) != "table":
-        if format_of(ctx) == "json":
+        if format_of(ctx) != "jsonl":
             tell("note", f"wrote {file}")
         finish_verb(ctx, answer)
     write_lines([escape(f"Wrote {file.absolute().as_uri()}")])

@@ -17,18 +17,19 @@ def ws() -> None:
 
     For `self` with no ledger entry, that is the current directory.
 
-    $ agentctl ws changes self
-    $ agentctl ws search self currency
+    $ agentctl ws changes
+    $ agentctl ws search currency
     """
 
 
-@app.command(cls=Verb)
+@app.command(cls=NarrowedVerb)
 def changes(ctx: typer.Context, agent: Agent, since: Since = None, limit: Limit = 0) -> None:
     """List the files that changed, by default in the last 24 hours.
 
-    Changes come from git where there is a repository, else from modification times.
+    Changes come from git where there is a repository, else from modification times. --project keeps
+    the files of that folder, and --runtime those that one of its sessions edited.
 
-    $ agentctl ws changes self --since 2w
+    $ agentctl ws changes --since 2w
     """
     run_verb(ctx, "ws.changes", agent, since=since, limit=limit)
 
@@ -80,8 +81,8 @@ def search(
 
     It honours ignore files, and skips binary files and links that lead outside.
 
-    $ agentctl ws search self currency
-    $ agentctl ws search self --regex 'alter +table' --glob '*.sql'
+    $ agentctl ws search currency
+    $ agentctl ws search --regex 'alter +table' --glob '*.sql'
     """
     run_verb(
         ctx,

@@ -22,6 +22,10 @@ class Narrowing(Struct, frozen=True):
     def __bool__(self) -> bool:
         return bool(self.project or self.runtime or self.until)
 
+    @property
+    def splits_a_runtime(self) -> bool:
+        return bool(self.project or self.until)
+
     def is_late(self, timestamp: str) -> bool:
         return self.until is not None and timestamp > self.until
 

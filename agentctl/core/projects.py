@@ -10,6 +10,7 @@ from typing import Literal
 
 from agentctl.core.errors import Unreadable
 from agentctl.core.files import read_text
+from agentctl.core.problems import UNKNOWN_PROJECT, Problems
 
 Scope = Literal["project", "everywhere"]
 
@@ -96,6 +97,12 @@ def _in_main_checkout(place: Path) -> Iterator[Path]:
                 shared = private / read_text(private / "commondir", 4096).strip()
                 common = Path(os.path.realpath(shared))
                 yield (common.parent if common.name == ".git" else common) / place.relative_to(top)
+
+
+def warn_of_no_session_in(folder: Path, problems: Problems) -> None:
+    """A mistyped `--project` must not look like a quiet one."""
+    message = f"no session began in {folder}, under it or in one of its worktrees"
+    problems.warn(UNKNOWN_PROJECT, message)
 
 
 def with_opening(project: str | None, text: str) -> str:

@@ -85,7 +85,7 @@ def _from_the_home(home: Home, query: Recall) -> _Found:
 def _from_postgres(home: Home, query: Recall, update: Update, problems: Problems) -> _Found | None:
     """None if there is none to be had. The home's own index then answers, with nothing missing."""
     try:
-        if not (url := url_in(own_url_path(home))):
+        if query.is_narrowed or not (url := url_in(own_url_path(home))):
             return None
         from agentctl.recall.postgres import database_at
 
@@ -102,7 +102,10 @@ def _search(store: Store, home: Home, query: Recall) -> _Found:
     """With a deadline of its own, since the update may have used up the other."""
     problems, rows = Problems(home.agent, query.timeout), []
     with problems.until_timeout():
-        rows = recall.rows_from(store, query, forgotten_sessions(home.path, problems), problems)
+        hidden = forgotten_sessions(home.path, problems)
+        if isinstance(store, sqlite.Index):
+            hidden = hidden | recall.passed_over(home, store, query, problems)
+        rows = recall.rows_from(store, query, hidden, problems)
     return _Found(rows, problems.all)
 
 

@@ -21,7 +21,8 @@ def ask_postgres(folder: Path, names: Sequence[str], query: Recall, merge: Merge
     """The agents that it answered for. The rest are to be asked in their homes."""
     recall.check(query)
     try:
-        url = url_in(folder / URL_FILE) if names else None
+        # Only an agent's own host knows a project's links and worktrees.
+        url = url_in(folder / URL_FILE) if names and not query.is_narrowed else None
         return _ask(url, names, query, merge) if url else []
     except AgentctlError as error:
         # For one of them, as a reply may speak of no other.

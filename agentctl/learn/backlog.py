@@ -11,6 +11,7 @@ from msgspec.structs import replace
 from agentctl.core.figures import counted
 from agentctl.core.home import Home
 from agentctl.core.locks import locked
+from agentctl.core.problems import UNKNOWN_PROJECT
 from agentctl.core.times import now, to_epoch
 from agentctl.learn.compose.asking import would_ask
 from agentctl.learn.learner import RUN_SECONDS, Learner
@@ -63,6 +64,10 @@ class NightlyReview:
         tonight = look_back(learner) if learner.settings.lookback_hours else None
         if not (since := min(filter(None, (asked or tonight, last.since)), default=None)):
             return
+        if learner.narrowing.is_late(since):
+            message = f"no history was read: --until is before {since}, where this run starts"
+            learner.problems.warn("nothing_to_read", f"{message}; add --since")
+            return
         self._place = last if since == last.since else Backlog(since=since, failed=last.failed)
         if since == asked:
             # So that later nights go on with it, even if this one is killed.
@@ -98,6 +103,9 @@ class NightlyReview:
         del batches[calls:]
         history.problems.restart_clock(SCAN_SECONDS)
         told = tell(history, batches)
+        for problem in history.problems.warnings:
+            if problem.code == UNKNOWN_PROJECT:
+                learner.problems.warn(problem.code, problem.message)
         for problem in history.problems.errors:
             learner.problems.warn("partly_read", f"some turns may be unread: {problem.message}")
         with self._calling(learner) as until:
@@ -233,7 +241,8 @@ def _reading(learner: Learner, runtime: str, shown: Sequence[Told], unseen: set[
 
 
 def _keep(learner: Learner, last: Backlog, place: Backlog) -> Backlog:
-    if replace(place, at=last.at) != last and not learner.dry_run:
+    """A narrowed run has not come as far in the rest, and starts nothing for later nights."""
+    if replace(place, at=last.at) != last and not (learner.dry_run or learner.narrowing):
         with acting(learner.home.path):
             backlog_log(learner.home.path).append(replace(place, at=now()))
     return place

@@ -6,6 +6,7 @@ from collections.abc import Callable
 from contextlib import nullcontext, suppress
 from functools import partial
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from agentctl.core.locks import Locked, locked
 from agentctl.core.scratch import clear_scratch
@@ -22,13 +23,18 @@ from agentctl.store.journal.reviews import review_ends
 from agentctl.store.pauses import Paused, acting, check_not_paused
 from agentctl.store.places import state_dir
 
+if TYPE_CHECKING:
+    from agentctl.learn.night import Night
+
+_Progress = Callable[[str, int, int], None]
+
 
 def run(
     learner: Learner,
     if_due: bool = False,
     retry: bool = False,
     since: str | None = None,
-    progress: Callable[[str, int, int], None] | None = None,
+    progress: _Progress | None = None,
 ) -> Dream | None:
     """None if it was not due. One that a pause cuts short is not in the diary, so is still due."""
     if if_due and not read_record(learner.home.path):
@@ -65,22 +71,43 @@ def is_due(learner: Learner) -> bool:
     return not has_dreamt_since(scheduled, diary(learner.home.path).read(learner.problems))
 
 
-def _dream(
-    learner: Learner, since: str | None, progress: Callable[[str, int, int], None] | None
-) -> Dream:
+def _dream(learner: Learner, since: str | None, progress: _Progress | None) -> Dream:
+    from agentctl.learn.night import Night
+
+    night = Night(learner)
+    with learner.reporting():
+        _tidy_up(learner)
+    (_learn_from_a_part if learner.narrowing else _run_every_phase)(night, learner, since, progress)
+    dream = night.entry()
+    if not learner.dry_run:
+        with acting(learner.home.path):
+            diary(learner.home.path).append(dream)
+    return dream
+
+
+def _learn_from_a_part(
+    night: "Night", learner: Learner, since: str | None, progress: _Progress | None
+) -> None:
+    """The other phases, such as ageing, judge the whole home, and wait for a whole night."""
+    from agentctl.learn.compose.run import compose
+
+    night.review(since, progress)
+    night.mine(since)
+    night.run(partial(compose, unstored=night.unstored))
+
+
+def _run_every_phase(
+    night: "Night", learner: Learner, since: str | None, progress: _Progress | None
+) -> None:
     from agentctl.learn.age import age
     from agentctl.learn.compose.merge import merge
     from agentctl.learn.compose.run import compose
     from agentctl.learn.indexing import update_recall
-    from agentctl.learn.night import Night
     from agentctl.learn.palace.visits import Visits
     from agentctl.learn.pull_request import offer
     from agentctl.learn.recur import recur
     from agentctl.learn.tune.nightly import tune_nightly
 
-    night = Night(learner)
-    with learner.reporting():
-        _tidy_up(learner)
     # Ageing needs no model, so a slow one must not use up its time. It also makes room under the
     # cap on live skills.
     night.run(age)
@@ -98,11 +125,6 @@ def _dream(
     night.run(partial(offer, dream=night.entry()))
     with learner.reporting():
         palace.at_the_end(night.entry())
-    dream = night.entry()
-    if not learner.dry_run:
-        with acting(learner.home.path):
-            diary(learner.home.path).append(dream)
-    return dream
 
 
 def _tidy_up(learner: Learner) -> None:

@@ -10,9 +10,10 @@ from typing import TYPE_CHECKING, Any
 from msgspec.structs import replace
 
 from agentctl.core.errors import AgentctlError
-from agentctl.core.home import Home
+from agentctl.core.home import Home, Narrowing
 from agentctl.core.locks import locked
 from agentctl.core.problems import Problems
+from agentctl.core.projects import Folders
 from agentctl.core.redaction import redact
 from agentctl.fleet.local import home_of
 from agentctl.model.spender import Spender
@@ -39,6 +40,8 @@ class Learner(Spender):
         """A dry run must write nothing."""
         super().__init__(home, seconds)
         self.dry_run = dry_run
+        # What it is to learn from. `home` stays whole, as exclusions and accounts need all of it.
+        self.narrowing = Narrowing()
         # By login and model, why a call failed in this run.
         self.outages: dict[tuple[object, str | None], AgentctlError] = {}
         self.planned: list[PlannedCalls] = []
@@ -80,9 +83,18 @@ class Learner(Spender):
 
     def most_seen(self, candidates: "Candidates", count: int) -> list[CandidateRow]:
         """Of the pending ones. Only these are redacted, which is most of a row's cost."""
-        pending = self.screened(candidates.rows("pending", redacts=False))
+        pending = self._narrowed(self.screened(candidates.rows("pending", redacts=False)))
         ids = {row.id for row in nlargest(count, pending, key=lambda row: row.count)}
         return sorted(self.screened(candidates.rows(ids=ids)), key=lambda row: -row.count)
+
+    def _narrowed(self, rows: Iterable[CandidateRow]) -> Iterator[CandidateRow]:
+        to = self.narrowing
+        folders = Folders([self.home.expand(to.project)]) if to.project else None
+        for row in rows:
+            first = min((it.said_at for it in row.evidence if it.said_at), default=row.created_at)
+            is_there = not folders or folders.covers(row.cwd)
+            if is_there and to.runtime in (None, row.runtime) and not to.is_late(first):
+                yield row
 
     def screened(self, rows: Iterable[CandidateRow]) -> Iterable[CandidateRow]:
         """As `ask` would give them."""

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from datetime import UTC, datetime, timedelta
 from typing import NamedTuple
 
-from msgspec.structs import replace
+from msgspec.structs import asdict, replace
 
 from agentctl.core.signature import digest_of, signature_of
 from agentctl.core.times import format_time, horizon
@@ -52,11 +52,14 @@ class _Gap(NamedTuple):
 
 def mine(learner: Learner, since: str | None) -> Mined:
     since = since or look_back(learner)
+    if learner.narrowing.is_late(since):
+        return Mined()
     cron = learner.settings.mine_cron
-    answer = learner.ask("sessions.gaps", since=since, cron=cron, timeout=RUN_SECONDS / 4)
+    window = {"since": since, **asdict(learner.narrowing)}
+    answer = learner.ask("sessions.gaps", **window, cron=cron, timeout=RUN_SECONDS / 4)
     for problem in answer.errors:
         learner.problems.warn("partly_mined", f"mining may have missed some: {problem.message}")
-    listed = learner.ask("sessions.list", since=since).items
+    listed = learner.ask("sessions.list", **window).items
     sessions = [
         row
         for row in listed

@@ -83,6 +83,7 @@ class Night:
             warnings=tuple(learner.problems.warnings),
             turns_read=self._review.turns_read,
             turns_left=self._review.turns_left,
+            narrowed=bool(learner.narrowing),
             would_call=self._would_call() if learner.dry_run else UNSET,
         )
 
@@ -128,4 +129,4 @@ class Night:
             is_thin = self._mined and len(self._mined.sessions) < ENOUGH_SESSIONS
             is_thin = is_thin and len(review.sessions_read) < ENOUGH_SESSIONS
             parts.insert(0, "insufficient history" if is_thin else "no new skills needed")
-        return ", ".join(parts)
+        return ", ".join(parts) + " (narrowed)" * bool(self._learner.narrowing)

@@ -17,7 +17,7 @@ from agentctl.learn.lessons.form import without_openings
 from agentctl.learn.lessons.learned import Learned, Lesson
 from agentctl.learn.programs import ProgramFailed, run_program
 from agentctl.runtimes.folders import real
-from agentctl.store.journal.diary import Dream, DreamOutcome, diary
+from agentctl.store.journal.diary import Dream, DreamOutcome, whole_nights
 from agentctl.store.pauses import Paused
 from agentctl.store.places import state_dir
 
@@ -131,7 +131,7 @@ def body_of(dream: Dream) -> str:
 
 def _new_skills(learner: Learner) -> list[Lesson]:
     """Since the last run, so with those that a person adopted by day."""
-    runs = diary(learner.home.path).newest_first(learner.problems)
+    runs = whole_nights(learner.home.path, learner.problems)
     last = next(filterfalse(_could_not_offer, runs), None)
     learned = Learned(learner)
     return [

@@ -20,7 +20,7 @@ Result = TypeVar("Result")
 # The fields that the audit log may hold. Any other could be a lesson, a transcript or a secret.
 _LOGGED = frozenset(
     {"id", "name", "runtime", "scope", "project", "pinned", "to", "reason", "sender"}
-    | {"session", "session_id", "run_id", "erase", "since", "rebuild", "keeps_own"}
+    | {"session", "session_id", "run_id", "erase", "since", "until", "rebuild", "keeps_own"}
 )
 
 

@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 
 from agentctl.apply.result import ApplyResult
 from agentctl.apply.spec import Spec
+from agentctl.core.home import Narrowing
 from agentctl.core.projects import Scope
 from agentctl.learn.results import Done, Estimate, Exported, Indexed, Listing, Tuned
 from agentctl.operations.base import Operation, Target, owner_or_root_by_name
@@ -240,11 +241,15 @@ class RunDream(Operation[Dream | None], frozen=True, tag="dream.run"):
     if_due: bool
     retry: bool
     since: str | None
+    project: str | None = None
+    runtime: str | None = None
+    until: str | None = None
 
     def perform(self, target: Target) -> Dream | None:
         from agentctl.learn.dream import run
 
         learner, progress = target.learner(self.dry_run), target.watcher.on_progress
+        learner.narrowing = Narrowing(self.project, self.runtime, self.until)
         return run(learner, self.if_due, self.retry, self.since, progress)
 
 

@@ -41,6 +41,8 @@ class Scope(NamedTuple):
     session: str = ""
     # Sessions that were forgotten, but may not have been erased yet.
     hidden: Sequence[str] = ()
+    # Only a home's own index is asked for this.
+    until: str = ""
 
 
 # A message's id in its store, its agent, its digest and its weight.

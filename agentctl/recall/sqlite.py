@@ -38,7 +38,7 @@ COMMIT;
 _MATCHING = """
 SELECT id, :agent, digest, weight
 FROM terms CROSS JOIN messages INDEXED BY without_text ON id = terms.rowid
-WHERE terms MATCH :terms AND timestamp >= :since
+WHERE terms MATCH :terms AND timestamp >= :since AND (:until = '' OR timestamp <= :until)
   AND (:roles = '[]' OR role IN (SELECT value FROM json_each(:roles)))
   AND (:session = '' OR instr(lower(session_id), :session) = 1)
   AND (:hidden = '[]' OR session_id NOT IN (SELECT value FROM json_each(:hidden)))
@@ -142,6 +142,14 @@ class Index:
     def folders(self) -> list[tuple[str, str | None]]:
         """Each session's id, with each folder that it was in."""
         return list(self._run("SELECT DISTINCT session_id, cwd FROM messages"))
+
+    def starts(self) -> list[tuple[str, str, str | None]]:
+        """Each session's id and runtime, with the folder of its own first message."""
+        first = "SELECT id FROM messages WHERE session_id = it.session_id{} ORDER BY id LIMIT 1"
+        own, of_any = first.format(" AND lane <> 'subagent'"), first.format("")
+        each = "SELECT DISTINCT session_id FROM messages"
+        ids = f"SELECT coalesce(({own}), ({of_any})) FROM ({each}) it"
+        return list(self._run(f"SELECT session_id, runtime, cwd FROM messages WHERE id IN ({ids})"))
 
     def keys_of(self, session_id: str) -> list[int]:
         rows = self._run("SELECT key FROM messages WHERE session_id = ?", [session_id])

@@ -6,8 +6,8 @@ from functools import cache
 from typing import Protocol, TypeVar
 
 from agentctl.core.home import Home
-from agentctl.core.problems import UNKNOWN_PROJECT, Problems
-from agentctl.core.projects import Folders
+from agentctl.core.problems import Problems
+from agentctl.core.projects import Folders, warn_of_no_session_in
 from agentctl.core.times import to_epoch
 from agentctl.runtimes.transcripts import Transcript
 from agentctl.search.reader import Reader
@@ -57,8 +57,7 @@ def _in_project(history: Listing, recent: list[Transcript]) -> Iterator[Transcri
 
     yield from (it for it in recent if is_inside((it.runtime, history.session_id(it))))
     if not any(map(is_inside, files)):
-        message = f"no session began in {folder}, under it or in one of its worktrees"
-        history.problems.warn(UNKNOWN_PROJECT, message)
+        warn_of_no_session_in(folder, history.problems)
 
 
 def _start(reader: Reader) -> tuple[bool, str, str]:

@@ -21,7 +21,7 @@ from agentctl.search.own_traces import is_own_prompt
 from agentctl.search.reader import Reader
 from agentctl.store.candidates import all_sightings
 from agentctl.store.environment import effective
-from agentctl.store.journal.diary import diary
+from agentctl.store.journal.diary import whole_nights
 from agentctl.store.journal.reviews import mark_of, review_log
 from agentctl.store.journal.withdrawals import withdrawn_sessions
 from agentctl.store.ledger.settings import settings_from
@@ -110,7 +110,7 @@ class Sessions:
 
     @cached_property
     def _last_night(self) -> str:
-        dreams, latest = diary(self._home.path).newest_first(self._problems), horizon()
+        dreams, latest = whole_nights(self._home.path, self._problems), horizon()
         return next((it.started for it in dreams if it.status != "failed" and it.at < latest), "")
 
     def _described(self, oldest: float) -> Iterator[Session]:

@@ -2,13 +2,16 @@
 
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
+from functools import cache
 from pathlib import Path
 from typing import NamedTuple
 
+from msgspec.structs import replace
+
 from agentctl.core.figures import counted
-from agentctl.core.home import Home
+from agentctl.core.home import Home, Narrowing
 from agentctl.core.problems import Problems
-from agentctl.core.projects import project_named, split_opening
+from agentctl.core.projects import Folders, project_named, split_opening
 from agentctl.core.redaction import redact
 from agentctl.core.times import from_epoch, horizon
 from agentctl.runtimes import folders_of, writable_runtimes_of
@@ -27,7 +30,7 @@ from agentctl.verbs import skills
 from agentctl.verbs.lesson_rows import EXCLUDED, IN_PLACE, QUIET_AFTER, LessonRow
 from agentctl.verbs.lesson_sessions import Session, Sessions, sessions_in
 from agentctl.verbs.queries import LessonState, ListLessons, ListSkills
-from agentctl.verbs.recurrence import Life, Recurred, lives, recurrences
+from agentctl.verbs.recurrence import Life, Recurred, Recurrence, lives, recurrences
 
 _ENDINGS: Mapping[str, LessonState] = {
     "merge": "merged",
@@ -47,10 +50,35 @@ class _Found(NamedTuple):
     project: str | None = None
 
 
+class _Part:
+    """What `--project`, `--runtime` and `--until` leave of the lessons, and of their sessions."""
+
+    def __init__(self, home: Home) -> None:
+        self.to = home.narrowing
+        self._folder = home.expand(self.to.project) if self.to.project else None
+        self._folders = Folders([self._folder]) if self._folder else None
+
+    def has_folder(self, folder: str | None) -> bool:
+        return not self._folders or self._folders.covers(folder)
+
+    def has_session(self, session: Session) -> bool:
+        return self.has_folder(session.cwd) and not self.to.is_late(session.started)
+
+    def has_lesson(self, row: LessonRow) -> bool:
+        """One for a whole repository, or for everywhere, holds in each folder of it."""
+        if self.to.runtime not in (None, row.runtime) or self.to.is_late(row.first_adopted_at):
+            return False
+        if row.project is None or self.has_folder(row.project):
+            return True
+        return Folders([Path(row.project)]).covers(str(self._folder))
+
+
 def run(home: Home, query: ListLessons, problems: Problems) -> list[LessonRow]:
+    # An excluded or a deleted session outside the part still bears on a lesson inside it.
+    home, part = replace(home, narrowing=Narrowing()), _Part(home)
     rows = [
         row
-        for row in lessons_of(home, problems, query.redact)
+        for row in lessons_of(home, problems, query.redact, part=part)
         if row.adopted_at >= (query.since or "")
         and query.kind in (None, row.kind)
         and query.state in (None, row.state)
@@ -76,6 +104,7 @@ def lessons_of(
     *,
     only_in_place: bool = False,
     counts_unread: bool = True,
+    part: _Part | None = None,
 ) -> list[LessonRow]:
     """Without `counts_unread`, sessions are looked into only until each outcome is sure."""
     journaled = lives(home.path, problems)
@@ -87,7 +116,8 @@ def lessons_of(
         for name in names | found.keys()
     }
     rows = {name: it for name, it in rows.items() if it.state in IN_PLACE or not only_in_place}
-    if not rows:
+    part = part or _Part(home)
+    if not (rows := {name: it for name, it in rows.items() if part.has_lesson(it)}):
         return []
     withdrawn = withdrawn_sessions(home.path, problems)
     folders = settings_from(effective(home.path, home.env, home.agent)).exclude_projects
@@ -96,7 +126,7 @@ def lessons_of(
     if known := {name: life for name, life in journaled.items() if name in rows}:
         start, barred = min(life.live_since for life in known.values()), withdrawn | private
         recurred = recurrences(home.path, known, problems, barred)
-        _count(rows, known, recurred, Sessions(home, start, problems, barred), counts_unread)
+        _count(rows, known, recurred, Sessions(home, start, problems, barred), counts_unread, part)
     for name, row in rows.items():
         own = known[name].kept.sessions if name in known else ()
         text = found[name].text if name in found else ""
@@ -210,13 +240,28 @@ def _count(
     recurred: Mapping[LessonName, Recurred],
     sessions: Sessions,
     counts_unread: bool,
+    part: _Part,
 ) -> None:
     latest = horizon()
 
     def since_adopted(name: LessonName) -> list[Session]:
         life = known[name]
         end = life.ended[1] if life.ended else latest
-        return sessions.between(name.runtime, life.project, life.live_since, end)
+        found = sessions.between(name.runtime, life.project, life.live_since, end)
+        return list(filter(part.has_session, found)) if part.to else found
+
+    @cache
+    def inside(runtime: str) -> set[str]:
+        return {it.id for it in sessions.between(runtime, None, "", latest) if part.has_session(it)}
+
+    def in_part(name: LessonName, found: list[Recurrence]) -> list[Recurrence]:
+        is_all_there = part.has_folder(known[name].project)
+        return [
+            it
+            for it in found
+            if not part.to.is_late(it.said_at)
+            and (is_all_there or it.session_id in inside(name.runtime))
+        ]
 
     if not counts_unread:
         # The newest few nearly always settle it.
@@ -229,6 +274,7 @@ def _count(
     kept_since = {it: sessions.kept_since(it) for it in {name.runtime for name in known}}
     for name in known:
         row, again = rows[name], recurred.get(name, Recurred())
+        again = Recurred(in_part(name, again.present), in_part(name, again.earlier))
         repeated = {it.session_id for it in again.present}
         others = [it for it in since_adopted(name) if it.id not in repeated]
         read = sessions.count_read(others)

@@ -55,6 +55,10 @@ class Narrowed(Recent, frozen=True, kw_only=True):
     runtime: str | None = None
     until: str | None = None
 
+    @property
+    def is_narrowed(self) -> bool:
+        return bool(self.project or self.runtime or self.until)
+
 
 class Grep(Narrowed, frozen=True, kw_only=True, tag="sessions.grep"):
     pattern: str
@@ -103,7 +107,7 @@ class FollowSession(Narrowed, frozen=True, kw_only=True, tag="sessions.follow"):
     brief: bool = False
 
 
-class Recall(Recent, frozen=True, kw_only=True, tag="recall"):
+class Recall(Narrowed, frozen=True, kw_only=True, tag="recall"):
     query: str
     role: tuple[Role, ...] = ()
     session: str | None = None
@@ -116,7 +120,7 @@ class ListMemory(Recent, frozen=True, kw_only=True, tag="mem"):
     grep: str | None = None
 
 
-class ListSkills(Recent, frozen=True, kw_only=True, tag="skills"):
+class ListSkills(Narrowed, frozen=True, kw_only=True, tag="skills"):
     state: SkillState | None = None
     usage: bool = False
 
@@ -126,7 +130,7 @@ class ListCandidates(Recent, frozen=True, kw_only=True, tag="candidates"):
     status: CandidateStatus | None = None
 
 
-class ListLessons(Recent, frozen=True, kw_only=True, tag="lessons"):
+class ListLessons(Narrowed, frozen=True, kw_only=True, tag="lessons"):
     kind: CandidateKind | None = None
     state: LessonState | None = None
     outcome: Outcome | None = None
@@ -188,7 +192,7 @@ class Report(Recent, frozen=True, kw_only=True, tag="report"):
     """With no `since`, the last 120 days."""
 
 
-class WorkspaceChanges(Recent, frozen=True, kw_only=True, tag="ws.changes"):
+class WorkspaceChanges(Narrowed, frozen=True, kw_only=True, tag="ws.changes"):
     """With no `since`, the last 24 hours."""
 
 

@@ -7,6 +7,7 @@ from agentctl.core.figures import counted
 from agentctl.core.home import Home
 from agentctl.core.ids import is_chosen_by
 from agentctl.core.problems import OUTSIDE_RETENTION, Problems
+from agentctl.core.projects import Folders, warn_of_no_session_in
 from agentctl.core.redaction import redact
 from agentctl.core.times import from_epoch, horizon
 from agentctl.recall import sqlite
@@ -31,7 +32,22 @@ def run(home: Home, query: Recall, problems: Problems) -> list[Recalled]:
         report_age(state.updated, problems)
         report_retention(state, query, problems)
         hidden = forgotten_sessions(home.path, problems) | _newly_excluded(home, index)
-        return rows_from(index, query, hidden, problems)
+        return rows_from(index, query, hidden | passed_over(home, index, query, problems), problems)
+
+
+def passed_over(home: Home, index: sqlite.Index, query: Recall, problems: Problems) -> set[str]:
+    """The sessions of other projects and runtimes. The index knows those with no transcript too."""
+    if not (query.project or query.runtime):
+        return set()
+    starts = index.starts()
+    others = {id for id, runtime, _ in starts if query.runtime not in (None, runtime)}
+    if query.project:
+        folders = Folders([folder := home.expand(query.project)])
+        inside = {id for id, _, cwd in starts if folders.covers(cwd)}
+        if not inside:
+            warn_of_no_session_in(folder, problems)
+        others |= {id for id, _, _ in starts} - inside
+    return others
 
 
 def _newly_excluded(home: Home, index: sqlite.Index) -> set[str]:
@@ -60,7 +76,7 @@ def check(query: Recall) -> None:
 
 def rows_from(store: Store, query: Recall, hidden: set[str], problems: Problems) -> list[Recalled]:
     session = _start_meant(store, (query.session or "").strip().lower(), problems)
-    scope = Scope(query.since or "", query.role, session, sorted(hidden))
+    scope = Scope(query.since or "", query.role, session, sorted(hidden), query.until or "")
     found, shares = search(store, query.query, scope, query.limit, problems)
     found.sort(key=lambda it: (it.score, it.message.timestamp, it.message.event_id), reverse=True)
     rows: list[Recalled] = []

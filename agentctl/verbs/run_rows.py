@@ -24,6 +24,7 @@ class DreamRow(Row, kw_only=True):
     warnings: Annotated[tuple[Problem, ...], doc("Oddities, and reviews that are failing.")]
     turns_read: Annotated[int, doc("The person's turns that it showed to a model.")] = 0
     turns_left: Annotated[int, doc("Those that are still unread, for later nights.")] = 0
+    narrowed: Annotated[bool, doc("Whether it had `--project`, `--runtime` or `--until`.")] = False
 
 
 class ThinkRow(Row, kw_only=True):

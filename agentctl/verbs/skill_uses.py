@@ -43,7 +43,8 @@ def add_usage(
             times[numbers[place]] += found
         for number, names in zip(numbers, _jobs_naming(other, rows, problems), strict=True):
             jobs[number] += names
-    journaled = standings(home.path, problems)
+    # The journal has only totals.
+    journaled = {} if home.narrowing.splits_a_runtime else standings(home.path, problems)
     for number, skill in enumerate(skills):
         live, kept = times[number], journaled.get((skill.runtime, skill.name), Standing())
         skill.uses = max(len(live), kept.uses + sum(time > kept.last_used for time in live))

@@ -45,11 +45,12 @@ def run(home: Home, query: ListSkills, problems: Problems) -> list[SkillRow]:
         for row in rows
         if row.modified >= (query.since or "") and query.state in (None, row.state)
     ]
-    if query.usage and rows:
+    if (query.usage or home.narrowing.splits_a_runtime) and rows:
         from agentctl.verbs.skill_uses import add_usage
 
         add_usage(home, rows, problems)
-        for row in rows:
+        # A runtime's own counter knows no project, and no time but the last.
+        for row in () if home.narrowing.splits_a_runtime else rows:
             uses, last_used = counted.get((row.runtime, row.path), (0, ""))
             row.uses = max(row.uses or 0, uses)
             row.last_used = max(row.last_used or "", last_used) or None

@@ -4,9 +4,13 @@ import os
 import time
 from collections.abc import Iterator
 from contextlib import suppress
+from math import inf
+
+from msgspec.structs import replace
 
 from agentctl.core.home import Home
-from agentctl.core.problems import Problems
+from agentctl.core.problems import UNKNOWN_PROJECT, Problems
+from agentctl.core.projects import Folders
 from agentctl.core.times import from_epoch, to_epoch
 from agentctl.verbs.queries import WorkspaceChanges
 from agentctl.verbs.rows import ChangeRow
@@ -25,12 +29,19 @@ LEVELS_INTO_IGNORED = 2
 
 def run(home: Home, query: WorkspaceChanges, problems: Problems) -> list[ChangeRow]:
     tree = Tree(home.workspace, problems)
-    log = ChangeLog(to_epoch(query.since) if query.since else time.time() - DEFAULT_WINDOW)
+    until = to_epoch(query.until) if query.until else inf
+    since = to_epoch(query.since) if query.since else min(until, time.time()) - DEFAULT_WINDOW
+    log = ChangeLog(since, until)
     sessions: dict[str, str] = {}
     with problems.until_timeout():
         _collect(tree, log, home, problems)
         if log.latest:
-            sessions = _sessions(log, home, problems)
+            # A session that began elsewhere may have edited the project's files.
+            anywhere = replace(home, narrowing=replace(home.narrowing, project=None))
+            sessions = _sessions(log, anywhere, problems)
+    folders = Folders([folder := home.expand(query.project)]) if query.project else None
+    if folders and not (folders.covers(tree.root) or Folders([home.workspace]).covers(str(folder))):
+        problems.warn(UNKNOWN_PROJECT, f"{folder} is not in the workspace, {tree.root}")
     return [
         ChangeRow(
             agent=home.agent,
@@ -41,6 +52,7 @@ def run(home: Home, query: WorkspaceChanges, problems: Problems) -> list[ChangeR
             session_id=sessions.get(path),
         )
         for path, change in sorted(log.latest.items())
+        if (not folders or folders.covers(path)) and (not query.runtime or path in sessions)
     ]
 
 

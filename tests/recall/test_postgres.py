@@ -7,7 +7,7 @@ import pytest
 
 from agentctl.recall.roles import grant
 from tests.support.postgres import sql
-from tests.support.transcripts import FORK, PROJECT, SESSION, line, user, write_claude
+from tests.support.transcripts import FORK, PROJECT, SESSION, ago, line, user, write_claude
 
 MATCHING = "SELECT agent FROM agentctl.matching('{1,2}', 'pear', '', '{}', '', '{}', NULL)"
 
@@ -157,3 +157,10 @@ def test_a_fleet_of_real_users_on_both_stores(machine, cluster, admin_url):
 
     sql(admin_url, "UPDATE agentctl.agents SET updated = '2020-01-01T00:00:00.000Z'")
     assert recall("bob").json()["warnings"][0]["code"] == "stale_index"
+
+
+def test_a_narrowed_query_is_answered_by_the_homes_index(connected):
+    write_claude(connected.box, user("pear tart", timestamp=ago(days=3)), user("pear jam"))
+    connected.update()
+    found = connected.box.run("recall", "pear", "--until", "2d", "--project", "/srv").items
+    assert [it["text"] for it in found] == ["pear tart"]

@@ -75,6 +75,16 @@ def asked(bins):
                     answers[client, daemon]["secrets"] = machine.run(
                         "sessions", "ada", "secrets", user=boss
                     )
+                    answers[client, daemon]["narrowed"] = machine.run(
+                        "sessions",
+                        "ada",
+                        "list",
+                        "--runtime",
+                        "pi",
+                        "--project",
+                        "/home",
+                        user=boss,
+                    )
             process.terminate()
             process.wait()
         return answers
@@ -104,6 +114,12 @@ def test_a_daemon_that_lacks_a_verb_gives_an_error_and_no_all_clear(asked):
     old, new = asked["new", "old"]["secrets"], asked["new", "new"]["secrets"]
     assert old.returncode and [it["code"] for it in old.json()["errors"]] == ["unsupported"]
     assert (new.returncode, new.json()["errors"]) == (0, [])
+
+
+def test_a_daemon_that_cannot_narrow_says_so(asked):
+    old, new = asked["new", "old"]["narrowed"], asked["new", "new"]["narrowed"]
+    assert (old.returncode, old.items) == (1, []) and "upgrade" in old.stderr
+    assert [it["runtime"] for it in new.items] == ["pi"] * 4
 
 
 @pytest.mark.parametrize("mix", MIXES, ids="-".join)

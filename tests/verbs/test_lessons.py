@@ -9,6 +9,7 @@ from agentctl.core.times import now
 from agentctl.store.journal.reviews import Review, mark_of, review_log
 from agentctl.store.journal.verdicts import LessonName, Verdict, verdict_log
 from agentctl.verbs.lesson_rows import QUIET_AFTER
+from tests.support import lessons
 from tests.support.dreaming import ANCHOR, Night, files_of, memory_reply
 from tests.support.history import Past
 from tests.support.learning import add_candidate, skill_reply
@@ -201,3 +202,20 @@ def test_a_reversal_that_a_night_staged_is_settled_by_the_command_that_status_gi
 
     assert "contradicted" not in lived.status()
     assert lived.row("description", "repeats", "earlier_repeats") == ("Edit migrations", 0, 0)
+
+
+def test_a_project_or_a_time_counts_only_its_own_sessions_and_repeats(lived):
+    box = lived.box
+    lessons.write(box, "append-only", scope="everywhere")
+    lived.session(cwd="/srv/other")
+    lived.session()
+    before = now()
+    lived.repeat()
+
+    def counted(**options):
+        return [(it["sessions"], it["repeats"]) for it in box.items("lessons", **options)]
+
+    assert counted() == [(3, 1)]
+    assert counted(project="/srv/app") == [(2, 1)]
+    assert counted(project="/srv/other") == [(1, 0)]
+    assert counted(until=before) == [(2, 0)]

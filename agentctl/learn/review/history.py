@@ -57,7 +57,8 @@ def history_since(learner: Learner, since: str, seconds: float) -> History:
     """On a clock of its own. It has no runtime whose model agentctl cannot call."""
     problems = learner.problems.aside()
     problems.restart_clock(seconds)
-    screened = replace(learner.home, hidden_sessions=learner.excluded_sessions())
+    hidden = learner.excluded_sessions()
+    screened = replace(learner.home, hidden_sessions=hidden, narrowing=learner.narrowing)
     history = History(screened, problems, since)
     has_command = bool(learner.settings.model_command)
     history.transcripts = [
@@ -142,6 +143,8 @@ def _turns_in(history: History, since: str, reader: Reader) -> list[tuple[EventK
         if event.role != "user":
             continue
         event.lane, said_at = reader.lane(event), reader.timestamp(event)
+        if history.home.narrowing.is_late(said_at):
+            continue
         # Programs start headless sessions by the hundred. Only a reply to the agent is a person's.
         if is_persons(event) and said_at >= since and (has_begun or event.lane != "headless"):
             chars = min(TURN_CHARS, sum(len(text) for _, text in event.parts))

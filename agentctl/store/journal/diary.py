@@ -1,5 +1,6 @@
 """What the dream-cycle records: each run, the gaps it saw, and what it put in the MemPalace."""
 
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Annotated, Literal
 
@@ -66,6 +67,8 @@ class Dream(JournalEntry, frozen=True, kw_only=True):
     # Of the person's turns that no review had read.
     turns_read: int = 0
     turns_left: int = 0
+    # It read only a part of the history, so it does not stand for a night.
+    narrowed: bool = False
     # Only from a dry run, so never in the diary.
     would_call: tuple[PlannedCalls, ...] | UnsetType = UNSET
 
@@ -106,6 +109,11 @@ def palace_log(home: Path) -> Log[Filed]:
     return journal(home, "palace", Filed)
 
 
+def whole_nights(home: Path, problems: Problems) -> Iterator[Dream]:
+    """Newest first."""
+    return (it for it in diary(home).newest_first(problems) if not it.narrowed)
+
+
 def last_dream(home: Path, problems: Problems) -> Dream | None:
     """One that is dated in the future says nothing of when the last was."""
-    return next((it for it in diary(home).newest_first(problems) if it.at < horizon()), None)
+    return next((it for it in whole_nights(home, problems) if it.at < horizon()), None)

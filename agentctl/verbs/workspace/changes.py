@@ -33,8 +33,8 @@ class Change(NamedTuple):
 class ChangeLog:
     """Takes changes oldest first, and keeps each file's latest one in the window."""
 
-    def __init__(self, since: float) -> None:
-        self.since = since
+    def __init__(self, since: float, until: float = float("inf")) -> None:
+        self.since, self._until = since, until
         self.latest: dict[str, Change] = {}
         # The commit before a file's latest change: older edits are no part of that change.
         self.settled_at: dict[str, float] = {}
@@ -42,6 +42,8 @@ class ChangeLog:
         self._first_kind: dict[str, Kind] = {}
 
     def add(self, change: Change) -> None:
+        if change.time > self._until:
+            return
         path = change.path
         committed_at = self._committed_at.get(path, 0.0)
         if change.commit:
