@@ -95,7 +95,19 @@ class LineReader(LineFile, Reader):
     def events(
         self, prefilter: Prefilter = EVERY_LINE, start: int = 0, end: int | None = None
     ) -> Iterator[Event]:
+        decode, is_linked = self._format.events, hasattr(self._format, "linker")
         for offset, line in self.lines(prefilter, start, end):
+            # A whole record that stands alone needs none of the care below.
+            if self._is_format_checked and not is_linked:
+                try:
+                    events = decode(line)
+                except UNDECODABLE:
+                    pass
+                else:
+                    for event in events:
+                        event.offset = offset
+                        yield event
+                    continue
             yield from self._events_of(offset, line, prefilter)
         if not start:
             self._check_format()

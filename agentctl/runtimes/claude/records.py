@@ -93,16 +93,17 @@ def events(line: bytes) -> Sequence[Event]:
         content = record.attachment.prompt if record.attachment.type == "queued_command" else None
     else:
         content = record.summary if record.type == "summary" else None
-    if not content or not isinstance(content, str | list):
+    if not content or not isinstance(content, (str, list)):
         return ()
     record_id = record.uuid or content_id(line)
     timestamp, lane = time_of(record.timestamp), _lane(record)
     found = []
     for index, block in enumerate([content] if isinstance(content, str) else content):
-        block = Block("text", block) if isinstance(block, str) else block
-        if not isinstance(block, Block):
-            continue
-        for piece, event in enumerate(_events_in(record, block)):
+        if isinstance(block, Block):
+            pieces = _events_in(record, block)
+        else:
+            pieces = _said(record, block) if block and isinstance(block, str) else ()
+        for piece, event in enumerate(pieces):
             # A block's first piece has the block's own id, which indexes and journals hold.
             event.id = f"{record_id}:{index}.{piece}" if piece else f"{record_id}:{index}"
             event.timestamp, event.lane, event.cwd = timestamp, lane, record.cwd
@@ -131,9 +132,10 @@ def _events_in(record: Record, block: Block) -> Sequence[Event]:
 
 
 def _result(record: Record, block: Block) -> list[Event]:
-    content = block.content if isinstance(block.content, list) else [block.content]
-    texts = [item.get("text") if isinstance(item, dict) else item for item in content]
-    parts = [("", text) for text in texts if isinstance(text, str)]
+    parts = []
+    for item in block.content if isinstance(block.content, list) else [block.content]:
+        if isinstance(text := item.get("text") if isinstance(item, dict) else item, str):
+            parts.append(("", text))
     opening = parts[0][1] if parts else ""
     spill = opening.startswith(SPILL_NOTE) and re.search(r"saved to: (.+)", opening[:4096])
     result = Event(
@@ -151,7 +153,7 @@ def _result(record: Record, block: Block) -> list[Event]:
             bool(record.tool_denial_by_person),
         ),
     )
-    if result.decision == _REFUSED_BY_A_PERSON:
+    if result.decision and result.decision == _REFUSED_BY_A_PERSON:
         return with_answers(result, speakers.reason_in(opening))
     if block.is_error or record.is_sidechain:
         return [result]

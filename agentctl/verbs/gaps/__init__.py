@@ -13,7 +13,7 @@ from agentctl.core.problems import Problems
 from agentctl.core.signature import digest_of, gist_of, grouped_by_gist, signature_of
 from agentctl.core.times import to_epoch
 from agentctl.runtimes import RUNTIMES
-from agentctl.search.history import History
+from agentctl.search.history import EventKey, History
 from agentctl.search.reader import Reader
 from agentctl.store.environment import setting_in_effect
 from agentctl.store.journal.withdrawals import withdrawn_sessions
@@ -41,12 +41,12 @@ _PROGRAMS_NAMED = 3
 def run(home: Home, query: Gaps, problems: Problems) -> list[GapRow]:
     history = History(home, problems, query.since)
     _leave_out_jobs(history, _mine_cron(home, problems) if query.cron is None else query.cron)
-    signals = history.collect(partial(signals_in, since=query.since or ""))
-    signals.sort(key=lambda signal: (signal.moment.timestamp, signal.moment.event_id))
+    signals = history.collect(partial(_sorted_out, query=query))
+    signals.sort(key=lambda it: (it[1].moment.timestamp, it[1].moment.event_id))
     withdrawn = withdrawn_sessions(home.path, problems)
     wanted = [
-        signal
-        for signal in signals
+        (sort, signal)
+        for sort, signal in signals
         if query.kind in (None, signal.kind) and signal.moment.session_id not in withdrawn
     ]
     return [_row(home.agent, group) for group in _groups(wanted)]
@@ -81,15 +81,25 @@ def _leave_out_jobs(history: History, cron: bool | None) -> None:
     history.transcripts = [it for it in history.transcripts if history.session_id(it) not in jobs]
 
 
-def _groups(signals: list[Signal]) -> Iterator[list[Signal]]:
+def _sorted_out(reader: Reader, query: Gaps) -> Iterator[tuple[EventKey, tuple[str, Signal]]]:
+    """Each signal with what it shares with its like. That is worked out here, on every core."""
+    for key, signal in signals_in(reader, query.since or ""):
+        if outage := _outage(signal):
+            # It is the same one in every runtime.
+            yield key, (outage, signal)
+        else:
+            signature = "" if signal.kind in _IN_PROSE else _signature(signal)
+            yield key, (f"{signal.runtime} {signal.kind} {signature}", signal)
+
+
+def _groups(signals: list[tuple[str, Signal]]) -> Iterator[list[Signal]]:
     """Each oldest first."""
-    alike: dict[tuple[str, ...], list[Signal]] = defaultdict(list)
-    for signal in signals:
-        signature = "" if signal.kind in _IN_PROSE else _signature(signal)
-        # An outage is the same one in every runtime.
-        alike["" if _outage(signal) else signal.runtime, signal.kind, signature].append(signal)
-    for (_, kind, _), group in alike.items():
-        yield from grouped_by_gist(group, lambda it: it.text) if kind in _IN_PROSE else [group]
+    alike: dict[str, list[Signal]] = defaultdict(list)
+    for sort, signal in signals:
+        alike[sort].append(signal)
+    for group in alike.values():
+        is_prose = group[0].kind in _IN_PROSE
+        yield from grouped_by_gist(group, lambda it: it.text) if is_prose else [group]
 
 
 def _outage(signal: Signal) -> str | None:
@@ -107,8 +117,6 @@ def _drop_chance_fixes(outage: list[Signal]) -> None:
 
 
 def _signature(signal: Signal) -> str:
-    if outage := _outage(signal):
-        return outage
     if signal.kind in _IN_PROSE:
         return " ".join(sorted(gist_of(signal.text)))
     # A script is known by its name, which `signature_of` would take for any path.
@@ -127,10 +135,11 @@ def _row(agent: str, group: list[Signal]) -> GapRow:
     attempts: Counter[str] = Counter()
     for moment in (signal.moment for signal in fixed):
         attempts[moment.session_id] = max(attempts[moment.session_id], moment.attempts)
+    signature = outage or _signature(first)
     return GapRow(
         agent=agent,
         runtime=told[0].runtime,
-        id=f"g-{digest_of('' if outage else first.runtime, first.kind, _signature(first))}",
+        id=f"g-{digest_of('' if outage else first.runtime, first.kind, signature)}",
         kind=first.kind,
         priority=priority_of(len(best)),
         worth=_worth(group),

@@ -28,7 +28,7 @@ class Cued:
         return self.pattern.search(text) if self.may_be_in(text) else None
 
 
-_SENTENCE = re.compile(r"[^\s].*?(?:[.!?](?=\s)|$)", re.MULTILINE)
+_SENTENCE = re.compile(r"\S[^.!?\n]*+(?:[.!?](?!\s)[^.!?\n]*+)*[.!?]?")
 _OPENS_A_CORRECTION = re.compile(
     r"(no|nope|wrong|stop)\b(?! (problem|worries|thanks|thank|need|rush|idea))[,.!:;—–-]"
     r"|(please )?(don['’]?t|do not|never|always|stop \w+ing)\b(?! (worry|mind|know|think))",

@@ -67,6 +67,8 @@ class Program(NamedTuple):
     @property
     def key(self) -> str:
         """The same however the program is reached or versioned."""
+        if self.name.isalpha():
+            return self.name
         program, *rest = self.name.split(" ")
         if versioned := re.match(r"(python|pip)[\d.]+$", program := basename(program)):
             program = versioned[1] + program[versioned.end() :]
@@ -159,7 +161,8 @@ def _unwrapped(words: list[str]) -> list[str]:
             while rest and re.match(r"-|\w+=|[\d.]+[smhd]?$", rest[0]):
                 rest = rest[1 + (rest[0] in _WRAPPERS[wrapper].split()) :]
         else:
-            rest = words[2:] if re.fullmatch(r"python[\d.]* -m", wrapper) else []
+            is_a_module = wrapper.endswith(" -m") and re.fullmatch(r"python[\d.]* -m", wrapper)
+            rest = words[2:] if is_a_module else []
         if not rest:
             break
         words = rest
@@ -168,7 +171,7 @@ def _unwrapped(words: list[str]) -> list[str]:
 
 def _programs_of(words: list[str], depth: int) -> Iterator[Program]:
     program, arguments = words[0], words[1:]
-    if re.search(r"(^|/)\.?bin/", program) and not program.endswith(".sh"):
+    if "/" in program and re.search(r"(^|/)\.?bin/", program) and not program.endswith(".sh"):
         program = basename(program)
     if program in ("bash", "sh", "zsh", "dash"):
         script = next((it for it in arguments if not re.match(r"[-+]|pipefail$", it)), program)
