@@ -1,14 +1,12 @@
 """Time start-up and a claude-only grep beside an earlier commit's."""
 
 import argparse
-import compileall
-import subprocess
-import sys
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from tests.bench.build_home import RARE
 from tests.bench.timing import (
+    command_at,
     cpu_seconds,
     medians,
     print_header,
@@ -17,18 +15,8 @@ from tests.bench.timing import (
     use_two_cores,
 )
 from tests.bench.verbs import home_of
-from tests.support.sandbox import REPO
 
 TARGET = 1.05
-
-
-def command_at(commit, folder):
-    """Both commits run from a copy like this, on the same interpreter and libraries."""
-    folder.mkdir()
-    tree = subprocess.check_output(["git", "archive", commit, "agentctl"], cwd=REPO)
-    subprocess.run(["tar", "x"], input=tree, cwd=folder, check=True)
-    compileall.compile_dir(folder, quiet=1)
-    return ["env", f"PYTHONPATH={folder}", sys.executable, "-m", "agentctl"]
 
 
 def main(options, scratch):

@@ -1,19 +1,27 @@
 """Time `recall` on a large home: `uv run python -m tests.bench.recall --help`.
 
-The home's index is built anew, and the sessions that the benchmark adds are removed again.
+Each index is built in a home of hard links to the large one, which is removed again.
 """
 
 import argparse
 import json
+import os
 import random
+import resource
+import shutil
+import sqlite3
 import statistics
 import time
 import uuid
+from contextlib import closing
 from pathlib import Path
+from tempfile import TemporaryDirectory
 
 from agentctl.recall.sqlite import index_path
+from agentctl.recall.words import query_terms
 from tests.bench import build_home
 from tests.bench.timing import (
+    command_at,
     cpu_seconds,
     medians,
     print_header,
@@ -22,21 +30,43 @@ from tests.bench.timing import (
     use_two_cores,
 )
 from tests.bench.verbs import EMPTY_HOME_VERBS, home_of, output_of
+from tests.support.releases import RELEASED_COMMIT
 from tests.support.sandbox import COMMAND
 
 UPDATE = [COMMAND, "index", "update", "self"]
 NEW_MEGABYTES = (1, 4, 16, 64)
 
 
-def first_build(env):
-    index = index_path(Path(env["HOME"]))
-    index.unlink(missing_ok=True)
-    started = time.perf_counter()
-    messages = json.loads(output_of(UPDATE, env))["messages"]
-    print(
-        f"The first build took {time.perf_counter() - started:,.0f} s, "
-        f"for {messages:,} messages in {index.stat().st_size / 1e6:,.0f} MB.\n"
-    )
+def linked(env, home):
+    """The environment of a new home with the same transcripts."""
+    shutil.copytree(Path(env["HOME"], ".claude"), home / ".claude", copy_function=os.link)
+    return {**env, "HOME": str(home), "AGENTCTL_CONFIG_DIR": str(home / "etc")}
+
+
+def built(program, env, clock):
+    """The time of a first build, and the keys of its messages. Every planted word must be there."""
+    os.sync()
+    taken = clock([*program, *UPDATE[1:]], env)
+    with closing(sqlite3.connect(index_path(Path(env["HOME"])))) as index:
+        for word in build_home.RARE:
+            matching = "SELECT count(*) FROM terms WHERE terms MATCH ?"
+            [(found,)] = index.execute(matching, query_terms(word))
+            if found != build_home.RARE_HITS:
+                raise SystemExit(f"{program} indexed {word} {found} times")
+        return taken, {key for (key,) in index.execute("SELECT key FROM messages")}
+
+
+def first_build(options, env, scratch):
+    ours, keys = built([COMMAND], env, options.clock)
+    peak = resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss / 1000
+    released = command_at(RELEASED_COMMIT, scratch / "released")
+    peer, its_keys = built(released, linked(env, scratch / "old"), options.clock)
+    if missing := its_keys - keys:
+        raise SystemExit(f"the index lacks {len(missing):,} messages that {RELEASED_COMMIT} holds")
+    print_header("work", "time", "peer", "its time", "ratio", "target", "")
+    print_ratio("the first build", ours, RELEASED_COMMIT, peer, 0.5)
+    size = index_path(Path(env["HOME"])).stat().st_size / 1e6
+    print(f"\n{len(keys):,} messages in {size:,.0f} MB. No process held over {peak:.0f} MB.\n")
 
 
 def queries(options, env, seeds):
@@ -90,11 +120,15 @@ if __name__ == "__main__":
     parser.add_argument(
         "--cpu", dest="clock", action="store_const", const=cpu_seconds, default=seconds
     )
+    parser.add_argument("--first-build", action="store_true", help="time only the first build")
     options = parser.parse_args()
     options.folder = options.folder.resolve()
     use_two_cores()
     env = home_of(options, f"{options.gigabytes:g}gb", options.gigabytes, options.files)
-    seeds = build_home.load_seeds(options.transcripts)
-    first_build(env)
-    queries(options, env, seeds)
-    updates(options, env, seeds)
+    with TemporaryDirectory(dir=options.folder) as scratch:
+        env = linked(env, Path(scratch, "new"))
+        first_build(options, env, Path(scratch))
+        if not options.first_build:
+            seeds = build_home.load_seeds(options.transcripts)
+            queries(options, env, seeds)
+            updates(options, env, seeds)

@@ -1,11 +1,24 @@
 """Timing whole processes side by side."""
 
+import compileall
 import os
 import resource
 import statistics
 import subprocess
+import sys
 import time
 from pathlib import Path
+
+from tests.support.sandbox import REPO
+
+
+def command_at(commit, folder):
+    """Both commits run from a copy like this, on the same interpreter and libraries."""
+    folder.mkdir()
+    tree = subprocess.check_output(["git", "archive", commit, "agentctl"], cwd=REPO)
+    subprocess.run(["tar", "x"], input=tree, cwd=folder, check=True)
+    compileall.compile_dir(folder, quiet=1)
+    return ["env", f"PYTHONPATH={folder}", sys.executable, "-m", "agentctl"]
 
 
 def seconds(command, env):

@@ -9,10 +9,12 @@ import shutil
 import subprocess
 import sys
 from pathlib import Path
+from tempfile import TemporaryDirectory
 
 from tests.bench import build_home
 from tests.bench.build_home import RARE
 from tests.bench.timing import (
+    command_at,
     cpu_seconds,
     medians,
     peak_private_mb,
@@ -20,6 +22,7 @@ from tests.bench.timing import (
     print_ratio,
     use_two_cores,
 )
+from tests.support.releases import RELEASED_COMMIT
 from tests.support.sandbox import COMMAND
 
 GREP = [COMMAND, "sessions", "self", "grep"]
@@ -122,6 +125,25 @@ def speed(options):
     *times, peer = medians([*commands, typer], home_of(options, "empty", 0), options.runs)
     slowest, verb = max(zip(times, EMPTY_HOME_VERBS, strict=True))
     print_ratio(f"empty home, slowest verb (`{verb}`)", slowest, "one typer command", peer, 1.8)
+    gaps(options)
+
+
+def gaps(options):
+    """The released commit must find the same gaps, as often and in as many sessions."""
+    env = home_of(options, "2gb", 2)
+    arguments = ["sessions", "self", "gaps", "--limit", "0", "--timeout", "600"]
+
+    def found_by(*program):
+        rows = json.loads(output_of([*program, *arguments], env))["items"]
+        return sorted((row["kind"], row["count"], row["sessions"]) for row in rows)
+
+    with TemporaryDirectory() as scratch:
+        expected = found_by(*command_at(RELEASED_COMMIT, Path(scratch, "old")))
+    if not expected or (found := found_by(COMMAND)) != expected:
+        raise SystemExit(f"gaps found {expected and found}, and {RELEASED_COMMIT} {expected}")
+    rg = ["rg", "-c", RARE[0], f"{env['HOME']}/.claude/projects"]
+    ours, peer = medians([[COMMAND, *arguments], rg], env, min(options.runs, 7))
+    print_ratio("`gaps`", ours, "`rg -c`", peer, 30)
 
 
 def memory(options):
@@ -151,7 +173,8 @@ if __name__ == "__main__":
     parser.add_argument("transcripts", type=Path, help="real Claude Code transcripts to build from")
     parser.add_argument("--runs", type=int, default=15)
     parser.add_argument("--memory", action="store_true", help="measure memory, in place of time")
+    parser.add_argument("--gaps", action="store_true", help="time only `sessions gaps`")
     options = parser.parse_args()
     options.folder = options.folder.resolve()
     use_two_cores()
-    (memory if options.memory else speed)(options)
+    (memory if options.memory else gaps if options.gaps else speed)(options)
