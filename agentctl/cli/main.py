@@ -11,6 +11,9 @@ def main() -> None:
     # Start-up makes many objects and no garbage, so collecting at the usual rate only costs time.
     gc.set_threshold(100_000)
     try:
+        from agentctl.cli.libraries import import_leanly
+
+        import_leanly()
         from agentctl.cli.program import run_and_exit
         from agentctl.cli.root import root
 
