@@ -4,6 +4,7 @@ import os
 from collections.abc import Callable, Hashable, Iterable, Iterator
 from contextlib import contextmanager
 from functools import cache, partial
+from itertools import count
 from math import inf
 from operator import attrgetter
 from typing import TYPE_CHECKING, TypeVar
@@ -40,13 +41,11 @@ Place = tuple[str, str | None]
 CLOCK_SLACK_SECONDS = 600
 OPENING_BYTES = 128 * 1024
 
+_place: Callable[[Transcript], Place] = attrgetter("path", "key")
+
 
 def key_of(event: Event) -> EventKey:
     return event.timestamp, event.id
-
-
-def _place(transcript: Transcript) -> Place:
-    return transcript.path, transcript.key
 
 
 def oldest_mtime(since: str | None) -> float:
@@ -150,7 +149,7 @@ class History:
     def number_of(self, transcript: Transcript) -> int:
         """Its place in `transcripts`, which is cheaper to keep and to send than it is."""
         if not self._numbers:
-            self._numbers = {_place(each): n for n, each in enumerate(self.transcripts)}
+            self._numbers = dict(zip(map(_place, self.transcripts), count()))
         return self._numbers[_place(transcript)]
 
     def session_id(self, transcript: Transcript) -> str:

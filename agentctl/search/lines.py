@@ -87,9 +87,10 @@ class LineFile:
                     continue
                 data = view[:whole]
                 spans = _passing(finders, buffer, data) if finders else _all(buffer, whole)
+                current = (start, data)
                 for line_start, line_end in spans:
-                    self._window = (start, data)
-                    yield start + line_start, bytes(data[line_start:line_end])
+                    self._window = current
+                    yield start + line_start, buffer[line_start:line_end]
                 self._window = _NO_WINDOW
                 if is_last:
                     return
