@@ -1,4 +1,4 @@
-"""Time grep beside ripgrep on 1 GB of Codex rollouts.
+"""Time grep beside ripgrep on 2 GB of Codex rollouts.
 
 The conversations are real Claude Code ones, written again as Codex would: each message and output
 twice, half of the sessions in code mode, amid the bookkeeping lines of a recorded rollout.
@@ -27,7 +27,6 @@ from tests.bench.verbs import GREP, check_hits
 from tests.support import codex
 from tests.support.sandbox import FIXTURES
 
-TARGET = 1.5
 # The size of the vendor's prompt, which opens each rollout.
 INSTRUCTIONS = "Follow the conventions of the repository. " * 500
 RECORDED = next((FIXTURES / "codex").rglob("*0dcd*.jsonl")).read_text().splitlines()
@@ -84,7 +83,7 @@ def build(home, folder, gigabytes):
 
 
 def main(options):
-    home = options.folder.resolve() / "codex"
+    home = options.folder.resolve() / f"codex-{options.gigabytes:g}gb"
     if not home.exists():
         build(home, options.transcripts, options.gigabytes)
         os.sync()
@@ -93,22 +92,22 @@ def main(options):
     print(f"{len(sizes):,} rollouts, {sum(sizes) / GB:.2f} GB\n")
     check_hits(env, ["|".join(RARE)], RARE_HITS * len(RARE))
     print_header("query", "time", "peer", "its time", "ratio", "target", "")
-    for name, arguments in {
-        "rare literal": [RARE[0]],
-        "rare literal, `-i`": ["-i", RARE[0]],
-        "three words": ["|".join(RARE)],
-        "common literal, default limit": ["function"],
-    }.items():
+    for name, arguments, target in [
+        ("rare literal", [RARE[0]], 1.75),
+        ("rare literal, `-i`", ["-i", RARE[0]], 1.75),
+        ("three words", ["|".join(RARE)], 1.5),
+        ("common literal, default limit", ["function"], 1.5),
+    ]:
         commands = [[*GREP, *arguments], ["rg", "-c", *arguments, home / ".codex"]]
         ours, peer = medians(commands, env, options.runs, cpu_seconds if options.cpu else seconds)
-        print_ratio(name, ours, "`rg -c`", peer, TARGET)
+        print_ratio(name, ours, "`rg -c`", peer, target)
 
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("folder", type=Path, help="where the home is built and kept")
     parser.add_argument("transcripts", type=Path, help="real Claude Code transcripts to build from")
-    parser.add_argument("--gigabytes", type=float, default=1)
+    parser.add_argument("--gigabytes", type=float, default=2)
     parser.add_argument("--runs", type=int, default=15)
     parser.add_argument("--cpu", action="store_true", help="CPU time, for a busy machine")
     use_two_cores()

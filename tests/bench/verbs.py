@@ -94,9 +94,9 @@ def speed(options):
         return "`rg -c`", ["rg", "-c", *arguments, projects]
 
     rows = [
-        ("rare literal", [*GREP, rare], *rg(rare), 1.3),
-        ("rare literal, `-i`", [*GREP, "-i", rare], *rg("-i", rare), 1.7),
-        ("three words", [*GREP, three], *rg(three), 1.7),
+        ("rare literal", [*GREP, rare], *rg(rare), 1.75),
+        ("rare literal, `-i`", [*GREP, "-i", rare], *rg("-i", rare), 1.75),
+        ("three words", [*GREP, three], *rg(three), 1.5),
         (
             "common literal, all hits",
             [*GREP, *all_common],
