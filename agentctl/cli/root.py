@@ -9,6 +9,7 @@ from agentctl.cli.options import Output, Sample, Version
 
 COMMANDS = {
     "sessions": "Search and read an agent's sessions.",
+    "resume": "Go on with a session, in its runtime and its folder.",
     "recall": "Find what was said about something, best first.",
     "mem": "List what an agent remembers.",
     "skills": "List an agent's skills.",
@@ -43,6 +44,8 @@ def _app_of(command: str) -> typer.Typer:
     match command:
         case "sessions":
             from agentctl.cli.sessions import app
+        case "resume":
+            from agentctl.cli.resume import app
         case "recall":
             from agentctl.cli.recall import app
         case "mem":

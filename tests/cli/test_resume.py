@@ -60,7 +60,9 @@ def test_it_says_why_it_cannot(box, resume, wanted, status, said):
     write_claude(box, user("one", cwd="/no/such"))
     for session in ("1111-here", "--yolo"):
         write_claude(box, user("two", cwd=str(box.workspace)), session=session)
-    box.write(f"{PROJECT}/{FORK}/subagents/agent-a1b2c3d.jsonl", line(user("three")))
+    box.write(
+        f"{PROJECT}/{FORK}/subagents/agent-a1b2c3d.jsonl", line(user("three", sessionId=FORK))
+    )
     if wanted == "1111-here" and Programs(box.home, box.env).command("claude"):
         pytest.skip("this machine has Claude Code in a usual place")
 
