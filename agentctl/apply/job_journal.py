@@ -1,10 +1,9 @@
 """Journaling a job's run, however it ends, and keeping what a frequent job journals in bounds."""
 
-import os
 import time
 import uuid
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 
 import msgspec
@@ -16,7 +15,7 @@ from agentctl.core.locks import Locked
 from agentctl.core.problems import Problems
 from agentctl.core.redaction import redact
 from agentctl.core.times import from_epoch, now
-from agentctl.store.job_runs import JobRun, run_log, thin
+from agentctl.store.job_runs import MAX_ERROR, JobRun, living, run_log, thin
 from agentctl.store.journal import SCHEMA
 from agentctl.store.journal.lanes import SessionLane, lane_log
 from agentctl.store.journal.rewriting import rewrite_lines
@@ -24,13 +23,12 @@ from agentctl.store.run_status import JobStatus
 
 # A transcript that is missing for less long may only have been moved for a while.
 _LANE_SECONDS = 30 * 86400
-_MAX_ERROR = 1200
 _SIGNALLED = range(129, 129 + 64)
 
 
 class Recorder:
-    def __init__(self, home: Path, job: str) -> None:
-        self._home, self._log = home, run_log(home, job)
+    def __init__(self, home: Path, job: str, held: ExitStack) -> None:
+        self._home, self._log, self._held = home, run_log(home, job), held
         self._began = time.monotonic()
         self._run = JobRun(id=uuid.uuid4().hex[:16], job=job, started=now(), status="running")
         self._place: Home | None = None
@@ -44,7 +42,8 @@ class Recorder:
 
     def start(self, place: Home) -> None:
         self._place = place
-        self._log.append(replace(self._run, at=now(), runtime=self.runtime, pid=os.getpid()))
+        self._held.enter_context(living(self._log))
+        self._log.append(replace(self._run, at=now(), runtime=self.runtime))
 
     def end(self, error: AgentctlError | None) -> None:
         ended = replace(
@@ -54,11 +53,12 @@ class Recorder:
             status=_status_of(error),
             seconds=round(time.monotonic() - self._began, 3),
             exit=error.exit_status if error else 0,
-            error=redact(error.message)[:_MAX_ERROR] if error else None,
+            error=redact(error.message)[:MAX_ERROR] if error else None,
         )
         if error and error.code == "no_runtime":
             ended = replace(ended, session_id=None)
         self._log.append(ended)
+        self._held.close()
         # Tidying that fails is no failure of the job. `doctor` says what ails the journal.
         with suppress(AgentctlError, OSError):
             if thin(self._log) and self._place:
@@ -67,17 +67,18 @@ class Recorder:
 
 @contextmanager
 def journaled(home: Path, job: str) -> Iterator[Recorder]:
-    record = Recorder(home, job)
-    try:
-        yield record
-    except Exception as raised:
-        error = AgentctlError.unexpected(raised)
-        # A mistyped name is no job. And a journal that fails must not hide why the job did.
-        if error.code != "unknown_job":
-            with suppress(AgentctlError):
-                record.end(error)
-        raise
-    record.end(None)
+    with ExitStack() as held:
+        record = Recorder(home, job, held)
+        try:
+            yield record
+        except Exception as raised:
+            error = AgentctlError.unexpected(raised)
+            # A mistyped name is no job. And a journal that fails must not hide why the job did.
+            if error.code != "unknown_job":
+                with suppress(AgentctlError):
+                    record.end(error)
+            raise
+        record.end(None)
 
 
 def _status_of(error: AgentctlError | None) -> JobStatus:

@@ -19,6 +19,7 @@ COMMANDS = {
     "apply": "Make an agent's home match its entry.",
     "diff": "Show what `apply` would change.",
     "cron": "Run an agent's scheduled job.",
+    "jobs": "List the runs of scheduled jobs, and why any failed.",
     "dream": "Compose skills and memory, and read the diary.",
     "curate": "Review, keep or take back what was learned.",
     "pause": "Stop all learning at once. Jobs go on.",
@@ -30,8 +31,8 @@ COMMANDS = {
     "library": "Keep skills and memories for a team.",
     "hosts": "Enrol the other machines of the fleet.",
     "handover": "Take changes from the control host, which runs this.",
-    "status": "See who is learning, and who needs you.",
-    "doctor": "Find what keeps an agent from learning.",
+    "status": "See who is working and learning, and who needs you.",
+    "doctor": "Find what keeps an agent from working or learning.",
     "report": "Write a page about what was learned and spent.",
     "audit": "Show who read whom, and who was refused.",
     "demo": "Watch an agent learn, with a scripted model.",
@@ -64,6 +65,8 @@ def _app_of(command: str) -> typer.Typer:
             from agentctl.cli.apply import diff_app as app
         case "cron":
             from agentctl.cli.cron import app
+        case "jobs":
+            from agentctl.cli.jobs import app
         case "dream":
             from agentctl.cli.dream import app
         case "curate":

@@ -1,4 +1,4 @@
-"""`status`: whether learning works, what it costs, and what needs a person."""
+"""`status`: whether agents work and learn, what it costs, and what needs a person."""
 
 from typing import Annotated
 
@@ -23,10 +23,11 @@ def status(
     ] = False,
     limit: Limit = 0,
 ) -> None:
-    """Show whether each agent is learning, what that costs, and what waits for a person.
+    """Show whether each agent is working and learning, and what waits for a person.
 
-    With no agent, it asks every agent that you may read. The funnel is that of the last 30 days,
-    unless `--since` is given.
+    An agent is broken if a job fails or is overdue, a session repeats one failure, its provider
+    refuses it, or its learning fails. With no agent, it asks every agent that you may read. The
+    funnel is that of the last 30 days, unless `--since` is given.
 
     $ agentctl status
     $ agentctl status all --since 7d
@@ -40,9 +41,10 @@ def status(
     answer.warnings += old_places(ctx, agent)
     if prometheus:
         from agentctl.cli.render import prometheus as metrics
+        from agentctl.health.places import places
 
         # An agent that did not answer is in the metrics, which are whole: hence exit 0.
-        write_lines(metrics.lines(answer))
+        write_lines(metrics.lines(answer, places(is_sample=bool(setting(ctx, "sample")))))
     elif answer.items and format_of(ctx) == "table":
         from agentctl.cli.render.status import lines
         from agentctl.cli.render.table import Screen

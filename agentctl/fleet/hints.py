@@ -58,7 +58,7 @@ def place_advice(answer: Answer[Any], host: str) -> None:
     if not any(hasattr(row, name) for row in answer.items[:1] for name in _MAY_HOLD_A_FIX):
         return
     for row in answer.items:
-        for each in (row, *getattr(getattr(row, "status", row), "faults", ())):
+        for each in (row, *getattr(getattr(row, "status", row), "all_faults", ())):
             if fix := getattr(each, "fix", None):
                 each.fix = on_host(fix, host)
 

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from agentctl.core.problems import Problem
 from agentctl.store.pauses import described
-from agentctl.verbs.health_rows import Fault, PauseInfo, StatusRow
+from agentctl.verbs.health_rows import Fault, PauseInfo, StatusRow, WorkFault
 
 MOST_TOLD_APART = 3
 
@@ -21,9 +21,9 @@ class Alert(NamedTuple):
 
 def alerts_of(rows: Sequence[StatusRow], errors: Sequence[Problem]) -> list[Alert]:
     alerts = unanswered(errors)
-    faults: dict[str, list[tuple[str, Fault]]] = defaultdict(list)
+    faults: dict[str, list[tuple[str, Fault | WorkFault]]] = defaultdict(list)
     for row in rows:
-        for fault in row.faults:
+        for fault in row.all_faults:
             faults[fault.code].append((row.agent, fault))
     for code, struck in faults.items():
         if len(struck) <= MOST_TOLD_APART:
@@ -31,10 +31,18 @@ def alerts_of(rows: Sequence[StatusRow], errors: Sequence[Problem]) -> list[Aler
         else:
             (first, it), agents = struck[0], list(dict.fromkeys(agent for agent, _ in struck))
             fix = f"for {first}, {it.fix}; `agentctl doctor all` has each agent's cause"
-            alerts.append(Alert(code, agents, f"each has {code}; for {first}, {it.message}", fix))
+            message = f"each has {code}; for {first}, {it.message}"
+            if len(agents) == 1:
+                message = f"{it.message}; and {len(struck) - 1} more have {code}"
+                fix = f"{it.fix}; `agentctl doctor {first}` has them all"
+            alerts.append(Alert(code, agents, message, fix))
     if off := [row.agent for row in rows if row.health == "off" and not row.paused]:
         fix = f"`agentctl doctor {off[0] if len(off) == 1 else 'all'}` says why"
         alerts.append(Alert("off", off, "learning is off, unless a person runs `dream run`", fix))
+    if old := [row.agent for row in rows if row.work_faults is None]:
+        message = "jobs and sessions were not checked: an older agentctl answered, or passed it on"
+        fix = "upgrade it, and restart agentd; `agentctl hosts list` has each host's version"
+        alerts.append(Alert("unchecked", old, message, fix))
     return [*alerts, *_pauses(rows)]
 
 

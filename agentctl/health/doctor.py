@@ -19,12 +19,18 @@ from agentctl.health.checks.scheduler import check_scheduler
 from agentctl.health.checks.setup import check_setup, say_hooks_are_well
 from agentctl.health.facts import Facts
 from agentctl.health.faults import faults_of
+from agentctl.health.jobs import job_states
+from agentctl.health.work import work_faults
 from agentctl.store.ledger.entries import AgentEntry
 from agentctl.store.ledger.files import Ledger
-from agentctl.verbs.health_rows import Check, CheckRow, FaultCode
+from agentctl.verbs.health_rows import Check, CheckRow, Fault, WorkFault
 from agentctl.verbs.queries import Doctor
 
-_CHECK_OF: Mapping[FaultCode, Check] = {
+_CHECK_OF: Mapping[str, Check] = {
+    "provider_refusing": "model",
+    "job_failing": "scheduler",
+    "job_overdue": "scheduler",
+    "session_stuck": "runtime",
     "hook_silent": "hook",
     "night_missed": "scheduler",
     "model_failing": "model",
@@ -40,8 +46,10 @@ def run(home: Home, query: Doctor, problems: Problems) -> list[CheckRow]:
     facts = Facts(home, Problems(home.agent, problems.seconds_left()), query.redact)
     chart = Chart(facts, entry.user or home.agent)
     with problems.until_timeout():
-        for fault in faults_of(facts):
+        faults: list[Fault | WorkFault] = [*work_faults(facts, list(job_states(facts)))]
+        for fault in (*faults, *faults_of(facts)):
             chart.add(_CHECK_OF[fault.code], "fail", fault.message, fault.fix)
+            chart.rows[-1].code = fault.code
         if facts.pause:
             alert = pause_alert(facts.pause, [home.agent])
             chart.add("loop", "warn", alert.message, alert.fix)

@@ -115,9 +115,13 @@ class Facts:
         return changed_at(env_path(self.home.path)) or ""
 
     @cached_property
+    def history(self) -> History:
+        return History(self.home, self.problems)
+
+    @property
     def transcripts(self) -> list[Transcript]:
         """Newest first."""
-        return History(self.home, self.problems).transcripts
+        return self.history.transcripts
 
     @cached_property
     def last_session(self) -> str | None:

@@ -8,6 +8,8 @@ from agentctl.core.problems import Problems
 from agentctl.core.times import from_epoch
 from agentctl.health.facts import Facts
 from agentctl.health.faults import faults_of, last_turn
+from agentctl.health.jobs import job_states
+from agentctl.health.work import work_faults
 from agentctl.model.budget import TUNE_TASKS, of_today
 from agentctl.runtimes import runtimes_of
 from agentctl.store.journal.verdicts import latest_verdicts
@@ -35,18 +37,19 @@ def run(home: Home, query: Status, problems: Problems) -> list[StatusRow]:
 
 
 def status_of(facts: Facts, since: str) -> StatusRow:
-    faults = faults_of(facts)
+    jobs = tuple(job_states(facts))
+    of_work, faults = work_faults(facts, jobs), faults_of(facts)
     statuses = facts.tally.statuses
     outcomes = Counter(str(row.outcome) for row in facts.outcomes)
     return StatusRow(
         agent=facts.home.agent,
         runtimes=[runtime.name for runtime in runtimes_of(facts.home)],
-        health="broken" if faults else _health(facts),
+        health="broken" if faults or of_work else _health(facts),
         faults=faults,
         last_session=facts.last_session,
         last_turn=max(filter(None, (last_turn(facts, it) for it in facts.hooked)), default=None),
         last_review=max(facts.review_times, default=None),
-        last_dream=max((it.at for it in facts.dreams), default=None),
+        last_dream=max((it.at for it in facts.dreams if not it.narrowed), default=None),
         since=since,
         funnel=_funnel(facts, since),
         skills=SkillCounts(**Counter(str(row.state or "handwritten") for row in facts.skills)),
@@ -63,12 +66,15 @@ def status_of(facts: Facts, since: str) -> StatusRow:
         recurred=_recurred(facts),
         contradicted=_contradicted(facts),
         turns_left=_turns_left(facts),
+        work_faults=tuple(of_work),
+        jobs=jobs,
     )
 
 
 def _turns_left(facts: Facts) -> int:
     # A night that failed may not have got as far as counting.
-    counted = (it for it in reversed(facts.dreams) if it.turns_left or it.status != "failed")
+    nights = (it for it in reversed(facts.dreams) if not it.narrowed)
+    counted = (it for it in nights if it.turns_left or it.status != "failed")
     return next((it.turns_left for it in counted), 0)
 
 

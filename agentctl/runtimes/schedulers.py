@@ -2,10 +2,10 @@
 
 import os
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
 from pathlib import Path
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 import msgspec
 
@@ -14,21 +14,29 @@ from agentctl.core.events import strings_in
 from agentctl.core.files import open_regular, read_text
 from agentctl.core.home import Home
 from agentctl.core.problems import Problems
+from agentctl.core.times import recorded_time
 from agentctl.runtimes import claude, codex, hermes
 from agentctl.runtimes.folders import project_folders
 from agentctl.runtimes.settings import MAX_SETTINGS_BYTES, as_object, as_text, read_settings
+
+if TYPE_CHECKING:
+    from agentctl.store.job_runs import JobRun
 
 UNREADABLE_JOBS = "unreadable_jobs"
 
 # The rest, such as a status or the last error, could hold a skill's name by chance.
 _SAYS_WHAT_TO_DO = ("name", "prompt", "skill", "skills", "script", "workdir")
 _OPENING_BYTES = 32 * 1024
+_NO_AGEING = "; until then, no skill ages"
 
 
 class Job(NamedTuple):
     name: str
     text: str
     id: str = ""
+    # Only Hermes records these. A job that is paused or finished is never due.
+    schedule: str = ""
+    next_due: str | None = None
 
 
 def scheduled_jobs(runtime: str, home: Home, problems: Problems) -> Iterator[Job]:
@@ -46,9 +54,25 @@ def scheduled_jobs(runtime: str, home: Home, problems: Problems) -> Iterator[Job
             yield from _read(folder / "scheduled_tasks.json", _listed("tasks"), problems)
 
 
+def watched_jobs(
+    runtime: str, home: Home, problems: Problems
+) -> tuple[list[Job], Iterable["JobRun"]]:
+    """Those of a scheduler that records its runs, and the runs, whose `job` is the job's id."""
+    if runtime != "hermes":
+        return [], ()
+    from agentctl.runtimes.hermes import executions
+
+    met = problems.aside()
+    jobs = list(scheduled_jobs(runtime, home, met))
+    for it in met.warnings:
+        cause = it.message.removesuffix(_NO_AGEING)
+        problems.error(Unreadable(cause, hint="check it with `hermes cron list`", code=it.code))
+    return jobs, executions.runs(home, problems)
+
+
 def job_id_in(runtime: str, session_id: str) -> str | None:
     """Only Hermes says which of its own jobs a session was for, in the session's id."""
-    found = runtime == "hermes" and re.fullmatch(r"cron_(.+)_\d{8}_\d{6}", session_id)
+    found = runtime == "hermes" and re.fullmatch(hermes.CRON_SESSION, session_id)
     return found[1] if found else None
 
 
@@ -61,7 +85,13 @@ def _read(path: Path, parse: Callable[[str], list[object]], problems: Problems) 
     for entry in map(as_object, entries):
         said = strings_in([entry.get(key) for key in _SAYS_WHAT_TO_DO])
         name = as_text(entry.get("name")) or as_text(entry.get("id")) or path.parent.name
-        yield Job(name[:100], "\n".join(text for _, text in said), as_text(entry.get("id")))
+        yield Job(
+            name[:100],
+            "\n".join(text for _, text in said),
+            as_text(entry.get("id")),
+            as_text(entry.get("schedule_display"))[:100],
+            recorded_time(entry.get("next_run_at")) if entry.get("enabled", True) else None,
+        )
 
 
 def _listed(key: str) -> Callable[[str], list[object]]:
@@ -97,7 +127,7 @@ def _warn(path: Path, error: Exception, problems: Problems) -> None:
         return
     cause = error.strerror if isinstance(error, OSError) else str(error)
     cause = (cause or "").removeprefix(f"cannot read {path}: ")
-    message = f"cannot read the scheduled jobs in {path}: {cause}; until then, no skill ages"
+    message = f"cannot read the scheduled jobs in {path}: {cause}{_NO_AGEING}"
     problems.warn(UNREADABLE_JOBS, message)
 
 

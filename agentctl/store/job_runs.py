@@ -1,8 +1,9 @@
 """The journal of jobs' runs. Each job has a file, so that a frequent one crowds out no other."""
 
-import os
+import fcntl
+import re
 from collections.abc import Iterator
-from contextlib import suppress
+from contextlib import ExitStack, suppress
 from pathlib import Path
 from urllib.parse import quote
 
@@ -10,14 +11,17 @@ import msgspec
 from msgspec.structs import replace
 
 from agentctl.core.errors import Unreadable
-from agentctl.core.files import MIB, list_folder
+from agentctl.core.files import MIB, list_folder, open_regular
+from agentctl.core.locks import hold
 from agentctl.core.problems import Problems
+from agentctl.core.writes import storing
 from agentctl.store.journal import JournalEntry, Log
 from agentctl.store.places import state_dir
 from agentctl.store.run_status import JobStatus
 
 # A file that passes this is thinned.
 MAX_BYTES = 2 * MIB
+MAX_ERROR = 1200
 _NO_END = "its end was not journaled: agentctl was killed, or the machine went down"
 
 
@@ -34,14 +38,17 @@ class JobRun(JournalEntry, frozen=True, kw_only=True):
     # Redacted.
     error: str | None = None
     session_id: str | None = None
-    # Of `cron run`.
-    pid: int | None = None
     # Earlier runs of the same UTC day and status, which thinning has left only this count of.
     folded: int = 0
 
     @property
     def has_failed(self) -> bool:
         return self.status not in ("ok", "running", "skipped")
+
+
+def cause_in(error: str) -> str:
+    """Without its opening words, for where the job is already named."""
+    return re.sub(r"\A(?:skipped |cannot run )?job '[^']*'(?: failed)?:? ", "", error)
 
 
 def _folder(home: Path) -> Path:
@@ -61,21 +68,36 @@ def run_logs(home: Path, problems: Problems) -> list[Log[JobRun]]:
 def runs_in(log: Log[JobRun], problems: Problems) -> Iterator[JobRun]:
     """Each once, by its last line, the latest line first. A reader that stops early pays less."""
     seen: set[str] = set()
-    may_be_running = True
+    # Before the read too, since a run may end while its first line is being read.
+    may_be_running, was_alive = True, _is_alive(log)
     for run in log.newest_first(problems):
         if run.id not in seen:
             seen.add(run.id)
-            is_lost = run.status == "running" and not (may_be_running and _is_ours(run.pid))
+            is_lost = run.status == "running" and not (
+                may_be_running and (was_alive or _is_alive(log))
+            )
             yield replace(run, status="killed", error=_NO_END) if is_lost else run
         # A job never overlaps itself, so only its last start can still be under way.
         may_be_running &= run.status != "running"
 
 
-def _is_ours(pid: int | None) -> bool:
-    """Not the job's lock: a reader that tried it could make a run skip."""
-    with suppress(OSError, OverflowError):
-        if pid and pid > 0:
-            os.kill(pid, 0)
+def _sign_of_life(log: Log[JobRun]) -> Path:
+    """Not the lock against overlap: a reader that tried that one could make a run skip."""
+    return log.path.with_suffix(".live")
+
+
+def living(log: Log[JobRun]) -> ExitStack:
+    """To be held from before a run's first line until after its last. The kernel frees it."""
+    with storing(path := _sign_of_life(log)):
+        path.parent.mkdir(mode=0o700, exist_ok=True)
+        return hold(path, wait=60)
+
+
+def _is_alive(log: Log[JobRun]) -> bool:
+    with suppress(OSError, Unreadable), open(open_regular(_sign_of_life(log))[0], "rb") as file:
+        try:
+            fcntl.flock(file, fcntl.LOCK_SH | fcntl.LOCK_NB)
+        except BlockingIOError:
             return True
     return False
 

@@ -4,6 +4,8 @@ from typing import Annotated, Literal
 
 from msgspec import UNSET, Struct, UnsetType
 
+from agentctl.store.run_status import JobStatus
+from agentctl.verbs.job_rows import JobName, Scheduler
 from agentctl.verbs.rows import Row, doc
 
 MAX_NAMED = 10
@@ -19,6 +21,8 @@ FaultCode = Literal[
     "dream_failing",
     "bad_settings",
 ]
+# Apart from those, and plain text in a row: 0.1.0 refuses a fault or a check that it does not know.
+WORK_CODES = ("provider_refusing", "job_failing", "job_overdue", "session_stuck")
 Check = Literal[
     "drift",
     "hook",
@@ -43,6 +47,38 @@ class Fault(Struct, kw_only=True):
     code: Annotated[FaultCode, doc("A stable name for it.")]
     message: Annotated[str, doc("What is wrong.")]
     fix: Annotated[str, doc("What to do, with the command in backticks.")]
+
+
+class WorkFault(Struct, kw_only=True):
+    """One thing that is wrong with an agent's own work."""
+
+    code: Annotated[str, doc(f"One of {', '.join(f'`{it}`' for it in WORK_CODES)}.")]
+    message: Annotated[str, doc("What is wrong.")]
+    fix: Annotated[str, doc("What to do, with the command in backticks.")]
+    since: Annotated[str, doc("The first failure, the missed start, or the latest refusal.")]
+    job: Annotated[str | None, doc("The job, if it is about one.")] = None
+    session_id: Annotated[str | None, doc("The session that shows it.")] = None
+    runtime: Annotated[str | None, doc("Of a refusal, or a stuck session.")] = None
+    cause: Annotated[
+        str | None, doc("Why a provider refused: `credit`, `login`, `rate_limit` or `model`.")
+    ] = None
+
+
+class JobState(Struct, kw_only=True):
+    """How one job stands."""
+
+    job: JobName
+    scheduler: Scheduler
+    id: Annotated[str | None, doc("What a runtime's own scheduler knows it by.")] = None
+    schedule: Annotated[str, doc("When it runs.")]
+    last_started: Annotated[str | None, doc("When its latest run began.")] = None
+    last_status: Annotated[JobStatus | None, doc("What became of that run.")] = None
+    last_ok: Annotated[str | None, doc("When the latest run that succeeded began.")] = None
+    failures: Annotated[int, doc("The runs that have failed since, skipped ones aside.")] = 0
+    failing_since: Annotated[str | None, doc("When the first of those began.")] = None
+    error: Annotated[str | None, doc("The end of the last one's error.")] = None
+    session_id: Annotated[str | None, doc("The last one's session.")] = None
+    overdue_since: Annotated[str | None, doc("The time at which it last failed to start.")] = None
 
 
 class Funnel(Struct, kw_only=True):
@@ -137,11 +173,11 @@ class PauseInfo(Struct, kw_only=True):
 
 
 class StatusRow(Row, kw_only=True):
-    """Whether one agent is learning, what that costs, and what needs a person."""
+    """Whether one agent is working and learning, what that costs, and what needs a person."""
 
     runtimes: Annotated[list[str], doc("The runtimes that it has.")]
     health: Annotated[Health, doc("`idle`: no session for 24 hours. `off`: it is not to learn.")]
-    faults: Annotated[list[Fault], doc("Why it is `broken`.")]
+    faults: Annotated[list[Fault], doc("Why it is not learning, and so `broken`.")]
     last_session: Annotated[str | None, doc("When a transcript last changed.")]
     last_turn: Annotated[str | None, doc("When the hook last fired.")]
     last_review: Annotated[str | None, doc("The last review that got an answer.")]
@@ -160,6 +196,15 @@ class StatusRow(Row, kw_only=True):
     ] = ()
     contradicted: Annotated[tuple[Contradiction, ...], doc("Live lessons to settle first.")] = ()
     turns_left: Annotated[int, doc("A person's turns that the last night left unread.")] = 0
+    work_faults: Annotated[
+        tuple[WorkFault, ...] | None,
+        doc("What ails its own work, which also makes it `broken`. Null from an older host."),
+    ] = None
+    jobs: Annotated[tuple[JobState, ...], doc("The jobs that are in effect.")] = ()
+
+    @property
+    def all_faults(self) -> list[Fault | WorkFault]:
+        return [*(self.work_faults or ()), *self.faults]
 
     @property
     def state(self) -> str:
@@ -175,3 +220,4 @@ class CheckRow(Row, kw_only=True):
     message: Annotated[str, doc("What was found.")]
     fix: Annotated[str | None, doc("What to do, with the command in backticks.")] = None
     entry: Annotated[str | UnsetType, doc("For `drift`: a hash of the entry that it used.")] = UNSET
+    code: Annotated[str | UnsetType, doc("For a fault that `status` has too: its code.")] = UNSET

@@ -168,6 +168,12 @@ class ListCopies(Recent, frozen=True, kw_only=True, tag="library.copies"):
     counts: bool = True
 
 
+class ListJobs(Recent, frozen=True, kw_only=True, tag="jobs"):
+    failed: bool = False
+    job: str | None = None
+    limit: Limit = DEFAULT_SEARCH_LIMIT
+
+
 class DreamLog(Recent, frozen=True, kw_only=True, tag="dream.log"):
     pass
 

@@ -100,6 +100,7 @@ _VERBS = (
     _of_curation(queries.ShowCandidate, "ShownRow"),
     _of_curation(queries.LessonHistory, "VersionRow"),
     Verb(queries.ListCopies, "copies", Shape("copy_rows.CopyRow", ("agent",), descending=False)),
+    Verb(queries.ListJobs, "jobs", Shape("job_rows.JobRow", ("started", "job"))),
     Verb(queries.DreamLog, "dream_log", Shape("run_rows.DreamRow", ("started",))),
     Verb(queries.ListThinking, "thinking", Shape("run_rows.ThinkRow", ("started", "id"))),
     Verb(queries.ShowThinking, "thinking", Shape("run_rows.ThinkTreeRow", ("started", "id"))),

@@ -19,6 +19,7 @@ STATE, CONFIG = "home/.local/state/agentctl", "home/.config/agentctl"
 RUN = f"{STATE}/think/runs/t-b4c3b229"
 PAUSES = f"{STATE}/pauses.json"
 COPIES = f"{STATE}/library.json"
+JOB_RUNS = f"{STATE}/job-runs/triage.jsonl"
 LIBRARY = "etc/library/release-notes.json"
 CURRENT = json.loads((STORED / "0.2.0" / LIBRARY).read_text())["current"]
 IDLE_SKILL = "home/.claude/skills/rotate-keys/SKILL.md"
@@ -46,6 +47,7 @@ FORMATS = {
     f"{STATE}/applied.json": [DOCTOR, APPLY, REMOVE],
     COPIES: [DREAM, "skills self", "mem self", "curate archive self rotate-keys", REMOVE],
     PAUSES: [DREAM, DOCTOR, "status self", "unpause self"],
+    JOB_RUNS: ["jobs self", "status self", DOCTOR],
     f"{STATE}/recall.db": ["recall self migration", "index update self"],
     f"{RUN}/meta.json": ["think list self", "think show self t-b4c3b229"],
     f"{RUN}/exploration_tree.json": ["think show self t-b4c3b229"],
@@ -72,7 +74,7 @@ def old(box):
     """With a skill that the next dream-cycle would archive."""
     restore(STORED / "0.1.0", box)
     journals = (f"{STATE}/journal/{it}.jsonl" for it in ("backlog", "project-days"))
-    for added in (PAUSES, COPIES, *journals):
+    for added in (PAUSES, COPIES, JOB_RUNS, *journals):
         box.write(box.root / added, (STORED / "0.2.0" / added).read_text())
     shutil.copytree(STORED / "0.2.0/etc/library", box.root / "etc/library")
     box.env |= {"DREAM_STALE_DAYS": "1", "DREAM_ARCHIVE_DAYS": "2", "DREAM_LOOKBACK_HOURS": "0"}

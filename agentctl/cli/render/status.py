@@ -16,7 +16,7 @@ from agentctl.verbs.health_rows import Health, StatusRow
 from agentctl.verbs.queries import Outcome
 
 _ORDER = get_args(Health)
-_NO_FAULTS = ("off", "paused", "recurred", "waiting")
+_NO_FAULTS = ("off", "paused", "unchecked", "recurred", "waiting")
 _MOST_NAMED = 5
 _STYLES = {"broken": MATCH, "ok": GREEN, "idle": DIM, "off": YELLOW}
 
@@ -54,6 +54,8 @@ def lines(rows: Sequence[StatusRow], errors: Sequence[Problem], screen: Screen) 
     legend = "REVIEW, DREAM: time since the last. SKILLS: active/stale/archived. TOKENS: in 24h."
     yield from _paragraph(legend, DIM, screen)
     yield from _paragraph(_summary(rows, len(silent)), BOLD, screen)
+    if jobs := _jobs(rows):
+        yield from _paragraph(jobs, BOLD, screen)
     if outcomes := _outcomes(rows):
         yield from _paragraph(outcomes, BOLD, screen)
     if left := sum(row.turns_left for row in rows):
@@ -95,6 +97,16 @@ def _summary(rows: Sequence[StatusRow], silent: int) -> str:
         f"{counted(len(rows) + silent, 'agent')}: {', '.join(parts)}. {tokens} tokens in 24 hours. "
         f"{counted(made, 'lesson')} since {rows[0].since[:10]}, {used} used again."
     )
+
+
+def _jobs(rows: Sequence[StatusRow]) -> str | None:
+    if not (jobs := [job for row in rows for job in row.jobs]):
+        return None
+    failing, overdue = (
+        sum(it.failures > 0 for it in jobs),
+        sum(bool(it.overdue_since) for it in jobs),
+    )
+    return f"{counted(len(jobs), 'job')}: {failing or 'none'} failing, {overdue or 'none'} overdue."
 
 
 def _contradicted(rows: Sequence[StatusRow], screen: Screen) -> Iterator[str]:

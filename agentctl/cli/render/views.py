@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any, NamedTuple
 
-from agentctl.cli.render import doctor, lessons, status
+from agentctl.cli.render import doctor, jobs, lessons, status
 from agentctl.cli.render.conversation import Conversation, speaker, speaker_style
 from agentctl.cli.render.table import Cell, Column, Screen, table
 from agentctl.cli.render.text import (
@@ -16,7 +16,7 @@ from agentctl.cli.render.text import (
 from agentctl.cli.render.thinking import drawn, percent
 from agentctl.cli.streams import BOLD, DIM, GREEN, RED, YELLOW
 from agentctl.core.events import strings_in
-from agentctl.verbs import curate_rows, health_rows, lesson_rows, rows, run_rows
+from agentctl.verbs import curate_rows, health_rows, job_rows, lesson_rows, rows, run_rows
 
 # From this width on, a column of event ids leaves enough room for the text.
 WIDE = 100
@@ -309,6 +309,7 @@ VIEWS: Mapping[type[rows.Row], Callable[[Any], list[Column]]] = {
     rows.ChangeRow: _changes,
     rows.EditRow: _edits,
     rows.MatchRow: _matches,
+    job_rows.JobRow: jobs.columns,
     health_rows.StatusRow: status.columns,
     health_rows.CheckRow: doctor.columns,
 }

@@ -11,6 +11,8 @@ from agentctl.core.home import Home
 from agentctl.core.problems import Problems
 
 SKILL_DIR_VARIABLE = "HERMES_SKILL_DIR"
+# The id of a session that its own scheduler started: the job's id, and the time.
+CRON_SESSION = r"cron_(.+)_(\d{8}_\d{6})"
 # Hermes stores a session for each model call, and keeps this source out of its lists and searches.
 OWN_SOURCE = "tool"
 # The sessions that open with this are ours, and are not read.
