@@ -1,6 +1,8 @@
 """What the `agents` commands do to the ledger. No file in a home changes until `apply`."""
 
+import json
 import os
+import re
 from collections.abc import Iterable, Mapping, Sequence
 from contextlib import nullcontext, suppress
 from functools import cache
@@ -22,7 +24,7 @@ from agentctl.runtimes.variables import Choice, as_sent, choose
 from agentctl.store.ledger.checking import checked
 from agentctl.store.ledger.entries import AgentEntry
 from agentctl.store.ledger.files import Ledger, file_of
-from agentctl.store.ledger.keys import with_value
+from agentctl.store.ledger.keys import value_at, with_value
 from agentctl.store.ledger.manifest import check_entries
 from agentctl.store.ledger.roster import (
     UNKNOWN_LABEL,
@@ -87,7 +89,12 @@ def add(name: str, fields: Mapping[str, Any]) -> Edited:
 
 
 def change(
-    name: str, key: str, text: str | None, selector: Selector | None = None, dry_run: bool = False
+    name: str,
+    key: str,
+    text: str | None,
+    selector: Selector | None = None,
+    dry_run: bool = False,
+    adds: bool = False,
 ) -> Edited:
     """None unsets the key. Every entry is checked before any is written."""
     labels, runtime = selector = selector or Selector()
@@ -96,10 +103,13 @@ def change(
             f"-l and --runtime narrow `all`, not {name!r}", hint="ask for `all`, or leave them out"
         )
     options = {"key": key, "value": text, "labels": labels, "runtime": runtime}
+    options |= {"add": "yes"} if adds else {}
     ledger, name = _editor("unset" if text is None else "set", options), resolved(name)
     with nullcontext() if dry_run else ledger.locked(name):
         before = _selected(ledger, selector) if name == "all" else {name: ledger.agent(name)}
         after = {each: _with(each, entry, key, text) for each, entry in before.items()}
+        if adds:
+            after = {each: _joined(each, before[each], it, key) for each, it in after.items()}
         changed = {each: it for each, it in after.items() if it.given() != before[each].given()}
         if changed:
             check_entries(ledger, changed, ledger.host_names())
@@ -254,6 +264,17 @@ def _with(name: str, entry: AgentEntry, key: str, text: str | None) -> AgentEntr
             error.message = f"for {name!r}, {error.message}"
         raise
     return _checked(name, fields)
+
+
+def _joined(name: str, before: AgentEntry, after: AgentEntry, key: str) -> AgentEntry:
+    """With the rules that the key had, and then its new ones."""
+    if not re.fullmatch(r"permissions\.(allow|deny)", key.strip(), re.IGNORECASE):
+        raise BadInput(
+            f"--add is for `permissions.allow` and `permissions.deny`, not {key!r}",
+            hint="leave it out to replace the value",
+        )
+    rules = [rule for it in (before, after) for rule in value_at(it.given(), key) or ()]
+    return _with(name, after, key, json.dumps(rules, ensure_ascii=False))
 
 
 def _checked(name: str, fields: Mapping[str, Any]) -> AgentEntry:

@@ -68,6 +68,9 @@ def set_key(
     name: Names,
     key: Annotated[str, KEY],
     value: Annotated[str, typer.Argument(metavar="VALUE", help="Text; YAML or JSON for a job.")],
+    add: Annotated[
+        bool, typer.Option("--add", help="Add to a list of permission rules, and keep the rest.")
+    ] = False,
     label: Labels = None,
     runtime: Runtime = None,
     dry_run: DryRun = False,
@@ -77,12 +80,13 @@ def set_key(
     $ sudo agentctl agents set ada skill_model claude-haiku-4-5
     $ sudo agentctl agents set ada crons.triage '{schedule: "0 6 * * *", prompt: "Triage."}'
     $ sudo agentctl agents set all -l team=billing adopt review
+    $ sudo agentctl agents set ada permissions.allow --add 'Bash(npm test *)'
     $ agentctl agents set self adopt review
     """
     from agentctl.admin import agents
 
     selector = agents.Selector(parse_labels(label), runtime)
-    _print_change(ctx, name, agents.change(name, key, value, selector, dry_run), key)
+    _print_change(ctx, name, agents.change(name, key, value, selector, dry_run, add), key)
 
 
 @app.command(cls=Printing)
