@@ -182,20 +182,33 @@ def perms(
     all: Annotated[
         bool, typer.Option("--all", help="List each recorded decision, allowed or denied.")
     ] = False,
+    approved: Annotated[
+        bool, typer.Option("--approved", help="Rank what a person was asked and approved.")
+    ] = False,
     since: Since = None,
     lane: OfLane = None,
     limit: Limit = 0,
 ) -> None:
-    """List what the agent was refused.
+    """List what the agent was refused, or what a person keeps approving.
 
-    Refusals are grouped by tool, command or path, lane and cause. A suggested rule is never
-    applied.
+    Calls are grouped by tool, command or path, lane, cause and rule. A suggested rule is never
+    applied: the table gives the command that adds it.
 
     $ agentctl sessions perms
+    $ agentctl sessions perms --approved
     $ agentctl sessions perms --all --lane headless
     """
     agent = setting(ctx, "agent")
-    run_verb(ctx, "sessions.perms", agent, all=all, since=since, lane=lane, limit=limit)
+    run_verb(
+        ctx,
+        "sessions.perms",
+        agent,
+        all=all,
+        approved=approved,
+        since=since,
+        lane=lane,
+        limit=limit,
+    )
 
 
 @app.command(cls=NarrowedVerb)

@@ -28,6 +28,8 @@ _RENAMED = frozenset((*_NAMED_BY, "args"))
 class Decision(Struct, frozen=True):
     allowed: bool
     cause: Cause
+    # The runtime's own code for why it asked, where it gives one.
+    reason: str = ""
 
 
 class Event(Struct, kw_only=True, gc=False):

@@ -16,6 +16,7 @@ from agentctl.runtimes import claude, codex, copilot, cursor, hermes, opencode, 
 if TYPE_CHECKING:
     from agentctl.core.events import Lane
     from agentctl.runtimes.access import Access
+    from agentctl.runtimes.advice import Advisor
     from agentctl.runtimes.authoring import Authoring
     from agentctl.runtimes.calls import Calls
     from agentctl.runtimes.checkup import Checkup
@@ -184,6 +185,22 @@ class Runtime(ABC):
                 from agentctl.runtimes.opencode.rules import OpencodeRules as Part
             case _:
                 from agentctl.runtimes.rules import NoRules as Part
+        return Part
+
+    @property
+    def advisor(self) -> "type[Advisor] | None":
+        Part: type[Advisor]
+        match self.name:
+            case "claude":
+                from agentctl.runtimes.claude.advisor import ClaudeAdvisor as Part
+            case "hermes":
+                from agentctl.runtimes.hermes.advisor import HermesAdvisor as Part
+            case "codex":
+                from agentctl.runtimes.codex.advisor import CodexAdvisor as Part
+            case "opencode":
+                from agentctl.runtimes.opencode.advisor import OpencodeAdvisor as Part
+            case _:
+                return None
         return Part
 
     @property

@@ -60,13 +60,6 @@ class SkillUse(NamedTuple):
     path: str | None = None
 
 
-class Subject(NamedTuple):
-    """What a call was about, in the terms that permission rules use, and a rule that allows it."""
-
-    text: str | None
-    rule: str | None
-
-
 # The records of a JSON Lines transcript that hold one of these markers, in order.
 Marked = Callable[[Sequence[str]], Iterator[dict[str, object]]]
 
@@ -76,6 +69,10 @@ class Sessions(Protocol):
     # records no decisions has none for refusals.
     REFUSAL_MARKERS: tuple[str, ...] = ()
     APPROVAL_MARKERS: tuple[str, ...] = ()
+    # Of the results to which its current version always adds a decision, and its old ones none.
+    DECIDED_MARKERS: tuple[str, ...] = ()
+    # Tools that ask a person something, whose answer is recorded as an approval.
+    QUESTIONS: tuple[str, ...] = ()
     SKILL_MARKERS: tuple[str, ...]
     EDIT_MARKERS: tuple[str, ...]
     SPILL_MARKER: str = ""
@@ -114,9 +111,9 @@ class Sessions(Protocol):
         """Whether a shell or a script stands in for a tool of this kind."""
         return False
 
-    def subject(self, call: Event, refusal: str = "") -> Subject:
-        """`refusal` is the text of the call's result, which may name the part that was refused."""
-        return Subject(None, None)
+    def subject(self, call: Event, refusal: str = "") -> str | None:
+        """A call's command, path or domain. `refusal`, its result, may name the refused part."""
+        return None
 
 
 class LineSessions(Sessions, Protocol):

@@ -2,55 +2,75 @@
 
 from collections import defaultdict
 from collections.abc import Iterator
+from typing import NamedTuple
 
 from msgspec import UNSET
 
+from agentctl.core.events import Event
 from agentctl.core.home import Home
 from agentctl.core.problems import Problems
 from agentctl.core.redaction import redact, redact_json
 from agentctl.runtimes import runtimes_of
-from agentctl.runtimes.transcripts import Subject
+from agentctl.runtimes.advice import Advice
 from agentctl.search.history import EventKey, History, key_of
 from agentctl.search.prefilter import Prefilter
 from agentctl.search.reader import Reader
+from agentctl.verbs.advising import Advising
 from agentctl.verbs.queries import Perms
 from agentctl.verbs.rows import DecisionRow, Refusal
 
-Found = tuple[DecisionRow, Subject]
+_NOT_RECORDED = "not_recorded"
+
+
+class Found(NamedTuple):
+    row: DecisionRow
+    subject: str | None = None
+    advice: Advice = Advice()
 
 
 def run(home: Home, query: Perms, problems: Problems) -> list[Refusal] | list[DecisionRow]:
     prefilters = {}
     for runtime in runtimes_of(home):
-        if markers := runtime.sessions.REFUSAL_MARKERS:
-            markers += runtime.sessions.APPROVAL_MARKERS if query.all else ()
-            prefilters[runtime.name] = Prefilter.for_markers(markers)
+        refusals, approvals = runtime.sessions.REFUSAL_MARKERS, runtime.sessions.APPROVAL_MARKERS
+        if not refusals:
+            problems.warn(_NOT_RECORDED, f"{runtime.name} records no permission decisions")
+        elif query.approved and not approvals:
+            problems.warn(_NOT_RECORDED, f"{runtime.name} does not record what a person approves")
         else:
-            problems.warn("not_recorded", f"{runtime.name} records no permission decisions")
+            markers = approvals if query.approved else refusals + approvals * query.all
+            prefilters[runtime.name] = Prefilter.for_markers(markers)
     history = History(home, problems, query.since)
     history.transcripts = [each for each in history.transcripts if each.runtime in prefilters]
     found = history.collect(
-        lambda reader: _decisions(reader, prefilters[reader.transcript.runtime], query)
+        lambda reader: _decisions(reader, prefilters[reader.transcript.runtime], query, problems)
     )
     # Only now: a fork in one lane holds copies of decisions that were made in another.
-    found = [(row, subject) for row, subject in found if query.lane in (None, row.lane)]
-    return [row for row, _ in found] if query.all else _grouped(found)
+    found = [each for each in found if query.lane in (None, each.row.lane)]
+    return [each.row for each in found] if query.all else _grouped(found)
 
 
 def _decisions(
-    reader: Reader, prefilter: Prefilter, query: Perms
+    reader: Reader, prefilter: Prefilter, query: Perms, problems: Problems
 ) -> Iterator[tuple[EventKey, Found]]:
+    advise, marks_approvals = Advising(reader, problems), False
+    shown = redact if query.redact else str
     for event in reader.events(prefilter):
-        if (
-            (decision := event.decision) is None
-            or (decision.allowed and not query.all)
-            or reader.timestamp(event) < (query.since or "")
-        ):
+        if (decision := event.decision) is None:
+            continue
+        marks_approvals |= decision.allowed
+        if query.approved:
+            is_wanted = decision.allowed and decision.cause == "user"
+        else:
+            is_wanted = query.all or not decision.allowed
+        if not is_wanted or reader.timestamp(event) < (query.since or ""):
             continue
         # A decision that is a record of its own may say what was asked, and name no call.
         call = reader.partner(event) or (event if event.input else None)
+        if call and query.approved and call.tool in reader.sessions.QUESTIONS:
+            continue
         if call and query.redact:
             call.input = redact_json(call.input)
+            call.parts = [(key, redact(text)) for key, text in call.parts]
         row = DecisionRow(
             agent=reader.home.agent,
             runtime=reader.transcript.runtime,
@@ -63,36 +83,52 @@ def _decisions(
             decision="allowed" if decision.allowed else "denied",
             cause=decision.cause,
         )
-        subject = Subject(None, None)
-        if call and not query.all:
-            refusal = event.parts[0][1] if event.parts else ""
-            subject = reader.sessions.subject(call, redact(refusal) if query.redact else refusal)
-        yield key_of(event), (row, subject)
+        if query.all or not call:
+            yield key_of(event), Found(row)
+            continue
+        # What an approved call printed is not the runtime's word on it.
+        said = shown(event.parts[0][1]) if event.parts and not decision.allowed else ""
+        rules, why_none = advise(call, event, said)
+        advice = Advice(rules, why_none and shown(why_none))
+        yield key_of(event), Found(row, reader.sessions.subject(call, said), advice)
+    if query.approved and not marks_approvals and any(_unmarked(reader, query.since or "")):
+        runtime = reader.transcript.runtime
+        problems.warn(_NOT_RECORDED, f"some sessions are of an old {runtime}, with no approvals")
+
+
+def _unmarked(reader: Reader, since: str) -> Iterator[Event]:
+    """The calls that ran, in a runtime that now says of each who let it."""
+    if markers := reader.sessions.DECIDED_MARKERS:
+        for event in reader.events(Prefilter.for_markers(markers)):
+            if event.kind == "tool_result" and not event.is_error and event.timestamp >= since:
+                yield event
 
 
 def _grouped(found: list[Found]) -> list[Refusal]:
+    # By the advice too, so that a row's rules hold for every call that it counts.
     groups: dict[tuple[object, ...], list[Found]] = defaultdict(list)
-    for row, subject in found:
-        groups[row.runtime, row.tool, subject.text, row.lane, row.cause].append((row, subject))
+    for each in found:
+        row = each.row
+        groups[row.runtime, row.tool, each.subject, row.lane, row.cause, each.advice].append(each)
     refusals = []
     for _, group in sorted(groups.items(), key=lambda entry: repr(entry[0])):
-        row, subject = group[0]
-        times = [each.timestamp for each, _ in group]
-        # Every other cause is somebody's considered no.
-        rule = subject.rule if row.cause == "unattended" else None
+        row, subject, (rules, why_none) = group[0]
+        times = [each.row.timestamp for each in group]
         refusals.append(
             Refusal(
                 agent=row.agent,
                 runtime=row.runtime,
                 tool=row.tool,
-                subject=subject.text,
+                subject=subject,
                 lane=row.lane,
                 decision=row.decision,
                 cause=row.cause,
                 count=len(group),
                 first_seen=min(times),
                 last_seen=max(times),
-                suggested_rule=rule if rule and "[redacted:" not in rule else UNSET,
+                suggested_rule=rules[0] if len(rules) == 1 else UNSET,
+                suggested_rules=list(rules) or UNSET,
+                why_no_rule=why_none or UNSET,
             )
         )
     return refusals

@@ -76,6 +76,7 @@ class Grep(Narrowed, frozen=True, kw_only=True, tag="sessions.grep"):
 class Perms(Narrowed, frozen=True, kw_only=True, tag="sessions.perms"):
     lane: Lane | None = None
     all: bool = False
+    approved: bool = False
 
 
 class Secrets(Narrowed, frozen=True, kw_only=True, tag="sessions.secrets"):

@@ -97,7 +97,7 @@ class SecretRow(Row, kw_only=True):
 
 
 class Refusal(Row, kw_only=True):
-    """Refusals of one tool, subject, lane and cause."""
+    """Refusals, or with `--approved` approvals, of one tool, subject, lane, cause and rule."""
 
     runtime: RuntimeName
     tool: Annotated[str | None, doc("Null when the call is missing from the transcript.")]
@@ -105,12 +105,18 @@ class Refusal(Row, kw_only=True):
     lane: SessionLane
     decision: Decided
     cause: DecidedBy
-    count: Annotated[int, doc("How often it was refused.")]
-    first_seen: Annotated[str, doc("The first refusal.")]
-    last_seen: Annotated[str, doc("The latest refusal.")]
+    count: Annotated[int, doc("How often it was refused, or approved.")]
+    first_seen: Annotated[str, doc("The first time.")]
+    last_seen: Annotated[str, doc("The latest time.")]
     suggested_rule: Annotated[
         str | UnsetType,
-        doc("A rule that would allow it. Never applied; only where nobody was there to ask."),
+        doc("A rule that alone would allow it. Never applied, nor given where somebody said no."),
+    ] = UNSET
+    suggested_rules: Annotated[
+        list[str] | UnsetType, doc("All the rules that it lacks, be that one or several.")
+    ] = UNSET
+    why_no_rule: Annotated[
+        str | UnsetType, doc("Why none is suggested, such as that one is already in effect.")
     ] = UNSET
 
 

@@ -48,6 +48,8 @@ class Verb(NamedTuple):
     # A flag of the query that asks for another kind of row.
     variant: tuple[str, Shape] | None = None
     package: str = "verbs"
+    # A flag that asks for the usual rows, ordered by these fields.
+    ranking: tuple[str, tuple[str, ...]] | None = None
 
     def load(self) -> ModuleType:
         return import_module(f"agentctl.{self.package}.{self.module}")
@@ -84,6 +86,7 @@ _VERBS = (
         "perms",
         Shape("rows.Refusal", ("last_seen",)),
         ("all", Shape("rows.DecisionRow", ("timestamp", "event_id"))),
+        ranking=("approved", ("count", "last_seen")),
     ),
     Verb(queries.Secrets, "secrets", Shape("rows.SecretRow", ("last_seen", "session_id", "kind"))),
     Verb(queries.Gaps, "gaps", Shape("rows.GapRow", ("sessions", "worth", "count", "last_seen"))),
@@ -126,6 +129,8 @@ def shape_of(query: Query) -> Shape:
     verb = VERBS[name_of(query)]
     if verb.variant and getattr(query, verb.variant[0]):
         return verb.variant[1]
+    if verb.ranking and getattr(query, verb.ranking[0]):
+        return verb.shape._replace(order=verb.ranking[1])
     return verb.shape
 
 

@@ -93,7 +93,7 @@ def test_repeats_count_but_a_forks_copies_do_not(box):
     records = []
     for day in range(8, 0, -1):
         records += [
-            call(f"t{day}", "Bash", {"command": f"cd /srv && CI=1 npm publish --tag d{day}"}),
+            call(f"t{day}", "Bash", {"command": f"cd /srv/app && CI=1 npm publish --tag d{day}"}),
             result(f"t{day}", "This command requires approval", True, timestamp=ago(days=day)),
         ]
     write_claude(box, *records)
@@ -139,12 +139,12 @@ SEVERAL = "This Bash command contains multiple operations. The following part re
         ("ls; cat /etc/x", "cat in '/etc/x' was blocked. For security", "Read(//etc/x)"),
         ("ls ~/x/", "ls in '~/x/' was blocked. For security", "Read(~/x/**)"),
         ("rm /etc/x", "rm in '/etc/x' was blocked. For security", None),
-        ("export A=1; make test", "", "Bash(make test *)"),
-        ("# tidy\nfor f in a b; do rm $f; done", "", "Bash(rm *)"),
+        ("export A=1; make test", "", None),
+        ("# tidy\nfor f in a b; do rm $f; done", "", None),
         ("if [ -f x ]; then npm ci; fi", "", "Bash(npm ci *)"),
         ("git -C /srv push origin", "", "Bash(git -C /srv push *)"),
         ("git -c password=hunter2x push", "", None),
-        ("ls && x", SEVERAL + "git -c password=hunter2x push", None),
+        ("ls && git -c password=hunter2x push", SEVERAL + "git -c password=hunter2x push", None),
     ],
 )
 def test_a_suggested_rule_is_for_the_command_that_was_refused(box, command, refusal, rule):

@@ -42,6 +42,10 @@ def render(items: Sequence[Any], screen: Screen) -> Iterable[str]:
         from agentctl.cli.render.groups import columns_of
 
         return table(columns_of(items), screen)
+    if kind is rows.Refusal:
+        from agentctl.cli.render.permissions import page
+
+        return page([item for item in items if isinstance(item, rows.Refusal)], screen)
     if kind is rows.EventRow:
         return Conversation(screen).lines(items)
     if kind is run_rows.ThinkTreeRow:
@@ -137,18 +141,6 @@ def _secrets(items: Sequence[rows.SecretRow]) -> list[Column]:
         _field(items, "kind"),
         _field(items, "count"),
         _time(items, "first_seen", "first seen", drop=4),
-    ]
-
-
-def _refusals(items: Sequence[rows.Refusal]) -> list[Column]:
-    return [
-        _time(items, "last_seen", "last seen", drop=3),
-        _field(items, "count"),
-        _field(items, "tool", least=10),
-        _field(items, "subject", least=14),
-        _field(items, "lane", drop=2),
-        _field(items, "cause"),
-        _field(items, "suggested_rule", "suggested rule", least=18, drop=1),
     ]
 
 
@@ -295,7 +287,6 @@ VIEWS: Mapping[type[rows.Row], Callable[[Any], list[Column]]] = {
     rows.HitCount: _counts,
     rows.Recalled: _recalled,
     rows.SecretRow: _secrets,
-    rows.Refusal: _refusals,
     rows.DecisionRow: _decisions,
     rows.SessionRow: _sessions,
     rows.MemoryRow: _memories,

@@ -1,10 +1,10 @@
-"""Who allowed or refused a tool call in Claude Code, and the rule that would allow it."""
+"""Who allowed or refused a tool call in Claude Code, and what the call was about."""
 
 import re
 
 from agentctl.core.events import Cause, Decision, Event
 from agentctl.runtimes.shell import command_prefix
-from agentctl.runtimes.transcripts import Subject, argument
+from agentctl.runtimes.transcripts import argument
 
 # How a refusal's text opens, which is the only mark in old versions; and some words of it that a
 # scan of the bytes can look for. The first row that matches decides.
@@ -31,6 +31,8 @@ REFUSAL_MARKERS: tuple[str, ...] = (
     *dict.fromkeys(words for _, _, words in _REFUSALS),
 )
 APPROVAL_MARKERS: tuple[str, ...] = ("permissionDecision",)
+# An answer to one of these is no leave to do something.
+QUESTIONS = ("AskUserQuestion", "ExitPlanMode", "EnterPlanMode")
 
 _OUTSIDE = re.compile(r"(\S+) in '(.*?)' (?:was blocked\.|needs approval\. The path is outside)")
 FILE_RULES = {
@@ -48,15 +50,16 @@ def decision_of(
     error_text: str | None, recorded: object, denial_kind: object, by_person: bool
 ) -> Decision | None:
     fields = recorded if isinstance(recorded, dict) else {}
+    code = str(fields.get("reasonCode") or fields.get("reasonType") or "")
     if fields.get("decision") == "accept":
-        return Decision(True, _allowed_by(fields))
+        return Decision(True, _allowed_by(fields), code)
     if error_text is None:
         return None
     text = _opening(error_text)
     if text.startswith(_CANCELLED):
         return None
     cause = "user" if by_person else _refused_by(text, fields, str(denial_kind or ""))
-    return Decision(False, cause) if cause else None
+    return Decision(False, cause, code if cause == "unattended" else "") if cause else None
 
 
 def _reason(fields: dict[str, object]) -> str:
@@ -96,34 +99,26 @@ def _refused_by(text: str, fields: dict[str, object], denial_kind: str) -> Cause
     return None
 
 
-def subject(call: Event, refusal: str = "") -> Subject:
-    tool = call.tool or ""
-    if command := argument(call, "command") if tool == "Bash" else None:
+def subject(call: Event, refusal: str = "") -> str | None:
+    if command := argument(call, "command") if call.tool == "Bash" else None:
         if outside := _OUTSIDE.match(_opening(refusal)):
-            return _for_a_path(*outside.groups())
-        prefix = command_prefix(_refused_part(refusal) or command)
-        return Subject(prefix, prefix and f"Bash({prefix} *)")
-    if tool in FILE_RULES:
-        path = argument(call, "file_path") or argument(call, "notebook_path")
-        path = path or argument(call, "path")
-        return Subject(path, path and _path_rule(FILE_RULES[tool], path))
-    if tool == "WebFetch":
-        host = re.match(r"\w+://(?:[^/]*@)?([^/:?#]+)", argument(call, "url") or "")
-        return Subject(host[1], f"WebFetch(domain:{host[1]})") if host else Subject(None, None)
-    if skill := argument(call, "skill") if tool == "Skill" else None:
-        return Subject(skill, f"Skill({skill})")
-    return Subject(None, None if tool in ("", "Bash") else tool)
+            return outside[2]
+        return command_prefix(_refused_part(refusal) or command)
+    if call.tool in FILE_RULES:
+        return path_of(call)
+    if call.tool == "WebFetch":
+        return domain_of(call)
+    return argument(call, "skill") if call.tool == "Skill" else None
 
 
-def _for_a_path(program: str, path: str) -> Subject:
-    """No Bash rule lets a command out of the working directories, but a Read rule can."""
-    pattern = {"cat": path, "ls": f"{path.rstrip('/')}/**"}.get(program)
-    return Subject(path, pattern and _path_rule("Read", pattern))
+def path_of(call: Event) -> str | None:
+    return argument(call, "file_path") or argument(call, "notebook_path") or argument(call, "path")
 
 
-def _path_rule(tool: str, path: str) -> str:
-    # In a rule one slash means "beside the settings file", and two the root.
-    return f"{tool}({'/' * path.startswith('/')}{path})"
+def domain_of(call: Event) -> str | None:
+    url = argument(call, "url") or ""
+    host = re.match(r"\w+://(?:[^/?#]*@)?([\w.-]+)(?:[/:?#]|$)", url, re.ASCII)
+    return host and host[1].lower()
 
 
 def _refused_part(refusal: str) -> str | None:

@@ -20,7 +20,7 @@ from agentctl.runtimes.rules import (
 from agentctl.runtimes.settings import Settings, as_texts
 from agentctl.store.applied import AddedRule
 
-_ONLY_MANAGED = "allowManagedPermissionRulesOnly"
+ONLY_MANAGED = "allowManagedPermissionRulesOnly"
 # Versions add tools, so only a name that is one of these mistyped is refused.
 _USUAL_TOOLS = {it.lower(): it for it in ("Bash", "WebFetch", "WebSearch", "Skill", *FILE_RULES)}
 
@@ -34,7 +34,7 @@ class ClaudeRules(ListedRules):
 
     def __init__(self, home: Home, rules: Sequence[Rule], has_server: bool) -> None:
         super().__init__(home, rules, has_server)
-        given = managed(_ONLY_MANAGED, Problems(home.agent)) if self.entries else []
+        given = managed(ONLY_MANAGED, Problems(home.agent)) if self.entries else []
         self._policy = given[-1].path if given and given[-1].value is True else None
 
     def translated(self, rule: Rule) -> list[AddedRule]:
@@ -56,7 +56,7 @@ class ClaudeRules(ListedRules):
         for rule in (it for it in self.entries if it.effect == "allow" and it.text in asked):
             yield rule, "it is also in `permissions.ask`, which wins"
         for rule in self.entries if self._policy else ():
-            yield rule, f"`{_ONLY_MANAGED}` is set in {self._policy}"
+            yield rule, f"`{ONLY_MANAGED}` is set in {self._policy}"
 
 
 def _check(tool: str, content: str | None, effect: Effect) -> None:

@@ -38,6 +38,8 @@ class ClaudeSessions(LineSessions):
     EDIT_MARKERS = tuple(f'"{tool}"' for tool in _EDIT_TOOLS)
     REFUSAL_MARKERS = permissions.REFUSAL_MARKERS
     APPROVAL_MARKERS = permissions.APPROVAL_MARKERS
+    DECIDED_MARKERS = ('"tool_result"',)
+    QUESTIONS = permissions.QUESTIONS
     subject = staticmethod(permissions.subject)
     events = staticmethod(records.events)
     stamp = staticmethod(records.stamp)

@@ -27,7 +27,6 @@ from agentctl.runtimes.transcripts import (
     Link,
     LinkedSessions,
     SkillUse,
-    Subject,
     Transcript,
     warn_if_packed,
     whole_records,
@@ -100,16 +99,14 @@ class CodexSessions(LinkedSessions):
             return any(map(printed_files, _commands(call)))
         return kind == "shell" and any(_commands(call))
 
-    def subject(self, call: Event, refusal: str = "") -> Subject:
+    def subject(self, call: Event, refusal: str = "") -> str | None:
         if paths := self.edited_paths(call):
-            return Subject(paths[0], None)
-        prefixes = list(dict.fromkeys(map(command_prefix, _commands(call))))
-        # Of a script's commands, only a refusal that names one tells which it was.
-        named = prefixes if len(prefixes) < 2 else [it for it in prefixes if f"`{it}" in refusal]
-        if not (named and named[0]):
-            return Subject(None, None)
-        pattern = ", ".join(msgspec.json.encode(word).decode() for word in named[0].split())
-        return Subject(named[0], f'prefix_rule(pattern=[{pattern}], decision="allow")')
+            return paths[0]
+        prefixes = set(map(command_prefix, _commands(call)))
+        named = (
+            prefixes if len(prefixes) < 2 else map(command_prefix, commands_asked(call, refusal))
+        )
+        return next(iter(named), None)
 
 
 def _rollouts(folder: PathLike[str], depth: int, problems: Problems) -> Iterator[Transcript]:
@@ -163,6 +160,12 @@ def _paths_by_thread(folder: Path) -> dict[str, str]:
         for it in _rollouts(folder / name, _DATE_FOLDERS, quiet)
         if it.size and (named := _THREAD.match(os.path.basename(it.path)))
     }
+
+
+def commands_asked(call: Event, refusal: str) -> list[str]:
+    """Of a script's commands, only a refusal that names one tells which it was."""
+    lines = list(dict.fromkeys(_commands(call)))
+    return lines if len(lines) < 2 else [it for it in lines if f"`{command_prefix(it)}" in refusal]
 
 
 def _commands(call: Event) -> list[str]:

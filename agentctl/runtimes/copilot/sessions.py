@@ -15,7 +15,6 @@ from agentctl.runtimes.transcripts import (
     Link,
     LinkedSessions,
     SkillUse,
-    Subject,
     Transcript,
     argument,
     jsonl_files,
@@ -23,7 +22,7 @@ from agentctl.runtimes.transcripts import (
 
 
 class CopilotSessions(LinkedSessions):
-    REFUSAL_MARKERS = records.REFUSAL_MARKERS
+    REFUSAL_MARKERS = APPROVAL_MARKERS = records.REFUSAL_MARKERS
     SKILL_MARKERS = (records.SKILL_TYPE, "SKILL.md")
     EDIT_MARKERS = ('"edit"', '"create"', '"apply_patch"')
     LINK_MARKERS = records.LINK_MARKERS
@@ -72,9 +71,9 @@ class CopilotSessions(LinkedSessions):
             return [path for _, text in call.parts for path in patched_files(text)]
         return as_texts(argument(call, "path")) if call.tool in ("edit", "create") else []
 
-    def subject(self, call: Event, refusal: str = "") -> Subject:
-        """`call` may be the request itself. No rule is suggested, as none could be tried."""
+    def subject(self, call: Event, refusal: str = "") -> str | None:
+        """`call` may be the request itself."""
         if command := argument(call, "command") or argument(call, "fullCommandText"):
-            return Subject(command_prefix(command), None)
+            return command_prefix(command)
         named = [argument(call, name) for name in ("path", "fileName", "url")]
-        return Subject(next(filter(None, [*named, *self.edited_paths(call)]), None), None)
+        return next(filter(None, [*named, *self.edited_paths(call)]), None)

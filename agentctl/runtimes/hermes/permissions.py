@@ -3,7 +3,7 @@
 from agentctl.core.events import Cause, Decision, Event
 from agentctl.runtimes.settings import Settings, as_text
 from agentctl.runtimes.shell import command_prefix
-from agentctl.runtimes.transcripts import Subject, argument
+from agentctl.runtimes.transcripts import argument
 
 REFUSAL_MARKERS: tuple[str, ...] = ("BLOCKED",)
 APPROVAL_MARKERS: tuple[str, ...] = ("approved by",)
@@ -26,12 +26,9 @@ def decision_of(result: Settings) -> Decision | None:
     if (error := as_text(result.get("error"))).startswith("BLOCKED"):
         return Decision(False, next((cause for words, cause in _CAUSES if words in error), "rule"))
     if "approved by" in (approval := as_text(result.get("approval"))):
-        return Decision(True, "classifier" if "by smart approval" in approval else "user")
+        return Decision(True, "classifier" if "by smart approval" in approval else "user", approval)
     return None
 
 
-def subject(call: Event, refusal: str = "") -> Subject:
-    """The rule is an entry for `command_allowlist` in config.yaml."""
-    if prefix := command_prefix(argument(call, "command") or ""):
-        return Subject(prefix, f"{prefix} *")
-    return Subject(argument(call, "path"), None)
+def subject(call: Event, refusal: str = "") -> str | None:
+    return command_prefix(argument(call, "command") or "") or argument(call, "path")

@@ -37,7 +37,7 @@ _WHOLE_ONLY = ("webfetch", "websearch", "todowrite", "question", "doom_loop")
 _FORMS = 'write it as `Bash(git push *)`, or in its own form, as in {"read": {"*.env": "deny"}}'
 
 
-class _Line(NamedTuple):
+class Line(NamedTuple):
     tool: str
     pattern: str
     action: object
@@ -45,13 +45,13 @@ class _Line(NamedTuple):
     def __str__(self) -> str:
         return json.dumps({self.tool: {self.pattern: self.action}}, ensure_ascii=False)
 
-    def covers(self, other: "_Line") -> bool:
+    def covers(self, other: "Line") -> bool:
         return _covers(self.tool, other.tool) and _covers(self.pattern, other.pattern)
 
-    def may_meet(self, other: "_Line") -> bool:
+    def may_meet(self, other: "Line") -> bool:
         return _may_meet(self.tool, other.tool) and _may_meet(self.pattern, other.pattern)
 
-    def outranks(self, allow: "_Line") -> bool:
+    def outranks(self, allow: "Line") -> bool:
         """A person's deny does. So does an `ask` that is an exception, and no default."""
         if self.action == "allow" or not self.may_meet(allow):
             return False
@@ -153,7 +153,7 @@ class OpencodeRules(Rulebook):
                     yield rule, f"the rule {rivals[-1]} wins"
 
     def _put(
-        self, settings: Any, entry: AddedRule, before: Sequence[_Line], added: list[AddedRule]
+        self, settings: Any, entry: AddedRule, before: Sequence[Line], added: list[AddedRule]
     ) -> None:
         """Last in its table, or in front of those lines. A key that is there is the person's."""
         *parents, key = entry.keys
@@ -183,8 +183,12 @@ class OpencodeRules(Rulebook):
     def _merged_configs(self, settings: Settings) -> Settings:
         return reduce(_merged, map(_normal, [*self._earlier, settings, *self._later]), {})
 
-    def _lines(self, settings: Settings) -> list[_Line]:
+    def _lines(self, settings: Settings) -> list[Line]:
         return _lines_of(self._merged_configs(settings).get(_KEY))
+
+
+def lines_in(config: Settings) -> list[Line]:
+    return _lines_of(config.get(_KEY))
 
 
 def _of_portable(portable: Portable, effect: Effect) -> tuple[str, str]:
@@ -218,16 +222,16 @@ def _of_its_own(rule: Rule) -> list[tuple[str, str]]:
     return [it[:2] for it in lines]
 
 
-def _line_of(entry: AddedRule) -> _Line:
-    return _Line(entry.keys[1], (*entry.keys, "*")[2], entry.value)
+def _line_of(entry: AddedRule) -> Line:
+    return Line(entry.keys[1], (*entry.keys, "*")[2], entry.value)
 
 
-def _lines_of(permission: object) -> list[_Line]:
+def _lines_of(permission: object) -> list[Line]:
     def table(value: object) -> Settings:
         return {"*": value} if isinstance(value, str) else as_object(value)
 
     tools = table(permission).items()
-    return [_Line(tool, it, str(to)) for tool, each in tools for it, to in table(each).items()]
+    return [Line(tool, it, str(to)) for tool, each in tools for it, to in table(each).items()]
 
 
 def _normal(config: Settings) -> Settings:
@@ -241,20 +245,20 @@ def _merged(first: Any, second: Any) -> Any:
     return first | {key: _merged(first.get(key), value) for key, value in second.items()}
 
 
-def _rivals_after(line: _Line, lines: Sequence[_Line]) -> list[_Line]:
+def _rivals_after(line: Line, lines: Sequence[Line]) -> list[Line]:
     """Of a line that is not there, all of them."""
     later = lines[lines.index(line) :] if line in lines else lines
     return [it for it in later if it.action != line.action and it.may_meet(line)]
 
 
-def _decided_against(allow: _Line, lines: Sequence[_Line]) -> list[_Line]:
+def _decided_against(allow: Line, lines: Sequence[Line]) -> list[Line]:
     """The last line that covers all of it, unless that allows."""
     return [
         it for it in [each for each in lines if each.covers(allow)][-1:] if it.action != "allow"
     ]
 
 
-def _comes_after(line: _Line, others: Sequence[_Line], lines: Sequence[_Line]) -> bool:
+def _comes_after(line: Line, others: Sequence[Line], lines: Sequence[Line]) -> bool:
     return line in lines and not set(others) <= set(lines[lines.index(line) :])
 
 

@@ -1,6 +1,5 @@
 """Where opencode keeps its sessions, and what its tool calls mean."""
 
-import json
 import os
 import re
 from collections.abc import Iterator
@@ -19,7 +18,6 @@ from agentctl.runtimes.shell import command_prefix, files_read, patched_files
 from agentctl.runtimes.transcripts import (
     Conversation,
     SkillUse,
-    Subject,
     Transcript,
     argument,
 )
@@ -77,15 +75,11 @@ class OpencodeSessions(StoredSessions):
             argument(call, "patchText") or ""
         )
 
-    def subject(self, call: Event, refusal: str = "") -> Subject:
-        """The rule is an entry for `permission` in opencode.json."""
+    def subject(self, call: Event, refusal: str = "") -> str | None:
         if call.tool == "bash" and (prefix := command_prefix(argument(call, "command") or "")):
-            return Subject(
-                prefix, json.dumps({"bash": {f"{prefix} *": "allow"}}, ensure_ascii=False)
-            )
-        # The same error may have been for the tool or for a folder outside the project.
+            return prefix
         named = argument(call, "filePath") or argument(call, "url")
-        return Subject(next(iter(self.edited_paths(call)), named), None)
+        return next(iter(self.edited_paths(call)), named)
 
 
 def _name_older_store(folder: Path, stored: list[Transcript], problems: Problems) -> None:

@@ -99,6 +99,17 @@ def configs_around_ours(home: Home) -> tuple[list[Settings], list[Settings]]:
     return list(_read(home, paths[:ours])), list(_read(home, paths[ours + 1 :]))
 
 
+def configs_of(home: Home, project: Sequence[Path]) -> list[dict[Path, Settings]]:
+    """The user's, and those in a project's folders, which are given nearest first."""
+    folders = [it / name for name in ("", ".opencode") for it in reversed(project)]
+    theirs = [folder / name for folder in folders for name in _CONFIG_FILES[1:]]
+    users = _config_paths(home)
+    return [
+        {path: config for path in paths for config in _read(home, [path])}
+        for paths in (users, [it for it in theirs if it not in users])
+    ]
+
+
 def _config_paths(home: Home) -> list[Path]:
     folders = (usual_root(home), home.path / ".opencode", root(home))
     paths = [folder / name for folder in folders for name in _CONFIG_FILES]

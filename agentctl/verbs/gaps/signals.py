@@ -5,13 +5,16 @@ import re
 from collections.abc import Callable, Iterator
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from agentctl.core.events import Event
-from agentctl.core.redaction import redact
+from agentctl.core.problems import Problems
+from agentctl.core.redaction import redact, redact_json
 from agentctl.runtimes.shell import shell_command
 from agentctl.search.history import EventKey, key_of
 from agentctl.search.own_traces import is_own_prompt, recalls
 from agentctl.search.reader import Reader
+from agentctl.verbs.advising import Advising
 from agentctl.verbs.gaps import phrases
 from agentctl.verbs.gaps.programs import Program, culprit, main_program, programs_in
 from agentctl.verbs.gaps.waits import Stopwatch
@@ -69,6 +72,8 @@ class _Scan:
         self.found: list[tuple[EventKey, Signal]] = []
         self._reader, self._listener = reader, listener
         self._calls: dict[str | None, Event] = {}
+        # `perms` tells of settings that cannot be read.
+        self._advise = Advising(reader, Problems(reader.home.agent))
         self._stopwatch = Stopwatch(reader)
         self._unfixed: list[_Failure] = []
         self._correction: Signal | None = None
@@ -163,10 +168,13 @@ class _Scan:
             # The model that judges calls was down, so this one was never judged.
             self._note("failure", result, fault, subject)
         elif anchor := text.strip().partition("\n")[0][:_SHOWN_CHARS]:
-            named, rule = self._reader.sessions.subject(call, text)
+            named = self._reader.sessions.subject(call, text)
             subject = redact(named)[:_SHOWN_CHARS] if named else subject
             signal = self._note("refusal", result, anchor, subject, f"is refused ({cause})")
-            signal.fix = f"allow {redact(rule)}" if rule and cause == "unattended" else None
+            if cause == "unattended":
+                call = replace(call, input=redact_json(call.input))
+                rules = self._advise(call, result, text).rules
+                signal.fix = redact(f"allow {' and '.join(rules)}") if rules else None
 
     def _worked(self, call: Event, result: Event, command: str) -> None:
         self._was_refused = False

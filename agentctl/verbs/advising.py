@@ -1,0 +1,27 @@
+"""Asking a session's runtime which rules a call lacks."""
+
+from agentctl.core.events import Event
+from agentctl.core.problems import Problems
+from agentctl.runtimes import RUNTIMES
+from agentctl.runtimes.advice import Advice, Advisor, Asked
+from agentctl.search.reader import Reader
+
+
+class Advising:
+    """For one transcript. Its settings are read once, and only if a call needs them."""
+
+    def __init__(self, reader: Reader, problems: Problems) -> None:
+        self._reader, self._problems = reader, problems
+        self._advisor: Advisor | None = None
+
+    def __call__(self, call: Event, result: Event, said: str) -> Advice:
+        reader, decision = self._reader, result.decision
+        # Every other refusal is somebody's considered no.
+        if not decision or decision.cause != ("user" if decision.allowed else "unattended"):
+            return Advice()
+        runtime = RUNTIMES[reader.transcript.runtime]
+        if not (kind := runtime.advisor):
+            return Advice(why_none=f"agentctl keeps no rules for {runtime.name}")
+        started_in = reader.head().cwd or str(reader.home.workspace)
+        self._advisor = self._advisor or kind(reader.home, started_in, reader.path, self._problems)
+        return self._advisor.advise(Asked(call, call.cwd or started_in, said, decision.reason))
