@@ -26,6 +26,11 @@ class Narrowing(Struct, frozen=True):
     def splits_a_runtime(self) -> bool:
         return bool(self.project or self.until)
 
+    @property
+    def clause(self) -> str:
+        """To follow "there is no session", which may be so only of this part."""
+        return " that fits --project, --runtime and --until" if self else ""
+
     def is_late(self, timestamp: str) -> bool:
         return self.until is not None and timestamp > self.until
 

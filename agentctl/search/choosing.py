@@ -25,7 +25,7 @@ def choose_session(history: History, wanted: str) -> None:
     # Some runtimes let a person choose an id.
     if word == LAST and not any(it.session_id.lower() == LAST for it in everything):
         if not (latest := _latest(history)):
-            raise _unknown(history, f"there is no session{_among(history)}")
+            raise _unknown(history, f"there is no session{history.home.narrowing.clause}")
         history.transcripts = [
             it for it in everything if it.runtime == latest[0] and it.session_id in ("", latest[1])
         ]
@@ -36,7 +36,7 @@ def choose_session(history: History, wanted: str) -> None:
                 f"{wanted!r} is a subagent of session {parent}, and no session of its own",
                 hint=f"give {parent} instead",
             )
-        raise _unknown(history, f"there is no session {wanted!r}{_among(history)}")
+        raise _unknown(history, f"there is no session {wanted!r}{history.home.narrowing.clause}")
     history.transcripts.sort(key=lambda it: (bool(history.peek(it, Reader.is_subagent)), it.mtime))
 
 
@@ -79,10 +79,6 @@ def _parent_of(history: History, transcripts: list[Transcript], word: str) -> st
     named = (it for it, name in names if word in name.lower() and word in redact(name).lower())
     found = next(filter(partial(history.peek, use=Reader.is_subagent), named), None)
     return history.session_id(found) if found else None
-
-
-def _among(history: History) -> str:
-    return " that fits --project, --runtime and --until" if history.home.narrowing else ""
 
 
 def _unknown(history: History, message: str) -> BadInput:

@@ -26,7 +26,8 @@ def run(home: Home, query: Grep, problems: Problems) -> list[Hit] | list[HitCoun
     if query.session is None:
         history = History(home, problems, query.since)
     elif not (history := History(home, problems)).narrow_to(query.session):
-        problems.warn("unknown_session", f"there is no session {query.session!r}")
+        message = f"there is no session {query.session!r}{home.narrowing.clause}"
+        problems.warn("unknown_session", message)
     if hint := hint_at_a_kind(query.tool, (it.runtime for it in history.transcripts)):
         problems.warn(NAMED_OTHERWISE, hint)
     if query.lane:

@@ -36,7 +36,8 @@ class _Sighting(NamedTuple):
 def run(home: Home, query: Secrets, problems: Problems) -> list[SecretRow]:
     history = History(home, problems, None if query.session else query.since)
     if query.session and not history.narrow_to(query.session):
-        problems.warn("unknown_session", f"there is no session {query.session!r}")
+        message = f"there is no session {query.session!r}{home.narrowing.clause}"
+        problems.warn("unknown_session", message)
     rows: dict[tuple[str, str, str], SecretRow] = {}
     for runtime, session_id, time, kinds in history.collect(_sightings):
         if time < (query.since or ""):

@@ -183,6 +183,12 @@ def test_a_project_with_no_session_is_named(home, verb):
     assert ["/srv/ap" in it["message"] for it in warnings if it["code"] == "unknown_project"] == [1]
 
 
+@pytest.mark.parametrize("verb", ["sessions.grep", "sessions.secrets"])
+def test_a_session_outside_the_part_is_not_said_to_be_missing(home, verb):
+    [warning] = home.ask(verb, **NEEDS.get(verb, {}), session="488eb15a", runtime="pi")["warnings"]
+    assert "that fits --project, --runtime" in warning["message"]
+
+
 def test_files_outside_the_part_are_not_searched(box, monkeypatch):
     write_claude(box, user("in time", timestamp=ago(days=9)))
     began_in(box, 1, "/srv/app", "in a later session")
