@@ -18,9 +18,10 @@ MAX_PACKED_NEEDLES = 60
 MIN_PACKED_BYTES = 4
 # With under four first bytes it would stop at each of them instead. No UTF-8 holds these.
 _DECOYS = [bytes([byte]) for byte in range(0xF8, 0xFC)]
-# It compares as many first bytes as the shortest needle has. While it can tell the needles apart,
-# which is up to this many, three bytes are a quarter faster than four.
+# It compares as many first bytes as the shortest needle has. Three are faster than four, unless
+# they often match: when there are many needles, or one starts with only the commonest letters.
 FEW_NEEDLES = 12
+_COMMONEST = b" etaoinsrhlc"
 # It lists all its matches at once, so it gets this much at a time.
 STRETCH = 256 * 1024
 
@@ -72,7 +73,8 @@ def _rare_family(needles: list[bytes]) -> Finder:
 def _packed_needles(needles: list[bytes], caseless: bool) -> Finder:
     from ahocorasick_rs import BytesAhoCorasick, MatchKind
 
-    decoys = [byte * (3 if len(needles) <= FEW_NEEDLES else MIN_PACKED_BYTES) for byte in _DECOYS]
+    is_telling = len(needles) <= FEW_NEEDLES and all(it[:3].strip(_COMMONEST) for it in needles)
+    decoys = [byte * (3 if is_telling else MIN_PACKED_BYTES) for byte in _DECOYS]
     search = BytesAhoCorasick(needles + decoys, MatchKind.LeftmostFirst).find_matches_as_indexes
     overlap = max(map(len, needles))
 
