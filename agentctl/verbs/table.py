@@ -222,7 +222,7 @@ def _show_names(found: list[Any], shown: Callable[[str], str]) -> None:
         for field in _FILE_NAMES:
             if isinstance(name := getattr(row, field, None), str):
                 setattr(row, field, shown(name))
-        if isinstance(row, rows.Hit):
+        if isinstance(row, rows.Hit) and (row.before or row.after):
             _show_names([*(row.before or ()), *(row.after or ())], shown)
         elif isinstance(row, rows.NewEvents):
             _show_names(row.events, shown)
