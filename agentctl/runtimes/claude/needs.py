@@ -152,7 +152,7 @@ class Needs:
         if not path.isprintable() or re.search(r"[?\\]|\s$", path):
             return Need(kind, (path,), NoRule("a rule cannot spell its path"))
         if os.path.realpath(path) != path and os.path.realpath(self._cwd) == self._cwd:
-            return Need(kind, (path,), NoRule("its path leads through a link"))
+            raise NoRule("its path leads through a link")
         # A rule for a folder covers all that is in it.
         if path.count("/") < 2 and (is_folder or path == "/" or os.path.isdir(path)):
             return Need(kind, (path,), NoRule("its rule would open a whole top-level folder"))
