@@ -24,7 +24,7 @@ SCHEMA = 1
 _SECONDS_A_HOST = 90
 _SECONDS_AN_AGENT = 2
 # Of an entry, since 0.1.0.
-_NEW_KEYS = ("reads", "permissions")
+_NEW_KEYS = ("reads", "permissions", "prices")
 _SAME_VERSION = "install the same version of agentctl on both hosts"
 
 

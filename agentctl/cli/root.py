@@ -15,6 +15,7 @@ COMMANDS = {
     "skills": "List an agent's skills.",
     "candidates": "List ideas for skills and memories.",
     "lessons": "List what was learned, and whether its trouble came back.",
+    "usage": "Add up tokens and dollars.",
     "ws": "Look into an agent's workspace.",
     "apply": "Make an agent's home match its entry.",
     "diff": "Show what `apply` would change.",
@@ -57,6 +58,8 @@ def _app_of(command: str) -> typer.Typer:
             from agentctl.cli.knowledge import candidates_app as app
         case "lessons":
             from agentctl.cli.knowledge import lessons_app as app
+        case "usage":
+            from agentctl.cli.usage import app
         case "ws":
             from agentctl.cli.ws import app
         case "apply":

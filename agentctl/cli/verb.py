@@ -23,7 +23,7 @@ from agentctl.core.home import Narrowing
 from agentctl.core.problems import Problem
 from agentctl.store.places import config_dir, leftovers_path
 from agentctl.verbs.answer import Answer
-from agentctl.verbs.queries import DEFAULT_TIMEOUT, MAX_TIMEOUT, Query, Recall
+from agentctl.verbs.queries import DEFAULT_TIMEOUT, MAX_TIMEOUT, Query, Recall, Usage
 from agentctl.verbs.table import answer, make_query
 
 if TYPE_CHECKING:
@@ -137,4 +137,8 @@ def _ask_sample(agent: str | None, query: Query, labels: Mapping[str, str]) -> A
         from agentctl.fleet.own_recall import answer_unstored
 
         return answer_unstored(sample_home(), query)
+    if isinstance(query, Usage):
+        from agentctl.verbs.usage_groups import ask_usage
+
+        return ask_usage(lambda each: answer(sample_home(), each, is_for_owner=True), query)
     return answer(sample_home(), query, is_for_owner=True)

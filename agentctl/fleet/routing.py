@@ -13,7 +13,7 @@ from agentctl.core.problems import Problem
 from agentctl.fleet.local import answer_here, home_of
 from agentctl.store.ledger.roster import Member, Roster, check_narrowing, own_member
 from agentctl.verbs.answer import AgentCounts, Answer
-from agentctl.verbs.queries import Query, Recall
+from agentctl.verbs.queries import Query, Recall, Usage
 
 if TYPE_CHECKING:
     from agentctl.fleet.own_recall import Patience
@@ -39,10 +39,18 @@ def ask(
     `is_for_owner` is false when a model asks. It never leaves this process, so it holds only for
     the caller's own home. So do the `hidden` sessions, which a live verb passes over.
     """
-    here = partial(
-        _as_owner, query=query, patience=patience, is_for_owner=is_for_owner, hidden=hidden
-    )
+    here = partial(_as_owner, patience=patience, is_for_owner=is_for_owner, hidden=hidden)
     check_narrowing(agent, labels)
+    if isinstance(query, Usage):
+        from agentctl.verbs.usage_groups import ask_usage
+
+        return ask_usage(
+            lambda each: _route(agent, each, labels, partial(here, query=each)), query, _labels
+        )
+    return _route(agent, query, labels, partial(here, query=query))
+
+
+def _route(agent: str | None, query: Query, labels: Mapping[str, str], here: Here) -> Answer[Any]:
     try:
         roster = Roster()
     except AgentctlError as error:
@@ -53,6 +61,13 @@ def ask(
     if agent == "self" or (is_alone and agent in (None, "all")):
         return _ask_self(roster, here)
     return _ask_fleet(roster, [] if agent is None else [agent], labels, query, here)
+
+
+def _labels() -> dict[str, Mapping[str, str]]:
+    """By agent."""
+    roster = Roster()
+    own = own_member(None, Home.of_caller().path)
+    return {it.name: it.labels for it in (*roster.members.values(), *filter(None, [own]))}
 
 
 def _ask_self(roster: Roster, here: Here) -> Answer[Any]:

@@ -41,9 +41,8 @@ class Charge(Struct, gc=False):
     cost_usd: float | None = None
     # Whether it adds up many replies, so that its size says nothing of a prompt's length.
     is_sum: bool = False
-    # Where they are not the transcript's.
-    session_id: str = ""
-    cwd: str | None = None
+    # Whether it was served in a fast mode, which has its own price.
+    is_fast: bool = False
 
 
 class LineSource(Protocol):

@@ -81,7 +81,7 @@ def effective(home: Path, process: Mapping[str, str], agent: str = "self") -> di
             if key in given and setting.stricter:
                 variables[name] = as_text(key, setting.stricter(value, setting_from(own, key)))
         elif key in given:
-            variables[name] = as_text(key, value)
+            variables[name] = as_text(key, given[key])
         elif name in rendered and setting.stricter:
             variables[name] = as_text(key, setting.stricter(value, setting_from(rendered, key)))
         elif setting.only_reads:

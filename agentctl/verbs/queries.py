@@ -14,6 +14,7 @@ DEFAULT_RECALL_LIMIT = 10
 MAX_CONTEXT = 1000
 MAX_TROUBLES_ASKED = 64
 MAX_PROMOTIONS = 100
+MAX_KEYS = 32
 
 SkillState = Literal["active", "stale", "archived"]
 GapKind = Literal["failure", "correction", "unknown", "refusal", "slow", "win"]
@@ -26,6 +27,7 @@ Outcome = Literal["recurred", "quiet", "too_early"]
 
 Limit = Annotated[int, Meta(ge=0)]
 Context = Annotated[int, Meta(ge=0, le=MAX_CONTEXT)]
+UtcOffset = Annotated[int, Meta(gt=-86400, lt=86400)]
 
 
 class Query(
@@ -114,6 +116,12 @@ class Recall(Narrowed, frozen=True, kw_only=True, tag="recall"):
     session: str | None = None
     full: bool = False
     limit: Limit = DEFAULT_RECALL_LIMIT
+
+
+class Usage(Narrowed, frozen=True, kw_only=True, tag="usage"):
+    by: Annotated[tuple[str, ...], Meta(max_length=MAX_KEYS)] = ("model",)
+    # The caller's time zone, as `usage_keys.own_offsets` gives it. Without any, days are UTC's.
+    utc_offsets: Annotated[tuple[tuple[int, UtcOffset], ...], Meta(max_length=1000)] = ()
 
 
 class ListMemory(Recent, frozen=True, kw_only=True, tag="mem"):

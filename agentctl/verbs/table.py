@@ -72,6 +72,7 @@ _OF_ALL_HISTORY = (
     queries.ListSessions,
     queries.Recall,
     queries.WorkspaceBlame,
+    queries.Usage,
 )
 
 _VERBS = (
@@ -94,6 +95,7 @@ _VERBS = (
     Verb(queries.ShowSession, "session_show", Shape("rows.EventRow", ())),
     Verb(queries.FollowSession, "session_follow", Shape("rows.NewEvents", ())),
     Verb(queries.Recall, "recall", Shape("rows.Recalled", ("score", "timestamp", "event_id"))),
+    Verb(queries.Usage, "usage", Shape("usage_rows.UsageRow", ("priced_usd",))),
     Verb(queries.ListMemory, "memory", Shape("rows.MemoryRow", ("modified", "path"))),
     Verb(
         queries.ListSkills, "skills", Shape("rows.SkillRow", ("name", "runtime"), descending=False)
@@ -149,7 +151,7 @@ def make_query(verb: str, options: Mapping[str, object]) -> Query:
         from agentctl.verbs.narrowing import settled
 
         given |= settled(given)
-    for repeatable in ("role", "glob"):
+    for repeatable in ("role", "glob", "by"):
         if isinstance(given.get(repeatable), str):
             given[repeatable] = [given[repeatable]]
     try:

@@ -8,6 +8,7 @@ from datetime import UTC, datetime, timedelta
 SESSION = "11111111-aaaa-4aaa-8aaa-111111111111"
 FORK = "22222222-bbbb-4bbb-8bbb-222222222222"
 PROJECT = ".claude/projects/-srv-app"
+SONNET = "claude-sonnet-4-5-20250929"
 
 _START = datetime.now(UTC) - timedelta(hours=6)
 _numbers = itertools.count(1)
@@ -56,6 +57,19 @@ def call(call_id, tool, arguments, **fields):
 def result(call_id, content, is_error=False, **fields):
     block = {"type": "tool_result", "tool_use_id": call_id, "content": content}
     return record("user", [{**block, "is_error": is_error}], **fields)
+
+
+def used(id, input=0, output=0, read=0, written=0, model=SONNET, usage=None, **fields):
+    """A line of a reply, with its tokens."""
+    made = record("assistant", [{"type": "text", "text": "pear"}], **fields)
+    counts = {
+        "input_tokens": input,
+        "output_tokens": output,
+        "cache_read_input_tokens": read,
+        "cache_creation_input_tokens": written,
+    }
+    made["message"] |= {"id": id, "model": model, "usage": counts | (usage or {})}
+    return made
 
 
 def spill_note(path):

@@ -52,6 +52,8 @@ class Column(NamedTuple):
     keep_end: bool = False
     # The narrowest screen that it is shown on.
     from_width: int = 0
+    # For numbers that are already text, which are set to the right as well.
+    is_figure: bool = False
 
 
 class _Text(NamedTuple):
@@ -139,4 +141,4 @@ def _draw(text: _Text, width: int, keep_end: bool, screen: Screen) -> str:
 
 
 def _is_numeric(column: Column) -> bool:
-    return all(cell is None or isinstance(cell, int) for cell in column.cells)
+    return column.is_figure or all(cell is None or isinstance(cell, int) for cell in column.cells)

@@ -16,7 +16,15 @@ from agentctl.cli.render.text import (
 from agentctl.cli.render.thinking import drawn, percent
 from agentctl.cli.streams import BOLD, DIM, GREEN, RED, YELLOW
 from agentctl.core.events import strings_in
-from agentctl.verbs import curate_rows, health_rows, job_rows, lesson_rows, rows, run_rows
+from agentctl.verbs import (
+    curate_rows,
+    health_rows,
+    job_rows,
+    lesson_rows,
+    rows,
+    run_rows,
+    usage_rows,
+)
 
 # From this width on, a column of event ids leaves enough room for the text.
 WIDE = 100
@@ -38,6 +46,10 @@ def render(items: Sequence[Any], screen: Screen) -> Iterable[str]:
         from agentctl.cli.render.curating import candidate_page
 
         return [line for item in items for line in candidate_page(item, screen)]
+    if issubclass(kind, usage_rows.UsageRow):
+        from agentctl.cli.render import usage
+
+        return table(usage.columns(items), screen)
     if not issubclass(kind, rows.Row):
         from agentctl.cli.render.groups import columns_of
 

@@ -24,6 +24,7 @@ class _Usage(Struct, gc=False):
     cache_read_input_tokens: Count | None = None
     cache_creation_input_tokens: Count | None = None
     cache_creation: _Writes | None = None
+    speed: Any = None
 
 
 class _Message(Struct, gc=False):
@@ -39,7 +40,6 @@ class _Kind(Struct, gc=False):
 class _Record(_Kind, rename="camel", gc=False):
     uuid: str | None = None
     timestamp: Any = None
-    cwd: str | None = None
     message: _Message | None = None
     # Only old versions have it.
     cost: float | None = msgspec.field(default=None, name="costUSD")
@@ -52,10 +52,11 @@ _decode_kind = msgspec.json.Decoder(_Kind).decode
 class ClaudeMeter(Meter):
     def in_lines(self, source: LineSource, problems: Problems) -> Iterable[Charge]:
         # Each content block is a line that repeats the usage, and the last has all the output.
-        return {it.id: it for it in source.decoded(('"usage"',), _charges)}.values()
+        last = dict(source.decoded(('"usage"',), _replies))
+        return [_charge(*it) for it in last.items()]
 
 
-def _charges(line: bytes) -> Sequence[Charge]:
+def _replies(line: bytes) -> Sequence[tuple[str, _Record]]:
     try:
         record = _decode(line)
     except msgspec.ValidationError:
@@ -63,20 +64,25 @@ def _charges(line: bytes) -> Sequence[Charge]:
             raise
         return ()
     # Only the top-level type counts: a parent's records repeat what its subagents used.
-    message = record.message if record.type == "assistant" else None
-    if not message or not (usage := message.usage) or message.model == _NO_MODEL:
+    message = record.message
+    if record.type != "assistant" or not (message and message.usage) or message.model == _NO_MODEL:
         return ()
-    written = usage.cache_creation_input_tokens or 0
-    for_an_hour = usage.cache_creation and usage.cache_creation.ephemeral_1h_input_tokens
-    charge = Charge(
-        message.id or record.uuid or content_id(line),
+    return ((message.id or record.uuid or content_id(line), record),)
+
+
+def _charge(id: str, record: Any) -> Charge:
+    usage: _Usage = record.message.usage
+    written, writes = usage.cache_creation_input_tokens or 0, usage.cache_creation
+    for_an_hour = (writes and writes.ephemeral_1h_input_tokens) or 0
+    return Charge(
+        id,
         time_of(record.timestamp),
-        message.model or "",
+        record.message.model or "",
         usage.input_tokens or 0,
         usage.output_tokens or 0,
         usage.cache_read_input_tokens or 0,
         written,
-        min(for_an_hour or 0, written),
+        for_an_hour and min(for_an_hour, written),
         cost_usd=record.cost,
+        is_fast=usage.speed == "fast",
     )
-    return (charge,)

@@ -1,6 +1,6 @@
 """From what a person typed to a record, by the record's annotations, or to the line that is wrong.
 
-A key may be text, a whole number, a switch, a `Literal`, a tuple, a dict or a `Section`. The
+A key may be text, a number, a switch, a `Literal`, a tuple, a dict or a `Section`. The
 functions in its `Annotated` then check it in turn, and raise ValueError. agentd and every verb
 read the ledger with this, so it goes without pydantic.
 """
@@ -243,13 +243,20 @@ def _whole_number(typed: Any) -> int:
     raise ValueError("it must be a valid integer")
 
 
+def _number(typed: Any) -> float:
+    try:
+        return float(typed)
+    except (TypeError, ValueError):
+        raise ValueError("it must be a number, such as 2.5") from None
+
+
 def _switch(typed: Any) -> bool:
     if (word := str(typed).strip().lower()) not in _SWITCH_WORDS:
         raise ValueError("it must be a valid boolean")
     return _SWITCH_WORDS[word]
 
 
-_SCALARS: dict[type, Reader] = {str: _text, int: _whole_number, bool: _switch}
+_SCALARS: dict[type, Reader] = {str: _text, int: _whole_number, float: _number, bool: _switch}
 
 
 def _plain(value: Any) -> Any:

@@ -25,6 +25,7 @@ from agentctl.store.ledger.fields import (
     between,
     shell_words,
 )
+from agentctl.store.ledger.prices import Prices
 
 MAX_TUNE_MINUTES = 240
 
@@ -149,6 +150,14 @@ class Settings(Versioned, frozen=True, kw_only=True):
             "AGENTCTL_RECALL_DAYS", "days that [recall](recall.md) keeps a message", only_reads=True
         ),
     ] = 365
+    prices: Annotated[
+        Prices,
+        Setting(
+            "AGENTCTL_PRICES",
+            "[dollars for a million tokens](usage.md#your-own-prices), for up to 200 models",
+            only_reads=True,
+        ),
+    ] = msgspec.field(default_factory=dict)
     lookback_hours: Annotated[
         int,
         between(0, 10**6),
