@@ -134,7 +134,7 @@ class DecisionRow(Row, kw_only=True):
     cause: DecidedBy
 
 
-class Moment(Struct, kw_only=True, gc=False):
+class Moment(Struct, gc=False):
     """One place where a gap showed."""
 
     session_id: SessionId

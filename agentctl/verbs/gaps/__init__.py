@@ -4,6 +4,7 @@ import re
 from collections import Counter, defaultdict
 from collections.abc import Iterator
 from functools import partial
+from itertools import chain
 
 from msgspec.structs import replace
 
@@ -18,6 +19,7 @@ from agentctl.search.reader import Reader
 from agentctl.store.environment import setting_in_effect
 from agentctl.store.journal.withdrawals import withdrawn_sessions
 from agentctl.verbs.gaps.phrases import REFUSED, outage_in
+from agentctl.verbs.gaps.rules import suggest
 from agentctl.verbs.gaps.signals import Signal, signals_in
 from agentctl.verbs.queries import Gaps
 from agentctl.verbs.rows import GapRow, Priority
@@ -49,7 +51,9 @@ def run(home: Home, query: Gaps, problems: Problems) -> list[GapRow]:
         for sort, signal in signals
         if query.kind in (None, signal.kind) and signal.moment.session_id not in withdrawn
     ]
-    return [_row(home.agent, group) for group in _groups(wanted)]
+    groups = list(_groups(wanted))
+    _add_rules(history, [group for group in groups if group[0].kind == "refusal"])
+    return [_row(home.agent, group) for group in groups]
 
 
 def priority_of(sessions: int) -> Priority:
@@ -102,6 +106,22 @@ def _groups(signals: list[tuple[str, Signal]]) -> Iterator[list[Signal]]:
         yield from grouped_by_gist(group, lambda it: it.text) if is_prose else [group]
 
 
+def _add_rules(history: History, refusals: list[list[Signal]]) -> None:
+    """If each of the latest moments has a rule, no older one is shown, and none needs a rule."""
+    latest = [_told(group)[:MOST_MOMENTS] for group in refusals]
+    suggest(history, chain.from_iterable(latest))
+    for_more = zip(refusals, latest, strict=True)
+    unsettled = (group for group, shown in for_more if not all(it.fix for it in shown))
+    suggest(history, chain.from_iterable(unsettled))
+
+
+def _told(group: list[Signal]) -> list[Signal]:
+    """One for each session: its last with a fix, which lies nearest to what worked."""
+    fixed = (signal for signal in group if signal.fix)
+    best = {signal.moment.session_id: signal for signal in (*group, *fixed)}
+    return sorted(best.values(), key=lambda it: (bool(it.fix), it.moment.timestamp), reverse=True)
+
+
 def _outage(signal: Signal) -> str | None:
     return outage_in(signal.text) if signal.kind == "failure" else None
 
@@ -128,12 +148,9 @@ def _row(agent: str, group: list[Signal]) -> GapRow:
     first, last = group[0], group[-1]
     if outage := _outage(first):
         _drop_chance_fixes(group)
-    fixed = [signal for signal in group if signal.fix]
-    # One for each session: its last with a fix, which lies nearest to what worked.
-    best = {signal.moment.session_id: signal for signal in (*group, *fixed)}
-    told = sorted(best.values(), key=lambda it: (bool(it.fix), it.moment.timestamp), reverse=True)
+    told = _told(group)
     attempts: Counter[str] = Counter()
-    for moment in (signal.moment for signal in fixed):
+    for moment in (signal.moment for signal in group if signal.fix):
         attempts[moment.session_id] = max(attempts[moment.session_id], moment.attempts)
     signature = outage or _signature(first)
     return GapRow(
@@ -141,9 +158,9 @@ def _row(agent: str, group: list[Signal]) -> GapRow:
         runtime=told[0].runtime,
         id=f"g-{digest_of('' if outage else first.runtime, first.kind, signature)}",
         kind=first.kind,
-        priority=priority_of(len(best)),
+        priority=priority_of(len(told)),
         worth=_worth(group),
-        sessions=len(best),
+        sessions=len(told),
         count=len(group),
         title=_outage_title(outage, group, told[0]) if outage else _title(told[0]),
         fix=told[0].fix,

@@ -5,16 +5,14 @@ import re
 from collections.abc import Callable, Iterator
 
 from msgspec import Struct
-from msgspec.structs import replace
 
 from agentctl.core.events import Event
-from agentctl.core.problems import Problems
-from agentctl.core.redaction import redact, redact_json
+from agentctl.core.redaction import redact
 from agentctl.runtimes.shell import shell_command
+from agentctl.runtimes.transcripts import Transcript
 from agentctl.search.history import EventKey, key_of
 from agentctl.search.own_traces import is_own_prompt, recalls
 from agentctl.search.reader import Reader
-from agentctl.verbs.advising import Advising
 from agentctl.verbs.gaps import phrases
 from agentctl.verbs.gaps.programs import Program, culprit, main_program, programs_in
 from agentctl.verbs.gaps.waits import Stopwatch
@@ -31,16 +29,19 @@ _NEVER_SLOW = ("git", "ls", "cat", "wc", "mkdir", "echo", "rm", "mv")
 _WAITS = ("sleep", "wait", "watch", "read")
 
 
-class Signal(Struct, kw_only=True, gc=False):
+# Not `kw_only`, which would double the time to send one between processes.
+class Signal(Struct, gc=False):
     kind: GapKind
     runtime: str
     # The program or tool that it concerns.
-    subject: str = ""
+    subject: str
     text: str
-    fix: str | None = None
     moment: Moment
+    fix: str | None = None
     # Known only by where it stands, and not by its words.
     is_a_guess: bool = False
+    # Set while a rule that allows the call is yet to be looked for.
+    refused_in: tuple[Transcript, EventKey] | None = None
 
 
 class _Failure(Struct):
@@ -72,8 +73,6 @@ class _Scan:
         self.found: list[tuple[EventKey, Signal]] = []
         self._reader, self._listener = reader, listener
         self._calls: dict[str | None, Event] = {}
-        # `perms` tells of settings that cannot be read.
-        self._advise = Advising(reader, Problems(reader.home.agent))
         self._stopwatch = Stopwatch(reader)
         self._unfixed: list[_Failure] = []
         self._correction: Signal | None = None
@@ -122,11 +121,11 @@ class _Scan:
         """Most calls work while nothing is amiss, and those are not looked into."""
         is_refused = result.decision and not result.decision.allowed
         has_worked = not (is_refused or result.is_error)
-        command = shell_command(call) or ""
-        is_slow = has_worked and command and self._stopwatch.is_longer(call, result, SLOW_SECONDS)
+        is_slow = has_worked and self._stopwatch.is_longer(call, result, SLOW_SECONDS)
         is_amiss = self._unfixed or self._correction or self._was_refused
         if (has_worked and not (is_amiss or is_slow)) or recalls(call, self._reader.sessions):
             return
+        command = shell_command(call) or ""
         for failure in self._unfixed:
             failure.age += 1
         self._unfixed = [each for each in self._unfixed if each.age <= CALLS_TO_A_FIX]
@@ -136,12 +135,12 @@ class _Scan:
             self._failed(call, result, command)
         else:
             self._worked(call, result, command)
-            if is_slow:
+            if is_slow and command:
                 self._was_slow(call, command)
 
     def _failed(self, call: Event, result: Event, command: str) -> None:
         self._reader.load_spill(result)
-        if not (fault := phrases.fault_in(output := _text_of(result))):
+        if not (fault := phrases.fault_in(output := text_of(result))):
             return
         if not (program := culprit(_programs_of(call, command), fault, output)).is_a_probe:
             signal = self._note("failure", result, fault, _name_of(program))
@@ -158,23 +157,20 @@ class _Scan:
 
     def _refused(self, call: Event, result: Event, command: str) -> None:
         assert result.decision
-        subject = _name_of(main_program(_programs_of(call, command)))
-        text, cause = _text_of(result), result.decision.cause
+        text, cause = text_of(result), result.decision.cause
         if cause == "user" and (reason := phrases.reason_in(text)):
-            self._correction = self._note("correction", result, reason, subject)
+            self._correction = self._note("correction", result, reason, _subject(call, command))
         elif cause == "user":
-            self._was_refused, self._refused_subject = True, subject
+            self._was_refused, self._refused_subject = True, _subject(call, command)
         elif cause == "classifier" and (fault := phrases.outage_line(text)):
             # The model that judges calls was down, so this one was never judged.
-            self._note("failure", result, fault, subject)
+            self._note("failure", result, fault, _subject(call, command))
         elif anchor := text.strip().partition("\n")[0][:_SHOWN_CHARS]:
             named = self._reader.sessions.subject(call, text)
-            subject = redact(named)[:_SHOWN_CHARS] if named else subject
+            subject = redact(named)[:_SHOWN_CHARS] if named else _subject(call, command)
             signal = self._note("refusal", result, anchor, subject, f"is refused ({cause})")
             if cause == "unattended":
-                call = replace(call, input=redact_json(call.input))
-                rules = self._advise(call, result, text).rules
-                signal.fix = redact(f"allow {' and '.join(rules)}") if rules else None
+                signal.refused_in = (self._reader.transcript, key_of(result))
 
     def _worked(self, call: Event, result: Event, command: str) -> None:
         self._was_refused = False
@@ -193,7 +189,7 @@ class _Scan:
         firsts: dict[object, Moment] = {}
         for failure in list(self._unfixed):
             if failure.program.key in keys or _is_respelt(failure, programs):
-                if may_hide_a_failure and _fails_again(failure, _text_of(result)):
+                if may_hide_a_failure and _fails_again(failure, text_of(result)):
                     continue
                 self._unfixed.remove(failure)
                 # The first of a run of failures stands for them all.
@@ -229,6 +225,10 @@ def _programs_of(call: Event, command: str) -> list[Program]:
     return (programs_in(command) if command else None) or [Program(call.tool or "")]
 
 
+def _subject(call: Event, command: str) -> str:
+    return _name_of(main_program(_programs_of(call, command)))
+
+
 def _words_of(typed: str) -> str:
     """Of a slash command, its arguments. A `!command` says nothing to the agent."""
     if typed.startswith("<command-"):
@@ -251,9 +251,11 @@ def _name_of(program: Program) -> str:
     return redact(program.name)[:_SHOWN_CHARS]
 
 
-def _text_of(result: Event) -> str:
+def text_of(result: Event) -> str:
     return "\n".join(redact(text, key) for key, text in result.parts)
 
 
 def _shown(text: str) -> str:
-    return " ".join(text[: _SHOWN_CHARS * 10].split())[:_SHOWN_CHARS]
+    # No more words than this can fit.
+    words = text[: _SHOWN_CHARS * 10].split(maxsplit=_SHOWN_CHARS // 2 + 1)
+    return " ".join(words)[:_SHOWN_CHARS]

@@ -1,0 +1,37 @@
+"""A refusal's rule is worked out only where it can be shown."""
+
+from agentctl.verbs.advising import Advising
+from tests.support.transcripts import call, result, write_claude
+
+
+def refuse(box, number, command):
+    asked = call(f"c{number}", "Bash", {"command": command})
+    refused = result(f"c{number}", "This command requires approval", is_error=True)
+    write_claude(box, asked, refused, session=f"s{number}")
+
+
+def test_only_the_moments_that_are_shown_are_advised_on(box, monkeypatch):
+    for number in range(14):
+        refuse(box, number, "npm test")
+    advised, advise = [], Advising.__call__
+    monkeypatch.setattr(Advising, "__call__", lambda *it: advised.append(it[1]) or advise(*it))
+
+    (gap,) = box.items("sessions.gaps")
+
+    assert gap["fix"].startswith("allow Bash(npm test")
+    assert [it["fix"] for it in gap["moments"]] == [gap["fix"]] * 10
+    assert {it.call_id for it in advised} == {f"c{number}" for number in range(4, 14)}
+
+
+def test_an_older_moment_with_a_rule_comes_before_later_ones_with_none(box):
+    refuse(box, 0, "npm test")
+    for number in range(1, 12):
+        refuse(box, number, "npm test $(cat list)")
+
+    (gap,) = box.items("sessions.gaps")
+
+    assert gap["sessions"] == 12
+    assert [(it["session_id"], bool(it["fix"])) for it in gap["moments"][:2]] == [
+        ("s0", True),
+        ("s11", False),
+    ]
