@@ -95,6 +95,8 @@ def show_as_it_grows(ctx: typer.Context, agent: str, options: dict[str, Any]) ->
             tell("note", "waiting for more; Ctrl-C stops")
         if agent == "all":
             agent, ctx.params["label"] = new.agent, None
+        # The session is chosen, and --project would have every transcript opened again.
+        ctx.params["project"] = None
         options |= {"session": new.session_id, "cursor": new.cursor, "limit": 0}
         _pause(_SECONDS_BETWEEN_QUERIES)
 

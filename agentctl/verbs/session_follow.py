@@ -21,7 +21,7 @@ from agentctl.core.home import Home
 from agentctl.core.problems import Problems
 from agentctl.runtimes.transcripts import Transcript
 from agentctl.search.choosing import choose_session
-from agentctl.search.history import History, key_of
+from agentctl.search.history import CLOCK_SLACK_SECONDS, History, key_of
 from agentctl.search.line_reader import LineReader
 from agentctl.search.reader import Reader
 from agentctl.verbs.brief import is_in_brief, shown_row
@@ -47,12 +47,26 @@ class _Mark(Struct, array_like=True):
     known: list[tuple[int, int]] = []
 
 
+class _Cursor(Struct, array_like=True):
+    # When the transcripts were last listed.
+    at: float = 0
+    marks: dict[str, _Mark] = {}
+
+
 def run(home: Home, query: FollowSession, problems: Problems) -> list[NewEvents]:
-    marks = _marks_in(query.cursor)
+    cursor = _decoded(query.cursor)
+    marks = cursor.marks
     give_up_at = time.monotonic() + min(WAIT_SECONDS, problems.seconds_left() / 2)
     session = query.session
     while True:
+        oldest, cursor.at = cursor.at - CLOCK_SLACK_SECONDS, time.time()
         history = History(home, problems)
+        # Some runtimes' files must be opened to tell whose they are, and that was done before.
+        history.transcripts = [
+            it
+            for it in history.transcripts
+            if it.session_id or it.mtime >= oldest or _name(it) in marks
+        ]
         choose_session(history, session)
         session = history.session_id(history.transcripts[0])
         watched = {it.path for it in history.transcripts}
@@ -71,13 +85,13 @@ def run(home: Home, query: FollowSession, problems: Problems) -> list[NewEvents]
         if rows or query.cursor is None or not _changes(watched, before, rest, give_up_at):
             break
     rows = rows if query.cursor else rows[-query.limit :]
-    cursor = msgspec.json.encode(marks).decode()
-    return [NewEvents(agent=home.agent, session_id=session, cursor=cursor, events=rows)]
+    encoded = msgspec.json.encode(cursor).decode()
+    return [NewEvents(agent=home.agent, session_id=session, cursor=encoded, events=rows)]
 
 
-def _marks_in(cursor: str | None) -> dict[str, _Mark]:
+def _decoded(cursor: str | None) -> _Cursor:
     try:
-        return msgspec.json.decode("{}" if cursor is None else cursor, type=dict[str, _Mark])
+        return _Cursor() if cursor is None else msgspec.json.decode(cursor, type=_Cursor)
     except (msgspec.DecodeError, RecursionError):
         raise BadInput(
             "cannot use this cursor", hint="give that of the last answer, or none"

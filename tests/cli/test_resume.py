@@ -9,6 +9,7 @@ from contextlib import closing
 import pytest
 
 from agentctl.core.programs import Programs
+from agentctl.store.journal.lanes import SessionLane, lane_log
 from tests.runtimes.rows import ROWS
 from tests.support import stores
 from tests.support.transcripts import FORK, PROJECT, SESSION, line, user, write_claude, write_pi
@@ -88,6 +89,14 @@ def test_list_gives_each_runtimes_command(box, name):
     row, *_ = box.items("sessions.list", runtime=name)
 
     assert row["resume"] == (f"{COMMANDS[name]} {row['session_id']}" if name in COMMANDS else None)
+
+
+def test_list_gives_a_scheduled_sessions_job(box):
+    write_claude(box, user("one"))
+    write_claude(box, user("two"), session=FORK)
+    lane_log(box.home).append(SessionLane(runtime="claude", session_id=FORK, lane="cron", job="j"))
+
+    assert [it["job"] for it in box.items("sessions.list")] == ["j", None]
 
 
 def test_the_command_names_an_account_that_is_not_the_usual_one(box):

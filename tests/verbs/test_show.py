@@ -13,6 +13,7 @@ from markdown_it import MarkdownIt
 from agentctl.core.errors import AgentctlError, BadInput
 from agentctl.fleet import audit, wire
 from agentctl.fleet.access import Caller
+from agentctl.search.history import History
 from agentctl.verbs import session_follow
 from agentctl.verbs.queries import FollowSession, ShowSession
 from tests.runtimes.rows import ROWS
@@ -189,6 +190,19 @@ def test_following_reads_nothing_while_nothing_changes(box, no_wait, monkeypatch
     monkeypatch.delattr(session_follow, "_read")
 
     assert follower.next() == []
+
+
+def test_following_opens_no_other_rollout_again(box, no_wait, monkeypatch):
+    ROWS["codex"].fill(box)
+    rollouts = set(map(str, box.home.rglob("rollout-*")))
+    for path in rollouts:
+        os.utime(path, (1e6, 1e6))
+    (follower := Follower(box, "01a2ae14-93f3")).next()
+    opened, read = set(), History.read
+    monkeypatch.setattr(History, "read", lambda *it: opened.add(it[1].path) or read(*it))
+
+    assert follower.next() == []
+    assert len(opened) == 1 < len(rollouts)
 
 
 def test_a_query_waits_for_the_next_event(box, monkeypatch):
