@@ -16,9 +16,9 @@ from agentctl.verbs.health_rows import MAX_NAMED, JobState, WorkFault
 from agentctl.verbs.job_rows import BY_CRON
 
 _REMEDIES: Mapping[Refusal, str] = {
-    "credit": "add credit to its account, or give it another key",
-    "login": "log it in again, or give it a new key",
-    "rate_limit": "wait, run less at once, or raise the account's limit",
+    "credit": "add credit to its account or give it another key",
+    "login": "log it in again or give it a new key",
+    "rate_limit": "wait, run less at once or raise the account's limit",
     "model": "choose a model that its account has",
 }
 _QUOTED_CHARS = 200
@@ -44,8 +44,8 @@ def _refused(facts: Facts, refused: Refused) -> WorkFault:
         code="provider_refusing",
         message=f"{runtime}'s provider refused its last request, at "
         f"{to_the_minute(error.timestamp)}: {said}",
-        fix=f"{_REMEDIES[cause]}; the next answer clears this, and "
-        f"{_show(facts, error.session_id)} has the session",
+        fix=f"{_REMEDIES[cause]}, and the next answer clears this; "
+        f"see {_show(facts, error.session_id)}",
         since=error.timestamp,
         session_id=facts.shown(error.session_id),
         runtime=runtime,

@@ -1,6 +1,7 @@
 """What `status`, `doctor` and the report say of a pause."""
 
 from tests.support.history import Past
+from tests.support.metrics import SELF
 
 REASON = "<b>bad</b> \x1b[31mskill"
 
@@ -19,8 +20,7 @@ def test_a_paused_agent_is_not_broken_then_or_afterwards(box):
     assert f"paused by {row['paused']['by']} since" in table and "\x1b[31m" not in table
     assert "1 paused" in table and "learning is off" not in table
     assert (
-        'agentctl_paused{agent="self",by="self"} 1'
-        in box.run("status", "self", "--prometheus").stdout
+        f'agentctl_paused{{{SELF},by="self"}} 1' in box.run("status", "self", "--prometheus").stdout
     )
     [finding] = [it for it in box.items("doctor") if it["check"] == "loop"]
     assert finding["result"] == "warn" and "`agentctl unpause self`" in finding["fix"]

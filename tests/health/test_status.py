@@ -15,6 +15,7 @@ from tests.runtimes.rows import ROWS
 from tests.support.dreaming import files_of
 from tests.support.history import Past, backdate, days_ago, live_through
 from tests.support.learning import add_candidate, settle, skill_reply
+from tests.support.metrics import SELF
 from tests.support.transcripts import FORK, PROJECT, call, reply, result, user, write_claude
 
 KEY = "ghp_" + "a1B2" * 9
@@ -239,7 +240,7 @@ def test_history_that_is_left_to_read_is_counted_until_a_night_has_read_it(box, 
     past.dream(0, turns_left=120)
     past.dream(0, "failed")
     assert "120 turns of history left" in box.run("-o", "table", "status").stdout
-    assert 'agentctl_turns_left{agent="self"} 120' in box.run("status", "--prometheus").stdout
+    assert f"agentctl_turns_left{{{SELF}}} 120" in box.run("status", "--prometheus").stdout
 
     past.dream(0)
     assert status(box)["turns_left"] == 0

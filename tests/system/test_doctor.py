@@ -108,7 +108,7 @@ def test_a_dead_host_and_a_copy_that_is_out_of_date(network):
     [drift] = found(control.run("doctor", "ada"), "drift")
     assert (drift["result"], drift["fix"]) == ("fail", "run `sudo agentctl apply ada`")
 
-    assert 'agentctl_up{agent="bob"} 0' in control.run("status", "--prometheus").stdout
+    assert 'agentctl_up{agent="bob",host="dead"} 0' in control.run("status", "--prometheus").stdout
     assert "bob: cannot reach host 'dead'" in control.run("status", "-o", "table").stdout
     assert json.loads(control.run("status").stdout)["errors"][0]["code"] == "unreachable"
     assert control.run("report", "--file", "/root/page.html").returncode == 4

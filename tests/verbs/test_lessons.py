@@ -13,6 +13,7 @@ from tests.support import lessons
 from tests.support.dreaming import ANCHOR, Night, files_of, memory_reply
 from tests.support.history import Past
 from tests.support.learning import add_candidate, skill_reply
+from tests.support.metrics import SELF
 from tests.support.transcripts import ago, reply, user, write_claude
 
 NAME = LessonName("memory", "claude", "append-only")
@@ -105,7 +106,7 @@ def test_a_repeat_is_said_later_in_scope_and_of_a_linked_idea(lived):
     assert lived.row() == (3, 2, "recurred")
     assert "came back after append-only (2 of 3 sessions)" in lived.status()
     metrics = lived.box.run("status", "--prometheus").stdout
-    assert 'agentctl_lessons{agent="self",outcome="recurred"} 1' in metrics
+    assert f'agentctl_lessons{{{SELF},outcome="recurred"}} 1' in metrics
 
 
 def test_a_rewording_starts_the_count_anew_and_keeps_the_earlier_repeats_in_sight(lived):
@@ -164,7 +165,7 @@ def test_status_opens_with_a_contradicted_lesson_until_a_person_decides(lived):
     assert "agentctl curate reject self c-against" in first
     assert lived.row("repeats", "contradicted_by") == (0, ["c-against"])
     metrics = lived.box.run("status", "--prometheus").stdout
-    assert 'agentctl_lessons_contradicted{agent="self"} 1' in metrics
+    assert f"agentctl_lessons_contradicted{{{SELF}}} 1" in metrics
 
     lived.curate("reject", "c-against")
     assert "contradicted" not in lived.status()
