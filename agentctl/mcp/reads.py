@@ -71,6 +71,7 @@ _MEANINGS = {
     "count": "Give only the number of hits.",
     "full": "Give each message's whole text, not a snippet.",
     "all": "Give each decision, the allowed ones too, not a summary.",
+    "approved": "Rank what a person keeps approving, not what was refused.",
     "type": "Only this type, such as user, feedback, project or instructions.",
     "grep": "Only those that match this regular expression.",
     "state": "Only learned ones in this state.",
