@@ -29,6 +29,7 @@ EVERY_LINE = Prefilter()
 
 _NO_WINDOW = (0, memoryview(b""))
 _count: Any = stringzilla.count
+_find: Any = stringzilla.find
 # Buffers are kept for reuse: zeroing a new one costs as much as scanning it.
 # They are anonymous maps, which start on a page. A bytearray of this size starts 16 bytes past one,
 # and there AMD's Zen copies from the page cache three times as slowly.
@@ -69,9 +70,40 @@ class LineFile:
         window: int | None = None,
     ) -> Iterator[tuple[int, bytes]]:
         """Each line that passes, with its offset and its newline, if it has one yet."""
+        finders = prefilter.finders
+        for first, buffer, data in self._windows(start, end, window):
+            if isinstance(data, int):
+                yield from self._long_line(prefilter, first, data)
+                continue
+            spans = _passing(finders, buffer, data) if finders else _all(buffer, len(data))
+            current = (first, data)
+            for line_start, line_end in spans:
+                self._window = current
+                yield first + line_start, buffer[line_start:line_end]
+
+    def lines_with(self, marker: str) -> Iterator[tuple[list[int], list[bytes]]]:
+        """A window's offsets and lines at once, for a marker so common that each step counts."""
+        needle = marker.encode()
+        for first, buffer, data in self._windows(0, None, None):
+            if isinstance(data, int):
+                for offset, line in self._long_line(Prefilter.for_markers([marker]), first, data):
+                    yield [offset], [line]
+                continue
+            offsets, lines = [], []
+            end, size, before, after = 0, len(data), buffer.rfind, buffer.find
+            while end < size and (found := _find(data, needle, end)) >= 0:
+                start, end = before(b"\n", 0, found) + 1, after(b"\n", found, size) + 1 or size
+                offsets.append(first + start)
+                lines.append(buffer[start:end])
+            yield offsets, lines
+
+    def _windows(
+        self, start: int, end: int | None, window: int | None
+    ) -> Iterator[tuple[int, mmap, memoryview | int]]:
+        """Each offset, with the whole lines that the buffer holds, or a longer line's length."""
         end = self.size if end is None else min(end, self.size)
         buffer = _spare_buffers.pop() if _spare_buffers else mmap(-1, WINDOW, MAP_PRIVATE)
-        view, finders = memoryview(buffer)[:window], prefilter.finders
+        view = memoryview(buffer)[:window]
         try:
             while start < end:
                 self._problems.check_deadline()
@@ -82,15 +114,11 @@ class LineFile:
                 whole = filled if is_last else buffer.rfind(b"\n", 0, filled) + 1
                 if not whole and not is_last:
                     length = self._line_length(start, end)
-                    yield from self._long_line(prefilter, start, length)
+                    yield start, buffer, length
                     start += length
                     continue
                 data = view[:whole]
-                spans = _passing(finders, buffer, data) if finders else _all(buffer, whole)
-                current = (start, data)
-                for line_start, line_end in spans:
-                    self._window = current
-                    yield start + line_start, buffer[line_start:line_end]
+                yield start, buffer, data
                 self._window = _NO_WINDOW
                 if is_last:
                     return
