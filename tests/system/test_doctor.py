@@ -94,8 +94,8 @@ def test_all_three_are_authorised_and_audited_and_a_dead_proxy_is_a_failure(mach
 
 def test_a_dead_host_and_a_copy_that_is_out_of_date(network):
     control, far, dead = network.control, network.add_host("far"), network.add_host("dead")
-    for host, name in ((far, "ada"), (dead, "bob")):
-        host.add_agent(name)
+    ada, _ = far.add_agent("ada"), dead.add_agent("bob")
+    for host in (far, dead):
         network.enrol(host)
     far.run("apply", "ada")
     dead.stop(dead.sshd)
@@ -113,3 +113,11 @@ def test_a_dead_host_and_a_copy_that_is_out_of_date(network):
     assert json.loads(control.run("status").stdout)["errors"][0]["code"] == "unreachable"
     assert control.run("report", "--file", "/root/page.html").returncode == 4
     assert "1 of 2 agents needs you" in control.path("/root/page.html").read_text()
+
+    job = {"name": "triage", "schedule": "@yearly", "prompt": "Look."}
+    far.write_entry("ada", runtime="claude", runtime_command="/bin/false", crons=[job])
+    far.run("apply", "ada")
+    far.run("cron", "run", "triage", user=ada)
+    assert [(it["agent"], it["exit"]) for it in control.run("jobs").items] == [("ada", 1)]
+    [fault] = control.run("status", "ada").items[0]["work_faults"]
+    assert "`sudo -iu ada agentctl cron run triage` on host 'far'" in fault["fix"]

@@ -8,7 +8,9 @@ from pathlib import Path
 import pytest
 
 from tests.support.copies import skill
+from tests.support.history import Past
 from tests.support.hosts import Network
+from tests.support.jobs import get_stuck, ran, schedule
 from tests.support.releases import Pair, environment_with
 from tests.support.repos import Repo
 from tests.support.system import Machine
@@ -56,6 +58,11 @@ def asked(bins):
         sample = next(bins["old"].parent.glob("lib/*/site-packages/agentctl/sample/home"))
         subprocess.run(["cp", "-rT", sample, ada.pw_dir], check=True)
         Repo(Path(ada.pw_dir, "work")).commit("pear.md")
+        # Faults of kinds that the last release has no word for.
+        home = Path(ada.pw_dir)
+        schedule(home, days=0, triage="0 0 29 2 *")
+        ran(home, "triage", 1, "failed", "no credit")
+        get_stuck(Past(home))
         machine.give(ada)
         machine.run("dream", "run", "ada")
 
@@ -108,6 +115,14 @@ def test_a_client_gets_what_one_of_the_daemons_own_version_gets(asked, verb):
         assert document["items"] and not document["errors"]
     assert narrowed(new_old, old_old) == old_old
     assert narrowed(new_new, old_new) == old_new
+
+
+def test_faults_of_the_work_reach_an_old_client_and_an_old_daemon_does_not_deny_them(asked):
+    [row] = asked["old", "new"]["status"]["items"]
+    assert (row["health"], row["faults"]) == ("broken", [])
+    said = " ".join(it["message"] for it in asked["old", "new"]["doctor"]["items"])
+    assert "no credit" in said and "make deploy" in said
+    assert asked["new", "old"]["status"]["items"][0]["work_faults"] is None
 
 
 def test_a_daemon_that_lacks_a_verb_gives_an_error_and_no_all_clear(asked):
