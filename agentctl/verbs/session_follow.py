@@ -48,7 +48,7 @@ class _Mark(Struct, array_like=True):
 
 
 class _Cursor(Struct, array_like=True):
-    # When the transcripts were last listed.
+    # The session's latest change. A transcript that has appeared since is no older.
     at: float = 0
     marks: dict[str, _Mark] = {}
 
@@ -59,7 +59,7 @@ def run(home: Home, query: FollowSession, problems: Problems) -> list[NewEvents]
     give_up_at = time.monotonic() + min(WAIT_SECONDS, problems.seconds_left() / 2)
     session = query.session
     while True:
-        oldest, cursor.at = cursor.at - CLOCK_SLACK_SECONDS, time.time()
+        oldest = cursor.at - CLOCK_SLACK_SECONDS
         history = History(home, problems)
         # Some runtimes' files must be opened to tell whose they are, and that was done before.
         history.transcripts = [
@@ -69,6 +69,7 @@ def run(home: Home, query: FollowSession, problems: Problems) -> list[NewEvents]
         ]
         choose_session(history, session)
         session = history.session_id(history.transcripts[0])
+        cursor.at = min(time.time(), max(it.mtime for it in history.transcripts))
         watched = {it.path for it in history.transcripts}
         before = _state(watched)
         began, parts = time.monotonic(), []
