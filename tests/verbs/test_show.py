@@ -196,7 +196,7 @@ def test_following_opens_no_other_rollout_again(box, no_wait, monkeypatch):
     ROWS["codex"].fill(box)
     rollouts = set(map(str, box.home.rglob("rollout-*")))
     for path in rollouts:
-        os.utime(path, (1e6, 1e6))
+        os.utime(path, None if "01a2ae14-93f3" in path else (1e6, 1e6))
     (follower := Follower(box, "01a2ae14-93f3")).next()
     opened, read = set(), History.read
     monkeypatch.setattr(History, "read", lambda *it: opened.add(it[1].path) or read(*it))
