@@ -83,14 +83,7 @@ def asked(bins):
                         "sessions", "ada", "secrets", user=boss
                     )
                     answers[client, daemon]["narrowed"] = machine.run(
-                        "sessions",
-                        "ada",
-                        "list",
-                        "--runtime",
-                        "pi",
-                        "--project",
-                        "/home",
-                        user=boss,
+                        "sessions", "ada", "list", "--project", "/srv/none", user=boss
                     )
             process.terminate()
             process.wait()
@@ -134,7 +127,7 @@ def test_a_daemon_that_lacks_a_verb_gives_an_error_and_no_all_clear(asked):
 def test_a_daemon_that_cannot_narrow_says_so(asked):
     old, new = asked["new", "old"]["narrowed"], asked["new", "new"]["narrowed"]
     assert (old.returncode, old.items) == (1, []) and "upgrade" in old.stderr
-    assert [it["runtime"] for it in new.items] == ["pi"] * 4
+    assert (new.returncode, new.items) == (0, []) and "unknown_project" in new.stdout
 
 
 @pytest.mark.parametrize("mix", MIXES, ids="-".join)
