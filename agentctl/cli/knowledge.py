@@ -54,14 +54,15 @@ def skills(
     agent: Agent,
     state: Annotated[SkillState | None, choice(help="Only learned skills in this state.")] = None,
     usage: Annotated[
-        bool, typer.Option("--usage", help="Add how often each was used, and when last.")
+        bool, typer.Option("--usage", help="Add each one's uses, and what it costs in context.")
     ] = False,
     since: Since = None,
     limit: Limit = 0,
 ) -> None:
     """List an agent's skills, as its runtime would find them.
 
-    --project and --until imply --usage, and count only those uses.
+    --usage estimates tokens, at 3 bytes each: of a skill's listing, which is in every session, of
+    its body, and of that times its uses. --project and --until imply it, and count only those uses.
 
     $ agentctl skills
     $ agentctl skills --usage

@@ -4,6 +4,12 @@ import time
 
 from agentctl.core.times import recorded_time, to_epoch
 
+BYTES_PER_TOKEN = 3
+
+
+def estimated_tokens(text: str) -> int:
+    return len(text.encode(errors="replace")) // BYTES_PER_TOKEN + 1 if text else 0
+
 
 def short_count(number: float) -> str:
     for unit in ("", "k", "M"):

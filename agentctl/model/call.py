@@ -9,6 +9,7 @@ from msgspec.structs import replace
 from pydantic import BaseModel, ValidationError
 
 from agentctl.core.errors import AgentctlError
+from agentctl.core.figures import estimated_tokens
 from agentctl.core.jsonl import valid_utf8
 from agentctl.core.locks import locked
 from agentctl.core.redaction import redact
@@ -31,7 +32,6 @@ from agentctl.store.pauses import Paused, acting, check_not_paused
 Reply = TypeVar("Reply", bound=BaseModel)
 
 MAX_PROMPT_CHARS = 120_000
-BYTES_PER_TOKEN = 3
 
 _OPENING = re.compile(r'\{\s*["}]')
 
@@ -86,7 +86,7 @@ def _paid_for(spender: Spender, runtime: str, task: str, prompt: str) -> str:
         log.append(replace(call, at=now(), phase="failed", error=cause))
         code = error.code if isinstance(error, ModelUnavailable) else None
         raise ModelUnavailable(cause, hint=error.hint, code=code) from error
-    tokens = response.tokens or call.tokens + _estimate(response.text)
+    tokens = response.tokens or call.tokens + estimated_tokens(response.text)
     spender.tokens += tokens
     if response.model and response.model != call.model:
         call = replace(call, model=response.model, asked_for=call.model or "")
@@ -153,13 +153,9 @@ def _make(spender: Spender, call: SpentCall, prompt: str) -> Response:
 
 def tokens_of(prompt: str) -> int:
     """What the budget is charged before the call."""
-    return _estimate(_marked(prompt))
+    return estimated_tokens(_marked(prompt))
 
 
 def _marked(prompt: str) -> str:
     """The mark also keeps a leading `/` from being run as one of the runtime's commands."""
     return f"{OWN_PROMPT_MARK}\n\n{prompt}"
-
-
-def _estimate(text: str) -> int:
-    return len(text.encode(errors="replace")) // BYTES_PER_TOKEN + 1

@@ -37,6 +37,10 @@ class Skill(NamedTuple):
     # By the runtime's own count, which may know of uses that no transcript shows.
     uses: int = 0
     last_used: str = ""
+    # What every session's prompt says of it. Empty if the model is not told of it.
+    listing: str = ""
+    # Whether a use gives the model the front matter too.
+    is_read_whole: bool = False
 
 
 class MemoryFile(NamedTuple):
@@ -112,6 +116,19 @@ class SkillLoader:
                 self.drop(path, f"its name must be {SKILL_FILE}, in just that letter case")
 
 
+def is_only_for_people(document: Document) -> bool:
+    return document.fields.get("disable-model-invocation", "").lower() == "true"
+
+
+def tagged_listing(name: str, document: Document, location: object) -> str:
+    """The form that several runtimes share, less its indentation."""
+    description = document.fields.get("description", "")
+    return (
+        f"<skill>\n<name>{name}</name>\n<description>{description}</description>\n"
+        f"<location>{location}</location>\n</skill>\n"
+    )
+
+
 def has_added_files(skill_file: Path) -> bool:
     """A learned skill is its SKILL.md alone, so any other file in its folder is a person's."""
     folders = [str(skill_file.parent)] if skill_file.name == SKILL_FILE else []
@@ -135,4 +152,6 @@ def plain_skills(runtime: str, folders: Iterable[Path], problems: Problems) -> I
     loader = SkillLoader(runtime, problems)
     for folder in folders:
         for document in loader.under(folder, 1):
-            yield Skill(document.fields.get("name") or document.path.parent.name, document)
+            name = document.fields.get("name") or document.path.parent.name
+            listing = tagged_listing(name, document, document.path)
+            yield Skill(name, document, listing=listing, is_read_whole=True)

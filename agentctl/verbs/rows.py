@@ -222,6 +222,15 @@ class SkillRow(Row, kw_only=True):
     jobs: Annotated[
         list[str] | UnsetType, doc("With `--usage`: the scheduled jobs that name it, if any do.")
     ] = UNSET
+    listing_tokens: Annotated[
+        int | UnsetType, doc("With `--usage`: an estimate of its listing, in every session.")
+    ] = UNSET
+    body_tokens: Annotated[
+        int | UnsetType, doc("With `--usage`: an estimate of what one use loads.")
+    ] = UNSET
+    loaded_tokens: Annotated[
+        int | UnsetType, doc("With `--usage`: `body_tokens` times `uses`.")
+    ] = UNSET
 
 
 class Evidence(Struct, kw_only=True):

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from agentctl.core.errors import Unreadable
+from agentctl.core.figures import estimated_tokens
 from agentctl.core.files import read_bytes
 from agentctl.core.frontmatter import MAX_FILE_BYTES, read_document
 from agentctl.core.home import Home
@@ -23,17 +24,18 @@ from agentctl.verbs.rows import SkillRow
 
 def run(home: Home, query: ListSkills, problems: Problems) -> list[SkillRow]:
     rows = []
-    counted: dict[tuple[str, str], tuple[int, str]] = {}
+    found: dict[tuple[str, str], Skill] = {}
     is_archive = query.state == "archived"
     with problems.until_timeout():
         for runtime in runtimes_of(home):
             for skill in archived_skills(home, runtime.name, problems) if is_archive else ():
                 rows.append(_row(home, runtime.name, skill, is_archived=True))
+                found[runtime.name, rows[-1].path] = skill
             for skill in _loaded(runtime, home, problems):
                 row = _row(home, runtime.name, skill, is_archived=False)
                 if (row.state == "archived") == is_archive:
                     rows.append(row)
-                    counted[row.runtime, row.path] = (skill.uses, skill.last_used)
+                    found[row.runtime, row.path] = skill
     if is_archive:
         _hide_withdrawn(home, rows, problems)
     if os.path.lexists(held_path(home.path)):
@@ -49,11 +51,13 @@ def run(home: Home, query: ListSkills, problems: Problems) -> list[SkillRow]:
         from agentctl.verbs.skill_uses import add_usage
 
         add_usage(home, rows, problems)
-        # A runtime's own counter knows no project, and no time but the last.
-        for row in () if home.narrowing.splits_a_runtime else rows:
-            uses, last_used = counted.get((row.runtime, row.path), (0, ""))
-            row.uses = max(row.uses or 0, uses)
-            row.last_used = max(row.last_used or "", last_used) or None
+        for row in rows:
+            skill = found[row.runtime, row.path]
+            # A runtime's own counter knows no project, and no time but the last.
+            if not home.narrowing.splits_a_runtime:
+                row.uses = max(row.uses or 0, skill.uses)
+                row.last_used = max(row.last_used or "", skill.last_used) or None
+            _add_cost(row, skill)
     # Last, because uses are found by the real name and path.
     if query.redact:
         for row in rows:
@@ -61,6 +65,14 @@ def run(home: Home, query: ListSkills, problems: Problems) -> list[SkillRow]:
             row.description = row.description and redact(row.description)
             row.jobs = row.jobs and [redact(name) for name in row.jobs]
     return rows
+
+
+def _add_cost(row: SkillRow, skill: Skill) -> None:
+    fields = skill.document.fields if skill.is_read_whole else {}
+    front = "".join(f"{key}: {value}\n" for key, value in fields.items())
+    row.listing_tokens = estimated_tokens(skill.listing)
+    row.body_tokens = estimated_tokens(front + skill.document.body)
+    row.loaded_tokens = row.body_tokens * (row.uses or 0)
 
 
 def _loaded(runtime: Runtime, home: Home, problems: Problems) -> Iterator[Skill]:

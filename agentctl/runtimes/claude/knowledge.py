@@ -5,17 +5,25 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import NamedTuple
 
+from agentctl.core.frontmatter import Document
 from agentctl.core.home import Home
 from agentctl.core.problems import Problems
 from agentctl.runtimes.claude import root
 from agentctl.runtimes.folders import Walk, project_folders, real, workspace_and_parents
-from agentctl.runtimes.knowledge import SKILL_FILE, MemoryFile, Skill, SkillLoader
+from agentctl.runtimes.knowledge import (
+    SKILL_FILE,
+    MemoryFile,
+    Skill,
+    SkillLoader,
+    is_only_for_people,
+)
 from agentctl.runtimes.settings import Settings, as_object, as_text, as_texts, read_settings
 
 # Where a memory goes that is for every project.
 LEARNED_RULES = "rules/agentctl"
 TURNED_OFF = "the `skillOverrides` setting turns it off"
 
+_LISTED_CHARS = 1536
 _OWN_NAMES = ("CLAUDE.md", ".claude/CLAUDE.md", "CLAUDE.local.md")
 _FALLBACK_NAMES = ("AGENTS.md", ".claude/AGENTS.md")
 
@@ -31,7 +39,7 @@ def skills(home: Home, problems: Problems) -> Iterator[Skill]:
             if overrides.get(name) == "off":
                 loader.drop(path, TURNED_OFF)
             elif (document := loader.read(path)) and loader.claim(name, path):
-                yield Skill(name, document)
+                yield Skill(name, document, listing=_listing(name, document, overrides.get(name)))
 
     for plugin in enabled_plugins(home, merged(scopes, "enabledPlugins"), problems):
         for folder in plugin.skill_folders:
@@ -42,7 +50,17 @@ def skills(home: Home, problems: Problems) -> Iterator[Skill]:
                     given = document.fields.get("name") if alone else None
                     name = f"{plugin.name}:{given or path.parent.name}"
                     if loader.claim(name, path):
-                        yield Skill(name, document)
+                        yield Skill(name, document, listing=_listing(name, document))
+
+
+def _listing(name: str, document: Document, override: object = None) -> str:
+    if override == "user-invocable-only" or is_only_for_people(document):
+        return ""
+    if override == "name-only":
+        return f"- {name}\n"
+    about = document.fields.get("description") or document.body.partition("\n")[0].lstrip("# ")
+    about = " - ".join(filter(None, (about, document.fields.get("when_to_use"))))
+    return f"- {name}: {about[:_LISTED_CHARS]}\n"
 
 
 def _skill_files(folder: Path, loader: SkillLoader, problems: Problems) -> Iterator[Path]:

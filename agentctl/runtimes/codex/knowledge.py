@@ -3,10 +3,12 @@
 import codecs
 import os
 from collections.abc import Iterator
+from contextlib import suppress
 from pathlib import Path
 
-from agentctl.core.files import read_bytes
-from agentctl.core.frontmatter import MAX_FILE_BYTES, Document
+from agentctl.core.errors import Unreadable
+from agentctl.core.files import read_bytes, read_text
+from agentctl.core.frontmatter import MAX_FILE_BYTES, MAX_FRONT_MATTER_CHARS, Document
 from agentctl.core.home import Home
 from agentctl.core.problems import Problems
 from agentctl.runtimes.codex import root
@@ -18,6 +20,7 @@ from agentctl.runtimes.settings import Settings, as_object, as_text, as_texts
 _INSTRUCTIONS = ("AGENTS.override.md", "AGENTS.md")
 _SKILL_DEPTH = 6
 _NAME_CHARS = 64
+_LISTED_CHARS = 1024
 _DISABLED = "`skills.config` disables it"
 
 
@@ -34,7 +37,27 @@ def skills(home: Home, problems: Problems) -> Iterator[Skill]:
             with problems.reading(document.path):
                 if fault := _fault(name, document):
                     loader.drop(document.path, fault)
-                yield Skill(name, document)
+                listing = "" if fault else _listing(name, document, place / "skills", config)
+                yield Skill(name, document, listing=listing, is_read_whole=True)
+
+
+def _listing(name: str, document: Document, top: Path, config: Settings) -> str:
+    if _is_only_for_people(document.path.parent):
+        return ""
+    is_described = as_object(config.get("features")).get("omit_skill_descriptions") is False
+    about = f"{document.fields['description'][:_LISTED_CHARS]} " if is_described else ""
+    # Each folder of skills has a short name, such as this.
+    return f"- {name}: {about}(file: r0/{document.path.relative_to(top)})\n"
+
+
+def _is_only_for_people(folder: Path) -> bool:
+    with suppress(OSError, Unreadable, ValueError, RecursionError):
+        text = read_text(folder / "agents/openai.yaml", MAX_FRONT_MATTER_CHARS)
+        from agentctl.runtimes.yaml_settings import load_yaml
+
+        policy = as_object(as_object(load_yaml(text)).get("policy"))
+        return policy.get("allow_implicit_invocation") is False
+    return False
 
 
 def why_dropped(home: Home, skill: Path, problems: Problems) -> str | None:

@@ -7,7 +7,13 @@ from agentctl.core.home import Home
 from agentctl.core.problems import Problems
 from agentctl.runtimes.copilot import root
 from agentctl.runtimes.folders import Walk, project_folders
-from agentctl.runtimes.knowledge import MemoryFile, Skill, SkillLoader
+from agentctl.runtimes.knowledge import (
+    MemoryFile,
+    Skill,
+    SkillLoader,
+    is_only_for_people,
+    tagged_listing,
+)
 from agentctl.runtimes.settings import as_texts, read_settings
 
 _SKILL_DEPTH = 6
@@ -36,7 +42,10 @@ def skills(home: Home, problems: Problems) -> Iterator[Skill]:
             if name in disabled:
                 loader.drop(document.path, "it is in `disabledSkills`")
             elif loader.claim(name, document.path):
-                yield Skill(name, document)
+                is_listed = not is_only_for_people(document)
+                # Its location is one word, such as this.
+                listing = tagged_listing(name, document, "user") if is_listed else ""
+                yield Skill(name, document, listing=listing)
 
 
 def memory(home: Home, problems: Problems) -> Iterator[MemoryFile]:

@@ -5,6 +5,7 @@ import re
 from collections.abc import Iterator
 from pathlib import Path
 
+from agentctl.core.frontmatter import Document
 from agentctl.core.home import Home
 from agentctl.core.problems import Problems
 from agentctl.core.times import recorded_time
@@ -17,6 +18,8 @@ from agentctl.runtimes.settings import Settings, as_object, as_texts, read_setti
 _SKIPPED = {".git", ".github", ".hub", ".archive", ".curator_backups", ".venv", "venv"}
 _SKIPPED |= {"node_modules", "site-packages", "__pycache__"}
 _INSIDE_A_SKILL = {"references", "templates", "assets", "scripts"}
+INDEX_CHARS = 60
+
 _PROJECT_FILES = ("AGENTS.md", "agents.md", "CLAUDE.md", "claude.md", ".cursorrules")
 _DISABLED = "`skills.disabled` in config.yaml names it"
 _UNLISTED = f"{SKILL_DIR_VARIABLE} names it; add it to `skills.external_dirs` in config.yaml"
@@ -42,12 +45,19 @@ def skills(home: Home, problems: Problems) -> Iterator[Skill]:
                 record = as_object(usage.get(name))
                 count, last = record.get("use_count"), recorded_time(record.get("last_used_at"))
                 curated = _curated(record) if folder == own else None
-                yield Skill(name, document, curated, count if type(count) is int else 0, last or "")
+                uses, listing = count if type(count) is int else 0, _listing(name, document)
+                yield Skill(name, document, curated, uses, last or "", listing, is_read_whole=True)
     for path in _files(own / ".archive", walk, loader):
         if document := loader.read(path):
             name = document.fields.get("name") or path.parent.name
             curated = _curated(as_object(usage.get(name)))
             yield Skill(name, document, Curated("archived", False, bool(curated)))
+
+
+def _listing(name: str, document: Document) -> str:
+    about = document.fields.get("description", "").strip()
+    cut = about if len(about) <= INDEX_CHARS else f"{about[: INDEX_CHARS - 3]}..."
+    return f"- {name}: {cut}\n"
 
 
 def why_dropped(home: Home, skill: Path, problems: Problems) -> str | None:

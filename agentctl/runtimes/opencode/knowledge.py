@@ -7,7 +7,7 @@ from pathlib import Path
 from agentctl.core.home import Home
 from agentctl.core.problems import Problems
 from agentctl.runtimes.folders import Walk, project_folders
-from agentctl.runtimes.knowledge import SKILL_FILE, MemoryFile, Skill, SkillLoader
+from agentctl.runtimes.knowledge import SKILL_FILE, MemoryFile, Skill, SkillLoader, tagged_listing
 from agentctl.runtimes.opencode import root, usual_root
 
 _SHARED = [".agents", ".claude"]
@@ -24,7 +24,7 @@ def skills(home: Home, problems: Problems) -> Iterator[Skill]:
             if not (name := document.fields.get("name")):
                 loader.drop(path, "its front matter has no `name:`")
             elif loader.claim(name, path):
-                yield Skill(name, document)
+                yield Skill(name, document, listing=tagged_listing(name, document, path))
 
 
 def _skill_folders(home: Home) -> list[Path]:

@@ -13,7 +13,13 @@ from agentctl.core.frontmatter import Document
 from agentctl.core.home import Home
 from agentctl.core.problems import Problems
 from agentctl.runtimes.folders import Walk, project_folders
-from agentctl.runtimes.knowledge import SKILL_FILE, Skill, SkillLoader
+from agentctl.runtimes.knowledge import (
+    SKILL_FILE,
+    Skill,
+    SkillLoader,
+    is_only_for_people,
+    tagged_listing,
+)
 from agentctl.runtimes.pi import root
 from agentctl.runtimes.pi.memory import is_trusted
 from agentctl.runtimes.pi.memory import memory as memory
@@ -121,7 +127,10 @@ def _load(document: Document, loader: SkillLoader) -> Skill | None:
         loader.drop(document.path, fault)
         return Skill(document.fields.get("name", folder), document)
     name = document.strict.get("name") or folder
-    return Skill(name, document) if loader.claim(name, document.path) else None
+    if not loader.claim(name, document.path):
+        return None
+    listing = "" if is_only_for_people(document) else tagged_listing(name, document, document.path)
+    return Skill(name, document, listing=listing, is_read_whole=True)
 
 
 def _description_fault(document: Document) -> str | None:
