@@ -13,8 +13,12 @@ if TYPE_CHECKING:
 
 T = TypeVar("T")
 
+NOT_METERED = "not_metered"
+# In the id of a share of a total that may grow, and be shared out anew. What comes before it stays.
+PART = "\0"
+MAX_COUNT = 10**13
 # For a record's fields. One that is out of range is damage, and must not skew a total.
-Count = Annotated[int, Meta(ge=0, le=10**13)]
+Count = Annotated[int, Meta(ge=0, le=MAX_COUNT)]
 
 
 class Charge(Struct, gc=False):
@@ -70,3 +74,8 @@ class Meter(Protocol):
     ) -> Iterable[Charge]:
         """May raise Unreadable."""
         return ()
+
+
+def leave_out(what: str, problems: Problems) -> Iterable[Charge]:
+    problems.warn(NOT_METERED, f"{what} record no tokens, and are not counted")
+    return ()

@@ -127,6 +127,16 @@ class Runtime(ABC):
         match self.name:
             case "claude":
                 from agentctl.runtimes.claude.meter import ClaudeMeter as Part
+            case "pi":
+                from agentctl.runtimes.pi.meter import PiMeter as Part
+            case "hermes":
+                from agentctl.runtimes.hermes.meter import HermesMeter as Part
+            case "codex":
+                from agentctl.runtimes.codex.meter import CodexMeter as Part
+            case "opencode":
+                from agentctl.runtimes.opencode.meter import OpencodeMeter as Part
+            case "copilot":
+                from agentctl.runtimes.copilot.meter import CopilotMeter as Part
             case _:
                 return None
         return Part()

@@ -11,11 +11,13 @@ from typing import NamedTuple
 import pytest
 import skills_ref
 
+from agentctl import runtimes as table
+from agentctl.core.problems import Problems
 from agentctl.search.own_traces import OWN_PROMPT_MARK
 from tests.support import copies
 from tests.support.dreaming import memory_reply
-from tests.support.learning import settle, skill_reply
-from tests.support.model_server import Failure, ToolCall
+from tests.support.learning import learner_of, settle, skill_reply
+from tests.support.model_server import INPUT_TOKENS, OUTPUT_TOKENS, Failure, ToolCall
 
 MODELS = {
     "model": "claude-haiku-4-5",
@@ -125,7 +127,13 @@ def test_a_later_session_loads_what_was_learned_until_it_is_taken_back(loop, mod
 
     assert OFFER in first.text and MEMORY["description"] in first.text
     assert A_STEP not in first.text and A_STEP in second.text
-    assert loop.agentctl("skills", "self", "--usage").items[0]["uses"] == 1
+    (skill,) = loop.agentctl("skills", "self", "--usage").items
+    assert (skill["uses"], skill["loaded_tokens"]) == (1, skill["body_tokens"])
+    (listed,) = table.RUNTIMES[loop.agent.name].knowledge.skills(
+        learner_of(loop.box).home, Problems("")
+    )
+    assert listed.listing and listed.listing.strip() in re.sub(r"(?m)^ +", "", first.text)
+    assert listed.is_read_whole == ("agentctl_schema" in second.text)
 
     for name in (SKILL["name"], MEMORY["name"]):
         loop.agentctl("curate", "rollback", "self", name)
@@ -134,6 +142,12 @@ def test_a_later_session_loads_what_was_learned_until_it_is_taken_back(loop, mod
     assert OFFER not in last.text and MEMORY["description"] not in last.text
     own = [it for it in model_server.requests if OWN_PROMPT_MARK not in it.text]
     assert {request.model for request in own} == {MODELS["model"]}
+    (used,) = loop.agentctl("usage", "self").items
+    assert (used["model"], used["sessions"]) == (MODELS["model"], 4)
+    assert used["input_tokens"] == len(own) * INPUT_TOKENS
+    assert used["output_tokens"] == len(own) * OUTPUT_TOKENS
+    # Haiku 4.5's list price, whether the runtime or the library applied it.
+    assert used["cost_usd"] == pytest.approx(len(own) * (INPUT_TOKENS + 5 * OUTPUT_TOKENS) / 1e6)
 
 
 # These two start slowly. tests/runtimes/test_real_stores.py refuses their keys in one call.

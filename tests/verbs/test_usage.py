@@ -9,21 +9,16 @@ from agentctl.search import parallel
 from agentctl.store.journal.lanes import SessionLane, lane_log
 from tests.support.repos import Repo
 from tests.support.sandbox import FIXTURES
+from tests.support.tokens import COUNTS, by
 from tests.support.transcripts import FORK, PROJECT, SESSION, SONNET, line, used, user, write_claude
 
 # For a million tokens, SONNET costs $3 in, 15 out, 0.30 read, 3.75 written and 6 for an hour.
 # Past 200,000 tokens of prompt, it costs 6 in and 22.50 out.
 M = 1_000_000
-COUNTS = ("input_tokens", "output_tokens", "cache_read_tokens", "cache_write_tokens")
 
 
 def write_subagent(box, *records):
     box.write(f"{PROJECT}/{SESSION}/subagents/agent-a1.jsonl", b"".join(map(line, records)))
-
-
-def by(box, key, value="output_tokens", **options):
-    field = "session_id" if key == "session" else key
-    return {it[field]: it[value] for it in box.items("usage", by=key, **options)}
 
 
 def cost(box):

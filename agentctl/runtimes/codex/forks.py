@@ -23,7 +23,7 @@ from agentctl.runtimes.transcripts import Lines, content_id, time_of, whole_reco
 _TURN_MARKERS = ('"task_started"', '"turn_context"')
 _UUID_7 = re.compile(r"([0-9a-f]{8})-([0-9a-f]{4})-7")
 # A copy is written in one burst, and a person's next prompt comes later than this.
-_BURST_SECONDS = 1
+BURST_SECONDS = 1
 
 
 class _Turn(NamedTuple):
@@ -67,7 +67,7 @@ class Fork:
         for offset, record in whole_records(self._lines(_TURN_MARKERS), records.decode_opening):
             turn = record.payload
             if record.type == "turn_context" or turn.type == "task_started":
-                started = _minted(as_text(turn.turn_id))
+                started = minted(as_text(turn.turn_id))
                 if started is None and type(turn.started_at) is int:
                     started = turn.started_at + 0.999
                 if started is not None:
@@ -75,7 +75,7 @@ class Fork:
         return turns
 
     def _first_turn_of(self, thread: str) -> int | None:
-        born = _minted(thread) or inf
+        born = minted(thread) or inf
         return next((turn.offset for turn in self._turns if turn.started >= born), None)
 
     def _end_of_copy(self, ancestor: str) -> float:
@@ -103,7 +103,7 @@ class Fork:
     def _end_of_burst(self) -> float:
         before = inf
         for offset, time in self._times():
-            if time - before > _BURST_SECONDS:
+            if time - before > BURST_SECONDS:
                 return offset
             before = time
         return inf
@@ -113,7 +113,7 @@ class Fork:
         """By offset, the time and name of each copied line whose original is gone."""
         end = self._first_turn_of(self._threads[0]) or self._end_of_burst()
         turns = self._turns[::-1]
-        born = _minted(self._threads[-1])
+        born = minted(self._threads[-1])
         time = from_epoch(born) if born else ""
         orphans, seen = {}, Counter[str]()
         for offset, events in _with_events(self._lines(())):
@@ -137,7 +137,7 @@ def _content(events: Sequence[Event]) -> bytes:
     return msgspec.json.encode([(it.role, it.kind, it.call_id, it.parts) for it in events])
 
 
-def _minted(uuid: str) -> float | None:
+def minted(uuid: str) -> float | None:
     """The time in a UUID of version 7."""
     found = _UUID_7.match(uuid)
     return int(found[1] + found[2], 16) / 1000 if found else None

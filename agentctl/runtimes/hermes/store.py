@@ -15,7 +15,8 @@ from agentctl.runtimes.hermes.records import Message, events_of, identity, is_su
 from agentctl.runtimes.speakers import disown
 from agentctl.runtimes.transcripts import Sieve, Stamp, Transcript
 
-TABLES = ("sessions", "messages")
+USAGE_TABLE = "session_model_usage"
+TABLES = ("sessions", "messages", USAGE_TABLE)
 MAX_ANCESTORS = 50
 
 _TEXTS = ("content", "tool_calls", "reasoning")

@@ -163,18 +163,22 @@ class StoredSession:
         return rows[0] if rows else (None,) * len(names)
 
     def _decode(self, form: type[T], table: str, rowid: int, data: object) -> T | None:
-        data = data if isinstance(data, bytes) else b""
+        return decoded_row(form, self._database, table, rowid, data, self._problems)
+
+
+def decoded_row(
+    form: type[T], database: Database, table: str, rowid: int, data: object, problems: Problems
+) -> T | None:
+    data = data if isinstance(data, bytes) else b""
+    try:
         try:
-            try:
-                return msgspec.json.decode(data, type=form)
-            except _UNDECODABLE:
-                # Such as half an emoji.
-                records, damaged = salvage(data)
-                if damaged or not records:
-                    raise
-                return msgspec.json.decode(records[0], type=form)
+            return msgspec.json.decode(data, type=form)
         except _UNDECODABLE:
-            self._problems.warn(
-                "damaged_row", f"skipped row {rowid} of `{table}` in {self._database.path}"
-            )
-            return None
+            # Such as half an emoji.
+            records, damaged = salvage(data)
+            if damaged or not records:
+                raise
+            return msgspec.json.decode(records[0], type=form)
+    except _UNDECODABLE:
+        problems.warn("damaged_row", f"skipped row {rowid} of `{table}` in {database.path}")
+        return None
