@@ -50,6 +50,7 @@ def run(
 
         # With no budget nothing is learned, but others still search its index.
         list(update_recall(learner))
+        _keep_totals(learner)
         return None
     learner.backs_off = not retry
     try:
@@ -58,10 +59,18 @@ def run(
         with nullcontext() if learner.dry_run else locked(learner.home.path, "dream", wait=0):
             # The run that held the lock a moment ago may have been the one that was due.
             return None if if_due and not is_due(learner) else _dream(learner, since, progress)
-    except (Locked, Paused):
-        if if_due:
-            return None
-        raise
+    except (Locked, Paused) as error:
+        if not if_due:
+            raise
+        if isinstance(error, Paused):
+            _keep_totals(learner)
+        return None
+
+
+def _keep_totals(learner: Learner) -> None:
+    from agentctl.learn.totals import keep_totals_if_due
+
+    keep_totals_if_due(learner)
 
 
 def is_due(learner: Learner) -> bool:
@@ -106,11 +115,13 @@ def _run_every_phase(
     from agentctl.learn.palace.visits import Visits
     from agentctl.learn.pull_request import offer
     from agentctl.learn.recur import recur
+    from agentctl.learn.totals import keep_totals
     from agentctl.learn.tune.nightly import tune_nightly
 
     # Ageing needs no model, so a slow one must not use up its time. It also makes room under the
     # cap on live skills.
     night.run(age)
+    night.run(keep_totals)
     # Before any model is called, so that a slow one cannot leave the index behind.
     night.run(update_recall)
     night.review(since, progress)

@@ -32,6 +32,11 @@ def hook_night(home: Path) -> Path:
     return state_dir(home) / "hook-night-v1"
 
 
+def totals_heartbeat(home: Path) -> Path:
+    """Touched when the tokens that were used have been journaled."""
+    return state_dir(home) / "totals-v1"
+
+
 def is_recent(path: Path, seconds: float = HEARTBEAT_SECONDS) -> bool:
     """A time far ahead is that of a clock which was wrong."""
     try:

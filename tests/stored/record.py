@@ -42,7 +42,16 @@ from tests.support.runtimes import BIN, FOLDER
 from tests.support.sandbox import REPO, Sandbox
 from tests.support.stores import fill_hermes
 from tests.support.thinking import QUESTION, script_run
-from tests.support.transcripts import SESSION, call, pi_entry, result, user, write_claude, write_pi
+from tests.support.transcripts import (
+    SESSION,
+    call,
+    pi_entry,
+    result,
+    used,
+    user,
+    write_claude,
+    write_pi,
+)
 from tests.support.work import failure, write_sessions
 
 RULE = "End each answer with a Rollback section."
@@ -141,6 +150,7 @@ def last_night(night):
     write_sessions(box, 3, failure)
     write_claude(box, user("The quince password is in the safe."), session="private")
     write_claude(box, user("Always deploy the medlar on Fridays."), session="mistaken")
+    write_claude(box, used("msg_1", 10, 20), session="paid")
     run(box, "index", "update", "self")
     run(box, "index", "forget", "self", "private")
     run(box, "curate", "withdraw", "self", "--session", "mistaken")

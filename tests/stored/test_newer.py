@@ -65,6 +65,7 @@ FORMATS = {
     **{f"{STATE}/journal/{it.name}": [DOCTOR] for it in STORED.glob(f"*/{STATE}/journal/*")},
     f"{STATE}/journal/changes.jsonl": [DOCTOR, "skills self", "curate archive self rotate-keys"],
     f"{STATE}/journal/skills.jsonl": [DOCTOR, "skills self", DREAM],
+    f"{STATE}/journal/usage-2026-12.jsonl": [DOCTOR, "usage self"],
     f"{STATE}/journal/forgotten.jsonl": [DOCTOR, "index update self"],
 }
 
@@ -73,7 +74,9 @@ FORMATS = {
 def old(box):
     """With a skill that the next dream-cycle would archive."""
     restore(STORED / "0.1.0", box)
-    journals = (f"{STATE}/journal/{it}.jsonl" for it in ("backlog", "project-days"))
+    journals = (
+        f"{STATE}/journal/{it}.jsonl" for it in ("backlog", "project-days", "usage-2026-12")
+    )
     for added in (PAUSES, COPIES, JOB_RUNS, *journals):
         box.write(box.root / added, (STORED / "0.2.0" / added).read_text())
     shutil.copytree(STORED / "0.2.0/etc/library", box.root / "etc/library")

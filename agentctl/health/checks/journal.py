@@ -19,6 +19,7 @@ from agentctl.store.journal.diary import diary
 from agentctl.store.journal.reviews import backlog_log, review_ends
 from agentctl.store.journal.skill_states import mark_log, project_day_log, watch_log
 from agentctl.store.journal.spend import spend_log
+from agentctl.store.journal.usage import usage_logs
 from agentctl.store.journal.verdicts import verdict_log
 from agentctl.store.places import state_dir
 
@@ -45,7 +46,7 @@ def check_journal(chart: Chart) -> None:
     typed: dict[Path, Log[Any]] = {log.path: log for log in (make(home.path) for make in _TYPED)}
     paths = sorted(Path(it.path) for it in list_folder(folder, met) if it.name.endswith(".jsonl"))
     of_jobs = {log.path: log for log in run_logs(home.path, met)}
-    typed |= of_jobs
+    typed |= of_jobs | {log.path: log for log in usage_logs(home.path, met).values()}
     paths += of_jobs
     for path in paths:
         _check_lines(chart, typed.get(path) or Log(path, JournalEntry), met)

@@ -12,8 +12,9 @@ from agentctl.core.redaction import redact
 from agentctl.search.history import History
 from agentctl.search.session_jobs import SessionJobs
 from agentctl.verbs.queries import Usage
+from agentctl.verbs.usage.gone import Gone
 from agentctl.verbs.usage.prices import repriced
-from agentctl.verbs.usage.tallies import live_tallies
+from agentctl.verbs.usage.tallies import holdings_of
 from agentctl.verbs.usage_keys import day_finder, fields_of
 from agentctl.verbs.usage_rows import NO_MODEL, Tally, UsageRow, with_cost
 
@@ -24,8 +25,10 @@ def run(home: Home, query: Usage, problems: Problems) -> list[UsageRow]:
 
 def tallies(home: Home, query: Usage, problems: Problems) -> list[Tally]:
     """With the costs that hold now."""
-    history = History(home, problems, query.since)
-    return repriced(home, live_tallies(history, query.since, query.until), problems)
+    history, gone = History(home, problems, query.since), Gone(home, problems, query.since)
+    holdings = holdings_of(history, gone.find, query.since, query.until)
+    live = [tally for it in holdings for tally in it.tallies]
+    return repriced(home, [*live, *gone.tallies()], problems)
 
 
 def grouped(home: Home, found: Iterable[Tally], query: Usage, problems: Problems) -> list[UsageRow]:

@@ -2,21 +2,25 @@
 
 from array import array
 from collections import defaultdict
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from functools import cache
+from hashlib import blake2b
 from typing import NamedTuple, cast
 
 from agentctl.core.projects import project_of
+from agentctl.core.times import from_epoch
 from agentctl.runtimes import RUNTIMES
-from agentctl.runtimes.meter import Charge, Meter
+from agentctl.runtimes.meter import NOT_METERED, PART, Charge, Meter
 from agentctl.runtimes.transcripts import Transcript
 from agentctl.search.history import History
 from agentctl.search.reader import Reader
 from agentctl.verbs.usage.library import tariff_of
 from agentctl.verbs.usage_rows import Tally
 
-NOT_METERED = "not_metered"
+# By runtime and session, the marks of each transcript's replies, with those that it copied.
+Held = Mapping[tuple[str, str], Sequence[Sequence[int]]]
+
 # For one record. A figure past it is damage.
 MAX_COST = 1e9
 
@@ -30,31 +34,59 @@ class _Reading(NamedTuple):
     # That of a session's own first file is the least: is it a subagent's, its time, its folder.
     start: tuple[bool, str, str]
     tallies: list[Tally]
-    # The hashes of its replies' ids, which are cheap to send and to keep. Forks share their seed.
+    # The hashes of the ids of the replies in them, which are cheap to send and to keep.
     marks: "array[int]"
     # Those that another transcript may hold too. They are in no tally yet.
     shared: list[Charge]
 
 
-def live_tallies(
-    history: History, since: str | None = None, until: str | None = None
-) -> list[Tally]:
-    """Two tallies may have the same keys. A reply is timed by its last record.
+class Holding(NamedTuple):
+    """What counts for one transcript. Two of its tallies may have the same keys."""
+
+    # Where its session began.
+    cwd: str
+    tallies: list[Tally]
+    marks: Sequence[int]
+
+
+def holdings_of(
+    history: History,
+    counted_elsewhere: Callable[[Held], Iterable[Sequence[int]]],
+    since: str | None = None,
+    until: str | None = None,
+) -> list[Holding]:
+    """A reply is timed by its last record. `counted_elsewhere` gives marks to leave out.
 
     Each transcript is summed where it is read. Only those that share a reply are read again.
     """
     transcripts = _metered(history)
     span = (since or "", until or "~")
     readings = _read(history, transcripts, range(len(transcripts)), span, frozenset())
-    if shared := _repeated(it.marks for it in readings.values()):
+    while True:
+        held = defaultdict(list)
+        for number, it in readings.items():
+            held[transcripts[number].runtime, it.session_id].append(it.marks)
+        shared, taken = _repeated((it.marks for it in readings.values()), counted_elsewhere(held))
         again = [number for number, it in readings.items() if not shared.isdisjoint(it.marks)]
-        for number in again:
-            del readings[number]
-        readings |= _read(history, transcripts, again, span, shared)
-        for number, charges in _originals(history, transcripts, readings).items():
-            it = readings[number]
-            it.tallies.extend(_summed(charges, transcripts[number].runtime, it.session_id, span))
+        reread = _read(history, transcripts, again, span, shared) if again else {}
+        if not (lost := set(again) - reread.keys()):
+            break
+        # They have just gone, so their replies may now be counted elsewhere.
+        readings = {number: it for number, it in readings.items() if number not in lost}
+    readings |= reread
+    for number, charges in _originals(history, transcripts, reread).items():
+        it, runtime = readings[number], transcripts[number].runtime
+        marks = _marks(runtime, [charge.id for charge in charges])
+        own = [charge for charge, mark in zip(charges, marks, strict=True) if mark not in taken]
+        it.tallies.extend(_summed(own, runtime, it.session_id, span))
+        it.marks.extend(mark for mark in marks if mark not in taken)
     return list(_placed(transcripts, dict(sorted(readings.items()))))
+
+
+def _marks(runtime: str, ids: Iterable[str]) -> "array[int]":
+    """The journal keeps these, so they must never change. The shares of a total have one mark."""
+    names = [f"{runtime} {it.partition(PART)[0]}".encode("utf-8", "replace") for it in ids]
+    return array("q", b"".join([blake2b(it, digest_size=8).digest() for it in names]))
 
 
 @cache
@@ -83,10 +115,13 @@ def _read(
         runtime, head = reader.transcript.runtime, reader.head()
         session_id = reader.transcript.session_id or head.session_id
         latest = {it.id: it for it in reader.charges(cast(Meter, _meter_of(runtime)))}
-        marks = array("q", map(hash, latest))
-        held = [latest.pop(it) for it in list(latest) if hash(it) in shared] if shared else []
+        marks, held = _marks(runtime, latest), []
+        if shared:
+            marked = zip(list(latest), marks, strict=True)
+            held = [latest.pop(name) for name, mark in marked if mark in shared]
+            marks = array("q", [it for it in marks if it not in shared])
         for charge in [it for it in (*latest.values(), *held) if not it.timestamp]:
-            charge.timestamp = head.timestamp
+            charge.timestamp = head.timestamp or from_epoch(reader.transcript.mtime)
         tallies = _summed(latest.values(), runtime, session_id, span)
         start = (reader.is_subagent(), head.timestamp, head.cwd or "")
         readings[number_of[id(reader.transcript)]] = _Reading(
@@ -101,13 +136,18 @@ def _read(
     return {number: reading for part in parts for number, reading in part.items()}
 
 
-def _repeated(groups: Iterable[Collection[int]]) -> set[int]:
+def _repeated(
+    groups: Iterable[Sequence[int]], elsewhere: Iterable[Sequence[int]]
+) -> tuple[set[int], set[int]]:
+    """The marks of `groups` that are in two places, and those of them that are `elsewhere`."""
     seen: set[int] = set()
     repeated: set[int] = set()
     for marks in groups:
-        repeated |= seen & (own := set(marks))
-        seen |= own
-    return repeated
+        if not seen.isdisjoint(marks):
+            repeated |= seen.intersection(marks)
+        seen.update(marks)
+    taken = {mark for marks in elsewhere for mark in seen.intersection(marks)}
+    return repeated | taken, taken
 
 
 def _originals(
@@ -190,17 +230,18 @@ def _prompt_tokens(it: Charge) -> int:
     return 0 if it.is_sum else it.input_tokens + it.cache_read_tokens + it.cache_write_tokens
 
 
-def _placed(transcripts: list[Transcript], readings: dict[int, _Reading]) -> Iterator[Tally]:
+def _placed(transcripts: list[Transcript], readings: dict[int, _Reading]) -> Iterator[Holding]:
     """A session is where it began, and so are its subagents, as for `--project`."""
     starts: dict[tuple[str, str], tuple[bool, str, str]] = {}
     for number, it in readings.items():
         session = (transcripts[number].runtime, it.session_id)
         starts[session] = min(it.start, starts.get(session, it.start))
     project = cache(_project)
-    for reading in readings.values():
-        for tally in reading.tallies:
-            tally.project = project(starts[tally.runtime, tally.session_id][-1])
-            yield tally
+    for number, it in readings.items():
+        cwd = starts[transcripts[number].runtime, it.session_id][-1]
+        for tally in it.tallies:
+            tally.project = project(cwd)
+        yield Holding(cwd, it.tallies, it.marks)
 
 
 def _project(cwd: str) -> str | None:
