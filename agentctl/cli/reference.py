@@ -208,6 +208,8 @@ def _type(kind: types.Type) -> str:
             return _codes(values)
         case types.ListType(item_type=item) | types.VarTupleType(item_type=item):
             return "list" if isinstance(item, types.AnyType) else f"list of {_type(item)}"
+        case types.TupleType(item_types=items):
+            return f"[{', '.join(map(_type, items))}]"
         case types.StructType(cls=struct):
             return _link(struct)
         case scalar:

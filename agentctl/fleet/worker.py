@@ -9,6 +9,7 @@ from msgspec.structs import replace
 from agentctl.core.errors import AgentctlError
 from agentctl.core.home import Home
 from agentctl.core.redaction import redact
+from agentctl.core.times import now
 from agentctl.fleet import wire
 from agentctl.fleet.confine import MAX_MEMORY, confine, is_confined
 from agentctl.fleet.forkserver import Envelope, Fork, Handler, serve
@@ -40,7 +41,10 @@ REHEARSED: dict[str, tuple[Query, ...]] = {
     "sessions.perms": (Perms(),),
     "skills": (ListSkills(),),
     "status": (ListLessons(), ListSessions()),
+    "usage": (ListSessions(),),
+    "report": (ListSessions(),),
 }
+_PRICED = ("usage", "report")
 _forks: Counter[str] = Counter()
 
 
@@ -81,6 +85,11 @@ def rehearse(verb: str) -> None:
     for query in REHEARSED[verb]:
         with suppress(AgentctlError, OSError):
             wire.reply_to(query, answer(home, _query_in(to_json(query))))
+    if verb in _PRICED:
+        from agentctl.verbs.usage.library import tariff_of
+
+        # Loading the prices takes ten times as long as reading a small home.
+        tariff_of("any", "", now())
 
 
 if __name__ == "__main__":

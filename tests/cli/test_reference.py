@@ -22,4 +22,5 @@ def test_every_field_of_a_query_has_a_flag(verb):
         and verb in (ctx.info_name, f"{ctx.parent.info_name}.{ctx.info_name}")
     ]
     flags = {param.name.removeprefix("no_") for param in command.params}
-    assert flags >= set(VERBS[verb].query.__struct_fields__)
+    # The time zone is that of the process.
+    assert flags >= set(VERBS[verb].query.__struct_fields__) - {"utc_offsets"}

@@ -15,6 +15,7 @@ VERBS = [
     "mem self",
     "skills self --usage",
     "candidates",
+    "usage --by project --by day",
     "ws changes self",
     "ws search self currency",
 ]

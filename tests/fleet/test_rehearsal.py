@@ -8,9 +8,11 @@ from pathlib import Path
 from tests.support.sandbox import SAMPLE
 
 SCRIPT = """
-import json, os, sys, threading
+import json, os, sys, sysconfig, threading
 from agentctl.fleet import worker
 
+# pydantic asks where Python itself is.
+sysconfig.get_config_vars()
 paths, programs = set(), []
 
 def note(event, arguments):
@@ -44,5 +46,5 @@ def test_a_rehearsal_reads_only_the_package_and_leaves_nothing_open(tmp_path):
         if path not in SAMPLE.parents and not any(map(path.is_relative_to, ours))
     ]
     assert (elsewhere, programs, left) == ([], [], 0)
-    for read in ("turn-review-candidates.jsonl", "SKILL.md", "CLAUDE.md"):
+    for read in ("turn-review-candidates.jsonl", "SKILL.md", "CLAUDE.md", "genai_prices/data.py"):
         assert any(path.endswith(read) for path in paths)

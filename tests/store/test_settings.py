@@ -21,7 +21,13 @@ def test_the_docs_are_up_to_date():
     assert all(f"| `{key}` | `{it.variable}` |" in page for key, it in SETTINGS.items())
 
 
-@pytest.mark.parametrize("key", SETTINGS)
+def test_prices_are_the_same_as_a_key_and_as_a_variable():
+    entry = checked(AgentEntry, {"prices": {"House-4.1": {"input": "0", "output": "2.5"}}}, "it")
+
+    assert settings_from(as_variables(entry)).prices == entry.prices != {}
+
+
+@pytest.mark.parametrize("key", [key for key in SETTINGS if key != "prices"])
 def test_a_key_and_its_variable_take_the_same_values(key):
     taken = []
     for text in ("0", "5", "6", "241", "-1", "1.5", "Yes", "OFF", "Review", "@daily", "~/a", "'"):
