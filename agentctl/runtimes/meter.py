@@ -62,6 +62,11 @@ class LineSource(Protocol):
         It may raise DecodeError: the line is then salvaged, or reported as damaged.
         """
 
+    def mostly(
+        self, marker: str, usual: Callable[[bytes], T], decode: Callable[[bytes], Sequence[T]]
+    ) -> Iterator[list[T]]:
+        """The same, faster and in batches: only a line that `usual` refuses goes to `decode`."""
+
 
 class Meter(Protocol):
     """A runtime has the method that fits how it stores a session."""

@@ -119,11 +119,33 @@ class LineReader(LineFile, Reader):
         self, markers: tuple[str, ...], decode: Callable[[bytes], Sequence[T]]
     ) -> Iterator[T]:
         for offset, line in self.lines(_marked(markers)):
-            found, damaged = self._decode(decode, line)
-            if damaged and self._is_finished(line):
-                self._report_damage(offset)
-            yield from found
+            yield from self._salvaged(decode, offset, line)
         self._check_format()
+
+    def mostly(
+        self, marker: str, usual: Callable[[bytes], T], decode: Callable[[bytes], Sequence[T]]
+    ) -> Iterator[list[T]]:
+        for offsets, lines in self.lines_with(marker):
+            found: list[T] = []
+            rest, done = iter(lines), 0
+            while done < len(lines):
+                before = len(found)
+                try:
+                    found += map(usual, rest)
+                    break
+                except UNDECODABLE:
+                    done += len(found) - before + 1
+                    found += self._salvaged(decode, offsets[done - 1], lines[done - 1])
+            yield found
+        self._check_format()
+
+    def _salvaged(
+        self, decode: Callable[[bytes], Sequence[T]], offset: int, line: bytes
+    ) -> Sequence[T]:
+        found, damaged = self._decode(decode, line)
+        if damaged and self._is_finished(line):
+            self._report_damage(offset)
+        return found
 
     def records(self) -> Iterator[Event]:
         for offset, line in self.lines():

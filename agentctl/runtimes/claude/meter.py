@@ -1,7 +1,7 @@
 """The tokens in Claude Code's transcripts."""
 
 from collections.abc import Iterable, Sequence
-from typing import Any
+from typing import Annotated, Any, Literal
 
 import msgspec
 from msgspec import Struct
@@ -28,61 +28,59 @@ class _Usage(Struct, gc=False):
 
 
 class _Message(Struct, gc=False):
-    id: str | None = None
+    id: Annotated[str, msgspec.Meta(min_length=1)]
+    usage: _Usage
     model: str | None = None
-    usage: _Usage | None = None
+
+
+class _Reply(Struct, gc=False):
+    # Only the top-level type counts: a parent's records repeat what its subagents used.
+    type: Literal["assistant"]
+    message: _Message
+    timestamp: Any = None
+    # Only old versions have it.
+    cost: float | None = msgspec.field(default=None, name="costUSD")
 
 
 class _Kind(Struct, gc=False):
     type: Any = None
 
 
-class _Record(_Kind, rename="camel", gc=False):
-    uuid: str | None = None
-    timestamp: Any = None
-    message: _Message | None = None
-    # Only old versions have it.
-    cost: float | None = msgspec.field(default=None, name="costUSD")
-
-
-_decode = msgspec.json.Decoder(_Record).decode
+_decode = msgspec.json.Decoder(_Reply).decode
 _decode_kind = msgspec.json.Decoder(_Kind).decode
 
 
 class ClaudeMeter(Meter):
     def in_lines(self, source: LineSource, problems: Problems) -> Iterable[Charge]:
+        batches = source.mostly('"usage"', _decode, _unusual)
         # Each content block is a line that repeats the usage, and the last has all the output.
-        last = dict(source.decoded(('"usage"',), _replies))
-        return [_charge(*it) for it in last.items()]
+        last = {it.message.id: it for batch in batches for it in batch}
+        for it in last.values():
+            message, usage = it.message, it.message.usage
+            if message.model == _NO_MODEL:
+                continue
+            written, writes = usage.cache_creation_input_tokens or 0, usage.cache_creation
+            for_an_hour = (writes and writes.ephemeral_1h_input_tokens) or 0
+            yield Charge(
+                message.id,
+                time_of(it.timestamp),
+                message.model or "",
+                usage.input_tokens or 0,
+                usage.output_tokens or 0,
+                usage.cache_read_input_tokens or 0,
+                written,
+                for_an_hour if for_an_hour < written else written,
+                cost_usd=it.cost,
+                is_fast=usage.speed == "fast",
+            )
 
 
-def _replies(line: bytes) -> Sequence[tuple[str, _Record]]:
-    try:
-        record = _decode(line)
-    except msgspec.ValidationError:
-        if _decode_kind(line).type == "assistant":
-            raise
+def _unusual(line: bytes) -> Sequence[_Reply]:
+    if _decode_kind(line).type != "assistant":
         return ()
-    # Only the top-level type counts: a parent's records repeat what its subagents used.
-    message = record.message
-    if record.type != "assistant" or not (message and message.usage) or message.model == _NO_MODEL:
+    record = msgspec.json.decode(line)
+    message = record.get("message")
+    if not isinstance(message, dict) or message.get("usage") is None:
         return ()
-    return ((message.id or record.uuid or content_id(line), record),)
-
-
-def _charge(id: str, record: Any) -> Charge:
-    usage: _Usage = record.message.usage
-    written, writes = usage.cache_creation_input_tokens or 0, usage.cache_creation
-    for_an_hour = (writes and writes.ephemeral_1h_input_tokens) or 0
-    return Charge(
-        id,
-        time_of(record.timestamp),
-        record.message.model or "",
-        usage.input_tokens or 0,
-        usage.output_tokens or 0,
-        usage.cache_read_input_tokens or 0,
-        written,
-        for_an_hour and min(for_an_hour, written),
-        cost_usd=record.cost,
-        is_fast=usage.speed == "fast",
-    )
+    message["id"] = message.get("id") or record.get("uuid") or content_id(line)
+    return (msgspec.convert(record, _Reply),)
