@@ -7,6 +7,7 @@ import pytest
 
 from agentctl.search import parallel
 from agentctl.store.journal.lanes import SessionLane, lane_log
+from agentctl.verbs.usage.library import tariff_of
 from tests.support.repos import Repo
 from tests.support.sandbox import FIXTURES
 from tests.support.tokens import COUNTS, by
@@ -67,6 +68,15 @@ def test_what_a_fork_copied_counts_for_the_session_that_paid(box, monkeypatch, n
     assert box.items("usage")[0]["sessions"] == 2
 
 
+def test_a_reply_counts_whatever_its_length_or_place_and_with_no_id(box):
+    replies = [used(f"m{n}", output=1, padding="x" * 2 * n**6) for n in range(9)]
+    nameless = used(None, output=100)
+    write_claude(box, *replies, nameless, line(used("last", output=1000)).rstrip())
+    write_claude(box, nameless | {"sessionId": FORK}, session=FORK)
+
+    assert by(box, "model") == {SONNET: 1109}
+
+
 def test_since_and_until_go_by_each_reply(box):
     times = [f"2026-03-01T10:0{minute}:00.000Z" for minute in (1, 2, 3)]
     write_claude(box, *(used(it, output=10**n, timestamp=it) for n, it in enumerate(times)))
@@ -113,6 +123,22 @@ def test_each_reply_pays_the_price_of_its_kind_length_and_day(box, replies, doll
     assert cost(box) == pytest.approx(dollars)
 
 
+@pytest.mark.parametrize(
+    ("model", "provider", "rate"),
+    [
+        ("gpt-4.1", "github-copilot", 2),
+        ("gpt-4.1", "a-gateway", 2),
+        ("us.anthropic.claude-sonnet-4-5-20250929-v1:0", "", 3.3),
+        ("deepseek-r1:8b", "ollama", None),
+        ("claude-sonnet-99", "anthropic", None),
+    ],
+)
+def test_a_provider_with_no_price_gives_way_to_the_maker_unless_it_is_local(model, provider, rate):
+    tariff = tariff_of(model, provider, "2026-06-01T00:00:00.000Z")
+
+    assert (tariff and tariff.rates[0].input) == rate
+
+
 def test_an_unknown_model_is_named_and_leaves_its_group_with_no_cost(box):
     write_claude(box, used("a", output=M), used("b", output=5, model="house-7b"))
 
@@ -136,7 +162,7 @@ def test_the_ledgers_prices_go_over_the_librarys_but_not_over_a_runtimes_own_cos
     for key, value in [
         ("prices", "{'house-*': {input: 0, output: 0}, claude-sonnet-4-5: {input: 1, output: 7}}"),
         ("prices.house-4.1", "{input: 2, output: 8}"),
-        ("prices.house-4.1.cache_read", "0.25"),
+        ("prices.HOUSE-4.1.cache_read", "0.25"),
     ]:
         assert box.run("agents", "set", "self", key, value).returncode == 0
 

@@ -13,6 +13,7 @@ from agentctl.store.ledger.checking import (
     shape_of,
 )
 from agentctl.store.ledger.entries import AgentEntry
+from agentctl.store.ledger.prices import Price
 from agentctl.store.ledger.rights import Permissions
 from agentctl.store.ledger.yaml_file import parse_value
 
@@ -73,6 +74,8 @@ def _steps(key: str) -> tuple[list[Step], Any]:
             inner = shape_of(hint)[0]
             is_key = is_section(inner) and (kind is tuple or canonical(last) in keys_of(inner))
             name, rest = (name, last) if name and is_key else (rest, "")
+            # A model is kept in lower case.
+            name = name.lower() if inner is Price else name
         else:
             raise _unknown(key, AgentEntry)
         steps.append((kind, name))

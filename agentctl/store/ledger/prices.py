@@ -2,7 +2,7 @@
 
 from typing import Annotated
 
-from agentctl.store.ledger.checking import Section
+from agentctl.store.ledger.checking import Before, Section
 from agentctl.store.ledger.fields import Word, at_most
 
 MAX_DOLLARS = 100_000
@@ -20,6 +20,12 @@ def _model(name: str) -> str:
     return name.lower()
 
 
+def _named_apart(typed: object) -> object:
+    if isinstance(typed, dict) and len({str(it).lower() for it in typed}) < len(typed):
+        raise ValueError("a model is given twice, in two spellings")
+    return typed
+
+
 Dollars = Annotated[float, _dollars]
 
 
@@ -31,4 +37,6 @@ class Price(Section, frozen=True, kw_only=True):
     cache_write_1h: Dollars | None = None
 
 
-Prices = Annotated[dict[Annotated[Word, _model], Price], at_most(200, "models")]
+Prices = Annotated[
+    dict[Annotated[Word, _model], Price], Before(_named_apart), at_most(200, "models")
+]

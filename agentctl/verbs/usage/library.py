@@ -4,7 +4,7 @@ import re
 from bisect import bisect_left
 from collections.abc import Iterator
 from contextlib import suppress
-from datetime import datetime
+from datetime import UTC, datetime
 from functools import lru_cache
 from typing import TYPE_CHECKING, NamedTuple
 
@@ -13,6 +13,8 @@ if TYPE_CHECKING:
 
 # Longer than any model's name. The library runs its patterns over one.
 MAX_NAME_CHARS = 256
+# Nobody pays the maker's price for a model on their own machine.
+_LOCAL = ("ollama", "lmstudio", "llama.cpp", "llamacpp", "vllm")
 
 
 class Rates(NamedTuple):
@@ -78,13 +80,15 @@ def tariff_of(model: str, provider: str, timestamp: str, is_fast: bool = False) 
 
 @lru_cache(4096)
 def _known(model: str, provider: str) -> "ModelInfo | None":
-    if not model or len(model) + len(provider) > MAX_NAME_CHARS:
+    if not model or len(model) + len(provider) > MAX_NAME_CHARS or provider.lower() in _LOCAL:
         return None
     from genai_prices.data_snapshot import get_snapshot
 
     for name, seller in _readings(model, provider):
         with suppress(LookupError):
-            return get_snapshot().find_provider_model(name, None, seller, None)[1]
+            info = get_snapshot().find_provider_model(name, None, seller, None)[1]
+            if _tariff(info, info.get_prices(datetime.now(UTC))):
+                return info
     return None
 
 
@@ -105,7 +109,7 @@ def _tariff(info: "ModelInfo", prices: "ModelPrice") -> Tariff | None:
     from genai_prices.types import TieredPrices
 
     if prices.input_mtok is None and not info.id.endswith("free"):
-        # It is sold by another unit, such as the hour.
+        # It comes with a subscription, or is sold by another unit, such as the hour.
         return None
     listed = (
         prices.input_mtok,
