@@ -184,6 +184,8 @@ def test_the_crontab_runs_the_job_and_the_dream_cycle(upgraded):
     assert len(dreams) == 2 and (agent.folder / SKILL).exists()
     assert [it["status"] for it in agent.run("dream", "log", "self").items] == ["ok"]
     [session] = agent.run("sessions", "self", "list", "--lane", "cron").items
+    [run] = agent.run("jobs").items
+    assert (run["job"], run["status"], run["session_id"]) == ("triage", "ok", session["session_id"])
     assert session["title"] == JOB["prompt"] and JOB["prompt"] in upgraded.server.requests[-1].text
 
 
