@@ -51,6 +51,8 @@ class Home(Struct, frozen=True, kw_only=True):
     # Those that its history is to be seen without.
     hidden_sessions: frozenset[str] = frozenset()
     narrowing: Narrowing = Narrowing()
+    # Whether root is reading it only to warm up, and so may follow no path that a transcript names.
+    is_rehearsal: bool = False
 
     @classmethod
     def of_caller(cls) -> "Home":

@@ -81,7 +81,7 @@ def rehearse(verb: str) -> None:
     Those are most of the cost of reading a small home.
     """
     # No entry can have this name, so none is read for it.
-    home = replace(sample_home(), agent="the sample")
+    home = replace(sample_home(), agent="the sample", is_rehearsal=True)
     for query in REHEARSED[verb]:
         with suppress(AgentctlError, OSError):
             wire.reply_to(query, answer(home, _query_in(to_json(query))))

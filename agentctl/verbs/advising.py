@@ -4,6 +4,7 @@ from agentctl.core.events import Event
 from agentctl.core.problems import Problems
 from agentctl.runtimes import RUNTIMES
 from agentctl.runtimes.advice import Advice, Advisor, Asked
+from agentctl.runtimes.settings import as_text
 from agentctl.search.reader import Reader
 
 
@@ -22,6 +23,9 @@ class Advising:
         runtime = RUNTIMES[reader.transcript.runtime]
         if not (kind := runtime.advisor):
             return Advice(why_none=f"agentctl keeps no rules for {runtime.name}")
-        started_in = reader.head().cwd or str(reader.home.workspace)
+        if reader.home.is_rehearsal:
+            return Advice()
+        started_in = as_text(reader.head().cwd) or str(reader.home.workspace)
         self._advisor = self._advisor or kind(reader.home, started_in, reader.path, self._problems)
-        return self._advisor.advise(Asked(call, call.cwd or started_in, said, decision.reason))
+        cwd = as_text(call.cwd) or started_in
+        return self._advisor.advise(Asked(call, cwd, said, decision.reason))

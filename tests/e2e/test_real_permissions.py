@@ -23,7 +23,10 @@ def ask_first(box, agent):
         path.write_text(path.read_text().replace("workspace-write", "read-only"))
     else:
         path = agent.root / "config.yaml"
-        settings = yaml.safe_load(path.read_text()) | {"approvals": {"mode": "manual"}}
+        # It would wait a minute for each answer.
+        settings = yaml.safe_load(path.read_text()) | {
+            "approvals": {"mode": "manual", "timeout": 0}
+        }
         path.write_text(yaml.dump(settings))
 
 
@@ -50,12 +53,59 @@ def test_an_allow_unblocks_a_call_and_a_deny_blocks_one(box, runtimes, model_ser
     refused = box.run("sessions", "self", "perms").items
     [allow] = ["Bash(chmod *)"] if name == "codex" else [it["suggested_rule"] for it in refused]
     rules = {"allow": [allow, "Bash(true *)"], "deny": ["Bash(chmod o+rw *)"]}
+    calls = ["chmod 777 free", "chmod o+rw kept", "true && chmod o+rw chained"]
+    if name == "hermes":
+        # It would read the bare word as a kind of danger, and let this through.
+        rules["allow"].append("Bash(find)")
+        calls.append("find . -name kept -exec rm {} +")
     apply(box, runtime=name, permissions=rules)
 
-    calls = ("chmod 777 free", "chmod o+rw kept", "true && chmod o+rw chained")
     assert changed_by(*calls) == ["free"]
     denied = box.run("sessions", "self", "perms").items
     assert sum(it["count"] for it in denied if it["cause"] == "rule") == 2, denied
+    assert any(it["subject"] == "find" for it in denied) == (name == "hermes")
+
+
+# Commands that each runtime asks about, by whether a rule is suggested for them.
+ASKED = {
+    "codex": {"npm test a": True, "cargo fmt; cargo doc": True, "make a >log": False},
+    "opencode": {
+        "A=1 npm ci": True,
+        "make a >log": True,
+        "cd . && cargo fmt && cargo doc": True,
+        'tool "a b"': True,
+        "tool $(echo a)": False,
+    },
+    "hermes": {"A=1 chmod 777 a": True, "git reset --hard": True, "ls; chown -R root a": False},
+}
+
+
+@pytest.mark.parametrize("name", ASKED)
+def test_each_suggestion_unblocks_its_call_and_is_given_once(box, runtimes, model_server, name):
+    agent = runtimes.in_sandbox(box, name)
+    ask_first(box, agent)
+    for program in ("npm", "cargo", "make", "tool", "chmod", "chown", "git"):
+        box.write(box.root / "bin" / program, "#!/bin/sh\n").chmod(0o755)
+    box.env["PATH"] = f"{box.root}/bin:{box.env['PATH']}"
+
+    def refused(commands):
+        calls = list(map(agent.bash, commands))
+        for call in calls if name == "codex" else ():
+            call.input |= {"sandbox_permissions": "require_escalated", "justification": "?"}
+        # opencode ends its turn at a refusal, so they go out together.
+        model_server.script(calls, "Done.")
+        agent.prompt("Work.", *(["--source", "cron"] if name == "hermes" else []))
+        return box.items("sessions.perms")
+
+    before = refused(ASKED[name])
+    assert sorted("suggested_rules" in it for it in before) == sorted(ASKED[name].values())
+    rules = [rule for it in before for rule in it.get("suggested_rules", ())]
+    apply(box, runtime=name, permissions={"allow": rules})
+
+    after = refused(command for command, has_rule in ASKED[name].items() if has_rule)
+
+    assert [it["count"] for it in after] == [1] * len(before)
+    assert sum("already allowed" in it["why_no_rule"] for it in after) == sum(ASKED[name].values())
 
 
 @pytest.mark.parametrize(
@@ -85,15 +135,3 @@ def test_codex_still_starts_when_our_server_cannot(box, runtimes, model_server):
     model_server.script("Done.")
 
     assert agent.prompt("Hello.").stdout == "Done.\n"
-
-
-def test_an_allowed_word_lets_no_other_command_through_in_hermes(box, runtimes, model_server):
-    agent = runtimes.in_sandbox(box, "hermes")
-    ask_first(box, agent)
-    apply(box, runtime="hermes", permissions={"allow": ["Bash(find)"]})
-    path = box.write(box.workspace / "kept", "")
-    model_server.script(agent.bash("find . -name kept -exec rm {} +"), "Done.")
-
-    agent.prompt("Tidy up.", "--source", "cron")
-
-    assert path.exists() and box.run("sessions", "self", "perms").items

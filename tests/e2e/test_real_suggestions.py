@@ -53,7 +53,10 @@ def cases(work, out, url):
         (write(work / "a (1)*.md"), [f"Edit(/{work}/a (1)\\*.md)"]),
         (ToolCall("Read", {"file_path": f"{out}/{{c}}"}), [f"Read(/{out}/{{c}})"]),
         (ToolCall("WebFetch", {"url": url, "prompt": "?"}), ["WebFetch(domain:127.0.0.1)"]),
+        (ToolCall("Skill", {"skill": "ship"}), ["Skill(ship)"]),
         (ToolCall("mcp__docs__look-up", {}), ["mcp__docs__look-up"]),
+        ("npm outdated >> ~/log", "redirection"),
+        ("read a; make read", "this use of `read`"),
         ("tool $(echo a)", "substitution"),
         ("npm install &", "background"),
         ("(npm audit)", "subshell"),
@@ -87,6 +90,7 @@ def test_each_rule_unblocks_its_call_and_is_not_suggested_again(box, runtimes, m
     work, out = box.workspace, box.root / "out"
     for path in (work / "sub/f", out / "a b", out / "{c}", out / "listed/f", box.home / "notes"):
         box.write(path, "pears")
+    box.write(".claude/skills/ship/SKILL.md", "---\nallowed-tools: Bash(ship)\n---\nShip it.\n")
     (work / "link").symlink_to(out)
     server = {"command": sys.executable, "args": ["-c", SERVER]}
     listed = cases(work, out, model_server.url)

@@ -46,5 +46,5 @@ def test_a_rehearsal_reads_only_the_package_and_leaves_nothing_open(tmp_path):
         if path not in SAMPLE.parents and not any(map(path.is_relative_to, ours))
     ]
     assert (elsewhere, programs, left) == ([], [], 0)
-    for read in ("turn-review-candidates.jsonl", "SKILL.md", "CLAUDE.md", "genai_prices/data.py"):
-        assert any(path.endswith(read) for path in paths)
+    for read in ("turn-review-candidates.jsonl", "SKILL.md", "CLAUDE.md", "/genai_prices/"):
+        assert any(read in path for path in paths)

@@ -189,6 +189,18 @@ def test_decisions(box, store, source, result, expected):
     assert all(it["input"] == {"command": "git push -f"} for it in rows)
 
 
+def test_an_approval_gets_a_rule_until_its_danger_is_always_allowed(box, store):
+    note = "Command required approval (recursive delete) and was approved by the user."
+    call = hermes_call("c", "terminal", {"command": "rm -r build"})
+    add_hermes(store, "s", call, hermes_result("c", "terminal", {"approval": note}))
+    assert box.items("sessions.perms", approved=True)[0]["suggested_rule"] == "rm *"
+
+    box.write(".hermes/config.yaml", "command_allowlist: [recursive delete]")
+
+    [row] = box.items("sessions.perms", approved=True)
+    assert row["why_no_rule"].startswith("already allowed by recursive delete in")
+
+
 def test_a_typed_skill_is_a_use_and_only_the_words_after_it_are_the_users(box, store):
     skill = '[IMPORTANT: The user has invoked the "utc-test-runs" skill, indicating.]\n\nBody\n'
     words = "\nThe user has provided the following instruction alongside the skill invocation: "

@@ -44,13 +44,15 @@ def test_no_rule_is_given_that_would_allow_any_command(box):
         *("awk 1 f", "find . -exec rm {} +", "docker run -i alpine", "docker exec -i db sh"),
         *("uv run python", "npx tsx", "timeout 5 zsh", "A=1 bash", "$X", "tool *", "b?sh x.sh"),
         *("echo ls | unheard-of", "unheard-of <<'E'\nls\nE", "unheard-of run < f", "ls |\nfoo"),
+        "echo ls > /tmp/a.sh; bash /tmp/a.sh",
+        ("Write", {"file_path": "~/.ssh/authorized_keys"}),
         ("mcp__box__execute_command", {}),
         ("PowerShell", {"command": "ls"}),
     )
 
     rows = box.items("sessions.perms")
 
-    assert sum(row["count"] for row in rows) == 36
+    assert sum(row["count"] for row in rows) == 38
     assert [row for row in rows if "suggested_rules" in row or not row["why_no_rule"]] == []
 
 
@@ -145,6 +147,13 @@ def test_a_deny_of_any_part_leaves_no_rule(box, rule, it):
     settings(box, deny=[rule])
 
     assert advice(box, it).startswith(f"the deny rule {rule} in")
+
+
+def test_a_damaged_folder_name_is_not_looked_in(box):
+    refusal = result("t", "This command requires approval", True, cwd="/a\0")
+    write_claude(box, call("t", "Bash", {"command": "npm test"}, cwd="/a\0"), refusal)
+
+    assert box.items("sessions.perms")[0]["suggested_rule"] == "Bash(npm test *)"
 
 
 def test_a_rule_with_a_secret_is_not_given(box):

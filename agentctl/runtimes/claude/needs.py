@@ -25,6 +25,11 @@ _READ_ONLY = re.compile(
     re.DOTALL,
 )
 _ACTS = re.compile(r"-(delete|exec|ok|fprint|fls)\w*|--(pre|output|ext-diff)\b.*")
+# These set a variable, take their program from a file, or wrap a command in an unusual way.
+_UNFOLLOWED = re.compile(
+    r"(read|mapfile|declare|typeset|local|let|timeout|time|nohup|nice|stdbuf)( |$)"
+    r"|(printf|test|\[) .*(?<= )-v|(jq|grep|rg) .*(?<= )(-[a-zA-Z]*f|--(from-|raw|slurp)?file)\b"
+)
 # It checks the paths that these are given. The first operand of the second group is no path.
 _READERS = {"cd", "ls", "cat", "head", "tail", "wc", "cut", "diff", "stat", "file", "nl", "column"}
 _READERS |= {"sort", "uniq", "find", "du", "tree", "od", "hexdump", "strings", "paste"}
@@ -34,7 +39,7 @@ _WRITERS = {"mkdir", "rmdir", "touch", "rm", "cp", "mv", "tee"}
 _WRAPPERS = re.compile(
     r"(?:(?:CI|NODE_ENV|COLUMNS|TZ|TERM|NO_COLOR|FORCE_COLOR|RUST_LOG|RUST_BACKTRACE|GOOS"
     r"|GOARCH|CGO_ENABLED|PYTHONUNBUFFERED|PYTHONDONTWRITEBYTECODE)=[\w./:-]+ +)*"
-    r"(?:(?:timeout \d+[smh]?|time|nohup|nice) +)*(?=[\w./][^\s=]*(?: |$))"
+    r"(?:(?:timeout \d+[smh]?|time|nohup|nice -n \d+|nice) +)*(?=[\w./][^\s=]*(?: |$))"
 )
 _PROTECTED = re.compile(
     r"/(\.(git|vscode|idea|husky|devcontainer|cargo|yarn|mvn|config/git)|\.claude(?!/worktrees/.))"
@@ -43,9 +48,12 @@ _PROTECTED = re.compile(
     r"|(gradle|maven)-wrapper\.properties|pyrightconfig\.json)$|~\d|[. ](/|$)",
     re.IGNORECASE,
 )
+_HOLDS_LOGINS = re.compile(r"/\.(ssh|aws|gnupg|kube)(/|$)|/\.(claude|config|credentials\.json)$")
 _ALWAYS_ASKS = "Claude Code asks about {} whatever the rules"
 # Of its codes for why it asked, those that a rule can answer.
-_ANSWERABLE = re.compile(r"|unknown|workingDir|bashMiss:no-rule-match|(rule|mode):\w+")
+_ANSWERABLE = re.compile(
+    r"|unknown|workingDir|subcommandResults|bashMiss:no-rule-match|(rule|mode):\w+"
+)
 
 
 class Need(NamedTuple):
@@ -92,18 +100,26 @@ class Needs:
         commands = plain_commands(line)
         if re.search(r"/proc/.*/environ", line):
             raise NoRule(_ALWAYS_ASKS.format("a process's environment"))
-        has_moved = False
+        has_moved, written = False, set[str]()
         for command in commands:
             if not command.spelled:
                 raise NoRule("it sets a variable for the commands after it")
             inner = _unwrapped(command)
             program, *operands = inner.words
-            if has_moved and (program in (*_WRITERS, "git", "cd", "sed") or command.writes):
-                raise NoRule(_ALWAYS_ASKS.format("git, a write or another `cd` after a `cd`"))
+            program = os.path.basename(program)
+            _check_can_be_followed(inner)
+            changes = program in (*_WRITERS, "git", "cd", "sed") or command.writes
+            if has_moved and (changes or any(it.startswith("..") for it in operands)):
+                raise NoRule(_ALWAYS_ASKS.format("git, a write or a move back after a `cd`"))
             if program == "find" and "-delete" in operands and command.text != line.strip():
                 raise NoRule("`find -delete` is matched only when it is the whole call")
             files = list(self._files_of(inner))
             yield from files
+            if written and not open_prefix(inner):
+                named = {os.path.normpath(os.path.join(self._cwd, it)) for it in inner.words}
+                if named & written or any(it.startswith("~") for it in inner.words):
+                    raise NoRule("rules to write a file and to run it could allow any command")
+            written.update(it.targets[0] for it in files if it.kind == "Edit")
             is_free = (
                 _READ_ONLY.fullmatch(" ".join(inner.spelled))
                 and not any(map(_ACTS.fullmatch, operands))
@@ -118,13 +134,15 @@ class Needs:
                 has_moved = self._cwd != before
 
     def _files_of(self, command: Command) -> Iterator[Need]:
-        program, *arguments = command.spelled
+        program, arguments = os.path.basename(command.spelled[0]), command.spelled[1:]
         operands = [it for it in arguments if not it.startswith("-")]
         reads, writes = list(command.reads), list(command.writes)
         if program in ("cp", "mv") and operands != arguments:
             raise NoRule(_ALWAYS_ASKS.format(f"`{program}` with options"))
         changed = operands if program in _WRITERS else []
         if program == "sed" and not _READ_ONLY.fullmatch(" ".join(command.spelled)):
+            if operands[:1] in (["''"], ['""']):
+                raise NoRule("it takes the script of BSD's `sed -i` for a path")
             changed = operands[1:]
         elif program in _READERS | _SEARCHERS or command.spelled[:2] == ["git", "diff"]:
             reads += operands[program in _SEARCHERS :]
@@ -153,6 +171,9 @@ class Needs:
             return Need(kind, (path,), NoRule("a rule cannot spell its path"))
         if os.path.realpath(path) != path and os.path.realpath(self._cwd) == self._cwd:
             raise NoRule("its path leads through a link")
+        if _HOLDS_LOGINS.search(path):
+            return Need(kind, (path,), NoRule("its rule would open keys or logins"))
+        is_folder = is_folder and not os.path.isfile(path)
         # A rule for a folder covers all that is in it.
         if path.count("/") < 2 and (is_folder or path == "/" or os.path.isdir(path)):
             return Need(kind, (path,), NoRule("its rule would open a whole top-level folder"))
@@ -183,6 +204,17 @@ def _unwrapped(command: Command) -> Command:
         return command
     spelled = [*command.variables, *command.spelled][len(wrapper[0].split()) :]
     return replace(command, variables=[], spelled=spelled, text=command.text[wrapper.end() :])
+
+
+def _check_can_be_followed(command: Command) -> None:
+    if _UNFOLLOWED.match(" ".join(command.spelled)):
+        raise NoRule(_ALWAYS_ASKS.format(f"this use of `{command.spelled[0]}`"))
+    if any("~" in it or it.startswith("IFS=") for it in command.variables):
+        raise NoRule(_ALWAYS_ASKS.format("such a variable"))
+    if any(it.startswith("~") for it in command.reads + command.writes):
+        raise NoRule(_ALWAYS_ASKS.format("a redirection with `~`"))
+    if any(re.search(r"\n[ \t]*#", it) for it in command.spelled):
+        raise NoRule(_ALWAYS_ASKS.format("a quoted line that starts with `#`"))
 
 
 def _pattern(command: Command) -> str | NoRule:

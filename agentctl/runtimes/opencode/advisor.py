@@ -23,6 +23,8 @@ class OpencodeAdvisor(Advisor):
         cwd = os.path.join(asked.cwd, argument(asked.call, "workdir") or "")
         for command in plain_commands(argument(asked.call, "command") or ""):
             program, *arguments = command.words or [""]
+            if any(it.startswith('"$(') for it in command.spelled):
+                raise NoRule("opencode asks about the command in a substitution too")
             paths = arguments if program in _TAKE_PATHS else []
             if not all(self._is_inside(cwd, it) for it in (".", *paths)):
                 raise NoRule("it has a path outside the project, which is asked about separately")
