@@ -23,7 +23,7 @@ def report(
     since: Since = None,
     limit: Limit = 0,
 ) -> None:
-    """Write one HTML page: the funnel, each skill's life, spend, refusals, thinking and errors.
+    """Write one HTML page: spend, jobs, lessons, each skill's life, refusals and errors.
 
     With no agent, it asks every agent that you may read. It covers 120 days, unless `--since` is
     given. Only you can read the file. Off a terminal, the page's data is printed too.

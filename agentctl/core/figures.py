@@ -19,6 +19,10 @@ def short_count(number: float) -> str:
     return f"{number:.1f}G"
 
 
+def dollars(amount: float) -> str:
+    return "<$0.01" if 0 < amount < 0.005 else f"${amount:,.2f}"
+
+
 def age(timestamp: str | None) -> str:
     """Such as `5m`, `3h` or `12d`."""
     if not (moment := recorded_time(timestamp)):

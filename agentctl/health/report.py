@@ -14,6 +14,7 @@ from agentctl.core.problems import Problems
 from agentctl.core.signature import signature_of
 from agentctl.core.times import from_epoch, recorded_time
 from agentctl.health.facts import Facts
+from agentctl.health.report_work import job_histories, work_spend
 from agentctl.health.status import DAY, status_of
 from agentctl.model.budget import REVIEW_TASK, THINK_TASKS, TUNE_TASKS
 from agentctl.store.journal.skill_states import mark_log
@@ -59,8 +60,9 @@ def run(home: Home, query: Report, problems: Problems) -> list[ReportRow]:
         for at, row in facts.waiting
     ]
     errors = _errors(facts, since)
-    # Last, as it alone reads every transcript, and a time-out then costs nothing else.
-    refusals = _refusals(facts, since)
+    job_runs = job_histories(facts, status.jobs, since)
+    # Last, as these alone read every transcript, and a time-out then costs nothing else.
+    spent, refusals = work_spend(facts, since), _refusals(facts, since)
     lanes = Counter[tuple[Lane, Cause]]()
     for it in refusals:
         lanes[it.lane, it.cause] += it.count
@@ -77,6 +79,8 @@ def run(home: Home, query: Report, problems: Problems) -> list[ReportRow]:
         trees=trees,
         errors=errors,
         lessons=tuple(sorted(facts.outcomes, key=by_concern)[:MAX_SKILLS]),
+        work_spend=spent,
+        job_runs=tuple(job_runs),
     )
     return [row]
 

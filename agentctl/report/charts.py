@@ -4,6 +4,7 @@ import math
 import time
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from datetime import datetime
+from functools import cache
 from typing import NamedTuple
 
 from msgspec.structs import replace
@@ -54,6 +55,7 @@ class Span:
         self.days_a_column = math.ceil(days / MOST_COLUMNS)
         self.columns = math.ceil(days / self.days_a_column)
         self._start = self._end - self.columns * self.days_a_column * DAY
+        self._column_of = cache(self._find_column)
 
     def x(self, timestamp: str) -> float:
         seconds = to_epoch(known) if (known := recorded_time(timestamp)) else self._start
@@ -66,24 +68,26 @@ class Span:
     def labels(self) -> list[str]:
         return [self.label(0), self.label(self.columns // 2), "today"]
 
-    def totals(self, counts: Iterable[tuple[str, int]]) -> list[int]:
+    def totals(self, counts: Iterable[tuple[str, float]]) -> list[float]:
         """For each column, from dates and their counts."""
-        totals = [0] * self.columns
+        totals: list[float] = [0] * self.columns
         for date, count in counts:
-            column = int(self.x(f"{date}T12:00:00Z") / WIDTH * self.columns)
-            totals[min(column, self.columns - 1)] += max(0, count)
+            totals[self._column_of(date)] += max(0, count)
         return totals
+
+    def _find_column(self, date: str) -> int:
+        return min(int(self.x(f"{date}T12:00:00Z") / WIDTH * self.columns), self.columns - 1)
 
 
 class Bars(NamedTuple):
     # The path of each series, by its name.
     paths: dict[str, str]
-    totals: list[int]
-    top: int
+    totals: list[float]
+    top: float
     width: float
 
 
-def bars(series: Mapping[str, Sequence[int]]) -> Bars:
+def bars(series: Mapping[str, Sequence[float]]) -> Bars:
     """Stacked, the first series lowest."""
     totals = [sum(column) for column in zip(*series.values(), strict=True)]
     top, width = max(totals), WIDTH / len(totals)

@@ -17,13 +17,14 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup
 from msgspec.structs import asdict
 
-from agentctl.core.figures import age, ago, counted, short_count
+from agentctl.core.figures import age, ago, counted, dollars, short_count
 from agentctl.core.times import now
 from agentctl.core.visible import escape
 from agentctl.health.alerts import alerts_of, contradictions
 from agentctl.health.report import cause_of
 from agentctl.report import charts
 from agentctl.report.charts import Bars, Span, bars
+from agentctl.report.work import Work, dates_of, tokens_of
 from agentctl.verbs.answer import Answer
 from agentctl.verbs.health_rows import Health
 from agentctl.verbs.lesson_rows import LessonRow, by_concern
@@ -56,7 +57,9 @@ class Fleet:
         self.size = len(self.rows) + len(self.silent)
         self.healths = Counter(row.status.health for row in self.rows)
         self.since = min((row.status.since for row in self.rows), default=None)
-        self.span = Span(day.date for row in self.rows for day in row.days)
+        dates = {day.date for row in self.rows for day in row.days}
+        self.span = Span(dates.union(*map(dates_of, self.rows)))
+        self.work = Work(self.rows, self.span)
 
     def total(self, field: str) -> int:
         return sum(map(attrgetter(field), self.rows))
@@ -139,9 +142,11 @@ def page_of(answer: Answer[ReportRow]) -> str:
         "age": age,
         "counted": counted,
         "day": charts.day_in_words,
+        "dollars": dollars,
         "number": "{:,}".format,
         "quoted": shlex.quote,
         "short": short_count,
+        "tokens": tokens_of,
     }
     style = (files(__package__) / "templates/style.css").read_text(encoding="utf-8")
     return environment.get_template("page.html").render(

@@ -5,15 +5,18 @@ from typing import Annotated, Literal
 from msgspec import Struct, field
 
 from agentctl.verbs.health_rows import LoopError, StatusRow
+from agentctl.verbs.job_rows import JobName, Scheduler
 from agentctl.verbs.lesson_rows import LessonRow
 from agentctl.verbs.rows import DecidedBy, Refusal, Row, SessionLane, doc
 from agentctl.verbs.run_rows import ThinkTreeRow
+from agentctl.verbs.usage_rows import UsageRow
 
 Purpose = Literal["review", "dream", "think", "tune"]
 
 MAX_SKILLS = 200
 MAX_LISTED = 50
 MAX_RUNS = 10
+MAX_PROJECTS = 200
 
 
 class Day(Struct, kw_only=True):
@@ -83,12 +86,32 @@ class ErrorGroup(LoopError, kw_only=True):
     count: Annotated[int, doc("How many were journaled.")]
 
 
+class WorkSpend(Struct, kw_only=True):
+    """What an agent's sessions used, as `usage` groups it."""
+
+    total: Annotated[UsageRow, doc("All of it.")]
+    days: Annotated[list[UsageRow], doc("By day in UTC, the earliest first.")]
+    projects: Annotated[list[UsageRow], doc(f"The {MAX_PROJECTS} dearest projects.")]
+    models: Annotated[list[UsageRow], doc("By model, the dearest first.")]
+    jobs: Annotated[list[UsageRow], doc("By job, the dearest first.")]
+    is_partial: Annotated[bool, doc("Whether some sessions could not be read.")]
+
+
+class JobHistory(Struct, kw_only=True):
+    """How many of a job's runs began on each date, in UTC. Skipped ones are not counted."""
+
+    job: JobName
+    scheduler: Scheduler
+    ok: Annotated[dict[str, int], doc("Those that succeeded.")] = field(default_factory=dict)
+    failed: Annotated[dict[str, int], doc("Those that did not.")] = field(default_factory=dict)
+
+
 class ReportRow(Row, kw_only=True):
     """One agent since `status.since`."""
 
     status: Annotated[StatusRow, doc("As `status` gives it.")]
     days: Annotated[list[Day], doc("The earliest first.")]
-    spend: Annotated[list[Spend], doc("By purpose and model.")]
+    spend: Annotated[list[Spend], doc("agentctl's own calls, by purpose and model.")]
     skills: Annotated[list[SkillLife], doc(f"The {MAX_SKILLS} that changed or were used last.")]
     waiting: Annotated[list[WaitingIdea], doc(f"The {MAX_LISTED} that have waited longest.")]
     lanes: Annotated[list[LaneCount], doc("Every refusal, counted.")]
@@ -100,3 +123,5 @@ class ReportRow(Row, kw_only=True):
         tuple[LessonRow, ...],
         doc(f"At most {MAX_SKILLS} of those in place, the most repeated first."),
     ] = ()
+    work_spend: Annotated[WorkSpend | None, doc("Null from an older host.")] = None
+    job_runs: Annotated[tuple[JobHistory, ...], doc("For each of `status.jobs`.")] = ()

@@ -18,7 +18,10 @@ from agentctl.verbs.report_rows import ReportRow
 from agentctl.verbs.table import answer, make_query
 from tests.support.dreaming import ANCHOR, files_of
 from tests.support.history import THOUGHTS, Past, days_ago, live_as_a_fleet
+from tests.support.jobs import NO_CREDIT, ran, schedule
 from tests.support.system import require
+from tests.support.transcripts import PROJECT
+from tests.support.working import spend, work_as_a_fleet
 
 KEY = "ghp_" + "a1B2" * 9
 HOSTILE = (
@@ -76,6 +79,9 @@ def with_everything(home, text):
     past.dream(0, "failed", "internal", text)
     for days in (0.2, 0.1):
         past.call(days, error=text)
+    schedule(home, sync="0 0 29 2 *")
+    ran(home, "sync", 5, "failed", text)
+    spend(home, 1, "paid", job="sync", output=10, model=text, cwd=text)
 
 
 def overflows(page):
@@ -105,6 +111,58 @@ def test_the_figures_are_those_of_the_journal(box, past):
     assert row["lanes"] == [{"lane": "headless", "cause": "unattended", "count": 2}]
     errors = [(it["type"], it["count"]) for it in row["errors"]]
     assert errors == [("model_failed", 2), ("model_failed", 1), ("KeyError", 1)]
+
+
+def test_spend_and_jobs_add_up_over_agents(tmp_path, show):
+    ada, bob = tmp_path / "ada", tmp_path / "bob"
+    # Sonnet's output costs $15 a million, and Haiku's $5.
+    spend(ada, 200, "too-old", output=10**6)
+    spend(ada, 3, "a", output=10**6, cwd="/srv/api")
+    spend(ada, 1, "b", job="sync", output=10**6, cwd="/srv/web", model="claude-haiku-4-5")
+    spend(bob, 3, "c", output=2 * 10**6, cwd="/srv/api")
+    spend(bob, 1, "d", output=10**6, cwd="/srv/web", model="house-7b")
+    schedule(ada, backup="0 0 29 2 *", sync="0 0 29 2 *")
+    for minutes, status in ((40, "ok"), (30, "skipped"), (20, "timeout"), (10, "failed")):
+        ran(ada, "sync", minutes, status, NO_CREDIT)
+
+    page = show(report_of(ada, bob))
+
+    def listed(place):
+        return [" ".join(it.split()) for it in page.locator(f"{place} li").all_inner_texts()]
+
+    assert "Spent, at least\n$50.00" in page.inner_text(".tiles")
+    days = page.locator("#by-day title").all_text_contents()
+    assert [it.split(": ")[1] for it in days] == ["$45.00", "$5.00"]
+    assert listed("#by-project") == [
+        "/srv/api $45.00 3M tokens · 2 sessions",
+        "/srv/web $5.00 + unpriced 2M tokens · 2 sessions",
+    ]
+    assert listed("#by-model")[1:] == [
+        "claude-haiku-4-5 $5.00 1M tokens · 1 session",
+        "house-7b unpriced 1M tokens · 1 session",
+    ]
+    assert [it.split()[:2] for it in listed("#by-agent")] == [["bob", "$30.00"], ["ada", "$20.00"]]
+    sync, backup = listed("#jobs")
+    assert sync.startswith("failing sync") and sync.endswith(
+        f"{NO_CREDIT} 2 failed of 3 runs $5.00"
+    )
+    assert backup.startswith("not run yet backup")
+
+
+def test_spend_that_was_not_all_counted_says_so(tmp_path, show):
+    homes = [tmp_path / name for name in ("ada", "old")]
+    for home in homes:
+        spend(home, 1, "paid", output=10**6)
+    (homes[0] / PROJECT / "loop.jsonl").symlink_to("loop.jsonl")
+    fleet = report_of(*homes)
+    fleet.items[1].work_spend = None
+
+    page = show(fleet)
+
+    assert "Spent, at least\n$15.00" in page.inner_text(".tiles")
+    assert "not all sessions of ada" in page.inner_text("#spend")
+    assert "Not counted: old" in page.inner_text("#spend")
+    assert "the jobs of old" in page.inner_text("#jobs")
 
 
 def test_a_skill_of_a_real_night_is_traced_to_its_evidence(box, night):
@@ -145,7 +203,7 @@ def test_hostile_transcript_text_stays_text(box, show):
     with_everything(box.home, HOSTILE)
     page = show(width=360)
     assert page.locator("script, img, i, main a").count() == 0
-    for section in ("needs", "skills", "thinking", "errors"):
+    for section in ("needs", "by-project", "by-model", "jobs", "skills", "thinking", "errors"):
         assert HOSTILE.replace("\u202e", r"\u202e") in page.inner_text(f"#{section}")
     assert not overflows(page)
 
@@ -192,10 +250,11 @@ def test_an_empty_home_says_how_to_begin_in_both_themes(show):
 def test_thirty_agents_over_120_days_fit_a_desk_and_a_phone(tmp_path, show):
     homes = [tmp_path / f"agent-{number}" for number in range(29)]
     live_as_a_fleet(homes)
+    work_as_a_fleet(homes[:6])
     fleet = report_of(*homes)
     fleet.errors.append(Problem("far", "unreachable", "cannot reach host 'edge'", "wait"))
     page = show(fleet)
-    assert page.inner_text("h1") == "3 of 30 agents need you"
+    assert page.inner_text("h1") == "4 of 30 agents need you"
     assert page.locator("#agents tbody tr").count() == 30
     assert page.locator(".life").count() == sum(len(row.skills) for row in fleet.items) > 200
     assert page.locator(".tree").first.locator("circle").count() == 1 + len(THOUGHTS)

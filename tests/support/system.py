@@ -163,6 +163,8 @@ class Machine:
             process.kill()
             process.wait()
         for login in self._users:
+            # userdel leaves it behind.
+            Path("/var/spool/cron/crontabs", login).unlink(missing_ok=True)
             self._system("userdel", "-f", login)
         for group in self._groups:
             self._system("groupdel", group)
