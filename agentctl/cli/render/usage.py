@@ -7,6 +7,7 @@ from msgspec import UNSET
 from agentctl.cli.render.table import Cell, Column
 from agentctl.cli.render.text import short_ids, short_path
 from agentctl.cli.streams import BOLD, DIM, YELLOW
+from agentctl.core.figures import dollars
 from agentctl.verbs.usage_groups import joined
 from agentctl.verbs.usage_rows import UsageRow
 
@@ -84,7 +85,7 @@ def _keys(groups: Sequence[UsageRow]) -> list[Column]:
 
 
 def _cost(row: UsageRow) -> Cell:
-    dollars = "<$0.01" if 0 < row.priced_usd < 0.005 else f"${row.priced_usd:,.2f}"
+    priced = dollars(row.priced_usd)
     if row.cost_usd is not None:
-        return Cell(dollars)
-    return Cell(f"{dollars} + unpriced" if row.priced_usd else "unpriced", YELLOW)
+        return Cell(priced)
+    return Cell(f"{priced} + unpriced" if row.priced_usd else "unpriced", YELLOW)
