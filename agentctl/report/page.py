@@ -108,7 +108,10 @@ class Fleet:
 
     def refusals(self) -> list[Shared]:
         owned = self.every("refusals", by="last_seen")
-        return _shared(owned, ((it.tool, it.subject, it.lane, it.cause) for _, it in owned))
+        keys = (
+            (it.tool, it.subject, it.lane, it.cause, *(it.suggested_rules or ())) for _, it in owned
+        )
+        return _shared(owned, keys)
 
     def errors(self) -> list[Shared]:
         owned = self.every("errors", by="at")
