@@ -121,7 +121,7 @@ def test_spend_and_jobs_add_up_over_agents(tmp_path, show):
     spend(ada, 1, "b", job="sync", output=10**6, cwd="/srv/web", model="claude-haiku-4-5")
     spend(bob, 3, "c", output=2 * 10**6, cwd="/srv/api")
     spend(bob, 1, "d", output=10**6, cwd="/srv/web", model="house-7b")
-    schedule(ada, backup="0 0 29 2 *", sync="0 0 29 2 *")
+    schedule(ada, days=0, backup="0 0 29 2 *", sync="0 0 29 2 *")
     for minutes, status in ((40, "ok"), (30, "skipped"), (20, "timeout"), (10, "failed")):
         ran(ada, "sync", minutes, status, NO_CREDIT)
 
@@ -163,6 +163,12 @@ def test_spend_that_was_not_all_counted_says_so(tmp_path, show):
     assert "not all sessions of ada" in page.inner_text("#spend")
     assert "Not counted: old" in page.inner_text("#spend")
     assert "the jobs of old" in page.inner_text("#jobs")
+
+
+def test_a_refusal_shows_every_rule_that_it_lacks(box, past, show):
+    past.refusals(1, ["git push origin a && npm publish"])
+    rules = "Bash(git push *) and Bash(npm publish *) would allow it"
+    assert rules in show(report_of(box.home)).inner_text("#refusals")
 
 
 def test_a_skill_of_a_real_night_is_traced_to_its_evidence(box, night):
