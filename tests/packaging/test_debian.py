@@ -59,6 +59,11 @@ def test_it_holds_the_pinned_libraries_and_no_others(unpacked):
     assert {"typer", "mcp", "psycopg_binary"} <= held.keys()
 
 
+def test_it_holds_the_alert_rules(unpacked):
+    held = unpacked / "usr/share/agentctl/agentctl-alerts.yml"
+    assert held.read_text() == (REPO / "packaging/prometheus" / held.name).read_text()
+
+
 def test_it_is_roots_alone_and_every_module_is_compiled(host, package):
     host.install(package)
     assert host.output("find /opt/agentctl ! -type l \\( ! -user root -o -perm /022 \\)") == ""
