@@ -27,11 +27,9 @@ from agentctl.runtimes.table import Runtime
 from agentctl.runtimes.variables import as_sent, choose, variable
 from agentctl.store.applied import read_record
 from agentctl.store.environment import effective, for_job
-from agentctl.store.jobs import AppliedJob, applied_jobs
+from agentctl.store.jobs import DEFAULT_SECONDS, AppliedJob, applied_jobs
 
 MAX_OUTPUT = 64 * 1024
-# A session that hung would otherwise keep every later run from starting.
-DEFAULT_SECONDS = 2 * 3600
 _SECONDS_TO_STOP = 10
 _MAX_CAUSE = 1000
 # opencode colours its errors even in a file.
@@ -49,8 +47,8 @@ class JobRun(Struct, frozen=True, kw_only=True):
     output: str
 
 
-def run_job(home: Path, name: str) -> JobRun:
-    with journaled(home, name) as record:
+def run_job(home: Path, name: str, problems: Problems) -> JobRun:
+    with journaled(home, name, problems) as record:
         job = _job(home, name)
         record.runtime = job.runtime
         with _alone(home, name):

@@ -15,6 +15,7 @@ from agentctl.core.locks import Locked
 from agentctl.core.problems import Problems
 from agentctl.core.redaction import redact
 from agentctl.core.times import from_epoch, now
+from agentctl.core.writes import CannotStore
 from agentctl.store.job_runs import MAX_ERROR, JobRun, living, run_log, thin
 from agentctl.store.journal import SCHEMA
 from agentctl.store.journal.lanes import SessionLane, lane_log
@@ -66,7 +67,7 @@ class Recorder:
 
 
 @contextmanager
-def journaled(home: Path, job: str) -> Iterator[Recorder]:
+def journaled(home: Path, job: str, problems: Problems) -> Iterator[Recorder]:
     with ExitStack() as held:
         record = Recorder(home, job, held)
         try:
@@ -78,7 +79,13 @@ def journaled(home: Path, job: str) -> Iterator[Recorder]:
                 with suppress(AgentctlError):
                     record.end(error)
             raise
-        record.end(None)
+        try:
+            record.end(None)
+        except CannotStore as error:
+            # The work is done, and its reply must not be lost with the line.
+            problems.warn(
+                error.code, f"job {job!r} succeeded, but will show as killed: {error.message}"
+            )
 
 
 def _status_of(error: AgentctlError | None) -> JobStatus:

@@ -7,8 +7,9 @@ import typer
 
 from agentctl.apply.job import run_job
 from agentctl.cli.commands import Printing
-from agentctl.cli.output import format_of, print_value
+from agentctl.cli.output import format_of, print_value, tell_problems
 from agentctl.cli.streams import escape
+from agentctl.core.problems import Problems
 
 app = typer.Typer()
 
@@ -33,5 +34,6 @@ def run(
     $ agentctl cron run triage
     $ sudo -iu ada agentctl cron run triage
     """
-    done = run_job(Path.home(), job)
+    done = run_job(Path.home(), job, problems := Problems("self"))
     print_value(done, format_of(ctx), lambda: map(escape, done.output.expandtabs().splitlines()))
+    tell_problems("warning", problems.warnings)

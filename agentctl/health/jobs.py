@@ -4,7 +4,6 @@ import time
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from datetime import datetime, tzinfo
-from functools import cache
 from itertools import takewhile
 from zoneinfo import ZoneInfo
 
@@ -14,7 +13,7 @@ from agentctl.health.facts import Facts
 from agentctl.learn.schedule import last_scheduled
 from agentctl.store.heartbeats import last_beat
 from agentctl.store.job_runs import JobRun, cause_in, run_log, runs_in
-from agentctl.store.jobs import AppliedJob, applied_jobs, jobs_path
+from agentctl.store.jobs import DEFAULT_SECONDS, AppliedJob, applied_jobs, jobs_path
 from agentctl.store.journal.lanes import lane_log
 from agentctl.verbs.health_rows import JobState
 from agentctl.verbs.job_rows import BY_CRON
@@ -31,14 +30,18 @@ def job_states(facts: Facts) -> Iterator[JobState]:
     home, problems = facts.home, facts.problems
     error_of = errors_shown(home, problems, facts.shown)
 
-    def state_of(name: str, scheduler: str, schedule: str, runs: Iterable[JobRun]) -> JobState:
+    def state_of(
+        name: str, scheduler: str, schedule: str, runs: Iterable[JobRun], hung_before: str = ""
+    ) -> JobState:
         state = JobState(job=facts.shown(name), scheduler=scheduler, schedule=facts.shown(schedule))
         latest = horizon()
         for run in (it for it in runs if it.started < latest):
             # Runs were skipped while that one was under way, and their lines come before its end.
             if state.last_ok and run.at < state.last_ok:
                 break
-            if run.started > (state.last_started or ""):
+            # A run that outlives its limit is no excuse for those that it keeps from starting.
+            is_hung = run.status == "running" and run.started < hung_before
+            if is_hung or run.started > (state.last_started or ""):
                 state.last_started, state.last_status = run.started, run.status
             if run.status == "ok":
                 state.last_ok = state.last_ok or run.started
@@ -49,17 +52,26 @@ def job_states(facts: Facts) -> Iterator[JobState]:
         return state
 
     for job in applied_jobs(home.path, problems):
-        runs = runs_in(run_log(home.path, job.name), problems)
-        state = state_of(job.name, BY_CRON, job.schedule, (it for it in runs if it.job == job.name))
+        runs = (it for it in runs_in(run_log(home.path, job.name), problems) if it.job == job.name)
+        state = state_of(
+            job.name, BY_CRON, job.schedule, runs, _late_by(job.timeout or DEFAULT_SECONDS)
+        )
         state.overdue_since = _missed(facts, job, state.last_started)
         yield state
     for own in own_jobs(home, problems):
         if due := own.job.next_due:
             state = state_of(own.job.name, own.runtime, own.job.schedule, own.runs)
             state.id = facts.shown(own.job.id)
-            is_late = due < from_epoch(time.time() - GRACE_SECONDS)
-            state.overdue_since = due if is_late and state.last_status != "running" else None
+            # A scheduler that dies leaves its run as running, until it is started again.
+            is_busy = state.last_status == "running" and str(state.last_started) > _late_by(
+                DEFAULT_SECONDS
+            )
+            state.overdue_since = due if due < _late_by(0) and not is_busy else None
             yield state
+
+
+def _late_by(seconds: int) -> str:
+    return from_epoch(time.time() - seconds - GRACE_SECONDS)
 
 
 def _end_of(error: str) -> str:
@@ -89,7 +101,6 @@ def _missed(facts: Facts, job: AppliedJob, last_started: str | None) -> str | No
     return due
 
 
-@cache
 def _crons_zone() -> tzinfo | None:
     """The machine's, whatever TZ the caller's shell has."""
     with suppress(OSError, ValueError), open("/etc/localtime", "rb") as file:

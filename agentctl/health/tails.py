@@ -14,6 +14,7 @@ from agentctl.core.signature import signature_of
 from agentctl.core.times import from_epoch, horizon
 from agentctl.runtimes import RUNTIMES
 from agentctl.runtimes.providers import Refusal, failed_calls, refusal_in
+from agentctl.runtimes.shell import writes_files
 from agentctl.runtimes.transcripts import Sessions
 from agentctl.search.history import History
 from agentctl.search.reader import Reader
@@ -24,12 +25,14 @@ REPEATS, AMONG_CALLS = 5, 20
 MOVED_ON = 5
 STUCK_SECONDS = 3600
 # A rate limit lifts by itself. The others wait for a person.
-_LASTS: dict[Refusal, int] = {"rate_limit": 3600, "model": 3600, "credit": 86400, "login": 86400}
+LASTS: dict[Refusal, int] = {"rate_limit": 3600, "model": 3600, "credit": 86400, "login": 86400}
 MAX_SESSIONS = 200
 # For each account, of the sessions that were not read for being stuck.
 _MAX_OLDER = 20
 _LAST_EVENTS, _LAST_BYTES = 100, 2 * MIB
 _LAST_WORDS = 40
+# A subagent's edits are in a transcript of its own.
+_DELEGATING = ("agent", "task", "delegate_task", "spawn_agent")
 
 
 class Stuck(NamedTuple):
@@ -61,11 +64,11 @@ class Tails:
     def refusals(self) -> Iterator[Refused]:
         for (runtime, _), event in self._latest.items():
             cause = _refusal_of(event)
-            if cause and event.timestamp > from_epoch(self._now - _LASTS[cause]):
+            if cause and event.timestamp > from_epoch(self._now - LASTS[cause]):
                 yield Refused(runtime, cause, event)
 
     def _read(self, history: History) -> None:
-        oldest = self._now - max(_LASTS.values())
+        oldest = self._now - max(LASTS.values())
         accounts: dict[tuple[str, Path], Home] = {}
         older, active = Counter[tuple[str, Path]](), 0
         for transcript in takewhile(lambda it: it.mtime > oldest, history.transcripts):
@@ -125,7 +128,7 @@ def _stuck(runtime: str, events: Sequence[Event], now: float) -> Stuck | None:
     sessions = RUNTIMES[runtime].sessions
     repeats: dict[tuple[str, ...], list[Event]] = defaultdict(list)
     places: dict[str, int] = {}
-    done = _calls_with_results(events)[-AMONG_CALLS:]
+    done = _calls_with_results(_since_news(events))[-AMONG_CALLS:]
     for place, (call, result) in enumerate(done):
         what = _what(sessions, call)
         if result.is_error:
@@ -133,7 +136,7 @@ def _stuck(runtime: str, events: Sequence[Event], now: float) -> Stuck | None:
             places[result.id] = place
         else:
             # Trying again after an edit is ordinary work.
-            is_edit = bool(sessions.edited_paths(call))
+            is_edit = _may_have_edited(sessions, call)
             for key in [key for key in repeats if is_edit or key[0] == what]:
                 del repeats[key]
     spoke = max((it.timestamp for it in events if it.role == "user"), default="")
@@ -145,6 +148,21 @@ def _stuck(runtime: str, events: Sequence[Event], now: float) -> Stuck | None:
             error = _error_of(last)
             return Stuck(runtime, last.session_id, what, error, len(results), results[0].timestamp)
     return None
+
+
+def _since_news(events: Sequence[Event]) -> Sequence[Event]:
+    """A person may have changed something too. A loop's prompt is the same each time."""
+    firsts: dict[str, int] = {}
+    for place, event in enumerate(events):
+        if event.role == "user" and event.origin != "script":
+            firsts.setdefault(text_of(event), place)
+    return events[max(firsts.values(), default=0) :]
+
+
+def _may_have_edited(sessions: Sessions, call: Event) -> bool:
+    if sessions.edited_paths(call) or (call.tool or "").lower() in _DELEGATING:
+        return True
+    return any(map(writes_files, sessions.commands(call)))
 
 
 def _calls_with_results(events: Sequence[Event]) -> list[tuple[Event, Event]]:

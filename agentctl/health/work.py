@@ -77,16 +77,20 @@ def _of_a_job(facts: Facts, job: JobState) -> Iterator[WorkFault]:
     if job.overdue_since:
         last = f"last started at {to_the_minute(job.last_started)}" if job.last_started else ""
         check = (
-            f"`agentctl doctor {agent}` checks cron, and {facts.command('apply AGENT')} restores "
-            "its line"
+            f"`agentctl doctor {agent}` checks cron and the disk, and "
+            f"{facts.command('apply AGENT')} restores its line"
             if is_ours
             else f"{_as_agent(facts, job.scheduler, 'cron', 'status')} checks its scheduler"
         )
+        fix = f"{run} makes up for it; unless the machine was asleep, {check}"
+        if job.last_status == "running":
+            last += ", in a run that has not ended"
+            fix = f"end that run's `agentctl cron run {job.job}`" if is_ours else check
         yield WorkFault(
             code="job_overdue",
             message=f"{name} was due at {to_the_minute(job.overdue_since)}, and "
             + (last or "has never started"),
-            fix=f"{run} makes up for it; unless the machine was asleep, {check}",
+            fix=fix,
             since=job.overdue_since,
             job=job.job,
         )

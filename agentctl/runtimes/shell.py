@@ -30,6 +30,12 @@ _HAS_SUBCOMMANDS = (
 # What they run says more than they do.
 _RUNNERS = r"(uv|npm|pnpm|yarn|bun|poetry|pipenv) run|(bundle|pnpm) exec|python[\d.]* -m"
 
+_WRITES = (
+    r"(?:tee|patch|cp|mv|rm)\b|(?:sed|perl) (?:.* )?(?:-[a-zA-Z]*i|--in-place)"
+    r"|git (?:apply|checkout|switch|restore|reset|revert|stash|bisect|merge|rebase|pull)\b"
+    r"|(?:python[\d.]*|node|ruby) (?:- ?)?<<|.* --(?:fix|write)\b|(?:.* )?>>? ?(?!/dev/)[^ >]"
+)
+
 
 def shell_command(call: Event) -> str | None:
     """What a call has a shell run. Runtimes give it as one string, or as the words of one."""
@@ -105,6 +111,11 @@ def printed_files(command: str) -> list[str]:
         for word in words[1:]
         if not re.match(r"-|\d>|[\d,$]+p?$|s/", word)
     ]
+
+
+def writes_files(command: str) -> bool:
+    """In one of the usual ways to edit from a shell. A program may write without showing it."""
+    return any(re.match(_WRITES, " ".join(words)) for words in simple_commands(command))
 
 
 def printed_skill_files(command: str) -> list[str]:

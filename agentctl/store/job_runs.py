@@ -22,7 +22,9 @@ from agentctl.store.run_status import JobStatus
 # A file that passes this is thinned.
 MAX_BYTES = 2 * MIB
 MAX_ERROR = 1200
-_NO_END = "its end was not journaled: agentctl was killed, or the machine went down"
+_NO_END = (
+    "its end was not journaled: agentctl was killed, the machine went down or the disk was full"
+)
 
 
 class JobRun(JournalEntry, frozen=True, kw_only=True):

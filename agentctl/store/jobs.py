@@ -13,6 +13,8 @@ from agentctl.core.versions import NewerSchema, schema_in
 from agentctl.store.places import user_config_dir
 
 SCHEMA = 1
+# A session that hung would otherwise keep every later run from starting.
+DEFAULT_SECONDS = 2 * 3600
 
 
 class AppliedJob(Struct, frozen=True, kw_only=True):

@@ -33,7 +33,8 @@ groups:
           description: "Run agentctl status {{ $labels.agent }}"
       - alert: AgentRateLimited
         expr: agentctl_provider_refusing{cause="rate_limit"} == 1
-        for: 30m
+        # Longer than the hour for which one refusal is remembered.
+        for: 75m
         labels: {severity: warning}
         annotations:
           summary: "{{ $labels.agent }} on {{ $labels.host }}: {{ $labels.runtime }} is rate-limited"
@@ -75,6 +76,13 @@ groups:
         annotations:
           summary: "{{ $labels.agent }} on {{ $labels.host }} does not answer"
           description: "Run agentctl doctor {{ $labels.agent }}"
+      - alert: AgentAnswersInPart
+        expr: agentctl_query_error == 1 and ignoring (code) agentctl_up == 1
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.agent }} on {{ $labels.host }} cannot be checked in full: {{ $labels.code }}"
+          description: "Run agentctl status {{ $labels.agent }}"
       - alert: AgentctlStatusIsOld
         expr: time() - agentctl_status_timestamp_seconds > 1800 or absent(agentctl_status_timestamp_seconds)
         for: 5m

@@ -58,6 +58,14 @@ def test_a_run_is_running_then_skips_the_next_and_is_killed_if_agentctl_is(box):
     assert [it["code"] for it in box.items("status")[0]["work_faults"]] == ["job_failing"]
 
 
+def test_a_reply_is_not_lost_when_the_end_of_its_run_cannot_be_journaled(box):
+    path = job_runs.run_log(box.home, "triage").path
+    with_script(box, f"ln -sf /dev/null/none {path}; echo quince")
+    done = box.run("cron", "run", "triage")
+    assert (done.returncode, done.json()["output"]) == (0, "quince")
+    assert f"cannot write {path}" in done.stderr
+
+
 def test_erasing_a_session_takes_its_words_out_of_its_runs_error(box):
     with_script(box, "echo quince; exit 1")
     box.run("cron", "run", "triage")

@@ -9,7 +9,9 @@ from prometheus_client.parser import text_string_to_metric_families
 
 from agentctl.cli.render import prometheus
 from agentctl.core.problems import Problem
+from agentctl.health import tails
 from agentctl.health.places import Places
+from agentctl.store.jobs import jobs_path
 from agentctl.store.ledger.roster import Member
 from agentctl.verbs.answer import Answer
 from agentctl.verbs.health_rows import Contradiction, Fault, StatusRow
@@ -128,6 +130,7 @@ def test_each_alert_fires_for_its_own_trouble_and_for_no_other(box, past, promto
     trouble("AgentSessionStuck", lambda: get_stuck(box))
     trouble("AgentRefusedByItsProvider", lambda: be_refused(box))
     trouble("AgentRateLimited", lambda: be_refused(box, "API Error: 429"))
+    trouble("AgentAnswersInPart", lambda: jobs_path(box.home).write_text("{"))
     fault = Fault(code="hook_silent", message="", fix="")
     said = (Contradiction(name="a", candidate="c", has_draft=False),)
     down = {"items": [], "errors": [Problem("self", "timeout", "down", "wait")]}
@@ -145,6 +148,19 @@ def test_each_alert_fires_for_its_own_trouble_and_for_no_other(box, past, promto
     (tmp_path / "tests.yml").write_text(yaml.safe_dump(document))
     promtool("check", "rules", str(RULES))
     promtool("test", "rules", "tests.yml")
+
+
+def test_one_rate_limit_is_forgotten_before_it_can_alert(promtool, tmp_path):
+    # With the five minutes until the metrics are written again.
+    minutes = tails.LASTS["rate_limit"] // 60 + 5
+    series = {
+        "series": 'agentctl_provider_refusing{cause="rate_limit"}',
+        "values": f"1+0x{minutes}",
+    }
+    quiet = {"alertname": "AgentRateLimited", "eval_time": f"{minutes}m", "exp_alerts": []}
+    test = {"interval": "1m", "input_series": [series], "alert_rule_test": [quiet]}
+    (tmp_path / "one.yml").write_text(yaml.safe_dump({"rule_files": [str(RULES)], "tests": [test]}))
+    promtool("test", "rules", "one.yml")
 
 
 def rule_test(alert, text):

@@ -1,16 +1,22 @@
 """What `status`, `doctor` and the report tell of jobs, stuck sessions and providers."""
 
+import json
+import sqlite3
 import time
+from contextlib import closing
 from datetime import datetime
+from zoneinfo import ZoneInfo
 
 import msgspec
 import pytest
 import time_machine
 
-from agentctl.health import tails
+from agentctl.health import jobs, tails
 from agentctl.health.alerts import alerts_of
 from agentctl.report.page import page_of
 from agentctl.runtimes.providers import refusal_in
+from agentctl.runtimes.shell import writes_files
+from agentctl.store.job_runs import living, run_log
 from agentctl.store.journal.lanes import SessionLane, lane_log
 from agentctl.store.journal.withdrawals import Withdrawal, withdrawal_log
 from agentctl.verbs.answer import Answer
@@ -73,6 +79,56 @@ def test_a_time_that_was_skipped_during_a_long_run_is_not_missed(box):
     assert codes(box) == []
 
 
+def test_a_run_that_outlives_its_limit_makes_the_skipped_ones_overdue(box):
+    schedule(box.home, triage=EACH_MINUTE)
+    ran(box.home, "triage", 110, "running")
+    ran(box.home, "triage", -20, "skipped")
+    ran(box.home, "triage", 1, "skipped")
+    with living(run_log(box.home, "triage")):
+        assert codes(box) == []
+        with time_machine.travel(time.time() + 20 * 60):
+            [fault] = faults(box)
+    assert fault["code"] == "job_overdue" and "has not ended" in fault["message"]
+
+
+@pytest.mark.parametrize(("minutes", "found"), [(30, []), (180, ["job_overdue"])])
+def test_a_run_that_a_dead_scheduler_left_as_running_does_not_hide_it(box, minutes, found):
+    job = {"id": "a1", "name": "digest", "next_run_at": ago(minutes=20)}
+    path = box.write(".hermes/cron/jobs.json", json.dumps({"jobs": [job]}))
+    box.write(".hermes/config.yaml", "")
+    with closing(sqlite3.connect(path.with_name("executions.db"))) as database, database:
+        database.execute(
+            "CREATE TABLE executions (id, job_id, status, claimed_at, finished_at, error)"
+        )
+        database.execute(
+            "INSERT INTO executions VALUES ('r', 'a1', 'running', ?, NULL, NULL)",
+            [ago(minutes=minutes)],
+        )
+    assert codes(box) == found
+
+
+@pytest.mark.parametrize(
+    ("zone", "when", "started", "at"),
+    [
+        # 01:30 comes twice, and cron runs the first.
+        ("America/New_York", "30 1 * * *", "2026-11-01T05:30", "2026-11-01T06:40"),
+        # 02:30 never comes, and cron runs it at 03:00.
+        ("America/New_York", "30 2 * * *", "2026-03-08T07:00", "2026-03-08T07:40"),
+        ("Pacific/Auckland", "0 0 1 1 *", "2026-12-31T11:00", "2027-01-01T00:10"),
+    ],
+)
+def test_a_change_of_the_clock_or_the_year_makes_no_job_overdue(
+    box, monkeypatch, zone, when, started, at
+):
+    monkeypatch.setattr(jobs, "_crons_zone", lambda: ZoneInfo(zone))
+    started, at = (datetime.fromisoformat(f"{it}Z").timestamp() for it in (started, at))
+    with time_machine.travel(at):
+        schedule(box.home, days=3, triage=when)
+        assert codes(box) == ["job_overdue"]
+        ran(box.home, "triage", (at - started) / 60)
+        assert codes(box) == []
+
+
 def test_a_daily_job_is_judged_by_the_machines_zone_and_not_the_shells(box):
     due = datetime.fromtimestamp(time.time() - 3600).astimezone()
     schedule(box.home, days=3, triage=f"{due.minute} {due.hour} * * *")
@@ -100,6 +156,10 @@ HERMES_WARNS = (
 EDIT = step({"file_path": "/srv/app/a.py"}, "Edited.", fails=False, tool="Edit")
 
 
+def said(text):
+    return user(text, timestamp=ago(minutes=3))
+
+
 def fine(count):
     return [it for n in range(count) for it in step(f"ls {n}", "a", fails=False)]
 
@@ -120,6 +180,10 @@ def failing(count, **fields):
         (lambda: failing(5) + fine(5), False),
         (lambda: failing(5) + step(FAIL, "Deployed.", fails=False), False),
         (lambda: failing(3) + EDIT + failing(3), False),
+        (lambda: failing(3) + step("sed -i s,a,b, a.py", "", fails=False) + failing(3), False),
+        (lambda: failing(3) + step({"prompt": "Mend it."}, "", False, "Agent") + failing(3), False),
+        (lambda: [it for n in range(5) for it in (said(f"Changed {n}, go"), *failing(1))], False),
+        (lambda: [it for _ in range(6) for it in (said("Go on."), *failing(1))], True),
         (lambda: [*failing(5), user("Leave it.", timestamp=ago(minutes=1))], False),
         (lambda: failing(5, timestamp=ago(minutes=61)), False),
         (lambda: [it for word in "abcde" for it in step(f"grep {word} .", "Exit code 1")], False),
@@ -129,6 +193,30 @@ def failing(count, **fields):
 def test_a_session_is_stuck_while_one_call_keeps_failing_in_one_way(box, records, is_stuck):
     write_claude(box, *records())
     assert codes(box) == ["session_stuck"] * is_stuck
+
+
+def test_edits_from_a_shell_are_told_from_looks():
+    edits = [
+        "cat > a.py <<'E'\nit's\nE",
+        "echo a >>b",
+        "cd a && perl -pi -e s/a/b/ c",
+        "git stash",
+        "python3 - <<E\nE",
+        "ruff check --fix",
+        "echo a | tee b",
+        "sed -E -i.bak s/a/b/ c",
+    ]
+    looks = [
+        "ls 2>&1",
+        "ls 2>/dev/null",
+        "ls > /dev/null",
+        "sed -n 1,9p a-i.py",
+        "grep -i a b",
+        "git diff",
+        "sleep 30",
+        "echo a >&2",
+    ]
+    assert list(filter(writes_files, edits + looks)) == edits
 
 
 def test_a_fault_shows_no_secret_and_no_words_of_a_withdrawn_session(box):
@@ -175,6 +263,11 @@ def test_a_refusal_that_nothing_follows_is_forgotten(box, error, hours):
         ("model", "There's an issue with the selected model (x). It may not exist"),
         ("model", '404 {"type":"error","error":{"type":"not_found_error","message":"model: x"}}'),
         ("model", "unexpected status 404 Not Found: model: nope, url: http://127.0.0.1:1/v1"),
+        ("model", "The 'x' model is not supported when using Codex with a ChatGPT account."),
+        ("login", "Please run /login"),
+        ("rate_limit", "Rate limit reached. See https://example.com/account/billing"),
+        (None, "its workspace /srv/billing/authentication is not a folder"),
+        (None, "cannot write a.jsonl: Disk quota exceeded"),
         (None, "prompt is too long: 401 tokens > 400 maximum"),
         (None, "Session too large to compact - context exceeds model limit"),
         (None, "Request was aborted."),
