@@ -23,15 +23,14 @@ def test_only_the_moments_that_are_shown_are_advised_on(box, monkeypatch):
     assert {it.call_id for it in advised} == {f"c{number}" for number in range(4, 14)}
 
 
-def test_an_older_moment_with_a_rule_comes_before_later_ones_with_none(box):
-    refuse(box, 0, "npm test")
-    for number in range(1, 12):
-        refuse(box, number, "npm test $(cat list)")
+def test_of_the_latest_moments_those_with_a_rule_come_first(box):
+    for number in range(12):
+        refuse(box, number, "npm test" if number in (0, 5) else "npm test $(cat list)")
 
     (gap,) = box.items("sessions.gaps")
 
     assert gap["sessions"] == 12
     assert [(it["session_id"], bool(it["fix"])) for it in gap["moments"][:2]] == [
-        ("s0", True),
+        ("s5", True),
         ("s11", False),
     ]

@@ -4,7 +4,6 @@ import re
 from collections import Counter, defaultdict
 from collections.abc import Iterator
 from functools import partial
-from itertools import chain
 
 from msgspec.structs import replace
 
@@ -52,7 +51,8 @@ def run(home: Home, query: Gaps, problems: Problems) -> list[GapRow]:
         if query.kind in (None, signal.kind) and signal.moment.session_id not in withdrawn
     ]
     groups = list(_groups(wanted))
-    _add_rules(history, [group for group in groups if group[0].kind == "refusal"])
+    refusals = (group for group in groups if group[0].kind == "refusal")
+    suggest(history, [signal for group in refusals for signal in _told(group)[:MOST_MOMENTS]])
     return [_row(home.agent, group) for group in groups]
 
 
@@ -104,15 +104,6 @@ def _groups(signals: list[tuple[str, Signal]]) -> Iterator[list[Signal]]:
     for group in alike.values():
         is_prose = group[0].kind in _IN_PROSE
         yield from grouped_by_gist(group, lambda it: it.text) if is_prose else [group]
-
-
-def _add_rules(history: History, refusals: list[list[Signal]]) -> None:
-    """If each of the latest moments has a rule, no older one is shown, and none needs a rule."""
-    latest = [_told(group)[:MOST_MOMENTS] for group in refusals]
-    suggest(history, chain.from_iterable(latest))
-    for_more = zip(refusals, latest, strict=True)
-    unsettled = (group for group, shown in for_more if not all(it.fix for it in shown))
-    suggest(history, chain.from_iterable(unsettled))
 
 
 def _told(group: list[Signal]) -> list[Signal]:
