@@ -46,9 +46,9 @@ class Event(Struct, kw_only=True, gc=False):
     cwd: str | None = None
     lane: Lane | None = None
 
-    # Of a message: a prompt that a program or a parent agent sent, or words that a person typed
-    # into a tool's result.
-    origin: Literal["script", "answer"] | None = None
+    # Of a message: a prompt that a program or a parent agent sent, words that a person typed
+    # into a tool's result, or a `!command` that is stored with no mark of being one.
+    origin: Literal["script", "answer", "shell"] | None = None
 
     tool: str | None = None
     call_id: str | None = None

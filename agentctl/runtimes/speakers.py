@@ -66,13 +66,28 @@ def as_typed(text: str) -> str:
     return f"/{named[1]} {words_in(text)}".rstrip() if named and is_all else text
 
 
+def shell_command(command: str | None) -> Iterator[Event]:
+    """A `!command` that a person typed."""
+    if command:
+        yield Event(id="", role="user", kind="message", parts=[("", command)], origin="shell")
+
+
+def is_shell_command(event: Event) -> bool:
+    return event.origin == "shell" or any(it.startswith("<bash-input>") for _, it in event.parts)
+
+
+def unwrapped(failure: str) -> str:
+    """Without the tag that Claude Code puts around a failure of its own."""
+    return failure.removeprefix("<tool_use_error>").removesuffix("</tool_use_error>")
+
+
 def is_template(prompt: str) -> bool:
     return _TEMPLATE.match(prompt) is not None
 
 
 def disown(event: Event) -> None:
     """For a session that a program or a parent agent prompts."""
-    if event.role == "user" and event.origin is None:
+    if event.role == "user" and event.origin != "answer":
         event.role, event.origin = "system", "script"
 
 

@@ -7,7 +7,7 @@ from operator import attrgetter
 from typing import NamedTuple
 
 from agentctl.core.events import Event
-from agentctl.runtimes.speakers import as_typed
+from agentctl.runtimes.speakers import as_typed, is_shell_command
 from agentctl.search.line_reader import LineReader
 from agentctl.search.reader import Reader
 
@@ -49,9 +49,10 @@ def prompts_before(reader: Reader, offsets: Iterable[int]) -> dict[int, str]:
 def _prompts(reader: Reader, events: Iterable[Event]) -> list[Prompt]:
     """What a runtime adds may cut one message into pieces. A `!command` asks nothing."""
     prompts = []
-    for offset, group in groupby((it for it in events if it.role == "user"), _offset):
+    said = (it for it in events if it.role == "user" and not is_shell_command(it))
+    for offset, group in groupby(said, _offset):
         pieces = list(group)
         texts = (as_typed(text) for piece in pieces for _, text in piece.parts[:1])
-        if words := "\n".join(it for it in texts if it and not it.startswith("!")):
+        if words := "\n".join(filter(None, texts)):
             prompts.append(Prompt(offset, reader.timestamp(pieces[0]), words))
     return prompts

@@ -120,6 +120,8 @@ def _meant(home: Home, path: str, is_for_owner: bool) -> list[str]:
     places = [home.expand(path)]
     if is_for_owner and home.path == Path.home() and not path.startswith("~/"):
         places.insert(0, Home.of_caller().workspace / path)
+    if (project := home.narrowing.project) and not path.startswith("~/"):
+        places.insert(0, home.expand(project) / path)
     paths = list(map(os.path.normpath, places))
     paths = [it for it in paths if os.path.lexists(it)][:1] or paths
     if is_for_owner and os.path.isdir(paths[0]):

@@ -70,6 +70,25 @@ def test_edits_come_newest_first_each_with_the_last_words_that_a_person_typed(bo
     assert box.ask("ws.blame", path=APP, limit=3)["truncated"]
 
 
+def test_a_shell_command_is_no_request_and_a_prompt_that_looks_like_one_is(box):
+    made = {"type": "toolCall", "id": "a", "name": "edit", "arguments": {"path": APP}}
+    write_pi(
+        box,
+        pi_entry("user", "!!! mend it"),
+        pi_entry("bashExecution", command="git status", output="clean"),
+        pi_entry("assistant", [made]),
+        pi_entry("toolResult", "done", toolCallId="a", toolName="edit"),
+    )
+
+    assert prompts(box) == ["!!! mend it"]
+
+
+def test_a_relative_path_may_be_from_the_project_that_is_named(box):
+    write_claude(box, user("go"), *edit("a"))
+
+    assert (prompts(box, "app.py", project="/srv/app"), prompts(box, "app.py")) == (["go"], [])
+
+
 def test_what_failed_was_refused_or_never_ran_is_no_edit(box):
     write_claude(
         box,

@@ -3,12 +3,16 @@ renderer takes nothing for markup, a link or HTML.
 """
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from itertools import groupby
+from textwrap import TextWrapper
 
 from agentctl.cli.render.conversation import is_folded, speaker, text_of
 from agentctl.cli.streams import escape
 from agentctl.verbs.rows import EventRow
+
+_WIDTH = 100
+_BREAKER = TextWrapper(_WIDTH, expand_tabs=False, break_long_words=False, break_on_hyphens=False)
 
 
 def markdown(events: Sequence[EventRow], brief: bool, lacks: Sequence[str]) -> Iterator[str]:
@@ -46,7 +50,21 @@ def _event(event: EventRow) -> Iterator[str]:
     # A lone CR ends a line for a renderer too, so it is spelled out like any other control.
     lines = ["\t".join(map(escape, it.split("\t"))) for it in re.split(r"\r?\n", text_of(event))]
     fence = "`" * max(3, _longest_run(event.text) + 1)
-    yield from (f"{fence}text", *lines, fence, "")
+    yield from (f"{fence}text", *(lines if is_tool else _prose(lines)), fence, "")
+
+
+def _prose(lines: Iterable[str]) -> Iterator[str]:
+    """A renderer breaks no line of code, so a paragraph would run off the page.
+
+    The text's own code and tables stay as they are.
+    """
+    is_code = False
+    for line in lines:
+        is_code ^= line.lstrip().startswith(("```", "~~~"))
+        if is_code or len(line) <= _WIDTH or line.startswith(("    ", "\t", "|", "!")):
+            yield line
+        else:
+            yield from _BREAKER.wrap(line)
 
 
 def _code(text: str) -> str:

@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from agentctl.core.events import Event, Role
 from agentctl.runtimes.codex import tools
 from agentctl.runtimes.settings import as_object, as_texts
+from agentctl.runtimes.speakers import shell_command
 from agentctl.runtimes.transcripts import typed_in
 
 QUESTION_TOOL = "request_user_input"
@@ -67,7 +68,7 @@ def injected(text: str) -> Iterator[Event]:
     if not (typed := _SHELL.match(text)):
         yield from _said("system", text)
         return
-    yield from _said("user", typed["command"])
+    yield from shell_command(typed["command"])
     printed = text[typed.end() :].removesuffix("\n</result>\n</user_shell_command>")
     result = tools.result(None, [printed], has_steps=False)
     result.tool = "exec_command"

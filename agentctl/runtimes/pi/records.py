@@ -8,7 +8,7 @@ import msgspec
 from msgspec import Struct
 
 from agentctl.core.events import Event, Kind, Role, strings_in
-from agentctl.runtimes.speakers import apart, with_answers
+from agentctl.runtimes.speakers import apart, shell_command, with_answers
 from agentctl.runtimes.transcripts import Stamp, blank_unknown_blocks, content_id, time_of
 
 SKILL_OPENING = '<skill name="'
@@ -116,7 +116,7 @@ def _events(entry: Entry) -> Iterator[Event]:
         )
         yield from with_answers(result, answers)
     elif message.role == "bashExecution":
-        yield from _said("user", message.command)
+        yield from shell_command(message.command)
         result = _result(_texts(message.output), "bash", message.full_output_path)
         result.is_error = bool(message.exit_code)
         yield result
