@@ -1,6 +1,7 @@
 """What `sessions show` prints: a conversation, Markdown, or events as they come."""
 
 import select
+import time
 from collections.abc import Iterator
 from functools import partial
 from typing import Any
@@ -18,13 +19,17 @@ from agentctl.cli.output import (
 )
 from agentctl.cli.streams import STDOUT, ReaderLeft, tell, write_lines
 from agentctl.cli.verb import ask_verb
-from agentctl.core.errors import BadInput
+from agentctl.core.errors import AgentctlError, BadInput
 from agentctl.core.problems import Problem
 from agentctl.verbs.answer import Answer
 from agentctl.verbs.rows import EventRow, NewEvents
 
 # However busy a session is, it costs no more than one query in this long.
 _SECONDS_BETWEEN_QUERIES = 0.5
+# Failures that a restart or a lost connection gives. A refusal is final.
+_PASSING = ("unreachable", "timeout", "busy", "worker_failed")
+_MINUTES_TO_GET_BACK = 10
+_MOST_SECONDS_BETWEEN_TRIES = 10
 
 
 def show_whole(ctx: typer.Context, agent: str, options: dict[str, Any]) -> None:
@@ -79,7 +84,7 @@ def show_as_it_grows(ctx: typer.Context, agent: str, options: dict[str, Any]) ->
     seen: set[int] = set()
     told: set[Problem] = set()
     while True:
-        answer = ask_verb(ctx, "sessions.follow", agent, options)
+        answer = _ask_patiently(ctx, agent, options)
         for label, problems in (("warning", answer.warnings), ("error", answer.errors)):
             tell_problems(label, [it for it in problems if it not in told])
             told.update(problems)
@@ -99,6 +104,31 @@ def show_as_it_grows(ctx: typer.Context, agent: str, options: dict[str, Any]) ->
         ctx.params["project"] = None
         options |= {"session": new.session_id, "cursor": new.cursor, "limit": 0}
         _pause(_SECONDS_BETWEEN_QUERIES)
+
+
+def _ask_patiently(ctx: typer.Context, agent: str, options: dict[str, Any]) -> Answer[Any]:
+    """Once it has begun, following outlasts an outage. The cursor is ours, so nothing is missed."""
+    lost_at: float | None = None
+    while True:
+        lost_for = 0 if lost_at is None else time.monotonic() - lost_at
+        may_retry = "cursor" in options and lost_for < _MINUTES_TO_GET_BACK * 60
+        try:
+            answer = ask_verb(ctx, "sessions.follow", agent, options)
+        except AgentctlError as error:
+            if not (may_retry and error.code in _PASSING):
+                raise
+            cause = error.message
+        else:
+            passing = [it.message for it in answer.errors if it.code in _PASSING]
+            if answer.items and lost_at is not None:
+                tell("note", "following again")
+            if answer.items or not (may_retry and passing):
+                return answer
+            cause = passing[0]
+        if lost_at is None:
+            lost_at = time.monotonic()
+            tell("warning", f"{cause}; trying again for {_MINUTES_TO_GET_BACK} minutes")
+        _pause(min(_SECONDS_BETWEEN_QUERIES + lost_for / 4, _MOST_SECONDS_BETWEEN_TRIES))
 
 
 def _unseen(events: list[EventRow], seen: set[int]) -> Iterator[EventRow]:

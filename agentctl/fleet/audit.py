@@ -13,7 +13,6 @@ from typing import Literal
 import msgspec
 
 from agentctl.core.errors import AgentctlError, Denied
-from agentctl.core.ids import LAST
 from agentctl.core.problems import Problems
 from agentctl.core.redaction import redact
 from agentctl.core.writes import storing
@@ -70,8 +69,9 @@ def record(
     now, following = time.monotonic(), None
     if decision == "allowed" and isinstance(query, FollowSession) and query.cursor:
         who = (caller.uid, caller.name, caller.peer, caller.claimed)
-        is_one = query.session.strip().lower() != LAST and len(query.session) <= MAX_TEXT
-        following = (who, tuple(agents), query.session, query.redact) if is_one else None
+        # With a cursor the id is a whole one, so the same query reads the same session.
+        same = msgspec.structs.replace(query, cursor=None, since=None, timeout=1)
+        following = (who, tuple(agents), same) if len(query.session) <= MAX_TEXT else None
     if following and now - _followed.get(following, -inf) < FOLLOW_SECONDS:
         return
     options = msgspec.to_builtins(query) if query else {}

@@ -23,7 +23,7 @@ from agentctl.runtimes.tools import NAMED_OTHERWISE, hint_at_a_kind
 from agentctl.store.ledger.entries import Host
 from agentctl.store.ledger.roster import Member, Roster
 from agentctl.verbs.answer import Answer
-from agentctl.verbs.queries import Grep, Query, Recall
+from agentctl.verbs.queries import FollowSession, Grep, Query, Recall
 
 WORKERS_FOR_A_CALLER = 16
 WORKERS_FOR_ONE_TARGET = 4
@@ -67,7 +67,7 @@ class Slots:
                 self._changed.notify_all()
 
 
-_slots = Slots()
+_slots, _followers = Slots(), Slots()
 _readers = Workers(worker.__name__)
 
 
@@ -186,7 +186,9 @@ def _work(
 
 
 def _from_worker(caller: Caller, member: Member, query: Query, deadline: float) -> bytes:
-    with _slots.hold(f"{caller.uid} {caller.peer}", member.name, deadline):
+    # A follower holds its place nearly all the time, and all of a peer's callers are one here.
+    slots = _followers if isinstance(query, FollowSession) and query.cursor else _slots
+    with slots.hold(f"{caller.uid} {caller.peer}", member.name, deadline):
         return _readers.ask(member, _passed_on(query, deadline), deadline)
 
 

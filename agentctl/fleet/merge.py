@@ -80,7 +80,7 @@ class Merge:
         if not answer.agents.answered and failures:
             # A bad pattern is as bad here as on `self`.
             if all(error.exit_status == EXIT_BAD_INPUT for _, error in failures):
-                raise failures[0][1]
+                raise min(failures, key=lambda it: (it[1].code in _NOT_HERE, it[0]))[1]
         elif answer.items:
             answer.warnings = [each for each in answer.warnings if each.code not in _NOT_HERE]
         for name, error in failures:

@@ -29,7 +29,7 @@ from agentctl.verbs.event_rows import with_tools
 from agentctl.verbs.queries import FollowSession
 from agentctl.verbs.rows import EventRow, NewEvents
 
-# Short, since a worker whose caller has left holds one of that caller's places until then.
+# Short, since a worker whose caller has left holds a follower's place until then.
 WAIT_SECONDS = 10
 _SECONDS_BETWEEN_LOOKS = 0.2
 _RESTING_SHARE = 10
@@ -69,6 +69,12 @@ def run(home: Home, query: FollowSession, problems: Problems) -> list[NewEvents]
         ]
         choose_session(history, session)
         session = history.session_id(history.transcripts[0])
+        # The audit log names it once for many queries, so it must not come to mean another.
+        if query.cursor and session.lower() != query.session.strip().lower():
+            raise BadInput(
+                f"a cursor needs a session's whole id, and {query.session!r} is not one",
+                hint="give the `session_id` of the last answer",
+            )
         cursor.at = min(time.time(), max(it.mtime for it in history.transcripts))
         watched = {it.path for it in history.transcripts}
         before = _state(watched)

@@ -6,12 +6,14 @@ import select
 import signal
 import subprocess
 from contextlib import closing
+from types import SimpleNamespace
 
 import pytest
 from markdown_it import MarkdownIt
 
-from agentctl.core.errors import AgentctlError, BadInput
-from agentctl.fleet import audit, wire
+from agentctl.cli import show
+from agentctl.core.errors import AgentctlError, BadInput, TimedOut
+from agentctl.fleet import audit, dispatch, wire
 from agentctl.fleet.access import Caller
 from agentctl.search.history import History
 from agentctl.verbs import session_follow
@@ -94,7 +96,7 @@ def worked(box):
         user("a skill's body", isMeta=True),
         record("assistant", [{"type": "thinking", "thinking": "hmm"}]),
         call("a", "Bash", {"description": "Build", "command": f"make\n{'x ' * 90}{SECRET}"}),
-        result("a", "no rule\nto make it", is_error=True),
+        result("a", "<tool_use_error>no rule\nto make it</tool_use_error>", is_error=True),
         call("b", "Write", {"content": "all:", "file_path": "/srv/app/Makefile"}),
         result("b", "written"),
         reply("Fixed.\nAll of it."),
@@ -111,6 +113,19 @@ def test_brief_keeps_the_conversation_and_gives_a_line_for_each_call(worked):
     assert command.startswith("make x x") and len(command) == 200 and "hunt" not in command
     assert rest[:4] == ["no rule to make it", "Makefile", "Fixed.\nAll of it.", "0.py"]
     assert len(rows) == 11
+
+
+def test_brief_gives_all_of_a_list_of_arguments_but_its_secret(box):
+    words = ["mysql", "--host", "db", "--password", "hunter2xyz", "shop"]
+    write_claude(box, call("a", "Run", {"command": words, "workdir": "/tmp"}))
+
+    assert last(box, brief=True) == "mysql --host db --password [redacted:password] shop"
+
+
+def test_brief_marks_a_shell_command_that_is_stored_bare(box):
+    write_pi(box, pi_entry("bashExecution", command="ls", output="a.py"))
+
+    assert (last(box, brief=True), last(box)) == ("!ls", "ls")
 
 
 def test_brief_folds_a_long_run_of_calls_on_a_terminal(worked):
@@ -138,16 +153,26 @@ def test_no_text_breaks_out_of_markdowns_code(box, brief):
 
     assert "&lt;script&gt;" in html and html.count("<h1>") == 1
     assert not any(it in html for it in ("<script", "<img", "<a ", "\x1b", "hunter2"))
-    assert page.count("long ") == 20_000 and "not the whole" not in page
+    assert page.count("long") == 20_000 and "not the whole" not in page
+
+
+def test_markdown_breaks_a_paragraph_and_no_line_of_code(box):
+    long = "word " * 50 + "end"
+    write_claude(box, reply(f"{long}\n```sh\na {long}\n```"), call("a", "Bash", {"c": f"b {long}"}))
+
+    page = box.run("sessions", "show", "last", "-o", "markdown").stdout
+
+    assert [it for it in page.splitlines() if len(it) > 100] == [f"a {long}", f"b {long}"]
+    assert page.count("word") == 150
 
 
 def test_markdown_is_never_unredacted_and_says_what_it_lacks(worked):
-    show = ("sessions", "show", "last", "-o", "markdown")
+    words = ("sessions", "show", "last", "-o", "markdown")
 
-    refused = worked.run(*show, "--no-redact")
+    refused = worked.run(*words, "--no-redact")
 
     assert (refused.returncode, refused.stdout) == (2, "") and "always redacted" in refused.stderr
-    assert "cut at the limit of 2 events" in worked.run(*show, "--limit", "2").stdout
+    assert "cut at the limit of 2 events" in worked.run(*words, "--limit", "2").stdout
 
 
 class Follower:
@@ -156,7 +181,7 @@ class Follower:
 
     def next(self):
         (row,) = self._box.items("sessions.follow", **self._options)
-        self._options["cursor"] = row["cursor"]
+        self._options |= {"session": row["session_id"], "cursor": row["cursor"]}
         return [it["text"] for it in row["events"]]
 
 
@@ -182,6 +207,14 @@ def test_following_gives_each_line_once_and_waits_for_half_a_line(box, no_wait):
     append(path, b"\n")
     write_subagent(box, reply("five"))
     assert (follower.next(), follower.next()) == (["five"], [])
+
+
+@pytest.mark.parametrize("session", ["last", SESSION[:8]])
+def test_a_cursor_takes_no_name_that_could_come_to_mean_another_session(box, no_wait, session):
+    write_claude(box, user("one"))
+
+    with pytest.raises(BadInput, match="needs a session's whole id"):
+        box.ask("sessions.follow", session=session, cursor="[]")
 
 
 def test_following_reads_nothing_while_nothing_changes(box, no_wait, monkeypatch):
@@ -288,19 +321,61 @@ def test_following_stays_with_its_session_and_ends_with_its_reader(box, followin
     assert (process.wait(60), process.stderr.read()) == (0, b"")
 
 
+@pytest.mark.parametrize(
+    ("code", "options", "tries"),
+    [
+        ("unreachable", {"cursor": "[]"}, range(20, 200)),
+        ("unreachable", {}, [1]),
+        ("denied", {"cursor": "[]"}, [1]),
+    ],
+)
+def test_only_an_outage_is_waited_out_and_not_for_ever(monkeypatch, code, options, tries):
+    asked, pauses = [], []
+
+    def fail(*_):
+        asked.append(code)
+        raise AgentctlError("no", hint="", code=code)
+
+    monkeypatch.setattr(show, "ask_verb", fail)
+    monkeypatch.setattr(show, "_pause", pauses.append)
+    monkeypatch.setattr(show, "time", SimpleNamespace(monotonic=lambda: sum(pauses)))
+
+    with pytest.raises(AgentctlError):
+        show._ask_patiently(None, "ada", options)
+    assert len(asked) in tries
+
+
+def test_followers_leave_their_callers_places_to_other_queries(monkeypatch):
+    """Each worker's answer is the next query, so the followers all still wait at the last."""
+    caller, member = Caller(7, "boss"), SimpleNamespace(name="ada")
+    follow = FollowSession(session=SESSION, cursor="[]")
+    queries = [ShowSession(session=SESSION), *[follow] * dispatch.WORKERS_FOR_ONE_TARGET]
+
+    def ask(*_):
+        return dispatch._from_worker(caller, member, queries.pop(), 0) if queries else b"served"
+
+    monkeypatch.setattr(dispatch._readers, "ask", ask)
+
+    assert ask() == b"served"
+    queries += [follow] * (dispatch.WORKERS_FOR_ONE_TARGET + 1)
+    with pytest.raises(TimedOut):
+        ask()
+
+
 def test_going_on_following_is_logged_once_in_a_while(tmp_path, monkeypatch):
     monkeypatch.setattr(audit, "audit_path", lambda: tmp_path / "audit.jsonl")
     monkeypatch.setattr(audit, "_followed", {})
 
-    def is_logged(session=SESSION, caller="boss", agent="ada", decision="allowed", cursor="{}"):
+    def is_logged(session=SESSION, caller="boss", agent="ada", decision="allowed", **options):
         before = audit.audit_path().exists() and audit.audit_path().read_text()
-        query = FollowSession(session=session, cursor=cursor)
+        query = FollowSession(session=session, **{"cursor": "[]", **options})
         audit.record(decision, Caller(7, caller), "no-such-group", query, [agent])
         return audit.audit_path().read_text() != before
 
     assert is_logged() and not is_logged()
     assert is_logged(FORK) and is_logged(caller="eve") and is_logged(agent="bob")
     assert is_logged(cursor=None) and is_logged(decision="denied")
-    assert is_logged("last") and is_logged("last")
+    assert is_logged(runtime="pi") and is_logged(project="/srv/other")
+    assert not is_logged(cursor="[1]", timeout=7)
     monkeypatch.setattr(audit, "FOLLOW_SECONDS", 0)
     assert is_logged()
