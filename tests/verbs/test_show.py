@@ -273,7 +273,7 @@ def following(box):
     started = []
 
     def start(*words):
-        command = [COMMAND, "sessions", "show", "--follow", "--timeout", "2", *words]
+        command = [COMMAND, "sessions", "show", "--follow", *words]
         pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
         started.append(subprocess.Popen(command, env=box.env, bufsize=0, **pipes))
         return started[-1]
@@ -310,7 +310,8 @@ def test_a_result_that_lands_among_earlier_events_repeats_none_and_ctrl_c_is_cle
 
 def test_following_stays_with_its_session_and_ends_with_its_reader(box, following):
     path = write_claude(box, user("one"))
-    process = following("last")
+    # A query waits for half of that, and only then is the reader missed.
+    process = following("last", "--timeout", "8")
     assert next_text(process) == "one"
     write_claude(box, user("a later session", timestamp=ago(minutes=1)), session=FORK)
     append(path, line(reply("two")))
