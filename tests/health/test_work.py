@@ -130,7 +130,7 @@ def test_a_change_of_the_clock_or_the_year_makes_no_job_overdue(
 
 
 def test_a_daily_job_is_judged_by_the_machines_zone_and_not_the_shells(box):
-    due = datetime.fromtimestamp(time.time() - 3600).astimezone()
+    due = datetime.fromtimestamp(time.time() - 3600, jobs._crons_zone())
     schedule(box.home, days=3, triage=f"{due.minute} {due.hour} * * *")
     ran(box.home, "triage", 24 * 60 + 59)
     assert codes(box) == ["job_overdue"]
