@@ -13,7 +13,7 @@ from typing import Any, NamedTuple
 import typer
 from typer.core import TyperCommand, TyperGroup, TyperOption
 
-from agentctl.cli.options import Output
+from agentctl.cli.options import Output, setting
 from agentctl.cli.streams import write_lines
 from agentctl.cli.typer_private import (
     BaseCommand,
@@ -99,7 +99,10 @@ class Command(Documented, TyperCommand):
         words, rest, is_read = self._words_in(ctx, args), self.arguments[1:], self.prints_document
         needed = sum(it.required for it in rest)
         most = inf if any(it.nargs < 0 for it in rest) else len(rest)
-        if not implied.lacks_agent(words, needed, most, is_read):
+        is_sample = "--sample" in args or bool(setting(ctx, "sample"))
+        if not implied.lacks_agent(words, needed, most, is_read, is_sample):
+            if is_read and len(words) <= most and not ctx.resilient_parsing:
+                implied.note_the_other_reading(ctx, words[0])
             return super().parse_args(ctx, args)
         if ctx.resilient_parsing:
             # With no word yet, it is the agent that is being completed.

@@ -120,6 +120,7 @@ def old_places(ctx: typer.Context, agent: str | None) -> list[Problem]:
 
 
 def finish_verb(ctx: typer.Context, result: Answer[Any]) -> None:
+    result.warnings += ctx.meta.get("doubts", ())
     print_answer(result, format_of(ctx))
     ctx.exit(exit_status(result))
 

@@ -41,6 +41,17 @@ def parsed(command, *words):
         ("recall", ["--limit", "1", "ada", "failed"], "ada"),
         ("recall", ["all", "failures"], "all"),
         ("recall", ["all failures"], "self"),
+        ("recall", ["adda", "failed"], "adda"),
+        ("recall", ["ADA", "failed"], "ADA"),
+        ("recall", ["ada ", "failed"], "ada "),
+        ("recall", ["ada@db-17", "failed"], "ada@db-17"),
+        ("recall", ["", "failed"], ""),
+        ("recall", ["data", "failed"], "self"),
+        ("recall", ["adda"], "self"),
+        ("recall", ["--sample", "adda", "failed"], "self"),
+        ("curate adopt", ["", "c-7f3a91"], ""),
+        ("curate reject", ["bob/", "c-7f3a91"], "bob/"),
+        ("think start", ["bob@db-1"], "bob@db-1"),
         ("dream run", ["--since", "90d"], "self"),
         ("curate pin", ["deploy"], "self"),
         ("curate adopt", ["c-7f3a91", "c-0b"], "self"),
@@ -67,7 +78,29 @@ def test_a_name_in_the_ledger_wins(ledger):
     ]:
         done = ledger.run(*words)
         assert (done.returncode, says in done.stderr) == (2, True), done.stderr
-    assert "did you mean 'ada'" in ledger.run("recall", "adda", "failed").stderr
+
+
+def test_a_wrong_name_fails_as_it_did_or_the_answer_says_whose_it_is(ledger):
+    write_claude(ledger, user("it failed"))
+
+    slip = ledger.run("recall", "adda", "failed")
+    gone = ledger.run("recall", "scout", "failed").json()
+
+    assert slip.returncode and not slip.items and "`agentctl recall self ...`" in slip.stderr
+    assert slip.json() == ledger.run("mem", "adda").json()
+    assert gone["items"] and [it["code"] for it in gone["warnings"]] == ["self_implied"]
+
+
+@pytest.mark.parametrize("unknown", ["agentd.sock", "etc/agents"])
+def test_where_the_names_cannot_be_known_a_line_of_0_1_0_keeps_its_agent(box, unknown):
+    assert parsed("recall", "ada", "failed")["agent"] == "self"
+    # A socket with no ledger beside it, as in a container; or a ledger that cannot be listed.
+    (path := box.root / unknown).parent.mkdir(exist_ok=True)
+    path.symlink_to(box.home if path.suffix else path)
+
+    assert parsed("recall", "ada", "failed")["agent"] == "ada"
+    assert parsed("sessions", "secrets", "list")["agent"] == "secrets"
+    assert parsed("sessions", "list")["agent"] == parsed("ws search", "pear")["agent"] == "self"
 
 
 def test_root_names_the_agent_for_a_change_unless_it_is_alone(box, monkeypatch):
