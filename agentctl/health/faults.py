@@ -171,10 +171,11 @@ def _failing_reviews(facts: Facts) -> Iterator[Fault]:
 
 def _failing_dream(facts: Facts, is_explained: bool) -> Iterator[Fault]:
     """One night that went wrong in part may be an accident."""
-    nights = [dream.status for dream in facts.dreams[-2:]]
+    whole = [dream for dream in facts.dreams if not dream.narrowed]
+    nights = [dream.status for dream in whole[-2:]]
     if nights[-1:] != ["failed"] and (len(nights) < 2 or "ok" in nights):
         return
-    errors = facts.dreams[-1].errors
+    errors = whole[-1].errors
     if error := next(
         (it for it in errors if not is_explained or it.code not in _OF_THE_MODEL), None
     ):

@@ -16,7 +16,7 @@ from agentctl.learn.review.noting import Reach
 from agentctl.runtimes import RUNTIMES
 from agentctl.search.own_traces import OWN_PROMPT_MARK
 from agentctl.store.candidates import Candidate, noticed_log
-from agentctl.store.journal.diary import DreamOutcome, GapSeen, gap_log, last_dream
+from agentctl.store.journal.diary import DreamOutcome, GapSeen, diary, gap_log, last_dream
 from agentctl.store.journal.reviews import mark_of, review_log
 from agentctl.verbs.gaps.phrases import outage_in
 from agentctl.verbs.rows import GapRow, Moment, SessionRow
@@ -193,10 +193,21 @@ def _took_effort(moment: Moment) -> bool:
 def _within_the_caps(
     learner: Learner, lines: Iterator[tuple[Candidate, Offer]]
 ) -> Iterator[tuple[Candidate, Offer]]:
-    """They are counted in the journal, so that a second run does not reset them."""
+    """They are counted in the journal, so that a second run does not reset them.
+
+    A whole night has its own, whatever narrowed runs took: the next will not look back so far.
+    """
     dusk, future = format_time(datetime.now(UTC) - NIGHT), horizon()
     noticed = noticed_log(learner.home.path).read(learner.problems)
-    tonight = [it.line.id for it in noticed if dusk < it.at < future and it.line.source == "mined"]
+    runs = () if learner.narrowing else diary(learner.home.path).read(learner.problems)
+    apart = [(it.started, it.at) for it in runs if it.narrowed and it.at > dusk]
+    tonight = [
+        it.line.id
+        for it in noticed
+        if dusk < it.at < future
+        and it.line.source == "mined"
+        and not any(start <= it.at <= end for start, end in apart)
+    ]
     for line, offer in lines:
         if len(tonight) < MOST_EXCERPTS and len({*tonight, line.id}) <= MOST_CANDIDATES:
             tonight.append(line.id)

@@ -1,10 +1,12 @@
 """`dream run` with `--project`, `--runtime` or `--until` reads a part, and spoils no night."""
 
 import pytest
+from msgspec.structs import replace
 
 from agentctl.core.home import Narrowing
+from agentctl.core.problems import Problem
 from agentctl.learn import dream
-from agentctl.store.journal.diary import last_dream
+from agentctl.store.journal.diary import diary, last_dream
 from tests.learn import test_backlog
 from tests.learn.test_backlog import night, said, talk
 from tests.support.learning import add_candidate, learner_of
@@ -64,14 +66,18 @@ def test_it_is_no_night_so_one_is_still_due_and_nothing_is_aged(box, model, monk
     assert box.items("status")[0]["last_dream"] is None
 
 
-def test_it_mines_and_composes_only_for_its_part(box, model):
-    for number, folder in enumerate(["/srv/a", "/srv/a", "/srv/b", "/srv/b"]):
+def fail_twice_in_each(box, *projects):
+    for number, folder in enumerate(f"/srv/{it}" for it in projects * 2):
         failure = f"Exit code 1\nerror: {folder[-1] * 9} is not configured"
         steps = [
             call("1", "Bash", {"command": f"{folder[-1]}tool build"}, cwd=folder),
             result("1", failure, is_error=True, cwd=folder),
         ]
         write_claude(box, user("Build", cwd=folder), *steps, session=session_id(number))
+
+
+def test_it_mines_and_composes_only_for_its_part(box, model):
+    fail_twice_in_each(box, "a", "b")
     add_candidate(box, "c-00000a", cwd="/srv/a")
     add_candidate(box, "c-00000b", cwd="/srv/b")
     add_candidate(box, "c-00000c", cwd="/srv/a", runtime="pi")
@@ -92,3 +98,31 @@ def test_a_part_that_holds_nothing_says_why(box, model):
         assert [it["code"] for it in narrowed(box, *options)["warnings"]] == [code]
     for options in (("--runtime", "cluade"), ("--runtime", "pi", "--if-due")):
         assert box.run("dream", "run", *options).returncode == 2
+
+
+def test_it_leaves_the_night_its_own_cap_on_mining(box, model, monkeypatch):
+    monkeypatch.setattr("agentctl.learn.mine.MOST_CANDIDATES", 1)
+    fail_twice_in_each(box, "a", "b", "c")
+
+    def noted(project=None):
+        learner = learner_of(box)
+        learner.narrowing = Narrowing(project=project)
+        return [it.candidate for it in dream.run(learner).outcomes if it.phase == "mine"]
+
+    first, second, whole, again = noted("/srv/a"), noted("/srv/b"), noted(), noted()
+
+    assert [len(it) for it in (first, second, whole, again)] == [1, 0, 1, 0] and first != whole
+
+
+def test_it_neither_hides_failing_nights_nor_counts_as_one(box, model):
+    box.as_if_applied()
+    learner = learner_of(box)
+    learner.narrowing = Narrowing(project="/srv/a")
+    good = dream.run(learner)
+    bad = replace(good, status="failed", errors=(Problem("self", "unreadable", "no disk"),))
+
+    def is_failing(entry):
+        diary(box.home).append(entry)
+        return "dream_failing" in [it["code"] for it in box.items("status")[0]["faults"]]
+
+    assert [is_failing(it) for it in (bad, replace(bad, narrowed=False), good)] == [0, 1, 1]
