@@ -99,9 +99,10 @@ def _in_main_checkout(place: Path) -> Iterator[Path]:
                 yield (common.parent if common.name == ".git" else common) / place.relative_to(top)
 
 
-def warn_of_no_session_in(folder: Path, problems: Problems) -> None:
+def warn_of_no_session_in(folder: Path, runtime: str | None, problems: Problems) -> None:
     """A mistyped `--project` must not look like a quiet one."""
-    message = f"no session began in {folder}, under it or in one of its worktrees"
+    which = f"{runtime} session" if runtime else "session"
+    message = f"no {which} began in {folder}, under it or in one of its worktrees"
     problems.warn(UNKNOWN_PROJECT, message)
 
 

@@ -70,9 +70,7 @@ class History:
         if home.narrowing.project or home.narrowing.until:
             from agentctl.search.narrowing import narrowed
 
-            # One connection to a database serves all the looks.
-            with self._scanning():
-                recent = narrowed(self, recent)
+            recent = narrowed(self, recent)
         self.transcripts = sorted(recent, key=attrgetter("mtime"), reverse=True)
         if hidden := home.hidden_sessions:
             self.transcripts = [it for it in self.transcripts if self.session_id(it) not in hidden]
@@ -112,7 +110,7 @@ class History:
 
         def work(drawn: Iterator[Transcript]) -> State:
             skimmer = Skimmer()
-            with self._scanning(), self.problems.until_timeout():
+            with self.scanning(), self.problems.until_timeout():
                 for transcript in drawn:
                     if is_done(transcript):
                         break
@@ -208,7 +206,8 @@ class History:
         return StoredReader(transcript, home, self.problems, self.lanes, self._databases)
 
     @contextmanager
-    def _scanning(self) -> Iterator[None]:
+    def scanning(self) -> Iterator[None]:
+        """One connection to a database serves all the reads within it."""
         self._is_scanning = True
         try:
             yield

@@ -45,7 +45,7 @@ def passed_over(home: Home, index: sqlite.Index, query: Recall, problems: Proble
         folders = Folders([folder := home.expand(query.project)])
         inside = {id for id, _, cwd in starts if folders.covers(cwd)}
         if not inside:
-            warn_of_no_session_in(folder, problems)
+            warn_of_no_session_in(folder, query.runtime, problems)
         others |= {id for id, _, _ in starts} - inside
     return others
 

@@ -118,8 +118,9 @@ def test_the_command_line_and_the_mcp_tools_offer_them():
 
 
 @pytest.mark.parametrize("runtime", ROWS)
-def test_in_each_runtime_a_narrowed_search_is_a_part_of_the_whole(box, runtime):
+def test_in_each_runtime_a_narrowed_search_is_a_part_of_the_whole(box, runtime, monkeypatch):
     ROWS[runtime].fill(box)
+    monkeypatch.setattr("agentctl.search.narrowing._BYTES_OF_A_LOOK", 1 << 30)
 
     def events(**options):
         hits = box.items("sessions.grep", pattern=".", limit=0, **options)
@@ -181,6 +182,15 @@ def test_a_project_with_no_session_is_named(home, verb):
     found(home, verb)
     warnings = home.ask(verb, **NEEDS.get(verb, {}), project="/srv/ap")["warnings"]
     assert ["/srv/ap" in it["message"] for it in warnings if it["code"] == "unknown_project"] == [1]
+
+
+def test_a_project_is_not_said_to_have_no_session_when_it_has_others(home):
+    def said_of(**options):
+        answer = home.ask("sessions.grep", pattern="x", project=BILLING, **options)
+        return [it["message"] for it in answer["warnings"] if it["code"] == "unknown_project"]
+
+    assert said_of(since="2999-01-01") == []
+    assert said_of(runtime="codex")[0].startswith("no codex session began")
 
 
 @pytest.mark.parametrize("verb", ["sessions.grep", "sessions.secrets"])
