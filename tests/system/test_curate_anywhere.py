@@ -265,3 +265,24 @@ def test_a_session_is_withdrawn_from_every_host_though_one_is_down_at_first(flee
     }
     assert not any((homes[it] / SKILL).exists() for it in ("distant", "member"))
     assert journals()["bystander"] == before["bystander"]
+
+
+@pytest.mark.parametrize("host", ["control", "far"])
+def test_a_question_and_roots_dream_are_narrowed_on_the_agents_host(fleet, host):
+    name, machine = f"part-{host}", getattr(fleet, host)
+    account = fleet.add(machine, name)
+    turns = {"wanted": ("app/src", 9), "too late": ("app", 1), "elsewhere": ("blog", 9)}
+    for number, (text, (folder, days)) in enumerate(turns.items()):
+        said = user(text, cwd=f"{account.pw_dir}/{folder}", timestamp=ago(days=days))
+        session = f"dddd000{number}-1"
+        record = line(said).replace(SESSION.encode(), session.encode())
+        machine.write(f".claude/projects/-app/{session}.jsonl", record, account)
+    fleet.sudo("apply", name)
+    part = ("--since", "30d", "--until", "5d", "--project", "~/app", "--runtime", "claude")
+
+    found = fleet.sudo("sessions", name, "grep", ".", *part).items
+    first, rest = (fleet.sudo("dream", "run", name, *it).json() for it in (part, part[:2]))
+
+    assert [it["text"] for it in found] == ["wanted"]
+    assert [(it["narrowed"], it["turns_read"]) for it in (first, rest)] == [(True, 1), (False, 2)]
+    assert {it.lstat().st_uid for it in fleet.homes[name].rglob("*")} == {account.pw_uid}
