@@ -4,11 +4,15 @@ import json
 import os
 
 import pytest
+from msgspec import convert
+from msgspec.structs import replace
 
 from agentctl.cli.reference import walk
 from agentctl.cli.root import root
 from agentctl.core.errors import BadInput
-from agentctl.mcp.replies import MAX_CHARS
+from agentctl.mcp.replies import MAX_CHARS, of_answer
+from agentctl.verbs.answer import AgentCounts, Answer
+from agentctl.verbs.rows import Hit
 from tests.support.transcripts import FORK, user, write_claude
 
 COMMANDS = {
@@ -139,6 +143,23 @@ def test_a_compact_answer_says_what_was_cut_and_how_to_get_it(box):
     assert (status, failed["errors"][0]["code"]) == (2, "bad_pattern")
 
 
+def test_no_agent_is_crowded_out_in_silence(box):
+    write_claude(box, user("pear " * 90))
+    hit = convert(*box.items("sessions.grep", pattern="pear"), Hit)
+
+    def cut(names, asked, truncated=False):
+        items, agents = [replace(hit, agent=it) for it in names], AgentCounts(asked, asked)
+        text = of_answer(Answer(items=items, agents=agents, truncated=truncated)).text
+        assert len(text) <= MAX_CHARS
+        return json.loads(text.splitlines()[-2])
+
+    two = cut(["busy"] * 99 + ["quiet"], 2, truncated=True)
+    assert list(two["left_out_of"].items()) == [("quiet", 1), ("busy", 99 - len(two["items"]))]
+    assert "by name" not in two["note"] and "by name" in cut(["busy"], 2, truncated=True)["note"]
+    many = cut([f"{n:064}" for n in range(1000)], 1000)
+    assert len(many["items"]) + len(many["left_out_of"]) + many["more_agents"] == 1000
+
+
 @pytest.mark.parametrize("line", ["status", "doctor", "report", "curate show c-7f3a91"])
 def test_a_verb_that_prints_in_its_own_way_has_one_too(sample, line):
     assert compact(sample, *line.split())[1]["items"]
@@ -149,7 +170,7 @@ def test_it_is_for_a_model_so_it_has_no_excluded_project(box):
     write_claude(box, user("pear in public", cwd="/srv/open"), session=FORK)
     box.write(".config/agentctl/self.yaml", "exclude_projects: [/srv/app]\n")
 
-    _, answer = compact(box, "sessions", "grep", "pear")
+    _, screened = compact(box, "sessions", "grep", "pear")
 
-    assert [it["text"] for it in answer["items"]] == ["pear in public"]
+    assert [it["text"] for it in screened["items"]] == ["pear in public"]
     assert len(box.run("sessions", "grep", "pear").items) == 2
