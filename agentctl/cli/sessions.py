@@ -191,7 +191,7 @@ def perms(
 ) -> None:
     """List what the agent was refused, or what a person keeps approving.
 
-    Calls are grouped by tool, command or path, lane, cause and rule. A suggested rule is never
+    Calls are grouped by tool, command or path, lane and cause. A suggested rule is never
     applied: the table gives the command that adds it.
 
     $ agentctl sessions perms

@@ -1,7 +1,10 @@
 """Asking a session's runtime which rules a call lacks."""
 
+from msgspec.structs import replace
+
 from agentctl.core.events import Event
 from agentctl.core.problems import Problems
+from agentctl.core.redaction import redact, redact_json
 from agentctl.runtimes import RUNTIMES
 from agentctl.runtimes.advice import Advice, Advisor, Asked
 from agentctl.runtimes.settings import as_text
@@ -28,4 +31,7 @@ class Advising:
         started_in = as_text(reader.head().cwd) or str(reader.home.workspace)
         self._advisor = self._advisor or kind(reader.home, started_in, reader.path, self._problems)
         cwd = as_text(call.cwd) or started_in
+        # Even where the answer is not redacted: a rule goes on to the ledger and its history.
+        parts = [(key, redact(text)) for key, text in call.parts]
+        call = replace(call, input=redact_json(call.input), parts=parts)
         return self._advisor.advise(Asked(call, cwd, said, decision.reason))

@@ -17,9 +17,10 @@ from agentctl.search.prefilter import Prefilter
 from agentctl.search.reader import Reader
 from agentctl.verbs.advising import Advising
 from agentctl.verbs.queries import Perms
-from agentctl.verbs.rows import DecisionRow, Refusal
+from agentctl.verbs.rows import DecisionRow, Refusal, Variant
 
 _NOT_RECORDED = "not_recorded"
+MAX_VARIANTS = 5
 
 
 class Found(NamedTuple):
@@ -105,14 +106,16 @@ def _unmarked(reader: Reader, since: str) -> Iterator[Event]:
 
 
 def _grouped(found: list[Found]) -> list[Refusal]:
-    # By the advice too, so that a row's rules hold for every call that it counts.
     groups: dict[tuple[object, ...], list[Found]] = defaultdict(list)
     for each in found:
         row = each.row
-        groups[row.runtime, row.tool, each.subject, row.lane, row.cause, each.advice].append(each)
+        groups[row.runtime, row.tool, each.subject, row.lane, row.cause].append(each)
     refusals = []
     for _, group in sorted(groups.items(), key=lambda entry: repr(entry[0])):
         row, subject, (rules, why_none) = group[0]
+        # A row's own rules hold for every call that it counts.
+        if differs := any(each.advice != group[0].advice for each in group):
+            rules, why_none = (), "its calls differ: see `variants`"
         times = [each.row.timestamp for each in group]
         refusals.append(
             Refusal(
@@ -129,6 +132,30 @@ def _grouped(found: list[Found]) -> list[Refusal]:
                 suggested_rule=rules[0] if len(rules) == 1 else UNSET,
                 suggested_rules=list(rules) or UNSET,
                 why_no_rule=why_none or UNSET,
+                variants=_variants(group) if differs else UNSET,
             )
         )
     return refusals
+
+
+def _variants(group: list[Found]) -> list[Variant]:
+    times: dict[Advice, list[str]] = defaultdict(list)
+    for each in group:
+        times[each.advice].append(each.row.timestamp)
+    ranked = sorted(
+        times.items(), key=lambda it: (bool(it[0].rules), len(it[1]), max(it[1])), reverse=True
+    )
+    if len(ranked) > MAX_VARIANTS + 1:
+        rest = [time for _, its in ranked[MAX_VARIANTS:] for time in its]
+        ranked[MAX_VARIANTS:] = [
+            (Advice(why_none="these are other calls; `--all` lists them"), rest)
+        ]
+    return [
+        Variant(
+            count=len(its),
+            last_seen=max(its),
+            suggested_rules=list(rules) or UNSET,
+            why_no_rule=why_none or UNSET,
+        )
+        for (rules, why_none), its in ranked
+    ]

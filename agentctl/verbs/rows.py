@@ -96,8 +96,17 @@ class SecretRow(Row, kw_only=True):
     last_seen: Annotated[str, doc("The latest time.")]
 
 
+class Variant(Struct, kw_only=True):
+    """Those calls of a refusal's row that lack the same rules."""
+
+    count: Annotated[int, doc("How many they are.")]
+    last_seen: Annotated[str, doc("The latest one.")]
+    suggested_rules: Annotated[list[str] | UnsetType, doc("All the rules that they lack.")] = UNSET
+    why_no_rule: Annotated[str | UnsetType, doc("Why none is suggested.")] = UNSET
+
+
 class Refusal(Row, kw_only=True):
-    """Refusals, or with `--approved` approvals, of one tool, subject, lane, cause and rule."""
+    """Refusals, or with `--approved` approvals, of one tool, subject, lane and cause."""
 
     runtime: RuntimeName
     tool: Annotated[str | None, doc("Null when the call is missing from the transcript.")]
@@ -117,6 +126,10 @@ class Refusal(Row, kw_only=True):
     ] = UNSET
     why_no_rule: Annotated[
         str | UnsetType, doc("Why none is suggested, such as that one is already in effect.")
+    ] = UNSET
+    variants: Annotated[
+        list[Variant] | UnsetType,
+        doc("Where its calls need different rules: each kind, those with rules first, by count."),
     ] = UNSET
 
 

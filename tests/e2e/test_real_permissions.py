@@ -68,13 +68,18 @@ def test_an_allow_unblocks_a_call_and_a_deny_blocks_one(box, runtimes, model_ser
 
 # Commands that each runtime asks about, by whether a rule is suggested for them.
 ASKED = {
-    "codex": {"npm test a": True, "cargo fmt; cargo doc": True, "make a >log": False},
+    "codex": {
+        "chmod +x a": True,
+        "git add a; git commit": True,
+        "npm test": False,
+        "chown a >b": False,
+    },
     "opencode": {
         "A=1 npm ci": True,
-        "make a >log": True,
+        "make a >log": False,
         "cd . && cargo fmt && cargo doc": True,
         'tool "a b"': True,
-        "tool $(echo a)": False,
+        "npm $(echo a)": False,
     },
     "hermes": {"A=1 chmod 777 a": True, "git reset --hard": True, "ls; chown -R root a": False},
 }

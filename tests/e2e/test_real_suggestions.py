@@ -28,22 +28,24 @@ def write(path):
 def cases(work, out, url):
     """Each call with its rules, or with some words of why it has none."""
     return [
-        ("npm publish --tag a", ["Bash(npm publish *)"]),
-        ("FOO=1 npm test", ["Bash(FOO=1 npm test *)"]),
-        ("CI=1 NODE_ENV=test npm run build", ["Bash(npm run build *)"]),
+        ("npm publish --tag a", ["Bash(npm publish --tag a)"]),
+        ("FOO=1 npm test", ["Bash(FOO=1 npm test)"]),
+        ("CI=1 NODE_ENV=test npm run build", ["Bash(npm run build)"]),
         ('A="x y" tool a', ['Bash(A="x y" tool a)']),
-        ("timeout 5 make lint 2>&1 | tail -5", ["Bash(make lint *)"]),
+        ("timeout 5 make lint 2>&1 | tail -5", ["Bash(make lint)"]),
         (f"cd {work} && git add . && git status", ["Bash(git add *)"]),
-        ("cargo build && cargo test", ["Bash(cargo build *)", "Bash(cargo test *)"]),
-        ("if [ -f f ]; then npm ci; fi", ["Bash(npm ci *)"]),
-        ("make docs > docs.log", [f"Edit(/{work}/docs.log)", "Bash(make docs *)"]),
+        ("cargo build && cargo test", ["Bash(cargo build)", "Bash(cargo test)"]),
+        ("if [ -f f ]; then npm ci; fi", ["Bash(npm ci)"]),
+        ("make docs > docs.log", [f"Edit(/{work}/docs.log)", "Bash(make docs)"]),
         ("cat > notes <<'E'\nrm $x\nE", [f"Edit(/{work}/notes)"]),
         (COMMIT, ["Bash(git commit *)"]),
         ("find . -name old -delete", ["Bash(find . -name old -delete)"]),
         ("tool \"(b\" 'c\\d'", ["Bash(tool \"\\(b\" 'c\\\\d')"]),
         ("python3 report.py", ["Bash(python3 report.py)"]),
-        ("python3 -m pytest -q", ["Bash(python3 -m pytest *)"]),
+        ("python3 -m pytest -q", ["Bash(python3 -m pytest -q)"]),
         ("sudo tool restart", ["Bash(sudo tool restart)"]),
+        ("echo a | tee copy.txt", [f"Edit(/{work}/copy.txt)", "Bash(tee copy.txt)"]),
+        ("cp sub/f g && mv g h", ["Bash(cp sub/f g)", "Bash(mv g h)"]),
         ("touch made", ["Bash(touch *)"]),
         (f"mkdir {out}/new", [f"Edit(/{out}/new)", "Bash(mkdir *)"]),
         (f"head -n 1 '{out}/a b'", [f"Read(/{out}/a b)"]),
@@ -103,8 +105,10 @@ def test_each_rule_unblocks_its_call_and_is_not_suggested_again(box, runtimes, m
         return [row["decision"] for row in reversed(rows)]
 
     def advice():
-        rows = sorted(box.items("sessions.perms"), key=lambda row: row["first_seen"])
-        return [row.get("suggested_rules") or row["why_no_rule"] for row in rows]
+        rows = box.items("sessions.perms")
+        parts = [it for row in rows for it in row.get("variants", [row])]
+        parts.sort(key=lambda it: it["last_seen"])
+        return [it.get("suggested_rules") or it["why_no_rule"] for it in parts]
 
     assert decisions() == ["denied"] * len(listed)
     given = advice()
@@ -116,9 +120,9 @@ def test_each_rule_unblocks_its_call_and_is_not_suggested_again(box, runtimes, m
     done = box.run("apply", "self")
     assert done.returncode == 0 and "not_kept" not in done.stdout, done.stdout
 
-    assert decisions() == ["allowed" if isinstance(it, list) else "denied" for it in given]
     for before, after in zip(given, advice(), strict=True):
         assert after.startswith("already allowed by") == isinstance(before, list), after
+    assert decisions() == ["allowed" if isinstance(it, list) else "denied" for it in given]
 
 
 def test_only_what_a_person_was_asked_and_approved_is_ranked(box, runtimes, model_server):
@@ -131,7 +135,7 @@ def test_only_what_a_person_was_asked_and_approved_is_ranked(box, runtimes, mode
         "projects": {str(box.workspace): {"hasTrustDialogAccepted": True}},
     }
     box.write(".claude.json", json.dumps(welcomed))
-    asked = ["npm test first", "npm test second", "git push third"]
+    asked = ["git add first", "git add second", "git push third"]
     calls = map(claude.bash, ["ls", "make all", *asked])
     model_server.script(*calls, "All finished.", when=lambda request: "Bash" in request.tools)
     terminal = Terminal(["env", "-C", box.workspace, BIN / "claude", "Work."], box.env, 100, 50)
@@ -144,7 +148,7 @@ def test_only_what_a_person_was_asked_and_approved_is_ranked(box, runtimes, mode
 
     often, once = box.items("sessions.perms", approved=True)
 
-    assert (often["count"], often["suggested_rule"]) == (2, "Bash(npm test *)")
+    assert (often["count"], often["suggested_rule"]) == (2, "Bash(git add *)")
     assert (once["count"], once["decision"], once["cause"]) == (1, "allowed", "user")
     assert once["why_no_rule"].startswith("the ask rule Bash(git push *) in")
 

@@ -167,7 +167,7 @@ def test_spend_that_was_not_all_counted_says_so(tmp_path, show):
 
 def test_a_refusal_shows_every_rule_that_it_lacks(box, past, show):
     past.refusals(1, ["git push origin a && npm publish"])
-    rules = "Bash(git push *) and Bash(npm publish *) would allow it"
+    rules = "Bash(git push origin a) and Bash(npm publish) would allow it"
     assert rules in show(report_of(box.home)).inner_text("#refusals")
 
 

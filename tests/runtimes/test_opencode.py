@@ -76,7 +76,7 @@ def test_a_rejection_is_a_persons_only_where_one_could_be_asked(box, path):
     assert sorted(rows) == [
         ("git push", "rule", None),
         ("make x", "user", None),
-        ("rm", "unattended", '{"bash": {"rm *": "allow"}}'),
+        ("rm", "unattended", '{"bash": {"rm -rf /home/ada/ledger/build": "allow"}}'),
     ]
 
 

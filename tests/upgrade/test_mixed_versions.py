@@ -82,6 +82,9 @@ def asked(bins):
                     answers[client, daemon]["secrets"] = machine.run(
                         "sessions", "ada", "secrets", user=boss
                     )
+                    answers[client, daemon]["approved"] = machine.run(
+                        "sessions", "ada", "perms", "--approved", user=boss
+                    )
                     answers[client, daemon]["narrowed"] = machine.run(
                         "sessions", "ada", "list", "--project", "/srv/none", user=boss
                     )
@@ -128,6 +131,12 @@ def test_a_daemon_that_cannot_narrow_says_so(asked):
     old, new = asked["new", "old"]["narrowed"], asked["new", "new"]["narrowed"]
     assert (old.returncode, old.items) == (1, []) and "upgrade" in old.stderr
     assert (new.returncode, new.items) == (0, []) and "unknown_project" in new.stdout
+
+
+def test_a_daemon_that_knows_no_approvals_does_not_give_refusals_for_them(asked):
+    old, new = asked["new", "old"]["approved"], asked["new", "new"]["approved"]
+    assert (old.returncode, old.items) == (1, []) and "upgrade" in old.stderr
+    assert new.returncode == 0 and all(it["decision"] == "allowed" for it in new.items)
 
 
 @pytest.mark.parametrize("mix", MIXES, ids="-".join)

@@ -93,7 +93,7 @@ def test_repeats_count_but_a_forks_copies_do_not(box):
     records = []
     for day in range(8, 0, -1):
         records += [
-            call(f"t{day}", "Bash", {"command": f"cd /srv/app && CI=1 npm publish --tag d{day}"}),
+            call(f"t{day}", "Bash", {"command": f"cd /srv/app && CI=1 npm publish"}),
             result(f"t{day}", "This command requires approval", True, timestamp=ago(days=day)),
         ]
     write_claude(box, *records)
@@ -101,7 +101,7 @@ def test_repeats_count_but_a_forks_copies_do_not(box):
 
     (row,) = box.items("sessions.perms")
 
-    assert (row["count"], row["suggested_rule"]) == (8, "Bash(npm publish *)")
+    assert (row["count"], row["suggested_rule"]) == (8, "Bash(npm publish)")
     assert row["first_seen"] == records[1]["timestamp"]
     assert row["last_seen"] == records[-1]["timestamp"]
     assert box.items("sessions.perms", since="60h")[0]["count"] == 2
@@ -135,14 +135,14 @@ SEVERAL = "This Bash command contains multiple operations. The following part re
 @pytest.mark.parametrize(
     ("command", "refusal", "rule"),
     [
-        ("ls && git push -f", SEVERAL + "git push -f", "Bash(git push *)"),
+        ("ls && git push -f", SEVERAL + "git push -f", "Bash(git push -f)"),
         ("ls; cat /etc/x", "cat in '/etc/x' was blocked. For security", "Read(//etc/x)"),
         ("ls ~/x/", "ls in '~/x/' was blocked. For security", "Read(~/x/**)"),
         ("rm /etc/x", "rm in '/etc/x' was blocked. For security", None),
         ("export A=1; make test", "", None),
         ("# tidy\nfor f in a b; do rm $f; done", "", None),
-        ("if [ -f x ]; then npm ci; fi", "", "Bash(npm ci *)"),
-        ("git -C /srv push origin", "", "Bash(git -C /srv push *)"),
+        ("if [ -f x ]; then npm ci; fi", "", "Bash(npm ci)"),
+        ("git -C /srv push origin", "", "Bash(git -C /srv push origin)"),
         ("git -c password=hunter2x push", "", None),
         ("ls && git -c password=hunter2x push", SEVERAL + "git -c password=hunter2x push", None),
     ],

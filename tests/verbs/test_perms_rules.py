@@ -14,6 +14,11 @@ from tests.support.sandbox import COMMAND, FIXTURES
 from tests.support.transcripts import FORK, call, result, write_claude
 
 ONCE = {"decision": "accept", "source": "user_temporary", "grantScope": "once"}
+RUN_LATER = (
+    *("~/.config/fish/config.fish", "~/.codex/config.toml", "~/bin/ls", "/etc/cron.d/a"),
+    *("/var/spool/cron/crontabs/ada", "/home/bob/.config/systemd/user/a.service"),
+    *(".githooks/pre-push", "opencode.json", ".venv/lib/python3.13/site-packages/a.pth"),
+)
 
 
 def refuse(box, *calls):
@@ -44,28 +49,67 @@ def test_no_rule_is_given_that_would_allow_any_command(box):
         *("awk 1 f", "find . -exec rm {} +", "docker run -i alpine", "docker exec -i db sh"),
         *("uv run python", "npx tsx", "timeout 5 zsh", "A=1 bash", "$X", "tool *", "b?sh x.sh"),
         *("echo ls | unheard-of", "unheard-of <<'E'\nls\nE", "unheard-of run < f", "ls |\nfoo"),
-        "echo ls > /tmp/a.sh; bash /tmp/a.sh",
+        *("echo ls > /tmp/a.sh; bash /tmp/a.sh", "mkdir /tmp/new; bash /tmp/new/a.sh"),
         ("Write", {"file_path": "~/.ssh/authorized_keys"}),
-        ("mcp__box__execute_command", {}),
+        *("sqlite3 app.db", "sudo psql app", "uv run gdb a", "crontab", "python3 manage.py shell"),
+        *("pytest --pdb", "sudo tee /opt/a/b", "BASH_ENV=/dev/stdin bash a.sh", "make --file=-"),
+        *(("Write", {"file_path": it}) for it in RUN_LATER),
+        *("echo a | tee /etc/profile.d/a.sh", "cp a ~/.local/bin/ls"),
+        *(("mcp__box__" + it, {}) for it in ("execute_command", "run_python", "start_process")),
         ("PowerShell", {"command": "ls"}),
     )
 
     rows = box.items("sessions.perms")
 
-    assert sum(row["count"] for row in rows) == 38
-    assert [row for row in rows if "suggested_rules" in row or not row["why_no_rule"]] == []
+    assert sum(row["count"] for row in rows) == 52 + len(RUN_LATER)
+    parts = [it for row in rows for it in row.get("variants", [row])]
+    assert [it for it in parts if "suggested_rules" in it or not it["why_no_rule"]] == []
 
 
-@pytest.mark.parametrize(
-    "command",
-    [
-        *("sudo systemctl restart web", "python3 x.py", "/usr/bin/python3.11 x.py", "bash x.sh"),
+def test_a_program_whose_arguments_could_run_another_gets_no_wildcard(box):
+    commands = [
+        *("sudo systemctl restart mysql", "python3 x.py", "/usr/bin/python3.11 x.py", "bash x.sh"),
         *("env A=1 tool", "uv run tool", "npx cowsay hi", "yarn dlx tool", "git", "make"),
         *("git rebase main", "git -c a=b push", "go run .", "unheard-of a", "./rm a", "tar xf a"),
-    ],
-)
-def test_a_program_that_is_not_known_to_do_one_job_gets_no_wildcard(box, command):
-    assert advice(box, command) == [f"Bash({command})"]
+        # Each has an option that names a program, or that writes a file of any text anywhere.
+        *("git fetch origin", "git merge a", "git stash", "make watch", "npm version patch"),
+        *("npm test", "cargo build", "go test ./...", "pytest -q", "eslint .", "kubectl get pods"),
+        *("curl -o /dev/null localhost", "cp a b", "ln -s a b", "unzip a", "GIT_EDITOR=sh git tag"),
+        *("sqlite3 app.db .tables", "psql -c 'select 1'", "crontab -l"),
+    ]
+    refuse(box, *commands)
+
+    parts = [it for row in box.items("sessions.perms") for it in row.get("variants", [row])]
+
+    given = [it.get("suggested_rules", [it])[0] for it in parts]
+    assert sorted(given, key=str) == sorted(f"Bash({it})" for it in commands)
+
+
+def test_a_project_in_a_hidden_folder_gets_rules_but_the_runtimes_own_folder_does_not(box):
+    box.env["CLAUDE_CONFIG_DIR"] = str(box.home / "claude")
+    cwd, records = str(box.home / ".work/app"), []
+    for name, path in (("a", f"{cwd}/.env.example"), ("b", f"{box.home}/claude/settings.json")):
+        records.append(call(name, "Write", {"file_path": path}, cwd=cwd))
+        records.append(result(name, "This command requires approval", True, cwd=cwd))
+    write_claude(box, *records)
+    (box.home / ".claude").rename(box.home / "claude")
+
+    given = {row.get("suggested_rule") for row in box.items("sessions.perms")}
+
+    assert given == {f"Edit(/{cwd}/.env.example)", None}
+
+
+def test_calls_that_need_different_rules_stay_in_one_row(box):
+    rare = [f"pytest t{number}.py" for number in range(6)]
+    refuse(box, *rare, *["pytest $X"] * 3, *["pytest -q"] * 2)
+
+    [row] = box.items("sessions.perms")
+
+    assert row["count"] == 11 and not {"suggested_rule", "suggested_rules"} & set(row)
+    assert row["variants"][0]["suggested_rules"] == ["Bash(pytest -q)"]
+    assert [it["count"] for it in row["variants"]] == [2, 1, 1, 1, 1, 5]
+    shown = box.run("sessions", "self", "perms", "-o", "table").stdout
+    assert "2×[1] 1×[2]" in shown and "--add 'Bash(pytest -q)'" in shown
 
 
 @pytest.mark.parametrize(
@@ -124,7 +168,7 @@ def test_project_and_managed_settings_count_too(box, monkeypatch, name, effect):
 def test_an_untrusted_projects_rule_is_not_in_effect(box):
     settings(box, box.workspace / ".claude/settings.json", allow=["Bash(npm *)"])
 
-    assert advice(box, "npm test") == ["Bash(npm test *)"]
+    assert advice(box, "npm test") == ["Bash(npm test)"]
 
 
 def test_no_rule_of_ours_counts_where_only_managed_ones_do(box, monkeypatch):
@@ -153,18 +197,19 @@ def test_a_damaged_folder_name_is_not_looked_in(box):
     refusal = result("t", "This command requires approval", True, cwd="/a\0")
     write_claude(box, call("t", "Bash", {"command": "npm test"}, cwd="/a\0"), refusal)
 
-    assert box.items("sessions.perms")[0]["suggested_rule"] == "Bash(npm test *)"
+    assert box.items("sessions.perms")[0]["suggested_rule"] == "Bash(npm test)"
 
 
 def test_a_rule_with_a_secret_is_not_given(box):
-    assert advice(box, "mysql -uroot -phunter2x app") == "its rule would hold a secret"
+    assert advice(box, "mysqldump -uroot -phunter2x app") == "its rule would hold a secret"
+    assert "hunter2x" not in json.dumps(box.items("sessions.perms", redact=False))
     assert "hunter2x" not in json.dumps(box.items("sessions.gaps"))
 
 
 def test_approvals_are_ranked_and_only_a_persons_count(box):
     by_rule = {"decision": "accept", "source": "user_permanent", "reasonType": "rule"}
     by_mode = {"decision": "accept", "source": "config", "reasonType": "mode"}
-    made = [("npm test a", ONCE), ("npm test b", ONCE), ("git push", ONCE)]
+    made = [("git add a", ONCE), ("git add b", ONCE), ("git push", ONCE)]
     made += [("make a", by_rule), ("make a", by_mode), ("make a", {**ONCE, "source": "hook"})]
     records = [call("q", "AskUserQuestion", {}), result("q", "a", permissionDecision=ONCE)]
     for number, (command, decision) in enumerate(made):
@@ -176,7 +221,7 @@ def test_approvals_are_ranked_and_only_a_persons_count(box):
     answer = box.run("sessions", "self", "perms", "--approved").json()
 
     ranked = [(row["count"], row["suggested_rule"]) for row in answer["items"]]
-    assert ranked == [(2, "Bash(npm test *)"), (1, "Bash(git push *)")]
+    assert ranked == [(2, "Bash(git add *)"), (1, "Bash(git push)")]
     assert answer["warnings"] == []
     assert box.items("sessions.perms", approved=True, limit=1) == answer["items"][:1]
     assert len(box.items("sessions.perms", approved=True, all=True)) == 3

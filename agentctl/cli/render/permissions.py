@@ -7,15 +7,25 @@ from collections.abc import Iterator, Sequence
 from agentctl.cli.render.table import Column, Screen, table
 from agentctl.cli.render.text import local_time
 from agentctl.cli.streams import BOLD, DIM, escape
-from agentctl.verbs.rows import Refusal
+from agentctl.verbs.rows import Refusal, Variant
 
 # The agent, the rules, and why there are none.
 _Note = tuple[str, tuple[str, ...], str]
 
 
 def page(items: Sequence[Refusal], screen: Screen) -> Iterator[str]:
-    notes = list(map(_note, items))
-    numbers = {note: n for n, note in enumerate(dict.fromkeys(filter(None, notes)), 1)}
+    numbers: dict[_Note, int] = {}
+
+    def mark(row: Refusal, part: Refusal | Variant) -> str:
+        if not (note := _note(row.agent, part)):
+            return ""
+        number = numbers.setdefault(note, len(numbers) + 1)
+        return f"[{number}]" if part is row else f"{part.count}×[{number}]"
+
+    marks = [
+        " ".join(mark(row, it) for it in row.variants) if row.variants else mark(row, row) or None
+        for row in items
+    ]
     agents = [it.agent for it in items]
     columns = [
         Column("agent", agents if set(agents) != {"self"} else [], least=12),
@@ -25,7 +35,7 @@ def page(items: Sequence[Refusal], screen: Screen) -> Iterator[str]:
         Column("subject", [it.subject for it in items], least=14),
         Column("lane", [it.lane for it in items], drop=2),
         Column("cause", [it.cause for it in items], drop=1),
-        Column("rule", [note and f"[{numbers[note]}]" for note in notes]),
+        Column("rule", marks),
     ]
     yield from table(columns, screen)
     yield from [""] * bool(numbers)
@@ -41,10 +51,10 @@ def page(items: Sequence[Refusal], screen: Screen) -> Iterator[str]:
         yield escape(f"Read a rule before you add it. Then run `{_as(agent, 'apply')}`.{where}")
 
 
-def _note(row: Refusal) -> _Note | None:
+def _note(agent: str, row: Refusal | Variant) -> _Note | None:
     if row.suggested_rules:
-        return row.agent, tuple(row.suggested_rules), ""
-    if row.suggested_rule:
+        return agent, tuple(row.suggested_rules), ""
+    if isinstance(row, Refusal) and row.suggested_rule:
         return "", (), f"{row.suggested_rule} is unchecked: upgrade agentctl on the agent's host"
     return ("", (), f"none: {row.why_no_rule}") if row.why_no_rule else None
 

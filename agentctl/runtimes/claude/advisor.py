@@ -34,7 +34,8 @@ class ClaudeAdvisor(Advisor):
         for rule in self._rules:
             if rule.effect != "allow" and rule.text == tool:
                 raise defeated_by(rule.effect, rule.text, rule.path)
-        for need in list(Needs(asked, str(self.started_in), str(self.home.path))):
+        folders = self.started_in, self.home.path, root(self.home)
+        for need in list(Needs(asked, *map(str, folders))):
             matching = [it for it in self._rules if self._matches(it, need, tool)]
             for rule in (it for it in matching if it.effect != "allow"):
                 raise defeated_by(rule.effect, rule.text, rule.path)

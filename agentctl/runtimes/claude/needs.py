@@ -48,7 +48,21 @@ _PROTECTED = re.compile(
     r"|(gradle|maven)-wrapper\.properties|pyrightconfig\.json)$|~\d|[. ](/|$)",
     re.IGNORECASE,
 )
-_HOLDS_LOGINS = re.compile(r"/\.(ssh|aws|gnupg|kube)(/|$)|/\.(claude|config|credentials\.json)$")
+_HOLDS_LOGINS = re.compile(
+    r"/\.(ssh|aws|gnupg|kube)(/|$)|/\.(claude|config|credentials\.json|netrc|git-credentials)$"
+)
+# A rule can open these, but what is written there may later be run with no question. In a project:
+_RUNS_LATER = re.compile(
+    r"/(\.(githooks|codex|opencode|pi|hermes|cursor|gemini|copilot|github/hooks|venv)|node_modules"
+    r"|site-packages)(/|$)|/opencode\.jsonc?$",
+    re.IGNORECASE,
+)
+_SYSTEM = re.compile(r"/(etc|s?bin|lib\w*|boot|dev|proc|sys|run|var/spool|usr(?!/src/.))(/|$)")
+_RUNS_CODE = re.compile(
+    r"exec|eval|shell|bash|terminal|command|python|spawn|run_?(code|script)|start_process"
+    r"|[_-](ssh|repl)([_-]|$)|__run$",
+    re.IGNORECASE,
+)
 _ALWAYS_ASKS = "Claude Code asks about {} whatever the rules"
 # Of its codes for why it asked, those that a rule can answer.
 _ANSWERABLE = re.compile(
@@ -66,9 +80,9 @@ class Need(NamedTuple):
 
 
 class Needs:
-    def __init__(self, asked: Asked, started_in: str, home: str) -> None:
+    def __init__(self, asked: Asked, started_in: str, home: str, root: str) -> None:
         self._asked, self._started_in, self._home = asked, started_in, home
-        self._cwd = asked.cwd
+        self._cwd, self._root = asked.cwd, root
 
     def __iter__(self) -> Iterator[Need]:
         """Raises NoRule."""
@@ -88,7 +102,7 @@ class Needs:
         elif tool in QUESTIONS:
             raise NoRule(_ALWAYS_ASKS.format(tool))
         elif tool == "WebSearch" or re.fullmatch(r"mcp__[\w-]+__[\w-]+", tool):
-            runs = re.search(r"(?i)exec|eval|shell|bash|terminal|command|run_?(code|script)", tool)
+            runs = _RUNS_CODE.search(tool)
             yield Need(tool, (), runs and NoRule("a rule for this tool could allow any command"))
         else:
             yield Need(tool, (), NoRule("a rule would allow all that this tool can do"))
@@ -115,11 +129,13 @@ class Needs:
                 raise NoRule("`find -delete` is matched only when it is the whole call")
             files = list(self._files_of(inner))
             yield from files
-            if written and not open_prefix(inner):
+            if written and not open_prefix(inner) and program not in _WRITERS | _READERS:
                 named = {os.path.normpath(os.path.join(self._cwd, it)) for it in inner.words}
-                if named & written or any(it.startswith("~") for it in inner.words):
+                # A rule for a folder covers all that is in it.
+                is_named = any(f"{it}/".startswith(f"{path}/") for it in named for path in written)
+                if is_named or any(it.startswith("~") for it in inner.words):
                     raise NoRule("rules to write a file and to run it could allow any command")
-            written.update(it.targets[0] for it in files if it.kind == "Edit")
+            written.update(it.targets[0] for it in files if it.kind == "Edit" and it.content)
             is_free = (
                 _READ_ONLY.fullmatch(" ".join(inner.spelled))
                 and not any(map(_ACTS.fullmatch, operands))
@@ -173,6 +189,9 @@ class Needs:
             raise NoRule("its path leads through a link")
         if _HOLDS_LOGINS.search(path):
             return Need(kind, (path,), NoRule("its rule would open keys or logins"))
+        if kind == "Edit" and self._may_be_run(path):
+            why = "a rule to change settings, hooks or programs could allow any command"
+            return Need(kind, (path,), NoRule(why))
         is_folder = is_folder and not os.path.isfile(path)
         # A rule for a folder covers all that is in it.
         if path.count("/") < 2 and (is_folder or path == "/" or os.path.isdir(path)):
@@ -183,6 +202,15 @@ class Needs:
         start, rest = ("~", path.removeprefix(self._home)) if named[:2] == "~/" else ("/", path)
         pattern = start + re.sub(r"[][*]", r"\\\g<0>", rest)
         return Need(kind, (path,), pattern + "/**" * is_folder)
+
+    def _may_be_run(self, path: str) -> bool:
+        """Outside a project, what is hidden or in `bin` is taken to be settings or a program."""
+        is_project = not f"{self._home}/".startswith(f"{self._started_in.rstrip('/')}/")
+        if is_project and self._is_inside(path):
+            return bool(_RUNS_LATER.search(path.removeprefix(self._started_in)))
+        is_settings = f"{path}/".startswith(f"{self._root}/")
+        is_named = _SYSTEM.match(path) or re.search(r"/\.|/bin(/|$)", path.removeprefix(self._home))
+        return is_settings or bool(is_named or _RUNS_LATER.search(path))
 
     @property
     def _refusal(self) -> str:
@@ -220,9 +248,11 @@ def _check_can_be_followed(command: Command) -> None:
 def _pattern(command: Command) -> str | NoRule:
     try:
         if prefix := open_prefix(command):
-            fixed, rest = " ".join([*command.variables, *prefix]), " *"
+            fixed, rest = " ".join(prefix), " *"
         else:
-            check_is_fixed(command)
+            # What `tee` writes takes a rule of its own.
+            if command.spelled[0] != "tee":
+                check_is_fixed(command)
             fixed, rest = command.text, ""
     except NoRule as why:
         return why

@@ -38,8 +38,8 @@ class HermesAdvisor(Advisor):
         if is_compound:
             raise NoRule("Hermes matches no rule to a chain, a pipe or a redirection")
         for command in plain_commands(line):
-            prefix = " ".join([*command.variables, *(open_prefix(command) or ())])
-            if open_prefix(command) and line.startswith(f"{prefix} "):
+            prefix = " ".join(open_prefix(command) or ())
+            if prefix and line.startswith(f"{prefix} "):
                 yield f"{_literal(prefix)} *"
             elif " " in line and command.spelled:
                 # A single word would be read as the name of a danger.

@@ -36,22 +36,19 @@ class OpencodeAdvisor(Advisor):
         last = next((it for it in reversed(self._lines) if it[0].covers(call)), None)
         if last and last[0].action == "allow":
             return InEffect(str(last[0]), last[1])
-        if prefix := open_prefix(command):
-            fixed, rest = " ".join([*command.variables, *prefix]), " *"
-        elif command.redirects:
+        # No wildcard, since it would match a redirection too, as to a shell's profile.
+        if command.redirects:
             raise NoRule("opencode matches a redirection as part of the command")
-        else:
+        if not open_prefix(command):
             check_is_fixed(command)
-            fixed, rest = command.text, ""
-        if set(fixed) & set("*?\\") or not command.text.startswith(fixed):
+        if set(command.text) & set("*?\\"):
             raise NoRule("a rule cannot spell it")
-        ours = Line("bash", fixed + rest, "allow")
         for line, path, is_projects in self._lines:
             # `apply` puts ours after a default of the user's, but a project's rules come later.
-            wins = is_projects or line.outranks(ours) or line[:2] == ours[:2]
+            wins = is_projects or line.outranks(call) or line[:2] == call[:2]
             if wins and line.action != "allow" and line.covers(call):
                 raise defeated_by(str(line.action), str(line), path)
-        return str(ours)
+        return str(call)
 
     def _is_inside(self, cwd: str, word: str) -> bool:
         path = Path(os.path.normpath(os.path.join(cwd, word)))

@@ -2,10 +2,8 @@
 
 from collections.abc import Iterable
 
-from msgspec.structs import replace
-
 from agentctl.core.problems import Problems
-from agentctl.core.redaction import redact, redact_json
+from agentctl.core.redaction import redact
 from agentctl.search.history import EventKey, History, key_of
 from agentctl.search.prefilter import Prefilter
 from agentctl.search.reader import Reader
@@ -33,7 +31,6 @@ def suggest(history: History, signals: Iterable[Signal]) -> None:
         for result in reader.events(Prefilter.for_markers(reader.sessions.REFUSAL_MARKERS)):
             place = (reader.path, reader.transcript.key, key_of(result))
             if place in waiting and place not in fixes and (call := reader.partner(result)):
-                call = replace(call, input=redact_json(call.input))
                 rules = advise(call, result, text_of(result)).rules
                 fixes[place] = redact(f"allow {' and '.join(rules)}") if rules else None
 
