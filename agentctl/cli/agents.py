@@ -80,7 +80,7 @@ def set_key(
     $ sudo agentctl agents set ada skill_model claude-haiku-4-5
     $ sudo agentctl agents set ada crons.triage '{schedule: "0 6 * * *", prompt: "Triage."}'
     $ sudo agentctl agents set all -l team=billing adopt review
-    $ sudo agentctl agents set ada permissions.allow --add 'Bash(npm test *)'
+    $ sudo agentctl agents set ada permissions.allow --add 'Bash(npm test)'
     $ agentctl agents set self adopt review
     """
     from agentctl.admin import agents

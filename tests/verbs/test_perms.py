@@ -93,7 +93,7 @@ def test_repeats_count_but_a_forks_copies_do_not(box):
     records = []
     for day in range(8, 0, -1):
         records += [
-            call(f"t{day}", "Bash", {"command": f"cd /srv/app && CI=1 npm publish"}),
+            call(f"t{day}", "Bash", {"command": "cd /srv/app && CI=1 npm publish"}),
             result(f"t{day}", "This command requires approval", True, timestamp=ago(days=day)),
         ]
     write_claude(box, *records)
