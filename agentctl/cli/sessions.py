@@ -101,7 +101,8 @@ def grep(
     """Search what was said and done, the latest first.
 
     The pattern is matched against the text of messages, thinking, tool calls and tool results,
-    with `^` and `$` at each line. Each matching event is one item.
+    with `^` and `$` at each line. Each matching event is one item. As JSON, the default 200 can
+    be over 100 kB, so a model should ask for `-o compact`.
 
     $ agentctl sessions grep -i migration
     $ agentctl sessions grep 'error|failed' --role tool --since 30d -C 1
