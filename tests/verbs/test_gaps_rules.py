@@ -34,3 +34,13 @@ def test_of_the_latest_moments_those_with_a_rule_come_first(box):
         ("s5", True),
         ("s11", False),
     ]
+
+
+def test_the_table_points_to_a_rule_and_shows_no_part_of_it(box):
+    for number in range(3):
+        refuse(box, number, "npm test " + "a" * 200)
+    box.env["COLUMNS"] = "120"
+
+    shown = box.run("sessions", "gaps", "-o", "table").stdout
+
+    assert "see `sessions perms`" in shown and "Bash(" not in shown

@@ -240,13 +240,17 @@ def _dreams(items: Sequence[run_rows.DreamRow]) -> list[Column]:
 
 def _gaps(items: Sequence[rows.GapRow]) -> list[Column]:
     best = (next((it.session_id for it in item.moments), None) for item in items)
+    # A refusal's fix is a rule, which a cell might cut.
+    fixes = [
+        it.fix and ("see `sessions perms`" if it.kind == "refusal" else it.fix) for it in items
+    ]
     return [
         _verdict(items, "priority", drop=3),
         _field(items, "sessions"),
         _field(items, "runtime", drop=4),
         _field(items, "kind"),
         _field(items, "title", "what", least=36),
-        _field(items, "fix", "then", least=20, drop=1),
+        Column("then", fixes, least=20, drop=1),
         Column("session", short_ids(best), drop=2),
     ]
 
