@@ -65,8 +65,10 @@ def draw(items, width=80, colour=False):
 def test_every_view_fits_the_screen_with_wide_characters(row_type, width):
     items = [make(row_type, WIDE_TEXT), make(row_type, "long" * 200, agent="scout")]
     plain = draw(items, width)
-    assert len(plain) >= 3
-    assert max(map(wcswidth, plain)) <= width
+    # Nor is a rule, which goes under the table.
+    fitted = plain[: plain.index("")] if row_type is rows.Refusal else plain
+    assert len(fitted) >= 3
+    assert max(map(wcswidth, fitted)) <= width
     assert [STYLE.sub("", line) for line in draw(items, width, colour=True)] == plain
 
 
