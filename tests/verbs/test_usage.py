@@ -130,6 +130,8 @@ def test_each_reply_pays_the_price_of_its_kind_length_and_day(box, replies, doll
         ("gpt-4.1", "a-gateway", 2),
         ("us.anthropic.claude-sonnet-4-5-20250929-v1:0", "", 3.3),
         ("deepseek-r1:8b", "ollama", None),
+        ("deepseek-r1", "LM-Studio", None),
+        ("ollama/deepseek-r1", "", None),
         ("claude-sonnet-99", "anthropic", None),
     ],
 )
@@ -137,6 +139,22 @@ def test_a_provider_with_no_price_gives_way_to_the_maker_unless_it_is_local(mode
     tariff = tariff_of(model, provider, "2026-06-01T00:00:00.000Z")
 
     assert (tariff and tariff.rates[0].input) == rate
+
+
+@pytest.mark.parametrize(
+    ("known", "alike"),
+    [
+        ("claude-opus-4-1-20250805", "claude-opus-4-10-20250805"),
+        ("claude-opus-4-7[1m]", "claude-opus-4-7-mini"),
+        ("claude-sonnet-4-5@20250929", "claude-sonnet-4-55"),
+        ("deepseek-r1", "deepseek-r1-distill-qwen-7b"),
+        ("gemini-2.5-pro-preview-05-06", "gemini-2.5-pro-max"),
+    ],
+)
+def test_a_model_is_not_priced_as_one_whose_name_it_starts_with(known, alike):
+    at = "2026-06-01T00:00:00.000Z"
+
+    assert tariff_of(known, "", at) and not tariff_of(alike, "", at)
 
 
 def test_an_unknown_model_is_named_and_leaves_its_group_with_no_cost(box):

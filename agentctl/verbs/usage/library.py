@@ -14,7 +14,11 @@ if TYPE_CHECKING:
 # Longer than any model's name. The library runs its patterns over one.
 MAX_NAME_CHARS = 256
 # Nobody pays the maker's price for a model on their own machine.
-_LOCAL = ("ollama", "lmstudio", "llama.cpp", "llamacpp", "vllm")
+_LOCAL = r"ollama|lm.?studio|llama.?cpp|vllm"
+# What may follow a model's name and leave it the same model: a date, a revision, a context's size.
+_EDITION = (
+    r"([-@](\d{4}-\d\d-\d\d|\d{3,8}|v\d(:\d)?|latest|(preview|exp)(-\d\d-\d{2,4})?)|\[\w+\])+$"
+)
 
 
 class Rates(NamedTuple):
@@ -80,16 +84,25 @@ def tariff_of(model: str, provider: str, timestamp: str, is_fast: bool = False) 
 
 @lru_cache(4096)
 def _known(model: str, provider: str) -> "ModelInfo | None":
-    if not model or len(model) + len(provider) > MAX_NAME_CHARS or provider.lower() in _LOCAL:
+    if not model or len(model) + len(provider) > MAX_NAME_CHARS:
+        return None
+    if re.search(_LOCAL, f"{provider}/{model.rpartition('/')[0]}".lower()):
         return None
     from genai_prices.data_snapshot import get_snapshot
 
     for name, seller in _readings(model, provider):
         with suppress(LookupError):
             info = get_snapshot().find_provider_model(name, None, seller, None)[1]
-            if _tariff(info, info.get_prices(datetime.now(UTC))):
+            if _is_named(info, name.lower()) and _tariff(info, info.get_prices(datetime.now(UTC))):
                 return info
     return None
+
+
+def _is_named(info: "ModelInfo", name: str) -> bool:
+    """The library matches many names by their start, and so takes `opus-4-10` for `opus-4-1`."""
+    bare = re.sub(_EDITION, "", name)
+    # Whether it would match with anything in place of the last character that matters.
+    return bare == info.id.lower() or not info.is_match(f"{bare[:-1]}~")
 
 
 def _readings(model: str, provider: str) -> Iterator[tuple[str, str | None]]:
