@@ -14,7 +14,7 @@ from agentctl.verbs.usage_rows import UsageRow
 def work_spend(facts: Facts, since: str) -> WorkSpend:
     # Apart, since an error that another part has met would not be added again.
     home, problems = facts.home, facts.problems.aside()
-    tallies = usage.tallies(home, Usage(since=since), problems)
+    tallies = list(usage.tallies(home, Usage(since=since), problems))
 
     def by(key: str) -> list[UsageRow]:
         rows = usage.grouped(home, tallies, Usage(by=(key,), redact=facts.redacts), problems)

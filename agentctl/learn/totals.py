@@ -1,10 +1,9 @@
 """Journaling the tokens that sessions used, before a runtime deletes their transcripts."""
 
-import os
+import sys
 import time
-from array import array
 from collections import defaultdict
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Container, Iterator, Sequence
 from contextlib import suppress
 
 import msgspec
@@ -21,7 +20,7 @@ from agentctl.search.session_jobs import SessionJobs
 from agentctl.store.heartbeats import last_beat, totals_heartbeat
 from agentctl.store.journal import Log
 from agentctl.store.journal.diary import DreamOutcome
-from agentctl.store.journal.usage import Quarter, Used, usage_log, usage_logs
+from agentctl.store.journal.usage import MARK_BYTES, Quarter, Used, usage_log, usage_logs
 from agentctl.verbs.usage.gone import Gone
 from agentctl.verbs.usage.tallies import Holding, counts_of, holdings_of
 
@@ -52,31 +51,34 @@ def _keep(learner: Learner) -> None:
     journaled = Problems(home.agent, is_writer=True)
     gone = Gone(home, journaled)
     holdings = holdings_of(History(home, met), gone.find)
+    gone.restore_projects(holdings)
+    jobs = SessionJobs(home, Problems(home.agent))
+    months: dict[str, list[Used]] = defaultdict(list)
+    for entry in (_entry(it, jobs, gone.firsts) for it in holdings if it.tallies):
+        months[entry.at[:7]].append(entry)
+    # The latest first: a line only moves forward, so a kill leaves it twice and never nowhere.
+    for month in sorted({*months, *usage_logs(home.path, journaled)}, reverse=True):
+        entries = [*gone.entries(month), *months[month]]
+        if journaled.errors:
+            break
+        _write(usage_log(home.path, month), _screened(learner, entries))
     for error in (*met.errors, *journaled.errors):
         learner.problems.warn(error.code, f"usage was not all journaled: {error.message}")
     if journaled.errors:
         return
-    jobs = SessionJobs(home, Problems(home.agent))
-    entries = [_entry(it, jobs, gone.projects) for it in holdings if it.tallies]
-    months: dict[str, list[Used]] = defaultdict(list)
-    for entry in _screened(learner, gone.entries + entries):
-        months[entry.at[:7]].append(entry)
-    # The latest first: a line only moves forward, so a kill leaves it twice and never nowhere.
-    for month in sorted({*months, *usage_logs(home.path, journaled)}, reverse=True):
-        _write(usage_log(home.path, month), months[month])
     with storing(beat := totals_heartbeat(home.path)):
         beat.touch(mode=0o600)
 
 
-def _entry(holding: Holding, jobs: SessionJobs, projects: Mapping[str, str]) -> Used:
+def _entry(holding: Holding, jobs: SessionJobs, firsts: Container[bytes]) -> Used:
     first = holding.tallies[0]
-    is_removed = holding.cwd in projects and not os.path.exists(holding.cwd)
+    marks = [it.to_bytes(MARK_BYTES, sys.byteorder, signed=True) for it in holding.marks]
     return Used(
         at=max(it.timestamp for it in holding.tallies),
         runtime=first.runtime,
         session_id=first.session_id,
         cwd=holding.cwd or None,
-        project=projects[holding.cwd] if is_removed else first.project,
+        project=first.project,
         job=jobs.of(first.runtime, first.session_id),
         quarters=tuple(
             Quarter(
@@ -89,7 +91,8 @@ def _entry(holding: Holding, jobs: SessionJobs, projects: Mapping[str, str]) -> 
             )
             for it in holding.tallies
         ),
-        marks=array("q", dict.fromkeys(holding.marks)).tobytes(),
+        # It opens as the line that it replaces does, by which that one is known after a kill.
+        marks=b"".join(sorted(dict.fromkeys(marks), key=lambda it: it not in firsts)),
     )
 
 

@@ -4,7 +4,7 @@ import re
 import time
 from bisect import bisect_left, bisect_right
 from collections.abc import Callable, Iterable, Sequence
-from functools import cache
+from functools import lru_cache
 from itertools import pairwise
 from reprlib import repr as brief
 
@@ -75,4 +75,4 @@ def day_finder(offsets: Sequence[tuple[int, int]]) -> Callable[[str], str]:
         ahead = offsets[max(0, bisect_right(starts, moment) - 1)][1]
         return from_epoch(moment + ahead)[:10]
 
-    return cache(day_of) if offsets else lambda timestamp: timestamp[:10]
+    return lru_cache(4096)(day_of) if offsets else lambda timestamp: timestamp[:10]

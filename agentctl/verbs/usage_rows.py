@@ -62,7 +62,7 @@ class UsageRow(Row, kw_only=True):
 
 def with_cost(
     row: UsageRow,
-    parts: Sequence[Tally] | Sequence[UsageRow],
+    parts: Sequence[UsageRow],
     dollars: Iterable[float],
     unpriced: Collection[str],
 ) -> UsageRow:

@@ -5,6 +5,7 @@ import json
 import os
 import random
 import shutil
+import tracemalloc
 from contextlib import closing
 
 import pytest
@@ -14,7 +15,7 @@ from agentctl.core.versions import NewerSchema
 from agentctl.learn import dream, totals
 from agentctl.store.heartbeats import totals_heartbeat
 from agentctl.store.journal.lanes import SessionLane, lane_log
-from agentctl.store.journal.usage import usage_log
+from agentctl.store.journal.usage import Quarter, Used, usage_log
 from tests.support.learning import learner_of
 from tests.support.repos import Repo
 from tests.support.stores import HERMES_DB, add_hermes, load, said
@@ -127,12 +128,15 @@ def test_a_reply_that_was_still_coming_and_a_resumed_session_count_once(box):
     assert "".join(journal(box).values()).count("\n") == 1
 
 
-def test_a_night_that_was_killed_between_two_months_counts_once(box):
+@pytest.mark.parametrize("is_forked", [False, True])
+def test_a_night_that_was_killed_between_two_months_counts_once(box, is_forked):
     first = used("a", output=1, timestamp=JANUARY)
     write_claude(box, first)
     night(box)
     older = (file := usage_log(box.home, "2026-01").path).read_bytes()
     path = write_claude(box, first, used("b", output=20, timestamp=FEBRUARY))
+    if is_forked:
+        write_claude(box, first, user("Later.", timestamp="2026-03-01T00:00:00.000Z"), session=FORK)
     night(box)
     file.write_bytes(older)
     path.unlink()
@@ -153,6 +157,46 @@ def test_a_fork_of_a_deleted_session_counts_only_its_own(box):
     night(box)
     fork.unlink()
     assert by(box, "session") == {SESSION: 1, FORK: 20}
+
+
+def test_a_fork_into_another_project_costs_it_the_same_before_and_after_the_night(box):
+    copied = pi_reply(1)
+    header = {"type": "session", "id": FORK, "timestamp": "2099-01-01T00:00:00.000Z", "cwd": "/b"}
+    write_pi(box, copied)
+    box.write(
+        f".pi/agent/sessions/--b--/2099-01-01T00-00-00-000Z_{FORK}.jsonl",
+        b"".join(map(line, [header, copied, pi_reply(20)])),
+    )
+
+    def outputs():
+        return [output(box, project=it) for it in ("/srv/app", "/b")]
+
+    assert outputs() == [1, 20]
+    night(box)
+    assert outputs() == [1, 20]
+    shutil.rmtree(box.home / ".pi")
+    assert outputs() == [1, 20]
+
+
+def test_memory_does_not_grow_with_the_quarters_that_are_journaled(box):
+    def peak(months):
+        for month in months:
+            at = f"2025-{month:02}-01T00:00:00.000Z"
+            quarters = (Quarter(int(to_epoch(at)), "house", "", (0, 1, 0, 0, 0), 1, True),) * 1000
+            whose = {"runtime": "pi", "session_id": at, "cwd": None, "project": None, "job": None}
+            entry = Used(at=at, quarters=quarters, marks=b"%8d" % month, **whose)
+            usage_log(box.home, at[:7]).append(entry)
+        tracemalloc.start()
+        try:
+            assert (night(box), output(box)) == ([], 1000 * months[-1])
+            return tracemalloc.get_traced_memory()[1]
+        finally:
+            tracemalloc.stop()
+
+    # The first run's imports are not the journal's.
+    night(box), output(box)
+
+    assert 2 * peak(range(1, 3)) > peak(range(3, 13))
 
 
 def test_an_old_codex_fork_of_a_deleted_thread_counts_only_its_own(box):
@@ -257,6 +301,7 @@ def test_a_removed_worktree_still_counts_for_its_project(box):
     path = write_claude(box, used("a", output=1, cwd=str(tree)))
     night(box)
     repo.git("worktree", "remove", str(tree))
+    assert by(box, "project") == {str(box.workspace): 1}
     night(box)
     path.unlink()
 

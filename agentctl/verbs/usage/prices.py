@@ -1,7 +1,7 @@
 """The ledger's `prices`, over the library's."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from functools import cache
 
 from agentctl.core.errors import AgentctlError
@@ -14,24 +14,27 @@ from agentctl.verbs.usage.tallies import counts_of
 from agentctl.verbs.usage_rows import Tally
 
 
-def repriced(home: Home, tallies: list[Tally], problems: Problems) -> list[Tally]:
+def repriced(home: Home, tallies: Iterable[Tally], problems: Problems) -> Iterator[Tally]:
     """In place. A runtime's own cost stays."""
-    prices: Mapping[str, Price] = {}
-    try:
-        prices = setting_in_effect(home, "prices") if tallies else {}
-    except AgentctlError as error:
-        error.message = f"any `prices` were not used: {error.message}"
-        problems.error(error)
-    rates_of = cache(lambda model, provider: _rates(prices, model, provider))
+    prices = cache(lambda: _prices(home, problems))
+    rates_of = cache(lambda model, provider: _rates(prices(), model, provider))
     for it in tallies:
-        if it.is_own_cost:
-            continue
-        if prices and (rates := rates_of(it.model, it.provider)):
+        if not it.is_own_cost and (rates := rates_of(it.model, it.provider)):
             it.cost_usd = rates.cost(*counts_of(it))
         elif it.cost_usd is None and (tariff := tariff_of(it.model, it.provider, it.timestamp)):
             # It was journaled before the library knew the model.
             it.cost_usd = tariff.rates[0].cost(*counts_of(it))
-    return tallies
+        yield it
+
+
+def _prices(home: Home, problems: Problems) -> Mapping[str, Price]:
+    prices: Mapping[str, Price] = {}
+    try:
+        prices = setting_in_effect(home, "prices")
+    except AgentctlError as error:
+        error.message = f"any `prices` were not used: {error.message}"
+        problems.error(error)
+    return prices
 
 
 def _rates(prices: Mapping[str, Price], model: str, provider: str) -> Rates | None:
