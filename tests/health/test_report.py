@@ -165,6 +165,18 @@ def test_spend_that_was_not_all_counted_says_so(tmp_path, show):
     assert "the jobs of old" in page.inner_text("#jobs")
 
 
+def test_spend_and_jobs_say_which_agents_did_not_answer(tmp_path, show):
+    spend(home := tmp_path / "ada", 1, "paid", output=10**6)
+    fleet = report_of(home)
+    fleet.errors.append(Problem("far", "unreachable", "cannot reach its host", "try again"))
+
+    page = show(fleet)
+
+    assert "Spent, at least\n$15.00" in page.inner_text(".tiles")
+    for section in ("#spend", "#jobs"):
+        assert "far, which did not answer" in page.inner_text(section)
+
+
 def test_a_refusal_shows_every_rule_that_it_lacks(box, past, show):
     past.refusals(1, ["git push origin a && npm publish"])
     rules = "Bash(git push origin a) and Bash(npm publish) would allow it"

@@ -127,6 +127,11 @@ def test_a_daemon_that_lacks_a_verb_gives_an_error_and_no_all_clear(asked):
     assert (new.returncode, new.json()["errors"]) == (0, [])
 
 
+def test_an_old_daemons_report_does_not_say_that_nothing_was_spent(asked):
+    old, new = (asked["new", it]["report"]["items"][0]["work_spend"] for it in ("old", "new"))
+    assert old is None and new["total"]["output_tokens"]
+
+
 def test_a_daemon_that_cannot_narrow_says_so(asked):
     old, new = asked["new", "old"]["narrowed"], asked["new", "new"]["narrowed"]
     assert (old.returncode, old.items) == (1, []) and "upgrade" in old.stderr
@@ -172,6 +177,10 @@ def test_a_host_of_the_other_version_is_enrolled_applied_and_read(bins, near, fa
             errors = control.sudo("sessions", "all", "secrets").json()["errors"]
             assert [(it["agent"], it["code"]) for it in errors] == [("ada", "unsupported")]
             assert "upgrade agentctl on host 'far'" in errors[0]["hint"]
+            done = control.sudo("usage")
+            assert done.returncode and [it["code"] for it in done.json()["errors"]] == [
+                "unsupported"
+            ]
         checks = {it["check"]: it["result"] for it in control.sudo("doctor", "all").items}
         assert [checks[it] for it in ("host", "drift", "hook")] == ["ok"] * 3
         if near == "new":
