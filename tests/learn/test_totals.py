@@ -386,6 +386,17 @@ def test_a_reply_with_no_time_is_kept_at_its_files(box):
     assert by(box, "day") == {"2001-09-09": 1}
 
 
+def test_a_file_that_was_cut_short_is_named_and_keeps_what_is_left(box):
+    path = write_claude(box, used("a", output=1, timestamp=JANUARY))
+    night(box)
+    path.unlink()
+    (file := usage_log(box.home, "2026-01").path).write_text(cut := file.read_text()[:-5])
+
+    assert [it["code"] for it in box.ask("usage")["warnings"]] == ["damaged_line"]
+    night(box)
+    assert file.read_text().strip() == cut
+
+
 def test_a_damaged_line_is_named_and_left_to_be_mended(box):
     path = write_claude(box, used("a", output=1, timestamp=JANUARY))
     night(box)

@@ -1,6 +1,7 @@
 """The tokens that each transcript held, kept for when it is gone. A file for each month."""
 
 import re
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Annotated
 
@@ -49,8 +50,16 @@ class Used(JournalEntry, frozen=True, kw_only=True):
             raise ValueError("its marks are cut short")
 
 
+class _Month(Log[Used]):
+    def _decoded(
+        self, lines: Iterable[bytes], problems: Problems
+    ) -> Iterator[tuple[int, Used | Exception]]:
+        # It is written whole, so a line with no end is damaged, and not still coming.
+        return super()._decoded((it if it[-1:] == b"\n" else it + b"\n" for it in lines), problems)
+
+
 def usage_log(home: Path, month: str) -> Log[Used]:
-    return Log(state_dir(home) / "journal" / f"usage-{month}.jsonl", Used)
+    return _Month(state_dir(home) / "journal" / f"usage-{month}.jsonl", Used)
 
 
 def usage_logs(home: Path, problems: Problems) -> dict[str, Log[Used]]:
