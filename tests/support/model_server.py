@@ -1,4 +1,4 @@
-"""A scripted Messages and Responses API, for the real runtimes to talk to.
+"""A scripted Messages, Responses and Gemini API, for the real runtimes to talk to.
 
     server.script(ToolCall("Bash", {"command": "ls"}), "Done.")
     server.script({"candidates": []}, when="[agentctl model call]")
@@ -16,7 +16,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
-from tests.support import responses_api
+from tests.support import gemini_api, responses_api
 
 INPUT_TOKENS = 1234
 OUTPUT_TOKENS = 56
@@ -103,6 +103,8 @@ class _Handler(BaseHTTPRequestHandler):
             body, stream = responses_api.conversation(json.loads(content)), responses_api.events
         elif path.endswith("/v1/messages"):
             body, stream = json.loads(content), _events
+        elif named := gemini_api.PATH.search(path):
+            body, stream = gemini_api.conversation(json.loads(content), named), None
         elif named := _OF_A_CLOUD.search(path):
             body, stream = {**json.loads(content), "model": named[1]}, _events
         else:
@@ -112,6 +114,8 @@ class _Handler(BaseHTTPRequestHandler):
         if isinstance(reply, Failure):
             return self._fail(reply)
         message = _message(request.model, reply if isinstance(reply, list) else [reply])
+        if stream is None:
+            return self._send(200, *gemini_api.answer(message, request.body["stream"]))
         if not request.body.get("stream"):
             return self._send(200, "application/json", json.dumps(message))
         events = (f"event: {e['type']}\ndata: {json.dumps(e)}\n\n" for e in stream(message))
