@@ -1,4 +1,4 @@
-"""The server on standard input and output. Only this file knows the SDK."""
+"""The server on standard input and output. Only this file and `eras` know the SDK."""
 
 from collections.abc import Mapping
 from importlib.metadata import version
@@ -7,10 +7,10 @@ from typing import Any
 import anyio
 from mcp import types
 from mcp.server.lowlevel import Server
-from mcp.server.stdio import stdio_server
 
 from agentctl.core.errors import AgentctlError, BadInput, did_you_mean
 from agentctl.mcp import replies
+from agentctl.mcp.eras import serve_both
 from agentctl.mcp.lessons import lesson_tools
 from agentctl.mcp.reads import read_tools
 from agentctl.mcp.thinking import think_tool
@@ -70,8 +70,7 @@ async def _serve(runtime: str | None) -> None:
         on_list_tools=list_tools,
         on_call_tool=call_tool,
     )
-    async with stdio_server() as (incoming, outgoing):
-        await server.run(incoming, outgoing, server.create_initialization_options())
+    await serve_both(server)
 
 
 def _listed(tool: Tool) -> types.Tool:
