@@ -6,7 +6,7 @@ start with `$ ` are the examples.
 """
 
 from collections.abc import Callable, Mapping
-from itertools import chain
+from itertools import chain, groupby
 from math import inf
 from typing import Any, NamedTuple
 
@@ -27,12 +27,15 @@ from agentctl.cli.typer_private import (
 )
 from agentctl.core.errors import did_you_mean
 
+_HEADING = "Commands"
+
 
 class Subcommand(NamedTuple):
     """A command's line in the list of commands, and what imports its app."""
 
     summary: str
     load: Callable[[], typer.Typer]
+    heading: str = _HEADING
 
 
 class Documented(BaseCommand):
@@ -164,15 +167,14 @@ class Group(Documented, TyperGroup):
             ctx.fail(f"there is no command {name!r}{did_you_mean(name, self.members)}")
         return super().resolve_command(ctx, args)
 
-    def summaries(self) -> list[tuple[str, str]]:
-        return [(name, _summary(member)) for name, member in self.members.items()]
-
     def format_commands(self, ctx: Context, formatter: HelpFormatter) -> None:
-        with formatter.section("Commands"):
-            formatter.write_dl(self.summaries())
+        width = max(map(len, self.members))
+        for heading, members in groupby(self.members.items(), lambda it: _heading(it[1])):
+            with formatter.section(heading):
+                formatter.write_dl([(name.ljust(width), _summary(it)) for name, it in members])
 
     def shell_complete(self, ctx: Context, incomplete: str) -> list[CompletionItem]:
-        names = [CompletionItem(name, help=summary) for name, summary in self.summaries()]
+        names = [CompletionItem(name, help=_summary(it)) for name, it in self.members.items()]
         options = BaseCommand.shell_complete(self, ctx, incomplete)
         return [item for item in names if item.value.startswith(incomplete)] + options
 
@@ -223,6 +225,10 @@ def _summary(member: CommandInfo | Subcommand) -> str:
     if isinstance(member, Subcommand):
         return member.summary
     return (member.callback.__doc__ or "").partition("\n")[0]
+
+
+def _heading(member: CommandInfo | Subcommand) -> str:
+    return member.heading if isinstance(member, Subcommand) else _HEADING
 
 
 def _show_help(ctx: Context, _: Parameter, asked: bool) -> None:

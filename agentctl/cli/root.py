@@ -7,37 +7,52 @@ import typer
 from agentctl.cli.commands import Group, Subcommand, program
 from agentctl.cli.options import Output, Sample, Version
 
+# By task, as `--help` lists them.
 COMMANDS = {
-    "sessions": "Search and read an agent's sessions.",
-    "resume": "Go on with a session, in its runtime and its folder.",
-    "recall": "Find what was said about something, best first.",
-    "mem": "List what an agent remembers.",
-    "skills": "List an agent's skills.",
-    "candidates": "List ideas for skills and memories.",
-    "lessons": "List what was learned, and whether its trouble came back.",
-    "usage": "Add up tokens and dollars.",
-    "ws": "Look into an agent's workspace.",
-    "apply": "Make an agent's home match its entry.",
-    "diff": "Show what `apply` would change.",
-    "cron": "Run an agent's scheduled job.",
-    "jobs": "List the runs of scheduled jobs, and why any failed.",
-    "dream": "Compose skills and memory, and read the diary.",
-    "curate": "Review, keep or take back what was learned.",
-    "pause": "Stop all learning at once. Jobs go on.",
-    "unpause": "Let a paused agent learn again.",
-    "think": "Reason about a hard question in the background.",
-    "mcp": "Serve agentctl's tools to an agent's session.",
-    "index": "Keep up the index that `recall` searches.",
-    "agents": "Declare agents, and change their settings.",
-    "library": "Keep skills and memories for a team.",
-    "hosts": "Enrol the other machines of the fleet.",
-    "handover": "Take changes from the control host, which runs this.",
-    "status": "See who is working and learning, and who needs you.",
-    "doctor": "Find what keeps an agent from working or learning.",
-    "report": "Write a page about what was learned and spent.",
-    "audit": "Show who read whom, and who was refused.",
-    "demo": "Watch an agent learn, with a scripted model.",
-    "completion": "Print a shell's completion script.",
+    "Search an agent's work": {
+        "sessions": "Search and read an agent's sessions.",
+        "recall": "Find what was said about something, best first.",
+        "ws": "Look into an agent's workspace.",
+        "usage": "Add up tokens and dollars.",
+        "resume": "Go on with a session, in its runtime and its folder.",
+        "index": "Keep up the index that `recall` searches.",
+    },
+    "See what it knows": {
+        "lessons": "List what was learned, and whether its trouble came back.",
+        "candidates": "List ideas for skills and memories.",
+        "skills": "List an agent's skills.",
+        "mem": "List what an agent remembers.",
+    },
+    "Make it learn": {
+        "apply": "Make an agent's home match its entry.",
+        "diff": "Show what `apply` would change.",
+        "dream": "Compose skills and memory, and read the diary.",
+        "curate": "Review, keep or take back what was learned.",
+        "think": "Reason about a hard question in the background.",
+        "pause": "Stop all learning at once. Jobs go on.",
+        "unpause": "Let a paused agent learn again.",
+    },
+    "Keep watch": {
+        "status": "See who is working and learning, and who needs you.",
+        "doctor": "Find what keeps an agent from working or learning.",
+        "jobs": "List the runs of scheduled jobs, and why any failed.",
+        "report": "Write a page about what was learned and spent.",
+        "audit": "Show who read whom, and who was refused.",
+    },
+    "Run a fleet": {
+        "agents": "Declare agents, and change their settings.",
+        "hosts": "Enrol the other machines of the fleet.",
+        "library": "Keep skills and memories for a team.",
+    },
+    "Get started": {
+        "demo": "Watch an agent learn, with a scripted model.",
+        "completion": "Print a shell's completion script.",
+    },
+    "Run by other programs": {
+        "mcp": "Serve agentctl's tools to an agent's session.",
+        "cron": "Run an agent's scheduled job.",
+        "handover": "Take changes from the control host, which runs this.",
+    },
 }
 
 
@@ -123,7 +138,11 @@ def agentctl(
 
 
 def root() -> Group:
-    commands = {name: Subcommand(line, partial(_app_of, name)) for name, line in COMMANDS.items()}
+    commands = {
+        name: Subcommand(line, partial(_app_of, name), heading)
+        for heading, lines in COMMANDS.items()
+        for name, line in lines.items()
+    }
     group = program(agentctl, commands)
     # A mistake before the command's name may well be in a script's call of a verb.
     group.prints_document = True

@@ -12,7 +12,7 @@ from importlib.metadata import version
 import pytest
 
 from agentctl.cli.reference import walk
-from agentctl.cli.root import COMMANDS, root
+from agentctl.cli.root import root
 from agentctl.cli.verb import Verb
 from tests.support.sandbox import COMMAND
 
@@ -179,6 +179,13 @@ def test_bash_completes_commands_and_choices(box, typed, offered):
     assert subprocess.check_output(["bash", "-c", script], env=env, text=True).split() == offered
 
 
+def test_help_lists_each_command_once_under_its_task(box):
+    sections = re.findall(r"(?m)^(\S.*):\n((?:  .*\n)+)", box.run("--help").stdout)
+    listed = {heading: re.findall(r"(?m)^  (\w+)  ", lines) for heading, lines in sections}
+    assert listed["Run a fleet"] == ["agents", "hosts", "library"]
+    assert sorted(name for names in listed.values() for name in names) == sorted(root().members)
+
+
 def test_the_version_is_the_installed_one(box):
     assert box.run("--version").stdout == f"agentctl {version('agentctl')}\n"
 
@@ -187,7 +194,7 @@ def test_the_version_is_the_installed_one(box):
 def test_a_verb_on_self_imports_only_what_it_needs(box, line):
     done = box.run(*line.split(), env={"PYTHONVERBOSE": "1"})
     imported = set(re.findall(r"^import '([\w.]+)'", done.stderr, re.MULTILINE))
-    groups = {name: f"agentctl.cli.{name}" for name in COMMANDS}
+    groups = {name: f"agentctl.cli.{name}" for name in root().members}
     groups["mem"] = "agentctl.cli.knowledge"
     assert done.returncode == 0
     assert imported & set(groups.values()) == {groups[line.split()[0]]}
