@@ -4,17 +4,16 @@ A pipe holds what a fork has made, so memory does not grow with a task or with a
 """
 
 import fcntl
-import os
-import pickle
-import signal
 from collections.abc import Callable, Sequence
 from contextlib import suppress
-from typing import BinaryIO, Generic, NoReturn, TypeVar
+from functools import partial
+from typing import Generic, TypeVar
 
 from msgspec import msgpack
 
 from agentctl.core.files import MIB
-from agentctl.core.problems import Problem, Problems
+from agentctl.core.problems import Problems
+from agentctl.search.forks import Fork, Lost, Send
 from agentctl.search.parallel import BYTES_WORTH_A_FORK, usable_cores
 
 Task = TypeVar("Task")
@@ -40,12 +39,15 @@ class Ahead(Generic[Task, Piece]):
         cores = usable_cores()
         worth = min(cores, len(tasks), size // BYTES_WORTH_A_FORK, _MOST_FORKS)
         self._count = worth if cores > 1 else 0
-        # Each fork's id and pipe, by the number of its first task.
-        self._forks: dict[int, tuple[int, BinaryIO]] = {}
+        # By the number of its first task.
+        self._forks: dict[int, Fork] = {}
         # At the limit of processes, the caller does the rest itself.
         with suppress(OSError):
             for first in range(self._count):
-                self._start(first)
+                fork = self._forks[first] = Fork(partial(self._share, first), self._forks.values())
+                if hasattr(fcntl, "F_SETPIPE_SZ"):
+                    with suppress(OSError):
+                        fcntl.fcntl(fork.pipe, fcntl.F_SETPIPE_SZ, MIB)
 
     def take(self, number: int, use: Callable[[Piece], object]) -> None:
         """Call it for each task in turn. Where a fork fails, its tasks are done here, so `use` may
@@ -53,9 +55,9 @@ class Ahead(Generic[Task, Piece]):
         first = number % (self._count or 1)
         while first in self._forks:
             try:
-                value = pickle.load(self._forks[first][1])
-            except (EOFError, pickle.UnpicklingError):
-                self._stop(first)
+                value = self._forks[first].receive()
+            except Lost:
+                self._forks.pop(first).stop()
                 break
             if not isinstance(value, bytes):
                 for problem in value:
@@ -65,44 +67,11 @@ class Ahead(Generic[Task, Piece]):
         self._work(self._tasks[number], use)
 
     def close(self) -> None:
-        for first in list(self._forks):
-            self._stop(first)
+        while self._forks:
+            self._forks.popitem()[1].stop()
 
-    def _start(self, first: int) -> None:
-        reader, writer = os.pipe()
-        with open(writer, "wb") as pipe:
-            if hasattr(fcntl, "F_SETPIPE_SZ"):
-                with suppress(OSError):
-                    fcntl.fcntl(writer, fcntl.F_SETPIPE_SZ, MIB)
-            try:
-                pid = os.fork()
-            except OSError:
-                os.close(reader)
-                raise
-            if not pid:
-                self._be_fork(first, reader, pipe)
-        self._forks[first] = (pid, os.fdopen(reader, "rb"))
-
-    def _be_fork(self, first: int, reader: int, pipe: BinaryIO) -> NoReturn:
-        def send(value: bytes | list[Problem]) -> None:
-            pipe.write(pickle.dumps(value))
-            pipe.flush()
-
-        try:
-            # With no other reader, a fork whose caller was killed fails at its next write.
-            os.close(reader)
-            for _, other in self._forks.values():
-                other.close()
-            self._problems.take()
-            for task in self._tasks[first :: self._count]:
-                self._work(task, lambda piece: send(msgpack.encode(piece)))
-                send(self._problems.take())
-        finally:
-            # Never return into the caller's code, whatever went wrong.
-            os._exit(0)
-
-    def _stop(self, first: int) -> None:
-        pid, pipe = self._forks.pop(first)
-        pipe.close()
-        os.kill(pid, signal.SIGKILL)
-        os.waitpid(pid, 0)
+    def _share(self, first: int, send: Send) -> None:
+        self._problems.take()
+        for task in self._tasks[first :: self._count]:
+            self._work(task, lambda piece: send(msgpack.encode(piece)))
+            send(self._problems.take())

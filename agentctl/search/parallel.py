@@ -4,10 +4,10 @@ A process pool would cost more to import and start than most scans take.
 """
 
 import os
-import signal
 import sys
 from collections.abc import Callable, Iterator, Sequence
-from typing import NoReturn, TypeVar
+from contextlib import suppress
+from typing import TypeVar
 
 from agentctl.core.errors import AgentctlError
 from agentctl.core.problems import Problems
@@ -41,31 +41,20 @@ def share_out(
     processes = min(usable_cores(), len(tasks), 1 + size // BYTES_WORTH_A_FORK)
     if processes < 2:
         return [work(iter(tasks))]
-    import pickle
+    from agentctl.search.forks import Fork, Lost
 
     queue, drawn = _queue_of(tasks)
-    children: dict[int, int] = {}
+    forks: list[Fork] = []
     try:
-        for _ in range(processes - 1):
-            reader, writer = os.pipe()
-            try:
-                pid = os.fork()
-            except OSError:
-                # At the limit of processes, those that there are do all the work.
-                os.close(reader)
-                os.close(writer)
-                break
-            if pid == 0:
-                os.close(reader)
-                _be_child(lambda: pickle.dumps((work(drawn), problems.all)), writer)
-            os.close(writer)
-            children[pid] = reader
+        # At the limit of processes, those that there are do all the work.
+        with suppress(OSError):
+            for _ in range(processes - 1):
+                forks.append(Fork(lambda send: send((work(drawn), problems.all)), forks))
         results = [work(drawn)]
-        for reader in children.values():
+        for fork in forks:
             try:
-                with open(reader, "rb", closefd=False) as pipe:
-                    result, reported = pickle.load(pipe)
-            except (EOFError, pickle.UnpicklingError):
+                result, reported = fork.receive()
+            except Lost:
                 problems.error(_lost_process())
                 continue
             results.append(result)
@@ -74,36 +63,27 @@ def share_out(
         return results
     finally:
         os.close(queue)
-        for pid, reader in children.items():
-            os.close(reader)
-            os.kill(pid, signal.SIGKILL)
-            os.waitpid(pid, 0)
+        for fork in forks:
+            fork.stop()
 
 
 def on_the_side(side: Callable[[], Result], main: Callable[[], Task]) -> tuple[Result | None, Task]:
     """Run `side` in a fork while `main` runs here. It gives None if it fails, or cannot fork."""
     if usable_cores() < 2:
         return None, main()
-    import pickle
+    from agentctl.search.forks import Fork, Lost
 
-    reader, writer = os.pipe()
-    with open(reader, "rb") as pipe:
-        try:
-            if not (pid := os.fork()):
-                _be_child(lambda: pickle.dumps(side()), writer)
-        except OSError:
-            return None, main()
-        finally:
-            os.close(writer)
-        try:
-            done = main()
-            try:
-                return pickle.load(pipe), done
-            except (EOFError, pickle.UnpicklingError):
-                return None, done
-        finally:
-            os.kill(pid, signal.SIGKILL)
-            os.waitpid(pid, 0)
+    try:
+        fork = Fork(lambda send: send(side()))
+    except OSError:
+        return None, main()
+    try:
+        done = main()
+        with suppress(Lost):
+            return fork.receive(), done
+        return None, done
+    finally:
+        fork.stop()
 
 
 def _queue_of(tasks: Sequence[Task]) -> tuple[int, Iterator[Task]]:
@@ -111,22 +91,15 @@ def _queue_of(tasks: Sequence[Task]) -> tuple[int, Iterator[Task]]:
     queue, filler = os.pipe()
     os.write(filler, b"".join(n.to_bytes(2) for n in range(-(-len(tasks) // batch))))
     os.close(filler)
+    caller = os.getpid()
 
     def draw() -> Iterator[Task]:
-        while name := os.read(queue, 2):
+        # A fork whose caller was killed would scan on for nobody, and hold its output open.
+        while caller in (os.getppid(), os.getpid()) and (name := os.read(queue, 2)):
             first = int.from_bytes(name) * batch
             yield from tasks[first : first + batch]
 
     return queue, draw()
-
-
-def _be_child(produce: Callable[[], bytes], writer: int) -> NoReturn:
-    try:
-        with open(writer, "wb") as pipe:
-            pipe.write(produce())
-    finally:
-        # Never return into the parent's code, whatever went wrong.
-        os._exit(0)
 
 
 def _lost_process() -> AgentctlError:
