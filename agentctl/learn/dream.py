@@ -134,8 +134,7 @@ def _run_every_phase(
     for phase in (merge, tune_nightly):
         night.run(phase)
     night.run(partial(offer, dream=night.entry()))
-    with learner.reporting():
-        palace.at_the_end(night.entry())
+    night.run(partial(palace.at_the_end, dream=night.entry()))
 
 
 def _tidy_up(learner: Learner) -> None:

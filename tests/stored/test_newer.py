@@ -75,7 +75,8 @@ def old(box):
     """With a skill that the next dream-cycle would archive."""
     restore(STORED / "0.1.0", box)
     journals = (
-        f"{STATE}/journal/{it}.jsonl" for it in ("backlog", "project-days", "usage-2026-12")
+        f"{STATE}/journal/{it}.jsonl"
+        for it in ("backlog", "palace-notes", "project-days", "usage-2026-12")
     )
     for added in (PAUSES, COPIES, JOB_RUNS, *journals):
         box.write(box.root / added, (STORED / "0.2.0" / added).read_text())

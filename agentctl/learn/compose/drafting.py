@@ -24,6 +24,13 @@ _FILE_CHARS = 800
 _BODY_CHARS = 12_000
 _SECONDS_FOR_A_QUERY = 20
 _VERBS = ("sessions.grep", "sessions.show", "sessions.perms", "mem", "skills", "ws.search")
+_BACKGROUND = {
+    "diary": (
+        "The diary of earlier nights, which is no evidence. A FAILURE that keeps coming back is "
+        "worth a lesson. A SKILL that was rolled back was found wanting:"
+    ),
+    "earlier": "Background, which is no evidence:",
+}
 _CAME_BACK = (
     "The lesson {name!r} was loaded, and yet this came up again. Do not reply `covered`. `update` "
     "it, so that it is plainer, covers this case, or follows the person's latest words. If no "
@@ -128,8 +135,9 @@ def _opening(learner: Learner, existing: Existing, case: Case) -> list[str]:
     if is_skill:
         parts.append(instructions("learn", "compose-skill").strip())
     parts.append(quoted("existing", existing.for_prompt()))
-    if case.earlier:
-        parts += ["Background, which is no evidence:", quoted("earlier", list(case.earlier))]
+    for kind, heading in _BACKGROUND.items():
+        if texts := [it.text for it in case.earlier if it.kind == kind]:
+            parts += [heading, quoted(kind, texts)]
     if is_skill:
         parts += _files(learner, case)
     about: dict[str, object] = {"kind": row.kind, "title": row.title[:200]}

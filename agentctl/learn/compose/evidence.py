@@ -5,7 +5,7 @@ import re
 from collections.abc import Collection, Iterable, Sequence
 from itertools import dropwhile, takewhile
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 from agentctl.core.errors import AgentctlError
 from agentctl.core.times import horizon
@@ -66,11 +66,19 @@ class Scene(NamedTuple):
         return self.hit.is_error and bool(_PASSING.search(self.hit.text))
 
 
+class Passage(NamedTuple):
+    """On a candidate's subject, from elsewhere. It is background, and vouches for nothing."""
+
+    kind: Literal["diary", "earlier"]
+    text: str
+    # Those that it came from, where that is known.
+    sessions: tuple[str, ...] = ()
+
+
 class Case(NamedTuple):
     candidate: CandidateRow
     scenes: list[Scene]
-    # Passages on the same subject from elsewhere. They are background, and vouch for nothing.
-    earlier: Sequence[str] = ()
+    earlier: Sequence[Passage] = ()
     # The lesson that was live when this came up again.
     after: Key | None = None
 

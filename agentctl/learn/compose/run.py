@@ -11,7 +11,7 @@ from agentctl.core.writes import CannotStore
 from agentctl.learn.compose.asking import CannotAnswer, asking, would_ask
 from agentctl.learn.compose.consolidate import consolidation
 from agentctl.learn.compose.drafting import Reply, draft, first_prompt
-from agentctl.learn.compose.evidence import Case, case_for, is_vouched_for
+from agentctl.learn.compose.evidence import Case, Passage, case_for, is_vouched_for
 from agentctl.learn.compose.existing import Existing
 from agentctl.learn.compose.proposing import Proposer
 from agentctl.learn.compose.registries import Registries
@@ -42,7 +42,7 @@ _ENDS_THE_PHASE = (ModelUnavailable, TimedOut, CannotStore)
 
 def compose(
     learner: Learner,
-    earlier: Mapping[str, Sequence[str]] = {},
+    earlier: Mapping[str, Sequence[Passage]] = {},
     unstored: Sequence[Candidate] = (),
     only: Container[str | None] | None = None,
 ) -> Iterator[DreamOutcome]:
@@ -133,7 +133,7 @@ def _in_a_registry(registries: Registries, row: CandidateRow) -> Ruling | None:
     if row.kind != "skill" or _is_sent_back(row) or not (skill := registries.match_for(row)):
         return None
     found = f"the registry {skill.registry} has the skill {skill.name!r}, at {skill.path}"
-    return Ruling("needs_review", redact(f"{found}; install it, or `curate retry` this"))
+    return Ruling("needs_review", redact(f"{found}; read and install it, or `curate retry` this"))
 
 
 def _is_sent_back(row: CandidateRow) -> bool:
@@ -144,9 +144,12 @@ def _is_sent_back(row: CandidateRow) -> bool:
 def _in_its_account(learner: Learner, case: Case) -> Iterator[Case]:
     """Gives the case without what the runtime's other accounts saw of it."""
     folder = learner.folder_of(case.candidate.runtime, case.sessions)
-    others = learner.sessions_outside(folder) if len(case.sessions) > 1 else set()
+    others = learner.sessions_outside(folder) if len(case.sessions) > 1 or case.earlier else set()
     with learner.within(folder):
-        yield case._replace(scenes=[it for it in case.scenes if it.hit.session_id not in others])
+        yield case._replace(
+            scenes=[it for it in case.scenes if it.hit.session_id not in others],
+            earlier=[it for it in case.earlier if others.isdisjoint(it.sessions)],
+        )
 
 
 def _foresee(learner: Learner, case: Case) -> None:

@@ -18,8 +18,10 @@ from agentctl.verbs.rows import EventRow, SessionRow
 DRAWER_CHARS = 800
 REQUEST_CHARS = 1600
 REPLY_CHARS = 2400
+# Before a session's id, as the source of its drawers.
+SOURCE = "agentctl:"
 
-_CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f]")
+CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f]")
 
 
 class Batch(NamedTuple):
@@ -45,7 +47,7 @@ def batches_of(
     learner: Learner, sessions: Iterable[SessionRow], filed: Sequence[Filed], seconds: float
 ) -> Iterator[Batch]:
     """Up to the night's limit. What a fork or a repeated job says again is filed once."""
-    known = {digest for entry in filed for digest in entry.drawers}
+    known = {key for entry in filed for key in entry.drawers}
     room, deadline = learner.settings.mempalace_drawers, time.monotonic() + seconds
     for session in sessions:
         if room <= 0 or (left := deadline - time.monotonic()) <= 0:
@@ -55,8 +57,8 @@ def batches_of(
         except (BadInput, TimedOut):
             # It has been deleted since it was listed, or is left for another night.
             continue
-        texts = {_digest(text): text for text in drawers_of(answer.items)}
-        new = [(digest, text) for digest, text in texts.items() if digest not in known]
+        texts = {digest(text): text for text in drawers_of(answer.items)}
+        new = [(key, text) for key, text in texts.items() if key not in known]
         batch = Batch(session, dict(new[:room]), len(new) <= room and not answer.errors)
         known.update(batch.drawers)
         room -= len(batch.drawers)
@@ -69,7 +71,7 @@ def drawers_of(events: Sequence[EventRow]) -> Iterator[str]:
     for event in events:
         if event.kind != "message" or event.lane == "subagent" or event.is_error:
             continue
-        text = _CONTROL.sub("", event.text).strip()
+        text = CONTROL.sub("", event.text).strip()
         if event.role == "user" and OWN_PROMPT_MARK in text[:2000]:
             return
         # A typed command, such as /clear, is stored in tags.
@@ -82,10 +84,14 @@ def drawers_of(events: Sequence[EventRow]) -> Iterator[str]:
         if reply := "\n".join(replies):
             # What worked is said last.
             text += f"\nAgent: {'…' * (len(reply) > REPLY_CHARS)}{reply[-REPLY_CHARS:]}"
-        yield from textwrap.wrap(
-            text, DRAWER_CHARS, expand_tabs=False, replace_whitespace=False, break_on_hyphens=False
-        )
+        yield from wrapped(text, DRAWER_CHARS)
 
 
-def _digest(text: str) -> str:
+def wrapped(text: str, chars: int) -> list[str]:
+    return textwrap.wrap(
+        text, chars, expand_tabs=False, replace_whitespace=False, break_on_hyphens=False
+    )
+
+
+def digest(text: str) -> str:
     return blake2s(text.encode(errors="replace"), digest_size=8).hexdigest()

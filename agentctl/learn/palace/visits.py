@@ -2,28 +2,28 @@
 
 import re
 import time
+from collections import Counter
 from collections.abc import Awaitable, Callable, Iterator, Sequence
 from contextlib import contextmanager
 from importlib.util import find_spec
 from itertools import chain
-from typing import TYPE_CHECKING, Any
-
-import msgspec
-from msgspec import Struct
-from msgspec.structs import replace
+from typing import TYPE_CHECKING
 
 from agentctl.core.errors import AgentctlError
 from agentctl.core.figures import counted
 from agentctl.core.redaction import redact
 from agentctl.core.times import parse_since
+from agentctl.learn.compose.evidence import Passage
 from agentctl.learn.learner import Learner
 from agentctl.learn.palace import PalaceFailed
-from agentctl.learn.palace.drawers import DRAWER_CHARS, Batch, batches_of, waiting_sessions
-from agentctl.store.journal.changes import done_changes
-from agentctl.store.journal.diary import Dream, DreamOutcome, Filed, diary, gap_log, palace_log
+from agentctl.learn.palace.background import diary_lines, earlier_passages
+from agentctl.learn.palace.drawers import SOURCE, Batch, batches_of, waiting_sessions
+from agentctl.learn.palace.facts import keep_facts, true_facts
+from agentctl.learn.palace.notebook import TOPIC, Notebook, Standing
+from agentctl.learn.palace.notes import Note, gap_lines, skill_lines
+from agentctl.store.journal.diary import Dream, DreamOutcome, Filed, diary, palace_log
 from agentctl.store.pauses import Paused
-from agentctl.store.withdrawn import Withdrawn
-from agentctl.verbs.rows import CandidateRow
+from agentctl.verbs.rows import GapRow
 
 if TYPE_CHECKING:
     from agentctl.learn.palace.client import Palace
@@ -33,22 +33,8 @@ LOOK_BACK = "7d"
 READING_SHARE = 1 / 10
 VISIT_SHARE = 1 / 4
 MOST_SEARCHES = 30
-MOST_EARLIER = 3
-MOST_FACTS = 200
-# A cosine distance. With MemPalace's usual model, texts on one subject come to about 0.6.
-MAX_DISTANCE = 0.7
-
-_HITS_ASKED_FOR = 15
-# MemPalace's own limits.
-_QUERY_CHARS = 250
-_NAME_CHARS = 128
-_SOURCE = "agentctl:"
-
-
-class _Hit(Struct):
-    text: str = ""
-    room: str | None = None
-    source_path: str | None = None
+MOST_SKILLS = 50
+MOST_LINES = 100
 
 
 class Visits:
@@ -56,9 +42,9 @@ class Visits:
 
     def __init__(self, learner: Learner, since: str | None) -> None:
         # By candidate: what the palace holds on its subject.
-        self.earlier: dict[str, list[str]] = {}
+        self.earlier: dict[str, list[Passage]] = {}
         self._learner = learner
-        self._since = since
+        self._since = since or parse_since(LOOK_BACK)
         self._log = palace_log(learner.home.path)
         self._agent = re.sub(r"[\W_]+", "_", learner.home.agent).strip("_").lower() or "agent"
         self._is_open = learner.settings.mempalace and not learner.dry_run
@@ -69,11 +55,9 @@ class Visits:
             return
         waiting = []
         with self._failing_softly():
-            filed = list(self._log.read(learner.problems))
-            withdrawn = learner.barred_sessions()
-            waiting = waiting_sessions(
-                learner, self._since or parse_since(LOOK_BACK), filed, withdrawn
-            )
+            filed, standing = list(self._log.read(learner.problems)), Standing(learner, self._agent)
+            notebook, barred = standing.notebook, standing.barred
+            waiting = waiting_sessions(learner, self._since, filed, standing.sessions)
             seconds = learner.problems.seconds_left() * READING_SHARE
             batches = list(batches_of(learner, waiting, filed, seconds))
             pending = learner.most_seen(learner.candidates(), MOST_SEARCHES)
@@ -82,59 +66,101 @@ class Visits:
                 await palace.check_health()
                 # A session's own server may hold the right to write, and searches still work.
                 with self._failing_softly():
-                    await self._remove(palace, filed, withdrawn)
+                    for session in _to_remove(filed, standing.sessions):
+                        await self._remove(palace, session)
+                    await notebook.remove(palace, standing.is_stale)
                     await self._file(palace, batches)
                 for row in pending:
-                    self.earlier[row.id] = await _search(palace, row, withdrawn)
+                    self.earlier[row.id] = await diary_lines(palace, notebook, row, barred)
+                    self.earlier[row.id] += await earlier_passages(palace, notebook, row, barred)
 
             self._visit(work)
         if drawers := sum(len(entry.drawers) for entry in self._sessions):
             left = len(waiting) - sum(bool(entry.until) for entry in self._sessions)
-            reason = f"{counted(left, 'session')} left for another night" if left else None
-            name = counted(drawers, "drawer")
-            yield DreamOutcome(phase="palace", result="filed", name=name, reason=reason)
+            yield _filed(drawers, "drawer", left, "session")
 
-    def at_the_end(self, dream: Dream) -> None:
+    def at_the_end(self, learner: Learner, dream: Dream) -> Iterator[DreamOutcome]:
         if not self._is_open:
             return
-        learner = self._learner
+        skills: list[Note] = []
+        lines: list[Note] = []
+        written: Counter[str] = Counter()
         with self._failing_softly():
             known = {entry.key for entry in self._log.read(learner.problems)}
             start = parse_since(LOOK_BACK)
             every = chain(diary(learner.home.path).read(learner.problems), [dream])
             nights = [it for it in every if it.started >= start and it.started not in known]
-            facts = [(it, at) for it, at in _facts(learner).items() if " ".join(it) not in known]
+            standing = Standing(learner, self._agent)
+            skills, lines = standing.missing_skills(), self._missing_lines(standing)
+            facts = true_facts(learner, standing.learned)
 
             async def work(palace: "Palace") -> None:
+                deadline = self._half_a_visit()
+                await standing.notebook.remove(palace, standing.is_stale)
+                await keep_facts(palace, self._agent, facts, adds=True)
+                for note in (*skills[:MOST_SKILLS], *lines[:MOST_LINES]):
+                    if written and time.monotonic() > deadline:
+                        break
+                    await standing.notebook.write(palace, note)
+                    written[note.what] += 1
                 for night in nights:
-                    entry = {"entry": compact(_screened(learner, night)), "topic": "dream-cycle"}
+                    entry = {"entry": compact(night), "topic": TOPIC}
                     await palace.call("diary_write", agent_name=self._agent, **entry)
                     self._log.append(Filed(what="diary", key=night.started))
-                for (predicate, text), at in facts[-MOST_FACTS:]:
-                    fact = {"subject": self._agent, "predicate": predicate, "object": text}
-                    await palace.call("kg_add", **fact, valid_from=at[:10])
-                    self._log.append(Filed(what="fact", key=f"{predicate} {text}"))
 
             self._visit(work)
+        for what, noun, notes in (("skill", "skill", skills), ("line", "diary line", lines)):
+            if written[what] or (notes and self._is_open):
+                yield _filed(written[what], noun, len(notes) - written[what], noun)
 
     def take_out(self, session: str) -> str | None:
-        """Remove a session's drawers now, even if the palace has been turned off since.
+        """Remove what came from a session now, even if the palace has been turned off since.
 
-        Gives the cause if they stay.
+        Gives the cause if it stays.
         """
-        filed = list(self._log.read(self._learner.problems))
-
-        async def work(palace: "Palace") -> None:
-            await palace.read("delete_by_source", source_file=_SOURCE + session, dry_run=False)
-            self._log.append(Filed(what="removal", key=session))
-
+        learner = self._learner
+        is_filed = _to_remove(list(self._log.read(learner.problems)), {session})
+        is_noted = any(
+            session in it.sessions for it in Notebook(learner, self._agent).held.values()
+        )
+        # A night that was killed may have filed more than the journal knows.
+        if not (self._is_open or is_filed or is_noted):
+            return None
         try:
-            # A night that was killed may have filed more than the journal knows.
-            if self._is_open or _to_remove(filed, {session}):
-                self._visit(work)
+            standing = Standing(learner, self._agent)
+            facts = true_facts(learner, standing.learned)
+
+            async def work(palace: "Palace") -> None:
+                await self._remove(palace, session)
+                await standing.notebook.remove(palace, standing.is_stale)
+                await keep_facts(palace, self._agent, facts, adds=False)
+
+            self._visit(work)
         except (PalaceFailed, AgentctlError) as error:
             return " ".join(redact(str(error)).split())[:500]
         return None
+
+    def _missing_lines(self, standing: Standing) -> list[Note]:
+        """Those of skills first, then the gaps of the most sessions."""
+        told = standing.told()
+        changes = skill_lines(self._learner, standing.learned, self._since, standing.sessions)
+        new = sorted((it for it in changes if (it.about, "") not in told), key=lambda it: it.at)
+        return [*new, *gap_lines(self._gaps(), told, standing.sessions)]
+
+    def _gaps(self) -> list[GapRow]:
+        """Of the week and not of tonight's mining, so that a missed night needs no stored words."""
+        learner, settings = self._learner, self._learner.settings
+        # Their lines quote conversations.
+        if not (settings.lookback_hours and settings.mempalace_drawers):
+            return []
+        learner.problems.check_deadline()
+        seconds = learner.problems.seconds_left() * READING_SHARE
+        options = {"since": self._since, "cron": settings.mine_cron, "timeout": seconds}
+        answer = learner.ask("sessions.gaps", **options)
+        for problem in answer.errors:
+            cause = f"MemPalace's diary may lack some lines: {problem.message}"
+            learner.problems.warn("partly_mined", cause)
+        return answer.items
 
     def _visit(self, work: Callable[["Palace"], Awaitable[None]]) -> None:
         if not find_spec("mcp"):
@@ -146,14 +172,16 @@ class Visits:
         seconds = learner.problems.seconds_left() * VISIT_SHARE
         visit(learner.home, learner.settings.mempalace_command, seconds, work)
 
-    async def _remove(self, palace: "Palace", filed: Sequence[Filed], withdrawn: set[str]) -> None:
-        for session in _to_remove(filed, withdrawn):
-            await palace.call("delete_by_source", source_file=_SOURCE + session, dry_run=False)
-            self._log.append(Filed(what="removal", key=session))
+    def _half_a_visit(self) -> float:
+        """When filing stops, so that a slow palace leaves time for the rest."""
+        return time.monotonic() + self._learner.problems.seconds_left() * VISIT_SHARE / 2
+
+    async def _remove(self, palace: "Palace", session: str) -> None:
+        await palace.read("delete_by_source", source_file=SOURCE + session, dry_run=False)
+        self._log.append(Filed(what="removal", key=session))
 
     async def _file(self, palace: "Palace", batches: Sequence[Batch]) -> None:
-        # Half of the visit, so that a slow palace is still searched.
-        deadline = time.monotonic() + self._learner.problems.seconds_left() * VISIT_SHARE / 2
+        deadline = self._half_a_visit()
         place = {"wing": f"wing_{self._agent}", "room": "conversations", "added_by": "agentctl"}
         for session, drawers, is_whole in batches:
             done: list[str] = []
@@ -161,7 +189,7 @@ class Visits:
                 for digest, text in drawers.items():
                     if time.monotonic() > deadline:
                         return
-                    source = _SOURCE + session.session_id
+                    source = SOURCE + session.session_id
                     await palace.call("add_drawer", content=text, source_file=source, **place)
                     done.append(digest)
             finally:
@@ -197,43 +225,6 @@ def _to_remove(filed: Sequence[Filed], withdrawn: set[str]) -> list[str]:
     return sorted({it.key for it in filed if it.drawers} & withdrawn - removed)
 
 
-async def _search(palace: "Palace", row: CandidateRow, withdrawn: set[str]) -> list[str]:
-    """All of the palace, since the agent may file notes of its own, but not this one's evidence."""
-    query = redact(f"{row.title}. {row.idea}")[:_QUERY_CHARS]
-    options: dict[str, Any] = {"limit": _HITS_ASKED_FOR, "max_distance": MAX_DISTANCE}
-    reply = await palace.read("search", query=query, **options)
-    hits = msgspec.convert(reply.get("results", []), list[_Hit])
-    barred = {_SOURCE + it for it in (*withdrawn, *(each.session_id for each in row.evidence))}
-    texts = (hit.text for hit in hits if hit.source_path not in barred and hit.room != "diary")
-    return [redact(text)[:DRAWER_CHARS] for text in texts][:MOST_EARLIER]
-
-
-def _screened(learner: Learner, night: Dream) -> Dream:
-    """An earlier night may name a lesson or a candidate of a project that is now excluded."""
-    if not (screen := learner.screen):
-        return night
-    passed = {None, *(row.id for row in learner.screened(learner.candidates().rows(redacts=False)))}
-    names = {name for _, name in screen.lessons}
-    kept = (it for it in night.outcomes if it.candidate in passed and it.name not in names)
-    return replace(night, outcomes=tuple(kept))
-
-
-def _facts(learner: Learner) -> dict[tuple[str, str], str]:
-    """Each with its time. From the journal, which also has the skills that a person adopted."""
-    home, problems = learner.home.path, learner.problems
-    screen, excluded = learner.screen, learner.excluded_sessions()
-    gaps = gap_log(home).read(problems) if excluded else ()
-    hidden = {entry.gap for entry in gaps if not excluded.isdisjoint(entry.sessions)}
-    facts = {
-        ("recurring_issue", entry.recurring.replace("\0", " ")[:_NAME_CHARS]): entry.at
-        for entry in gap_log(home).read(problems)
-        if entry.recurring and entry.gap not in hidden
-    }
-    facts |= {
-        ("authored_skill", change.name): change.at
-        for change in done_changes(home, problems)
-        if change.kind == "skill" and change.action in ("create", "merge")
-        if not (screen and (change.runtime, change.name) in screen.lessons)
-    }
-    withdrawn = Withdrawn(home, problems)
-    return {fact: at for fact, at in facts.items() if not withdrawn.is_quoted_in(fact[1])}
+def _filed(count: int, noun: str, left: int, left_noun: str) -> DreamOutcome:
+    reason = f"{counted(left, left_noun)} left for another night" if left else None
+    return DreamOutcome(phase="palace", result="filed", name=counted(count, noun), reason=reason)

@@ -97,7 +97,7 @@ class Filed(JournalEntry, frozen=True, kw_only=True):
     """What is in the MemPalace, so that a night adds only what is missing."""
 
     what: Literal["session", "removal", "diary", "fact"]
-    # A session's id, a night's start, or the words of a fact.
+    # A session's id, a night's start, or, only from 0.1.0, the words of a fact.
     key: str
     # Digests of the session's drawers that this entry added.
     drawers: tuple[str, ...] = ()
