@@ -3,12 +3,8 @@
 import json
 import os
 import re
-import shutil
-import socketserver
-import threading
 from http.server import BaseHTTPRequestHandler
 from pathlib import Path
-from tempfile import TemporaryDirectory
 
 import pytest
 
@@ -16,10 +12,10 @@ from agentctl.learn import pull_request
 from agentctl.learn.night import Night
 from agentctl.store.journal.diary import diary
 from tests.support.dreaming import files_of
+from tests.support.github import mock_github
 from tests.support.learning import add_candidate, learner_of, skill_reply
 from tests.support.lessons import write
 from tests.support.repos import Repo
-from tests.support.system import require
 
 URL = "https://github.com/example/skills"
 SKILL = "skills/add-migration/SKILL.md"
@@ -54,16 +50,9 @@ class GitHub(BaseHTTPRequestHandler):
 
 @pytest.fixture
 def github(box):
-    require(shutil.which("gh"), "gh")
-    with (
-        TemporaryDirectory() as folder,
-        socketserver.UnixStreamServer(f"{folder}/s", GitHub) as server,
-    ):
+    with mock_github(box, GitHub) as server:
         server.opened, server.asked, server.status = [], "", 200
-        box.write(".config/gh/config.yml", f"http_unix_socket: {folder}/s\n")
-        threading.Thread(target=server.serve_forever, args=(0.01,)).start()
         yield server
-        server.shutdown()
 
 
 @pytest.fixture

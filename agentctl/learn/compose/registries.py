@@ -4,6 +4,7 @@ import os
 import re
 import time
 from collections.abc import Iterator
+from contextlib import contextmanager
 from functools import cached_property
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -15,6 +16,7 @@ from agentctl.core.problems import Problems
 from agentctl.core.redaction import redact
 from agentctl.core.signature import gist_of
 from agentctl.core.words import words_of
+from agentctl.learn.compose import github
 from agentctl.learn.learner import Learner
 from agentctl.learn.programs import run_program
 from agentctl.runtimes.knowledge import SKILL_FILE
@@ -23,6 +25,8 @@ from agentctl.verbs.rows import CandidateRow
 
 SECONDS_EACH = 30
 MOST_SKILLS = 20_000
+# In one run. GitHub allows as many in a minute.
+MOST_SEARCHES = 10
 # The share of a title's words that a skill's name and description must have.
 COVERAGE = 0.6
 
@@ -38,10 +42,14 @@ class Listed(NamedTuple):
 
 
 class Registries:
-    """Each is read once, and only when a skill is about to be written."""
+    """Each is read once, or searched once for a subject, when a skill is about to be written."""
 
     def __init__(self, learner: Learner) -> None:
         self._learner = learner
+        listed = dict.fromkeys(learner.settings.skill_registries)
+        self._folders = [it for it in listed if not it.startswith(github.PREFIX)]
+        self._to_search = [it for it in listed if it.startswith(github.PREFIX)]
+        self._searched: dict[tuple[str, tuple[str, ...]], list[Listed]] = {}
 
     def match_for(self, candidate: CandidateRow) -> Listed | None:
         title = gist_of(candidate.title)
@@ -54,22 +62,60 @@ class Registries:
             shared = len(title & skill.words)
             return shared / len(title) if shared > 1 and name & all_words else 0
 
-        best = max(self._skills, key=score, default=None)
-        return best if best and score(best) >= COVERAGE else None
+        for skills in self._lists_for(candidate):
+            if (best := max(skills, key=score, default=None)) and score(best) >= COVERAGE:
+                return best
+        return None
+
+    def _lists_for(self, candidate: CandidateRow) -> Iterator[list[Listed]]:
+        """GitHub is last, so that nothing is sent for a skill that another registry has."""
+        yield self._skills
+        for registry in () if self._learner.dry_run else tuple(self._to_search):
+            if not (keywords := github.keywords_for(candidate.title, candidate.idea)):
+                self._warn_of_a_part(registry, "a candidate has too few words that may be sent")
+            elif (key := (registry, keywords)) in self._searched:
+                yield self._searched[key]
+            elif len(self._searched) >= MOST_SEARCHES:
+                self._warn_of_a_part(registry, f"a run makes at most {MOST_SEARCHES} searches")
+            else:
+                self._searched[key] = self._search(registry, keywords)
+                yield self._searched[key]
+
+    def _search(self, registry: str, keywords: tuple[str, ...]) -> list[Listed]:
+        with self._skipping(registry):
+            found, is_whole = github.search(self._learner.home, registry, keywords, SECONDS_EACH)
+            if not is_whole:
+                self._warn_of_a_part(registry, "GitHub cut a search short")
+            return [
+                Listed(registry, name, place, words_of(f"{name} {about}"))
+                for name, place, about in found
+            ]
+        # GitHub may ban a login that goes on after a refusal.
+        self._to_search.remove(registry)
+        return []
+
+    def _warn_of_a_part(self, registry: str, cause: str) -> None:
+        warning = f"the skill registry {registry} was not searched in full: {cause}"
+        self._learner.problems.warn("partly_searched", redact(warning))
 
     @cached_property
     def _skills(self) -> list[Listed]:
         skills: list[Listed] = []
-        for registry in self._learner.settings.skill_registries:
-            try:
+        for registry in self._folders:
+            with self._skipping(registry):
                 skills += self._read(registry)
-            except Paused:
-                raise
-            except (OSError, AgentctlError) as error:
-                cause = error.strerror if isinstance(error, OSError) else error.message
-                warning = redact(f"skipped the skill registry {registry}: {cause}")
-                self._learner.problems.warn("registry_unreachable", warning)
         return skills
+
+    @contextmanager
+    def _skipping(self, registry: str) -> Iterator[None]:
+        try:
+            yield
+        except Paused:
+            raise
+        except (OSError, AgentctlError) as error:
+            cause = error.strerror if isinstance(error, OSError) else error.message
+            warning = redact(f"skipped the skill registry {registry}: {cause}")
+            self._learner.problems.warn("registry_unreachable", warning)
 
     def _read(self, registry: str) -> list[Listed]:
         home, deadline = self._learner.home, time.monotonic() + SECONDS_EACH

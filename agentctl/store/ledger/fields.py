@@ -100,8 +100,13 @@ Word = Annotated[str, _unquoted, _matching(r"[^\s\x00-\x1f-][^\s\x00-\x1f]{0,255
 Line = Annotated[str, _unquoted, _matching(r"[^\x00-\x1f\x7f]{1,4096}", "one line of text")]
 Prose = Annotated[str, at_most(100_000, "characters"), _matching(r"[^\x00]+", "text")]
 Place = Annotated[Line, _matching(r"(/|~/).*|~", "a path that starts with `/` or `~/`")]
+GITHUB_SEARCH = r"github:(\*|[A-Za-z0-9][A-Za-z0-9_-]{0,38}(/[A-Za-z0-9_.-]{1,100})?)"
 Registry = Annotated[
-    Line, _matching(r"(/|~/|\w+://|[\w.-]+@[\w.-]+:).*", "a git URL, or a path from `/` or `~/`")
+    Line,
+    _matching(
+        rf"(/|~/|\w+://|[\w.-]+@[\w.-]+:).*|{GITHUB_SEARCH}",
+        "a git URL, a path from `/` or `~/`, `github:*`, `github:OWNER` or `github:OWNER/REPO`",
+    ),
 ]
 Command = Annotated[Line, shell_words]
 Schedule = Annotated[str, _schedule]

@@ -181,7 +181,8 @@ class Settings(Versioned, frozen=True, kw_only=True):
         at_most(20, "items"),
         Setting(
             "DREAM_SKILL_REGISTRIES",
-            "up to 20 folders or git URLs to look in before writing a skill",
+            "up to 20 folders, git URLs or [GitHub searches](mining.md#searching-github) to look "
+            "in before writing a skill",
             read_variable=tuple,
         ),
     ] = ()
