@@ -17,7 +17,7 @@ from agentctl.core.projects import Scope
 from agentctl.learn.results import Done
 from agentctl.operations import table as operations
 from agentctl.operations.base import Operation
-from agentctl.operations.routing import folder_for, operate, operate_each
+from agentctl.operations.routing import folder_for, name_or_path_for, operate, operate_each
 from agentctl.verbs.queries import DEFAULT_TIMEOUT, MAX_TIMEOUT
 
 app = typer.Typer()
@@ -27,6 +27,12 @@ Ids = Annotated[
     list[str], typer.Argument(metavar="CANDIDATE...", help="One id or more, from `candidates`.")
 ]
 Name = Annotated[str, typer.Argument(metavar="NAME", help="A learned skill or memory.")]
+NameOrPath = Annotated[
+    str,
+    typer.Argument(
+        metavar="NAME", help="A learned skill or memory, or a skill or a path that was tuned."
+    ),
+]
 Runtime = Annotated[
     str | None, typer.Option(metavar="NAME", help="Where two runtimes have one of that name.")
 ]
@@ -176,7 +182,7 @@ def restore(ctx: typer.Context, agent: OneAgent, name: Name, runtime: Runtime = 
 
 @app.command(cls=Verb)
 def history(
-    ctx: typer.Context, agent: Agent, name: Name, runtime: Runtime = None, limit: Limit = 0
+    ctx: typer.Context, agent: Agent, name: NameOrPath, runtime: Runtime = None, limit: Limit = 0
 ) -> None:
     """List each change to a skill or memory, the latest first. The JSON has the diffs.
 
@@ -184,6 +190,7 @@ def history(
 
     $ agentctl curate history add-migration
     """
+    name = name_or_path_for(agent, name)
     run_verb(ctx, "curate.history", agent, name=name, runtime=runtime, limit=limit)
 
 
@@ -191,14 +198,16 @@ def history(
 def rollback(
     ctx: typer.Context,
     agent: OneAgent,
-    name: Name,
+    name: NameOrPath,
     to: Annotated[str | None, typer.Option(metavar="CHANGE", help="An id from `history`.")] = None,
     runtime: Runtime = None,
 ) -> None:
-    """Go back to the version before. With no earlier one, archive it.
+    """Go back to the version before. A lesson with no earlier one is archived.
 
     $ agentctl curate rollback add-migration
+    $ agentctl curate rollback ./AGENTS.md
     """
+    name = name_or_path_for(agent, name)
     _print(ctx, agent, [operate(agent, operations.Rollback(name, runtime, to))])
 
 

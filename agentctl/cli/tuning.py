@@ -1,7 +1,9 @@
 """`dream tasks` and `dream tune`."""
 
 import os
+import shlex
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
 from itertools import count
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
@@ -17,7 +19,7 @@ from agentctl.core.figures import counted
 from agentctl.core.times import parse_since
 
 if TYPE_CHECKING:
-    from agentctl.learn.results import Tuned
+    from agentctl.learn.results import Estimate, Tuned
     from agentctl.store.tasks import TuningTask
 
 Reviewed = Annotated[
@@ -77,7 +79,13 @@ def tasks(
 def tune(
     ctx: typer.Context,
     agent: OneAgent,
-    name: Annotated[str, typer.Argument(metavar="NAME", help="A learned skill or memory.")],
+    name: Annotated[
+        str,
+        typer.Argument(
+            metavar="NAME",
+            help="Any skill, a learned memory, or the path of a SKILL.md, AGENTS.md or CLAUDE.md.",
+        ),
+    ],
     file: Annotated[
         Path | None, typer.Option("--tasks", metavar="FILE", help="Use this file's tasks.")
     ] = None,
@@ -86,47 +94,77 @@ def tune(
     runtime: Annotated[
         str | None, typer.Option(metavar="NAME", help="If two runtimes have one of that name.")
     ] = None,
+    project: Annotated[
+        str | None,
+        typer.Option(metavar="FOLDER", help="Look in its skills, and harvest only its sessions."),
+    ] = None,
+    backend: Annotated[
+        str | None,
+        typer.Option(metavar="NAME", help="The runtime to call the model through, or `command`."),
+    ] = None,
+    model_command: Annotated[
+        str | None, typer.Option(metavar="COMMAND", help="A program to call in place of a runtime.")
+    ] = None,
+    model: Annotated[
+        str | None, typer.Option(metavar="NAME", help="In place of `cron_model`.")
+    ] = None,
+    preferences: Annotated[
+        str | None,
+        typer.Option(metavar="TEXT", help="What the edit must respect, in place of the ledger's."),
+    ] = None,
     no_regression: Annotated[
         bool, typer.Option("--no-regression", help="Refuse an edit that makes any task worse.")
     ] = False,
     estimate: Annotated[
-        bool, typer.Option("--estimate", help="Only say how many model calls it would make.")
+        bool, typer.Option("--estimate", help="Only say what it needs: tasks, calls and tokens.")
     ] = False,
     dry_run: Annotated[
         bool, typer.Option("--dry-run", help="Call the model, but stage nothing.")
     ] = False,
     yes: Annotated[bool, typer.Option("-y", "--yes", help="On a terminal, do not ask.")] = False,
 ) -> None:
-    """Look for a small edit to a skill or memory, and stage it if it wins on held-out tasks.
+    """Look for a small edit to a skill or instructions, and stage it if it wins on held-out tasks.
+
+    An edit of what a person wrote always waits for `curate adopt`, and the file stays theirs.
 
     $ agentctl dream tune write-brief --estimate
     $ agentctl dream tune write-brief --tasks tasks.jsonl --no-regression
+    $ agentctl dream tune ./AGENTS.md --tasks tasks.jsonl --backend pi --model local/qwen
     """
-    from agentctl.learn.tune.gate import LEAST_HELD_OUT
+    from agentctl.learn.results import Choices
     from agentctl.operations.base import Watcher
-    from agentctl.operations.routing import operate
+    from agentctl.operations.routing import folder_for, name_or_path_for, operate
     from agentctl.operations.table import EstimateTuning, Tune, TuningSubject
 
     since = since and parse_since(since)
-    subject = TuningSubject(name, runtime, since, _read(file, reviewed) if file else None)
-    cost = operate(agent, EstimateTuning(subject))
-    plan = (
-        f"{cost.training} training and {cost.held_out} held-out tasks: "
-        f"at most {cost.most_calls} model calls"
+    if model_command is not None and (backend or "command").lower() != "command":
+        raise BadInput("--model-command is a back end of its own", hint="leave out --backend")
+    choices = Choices(
+        project=project and folder_for(agent, project),
+        backend=backend,
+        model_command=model_command and _command_for(agent, model_command),
+        model=model,
+        preferences=preferences,
     )
-    if cost.held_out < LEAST_HELD_OUT:
-        tell("warning", f"with fewer than {LEAST_HELD_OUT} held-out tasks, no edit can pass")
+    # An older host takes a request that has none.
+    chosen = choices if choices != Choices() else None
+    given = _read(file, reviewed) if file else None
+    subject = TuningSubject(name_or_path_for(agent, name), runtime, since, given)
+    cost = operate(agent, EstimateTuning(subject, chosen))
+    plan = _plan(cost)
+    _warn_of_too_few(cost)
     if estimate:
         document = {"schema": 1, "agent": agent, **asdict(cost)}
-        print_value(document, format_of(ctx), lambda: [f"{plan}."])
+        print_value(document, format_of(ctx), lambda: [escape(f"{plan}.")])
         return
     tell("note", plan)
     if not yes and os.isatty(0) and os.isatty(STDERR) and not typer.confirm("Go on?", err=True):
         return
     watcher = Watcher(on_model_call=_progress(cost.most_calls))
-    done = operate(agent, Tune(subject, dry_run=dry_run, no_regression=no_regression), watcher)
+    done = operate(agent, Tune(subject, dry_run, no_regression, chosen), watcher)
     write_stderr(b"\r\x1b[K" * os.isatty(STDERR))
     sizes = {"training": cost.training, "held_out": cost.held_out}
+    sizes |= {"more_tasks_needed": cost.more_tasks_needed or 0}
     document = asdict(done.trial) | sizes | asdict(done) | {"agent": agent, "dry_run": dry_run}
     del document["trial"]
     print_value(document, format_of(ctx), lambda: _report(agent, done, dry_run))
@@ -177,6 +215,44 @@ def _created_by_the_person(path: Path, content: bytes) -> bool:
     command = ["/bin/sh", "-Cc", 'cat > "$1"', "sh", str(path)]
     done = subprocess.run(command, input=content, capture_output=True, umask=0o077, **person)
     return not done.returncode
+
+
+def _command_for(agent: str, line: str) -> str:
+    """Its program is relative to this folder, which the agent's worker is not in."""
+    from agentctl.operations.routing import folder_for
+
+    # The worker says what is wrong with a line that cannot be split.
+    with suppress(ValueError):
+        program, *arguments = shlex.split(line)
+        return shlex.join([folder_for(agent, program) if "/" in program else program, *arguments])
+    return line
+
+
+def _plan(cost: "Estimate") -> str:
+    plan = (
+        f"{cost.training} training and {cost.held_out} held-out tasks: "
+        f"at most {cost.most_calls} model calls"
+    )
+    if cost.tokens is None:
+        return plan
+    through = "the model command" if cost.backend == "command" else cost.backend
+    return (
+        f"{plan} of the {cost.calls_left:,} left today, and about {cost.tokens:,} tokens of "
+        f"{cost.tokens_left:,}, through {through}" + (f" on {cost.model}" if cost.model else "")
+    )
+
+
+def _warn_of_too_few(cost: "Estimate") -> None:
+    from agentctl.learn.tune.gate import LEAST_HELD_OUT
+
+    if cost.held_out < LEAST_HELD_OUT:
+        lacking = cost.more_tasks_needed
+        how_many = counted(lacking, "more task is", "more tasks are") if lacking else "more are"
+        tell(
+            "warning",
+            f"{how_many} needed: with fewer than {LEAST_HELD_OUT} held-out tasks no edit can pass, "
+            "and the result is at best `unverified`",
+        )
 
 
 def _progress(most: int) -> Callable[[], None]:

@@ -14,6 +14,11 @@ READ_FLAGS = os.O_RDONLY | os.O_NONBLOCK | os.O_NOCTTY
 AnyPath = str | PathLike[str]
 
 
+def is_path(word: str) -> bool:
+    """Where a command takes a skill's name or a file."""
+    return "/" in word or word in (".", "..", "~") or word.lower().endswith(".md")
+
+
 def open_regular(
     path: AnyPath, flags: int = 0, folder: int | None = None
 ) -> tuple[int, os.stat_result]:

@@ -200,6 +200,8 @@ def _journaled(facts: Facts) -> tuple[dict[Key, list[Milestone]], dict[Key, set[
     milestones: dict[Key, list[Milestone]] = defaultdict(list)
     used_at: dict[Key, set[str]] = defaultdict(set)
     for change in (it for it in facts.changes if it.kind == "skill"):
+        if change.of_a_person:
+            continue
         is_withdrawn = any(facts.withdrawn.among(it.sessions) for it in change.kept)
         reason = HIDDEN if is_withdrawn else facts.shown(facts.withdrawn.text(change.reason))
         # A merge also takes out the skills that it replaces.

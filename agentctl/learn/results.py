@@ -63,11 +63,32 @@ class Listing(Struct, kw_only=True):
     warnings: list[Problem]
 
 
+class Choices(Struct, frozen=True, kw_only=True, omit_defaults=True, forbid_unknown_fields=True):
+    """What one run of tuning uses in place of the agent's settings."""
+
+    project: str | None = None
+    # A runtime, or `command`.
+    backend: str | None = None
+    model_command: str | None = None
+    model: str | None = None
+    preferences: str | None = None
+
+
 class Estimate(Struct, kw_only=True):
     name: str
     training: int
     held_out: int
     most_calls: int
+    # An older host gives none of the rest.
+    tokens: int | None = None
+    calls_left: int | None = None
+    tokens_left: int | None = None
+    more_tasks_needed: int | None = None
+    # For a person's own file.
+    path: str | None = None
+    project: str | None = None
+    backend: str | None = None
+    model: str | None = None
 
 
 class Tuned(Struct, kw_only=True):

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from datetime import UTC, datetime, timedelta
 from itertools import takewhile
 from pathlib import Path
+from typing import NamedTuple
 
 from agentctl.core.errors import AgentctlError
 from agentctl.core.problems import Problems
@@ -36,6 +37,11 @@ class ModelUnavailable(AgentctlError):
     code = "model_failed"
 
 
+class Spend(NamedTuple):
+    calls: int
+    tokens: int
+
+
 def recent_calls(home: Path, problems: Problems) -> list[SpentCall]:
     """Newest first, each in its last phase. Only the end of the log is read."""
     now = datetime.now(UTC)
@@ -52,7 +58,7 @@ def check_budget(calls: Sequence[SpentCall], settings: Settings, wanted: SpentCa
     """The day is the last 24 hours, so that no midnight allows twice the budget."""
     today = [wanted, *of_today(calls)]
     if wanted.task in TUNE_TASKS:
-        _check_tuning(today, settings, 0)
+        _check_tuning(today, settings)
     _check(today, settings, 1, "the daily budget")
     if wanted.task in (by_day := (REVIEW_TASK, *THINK_TASKS)):
         whose = "the reviews'" if wanted.task == REVIEW_TASK else "thinking's"
@@ -80,9 +86,30 @@ def room_for_history(home: Path, settings: Settings, problems: Problems) -> tupl
     )
 
 
-def check_room_to_tune(home: Path, settings: Settings, needed: int, problems: Problems) -> None:
-    """A trial that ran out half way would have spent its calls for nothing."""
-    _check_tuning(of_today(recent_calls(home, problems)), settings, needed)
+def check_room_to_tune(home: Path, settings: Settings, needed: Spend, problems: Problems) -> Spend:
+    """A trial that ran out half way would have spent its calls for nothing. Gives what is left."""
+    today = of_today(recent_calls(home, problems))
+    left = Spend(
+        max(0, settings.tune_calls - sum(call.task in TUNE_TASKS for call in today)),
+        max(0, settings.daily_tokens - sum(call.tokens for call in today)),
+    )
+    short = {}
+    if needed.calls > left.calls:
+        short["tune_calls"] = f"{left.calls} of its {settings.tune_calls} calls a day are left"
+    if needed.tokens > left.tokens:
+        short["daily_tokens"] = (
+            f"{left.tokens:,} of the day's {settings.daily_tokens:,} tokens are left"
+        )
+    if short:
+        raise ModelUnavailable(
+            f"tuning needs up to {needed.calls} model calls and about {needed.tokens:,} tokens, "
+            f"and {' and '.join(short.values())}",
+            hint="wait, or raise it with "
+            + " and ".join(f"`agentctl agents set AGENT {key} N`" for key in short)
+            + " and apply",
+            code="over_budget",
+        )
+    return left
 
 
 def failures_in_a_row(calls: Sequence[SpentCall], wanted: SpentCall) -> list[SpentCall]:
@@ -125,12 +152,10 @@ def _check(calls: Sequence[SpentCall], settings: Settings, share: float, name: s
             )
 
 
-def _check_tuning(today: Sequence[SpentCall], settings: Settings, needed: int) -> None:
-    left = settings.tune_calls - sum(call.task in TUNE_TASKS for call in today)
-    if needed > left:
+def _check_tuning(today: Sequence[SpentCall], settings: Settings) -> None:
+    if sum(call.task in TUNE_TASKS for call in today) > settings.tune_calls:
         raise ModelUnavailable(
-            f"tuning needs up to {max(1, needed)} model calls, and {max(0, left)} of its "
-            f"{settings.tune_calls} a day are left",
+            f"tuning's budget of {settings.tune_calls:,} model calls a day is used up",
             hint="wait, or raise it with `agentctl agents set AGENT tune_calls N` and apply",
             code="over_budget",
         )

@@ -6,6 +6,7 @@ from collections.abc import Iterable, Mapping
 from functools import partial
 
 from agentctl.core.errors import AgentctlError, BadInput, Denied
+from agentctl.core.files import is_path
 from agentctl.operations.base import NOBODY, Operation, Result, Watcher
 from agentctl.operations.here import Reply as Reply
 from agentctl.operations.here import log_changes, perform_all, together
@@ -75,6 +76,10 @@ def folder_for(agent: str, folder: str) -> str:
                 hint="give its whole path there, or one from the agent's home, as in '~/src/app'",
             )
     return os.path.abspath(folder)
+
+
+def name_or_path_for(agent: str, word: str) -> str:
+    return folder_for(agent, word) if is_path(word) else word
 
 
 def _host_of(reply: Reply[Result], roster: Roster) -> str | None:

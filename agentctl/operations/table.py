@@ -11,7 +11,7 @@ from agentctl.apply.result import ApplyResult
 from agentctl.apply.spec import Spec
 from agentctl.core.home import Narrowing
 from agentctl.core.projects import Scope
-from agentctl.learn.results import Done, Estimate, Exported, Indexed, Listing, Tuned
+from agentctl.learn.results import Choices, Done, Estimate, Exported, Indexed, Listing, Tuned
 from agentctl.operations.base import Operation, Target, owner_or_root_by_name
 from agentctl.store.journal.diary import Dream
 from agentctl.store.journal.verdicts import Proposal
@@ -282,29 +282,40 @@ class TuningSubject(NamedTuple):
     tasks: list[TuningTask] | None
 
 
-class EstimateTuning(Operation[Estimate], frozen=True, tag="dream.estimate"):
+class EstimateTuning(Operation[Estimate], frozen=True, tag="dream.estimate", omit_defaults=True):
     is_read = True
 
     subject: TuningSubject
+    choices: Choices | None = None
 
     def perform(self, target: Target) -> Estimate:
         from agentctl.learn.tune.commands import estimate
 
-        return estimate(target.learner(), *self.subject)
+        return estimate(target.learner(), *self.subject, self.choices or Choices())
 
 
-class Tune(Operation[Tuned], frozen=True, tag="dream.tune"):
+class Tune(Operation[Tuned], frozen=True, tag="dream.tune", omit_defaults=True):
     subject: TuningSubject
     dry_run: bool
     no_regression: bool
+    choices: Choices | None = None
 
     def for_the_log(self) -> dict[str, object]:
-        return {"name": self.subject.name}
+        it = self.choices or Choices()
+        chosen: dict[str, object] = {
+            "project": it.project,
+            "backend": it.backend,
+            "model": it.model,
+        }
+        # Their text may hold a secret.
+        chosen |= {"model_command": bool(it.model_command), "preferences": bool(it.preferences)}
+        return {"name": self.subject.name} | {key: value for key, value in chosen.items() if value}
 
     def perform(self, target: Target) -> Tuned:
         from agentctl.learn.tune.commands import tune
 
-        return tune(target.learner(self.dry_run), *self.subject, self.no_regression)
+        choices = self.choices or Choices()
+        return tune(target.learner(self.dry_run), *self.subject, choices, self.no_regression)
 
 
 class StartThinking(Operation[ThinkTreeRow], frozen=True, tag="think.start"):

@@ -21,6 +21,7 @@ from agentctl.runtimes.authoring import (
 _BEGIN = "<!-- agentctl:begin v1. Edit an entry and it is yours: agentctl then leaves it alone. -->"
 _HEADING = "## Learned in earlier sessions"
 _END = "<!-- agentctl:end -->"
+_BLOCK = re.compile(rf"(?s)(\r\n\r\n|\n\n)?<!-- agentctl:begin .*?{_END}(\r?\n)?")
 _NOTE = re.compile(
     r"^<!-- agentctl:note (?P<name>\S+) (?P<type>\S+) -->\r?\n"
     r"(?:### (?P<description>.*?)\r?\n)?(?P<body>(?s:.*?))(?=^<!-- agentctl:)",
@@ -42,6 +43,12 @@ def without_block(text: str) -> str:
     """What a person wrote in the file."""
     before, _, rest = text.partition(_BEGIN)
     return (before + rest.partition(_END)[2]).strip() if _END in rest else text
+
+
+def around_block(text: str) -> tuple[str, str, str]:
+    """What is above the block, the block with the gap that was added for it, and what is below."""
+    found = _BLOCK.search(text)
+    return (text[: found.start()], found[0], text[found.end() :]) if found else (text, "", "")
 
 
 class BlockAuthoring(Authoring):

@@ -149,6 +149,16 @@ def test_an_agent_of_another_host_is_tuned_on_the_operators_file_and_thinks(flee
     files = [control.path(it).stat() for it in ("/home/op/exported", "/root/exported")]
     assert [(it.st_uid, it.st_mode & 0o777) for it in files] == [(op.pw_uid, 0o600), (0, 0o600)]
     assert tuned.json()["candidate"] in fleet.waiting("tess") and "model call 70" in tuned.stderr
+
+    far.write("app/AGENTS.md", "Be brief.\n", account)
+    control.write("few", "\n".join(control.path("/home/op/tasks").read_text().split("\n")[:2]), op)
+    few = ("--tasks", "/home/op/few", "--reviewed", "--model-command", "~/model")
+    assert "is relative" in fleet.sudo("dream", "tune", "tess", "AGENTS.md", *few, status=2).stderr
+    edit = fleet.sudo("dream", "tune", "tess", "~/app/AGENTS.md", *few).json()["candidate"]
+    fleet.sudo("curate", "adopt", "tess", edit)
+    assert "+Say undo." in fleet.sudo("curate", "history", "tess", "~/app/AGENTS.md").stdout
+    fleet.sudo("curate", "rollback", "tess", "~/app/AGENTS.md")
+    assert (fleet.homes["tess"] / "app/AGENTS.md").read_text() == "Be brief.\n"
     assert fleet.sudo("think", "start", "tess", QUESTION, "--wait").json()["status"] == "done"
 
 

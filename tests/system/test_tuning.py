@@ -92,3 +92,31 @@ AZURE_OPENAI_DEPLOYMENT_NAME_MAP=gpt-4o=ours   # if they differ
     other = machine.add_agent("boss", admin=True)
     for words in (("tasks", "ada"), ("tune", "ada", "add-migration")):
         assert machine.run("dream", *words, user=other).returncode == 3
+
+
+def test_root_tunes_a_users_own_file_through_another_runtime(machine, openai_server):  # noqa: F811
+    require((BIN / "pi").exists(), "the runtimes: run .ci/install-runtimes")
+    server, server.reply_to = openai_server, reply_to
+    fields = {"runtime_home": "~/work-account", "model_command": "false", "env_file": "~/keys"}
+    ada = machine.add_agent("ada", "claude", dream_schedule="off", **fields)
+    machine.write(ada, "keys", f"PATH={BIN}:/usr/bin:/bin\n").chmod(0o600)
+    succeeds(machine, "apply", "ada")
+    local = {"baseUrl": f"{server.url}/v1", "api": "openai-completions", "apiKey": "unused"}
+    providers = {"providers": {"local": {**local, "models": [{"id": "qwen"}]}}}
+    machine.write(ada, ".pi/agent/models.json", json.dumps(providers))
+    path = machine.write(ada, "app/CLAUDE.md", "Be brief.\n")
+    tasks = machine.root / "tasks.jsonl"
+    tasks.write_bytes(b"".join(line({"task_id": it, "task": it, "judge": JUDGE}) for it in "ab"))
+    options = ("--tasks", tasks, "--reviewed", "--backend", "pi", "--model", "local/qwen")
+
+    trial = succeeds(machine, "dream", "tune", "ada", path, *options).json()
+    succeeds(machine, "curate", "adopt", "ada", trial["candidate"])
+
+    assert server.requests == [("/v1/chat/completions", "Bearer unused", "qwen", [])] * 8
+    assert path.read_text() == f"Be brief.\n\n{RULE}\n" and owners(ada) == {ada.pw_uid}
+    (private := machine.root / "private.md").write_text("Only for root.")
+    private.chmod(0o600)
+    path.with_name("AGENTS.md").symlink_to(private)
+    refusal = machine.run("dream", "tune", "ada", "~/app/AGENTS.md", *options)
+    assert "Permission denied" in refusal.stderr and len(server.requests) == 8
+    assert machine.run("dream", "tune", "self", path, *options).returncode == 3

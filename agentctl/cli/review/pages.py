@@ -142,6 +142,8 @@ def draft(idea: Idea, width: int) -> Iterator[Line]:
 
 
 def _place(proposal: Proposal) -> str:
+    if proposal.path:
+        return f"An edit of {proposal.path}, which stays a person's own"
     if not proposal.is_for_one_project:
         return "Loads in every project"
     return f"Loads in {proposal.cwd or 'one project'}"
@@ -181,6 +183,7 @@ def facts(lesson: Lesson) -> str:
     if proposal:
         verb = {"create": "new", "update": "update of the", "merge": "merge into the"}
         what = f"{verb[proposal.action]} {proposal.kind} {proposal.name}"
+        what = f"edit of {proposal.path}" if proposal.path else what
     where = f"{row.agent} on {lesson.host}" if lesson.host else row.agent
     return f"{where} · {row.id} · {row.runtime} · {what}"
 

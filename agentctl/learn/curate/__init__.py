@@ -10,7 +10,9 @@ def diff_of(edits: Iterable[tuple[object, bytes | None, bytes | None]]) -> str:
     """Each edit is a path, with its content before and after."""
 
     def lines(content: bytes | None) -> list[str]:
-        text = redact(content.decode(errors="replace")) if content else ""
+        text = (
+            redact(content.decode("utf-8-sig", "replace").replace("\r\n", "\n")) if content else ""
+        )
         return text.removesuffix("\n").split("\n") if text else []
 
     return "\n".join(

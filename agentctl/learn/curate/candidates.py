@@ -1,6 +1,7 @@
 """`curate adopt`, `reject` and `retry`."""
 
 import os
+import shlex
 from typing import NamedTuple
 
 from msgspec.structs import replace
@@ -8,12 +9,12 @@ from msgspec.structs import replace
 from agentctl.core.errors import BadInput
 from agentctl.core.projects import Scope
 from agentctl.core.redaction import redact
-from agentctl.learn.curate.showing import candidate_named, draft_of, redacted
+from agentctl.learn.curate.showing import candidate_named, draft_of, plan_to_adopt, redacted
 from agentctl.learn.learner import Learner
-from agentctl.learn.lessons.adoption import CannotAdopt, plan_for
+from agentctl.learn.lessons.adoption import CannotAdopt
 from agentctl.learn.lessons.form import faults_of
-from agentctl.learn.lessons.learned import Learned
-from agentctl.learn.lessons.policy import check_adoptable, holds_on_a_persons_edit
+from agentctl.learn.lessons.persons_edits import check_replaceable, tuned_files
+from agentctl.learn.lessons.policy import holds_on_a_persons_edit
 from agentctl.learn.lessons.transaction import commit, writing
 from agentctl.learn.results import Done
 from agentctl.store.journal.verdicts import (
@@ -74,15 +75,29 @@ def adopt(
         proposal = _reworded(draft, review)
         how = "adopted" if proposal is draft else EDITED
         proposal = _placed(learner, replace(proposal, name=name or proposal.name), scope, project)
-        check_adoptable(learner, learned := Learned(learner), proposal)
-        plan = plan_for(learner, learned, proposal, f"{how}: {row.title}")
-        reason = f"adopted as the {proposal.kind} {proposal.name}"
+        if draft.path:
+            _check_only_its_text_changes(learner, draft, proposal)
+        plan = plan_to_adopt(learner, proposal, f"{how}: {row.title}")
+        if draft.path:
+            check_replaceable(learner, learner.home.expand(draft.path))
+        kind, title = ("file", draft.path) if draft.path else (proposal.kind, proposal.name)
+        reason = f"adopted {'in' if draft.path else 'as'} the {kind} {title}"
         waited = verdict_on(learner.home.path, row.id, learner.problems)
         against = waited.contradicts if waited else None
         verdict = Verdict(candidate=row.id, status="composed", reason=reason, contradicts=against)
         change = commit(learner.home.path, plan, learner.problems, [verdict])
-    path = str(plan.keeps[-1].path)
-    return Done(action="adopt", kind=proposal.kind, name=proposal.name, change=change.id, note=path)
+    note = "it stays yours, and the old text is kept" if draft.path else str(plan.keeps[-1].path)
+    return Done(action="adopt", kind=kind, name=title, change=change.id, note=note)
+
+
+def _check_only_its_text_changes(learner: Learner, draft: Proposal, proposal: Proposal) -> None:
+    if not learner.problems.is_curating:
+        raise CannotAdopt(f"{draft.path} is a person's", hint="use `agentctl curate adopt`")
+    if replace(proposal, body=draft.body, scores=draft.scores) != draft:
+        raise CannotAdopt(
+            f"{draft.path} is a person's, so its name, description and place stay as they are",
+            hint="adopt it as it is, and change those by hand",
+        )
 
 
 def _reworded(draft: Proposal, review: Review) -> Proposal:
@@ -137,6 +152,11 @@ def _set_status(learner: Learner, id: str, action: str, reason: str) -> Done:
             raise BadInput(
                 f"candidate {row.id} is already in effect: {row.reason}",
                 hint=f"take it back with `agentctl curate rollback {learner.home.agent} NAME`",
+            )
+        if action == "retry" and (path := tuned_files(learner).get(row.id)):
+            raise BadInput(
+                f"candidate {row.id} is an edit of a person's file, which no night drafts",
+                hint=f"run `agentctl dream tune {learner.home.agent} {shlex.quote(path)}`",
             )
         verdict = Verdict(
             candidate=row.id, status="pending" if action == "retry" else "rejected", reason=reason

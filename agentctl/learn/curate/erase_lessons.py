@@ -87,6 +87,8 @@ class LessonEraser:
     def change(self, change: LessonChange) -> LessonChange | None:
         """None if nothing is left of it."""
         withdrawn, kept = self._withdrawn, []
+        if change.of_a_person and withdrawn.among(change.of_a_person.sessions):
+            return None
         for each in change.kept:
             key = key_of(change, each)
             if not (each.version and withdrawn.among(each.sessions)):
@@ -125,7 +127,8 @@ class LessonEraser:
         path = Path(step.path)
         is_skill = path.name == SKILL_FILE
         name = path.parent.name if is_skill else path.stem
-        if Key("skill" if is_skill else "memory", change.runtime, name) in self.erased:
+        key = Key("skill" if is_skill else "memory", change.runtime, name)
+        if key in self.erased and not change.of_a_person:
             return None
         before, after = (self._version(step.path, it) for it in (step.before, step.after))
         is_void = step.after and not after
@@ -149,6 +152,8 @@ class LessonEraser:
                 place, note = self._home / kept.path, self._content(kept.version)
                 # Its folder may have been copied or moved since.
                 place = path.with_name(place.name) if place.stem == key.name else place
+                # An edit of a person's file names it by where its link leads.
+                place = path if os.path.realpath(place) == os.path.realpath(path) else place
                 if place.parent != path.parent or not note:
                     continue
                 is_gone = key in self.erased or key in self._standing

@@ -4,9 +4,11 @@ import os
 from pathlib import Path
 
 from agentctl.core.errors import AgentctlError, BadInput
+from agentctl.learn.curate.persons_files import roll_back
 from agentctl.learn.learner import Learner
 from agentctl.learn.lessons.adoption import plan_of, taking_out
 from agentctl.learn.lessons.learned import Key, Learned, Lesson, key_of
+from agentctl.learn.lessons.persons_edits import edits_named
 from agentctl.learn.lessons.plans import Keep, Plan, Relocate
 from agentctl.learn.lessons.transaction import commit, writing
 from agentctl.learn.results import Done
@@ -67,6 +69,8 @@ def rollback(learner: Learner, name: str, runtime: str | None, to: str | None) -
     """By default to the version before. Before the first there was none, so that is archived."""
     with writing(learner.home.path, learner.problems):
         learned = Learned(learner)
+        if edits := edits_named(learner, learned, name, runtime):
+            return roll_back(learner, edits, to)
         lesson = _live(learner, learned, name, runtime)
         if lesson.is_edited:
             raise _a_persons(lesson)

@@ -12,8 +12,9 @@ from agentctl.learn.compose.evidence import case_for
 from agentctl.learn.curate import diff_of
 from agentctl.learn.learner import Learner, with_settings
 from agentctl.learn.lessons.adoption import plan_for
-from agentctl.learn.lessons.learned import Learned
-from agentctl.learn.lessons.plans import Rewrite
+from agentctl.learn.lessons.learned import Key, Learned
+from agentctl.learn.lessons.persons_edits import Edits, edits_named, plan_edit, sessions_of
+from agentctl.learn.lessons.plans import Plan, Rewrite
 from agentctl.learn.lessons.policy import check_adoptable
 from agentctl.store.journal.changes import FileEdit, done_changes, read_version
 from agentctl.store.journal.verdicts import Proposal, verdict_on
@@ -50,8 +51,7 @@ def _shown(learner: Learner, id: str) -> ShownRow:
     if proposal := shown.proposal:
         shown.proposal = redacted(proposal)
         try:
-            check_adoptable(learner, learned := Learned(learner), proposal)
-            plan = plan_for(learner, learned, proposal, "")
+            plan = plan_to_adopt(learner, proposal, "")
             moved = [
                 (it.path, it.path.read_bytes(), None)
                 for it in plan.keeps
@@ -78,17 +78,52 @@ def _shown(learner: Learner, id: str) -> ShownRow:
     return shown
 
 
+def plan_to_adopt(learner: Learner, proposal: Proposal, reason: str) -> Plan:
+    check_adoptable(learner, learned := Learned(learner), proposal)
+    if proposal.path:
+        return plan_edit(learner, proposal, reason)
+    return plan_for(learner, learned, proposal, reason)
+
+
 def redacted(draft: Proposal) -> Proposal:
     """Again, since the rules may have grown since it was stored."""
-    texts = {key: getattr(draft, key) for key in ("name", "description", "body", "anchor", "cwd")}
+    keys = ("name", "description", "body", "anchor", "cwd", "path")
+    texts = {key: getattr(draft, key) for key in keys}
     return replace(draft, **{key: text and redact(text) for key, text in texts.items()})
 
 
 def _history(learner: Learner, name: str, runtime: str | None) -> list[VersionRow]:
     """The latest first."""
     learned = Learned(learner)
+    if not (edits := edits_named(learner, learned, name, runtime)):
+        return _of_a_lesson(learner, learned, learned.key_named(name, runtime))
+    # A learned skill that a person has made their own.
+    keys = [
+        key for key, it in learned.live.items() if it.path == edits.path and key.kind == "skill"
+    ]
+    earlier = [row for key in keys for row in _of_a_lesson(learner, learned, key)]
+    return [*_of_a_file(learner, edits), *earlier]
+
+
+def _of_a_file(learner: Learner, edits: Edits) -> list[VersionRow]:
+    return [
+        VersionRow(
+            agent=learner.home.agent,
+            change=change.id,
+            at=change.at,
+            action=change.action,
+            reason=redact(change.reason),
+            sessions=sessions_of(change),
+            diff=diff_of([(redact(edits.place), before.content, after.content)]),
+        )
+        for change in reversed(edits.changes)
+        for before, after in [edits.versions(change)]
+    ]
+
+
+def _of_a_lesson(learner: Learner, learned: Learned, key: Key) -> list[VersionRow]:
     versions, before = [], None
-    for change, kept in learned.history.get(learned.key_named(name, runtime), ()):
+    for change, kept in learned.history.get(key, ()):
         text = read_version(learner.home.path, kept.version) if kept.version else None
         versions.append(
             VersionRow(

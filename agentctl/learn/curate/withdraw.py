@@ -5,9 +5,11 @@ from collections.abc import Collection, Iterable, Iterator
 from agentctl.core.ids import meant_by
 from agentctl.learn.curate.erase import runs_of
 from agentctl.learn.curate.lessons import bring_back, put
+from agentctl.learn.curate.persons_files import take_back
 from agentctl.learn.indexing import erase_withdrawn, indexed_sessions, session_meant
 from agentctl.learn.learner import Learner
 from agentctl.learn.lessons.learned import Learned, Lesson, key_of
+from agentctl.learn.lessons.persons_edits import all_edits, sessions_of, tuned_files
 from agentctl.learn.lessons.transaction import writing
 from agentctl.learn.results import Done
 from agentctl.store.journal.changes import done_changes
@@ -36,6 +38,7 @@ def withdraw(learner: Learner, session: str) -> list[Done]:
                 note="nothing more is learned from it",
             )
         ]
+        done += take_back(learner, bad)
         # Taking back a merge brings back its parts, and one of those may be the tainted one.
         while lesson := next(
             (it for it in _tainted(Learned(learner), bad) if not it.is_edited), None
@@ -71,12 +74,18 @@ def foresee(learner: Learner, session: str, erases: bool) -> list[Done]:
         kind, _, name = lesson.key
         note = f"edited by hand, so left for you: {lesson.path}" if lesson.is_edited else None
         done.append(Done(action="withdraw", kind=kind, name=name, changed=not note, note=note))
+    done += take_back(learner, bad, dry_run=True)
     done += map(_judged, _verdicts(learner, candidates.as_stored(), session, bad))
     if erases:
         done += [
             Done(action="erase", kind=key.kind, name=key.name)
             for key, history in learned.history.items()
             if any(session in kept.sessions for _, kept in history)
+        ]
+        done += [
+            Done(action="erase", kind="file", name=place, note="the versions that used the session")
+            for place, edits in all_edits(learner).items()
+            if any(session in sessions_of(it) for it in edits.changes)
         ]
         done += [
             Done(action="erase", kind="candidate", name=row.id)
@@ -121,19 +130,20 @@ def _verdicts(
         for it in verdict_log(home).read(learner.problems)
     }
     written_from = {
-        verdict.candidate: {session for kept in change.kept[-1:] for session in kept.sessions}
+        verdict.candidate: change.kept[-1].sessions if change.kept else sessions_of(change)
         for change in done_changes(home, learner.problems)
         for verdict in change.verdicts
     }
+    files = tuned_files(learner)
     for row in rows:
         sessions = {*(it.session_id for it in row.evidence), *drafted_from.get(row.id, ())}
         if row.status == "composed":
             # A sighting that came after it was written had no part in it.
-            sessions = written_from.get(row.id, sessions)
+            sessions = set(written_from.get(row.id, sessions))
         if session in sessions and row.status not in ("rejected", "withdrawn"):
             # With evidence elsewhere, the idea is judged again on that alone.
-            # A shared skill has none in this home.
-            is_open = row.status != "composed" and row.source != "shared"
+            # A shared skill has none in this home, and no night drafts a person's file.
+            is_open = row.status != "composed" and row.source != "shared" and row.id not in files
             has_more = is_open and any(it.session_id not in bad for it in row.evidence)
             verdict = Verdict(
                 candidate=row.id,

@@ -18,6 +18,8 @@ MEMORY_TYPES = ("user", "feedback", "project", "reference")
 LEAST_STEPS = 3
 # In bytes, which hold about as much in any script.
 _LEAST_DESCRIPTION_BYTES = 16
+# Claude Code runs these as it loads a skill.
+RUNS_WHEN_LOADED = re.compile(r"(?<![^\s(\[*_>])!`|```!")
 
 _SECTIONS = ("When to Use", "Workflow", "Rules", "Examples")
 _CODE = re.compile(r"^ *(```|~~~).*?^ *\1|`[^`\n]+`", re.MULTILINE | re.DOTALL)
@@ -33,6 +35,9 @@ _PLACEHOLDER = re.compile(
 
 def faults_of(proposal: Proposal) -> list[str]:
     """Each is worded for the model that wrote the draft."""
+    if proposal.path:
+        # A person's file has no set form. `PersonsFile.with_body` checks the lines that change.
+        return []
     kind = proposal.kind
     faults = list(_common_faults(proposal))
     if len(proposal.body) > MAX_BODY_CHARS[kind]:
@@ -97,8 +102,7 @@ def _common_faults(proposal: Proposal) -> Iterator[str]:
         yield "the body must not have front matter"
     if "<!-- agentctl:" in proposal.description + proposal.body:
         yield "it must not hold agentctl's own markers"
-    # Claude Code runs these as it loads a skill.
-    if re.search(r"(?<![^\s(\[*_>])!`|```!", proposal.body):
+    if RUNS_WHEN_LOADED.search(proposal.body):
         yield "the body must not have !`command` or ```!, which would run when it is loaded"
 
 

@@ -6,7 +6,7 @@ from typing import Literal, NamedTuple
 
 from agentctl.core.files import read_bytes
 from agentctl.core.projects import Scope
-from agentctl.store.journal.changes import MAX_VERSION_BYTES
+from agentctl.store.journal.changes import MAX_VERSION_BYTES, OfAPerson
 
 
 class Rewrite(NamedTuple):
@@ -46,6 +46,7 @@ class Plan(NamedTuple):
     reason: str
     steps: Sequence[Rewrite | Relocate]
     keeps: Sequence[Keep] = ()
+    of_a_person: OfAPerson | None = None
 
 
 def current(path: Path) -> bytes | None:

@@ -109,7 +109,8 @@ def after_the_gate(result: Result) -> Status:
 
 
 def has_earned_adoption(trial: Trial, settings: Settings) -> bool:
-    is_unattended = settings.adopt == settings.tune_adopt == "auto"
+    """An edit of a person's own file always waits for them."""
+    is_unattended = settings.adopt == settings.tune_adopt == "auto" and not trial.path
     return is_unattended and (trial.result, trial.status) == ("passed", "staged")
 
 
@@ -152,7 +153,7 @@ def check_adoptable(learner: Learner, learned: Learned, proposal: Proposal) -> N
         )
     if withdrawn_sessions(learner.home.path, learner.problems).intersection(proposal.sessions):
         raise CannotAdopt("it came from a session that was withdrawn", hint="reject it")
-    if is_over_budget(learner, learned, proposal):
+    if not proposal.path and is_over_budget(learner, learned, proposal):
         key = "profile_chars" if proposal.type == "user" else "memory_chars"
         raise CannotAdopt(
             f"it does not fit in the {budget_of(learner, proposal):,} characters of {key}",

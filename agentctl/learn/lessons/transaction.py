@@ -90,6 +90,7 @@ def commit(
             steps=tuple(_stored(home, step) for step in plan.steps),
             verdicts=tuple(verdicts),
             kept=tuple(_kept(home, keep) for keep in plan.keeps),
+            of_a_person=plan.of_a_person,
         )
         change_log(home).append(change)
         return _carry_out(home, change)

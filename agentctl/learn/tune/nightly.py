@@ -10,6 +10,7 @@ from agentctl.learn.compose.asking import CannotAnswer, asking, would_ask
 from agentctl.learn.learner import NIGHT, Learner
 from agentctl.learn.lessons.learned import Key, Learned, Lesson
 from agentctl.learn.lessons.policy import shared_candidates
+from agentctl.learn.tune.cost import cost_of
 from agentctl.learn.tune.gate import LEAST_HELD_OUT, REPLAYS
 from agentctl.learn.tune.replay import judge_prompt, replay_prompt
 from agentctl.learn.tune.task_sets import Split, all_tasks, tasks_for
@@ -18,11 +19,10 @@ from agentctl.learn.tune.trial import (
     Tried,
     as_it_stands,
     gate_update,
-    most_calls,
     split_for,
     tune,
 )
-from agentctl.model.budget import TUNE_TASKS, ModelUnavailable, check_room_to_tune
+from agentctl.model.budget import TUNE_TASKS, ModelUnavailable, Spend, check_room_to_tune
 from agentctl.store.journal.diary import DreamOutcome
 from agentctl.store.journal.verdicts import Proposal, Verdict, latest_verdicts, trial_log
 
@@ -33,13 +33,13 @@ def tune_nightly(learner: Learner) -> Iterator[DreamOutcome]:
     last_tried = {
         (it.kind, it.runtime, it.name): it.at
         for it in trial_log(home).read(problems)
-        if it.calls or it.result != "unverified"
+        if not it.path and (it.calls or it.result != "unverified")
     }
     dusk = format_time(datetime.now(UTC) - NIGHT)
     updates = [
         (verdict, edit)
         for verdict in latest_verdicts(home, problems, lambda it: it.status == "staged").values()
-        if (edit := verdict.proposal) and edit.action == "update"
+        if (edit := verdict.proposal) and edit.action == "update" and not edit.path
     ]
     # Another agent's text waits for a person, so the gate may neither adopt nor reject it.
     shared = shared_candidates(learner) if updates else {}
@@ -94,9 +94,14 @@ def _unseen(lesson: Lesson, sides: Split, staged: Verdict | None) -> Split:
     return Split([], [task for task in sides.held_out if read.isdisjoint(task.sessions)])
 
 
-def _has_room(learner: Learner, lesson: Lesson, calls: int) -> bool:
+def _cost(learner: Learner, lesson: Lesson, sides: Split, staged: Verdict | None) -> Spend:
+    given = staged.proposal if staged else None
+    return cost_of(sides, as_it_stands(learner, lesson), learner.settings.preferences, given)
+
+
+def _has_room(learner: Learner, lesson: Lesson, needed: Spend) -> bool:
     try:
-        check_room_to_tune(learner.home.path, learner.settings, calls, learner.problems)
+        check_room_to_tune(learner.home.path, learner.settings, needed, learner.problems)
     except ModelUnavailable as error:
         learner.problems.warn(error.code, f"{lesson.key.name} was not tuned: {error.message}")
         return False
@@ -108,10 +113,11 @@ def _foreseen(
 ) -> Iterator[DreamOutcome]:
     """Where the edit is yet to be found, the old text stands in for it."""
     planned = sum(it.calls for it in learner.planned if it.task in TUNE_TASKS)
-    calls = most_calls(sides, is_edit_given=bool(staged))
-    if len(sides.held_out) < LEAST_HELD_OUT or not _has_room(learner, lesson, planned + calls):
+    calls, tokens = _cost(learner, lesson, sides, staged)
+    needed = Spend(planned + calls, tokens + sum(it.tokens for it in learner.planned))
+    if len(sides.held_out) < LEAST_HELD_OUT or not _has_room(learner, lesson, needed):
         return
-    old, runtime = as_it_stands(lesson), lesson.key.runtime
+    old, runtime = as_it_stands(learner, lesson), lesson.key.runtime
     texts = [old, (staged and staged.proposal) or old] * REPLAYS
     runs = [(old, task) for task in sides.training]
     runs += [(text, task) for text in texts for task in sides.held_out]
@@ -127,7 +133,7 @@ def _tried(learner: Learner, lesson: Lesson, sides: Split, staged: Verdict | Non
     if len(sides.held_out) < LEAST_HELD_OUT:
         is_news = staged and sides.held_out and staged.reason != REASONS["unverified"]
         return gate_update(learner, lesson, Split([], []), staged) if staged and is_news else None
-    if not _has_room(learner, lesson, most_calls(sides, is_edit_given=bool(staged))):
+    if not _has_room(learner, lesson, _cost(learner, lesson, sides, staged)):
         return None
     return gate_update(learner, lesson, sides, staged) if staged else tune(learner, lesson, sides)
 

@@ -32,10 +32,6 @@ class _Judged(BaseModel):
     reason: Text = ""
 
 
-def calls_for(tasks: Sequence[TuningTask]) -> int:
-    return sum(1 + (task.judge.kind == "rubric") for task in tasks)
-
-
 def replay_prompt(text: Proposal, task: TuningTask) -> str:
     about = f"{text.name}: {text.description}\n\n{text.body}"
     parts = [instructions("learn", "replay"), f"<{text.kind}>\n{redact(about)}\n</{text.kind}>"]

@@ -48,6 +48,7 @@ class _Turn(NamedTuple):
 def harvest(learner: Learner, since: str | None = None) -> list[TuningTask]:
     """Those that were asked in the most sessions come first."""
     options: dict[str, Any] = {"pattern": r"\A\s*[^\s<]", "role": "user", "limit": MOST_PROMPTS}
+    options["project"] = learner.narrowing.project
     answer = learner.ask("sessions.grep", since=since or parse_since(LOOK_BACK), **options)
     for problem in answer.errors:
         learner.problems.warn("partly_read", f"some tasks may be missing: {problem.message}")
@@ -146,6 +147,10 @@ def tasks_for(lesson: Lesson, tasks: Sequence[TuningTask]) -> list[TuningTask]:
     words = words_of(f"{lesson.key.name} {lesson.description}")
 
     def is_for(task: TuningTask) -> bool:
+        # Every session loads a file of instructions, whatever it is asked.
+        if lesson.is_edited and lesson.key.kind == "memory":
+            names = ("", lesson.key.name.lower(), lesson.path.name.lower())
+            return (task.skill or "").lower() in names
         if task.skill:
             return task.skill.lower() == lesson.key.name.lower()
         return len(words & words_of(task.task)) >= SHARED_WORDS

@@ -1,30 +1,27 @@
 """One trial: an edit is found or given, put to the gate, and staged if it has earned that."""
 
-import re
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 from msgspec.structs import replace
-from pydantic import BaseModel
 
 from agentctl.core.errors import AgentctlError
 from agentctl.core.frontmatter import parse_document
+from agentctl.core.projects import Scope
 from agentctl.core.redaction import redact
 from agentctl.core.signature import digest_of
-from agentctl.learn.compose.drafting import Text
 from agentctl.learn.curate.candidates import adopt
 from agentctl.learn.learner import Learner
 from agentctl.learn.lessons import policy
 from agentctl.learn.lessons.decisions import stage
-from agentctl.learn.lessons.form import faults_of
 from agentctl.learn.lessons.learned import Lesson
+from agentctl.learn.lessons.persons_file import PersonsFile, place_of
 from agentctl.learn.lessons.transaction import writing
-from agentctl.learn.tune.gate import LEAST_HELD_OUT, REPLAYS, result_of
-from agentctl.learn.tune.replay import Replay, calls_for, compare, replay
+from agentctl.learn.tune.back_end import BackEnd
+from agentctl.learn.tune.gate import LEAST_HELD_OUT, result_of
+from agentctl.learn.tune.reflect import edited
+from agentctl.learn.tune.replay import compare, replay
 from agentctl.learn.tune.task_sets import Split, marks_of, split
-from agentctl.model.budget import check_room_to_tune
-from agentctl.model.call import BadReply, ask_model
-from agentctl.model.prompts import instructions, quoted
 from agentctl.store.journal.verdicts import (
     Proposal,
     Result,
@@ -38,81 +35,12 @@ from agentctl.store.journal.verdicts import (
 from agentctl.store.pauses import Paused
 from agentctl.store.tasks import TuningTask
 
-MOST_EDITS = 4
-MOST_EDIT_CHARS = 500
-MOST_FAILURES = 20
-ATTEMPTS = 2
-_SHOWN_CHARS = 1200
 REASONS: dict[Result, str] = {
     "passed": "passed the gate",
     "no_gain": "no gain that can be told from noise",
     "regressed": "a gain, but regressions are forbidden",
     "unverified": f"unverified, with fewer than {LEAST_HELD_OUT} held-out tasks",
 }
-
-
-class _Edit(BaseModel):
-    old: Text = ""
-    new: Text = ""
-
-
-class _Edits(BaseModel):
-    edits: list[_Edit]
-
-
-def edited(learner: Learner, text: Proposal, failures: Sequence[Replay]) -> Proposal:
-    """A faulty reply is sent back once. Raises BadReply."""
-    shown = [
-        {
-            "request": redact(failure.task.task)[:_SHOWN_CHARS],
-            "answer": failure.reply[:_SHOWN_CHARS],
-            "failed": redact("; ".join(failure.faults))[:_SHOWN_CHARS],
-        }
-        for failure in failures[:MOST_FAILURES]
-    ]
-    parts = [
-        instructions("learn", "reflect"),
-        quoted("preferences", learner.settings.preferences),
-        quoted("text", {"kind": text.kind, "name": text.name, "body": redact(text.body)}),
-        quoted("failures", shown),
-    ]
-
-    def attempt() -> Proposal:
-        reply = ask_model(learner, text.runtime, "reflect", "\n\n".join(parts), _Edits)
-        new = _with(text, reply.edits[:MOST_EDITS])
-        # So that withdrawing one of them takes the edit back.
-        shown_from = (it for failure in failures[:MOST_FAILURES] for it in failure.task.sessions)
-        return replace(new, sessions=tuple(dict.fromkeys((*text.sessions, *shown_from))))
-
-    try:
-        return attempt()
-    except BadReply as error:
-        parts.append(quoted("your_last_reply_was_refused", error.cause))
-        return attempt()
-
-
-def _with(text: Proposal, edits: Sequence[_Edit]) -> Proposal:
-    body = text.body
-    for edit in edits:
-        if max(len(edit.old), len(edit.new)) > MOST_EDIT_CHARS:
-            raise BadReply(f"an edit is longer than {MOST_EDIT_CHARS} characters", "")
-        if edit.old and body.count(edit.old) != 1:
-            raise BadReply(f"{edit.old[:80]!r} is not in the text exactly once", "")
-        body = body.replace(edit.old, edit.new) if edit.old else _added(body, edit.new)
-    new = replace(text, body=body)
-    if faults := faults_of(new):
-        raise BadReply("; ".join(faults), "")
-    return new
-
-
-def _added(body: str, line: str) -> str:
-    """To a skill's rules, or to the end of a memory."""
-    if line.removeprefix("- ") in ("", *(it.removeprefix("- ") for it in body.split("\n"))):
-        return body
-    rules = re.search(r"(?ims)^## +Rules:? *$.*?(?=\s*^## |\s*\Z)", body)
-    if not rules:
-        return f"{body.rstrip()}\n{line}"
-    return f"{rules.string[: rules.end()]}\n- {line.removeprefix('- ')}{body[rules.end() :]}"
 
 
 class Tried(NamedTuple):
@@ -123,25 +51,34 @@ class Tried(NamedTuple):
 
 
 def split_for(learner: Learner, lesson: Lesson, tasks: Sequence[TuningTask]) -> Split:
-    trials = trial_log(learner.home.path).read(learner.problems)
-    return split(tasks, (it for it in trials if (it.kind, it.runtime, it.name) == lesson.key))
+    """A person's file is known by its path, whichever runtime it is tuned for."""
+    path = _place(learner, lesson)
+    earlier = (
+        it
+        for it in trial_log(learner.home.path).read(learner.problems)
+        if (it.path == path if it.path else (it.kind, it.runtime, it.name) == lesson.key)
+    )
+    return split(tasks, earlier)
 
 
-def most_calls(sides: Split, is_edit_given: bool = False) -> int:
-    to_find = 0 if is_edit_given else calls_for(sides.training) + ATTEMPTS
-    return to_find + 2 * REPLAYS * calls_for(sides.held_out)
+def _place(learner: Learner, lesson: Lesson) -> str | None:
+    return place_of(learner.home.path, lesson.path) if lesson.is_edited else None
 
 
-def tune(learner: Learner, lesson: Lesson, sides: Split) -> Tried:
+def tune(learner: Learner, lesson: Lesson, sides: Split, back_end: BackEnd | None = None) -> Tried:
+    file = PersonsFile.of(lesson.path, lesson.text) if lesson.is_edited else None
+    runtime, home = back_end or (lesson.key.runtime, learner.home)
+
     def find(old: Proposal) -> Proposal | str:
         replays = [replay(learner, old, task) for task in sides.training]
         if not (failures := [each for each in replays if each.faults]):
             return "no training task fails" if replays else "there is no task to train on"
-        new = edited(learner, old, failures)
+        new = edited(learner, old, failures, file)
         return "the model proposed no edit" if new.body == old.body else new
 
-    check_room_to_tune(learner.home.path, learner.settings, most_calls(sides), learner.problems)
-    trial, old, new, error = _try(learner, lesson, sides, find)
+    with learner.within(home):
+        trial, old, new, error = _try(learner, lesson, sides, find, runtime)
+    new = new and replace(new, runtime=lesson.key.runtime)
     ruling = new and policy.on_tuned(trial, old.body, new, (it.task for it in sides.training))
     if new and ruling and not learner.dry_run:
         id = f"c-{digest_of(lesson.version, new.body, trial.at)}"
@@ -154,7 +91,7 @@ def gate_update(learner: Learner, lesson: Lesson, sides: Split, staged: Verdict)
     """For an edit that compose has staged."""
     home, problems, proposal = learner.home.path, learner.problems, staged.proposal
     assert proposal
-    tried = _try(learner, lesson, sides, lambda _: proposal)
+    tried = _try(learner, lesson, sides, lambda _: proposal, lesson.key.runtime)
     trial = replace(tried.trial, candidate=staged.candidate)
     status = policy.after_the_gate(trial.result)
     with writing(home, problems):
@@ -169,9 +106,9 @@ def gate_update(learner: Learner, lesson: Lesson, sides: Split, staged: Verdict)
     return tried._replace(trial=_concluded(learner, trial))
 
 
-def as_it_stands(lesson: Lesson) -> Proposal:
+def as_it_stands(learner: Learner, lesson: Lesson) -> Proposal:
     kind, runtime, name = lesson.key
-    return Proposal(
+    text = Proposal(
         action="update",
         kind=kind,
         runtime=runtime,
@@ -181,16 +118,25 @@ def as_it_stands(lesson: Lesson) -> Proposal:
         type=lesson.type,
         based_on={name: lesson.version},
         sessions=lesson.sessions,
-        anchor=parse_document(lesson.text.decode(errors="replace"), lesson.path).stamp("anchor")
-        or "",
     )
+    if path := _place(learner, lesson):
+        version = PersonsFile.of(lesson.path, lesson.text).version
+        scope: Scope = "project" if lesson.project else "everywhere"
+        return replace(text, path=path, based_on={name: version}, scope=scope, cwd=lesson.project)
+    document = parse_document(lesson.text.decode(errors="replace"), lesson.path)
+    return replace(text, anchor=document.stamp("anchor") or "")
 
 
 def _try(
-    learner: Learner, lesson: Lesson, sides: Split, find: Callable[[Proposal], Proposal | str]
+    learner: Learner,
+    lesson: Lesson,
+    sides: Split,
+    find: Callable[[Proposal], Proposal | str],
+    through: str,
 ) -> Tried:
+    """A text is replayed through its `runtime`, so those that it returns have `through`."""
     calls_before, (kind, runtime, name) = learner.calls, lesson.key
-    old = as_it_stands(lesson)
+    old = replace(as_it_stands(learner, lesson), runtime=through)
 
     def trial(result: Result, reason: str, scores: Scores | None = None) -> Trial:
         return Trial(
@@ -203,6 +149,7 @@ def _try(
             calls=learner.calls - calls_before,
             training=marks_of(sides.training),
             held_out=marks_of(sides.held_out),
+            path=old.path,
         )
 
     try:

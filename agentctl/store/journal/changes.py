@@ -49,6 +49,17 @@ class Kept(Struct, frozen=True, gc=False):
     kind: Literal["skill", "memory"] | None = None
 
 
+class OfAPerson(Struct, frozen=True, gc=False):
+    """Marks a change to a person's own file, which stays theirs: it keeps no lesson."""
+
+    # Where its links lead, and from `~` if that is in the home.
+    path: str
+    # The earlier adoptions, by their ids, whose edits it has after this change.
+    keeps: tuple[str, ...] = ()
+    # Those whose tasks led to an edit in the text before this change, or after it.
+    sessions: tuple[str, ...] = ()
+
+
 class LessonChange(JournalEntry, frozen=True, kw_only=True):
     """Journaled as `planned` before any file is touched, and again when it has ended."""
 
@@ -64,6 +75,7 @@ class LessonChange(JournalEntry, frozen=True, kw_only=True):
     # They take effect with the change, or not at all.
     verdicts: tuple[Verdict, ...] = ()
     kept: tuple[Kept, ...] = ()
+    of_a_person: OfAPerson | None = None
 
 
 def change_log(home: Path) -> Log[LessonChange]:
@@ -80,7 +92,7 @@ def written_versions(home: Path, problems: Problems) -> dict[Path, str]:
     # As text, since each move looks at every path.
     versions: dict[str, str] = {}
     for change in done_changes(home, problems):
-        for step in change.steps:
+        for step in () if change.of_a_person else change.steps:
             if isinstance(step, Move):
                 source, target = f"{home / step.source}/", f"{home / step.target}/"
                 for path in [path for path in versions if path.startswith(source)]:

@@ -46,6 +46,8 @@ class Trial(JournalEntry, frozen=True, kw_only=True):
     # A hash of each task, so that none ever changes sides.
     training: tuple[str, ...] = ()
     held_out: tuple[str, ...] = ()
+    # For a person's own file.
+    path: str | None = None
 
 
 def trial_log(home: Path) -> Log[Trial]:
@@ -61,7 +63,7 @@ SENT_BACK = "sent back by a person"
 
 
 class Proposal(Struct, frozen=True, kw_only=True):
-    """A skill or memory that is ready to be written. It names no path: code chooses that."""
+    """A skill or memory that is ready to be written. No model chooses its path."""
 
     action: Literal["create", "update", "merge"]
     kind: Literal["skill", "memory"]
@@ -84,6 +86,8 @@ class Proposal(Struct, frozen=True, kw_only=True):
     said_at: str | None = None
     # For an edit that was put to the gate.
     scores: Scores | None = None
+    # For an edit of a person's own file, which they named. `body` is then its redacted text.
+    path: str | None = None
 
     @property
     def is_for_one_project(self) -> bool:
