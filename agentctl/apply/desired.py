@@ -11,9 +11,10 @@ from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
+from msgspec import UNSET
 from msgspec.structs import asdict
 
-from agentctl.apply import crontab
+from agentctl.apply import crontab, syntax
 from agentctl.apply.spec import Spec
 from agentctl.core.errors import AgentctlError, Unreadable
 from agentctl.core.files import MIB, read_bytes
@@ -25,7 +26,7 @@ from agentctl.core.versions import NewerSchema
 from agentctl.learn import hook as review_hook
 from agentctl.runtimes import RUNTIMES, distinct, writable_runtimes_of
 from agentctl.runtimes.rules import Rule, Rulebook
-from agentctl.runtimes.settings import MAX_SETTINGS_BYTES
+from agentctl.runtimes.settings import MAX_SETTINGS_BYTES, Settings
 from agentctl.runtimes.setup import (
     SERVER_ARGUMENTS,
     Hook,
@@ -63,6 +64,9 @@ class Place(NamedTuple):
     @property
     def settings_files(self) -> Sequence[Path]:
         return self.setup.settings_files(self.root)
+
+    def parse(self, path: Path, content: bytes | None) -> Settings:
+        return syntax.parse(path, content, self.setup.SYNTAX)
 
     def rule_files(self, book: Rulebook | None = None) -> Mapping[Path, str | None]:
         """As a setup's `own_files`."""
@@ -126,12 +130,6 @@ def desired_of(spec: Spec, home: Home, problems: Problems, events: KnownEvents |
             for folder in folders_to_set_up(each, home)
         }
         return Desired(home.path, variables, {env: None, jobs: None}, emptied, [])
-    workspace = str(home.workspace if spec.member.workspace else home.path)
-    applied = [
-        AppliedJob(**asdict(job), runtime=spec.writable_runtimes[0], workspace=workspace)
-        for job in spec.jobs
-    ]
-    files = {env: render_env(variables).encode(), jobs: render_jobs(applied) if applied else None}
     integrations = {
         Place(name, RUNTIMES[name].root(folder)): Integration(
             Hook([sys.executable, "-I", review_hook.__file__, name], _moved_ledger()),
@@ -149,6 +147,19 @@ def desired_of(spec: Spec, home: Home, problems: Problems, events: KnownEvents |
         for it in map(RUNTIMES.__getitem__, spec.writable_runtimes)
         for folder in folders_to_set_up(it, home)
     }
+    workspace = str(home.workspace if spec.member.workspace else home.path)
+    # A job runs in the first folder.
+    applied = [
+        AppliedJob(
+            **asdict(job),
+            runtime=place.runtime,
+            workspace=workspace,
+            rules=book.job_arguments() or UNSET,
+        )
+        for place, book in list(rulebooks.items())[:1]
+        for job in spec.jobs
+    ]
+    files = {env: render_env(variables).encode(), jobs: render_jobs(applied) if applied else None}
     return Desired(home.path, variables, files, integrations, cron_lines, rulebooks)
 
 

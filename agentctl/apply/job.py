@@ -73,7 +73,7 @@ def _run_session(home: Path, job: AppliedJob, record: Recorder) -> JobRun:
     folders = [*env.get("PATH", os.defpath).split(os.pathsep), os.path.dirname(command[0])]
     env |= {"PATH": os.pathsep.join(dict.fromkeys(folders)), "PWD": job.workspace}
     session_id = str(uuid.uuid4())
-    arguments = runtime.setup.job_arguments(session_id, model)
+    arguments = [*runtime.setup.job_arguments(session_id, model), *(job.rules or ())]
     # Files, since a server that the session leaves running would hold a pipe open for ever.
     with tempfile.TemporaryFile() as stderr:
         # Before the session, since the first word on its lane is the one that counts.

@@ -108,7 +108,7 @@ def _set_up(
     ruled, rules = with_rules(paths[0], found[paths[0]], book, (old and old.rules) or ())
     for path in paths:
         content = ruled if path == paths[0] else found[path]
-        before = syntax.parse(path, content)
+        before = place.parse(path, content)
         try:
             settings = setup.with_server(before, servers[path]) if path in servers else before
             if path in place.settings_files:
@@ -119,7 +119,7 @@ def _set_up(
         except UnexpectedShape as error:
             raise syntax.BadSettings(path, error) from error
         if settings != before:
-            content = syntax.render(path, settings, like=content)
+            content = syntax.render(path, settings, content, setup.SYNTAX)
         if content is None or content == found[path]:
             files[path] = content
             continue

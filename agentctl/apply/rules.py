@@ -19,7 +19,7 @@ def with_rules(
     path: Path, content: bytes | None, book: Rulebook | None, old: Sequence[AddedRule]
 ) -> tuple[bytes | None, list[AddedRule]]:
     """The file with just these rules of ours, and which of its rules are then ours."""
-    if not (old or (book and book.entries)):
+    if not (old or (book and book.entries and not book.IS_ONLY_FOR_JOBS)):
         return content, []
     before = syntax.parse(path, content)
     theirs = without(before, old)
@@ -57,8 +57,12 @@ def _shown(rule: Rule) -> str:
     return rule.text if len(rule.text) <= 120 else f"{rule.text[:120]}…"
 
 
-def report_unkept(runtime: str, book: Rulebook, settings: Settings, problems: Problems) -> None:
-    for rule, why in book.unkept(settings).items():
+def report_unkept(
+    runtime: str, book: Rulebook, settings: Settings, problems: Problems, has_jobs: bool = True
+) -> None:
+    for rule, why in (
+        book.unkept(settings) | ({} if has_jobs else book.unkept_with_no_job())
+    ).items():
         text = _shown(rule)
         if rule.effect == "deny":
             message = f"{runtime} will not deny `{text}`: {why}"

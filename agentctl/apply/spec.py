@@ -13,7 +13,7 @@ from msgspec.structs import replace
 from agentctl.core.errors import AgentctlError, BadInput
 from agentctl.core.home import Home
 from agentctl.fleet.local import home_of
-from agentctl.runtimes import RUNTIMES, name_a_runtime, runtimes_of, used_runtimes_of
+from agentctl.runtimes import RUNTIMES, awaits_apply, name_a_runtime, runtimes_of, used_runtimes_of
 from agentctl.runtimes.table import ReadOnlyRuntime
 from agentctl.store.ledger.roster import Member
 from agentctl.store.library.copies import Copy
@@ -56,6 +56,8 @@ class Spec(Struct, frozen=True, kw_only=True):
     library: Wanted | None = None
     # All but the copies stays as the last apply left it.
     is_library_only: bool = False
+    # By runtime, why one that is in use is not among `runtimes`.
+    left_alone: dict[str, str] = field(default_factory=dict)
 
     @property
     def writable_runtimes(self) -> list[str]:
@@ -77,7 +79,11 @@ def fingerprint_of(entry: "AgentEntry") -> str:
     return blake2s(fields, digest_size=6).hexdigest()
 
 
-def spec_of(name: str, entry: "AgentEntry", base: Home, dry_run: bool) -> Spec:
+def spec_of(
+    name: str, entry: "AgentEntry", base: Home, dry_run: bool, as_applied: bool = False
+) -> Spec:
+    """`as_applied` leaves out a runtime that only an upgrade would bring in."""
+    from agentctl.apply.joining import obstacle_to_joining
     from agentctl.apply.variables import variables_of
     from agentctl.store.applied import read_record
 
@@ -97,6 +103,15 @@ def spec_of(name: str, entry: "AgentEntry", base: Home, dry_run: bool) -> Spec:
             hint="take `crons` and `model` out of its entry, with `agentctl agents unset`",
             code=ReadOnlyRuntime.code,
         )
+    hooked = [each.runtime for each in read_record(home.path)] if len(writable) > 1 else []
+    left_alone = {}
+    for runtime in writable if len(writable) > 1 else ():
+        if runtime.was_read_only and runtime.name not in hooked:
+            if why := obstacle_to_joining(runtime, entry, home):
+                left_alone[runtime.name] = why
+            elif as_applied and awaits_apply(runtime, home):
+                left_alone[runtime.name] = "the last `apply` did not set it up"
+    writable = [runtime for runtime in writable if runtime.name not in left_alone]
     if len(writable) > 1 and (
         entry.crons or entry.model or entry.runtime_home or entry.runtime_command
     ):
@@ -107,9 +122,8 @@ def spec_of(name: str, entry: "AgentEntry", base: Home, dry_run: bool) -> Spec:
         )
     if len(writable) > 1:
         # One that has its hook keeps it, though its transcripts have since expired.
-        hooked = [each.runtime for each in read_record(home.path)]
         used = used_runtimes_of(home)
-        writable = [runtime for runtime in writable if runtime in used or runtime.name in hooked]
+        writable = [it for it in writable if it in used or it.name in hooked] or writable
     return Spec(
         member=member,
         runtimes=[each.name for each in runtimes if each.is_read_only or each in writable],
@@ -118,4 +132,5 @@ def spec_of(name: str, entry: "AgentEntry", base: Home, dry_run: bool) -> Spec:
         allow=entry.permissions.allow if entry.permissions else (),
         deny=entry.permissions.deny if entry.permissions else (),
         dry_run=dry_run,
+        left_alone={it: why for it, why in left_alone.items() if RUNTIMES[it].has_history(home)},
     )

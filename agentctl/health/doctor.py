@@ -75,7 +75,7 @@ def _check_against_entry(chart: Chart, entry: AgentEntry, home: Home) -> None:
     if home.agent != "self":
         home = own_view(home)
     try:
-        spec = spec_of(home.agent, entry, home, dry_run=True)
+        spec = spec_of(home.agent, entry, home, dry_run=True, as_applied=True)
         plan = plan_of(spec, home, may_start_runtime=False)
     except AgentctlError as error:
         chart.add("drift", "fail", error.message, f"{error.hint}; then run {chart.apply}")

@@ -34,14 +34,16 @@ def through_runtime(
     home: Home, runtime: Runtime, model: str | None, prompt: str, seconds: float
 ) -> Response:
     """Raises AgentctlError. The response never has an error."""
-    arguments, env, wrap = runtime.calls.invocation(home, model)
-    command = [*command_of(runtime.name, home.env), *arguments]
+    call = runtime.calls.invocation(home, model)
+    command = [*command_of(runtime.name, home.env), *call.arguments]
     hint = (
         f"check the login and the model by running `{runtime.name}` as the agent; "
         "a key or token that only its shell sets belongs in its `env_file` too"
     )
-    stdin = wrap(valid_utf8(prompt))
-    done = _run(replace(home, env=env), command, stdin, seconds, MAX_RUNTIME_BYTES, hint)
+    stdin = call.wrap(valid_utf8(prompt))
+    with call.around:
+        done = _run(replace(home, env=call.env), command, stdin, seconds, MAX_RUNTIME_BYTES, hint)
+        tokens = call.tokens()
     response = runtime.calls.response(done.stdout)
     if response is None or response.error or done.status:
         caller = f"{runtime.name} on {model}" if model else runtime.name
@@ -49,7 +51,7 @@ def through_runtime(
             # Only its status says that this is no reply. The text is then the cause.
             done = done._replace(stderr=f"{response.text} {done.stderr}")
         raise _failed(caller, (response and response.error) or _cause_of(done), hint)
-    return response
+    return response._replace(tokens=response.tokens or tokens)
 
 
 def through_command(

@@ -59,6 +59,14 @@ def _applied(home: Home, problems: Problems) -> dict[str, list[Path]]:
     return folders
 
 
+def awaits_apply(runtime: Runtime, home: Home) -> bool:
+    """Whether learning was turned on in this home without it. An upgrade must not add it."""
+    if home.runtime or not runtime.was_read_only:
+        return False
+    applied = _applied(home, Problems(home.agent))
+    return bool(applied) and runtime.name not in applied
+
+
 def writable_runtimes_of(home: Home) -> list[Runtime]:
     return [runtime for runtime in runtimes_of(home) if not runtime.is_read_only]
 

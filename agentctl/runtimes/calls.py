@@ -1,6 +1,7 @@
 """How a runtime makes one model call on the agent's own login."""
 
 from collections.abc import Callable
+from contextlib import AbstractContextManager, nullcontext
 from typing import NamedTuple, Protocol
 
 from agentctl.core.home import Home
@@ -15,6 +16,10 @@ class Invocation(NamedTuple):
     env: dict[str, str]
     # Puts the prompt in the form that the runtime reads it in.
     wrap: Callable[[bytes], bytes] = bytes
+    # Holds what the call needs on disk, until its tokens have been read.
+    around: AbstractContextManager[object] = nullcontext()
+    # For a runtime that does not print them.
+    tokens: Callable[[], int | None] = lambda: None
 
 
 class Response(NamedTuple):

@@ -41,7 +41,6 @@ def resume_of(folder: Home, transcript: Transcript, session_id: str) -> Resume |
         case "codex":
             return Resume(["codex", "resume", session_id], account)
         case "copilot":
-            account = moved("COPILOT_HOME", root, runtime.root(bare))
             return Resume(["copilot", "--resume", session_id], account)
         case "pi":
             named = session_id if _pi_finds(folder, transcript) else transcript.path

@@ -59,6 +59,8 @@ class Rulebook(ABC):
 
     # For a runtime whose rules go in a file that is wholly ours, and not in its settings.
     OWN_FILE: str | None = None
+    # For a runtime that takes them only on its command line.
+    IS_ONLY_FOR_JOBS = False
     MAY_REFUSE_OUR_TOOLS = False
     ORDER_MATTERS = False
     # Ways to write a command that a denied `Bash(...)` catches in Claude Code, and not here.
@@ -84,6 +86,9 @@ class Rulebook(ABC):
         """Of `OWN_FILE`. None if it is not wanted."""
         return None
 
+    def job_arguments(self) -> list[str]:
+        return []
+
     def added_to(self, settings: Settings) -> tuple[Settings, list[AddedRule]]:
         """A copy of a person's settings with our rules, and what it took to put them there."""
         return settings, []
@@ -99,10 +104,15 @@ class Rulebook(ABC):
         """Why a rule has no effect, under the settings as `apply` leaves them."""
         return self._inexpressible | dict(self.overruled(settings))
 
+    def unkept_with_no_job(self) -> dict[Rule, str]:
+        why = "it takes rules only on the command line of a job, and the entry has none"
+        named = (it for it in self.entries if it != OUR_TOOLS or not self._is_implied)
+        return dict.fromkeys(named if self.IS_ONLY_FOR_JOBS else (), why)
+
     def narrowed(self) -> list[Rule]:
         """The denies to which `MISSES` applies. One that starts with `*` matches anywhere."""
         denies = (it for it in self.entries if it.effect == "deny") if self.MISSES else ()
-        return [it for it in denies if re.match(r"Bash\([^*]", it.text)]
+        return [it for it in denies if self.IS_ONLY_FOR_JOBS or re.match(r"Bash\([^*]", it.text)]
 
     def is_needless(self, rule: Rule, settings: Settings) -> bool:
         """Whether to leave it out of a person's settings, with nothing to say of that."""

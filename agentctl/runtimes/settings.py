@@ -14,10 +14,11 @@ MAX_SETTINGS_BYTES = 16 * MIB
 Settings = dict[str, Any]
 
 
-def read_settings(path: Path, problems: Problems) -> Settings:
+def read_settings(path: Path, problems: Problems, has_comments: bool = False) -> Settings:
     """A missing file holds no settings. Nor does a broken one, which is warned of."""
     with problems.reading(path):
         text = read_text(path, MAX_SETTINGS_BYTES)
+        text = blank_comments(text) if has_comments else text
         try:
             return msgspec.json.decode(text.strip() or "{}", type=Settings)
         except (msgspec.DecodeError, RecursionError) as error:

@@ -81,6 +81,8 @@ class UnexpectedShape(ValueError):
 
 class Setup(Protocol):
     SETTINGS_FILE: str
+    # The suffix to read its files by, where their own would mislead.
+    SYNTAX: str | None = None
 
     def settings_files(self, root: Path) -> Sequence[Path]:
         """Those that we share with the user. The first holds the model.

@@ -50,6 +50,8 @@ class Runtime(ABC):
     default_skill_model: str | None = None
     # It has no setup, calls or authoring, and asking for one raises ReadOnlyRuntime.
     is_read_only = False
+    # In release 0.1.0. Beside other runtimes, it is not called until `apply` has set it up.
+    was_read_only = False
     # The setting that says how long it keeps a transcript, if it deletes any.
     retention_setting: str | None = None
     # Whether its scheduled sessions are mined where nobody has said.
@@ -175,6 +177,8 @@ class Runtime(ABC):
                 from agentctl.runtimes.codex.setup import CodexSetup as Part
             case "opencode":
                 from agentctl.runtimes.opencode.setup import OpencodeSetup as Part
+            case "copilot":
+                from agentctl.runtimes.copilot.setup import CopilotSetup as Part
             case _:
                 raise ReadOnlyRuntime(self.name)
         return Part()
@@ -193,6 +197,8 @@ class Runtime(ABC):
                 from agentctl.runtimes.codex.rules import CodexRules as Part
             case "opencode":
                 from agentctl.runtimes.opencode.rules import OpencodeRules as Part
+            case "copilot":
+                from agentctl.runtimes.copilot.rules import CopilotRules as Part
             case _:
                 from agentctl.runtimes.rules import NoRules as Part
         return Part
@@ -209,6 +215,8 @@ class Runtime(ABC):
                 from agentctl.runtimes.codex.advisor import CodexAdvisor as Part
             case "opencode":
                 from agentctl.runtimes.opencode.advisor import OpencodeAdvisor as Part
+            case "copilot":
+                from agentctl.runtimes.copilot.advisor import CopilotAdvisor as Part
             case _:
                 return None
         return Part
@@ -227,6 +235,8 @@ class Runtime(ABC):
                 from agentctl.runtimes.codex import calls as part
             case "opencode":
                 from agentctl.runtimes.opencode import calls as part
+            case "copilot":
+                from agentctl.runtimes.copilot import calls as part
             case _:
                 raise ReadOnlyRuntime(self.name)
         return part
@@ -237,6 +247,8 @@ class Runtime(ABC):
         match self.name:
             case "claude":
                 from agentctl.runtimes.claude.access import ClaudeAccess as Part
+            case "copilot":
+                from agentctl.runtimes.copilot.access import CopilotAccess as Part
             case _:
                 from agentctl.runtimes.access import Access as Part
         return Part()
@@ -255,6 +267,8 @@ class Runtime(ABC):
                 from agentctl.runtimes.codex.authoring import CodexAuthoring as Part
             case "opencode":
                 from agentctl.runtimes.opencode.authoring import OpencodeAuthoring as Part
+            case "copilot":
+                from agentctl.runtimes.copilot.authoring import CopilotAuthoring as Part
             case _:
                 raise ReadOnlyRuntime(self.name)
         return Part()
@@ -383,7 +397,8 @@ class Opencode(Runtime):
 class Copilot(Runtime):
     name = "copilot"
     history_pattern = r"\.copilot/session-(state|store)"
-    is_read_only = True
+    was_read_only = True
+    folder_variable = "COPILOT_HOME"
     history_name = "session-state"
     root = staticmethod(copilot.root)
     tools: ClassVar = {

@@ -119,6 +119,9 @@ class Sessions(Protocol):
 class LineSessions(Sessions, Protocol):
     """What a runtime adds for its transcripts that have no `key`."""
 
+    # After the record that has the folder. Some early record's stamp must then have a lane.
+    NAMES_LANE_LATE: bool = False
+
     @abstractmethod
     def events(self, line: bytes) -> Sequence[Event]:
         """Nothing for an unknown record: runtimes add types without notice. Raises DecodeError."""

@@ -168,7 +168,7 @@ class LineReader(LineFile, Reader):
             for stamp in self._stamps(0, _HEAD_BYTES):
                 timestamp, session_id = timestamp or stamp.timestamp, session_id or stamp.session_id
                 cwd, lane = cwd or stamp.cwd, lane or stamp.lane
-                if cwd and timestamp:
+                if cwd and timestamp and (lane or not self._format.NAMES_LANE_LATE):
                     break
             timestamp = timestamp or from_epoch(self.transcript.mtime)
             self._head = Stamp(timestamp, session_id or self._stem(), cwd, lane)

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 import msgspec
-from msgspec import Struct
+from msgspec import UNSET, Struct, UnsetType
 
 from agentctl.core.errors import Unreadable
 from agentctl.core.files import MIB, read_text
@@ -25,6 +25,8 @@ class AppliedJob(Struct, frozen=True, kw_only=True):
     timeout: int | None = None
     runtime: str
     workspace: str
+    # The entry's permissions, for a runtime that takes them as arguments.
+    rules: list[str] | UnsetType = UNSET
 
 
 class _File(Struct):

@@ -52,6 +52,7 @@ RUNTIMES = {
         lambda name, told: ToolCall("exec_command", {"cmd": f"cat ~/.codex/skills/{name}/SKILL.md"})
     ),
     "opencode": Runtime(lambda name, told: ToolCall("skill", {"name": name}), "anthropic/"),
+    "copilot": Runtime(lambda name, told: ToolCall("skill", {"skill": name}), "anthropic/"),
 }
 
 
@@ -150,8 +151,8 @@ def test_a_later_session_loads_what_was_learned_until_it_is_taken_back(loop, mod
     assert used["cost_usd"] == pytest.approx(len(own) * (INPUT_TOKENS + 5 * OUTPUT_TOKENS) / 1e6)
 
 
-# These two start slowly. tests/runtimes/test_real_stores.py refuses their keys in one call.
-@pytest.mark.parametrize("loop", sorted(RUNTIMES.keys() - {"hermes", "opencode"}), indirect=True)
+# The others start slowly. test_real_stores.py and test_real_copilot.py refuse their keys in a call.
+@pytest.mark.parametrize("loop", ["claude", "codex", "pi"], indirect=True)
 def test_a_night_on_a_refused_key_fails_and_what_is_staged_waits_for_a_person(loop, model_server):
     loop.agentctl("agents", "set", "self", "adopt", "review")
     loop.agentctl("apply", "self")

@@ -16,7 +16,7 @@ def faults(box):
     return {it["code"]: it for it in box.items("status")[0]["work_faults"]}
 
 
-@pytest.mark.parametrize("name", ["claude", "pi", "codex", "opencode", "hermes"])
+@pytest.mark.parametrize("name", ["claude", "pi", "codex", "opencode", "hermes", "copilot"])
 def test_a_refused_job_and_then_a_stuck_one(box, runtimes, model_server, name):
     agent = runtimes.in_sandbox(box, name)
     job = {"name": "triage", "schedule": "* * * * *", "prompt": "Triage the builds."}

@@ -72,7 +72,7 @@ def test_claudes_transcript_tells_whose_worktree_git_has_forgotten(box, runtimes
     )
 
 
-@pytest.mark.parametrize("name", ["pi", "codex", "hermes"])
+@pytest.mark.parametrize("name", ["pi", "codex", "hermes", "copilot"])
 def test_with_no_way_to_leave_a_rule_out_it_opens_by_saying_where_it_applies(
     box, runtimes, project, told, name
 ):

@@ -16,6 +16,7 @@ from tests.support.dreaming import files_of
 from tests.support.history import Past, backdate, days_ago, live_through
 from tests.support.learning import add_candidate, settle, skill_reply
 from tests.support.metrics import SELF
+from tests.support.sandbox import FIXTURES
 from tests.support.transcripts import FORK, PROJECT, call, reply, result, user, write_claude
 
 KEY = "ghp_" + "a1B2" * 9
@@ -92,6 +93,9 @@ def test_a_hook_that_stops_while_sessions_go_on_is_broken_until_it_fires(box, pa
 @pytest.mark.parametrize("name", [name for name, it in RUNTIMES.items() if not it.is_read_only])
 def test_the_turns_that_each_real_runtime_recorded_give_a_silent_hook_away(box, name):
     ROWS[name].fill(box)
+    if name == "copilot":
+        # Its row has too few turns to be sure by.
+        box.with_home(FIXTURES / "versions/copilot-1.0.102")
     installed = [Installed(runtime=name, root=str(box.home))]
     os.utime(box.write(record_path(box.home), render_record(installed)), (1e9, 1e9))
     with time_machine.travel("2040-01-01"):

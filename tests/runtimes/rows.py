@@ -132,6 +132,7 @@ ROWS = {
         skill=("release-notes", 1),
         memory="copilot-instructions.md",
         edited="/home/ada/ledger/NOTES.md",
+        settings={".copilot/settings.json": '{\n  "model": "big"\n}\n'},
     ),
     "cursor": Row(
         fill=lambda box: box.with_home(FIXTURES / "cursor").write(

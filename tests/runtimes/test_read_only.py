@@ -105,7 +105,7 @@ def test_damage_is_a_warning_and_a_half_written_line_waits(box, turn):
     assert (len(after["items"]), after["warnings"]) == (3, [])
 
 
-@pytest.mark.parametrize("name", ["copilot", "cursor"])
+@pytest.mark.parametrize("name", ["cursor"])
 def test_apply_leaves_its_folder_alone_and_says_why(box, name):
     box.with_home(FIXTURES / name).write(".config/agentctl/self.yaml", f"runtime: {name}\n")
     before = sorted((box.home / f".{name}").rglob("*"))

@@ -16,6 +16,7 @@ NEVER_READ_BACK = {
     "totals-v1",
     "empty",
     "codex-call-v1",
+    "copilot-call",
     "opencode-call",
     "patches",
     "recall.new",

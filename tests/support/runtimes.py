@@ -36,6 +36,7 @@ _ROOTS = {
     "pi": ".pi/agent",
     "hermes": ".hermes",
     "codex": ".codex",
+    "copilot": ".copilot",
     "opencode": ".config/opencode",
 }
 _SHELL_TOOLS = {"claude": "Bash", "hermes": "terminal"}
@@ -76,6 +77,14 @@ def login_files(name, url):
         return {"config.yaml": {"model": model | login, **rest}}
     if name == "codex":
         return {"config.toml": codex.settings(url, KEY)}
+    if name == "copilot":
+        provider = {"name": "anthropic", "type": "anthropic", "baseUrl": url, "apiKey": KEY}
+        names = (PI_MODEL, "claude-haiku-4-5", "claude-opus-4-5", "claude-opus-4-6")
+        models = [{"provider": "anthropic", "id": it} for it in names]
+        return {
+            "providers.json": {"providers": [provider], "models": models},
+            "settings.json": {"model": f"anthropic/{PI_MODEL}"},
+        }
     if name == "opencode":
         provider = {"anthropic": {"options": {"baseURL": f"{url}/v1", "apiKey": KEY}}}
         # As if it had fetched its plugin library. Offline, it would wait a minute for that.
@@ -104,6 +113,8 @@ class Agent:
         """A reply for the model server that has this runtime run a command."""
         if self.name == "codex":
             return ToolCall("exec_command", {"cmd": command, "login": False})
+        if self.name == "copilot":
+            return ToolCall("bash", {"command": command, "description": "Run it"})
         return ToolCall(_SHELL_TOOLS.get(self.name, "bash"), {"command": command})
 
     def prompt(self, text, *args, **options):
@@ -112,6 +123,8 @@ class Agent:
             done = self.run("chat", "--quiet", *args, "--query", text, **options)
         elif self.name == "codex":
             done = self.run("exec", "--skip-git-repo-check", *args, "-", input=text, **options)
+        elif self.name == "copilot":
+            done = self.run("--silent", "--allow-all-tools", *args, input=text, **options)
         else:
             # With a title, opencode makes no second call to think one up.
             start = ["run", "--title", "Work"] if self.name == "opencode" else ["-p"]

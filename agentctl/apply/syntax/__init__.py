@@ -30,8 +30,8 @@ class BadSettings(AgentctlError):
         super().__init__(f"cannot edit {path}: {cause}", hint="correct the file, then apply again")
 
 
-def parse(path: Path, content: bytes | None) -> Settings:
-    syntax, text = _BY_SUFFIX[path.suffix], _text(path, content)
+def parse(path: Path, content: bytes | None, suffix: str | None = None) -> Settings:
+    syntax, text = _BY_SUFFIX[suffix or path.suffix], _text(path, content)
     try:
         settings = syntax.parse(text)
     except (ValueError, RecursionError) as error:
@@ -41,9 +41,9 @@ def parse(path: Path, content: bytes | None) -> Settings:
     return settings
 
 
-def render(path: Path, settings: Settings, like: bytes | None) -> bytes:
+def render(path: Path, settings: Settings, like: bytes | None, suffix: str | None = None) -> bytes:
     """With the comments, layout, line ends and BOM of `like`."""
-    syntax, like = _BY_SUFFIX[path.suffix], like or b""
+    syntax, like = _BY_SUFFIX[suffix or path.suffix], like or b""
     before = _text(path, like)
     lacks_newline = before and not before.endswith("\n")
     try:

@@ -16,7 +16,7 @@ from agentctl.learn.learner import Learner
 from agentctl.learn.review.asking import MAX_FILES, Source
 from agentctl.learn.review.excerpt import TURN_CHARS, file_names, for_model, redacted
 from agentctl.learn.review.unreviewed import is_persons, told_apart
-from agentctl.runtimes import RUNTIMES
+from agentctl.runtimes import RUNTIMES, awaits_apply
 from agentctl.runtimes.transcripts import Transcript
 from agentctl.search.history import EventKey, History
 from agentctl.search.own_traces import is_own_prompt
@@ -61,10 +61,11 @@ def history_since(learner: Learner, since: str, seconds: float) -> History:
     screened = replace(learner.home, hidden_sessions=hidden, narrowing=learner.narrowing)
     history = History(screened, problems, since)
     has_command = bool(learner.settings.model_command)
+    uncalled = [n for n, it in RUNTIMES.items() if it.is_read_only or awaits_apply(it, screened)]
     history.transcripts = [
         it
         for it in history.transcripts
-        if not it.is_subagent and (has_command or not RUNTIMES[it.runtime].is_read_only)
+        if not it.is_subagent and (has_command or it.runtime not in uncalled)
     ]
     return history
 

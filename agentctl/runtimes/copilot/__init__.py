@@ -1,4 +1,4 @@
-"""GitHub Copilot CLI, which is only read."""
+"""GitHub Copilot CLI."""
 
 from pathlib import Path
 

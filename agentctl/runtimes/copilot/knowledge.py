@@ -6,6 +6,7 @@ from pathlib import Path
 from agentctl.core.home import Home
 from agentctl.core.problems import Problems
 from agentctl.runtimes.copilot import root
+from agentctl.runtimes.copilot.config import user_settings
 from agentctl.runtimes.folders import Walk, project_folders
 from agentctl.runtimes.knowledge import (
     MemoryFile,
@@ -14,7 +15,10 @@ from agentctl.runtimes.knowledge import (
     is_only_for_people,
     tagged_listing,
 )
-from agentctl.runtimes.settings import as_texts, read_settings
+from agentctl.runtimes.settings import as_texts
+
+INSTRUCTIONS = "copilot-instructions.md"
+DISABLED = "it is in `disabledSkills`"
 
 _SKILL_DEPTH = 6
 _IN_EACH_FOLDER = (
@@ -28,7 +32,7 @@ _IN_EACH_FOLDER = (
 
 def skills(home: Home, problems: Problems) -> Iterator[Skill]:
     """It reads a project's `.claude`, but not the home's."""
-    settings = read_settings(root(home) / "settings.json", problems)
+    settings = user_settings(home, problems)
     owners = [
         it / name for it in project_folders(home) for name in (".github", ".agents", ".claude")
     ]
@@ -40,7 +44,7 @@ def skills(home: Home, problems: Problems) -> Iterator[Skill]:
         for document in loader.under(folder, _SKILL_DEPTH):
             name = document.fields.get("name") or document.path.parent.name
             if name in disabled:
-                loader.drop(document.path, "it is in `disabledSkills`")
+                loader.drop(document.path, DISABLED)
             elif loader.claim(name, document.path):
                 is_listed = not is_only_for_people(document)
                 # Its location is one word, such as this.
@@ -50,7 +54,7 @@ def skills(home: Home, problems: Problems) -> Iterator[Skill]:
 
 def memory(home: Home, problems: Problems) -> Iterator[MemoryFile]:
     walk, projects = Walk(problems), project_folders(home)
-    paths = [root(home) / "copilot-instructions.md"]
+    paths = [root(home) / INSTRUCTIONS]
     paths += (folder / name for folder in projects for name in _IN_EACH_FOLDER)
     # Of the folders between the workspace and the repository's root, it reads only single files.
     ends = projects[:1] + projects[1:][-1:]

@@ -8,7 +8,7 @@ from typing import Any
 import msgspec
 from msgspec import Struct
 
-from agentctl.core.events import Cause, Decision, Event, Kind, Role, strings_in
+from agentctl.core.events import Cause, Decision, Event, Kind, Lane, Role, strings_in
 from agentctl.runtimes.settings import Settings, as_object, as_text
 from agentctl.runtimes.speakers import disown
 from agentctl.runtimes.transcripts import Lines, Stamp, content_id, time_of, typed_in, whole_records
@@ -31,6 +31,10 @@ _CAUSES: dict[str, Cause] = {
     "rule": "rule",
     "policy": "rule",
 }
+_LANES: dict[str, Lane] = {
+    "running in non-interactive mode": "headless",
+    "an interactive tool": "interactive",
+}
 
 
 class Line(Struct, rename="camel", gc=False):
@@ -48,7 +52,16 @@ def stamp(line: bytes) -> Stamp:
     record = _decode(line)
     start = as_object(record.data) if record.type == "session.start" else {}
     cwd = as_text(as_object(start.get("context")).get("cwd"))
-    return Stamp(time_of(record.timestamp), as_text(start.get("sessionId")), cwd or None)
+    session_id = as_text(start.get("sessionId"))
+    return Stamp(time_of(record.timestamp), session_id, cwd or None, _lane(record))
+
+
+def _lane(record: Line) -> Lane | None:
+    """Only its system prompt says. That comes before the first reply, if it is stored."""
+    if record.type != "system.message":
+        return "unknown" if as_text(record.type).startswith("assistant.") else None
+    opening = as_text(as_object(record.data).get("content"))[:300]
+    return next((lane for words, lane in _LANES.items() if words in opening), "unknown")
 
 
 def events(line: bytes) -> Sequence[Event]:

@@ -26,6 +26,7 @@ class CopilotSessions(LinkedSessions):
     SKILL_MARKERS = (records.SKILL_TYPE, "SKILL.md")
     EDIT_MARKERS = ('"edit"', '"create"', '"apply_patch"')
     LINK_MARKERS = records.LINK_MARKERS
+    NAMES_LANE_LATE = True
     events = staticmethod(records.events)
     stamp = staticmethod(records.stamp)
 
