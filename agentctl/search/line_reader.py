@@ -3,6 +3,7 @@
 import os
 import re
 import time
+from codecs import BOM_UTF8
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import closing
 from functools import cache, cached_property
@@ -288,7 +289,7 @@ class LineReader(LineFile, Reader):
             stamps, damaged = self._decode(lambda it: [self._format.stamp(it)], line)
             if any(stamp.cwd and stamp.lane for stamp in stamps):
                 return False
-            has_records = has_records or not (damaged or line.isspace())
+            has_records = has_records or bool(not damaged and line.removeprefix(BOM_UTF8).strip())
         return has_records
 
     def _report_format(self) -> None:

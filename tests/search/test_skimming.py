@@ -12,6 +12,7 @@ from agentctl.search.pattern import Pattern
 from agentctl.search.prefilter import Prefilter
 from agentctl.search.skimming import Skimmer
 from tests.search.test_fast_path import some_text, spell
+from tests.support.transcripts import PROJECT, SESSION, result, spill_note, write_claude
 
 OPENING = '{"parentUuid":null}\n'
 PEAR = Prefilter.for_json(Pattern("pear").literals)
@@ -58,3 +59,21 @@ def test_what_is_no_file_is_left_to_a_reader(tmp_path):
     os.mkfifo(tmp_path / "fifo")
     for path in (tmp_path / "fifo", tmp_path / "gone", tmp_path):
         assert not rules_out(path, size=50)
+
+
+@pytest.mark.parametrize("content", [b"", b"\r\n", b"\xef\xbb\xbf", b"\xef\xbb\xbf\r\n\r\n"])
+def test_an_empty_transcript_is_in_no_unknown_format_however_it_was_saved(box, content):
+    box.write(".claude/projects/p/s.jsonl", content)
+
+    answer = box.ask("sessions.grep", pattern="pear")
+
+    assert (answer["items"], answer["errors"], answer["warnings"]) == ([], [], [])
+
+
+def test_what_only_a_side_file_holds_is_not_skimmed_past(box):
+    side_file = box.write(f"{PROJECT}/{SESSION}/tool-results/x.txt", "a PEAR")
+    write_claude(box, OPENING.encode(), result("t1", spill_note(side_file)))
+
+    hits = box.items("sessions.grep", pattern="pear", ignore_case=True)
+
+    assert [hit["text"] for hit in hits] == ["a PEAR"]
