@@ -25,9 +25,9 @@ def test_a_draft_that_waits_is_not_let_through_by_asking_again(tools):
 
 
 def test_the_cap_on_new_skills_stops_neither_a_patch_nor_a_memory(tools):
-    tools.set(DREAM_MAX_NEW_SKILLS=1, AGENTCTL_TUNE_ADOPT="auto")
+    tools.set(DREAM_MAX_NEW_SKILLS=1)
     tools.ok("skill_manage", **SKILL)
-    assert tools.ok("skill_manage", **patch()).startswith("Updated")
+    assert "waits for a person or the gate" in tools.ok("skill_manage", **patch())
     assert tools.ok("memory", **note()).startswith("Created")
 
 

@@ -87,12 +87,14 @@ def test_a_skill_is_created_patched_once_a_person_agrees_and_archived(tools):
     tools.ok("skill_manage", **SKILL)
     assert [it["state"] for it in tools.box.items("skills")] == ["active"]
 
-    assert "tune_adopt is `review`" in tools.ok("skill_manage", **patch())
+    assert "waits for a person or the gate" in tools.ok("skill_manage", **patch())
     assert A_RULE in skill_file(tools).read_text()
     [staged] = tools.box.items("candidates", status="staged")
     curate(tools, "adopt", staged["id"])
     tools.set(AGENTCTL_TUNE_ADOPT="auto")
     tools.ok("skill_manage", **patch("Only add", "Just add"))
+    assert "Just add" not in skill_file(tools).read_text()
+    curate(tools, "adopt", tools.box.items("candidates", status="staged")[0]["id"])
     text = skill_file(tools).read_text()
     assert ("Just add migrations." in text, text.count("## Evidence")) == (True, 1)
 
