@@ -8,6 +8,8 @@ from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from msgspec.structs import replace
+
 from agentctl.core.locks import Locked, locked
 from agentctl.core.scratch import clear_scratch
 from agentctl.learn.inbox import add_candidates
@@ -35,6 +37,9 @@ def run(
     retry: bool = False,
     since: str | None = None,
     progress: _Progress | None = None,
+    *,
+    trigger: str | None = None,
+    why: str | None = None,
 ) -> Dream | None:
     """None if it was not due. One that a pause cuts short is not in the diary, so is still due."""
     if if_due and not read_record(learner.home.path):
@@ -58,7 +63,9 @@ def run(
             check_not_paused(learner.home.path)
         with nullcontext() if learner.dry_run else locked(learner.home.path, "dream", wait=0):
             # The run that held the lock a moment ago may have been the one that was due.
-            return None if if_due and not is_due(learner) else _dream(learner, since, progress)
+            if if_due and not is_due(learner):
+                return None
+            return _dream(learner, since, progress, trigger, why)
     except (Locked, Paused) as error:
         if not if_due:
             raise
@@ -80,14 +87,20 @@ def is_due(learner: Learner) -> bool:
     return not has_dreamt_since(scheduled, diary(learner.home.path).read(learner.problems))
 
 
-def _dream(learner: Learner, since: str | None, progress: _Progress | None) -> Dream:
+def _dream(
+    learner: Learner,
+    since: str | None,
+    progress: _Progress | None,
+    trigger: str | None,
+    why: str | None,
+) -> Dream:
     from agentctl.learn.night import Night
 
     night = Night(learner)
     with learner.reporting():
         _tidy_up(learner)
     (_learn_from_a_part if learner.narrowing else _run_every_phase)(night, learner, since, progress)
-    dream = night.entry()
+    dream = replace(night.entry(), trigger=trigger, why=why)
     if not learner.dry_run:
         with acting(learner.home.path):
             diary(learner.home.path).append(dream)

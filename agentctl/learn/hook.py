@@ -20,11 +20,13 @@ def main() -> None:
     # Looked at now: by the time that the child has started, that review may be over.
     was_reviewing = os.path.exists(os.path.join(os.path.expanduser("~"), REVIEWING))
     if detach():
+        from agentctl.learn.burst import dream_after_a_burst
         from agentctl.learn.overdue import dream_if_overdue
         from agentctl.learn.review.turns import turn_ended
 
         turn_ended(sys.argv[1], payload, was_reviewing)
         dream_if_overdue()
+        dream_after_a_burst(sys.argv[1])
 
 
 def detach() -> bool:

@@ -27,7 +27,7 @@ def dream_if_overdue() -> None:
     # A session that was open during `apply --remove` still has the hook.
     if not (read_record(home) and env_path(home).exists()) or current_pause(home):
         return
-    _leave_the_session(home)
+    leave_the_session(home)
     learner = Learner(own_home())
     if learner.why_off() or not _is_overdue(learner):
         return
@@ -41,7 +41,7 @@ def dream_if_overdue() -> None:
             dream.run(Learner(learner.home), retry=not dream.is_due(learner))
 
 
-def _leave_the_session(home: Path) -> None:
+def leave_the_session(home: Path) -> None:
     os.chdir(home)
     kept = without_session(os.environ)
     os.environ.clear()

@@ -35,7 +35,7 @@ class Caller(NamedTuple):
 def caller_of(tool: str, argument: str, runtime: str | None) -> Caller:
     """`argument` is a text that the call holds. Settings are read anew for each."""
     learner = Learner(own_home())
-    _check_is_on(learner)
+    check_is_on(learner)
     names = [each.name for each in writable_runtimes_of(learner.home)]
     call = _recorded_call(learner, tool, argument.strip()[:_CHARS_LOOKED_FOR], runtime)
     runtime = runtime or (call.runtime if call else names[0] if len(names) == 1 else None)
@@ -61,7 +61,7 @@ def _start_of(learner: Learner, call: Hit) -> str | None:
     return next((row.cwd for row in listed.items if row.session_id == call.session_id), None)
 
 
-def _check_is_on(learner: Learner) -> None:
+def check_is_on(learner: Learner) -> None:
     """A server outlives `apply --remove`. One that was registered by hand needs no `mcp: true`."""
     is_refused = learner.home.env.get(SETTINGS["mcp"].variable) and not learner.settings.mcp
     if why := learner.why_off() or (is_refused and "`mcp` is false"):

@@ -49,7 +49,7 @@ _TOOLS = {
     "ws_changes": ("ws.changes", "List the workspace's changed files; by default, of 24 hours."),
     "ws_search": ("ws.search", "Find text in the workspace's files, ignoring letter case."),
 }
-_MEANINGS = {
+MEANINGS = {
     "agent": "`self`, the default. An admin agent or a lead may also name another, or `all`.",
     "labels": "With `all`: only agents that have these labels.",
     "limit": f"The most items to give; {DEFAULT_ITEMS} by default.",
@@ -107,7 +107,7 @@ def _schema(verb: str) -> Schema:
     if "context" in fields:
         fields["context"]["maximum"] = MOST_CONTEXT
     described = {
-        name: {**field, "description": _MEANINGS[name]}
+        name: {**field, "description": MEANINGS[name]}
         for name, field in fields.items()
         if name not in _NOT_THE_MODELS_TO_CHOOSE
     }

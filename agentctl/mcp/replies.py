@@ -51,8 +51,14 @@ def of_answer(answer: Answer[Any], note: str = _CUT) -> Reply:
     return Reply(text, is_error=bool(answer.errors and not items))
 
 
-def of_data(data: Mapping[str, Any]) -> Reply:
-    return Reply(_wrapped(_clipped(data, _WIDTHS[1])))
+def of_data(data: Mapping[str, Any], most: int = _MOST_IN_A_LIST) -> Reply:
+    """`most` is the length of a list. Texts give way first, then lists. Each cut is marked."""
+    sizes = [(_WIDTHS[1], most), (_WIDTHS[2], most), (200, most), (200, 10), (200, 3)]
+    for width, count in sizes:
+        text = _wrapped({name: _clipped(it, width, count) for name, it in data.items()})
+        if len(text) <= MAX_CHARS:
+            break
+    return Reply(text)
 
 
 def of_error(error: AgentctlError) -> Reply:

@@ -4,6 +4,8 @@ from collections.abc import Callable
 
 from agentctl.core.home import Home
 from agentctl.core.problems import Problems
+from agentctl.model.budget import check_budget, recent_calls
+from agentctl.store.journal.spend import SpentCall
 from agentctl.store.ledger.roster import LiveEntry
 from agentctl.store.ledger.settings import Settings, no_looser_than, settings_from
 
@@ -37,3 +39,8 @@ class Spender:
     @settings.setter
     def settings(self, settings: Settings) -> None:
         self._settings, self._last_read = settings, None
+
+    def check_room_for(self, task: str) -> None:
+        """Whether one more call fits the budget, before work goes into the background."""
+        wanted = SpentCall(id="", phase="started", task=task, model=None, tokens=1)
+        check_budget(recent_calls(self.home.path, self.problems), self.settings, wanted)

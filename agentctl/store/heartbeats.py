@@ -32,6 +32,11 @@ def hook_night(home: Path) -> Path:
     return state_dir(home) / "hook-night-v1"
 
 
+def early_night(home: Path) -> Path:
+    """The hook touches it as a burst of failures starts a night."""
+    return state_dir(home) / "early-night-v1"
+
+
 def totals_heartbeat(home: Path) -> Path:
     """Touched when the tokens that were used have been journaled."""
     return state_dir(home) / "totals-v1"

@@ -25,6 +25,10 @@ class DreamRow(Row, kw_only=True):
     turns_read: Annotated[int, doc("The person's turns that it showed to a model.")] = 0
     turns_left: Annotated[int, doc("Those that are still unread, for later nights.")] = 0
     narrowed: Annotated[bool, doc("Whether it had `--project`, `--runtime` or `--until`.")] = False
+    trigger: Annotated[
+        str | None, doc("`mcp` or `failures`. Null if it was due, or a person ran it.")
+    ] = None
+    why: Annotated[str | None, doc("With a `trigger`: why it ran.")] = None
 
 
 class ThinkRow(Row, kw_only=True):

@@ -13,7 +13,7 @@ from tests.support.sandbox import COMMAND
 from tests.support.thinking import INSIGHTS, QUESTION, script_run
 from tests.support.transcripts import PROJECT, SESSION, line, user, write_claude
 
-WRITERS = {"memory", "skill_manage", "think"}
+WRITERS = {"memory", "skill_manage", "think", "dream_run"}
 
 
 @asynccontextmanager
@@ -36,7 +36,7 @@ def test_tools_are_listed_and_called(box, mode):
         async with connected([COMMAND, "mcp"], box.env, box.workspace, mode=mode) as client:
             listed = (await client.list_tools()).tools
             assert {it.name for it in listed if not it.annotations.read_only_hint} == WRITERS
-            assert len(listed) == 13
+            assert len(listed) == 16
             assert (await said(client, "sessions_grep", pattern="("))[0]
             assert "pear 🍐" in (await said(client, "session_search", query="pears"))[1]
             note = {"name": "pears", "description": "Fruit", "body": "They like pears."}

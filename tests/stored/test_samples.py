@@ -13,6 +13,7 @@ NEVER_READ_BACK = {
     "locks",
     "reviewing",
     "hook-night-v1",
+    "early-night-v1",
     "totals-v1",
     "empty",
     "codex-call-v1",

@@ -234,6 +234,7 @@ def _dreams(items: Sequence[run_rows.DreamRow]) -> list[Column]:
         _field(items, "calls", drop=1),
         _field(items, "tokens", drop=2),
         _field(items, "summary", least=20),
+        _field(items, "why", least=20),
         Column("problem", [each.message if each else None for each in problems], least=24),
     ]
 

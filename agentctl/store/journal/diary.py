@@ -69,6 +69,9 @@ class Dream(JournalEntry, frozen=True, kw_only=True):
     turns_left: int = 0
     # It read only a part of the history, so it does not stand for a night.
     narrowed: bool = False
+    # `mcp` or `failures`, and the same in words. None if it was due, or a person ran it.
+    trigger: str | None = None
+    why: str | None = None
     # Only from a dry run, so never in the diary.
     would_call: tuple[PlannedCalls, ...] | UnsetType = UNSET
 

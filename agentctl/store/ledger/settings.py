@@ -51,6 +51,10 @@ def _reviewed(one: Adoption, other: Adoption) -> Adoption:
     return "review" if "review" in (one, other) else "auto"
 
 
+def _rarer(one: int, other: int) -> int:
+    return max(one, other) if one and other else 0
+
+
 def _both(one: tuple[str, ...], other: tuple[str, ...]) -> tuple[str, ...]:
     return tuple(dict.fromkeys((*one, *other)))
 
@@ -62,6 +66,16 @@ class Settings(Versioned, frozen=True, kw_only=True):
             "DREAM_SCHEDULE", "when the [dream-cycle](dreaming.md) runs, or `off`", installs=True
         ),
     ] = "0 3 * * *"
+    dream_after_failures: Annotated[
+        Count,
+        Setting(
+            "DREAM_AFTER_FAILURES",
+            "failed tool calls in an hour that [start a night early](dreaming.md#early-nights); "
+            "0 for never",
+            ledger_only=True,
+            stricter=_rarer,
+        ),
+    ] = 0
     adopt: Annotated[
         Adoption,
         Setting(
