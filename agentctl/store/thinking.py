@@ -85,6 +85,8 @@ class RunMeta(_File, kw_only=True):
     # Never `interrupted`: a killed run still says `running`, and its lock is free.
     status: Status = "running"
     forced: bool = False
+    # A `command` that was typed as a prompt. It has that session's login.
+    by_hook: bool = False
     complexity: int | None = None
     reason: str | None = None
     stop: Stop | None = None

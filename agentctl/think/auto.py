@@ -9,13 +9,14 @@ from datetime import UTC, datetime, timedelta
 from pathlib import Path
 from typing import NamedTuple
 
-from agentctl.core.errors import AgentctlError, Unreadable
+from agentctl.core.errors import AgentctlError, Denied, Unreadable
 from agentctl.core.events import Event
 from agentctl.core.files import list_folder
 from agentctl.core.locks import locked
 from agentctl.core.redaction import redact
 from agentctl.core.signature import digest_of, signature_of
 from agentctl.core.times import format_time, now
+from agentctl.learn.burst import is_failure
 from agentctl.learn.compose.evidence import reaches_outside
 from agentctl.learn.review.excerpt import excerpt_of
 from agentctl.learn.review.unreviewed import Work, own_work
@@ -24,10 +25,9 @@ from agentctl.search.own_traces import is_own_prompt
 from agentctl.store.pauses import current_pause
 from agentctl.store.thinking import Trigger, present_meta, runs_dir
 from agentctl.think import signs
-from agentctl.think.firing import Firing, journaling_failure
-from agentctl.think.inject import FRESH_FOR
+from agentctl.think.firing import FRESH_FOR, Firing, journaling_failure
 from agentctl.think.run import clear_half_made, unmark
-from agentctl.think.start import TooManyRuns, begin, recent_runs, release, resume_unattended
+from agentctl.think.start import TooManyRuns, begin, recent_runs, release, resume_unattended, start
 from agentctl.verbs.recent import recent_events
 
 # One session's hooks start a run at most this often.
@@ -65,6 +65,27 @@ def act(runtime: str, moment: str, session_id: str) -> None:
                 (_consider if moment in ("tool_error", "turn_end") else _resume_killed)(firing)
             except TooManyRuns as error:
                 firing.note(f"started nothing: {error.message}")
+
+
+def start_as_asked(firing: Firing, question: str) -> str:
+    """For a prompt that asks for a run, and so needs no gate. Gives the run's id."""
+    learner, session_id = firing.learner, firing.session_id
+    if not learner.settings.think_autostart:
+        raise Denied("`think_autostart` is false", hint="run `agentctl think start`")
+    if session_id in learner.barred_sessions():
+        raise Denied("this session is withdrawn, or in exclude_projects", hint="do without a run")
+    learner.check_room_for("think")
+    found = recent_events(learner.home, now(), learner.problems, session_id).get(session_id, [])
+    events = own_work(found, RUNTIMES[firing.runtime].sessions)
+    return start(
+        learner,
+        question,
+        force=True,
+        runtime=firing.runtime,
+        session_id=session_id,
+        context=context_of(events) if events else (),
+        by_hook=True,
+    ).id
 
 
 def _consider(firing: Firing) -> None:
@@ -150,7 +171,7 @@ def repeated_error(events: Sequence[Event]) -> Matter | None:
     tools = {it.call_id: it.tool for it in events if it.kind == "tool_call"}
     turn, found = {id(it) for it in _latest_turn(events)}, None
     counts: dict[str, int] = defaultdict(int)
-    for event in filter(_is_failure, events):
+    for event in filter(is_failure, events):
         tool = event.tool or tools.get(event.call_id) or "a tool"
         # A later part may be the runtime's own warning, which it adds once an error repeats.
         error = _text_of(event.parts[:1])
@@ -167,7 +188,7 @@ def hardness(events: Sequence[Event]) -> int:
     """From 1 to 10: how the prompt reads, and how much work and failure it led to."""
     turn = _latest_turn(events)
     calls = sum(event.kind == "tool_call" for event in turn)
-    effort = min(3, calls // CALLS_FOR_A_POINT) + min(4, sum(map(_is_failure, turn)))
+    effort = min(3, calls // CALLS_FOR_A_POINT) + min(4, sum(map(is_failure, turn)))
     return min(10, signs.estimate(_prompt_of(turn)) + effort)
 
 
@@ -198,12 +219,6 @@ def _latest_turn(events: Sequence[Event]) -> Sequence[Event]:
 
 def _prompt_of(turn: Sequence[Event]) -> str:
     return _text_of(turn[0].parts) if turn and turn[0].role == "user" else ""
-
-
-def _is_failure(event: Event) -> bool:
-    """A refusal is somebody's decision, and no puzzle."""
-    is_refusal = event.decision is not None and not event.decision.allowed
-    return event.kind == "tool_result" and event.is_error and not is_refusal
 
 
 def _text_of(parts: Sequence[tuple[str, str]]) -> str:

@@ -13,6 +13,8 @@ from agentctl.learn.learner import Learner
 from agentctl.learn.review.turns import home_for
 from agentctl.store.thinking import HookNote, hook_log
 
+# After this long the code has moved on, and an insight is no longer offered.
+FRESH_FOR = timedelta(days=7)
 # A failure that goes on is journaled this often, and not at each turn.
 _REMINDER = timedelta(hours=1)
 

@@ -28,6 +28,7 @@ def main(runtime: str, moment: str, text_key: str = "") -> None:
     is_new = signs.needs_note(home, moment, session_id)
     if moment in _SPEAKING and (
         is_new
+        or signs.question_in(moment, text) is not None
         or signs.needs_suggestion(home, moment, session_id, text)
         or (signs.setting(home, "MAX_INJECT") != "0" and signs.relevant(home, session_id, text))
     ):

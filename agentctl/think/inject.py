@@ -3,11 +3,11 @@
 import shlex
 from collections.abc import Iterator
 from contextlib import suppress
-from datetime import UTC, datetime, timedelta
+from datetime import UTC, datetime
 from pathlib import Path
 from typing import NamedTuple, cast
 
-from agentctl.core.errors import Unreadable
+from agentctl.core.errors import AgentctlError, Unreadable
 from agentctl.core.redaction import redact
 from agentctl.core.times import format_time, now
 from agentctl.core.versions import NewerSchema
@@ -17,14 +17,12 @@ from agentctl.runtimes import RUNTIMES
 from agentctl.runtimes.hook_events import HookEvent
 from agentctl.store.thinking import Insight, Insights, RunMeta, present_meta, read, runs_dir, write
 from agentctl.think import signs
-from agentctl.think.firing import Firing, journaling_failure
+from agentctl.think.firing import FRESH_FOR, Firing, journaling_failure
 from agentctl.think.run import is_withdrawn, showable, unmark
 from agentctl.verbs.answer import to_json
 
 MAX_INSIGHTS = 5
 MAX_QUESTION_CHARS = 200
-# After this long the code has moved on, and an insight is no longer offered.
-FRESH_FOR = timedelta(days=7)
 
 
 class _Unread(NamedTuple):
@@ -40,6 +38,8 @@ def reply(runtime: str, moment: str, session_id: str, text: str) -> bytes:
         if not firing.may_think():
             return b""
         said = [*_runs_under_way(firing), *_insights(firing, text)]
+        if (question := signs.question_in(moment, text)) is not None:
+            said.append(_asked_for(firing, question))
         said = said or list(_suggestion(firing, text))
         if said and (events := RUNTIMES[runtime].hook_events):
             return to_json(events.context_reply(cast(HookEvent, moment), "\n".join(said)))
@@ -109,6 +109,26 @@ def _runs_under_way(firing: Firing) -> Iterator[str]:
                     "is thinking in the background" if meta.status == "running" else "is unfinished"
                 )
                 yield f"[agentctl think] {_named(meta)} {state}. Do not wait for it."
+
+
+def _asked_for(firing: Firing, question: str) -> str:
+    """The run starts while the agent waits, so that what it is told is true."""
+    from agentctl.think.auto import start_as_asked
+
+    try:
+        run_id = start_as_asked(firing, question)
+    except AgentctlError as error:
+        firing.note(f"started nothing: {redact(error.message)}")
+        return (
+            "[agentctl think] The prompt asks for background thinking, but no run was started: "
+            f"{_quoted(error.message)}. Tell the user."
+        )
+    firing.note(f"started {run_id}, as the prompt asked")
+    return (
+        f"[agentctl think] As the prompt asks, run {run_id} is thinking about it in the "
+        "background. Tell the user, start no other, and do not wait for it. "
+        f"`agentctl think show self {run_id}` shows its insights once it is done."
+    )
 
 
 def _suggestion(firing: Firing, text: str) -> Iterator[str]:

@@ -60,6 +60,19 @@ def estimate(prompt: str) -> int:
     return min(10, 1 + 2 * kinds + min(3, len(words) // 60))
 
 
+def question_in(moment: str, prompt: str) -> str | None:
+    """What a prompt that opens with `dream:` or "dream about" asks. None for any other."""
+    if moment != "prompt":
+        return None
+    opening = prompt.lstrip("\ufeff").lstrip()
+    if opening[:5].lower() != "dream":
+        return None
+    rest = opening[5:].lstrip()
+    if opening[5:6].isspace() and rest[:5].lower() == "about" and rest[5:6].strip() in ("", ":"):
+        return rest[5:].strip().removeprefix(":").lstrip()
+    return rest[1:].strip() if rest.startswith(":") else None
+
+
 def is_on(home: str) -> bool:
     """Only the ledger turns it on, as it spends money. A session may turn it off."""
     is_off = os.environ.get("DREAM_AUTO_ENABLED", "").strip().lower() in ("0", "false", "no", "off")

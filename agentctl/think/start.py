@@ -42,6 +42,8 @@ def start(
     runtime: str | None = None,
     session_id: str | None = None,
     wait: bool = False,
+    context: Sequence[dict[str, str]] = (),
+    by_hook: bool = False,
 ) -> ThinkTreeRow:
     """Asks the gate, unless forced, and leaves the rest to a process of its own.
 
@@ -70,7 +72,17 @@ def start(
                 break
         else:
             runtime = _runtime_for(learner, runtime)
-            run = begin(learner, question, subject, trigger, runtime, session_id, force=force)
+            run = begin(
+                learner,
+                question,
+                subject,
+                trigger,
+                runtime,
+                session_id,
+                force=force,
+                context=context,
+                by_hook=by_hook,
+            )
             folder = run.folder
     return _go_on(learner, folder, run, wait)
 
@@ -96,6 +108,7 @@ def begin(
     *,
     force: bool = False,
     context: Sequence[dict[str, str]] = (),
+    by_hook: bool = False,
 ) -> Run:
     """For a caller that holds the lock `think`. The texts must be redacted."""
     _check_room(learner)
@@ -109,6 +122,7 @@ def begin(
         runtime=runtime,
         session_id=session_id,
         forced=force,
+        by_hook=by_hook,
     )
     return create(learner, meta)
 

@@ -37,7 +37,7 @@ def _work(folder: str, lock: str, runtime_home: str) -> None:
     run = Run(learner, Path(folder), int(lock))
     moved = Path(runtime_home) if runtime_home else None
     learner.home = replace(learner.home, runtime=run.meta.runtime, runtime_home=moved)
-    learner.by_hook = run.meta.trigger not in ("command", "mcp")
+    learner.by_hook = run.meta.by_hook or run.meta.trigger not in ("command", "mcp")
     with run.recording():
         # In here, so that a broken installation is recorded too.
         from agentctl.think.engine import passes_gate, think

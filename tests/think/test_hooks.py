@@ -14,6 +14,7 @@ from agentctl.core.problems import Problems
 from agentctl.core.signature import digest_of
 from agentctl.store import thinking
 from agentctl.store.environment import env_path, render_env
+from agentctl.store.journal.spend import SpentCall, spend_log
 from agentctl.store.journal.withdrawals import Withdrawal, withdrawal_log
 from agentctl.store.thinking import Insight, Insights, hook_log, runs_dir
 from agentctl.think import auto, engine, hook, inject, signs, start
@@ -98,6 +99,65 @@ def test_what_starts_a_run(box, model, prompt, errors, expected):
     assert triggers(box) == expected
     assert bool(model.calls()) == bool(expected)
     assert not hook_log(box.home).path.exists()
+
+
+@pytest.mark.parametrize(
+    ("prompt", "question"),
+    [
+        ("dream: why pears?", "why pears?"),
+        ("\ufeff \r\nDREAM:pears\r\n", "pears"),
+        ("Dream  about\nthe pears", "the pears"),
+        ("dream about: pears", "pears"),
+        ("dream:", ""),
+        ("dream about", ""),
+        ("dream", None),
+        ("dreamabout pears", None),
+        ("dream aboutness", None),
+        ("dreams: a list", None),
+        ("Dream big.", None),
+        ("I dream about pears", None),
+    ],
+)
+def test_which_prompts_ask_for_a_run(prompt, question):
+    assert signs.question_in("prompt", prompt) == question
+    assert signs.question_in("tool_error", prompt) is None
+
+
+def test_a_prompt_that_asks_starts_one_run_with_the_work_so_far_and_no_gate(box, model):
+    write_claude(box, user("Go."), *tries("no lock"))
+
+    answer = fire(box, "prompt", f"dream about this error {SECRET}")
+    settle(box)
+    write_claude(box, user(f"dream: {HARD_PROMPT}"))
+    auto.act("claude", "turn_end", SESSION)
+
+    [run] = box.items("think.list")
+    assert f"run {run['id']} is thinking" in answer
+    assert (run["status"], run["forced"], run["session_id"]) == ("done", True, SESSION)
+    assert run["question"].startswith("this error") and not model.calls("think_gate")
+    assert "no lock" in model.calls("think")[0]["prompt"] and SECRET not in str(model.calls())
+    assert INSIGHTS[0]["text"] in told("And?")
+
+
+@pytest.mark.parametrize(
+    "why", ["think_autostart", "paused", "withdrawn", "budget", "empty", "longer than"]
+)
+def test_a_prompt_that_asks_in_vain_is_told_why(box, model, monkeypatch, why):
+    write_claude(box, user("Go."))
+    if why == "think_autostart":
+        monkeypatch.setenv("DREAM_AUTO_AUTOSTART", "0")
+    elif why == "paused":
+        assert box.run("pause", "self").returncode == 0
+    elif why == "withdrawn":
+        withdrawal_log(box.home).append(Withdrawal(session_id=SESSION))
+    elif why == "budget":
+        spent = SpentCall(id="1", phase="answered", task="review", model=None, tokens=10**6)
+        spend_log(box.home).append(spent)
+
+    answer = told("dream: " + {"empty": "", "longer than": "x" * 8001}.get(why, "pears"))
+
+    assert why in answer.partition("no run was started")[2]
+    assert (triggers(box), model.calls()) == ([], [])
 
 
 def test_a_session_pauses_between_runs_and_one_error_gets_one_run(box, monkeypatch):
