@@ -23,6 +23,7 @@ from agentctl.apply.desired import (
     folders_to_set_up,
     rules_of,
 )
+from agentctl.apply.dream_skill import plan_skill
 from agentctl.apply.plan import Plan, PlannedChange, paths_to_read, plan_crontab, plan_files
 from agentctl.apply.rules import report_narrowed, report_unkept
 from agentctl.apply.spec import Spec
@@ -55,6 +56,7 @@ def plan_of(spec: Spec, home: Home, may_start_runtime: bool = True) -> Plan:
     found = {path: read_present(path) for path in paths_to_read(desired, record)}
     jobs.check_version(home.path, found.get(jobs.jobs_path(home.path)))
     changes = plan_files(desired, {**found, record_path(home.path): record})
+    changes += plan_skill(desired, home)
     of_cron = Problems(home.agent)
     lines = _plan_crontab(spec, desired, of_cron)
     if spec.runtimes:

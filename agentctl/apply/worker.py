@@ -1,6 +1,7 @@
 """Carrying out a spec in the home of the user that this runs as. Root starts it as the agent."""
 
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from functools import partial
 from pathlib import Path
 
@@ -19,6 +20,7 @@ from agentctl.core.problems import Problems
 from agentctl.core.scratch import clear_scratch
 from agentctl.core.writes import replace_file, storing
 from agentctl.fleet.local import home_of
+from agentctl.runtimes.knowledge import SKILL_FILE
 
 _LOCK_SECONDS = 20
 
@@ -80,6 +82,10 @@ def _make(change: PlannedChange, home: Path) -> None:
     else:
         with storing(change.path):
             change.path.unlink()
+        if change.path.name == SKILL_FILE:
+            # Litter may keep it.
+            with suppress(OSError):
+                change.path.parent.rmdir()
 
 
 def _check_unchanged(change: PlannedChange, home: Path) -> None:

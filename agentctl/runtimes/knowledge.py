@@ -12,6 +12,8 @@ from agentctl.core.problems import Problems
 from agentctl.runtimes.folders import Walk
 
 SKILL_FILE = "SKILL.md"
+# `apply` gives it to each runtime, so one that loads another's folder finds it twice.
+SHIPPED_SKILL = "agentctl-dream"
 
 # What file managers, editors, interpreters and an interrupted write leave behind.
 _LITTER = (
@@ -92,7 +94,7 @@ class SkillLoader:
 
     def claim(self, name: str, path: Path) -> bool:
         first = self._names.setdefault(name, path)
-        if first != path:
+        if first != path and name != SHIPPED_SKILL:
             self.drop(path, f"{first} has the same name and comes first")
         return first == path
 

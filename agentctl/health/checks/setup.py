@@ -19,6 +19,7 @@ from agentctl.core.errors import AgentctlError
 from agentctl.core.figures import ago, counted
 from agentctl.health.checks import Chart
 from agentctl.health.faults import last_turn
+from agentctl.runtimes.knowledge import SKILL_FILE
 from agentctl.runtimes.rules import without
 from agentctl.runtimes.setup import command_of, command_variable, is_released_script
 from agentctl.runtimes.table import ReadOnlyRuntime
@@ -84,7 +85,9 @@ def say_hooks_are_well(chart: Chart) -> None:
 
 def _check_drift(chart: Chart, spec: Spec, plan: Plan) -> None:
     outdated, unready = _outdated_scripts(plan), _outdated_servers(spec, plan)
-    paths = [str(it.path) for it in plan.changes if it.path and it.path not in outdated | unready]
+    skills = {it.path for it in plan.changes if it.path and it.path.name == SKILL_FILE and it.after}
+    harmless = outdated | unready | skills
+    paths = [str(it.path) for it in plan.changes if it.path and it.path not in harmless]
     if _has_only_moved(chart, plan):
         paths = [path for path in paths if path != str(env_path(plan.desired.home))]
     if paths and not chart.facts.settings_at:
@@ -101,6 +104,9 @@ def _check_drift(chart: Chart, spec: Spec, plan: Plan) -> None:
         chart.add("drift", "warn", f"{why}: {names}", f"run {chart.apply}")
     elif unready:
         why = "an earlier release registered the MCP server, but a job may not get its tools"
+        chart.add("drift", "warn", why, f"run {chart.apply}")
+    elif skills:
+        why = "the skill that leads to the MCP tools is missing, or is an earlier release's"
         chart.add("drift", "warn", why, f"run {chart.apply}")
     chart.otherwise("drift", "ok", "its files match its entry")
 
