@@ -100,6 +100,8 @@ def test_a_link_stays_and_neither_adopt_nor_rollback_loses_a_persons_edit(own, n
     path.write_text(PLAIN)
     for option in (("--name", "mine"), ("--scope", "everywhere")):
         assert "stay as they are" in night.curate("adopt", id, *option, status=1).stderr
+    excluding = learner_of(box, AGENTCTL_EXCLUDE_PROJECTS=str(box.workspace))
+    assert (len(box.items("candidates")), excluding.ask("candidates").items) == (1, [])
     assert "no night drafts" in night.curate("retry", id, status=2).stderr
     night.curate("adopt", id)
 
@@ -249,6 +251,8 @@ def test_one_run_chooses_its_command_model_and_preferences(own, box):
         (("--backend", "cladue"), "did you mean"),
         (("--backend", "pi", "--model-command", "x"), "a back end of its own"),
         (("--model-command", "'open"), "--model-command"),
+        (("--model-command", " "), "--model-command"),
+        (("--model-command", ""), "--model-command"),
         (("--model", "--print"), "--model"),
         (("--preferences", "x" * 8001), "at most 8,000"),
         (("--project", "nowhere"), "there is no folder"),

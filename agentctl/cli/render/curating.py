@@ -53,7 +53,8 @@ def withdrawal_lines(
 def candidate_page(shown: ShownRow, screen: Screen) -> Iterator[str]:
     row, whose = shown.candidate, "" if shown.agent == "self" else f"{shown.agent}'s "
     yield screen.paint(escape(row.title), BOLD)
-    yield escape(f"{whose}{row.id}: a {row.kind} for {row.runtime}, {row.status.replace('_', ' ')}")
+    kind = "person's own file" if shown.proposal and shown.proposal.path else row.kind
+    yield escape(f"{whose}{row.id}: a {kind} for {row.runtime}, {row.status.replace('_', ' ')}")
     yield from [escape(row.reason)] if row.reason else []
     yield from ["", *map(escape, row.idea.splitlines()), "", screen.paint("Evidence", BOLD)]
     sessions = short_ids(each.session_id for each in row.evidence)

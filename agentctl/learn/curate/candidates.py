@@ -1,7 +1,6 @@
 """`curate adopt`, `reject` and `retry`."""
 
 import os
-import shlex
 from typing import NamedTuple
 
 from msgspec.structs import replace
@@ -156,7 +155,7 @@ def _set_status(learner: Learner, id: str, action: str, reason: str) -> Done:
         if action == "retry" and (path := tuned_files(learner).get(row.id)):
             raise BadInput(
                 f"candidate {row.id} is an edit of a person's file, which no night drafts",
-                hint=f"run `agentctl dream tune {learner.home.agent} {shlex.quote(path)}`",
+                hint=f"run `agentctl dream tune` on {path} again",
             )
         verdict = Verdict(
             candidate=row.id, status="pending" if action == "retry" else "rejected", reason=reason

@@ -1,5 +1,6 @@
 """The verbs `curate.show` and `curate.history`. agentd's workers run them, so they only read."""
 
+import os
 from typing import Any
 
 from msgspec.structs import replace
@@ -97,12 +98,12 @@ def _history(learner: Learner, name: str, runtime: str | None) -> list[VersionRo
     learned = Learned(learner)
     if not (edits := edits_named(learner, learned, name, runtime)):
         return _of_a_lesson(learner, learned, learned.key_named(name, runtime))
-    # A learned skill that a person has made their own.
-    keys = [
-        key for key, it in learned.live.items() if it.path == edits.path and key.kind == "skill"
-    ]
-    earlier = [row for key in keys for row in _of_a_lesson(learner, learned, key)]
-    return [*_of_a_file(learner, edits), *earlier]
+    # It may be a learned skill that a person has made their own, or have an archived one's name.
+    key = Key("skill", edits.changes[-1].runtime, edits.changes[-1].name)
+    lesson = learned.live.get(key)
+    is_another = lesson and os.path.realpath(lesson.path) != os.path.realpath(edits.path)
+    earlier = [] if is_another else _of_a_lesson(learner, learned, key)
+    return sorted([*_of_a_file(learner, edits), *earlier], key=lambda it: it.at, reverse=True)
 
 
 def _of_a_file(learner: Learner, edits: Edits) -> list[VersionRow]:

@@ -75,6 +75,8 @@ def stage(
         idea=proposal.description if proposal else reason,
         session_id=next(iter(proposal.sessions if proposal else ()), ""),
         anchor=proposal.anchor if proposal else "",
+        # So that excluding its project later keeps it from a session's model too.
+        cwd=proposal.cwd if proposal and proposal.path else None,
         source=source,
         # Never pending, even if a kill keeps its verdict from being written.
         status="needs_review",
