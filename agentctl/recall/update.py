@@ -21,7 +21,7 @@ from agentctl.recall.forgetting import Forgetting
 from agentctl.recall.sqlite import Bookmark, Index, State
 from agentctl.runtimes.transcripts import Transcript
 from agentctl.search.history import History, oldest_mtime
-from agentctl.search.reader import Reader
+from agentctl.search.reader import Reader, sessions_of
 from agentctl.store.environment import setting_in_effect
 
 if TYPE_CHECKING:
@@ -266,7 +266,8 @@ class Update:
             if self._forgetting.refuses(message):
                 continue
             if message.timestamp >= self._oldest:
-                self.added += self._index.add(message, self._corrects, terms)
+                corrects = self._corrects or sessions_of(message.runtime).REWRITES_MESSAGES
+                self.added += self._index.add(message, corrects, terms)
             else:
                 self._begun_before.add((message.path, message.session_id))
         if batch.bookmark:

@@ -7,12 +7,22 @@ from pathlib import Path
 from agentctl.core.errors import AgentctlError
 from agentctl.core.home import Home
 from agentctl.core.problems import UNREAD_HISTORY, Problems
-from agentctl.runtimes.table import Claude, Codex, Copilot, Cursor, Hermes, Opencode, Pi, Runtime
+from agentctl.runtimes.table import (
+    Claude,
+    Codex,
+    Copilot,
+    Cursor,
+    Gemini,
+    Hermes,
+    Opencode,
+    Pi,
+    Runtime,
+)
 from agentctl.store.applied import read_record
 
 RUNTIMES: Mapping[str, Runtime] = {
     runtime.name: runtime
-    for runtime in (Claude(), Pi(), Hermes(), Codex(), Opencode(), Copilot(), Cursor())
+    for runtime in (Claude(), Pi(), Hermes(), Codex(), Opencode(), Copilot(), Cursor(), Gemini())
 }
 
 

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from agentctl.core.home import Home
 from agentctl.core.problems import Problems
-from agentctl.runtimes import RUNTIMES, hermes, opencode
+from agentctl.runtimes import RUNTIMES, gemini, hermes, opencode
 from agentctl.runtimes.transcripts import Transcript
 
 
@@ -42,6 +42,10 @@ def resume_of(folder: Home, transcript: Transcript, session_id: str) -> Resume |
             return Resume(["codex", "resume", session_id], account)
         case "copilot":
             return Resume(["copilot", "--resume", session_id], account)
+        # Its variable names the folder above its own, whose name is fixed.
+        case "gemini" if root.name == gemini.FOLDER:
+            account = {name: str(root.parent) for name in account}
+            return Resume(["gemini", "--resume", session_id], account)
         case "pi":
             named = session_id if _pi_finds(folder, transcript) else transcript.path
             return Resume(["pi", "--session", named], account)

@@ -11,7 +11,7 @@ from msgspec.structs import replace
 from agentctl.core.errors import AgentctlError
 from agentctl.core.home import Home
 from agentctl.core.problems import Problems
-from agentctl.runtimes import claude, codex, copilot, cursor, hermes, opencode, pi
+from agentctl.runtimes import claude, codex, copilot, cursor, gemini, hermes, opencode, pi
 
 if TYPE_CHECKING:
     from agentctl.core.events import Lane
@@ -120,6 +120,8 @@ class Runtime(ABC):
                 from agentctl.runtimes.copilot.sessions import CopilotSessions as Part
             case "cursor":
                 from agentctl.runtimes.cursor.sessions import CursorSessions as Part
+            case "gemini":
+                from agentctl.runtimes.gemini.sessions import GeminiSessions as Part
         return Part()
 
     @property
@@ -139,6 +141,8 @@ class Runtime(ABC):
                 from agentctl.runtimes.opencode.meter import OpencodeMeter as Part
             case "copilot":
                 from agentctl.runtimes.copilot.meter import CopilotMeter as Part
+            case "gemini":
+                from agentctl.runtimes.gemini.meter import GeminiMeter as Part
             case _:
                 return None
         return Part()
@@ -161,6 +165,8 @@ class Runtime(ABC):
                 from agentctl.runtimes.copilot import knowledge as part
             case "cursor":
                 from agentctl.runtimes.cursor import knowledge as part
+            case "gemini":
+                from agentctl.runtimes.gemini import knowledge as part
         return part
 
     @property
@@ -429,3 +435,20 @@ class Cursor(Runtime):
         ),
         "web": ("WebFetch", "WebSearch"),
     }
+
+
+class Gemini(Runtime):
+    name = "gemini"
+    history_pattern = r"\.gemini/tmp/[^/\s]+/chats"
+    is_read_only = True
+    folder_variable = gemini.HOME_VARIABLE
+    history_name = "tmp"
+    root = staticmethod(gemini.root)
+    tools: ClassVar = {
+        "shell": ("run_shell_command",),
+        "read": ("read_file", "read_many_files"),
+        "edit": ("replace", "write_file"),
+        "web": ("web_fetch", "google_web_search"),
+    }
+    # Nothing tells a slow command from a wait for a person's approval.
+    longest_command = 0

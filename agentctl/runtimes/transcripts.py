@@ -22,6 +22,8 @@ T = TypeVar("T")
 
 # The ending of a JSON Lines file that is compressed.
 COMPRESSED = ".zst"
+# A last line with no newline is taken to be on its way for this long, and damaged after that.
+STILL_WRITING_SECONDS = 300
 UNDECODABLE = (msgspec.DecodeError, UnicodeDecodeError, RecursionError)
 _PACKED = tuple(f".jsonl.{it}" for it in ("gz", "zst", "zstd", "xz", "bz2", "lz4", "br", "zip"))
 
@@ -78,6 +80,8 @@ class Sessions(Protocol):
     SPILL_MARKER: str = ""
     # Whether what came of a call is recorded.
     HAS_RESULTS: bool = True
+    # Whether a message may later read otherwise. If not, it can only grow.
+    REWRITES_MESSAGES: bool = False
     # The tools of which `does_the_work_of` may be true.
     STAND_INS: tuple[str, ...] = ()
 
@@ -91,6 +95,10 @@ class Sessions(Protocol):
     def name_within(self, marked: Marked) -> str | None:
         """What the person called the session last, or else what the runtime did."""
         return None
+
+    def last_time(self, transcript: Transcript) -> str:
+        """Of a transcript with a `key`, where its records know better than its `mtime`."""
+        return ""
 
     def spill_path(self, home: Home, transcript: Transcript, named: str) -> str | None:
         """Where a side file is, or None when the record names a place that is not for them."""

@@ -34,7 +34,7 @@ _OTHER_TOOLS = {
     ),
     "Droid": (".factory/sessions",),
     "early Copilot CLI": (".copilot/history-session-state",),
-    "Gemini CLI": (".gemini/tmp",),
+    "Gemini CLI in macOS's sandbox": (".cache/.gemini/tmp",),
     "Goose": (".local/share/goose/sessions",),
     "Grok": (".grok/sessions",),
     "Kimi": (".kimi/sessions", ".kimi-code/sessions"),

@@ -95,7 +95,7 @@ class StoredReader(Reader):
         return self._conversation.name()
 
     def last_time(self) -> str:
-        return from_epoch(self.transcript.mtime)
+        return self.sessions.last_time(self.transcript) or from_epoch(self.transcript.mtime)
 
     def partner(self, event: Event) -> Event | None:
         """The nearest, since some providers number their calls anew in each reply."""

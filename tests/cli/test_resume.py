@@ -79,6 +79,7 @@ COMMANDS = {
     "codex": "codex resume",
     "opencode": "opencode --session",
     "copilot": "copilot --resume",
+    "gemini": "gemini --resume",
 }
 
 

@@ -150,4 +150,18 @@ ROWS = {
         memory="tests.mdc",
         edited="/home/ada/ledger/NOTES.md",
     ),
+    "gemini": Row(
+        fill=lambda box: box.with_home(FIXTURES / "gemini"),
+        sessions=2,
+        typed="No, don't skip the test.",
+        said="I could skip it for now.",
+        call=("run_shell_command", "rm -rf /home/ada/ledger/build"),
+        failure=("run_shell_command", "FAILED test_month_end"),
+        injected="A ledger of quinces.",
+        bookkeeping="renderOutputAsMarkdown",
+        refusal=("run_shell_command", "user"),
+        skill=("release-notes", 1),
+        memory="GEMINI.md",
+        edited="/home/ada/ledger/NOTES.md",
+    ),
 }

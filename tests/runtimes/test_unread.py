@@ -22,7 +22,8 @@ OPENCODE = ".local/share/opencode/storage"
 @pytest.mark.parametrize(
     ("path", "content", "code", "named"),
     [
-        (".gemini/tmp/p/chats/session-1.jsonl", ODD, "unread_history", "Gemini CLI"),
+        (".qwen/tmp/p/chats/session-1.jsonl", ODD, "unread_history", "Qwen Code"),
+        (".gemini/tmp/p/chats/session-1.jsonl", ODD, "unknown_format", "session-1.jsonl"),
         (".aider.chat.history.md", "#### pear", "unread_history", "Aider"),
         (".claude-work/projects/p/s.jsonl", ODD, "unread_history", "CLAUDE_CONFIG_DIR="),
         (".config/claude/projects/p/s.jsonl", ODD, "unread_history", ".config/claude"),
@@ -48,7 +49,7 @@ def test_what_is_not_read_is_named(box, path, content, code, named):
 
 
 def test_an_empty_folder_and_a_session_that_never_began_are_no_news(box):
-    (box.home / ".gemini/tmp").mkdir(parents=True)
+    (box.home / ".qwen/tmp").mkdir(parents=True)
     box.write(".claude.json", "{}")
     write_claude(box, {"type": "queue-operation", "content": "pear"})
     assert box.ask("sessions.grep", pattern="pear")["warnings"] == []
