@@ -2,18 +2,21 @@
 
 import json
 import os
+from contextlib import closing
 from datetime import UTC, datetime, timedelta
 
 import pytest
 import time_machine
 
 from agentctl.core.errors import AgentctlError
-from agentctl.learn.curate.candidates import Review, adopt
+from agentctl.learn.curate.candidates import adopt
 from tests.learn.test_persons_file import SECRET
 from tests.learn.test_tune import EDIT, OBEYS, RULE, Tuning
 from tests.support import copies
 from tests.support.dreaming import ANCHOR, files_of, memory_reply
 from tests.support.learning import learner_of
+from tests.support.sandbox import COMMAND
+from tests.support.terminal import Terminal
 from tests.support.transcripts import pi_entry, reply, user, write_pi
 from tests.support.work import session_id, write_sessions
 
@@ -167,19 +170,18 @@ def test_withdrawing_takes_back_an_edit_unless_the_person_has_written_since(own,
     assert RULE.encode() not in b"".join(files_of(box.home / ".local").values())
 
 
-def test_a_person_may_reword_the_edit_as_they_adopt_it(own, box):
+def test_a_person_may_reword_the_edit_on_the_review_screen(own, box):
     path = box.write(".claude/skills/brief/SKILL.md", SKILL)
-    id = own.tune(path).json()["candidate"]
-    draft = own.night.curate("show", id).json()["proposal"]
-    learner = learner_of(box)
-    learner.problems.is_curating = True
+    own.tune(path)
+    editor = {"VISUAL": f"sed -i 's/{RULE}/Say how to undo it./'"}
 
-    def adopt_with(body):
-        adopt(learner, id, draft["name"], review=Review(None, draft["description"], body))
+    with closing(Terminal([COMMAND, "curate", "review"], box.env | editor, 160, 40)) as terminal:
+        screen = terminal.shows("stays a person's own", f"+ - {RULE}", "Adopt or reject")
+        terminal.press("e")
+        terminal.shows("+ - Say how to undo it.", "Adopt or reject")
+        terminal.press("a")
+        assert "as you edited it" in terminal.ended() and SECRET not in screen
 
-    with pytest.raises(AgentctlError, match="must stay as it is"):
-        adopt_with(draft["body"].replace("Log in", "Sign in"))
-    adopt_with(draft["body"].replace(RULE, "Say how to undo it."))
     assert path.read_bytes() == f"{SKILL}- Say how to undo it.\r\n".encode()
 
 

@@ -130,10 +130,10 @@ def _problems(queue: Queue) -> Iterator[Problem]:
 
 def _settle_edits(queue: Queue) -> list[str]:
     """Removes the files of those that were adopted, and gives the others."""
-    adopted = {it.decision.edit for it in queue.lessons if it.state == "done" and it.decision}
+    adopted = [it.decision.edit for it in queue.lessons if it.state == "done" and it.decision]
     kept = []
     for idea in queue.ideas:
-        wanted = {it.decision.edit for it in idea.lessons if it.state != "done" and it.decision}
+        wanted = [it.decision.edit for it in idea.lessons if it.state != "done" and it.decision]
         for edit in idea.edits.values():
             if edit in adopted and edit not in wanted:
                 editing.discard(edit.path)
