@@ -8,6 +8,7 @@ TESTS = Path(__file__).parent
 # Before the helpers are imported, so that a failing assert in one prints its values.
 pytest.register_assert_rewrite(*(f"tests.{folder.name}" for folder in TESTS.glob("*/")))
 
+from agentctl.runtimes import RUNTIMES
 from tests.support.dreaming import night  # noqa: F401
 from tests.support.runtimes import model_server, runtimes  # noqa: F401
 from tests.support.sandbox import PUBLIC, Sandbox
@@ -18,7 +19,7 @@ from tests.support.system import Machine, install_for_everyone, open_folder, req
 def scratch_environment(tmp_path, monkeypatch):
     """No test may reach the real home, the system ledger or a runtime's real folders."""
     for name in list(os.environ):
-        if name.startswith(("AGENTCTL_", "CLAUDE_", "CODEX_", "COPILOT_", "PI_", "XDG_")):
+        if name.partition("_")[0].lower() in ("agentctl", "xdg", *RUNTIMES):
             monkeypatch.delenv(name)
     monkeypatch.setenv("HOME", str(tmp_path / "home"))
     monkeypatch.setenv("AGENTCTL_CONFIG_DIR", str(tmp_path / "etc"))

@@ -72,24 +72,14 @@ def test_it_says_why_it_cannot(box, resume, wanted, status, said):
     assert (done.returncode, done.stdout) == (status, "") and said in done.stderr
 
 
-COMMANDS = {
-    "claude": "claude --resume",
-    "pi": "pi --session",
-    "hermes": "hermes --resume",
-    "codex": "codex resume",
-    "opencode": "opencode --session",
-    "copilot": "copilot --resume",
-    "gemini": "gemini --resume",
-}
-
-
 @pytest.mark.parametrize("name", ROWS)
 def test_list_gives_each_runtimes_command(box, name):
     ROWS[name].fill(box)
 
     row, *_ = box.items("sessions.list", runtime=name)
 
-    assert row["resume"] == (f"{COMMANDS[name]} {row['session_id']}" if name in COMMANDS else None)
+    command = ROWS[name].resume
+    assert row["resume"] == (command and f"{command} {row['session_id']}")
 
 
 def test_list_gives_a_scheduled_sessions_job(box):

@@ -14,6 +14,7 @@ import pytest
 from agentctl.cli.reference import walk
 from agentctl.cli.root import root
 from agentctl.cli.verb import Verb
+from agentctl.runtimes import RUNTIMES
 from tests.support.sandbox import COMMAND
 
 CONTEXTS = list(walk(root()))
@@ -160,7 +161,7 @@ def test_ctrl_c_is_quiet(box):
         ("sessions grep x --ro", ["--role"]),
         ("mem a", ["all"]),
         ("ws search x --reg", ["--regex"]),
-        ("sessions list --runtime c", ["claude", "codex", "copilot", "cursor"]),
+        ("sessions list --runtime c", [name for name in RUNTIMES if name.startswith("c")]),
         ("sessions self ''", ["list", "grep", "show", "perms", "secrets", "gaps"]),
         ("sessions self grep x --ro", ["--role"]),
         ("sessions self grep x --role a", ["assistant"]),

@@ -45,17 +45,24 @@ def target(runtime, box):
             problems = answer["errors"] + answer["warnings"]
             assert "internal" not in [it["code"] for it in problems], problems
 
+    def ask_if_new(session):
+        # As for a line: the verbs see only what the reader makes something new of.
+        if new := _stored_shapes(box, session) - shapes:
+            shapes.update(new)
+            ask()
+
     def spoil_a_row(data):
         with _in_a_row(database, data) as session:
-            # As for a line: the verbs see only what the reader makes something new of.
-            if new := _stored_shapes(box, session) - shapes:
-                shapes.update(new)
-                ask()
+            ask_if_new(session)
 
     def spoil_a_line(data):
         path = data.PickValueInList(list(files))
         at = data.ConsumeIntInRange(0, len(files[path]) - 1)
         spoiled = spoiled_json(files[path][at].rstrip(), data) + b"\n"
+        if not hasattr(sessions, "events"):
+            with _in_a_file(path, files[path], at, spoiled):
+                ask_if_new(path.stem)
+            return
         # The verbs take a hundred times as long as the parser, so they see only what is new.
         shape = _shape(sessions, spoiled)
         if shape not in shapes or path.suffix == ".txt":
@@ -71,7 +78,7 @@ def _brief(value):
 
 
 def _stored_shapes(box, session):
-    """What the reader makes of one session of a database."""
+    """What the reader makes of one session that has a key."""
     home = Home(agent="self", path=box.home, workspace=box.workspace, env=box.env)
     history = History(home, Problems("self"))
 

@@ -31,6 +31,8 @@ class Row:
     memory: str | None
     # A file that a session edited.
     edited: str | None
+    # What goes before a session's id, in the command that resumes it.
+    resume: str | None = None
     # A settings file as a user might have it, by its path in the home. Empty if read-only.
     settings: dict[str, str] = field(default_factory=dict)
 
@@ -49,6 +51,7 @@ ROWS = {
         skill=("db-migrate", 1),
         memory="CLAUDE.md",
         edited="/home/ada/code/billing_api.v2/migrations/0043_backfill.sql",
+        resume="claude --resume",
         settings={
             ".claude/settings.json": '{\n  "model": "opus",\n  "theme": "dark"\n}\n',
         },
@@ -66,6 +69,7 @@ ROWS = {
         skill=("db-migrate", 1),
         memory="AGENTS.md",
         edited="/home/ada/code/billing_api.v2/migrations/0043_backfill.sql",
+        resume="pi --session",
         settings={".pi/agent/settings.json": '{\n  "defaultProvider": "anthropic"\n}\n'},
     ),
     "hermes": Row(
@@ -81,6 +85,7 @@ ROWS = {
         skill=("release-notes", 1),
         memory="USER.md",
         edited="/home/ada/ledger/NOTES.md",
+        resume="hermes --resume",
         settings={
             ".hermes/config.yaml": "# Mine\nmodel:\n  default: big  # for now\n  provider: nous\n"
             "hooks:\n  post_llm_call:\n    - command: echo hi\n"
@@ -99,6 +104,7 @@ ROWS = {
         skill=("release-notes", 1),
         memory="AGENTS.md",
         edited="/home/ada/ledger/NOTES.md",
+        resume="opencode --session",
         settings={".config/opencode/opencode.jsonc": '{\n  // Mine\n  "model": "a/big"\n}\n'},
     ),
     "codex": Row(
@@ -114,6 +120,7 @@ ROWS = {
         skill=("release-notes", 2),
         memory="AGENTS.md",
         edited="/home/ada/ledger/NOTES.md",
+        resume="codex resume",
         settings={
             ".codex/config.toml": '# Mine\nmodel = "big"  # for now\nnotify = ["say", "done"]\n\n'
             '[projects."/srv/a.b"]\ntrust_level = "trusted"\n'
@@ -132,6 +139,7 @@ ROWS = {
         skill=("release-notes", 1),
         memory="copilot-instructions.md",
         edited="/home/ada/ledger/NOTES.md",
+        resume="copilot --resume",
         settings={".copilot/settings.json": '{\n  "model": "big"\n}\n'},
     ),
     "cursor": Row(
@@ -163,5 +171,6 @@ ROWS = {
         skill=("release-notes", 1),
         memory="GEMINI.md",
         edited="/home/ada/ledger/NOTES.md",
+        resume="gemini --resume",
     ),
 }
