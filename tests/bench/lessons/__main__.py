@@ -11,19 +11,15 @@ from pathlib import Path
 import agentctl
 from tests.bench.lessons import stories
 from tests.bench.lessons.figures import table
-from tests.bench.lessons.model import LocalModel, digest, remembered
+from tests.bench.lessons.model import LocalModel, add_model_options, digest, remembered
 from tests.bench.lessons.trial import ARMS, Trial
 
 
 def arguments():
     parser = argparse.ArgumentParser(prog="python -m tests.bench.lessons", description=__doc__)
-    add = partial(parser.add_argument, type=lambda text: Path(text).absolute(), required=True)
-    add("--model", help="a GGUF file")
-    add("--python", help="a Python that has llama-cpp-python")
-    add("--work", help="a folder with a short path, for caches, logs and the scratch home")
+    add_model_options(parser)
     parser.add_argument("--half", choices=stories.HALVES, default="tuning")
     parser.add_argument("--only", action="append", metavar="STORY", help="may be repeated")
-    parser.add_argument("--threads", type=int, default=len(os.sched_getaffinity(0)))
     parser.add_argument("--reveal", action="store_true", help="show and log held-out stories too")
     options = parser.parse_args()
     every = stories.load(options.half)

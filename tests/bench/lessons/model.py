@@ -2,8 +2,15 @@
 
 import hashlib
 import json
+import os
+import shlex
+import socketserver
 import subprocess
+import sys
+import threading
 import time
+from contextlib import contextmanager
+from functools import partial
 from pathlib import Path
 
 
@@ -19,6 +26,38 @@ def remembered(path, make):
         draft.write_text(json.dumps(make()))
         draft.replace(path)
     return json.loads(path.read_text())
+
+
+def add_model_options(parser):
+    add = partial(parser.add_argument, type=lambda text: Path(text).absolute(), required=True)
+    add("--model", help="a GGUF file")
+    add("--python", help="a Python that has llama-cpp-python")
+    add("--work", help="a folder with a short path, for caches, logs and the scratch home")
+    parser.add_argument("--threads", type=int, default=len(os.sched_getaffinity(0)))
+
+
+@contextmanager
+def model_command(folder, answer):
+    """A model command whose replies are `answer(task, prompt)`, in this process."""
+    failures = []
+
+    def handle(connection, *_):
+        try:
+            with connection.makefile("rb") as stream:
+                task, prompt = json.loads(stream.readline())
+            connection.sendall(json.dumps(answer(task, prompt)).encode())
+        except Exception as error:
+            failures.append(error)
+
+    path, program = folder / "model.sock", Path(__file__).with_name("model_command.py")
+    path.unlink(missing_ok=True)
+    with socketserver.UnixStreamServer(str(path), handle) as server:
+        threading.Thread(target=server.serve_forever, args=(0.02,), daemon=True).start()
+        yield shlex.join([sys.executable, "-IS", str(program), str(path)])
+        server.shutdown()
+    # A broken benchmark must not be recorded as a model that did badly.
+    if failures:
+        raise failures[0]
 
 
 class LocalModel:

@@ -1,17 +1,11 @@
 """One story: agentctl learns from it, and the model answers its requests in each arm."""
 
-import json
-import shlex
 import shutil
-import socketserver
-import sys
-import threading
 import time
-from contextlib import contextmanager
 from datetime import UTC, datetime, timedelta
-from pathlib import Path
 
 from tests.bench.lessons.claude_home import loaded, write_reference, write_session
+from tests.bench.lessons.model import model_command
 from tests.support.sandbox import Sandbox
 
 ARMS = ("none", "learned", "reference")
@@ -72,7 +66,7 @@ class Trial:
                     write_session(
                         box.home, session, number, datetime.now(UTC) if night > 1 else end
                     )
-            with self._model_command() as command:
+            with model_command(self.root, self._reply) as command:
                 env = {"AGENTCTL_MODEL_COMMAND": command}
                 env["AGENTCTL_MODEL_TIMEOUT"] = str(MODEL_SECONDS)
                 done = box.run("dream", "run", "self", "--since", "7d", env=env, timeout=None)
@@ -82,32 +76,13 @@ class Trial:
             if done.returncode:
                 self.errors.append(f"night {night} exited with {done.returncode}")
 
-    @contextmanager
-    def _model_command(self):
-        failures = []
-
-        def handle(connection, *_):
-            try:
-                with connection.makefile("rb") as stream:
-                    task, prompt = json.loads(stream.readline())
-                self.log(f"{task} prompt", prompt)
-                reply = self.model(task, [{"role": "user", "content": prompt}], LEARNING_TOKENS)
-                self.calls.append(reply)
-                counts = {key: value for key, value in reply.items() if key != "text"}
-                self.log(f"{task} reply {counts}", reply["text"])
-                connection.sendall(json.dumps(reply["text"]).encode())
-            except Exception as error:
-                failures.append(error)
-
-        path, program = self.root / "model.sock", Path(__file__).with_name("model_command.py")
-        path.unlink(missing_ok=True)
-        with socketserver.UnixStreamServer(str(path), handle) as server:
-            threading.Thread(target=server.serve_forever, args=(0.02,), daemon=True).start()
-            yield shlex.join([sys.executable, "-IS", str(program), str(path)])
-            server.shutdown()
-        # A broken benchmark must not be recorded as a story from which nothing was learned.
-        if failures:
-            raise failures[0]
+    def _reply(self, task, prompt):
+        self.log(f"{task} prompt", prompt)
+        reply = self.model(task, [{"role": "user", "content": prompt}], LEARNING_TOKENS)
+        self.calls.append(reply)
+        counts = {key: value for key, value in reply.items() if key != "text"}
+        self.log(f"{task} reply {counts}", reply["text"])
+        return reply["text"]
 
     def _answers(self, arm, home):
         return [self._answer(arm, request, home) for request in self.story.requests]
