@@ -6,7 +6,7 @@ from typing import Annotated
 import typer
 from msgspec.structs import asdict
 
-from agentctl.cli import tuning
+from agentctl.cli import tasks, tuning
 from agentctl.cli.commands import Printing
 from agentctl.cli.options import AGENT, Limit, OfProject, OfRuntime, OneAgent, Since, Until
 from agentctl.cli.output import format_of, print_value, progress_bar, tell_problems
@@ -106,7 +106,7 @@ def log(
     run_verb(ctx, "dream.log", agent, since=since, limit=limit)
 
 
-app.command(cls=Printing)(tuning.tasks)
+app.command(cls=Printing)(tasks.tasks)
 app.command(cls=Printing)(tuning.tune)
 
 

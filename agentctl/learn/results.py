@@ -60,6 +60,9 @@ class Indexed(Struct, kw_only=True):
 
 class Listing(Struct, kw_only=True):
     tasks: list[TuningTask]
+    # What a draft or an import did, in words.
+    summary: str = "done"
+    errors: list[Problem] = []
     warnings: list[Problem]
 
 

@@ -15,7 +15,8 @@ from agentctl.store.ledger.settings import Settings
 REVIEW_TASK = "review"
 # It stands for all that the night asks of `cron_model`.
 NIGHT_TASK = "compose"
-TUNE_TASKS = ("replay", "judge", "reflect")
+DRAFT_TASK = "draft"
+TUNE_TASKS = ("replay", "judge", "reflect", DRAFT_TASK)
 THINK_TASKS = ("think_gate", "think", "think_judge", "think_distil")
 # A busy day must leave the night something to compose with.
 REVIEW_SHARE = 0.75
@@ -117,7 +118,8 @@ def failures_in_a_row(calls: Sequence[SpentCall], wanted: SpentCall) -> list[Spe
     # Setting another model, or a model command, is a fix, and is tried at once.
     latest = horizon()
     alike = [call for call in calls if call.route == wanted.route and call.at < latest]
-    ended = (call for call in alike if call.phase != "started")
+    # A model command that is older than drafting may refuse it, and be sound in all else.
+    ended = (it for it in alike if it.phase != "started" and (it.via or it.task != DRAFT_TASK))
     return list(takewhile(lambda call: call.phase == "failed", ended))
 
 

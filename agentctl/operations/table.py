@@ -253,25 +253,44 @@ class RunDream(Operation[Dream | None], frozen=True, tag="dream.run"):
         return run(learner, self.if_due, self.retry, self.since, progress)
 
 
-class ListTasks(Operation[Listing], frozen=True, tag="dream.tasks"):
+class ListTasks(Operation[Listing], frozen=True, omit_defaults=True, tag="dream.tasks"):
     is_read = True
 
     since: str | None
+    name: str | None = None
+    runtime: str | None = None
+    choices: Choices | None = None
 
     def perform(self, target: Target) -> Listing:
-        from agentctl.learn.tune.commands import listing
+        from agentctl.learn.tune.task_commands import listing
 
-        return listing(target.learner(), self.since)
+        return listing(target.learner(), self.since, self.name, self.runtime, self.choices)
 
 
-class ImportTasks(Operation[Listing], frozen=True, tag="dream.import"):
+class ImportTasks(Operation[Listing], frozen=True, omit_defaults=True, tag="dream.import"):
     tasks: list[TuningTask]
     name: str | None
+    runtime: str | None = None
+    choices: Choices | None = None
+    replaces: bool = False
 
     def perform(self, target: Target) -> Listing:
-        from agentctl.learn.tune.commands import keep
+        from agentctl.learn.tune.task_commands import keep
 
-        return keep(target.learner(), self.tasks, self.name)
+        learner = target.learner()
+        return keep(learner, self.tasks, self.name, self.runtime, self.choices, self.replaces)
+
+
+class DraftTasks(Operation[Listing], frozen=True, tag="dream.draft"):
+    name: str
+    runtime: str | None
+    count: int
+    choices: Choices | None
+
+    def perform(self, target: Target) -> Listing:
+        from agentctl.learn.tune.task_commands import draft
+
+        return draft(target.learner(), self.name, self.runtime, self.count, self.choices)
 
 
 class TuningSubject(NamedTuple):

@@ -44,6 +44,8 @@ class TuningTask(Struct, frozen=True, kw_only=True, omit_defaults=True):
     # The skill or memory that it is for.
     skill: str | None = None
     sessions: tuple[str, ...] = ()
+    # Whether a model wrote it. It stays so after a person has reviewed it.
+    drafted: bool = False
 
 
 class TaskFile(NamedTuple):
@@ -66,21 +68,34 @@ def import_log(home: Path) -> Log[Imported]:
 
 
 def imported_tasks(home: Path, problems: Problems) -> list[TuningTask]:
+    return [task for tasks in _latest(home, problems).values() for task in tasks]
+
+
+def store_tasks(home: Path, tasks: Sequence[TuningTask], problems: Problems) -> None:
+    """In place of all that were imported. Each names its own skill, so one entry holds them."""
+    named = (name for name, kept in _latest(home, problems).items() if name and kept)
+    emptied = (Imported(skill=name, tasks=()) for name in named)
+    import_log(home).append(Imported(skill=None, tasks=tuple(tasks)), *emptied)
+
+
+def _latest(home: Path, problems: Problems) -> dict[str | None, tuple[TuningTask, ...]]:
     latest: dict[str | None, tuple[TuningTask, ...]] = {}
     for entry in import_log(home).read(problems):
         latest = (latest | {entry.skill: entry.tasks}) if entry.skill or entry.tasks else {}
-    return [task for tasks in latest.values() for task in tasks]
+    return latest
 
 
 def render_tasks(tasks: Sequence[TuningTask]) -> bytes:
     note = "Take out what is private, and fix the checks. Then set reviewed to true."
+    if any(task.drafted for task in tasks):
+        note = f"A model wrote the tasks that say drafted, so any of them may be wrong. {note}"
     lines = [{"schema": SCHEMA, "reviewed": False, "note": note}, *tasks]
     return b"".join(msgspec.json.format(msgspec.json.encode(it), indent=0) + b"\n" for it in lines)
 
 
 def parse_tasks(text: str, source: str) -> TaskFile:
     """Any fault refuses the whole file: a task that was skipped would change the result."""
-    tasks: dict[str | int, TuningTask] = {}
+    tasks: dict[tuple[str | None, str | int], TuningTask] = {}
     marks = []
     for number, line in enumerate(text.split("\n"), 1):
         try:
@@ -90,12 +105,13 @@ def parse_tasks(text: str, source: str) -> TaskFile:
             if is_newer(found := str(record.get("schema", "")), SCHEMA):
                 raise ValueError(f"its schema is {found}, and this agentctl reads {SCHEMA}")
             if not record.keys() & {"task_id", "task", "judge"} and "reviewed" in record:
-                marks.append(_is_marked(record))
+                marks.append(_is_yes(record["reviewed"]))
                 continue
-            if "reviewed" in record and not _is_marked(record):
+            if "reviewed" in record and not _is_yes(record["reviewed"]):
                 marks.append(False)
+            record["drafted"] = _is_yes(record.get("drafted"))
             task = _checked(msgspec.convert(record, TuningTask))
-            if tasks.setdefault(task.task_id, task) is not task:
+            if tasks.setdefault((task.skill, task.task_id), task) is not task:
                 raise ValueError(f"two tasks have the id {task.task_id!r}")
             if len(tasks) > MAX_TASKS:
                 raise ValueError(f"there are more than {MAX_TASKS} tasks")
@@ -118,8 +134,8 @@ def _tidied(value: Any) -> Any:
     return int(value) if isinstance(value, float) and value.is_integer() else value
 
 
-def _is_marked(header: dict[str, Any]) -> bool:
-    return str(header["reviewed"]).strip().lower() in ("true", "yes")
+def _is_yes(mark: object) -> bool:
+    return str(mark).strip().lower() in ("true", "yes", "1")
 
 
 def _checked(task: TuningTask) -> TuningTask:

@@ -6,7 +6,7 @@ import pytest
 
 from agentctl.core.errors import BadInput
 from agentctl.learn.tune import task_sets
-from agentctl.store.tasks import parse_tasks
+from agentctl.store.tasks import Imported, Judge, TuningTask, import_log, parse_tasks
 from tests.support.learning import learner_of
 from tests.support.transcripts import reply, user
 from tests.support.work import shell, write_sessions
@@ -131,3 +131,43 @@ def test_a_harvest_that_is_cut_short_says_so(box, monkeypatch):
     monkeypatch.setattr(task_sets, "MOST_PROMPTS", 2)
     task_sets.harvest(learner := learner_of(box))
     assert [warning.code for warning in learner.problems.warnings] == ["partly_read"]
+
+
+def importing(box, requests, *options, status=0, **fields):
+    lines = [{**TASK, "task_id": n, "task": it, **fields} for n, it in enumerate(requests)]
+    path = box.write("tasks.jsonl", "\n".join(map(json.dumps, lines)))
+    return tasks(box, "--import", path, "--reviewed", *options, status=status)
+
+
+def listed(box):
+    return [(it["skill"], it["task_id"], it["task"]) for it in tasks(box).items]
+
+
+def test_a_second_import_adds_to_the_first_and_the_same_request_takes_its_place(box):
+    # As 0.1.0 stored an import for one skill.
+    old = TuningTask(task_id="0", task="Old", judge=Judge("rubric", rubric="Good."), skill="a")
+    import_log(box.home).append(Imported(skill="a", tasks=(old,)))
+    importing(box, ["One", "Two"], skill="a")
+    importing(box, ["One"], skill="b")
+
+    done = importing(box, ["Three", " two"], skill="a")
+
+    assert "imported 2 tasks in place of 1, which makes 4" in done.stderr
+    every = [("a", "0", "Old"), ("a", "0-2", "One"), ("b", "0", "One")]
+    every += [("a", "0-3", "Three"), ("a", "1", " two")]
+    assert listed(box) == every
+    tasks(box, "--export", "all.jsonl")
+    tasks(box, "--import", "all.jsonl", "--reviewed")
+    many = [f"Task {number}" for number in range(197)]
+    assert "201 tasks" in importing(box, many, skill="a", status=2).stderr
+    assert listed(box) == every
+    importing(box, ["Four"], "--replace", skill="a")
+    assert listed(box) == [("b", "0", "One"), ("a", "0", "Four")]
+    tasks(box, "--forget", "--for", "b")
+    assert listed(box) == [("a", "0", "Four")]
+
+
+def test_a_drafted_task_that_is_reworded_takes_its_own_place(box):
+    for request in ("Brief me", "Brief us"):
+        importing(box, [request], task_id="d-0123456789", drafted="TRUE")
+    assert [(it["task"], it["drafted"]) for it in tasks(box).items] == [("Brief us", True)]

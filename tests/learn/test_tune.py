@@ -84,6 +84,7 @@ def test_a_real_gain_is_staged_with_its_scores_and_adopted_by_a_person(tuning, n
     assert (trial["result"], trial["status"], trial["calls"]) == ("passed", "staged", 71)
     assert trial["scores"] == {
         "tasks": 10,
+        "drafted": 0,
         "baseline": 0,
         "candidate": 1,
         "p": 1 / 1024,

@@ -1,39 +1,25 @@
-"""`dream tasks` and `dream tune`."""
+"""`dream tune`."""
 
-import os
 from typing import NamedTuple
 
 from msgspec.structs import replace
 
 from agentctl.core.errors import BadInput
-from agentctl.core.home import Narrowing
 from agentctl.learn.curate import diff_of
 from agentctl.learn.learner import Learner
-from agentctl.learn.lessons.learned import Learned, Lesson
+from agentctl.learn.lessons.learned import Lesson
 from agentctl.learn.lessons.persons_edits import check_replaceable
 from agentctl.learn.lessons.persons_file import PersonsFile
-from agentctl.learn.results import Choices, Estimate, Listing, Tuned
+from agentctl.learn.results import Choices, Estimate, Tuned
 from agentctl.learn.tune import trial
 from agentctl.learn.tune.back_end import COMMAND, BackEnd, chosen
 from agentctl.learn.tune.cost import LEAST_TASKS, cost_of, tasks_lacking
-from agentctl.learn.tune.subject import subject_named
+from agentctl.learn.tune.subject import subject_in
 from agentctl.learn.tune.task_sets import Split, all_tasks, not_withdrawn, tasks_for
 from agentctl.model.budget import check_room_to_tune
 from agentctl.model.route import model_for
 from agentctl.store.journal.verdicts import Proposal
-from agentctl.store.tasks import Imported, TuningTask, import_log
-
-
-def listing(learner: Learner, since: str | None) -> Listing:
-    return Listing(tasks=all_tasks(learner, since), warnings=learner.problems.warnings)
-
-
-def keep(learner: Learner, tasks: list[TuningTask], name: str | None) -> Listing:
-    """`tasks` were reviewed by a person."""
-    name = name and Learned(learner).key_named(name).name
-    kept = [replace(it, skill=name or it.skill) for it in tasks]
-    import_log(learner.home.path).append(Imported(skill=name, tasks=tuple(kept)))
-    return Listing(tasks=kept, warnings=[])
+from agentctl.store.tasks import TuningTask
 
 
 class _Prepared(NamedTuple):
@@ -98,20 +84,14 @@ def _prepared(
     choices: Choices,
 ) -> _Prepared:
     """Raises unless the whole trial fits in what is left of the budget."""
-    home, project = learner.home, choices.project
-    if project is not None and not (project and os.path.isdir(home.expand(project))):
-        raise BadInput(f"there is no folder {project!r}", hint="give the project's own folder")
-    learner.narrowing = Narrowing(project)
-    lesson = subject_named(learner, name, runtime)
-    # Another project's requests must not shape a file that this one's repository publishes.
-    learner.narrowing = Narrowing(project or (lesson.project if lesson.is_edited else None))
+    home, lesson = learner.home, subject_in(learner, name, runtime, choices.project)
     back_end = chosen(learner, lesson, choices)
     sides = trial.split_for(learner, lesson, _tasks(learner, lesson, since, given))
     if not any(sides):
         raise BadInput(
             f"there is no task for {name!r}, and the gate needs {LEAST_TASKS}",
-            hint=f"see `agentctl dream tasks {home.agent} --since 90d`, "
-            "or give some with --tasks FILE",
+            hint=f"see `agentctl dream tasks {home.agent} --since 90d`, have a model draft some "
+            "with its --draft, or give some with --tasks FILE",
             code="no_tasks",
         )
     text, settings = trial.as_it_stands(learner, lesson), learner.settings

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 import regex
+from msgspec.structs import replace
 from pydantic import BaseModel, Field
 
 from agentctl.core.errors import BadInput
@@ -65,7 +66,7 @@ def compare(learner: Learner, old: Proposal, new: Proposal, tasks: Sequence[Tuni
         for number, task in enumerate(tasks):
             for side in (0, 1) if (round + number) % 2 else (1, 0):
                 passes[side][number] += not replay(learner, (old, new)[side], task).faults
-    return scores_of(*passes)
+    return replace(scores_of(*passes), drafted=sum(task.drafted for task in tasks))
 
 
 def holds(check: Check, reply: str) -> bool:

@@ -7,7 +7,7 @@ from msgspec.structs import replace
 
 from agentctl.core.errors import BadInput, Denied, did_you_mean
 from agentctl.core.files import is_path
-from agentctl.core.home import Home
+from agentctl.core.home import Home, Narrowing
 from agentctl.core.problems import Problems
 from agentctl.core.projects import project_of
 from agentctl.core.redaction import redact
@@ -40,6 +40,21 @@ def subject_named(learner: Learner, name: str, runtime: str | None = None) -> Le
         raise BadInput(
             f"cannot tune {name!r}: it is of a project in exclude_projects", hint="edit it by hand"
         )
+    return lesson
+
+
+def narrow_to(learner: Learner, project: str | None) -> None:
+    if project is not None and not (project and os.path.isdir(learner.home.expand(project))):
+        raise BadInput(f"there is no folder {project!r}", hint="give the project's own folder")
+    learner.narrowing = Narrowing(project)
+
+
+def subject_in(learner: Learner, name: str, runtime: str | None, project: str | None) -> Lesson:
+    """As `subject_named`, and the learner then harvests only where that text applies."""
+    narrow_to(learner, project)
+    lesson = subject_named(learner, name, runtime)
+    # Another project's requests must not shape a file that this one's repository publishes.
+    learner.narrowing = Narrowing(project or (lesson.project if lesson.is_edited else None))
     return lesson
 
 

@@ -164,7 +164,7 @@ def marks_of(tasks: Iterable[TuningTask]) -> tuple[str, ...]:
     return tuple(
         mark
         for task in tasks
-        for mark in (_hash_of(task), *([digest_of("id", str(task.task_id))] * bool(task.sessions)))
+        for mark in (hash_of(task), *([digest_of("id", str(task.task_id))] * bool(task.sessions)))
     )
 
 
@@ -176,7 +176,7 @@ def split(tasks: Sequence[TuningTask], earlier: Iterable[Trial]) -> Split:
         trained_on.update(trial.training)
         tested_on.update(trial.held_out)
     # Copies would count as separate evidence, or show the optimiser a held-out task.
-    distinct = {_hash_of(task): task for task in tasks}
+    distinct = {hash_of(task): task for task in tasks}
     ordered = [distinct[digest] for digest in sorted(distinct)]
     unseen = [task for task in ordered if trained_on.isdisjoint(marks_of([task]))]
     new = [task for task in unseen if tested_on.isdisjoint(marks_of([task]))]
@@ -185,5 +185,5 @@ def split(tasks: Sequence[TuningTask], earlier: Iterable[Trial]) -> Split:
     return Split([task for task in ordered if task not in held_out], held_out)
 
 
-def _hash_of(task: TuningTask) -> str:
+def hash_of(task: TuningTask) -> str:
     return digest_of(*task.task.casefold().split())

@@ -149,6 +149,7 @@ def _try(
             calls=learner.calls - calls_before,
             training=marks_of(sides.training),
             held_out=marks_of(sides.held_out),
+            drafted=sum(task.drafted for side in sides for task in side),
             path=old.path,
         )
 

@@ -26,9 +26,12 @@ class Scores(Struct, frozen=True, kw_only=True):
     p: float
     # The tasks that passed less often than before.
     regressions: int
+    # The tasks that a model drafted.
+    drafted: int = 0
 
     def in_words(self) -> str:
         change = f"{self.baseline:.2f} to {self.candidate:.2f} on {self.tasks} held-out tasks"
+        change += f" ({self.drafted} drafted by a model)" if self.drafted else ""
         return f"{change}, p = {self.p:.2g}, {self.regressions} worse"
 
 
@@ -46,6 +49,8 @@ class Trial(JournalEntry, frozen=True, kw_only=True):
     # A hash of each task, so that none ever changes sides.
     training: tuple[str, ...] = ()
     held_out: tuple[str, ...] = ()
+    # How many of them a model drafted.
+    drafted: int = 0
     # For a person's own file.
     path: str | None = None
 
