@@ -154,6 +154,7 @@ def _tasks(arguments: Mapping[str, Any], runtime: str | None) -> Reply:
             "task": redact(it.task),
             "skill": it.skill and redact(it.skill),
             "sessions": len(it.sessions),
+            **({"drafted": True} if it.drafted else {}),
         }
         for it in found
         if skill in ("", (it.skill or "").lower())

@@ -30,7 +30,6 @@ from agentctl.verbs.answer import to_json
 MOST_IN_A_DAY = 100
 
 _ID_START = "c-mcp-"
-_WHY_A_PATCH_WAITS = "an edit to a skill waits for a person or the gate"
 _SENTENCES_TRACED = 6
 # A shorter one may well stand in a web page by chance.
 _LEAST_CHARS_TRACED = 40
@@ -80,8 +79,7 @@ def propose(caller: Caller, proposal: Proposal, old: Lesson | None = None) -> Re
         proposal = replace(proposal, name=adoption.free_name(learner, learned, proposal))
         key = Key(proposal.kind, proposal.runtime, proposal.name)
         plan = _plan(learner, learned, proposal, old)
-        why = _WHY_A_PATCH_WAITS if proposal.kind == "skill" else None
-        ruling = policy.on_draft(proposal, holds, learner.settings, why_edits_wait=why)
+        ruling = policy.on_agents_own(proposal, holds, learner.settings)
         if ruling.status != "composed":
             stage(learner, "mcp", id, key, proposal.name, ruling, "mcp")
             return _waiting(id, ruling.reason)

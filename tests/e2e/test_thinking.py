@@ -94,3 +94,16 @@ def test_a_repeated_error_starts_a_run_whose_insights_arrive_in_the_same_turn(
     assert "No such file" in model.calls()[0]["prompt"]
     counts = [it.text.count(INSIGHTS[0]["text"]) for it in of_sessions(model_server)]
     assert counts == [0, 0, 0, 0, 1, 1]
+
+
+@pytest.mark.parametrize("name", ["claude", "pi"])
+def test_a_sessions_first_prompt_asks_for_a_run(box, start, model_server, name):
+    agent = start(name)
+    script_run(ScriptedModel(box))
+
+    agent.prompt("Dream about pears")
+    settle(box)
+
+    [run] = box.items("think.list")
+    assert (run["status"], run["question"], run["runtime"]) == ("done", "pears", name)
+    assert f"run {run['id']} is thinking" in of_sessions(model_server)[0].text

@@ -30,7 +30,6 @@ def trial(result="passed", score=0.9, status="staged"):
         (memory(), {}, None, "composed", "created the memory append-only"),
         (memory(action="update"), {}, None, "composed", "updated the memory append-only"),
         (skill(action="update"), TUNE_AUTO, None, "composed", "updated the skill add-migration"),
-        (skill(action="update"), {}, None, "staged", "tune_adopt is `review`"),
         (skill(action="update"), TUNE_AUTO, "the night's", "staged", "the night's"),
         (skill(action="update"), TUNE_AUTO | REVIEW, None, "staged", "adopt is `review`"),
         (memory(), REVIEW, None, "staged", "adopt is `review`"),

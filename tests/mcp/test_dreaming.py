@@ -103,13 +103,30 @@ def test_harvested_tasks_are_listed_without_their_checks(tools, box):
 def test_many_long_tasks_are_redacted_and_cut_to_size(tools, box):
     judge = Judge("rule", (Check("contains", "x"),))
     text = f"{SECRET} " + "pear " * 3000
-    tasks = (TuningTask(task_id=n, task=text, judge=judge, skill="Fruit") for n in range(200))
+    tasks = (
+        TuningTask(task_id=n, task=text, judge=judge, skill="Fruit", drafted=True)
+        for n in range(200)
+    )
     import_log(box.home).append(Imported(skill="Fruit", tasks=tuple(tasks)))
 
     text = tools.ok("dream_tasks", skill="fruit")
 
-    assert '"count":200' in text and " more]" in text
+    assert '"count":200' in text and " more]" in text and '"drafted":true' in text
     assert len(text) <= replies.MAX_CHARS and SECRET not in text
+
+
+def test_a_sessions_night_does_not_tune_a_persons_skill(tools, night, box):
+    tuning = Tuning(night)
+    tuning.keep()
+    tools.set(AGENTCTL_TUNE_NIGHTLY="true", AGENTCTL_TUNE_ADOPT="auto")
+    assert f"would_tune: {NAME}" in tools.data("dream_run", preview=True)["outcomes"]
+    tuning.path.write_bytes(theirs := tuning.before + b"Mine now.\n")
+
+    tools.ok("dream_run")
+    settle(box)
+
+    assert tools.data("dream_status")["last_run"]["why"] == "a session asked for it"
+    assert (night.model.calls("replay"), tuning.path.read_bytes()) == ([], theirs)
 
 
 @pytest.mark.parametrize(("added", "status"), [(RULE, "composed"), ("Be brief.", "rejected")])

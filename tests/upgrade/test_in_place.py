@@ -106,12 +106,17 @@ def test_diff_and_doctor_find_only_that_extensions_and_servers_have_a_newer_form
     assert [(it["agent"], it["target"].rpartition("/")[2]) for it in changes] == [
         ("claude", "applied.json"),
         ("claude", "settings.json"),
+        ("claude", "SKILL.md"),
         ("codex", "config.toml"),
+        ("codex", "SKILL.md"),
+        ("hermes", "SKILL.md"),
         ("opencode", "agentctl-turn-review.js"),
+        ("opencode", "SKILL.md"),
         ("pi", "agentctl-turn-review.ts"),
+        ("pi", "SKILL.md"),
     ]
     new = complaints(upgraded.cron) - upgraded.before.complaints
-    assert new == {(name, "drift", "warn") for name in ("claude", "codex", "opencode", "pi")}
+    assert new == {(name, "drift", "warn") for name in RUNTIMES}
 
 
 @pytest.mark.parametrize("runtime", RUNTIMES)

@@ -39,7 +39,6 @@ class Ruling(NamedTuple):
 def on_draft(
     proposal: Proposal, holds: Sequence[str], settings: Settings, *, why_edits_wait: str | None
 ) -> Ruling:
-    """For the night, whose edits wait, and for the agent over MCP, whose edits need not."""
     is_edit = proposal.action == "update"
     if holds:
         return Ruling("needs_review", f"held: {'; '.join(holds)}", proposal)
@@ -47,15 +46,18 @@ def on_draft(
         return Ruling("staged", why_edits_wait, proposal)
     if settings.adopt == "review":
         return Ruling("staged", "adopt is `review`", proposal)
-    # Memory is not among these: the night, too, rewrites it unseen to keep it within its budget.
-    if is_edit and proposal.kind == "skill" and settings.tune_adopt == "review":
-        return Ruling("staged", "tune_adopt is `review`", proposal)
     return Ruling("composed", f"{proposal.action}d the {proposal.kind} {proposal.name}", proposal)
+
+
+def on_agents_own(proposal: Proposal, holds: Sequence[str], settings: Settings) -> Ruling:
+    """Over MCP. Memory need not wait: the night, too, rewrites it unseen to fit its budget."""
+    why = "an edit to a skill waits for a person or the gate" if proposal.kind == "skill" else None
+    return on_draft(proposal, holds, settings, why_edits_wait=why)
 
 
 def on_later_words(proposal: Proposal, holds: Sequence[str], settings: Settings) -> Ruling:
     """A person has changed a lesson. The gate's tasks are from before, so it has no say."""
-    return on_draft(proposal, holds, replace(settings, tune_adopt="auto"), why_edits_wait=None)
+    return on_draft(proposal, holds, settings, why_edits_wait=None)
 
 
 def on_older_evidence(proposal: Proposal, old: Lesson, is_a_persons: bool) -> Ruling:
