@@ -58,6 +58,7 @@ def hand_over(
 ) -> ApplyResult:
     """Raises when the host gave no answer for them."""
     from agentctl.fleet.ssh import run_as_operator
+    from agentctl.fleet.ssh.failures import last_printed
 
     handover = _handover_of(assignments)
     handover.peer, handover.person = roster.here.name, person()
@@ -65,8 +66,7 @@ def hand_over(
     deadline = time.monotonic() + _SECONDS_A_HOST + _SECONDS_AN_AGENT * len(assignments)
     done = run_as_operator(host, arguments, msgspec.json.encode(handover), deadline, roster.folder)
     try:
-        # A shell's start-up file may have printed something first.
-        answer = msgspec.json.decode(done.stdout.rstrip().rpartition(b"\n")[2], type=ApplyResult)
+        answer = msgspec.json.decode(last_printed(done), type=ApplyResult)
     except (msgspec.DecodeError, UnicodeDecodeError, RecursionError) as error:
         raise AgentctlError(
             f"cannot understand the answer of host {host.name!r}: {done.stderr[-300:] or error}",

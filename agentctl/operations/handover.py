@@ -95,7 +95,7 @@ def _with_hints_placed(result: Any, host: str) -> Any:
 def _results_of(
     roster: Roster, host: str, replies: Sequence[Reply[Any]], watcher: Watcher
 ) -> list[_Result]:
-    from agentctl.fleet.ssh.failures import last_line
+    from agentctl.fleet.ssh.failures import last_line, last_printed
 
     tasks = [
         _Task(it.member, it.operation.tag(), Raw(to_json(it.operation)))
@@ -105,8 +105,7 @@ def _results_of(
     handover = to_json(_Handover(SCHEMA, roster.here.name, person(), tasks))
     done = _run_there(roster, host, handover, _most_seconds(replies), watcher)
     try:
-        # A shell's start-up file may have printed something first.
-        answer = msgspec.json.decode(done.stdout.rstrip().rpartition(b"\n")[2], type=_Answer)
+        answer = msgspec.json.decode(last_printed(done), type=_Answer)
     except (msgspec.DecodeError, UnicodeDecodeError, RecursionError):
         raise AgentctlError(
             f"agentctl on host {host!r} ended with no answer: {last_line(done)}",

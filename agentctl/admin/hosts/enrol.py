@@ -14,7 +14,7 @@ from agentctl.admin.hosts.relay_key import own_name, relay_key, take_name
 from agentctl.core.errors import AgentctlError, BadInput, did_you_mean
 from agentctl.fleet import wire
 from agentctl.fleet.ssh import relay, run_as_operator
-from agentctl.fleet.ssh.failures import SHOW_FINGERPRINT, last_line
+from agentctl.fleet.ssh.failures import SHOW_FINGERPRINT, last_line, last_printed
 from agentctl.fleet.ssh.keys import ALGORITHMS, PublicKey, has_authorities, pin, pinned
 from agentctl.fleet.ssh.transport import transport_of
 from agentctl.store.ledger.checking import BadFile, checked
@@ -144,9 +144,8 @@ def _change_there(host: Host, arguments: list[str], folder: Path, seconds: float
     words = ["hosts", *arguments, "--output", "json"]
     done = run_as_operator(host, words, b"", time.monotonic() + seconds, folder)
     try:
-        # A login script may print before we do.
-        report = msgspec.json.decode(done.stdout.strip().rpartition(b"\n")[2], type=_Report)
-    except (msgspec.DecodeError, UnicodeDecodeError):
+        report = msgspec.json.decode(last_printed(done), type=_Report)
+    except (msgspec.DecodeError, UnicodeDecodeError, RecursionError):
         said = dict(line.partition(": ")[::2] for line in done.stderr.splitlines())
         raise AgentctlError(
             f"on host {host.name!r}, {said.get('error') or last_line(done)}",

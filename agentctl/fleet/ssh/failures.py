@@ -11,6 +11,11 @@ from agentctl.store.ledger.entries import Host
 SHOW_FINGERPRINT = "`ssh-keygen -lf /etc/ssh/ssh_host_ed25519_key.pub`"
 
 
+def last_printed(done: Finished) -> bytes:
+    """A command's answer: a shell's start-up file may have printed something first."""
+    return done.stdout.rstrip().rpartition(b"\n")[2]
+
+
 def last_line(done: Finished) -> str:
     return done.stderr.rpartition("\n")[2][:300] or f"exit status {done.status}"
 
