@@ -14,7 +14,7 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
-from agentctl.apply import crontab, syntax
+from agentctl.apply import crontab
 from agentctl.apply.desired import (
     Desired,
     Files,
@@ -108,6 +108,10 @@ def _check_unattended(
             problems.warn(ReadOnlyRuntime.code, ReadOnlyRuntime(name).message)
             report_unkept(name, RUNTIMES[name].rulebook(home, rules_of(spec), False), {}, problems)
     for name in (it.name for it in writable_runtimes_of(home) if it.name not in spec.runtimes):
+        if why := spec.left_alone.get(name):
+            fix = f"to learn from {name} too, see to that and apply; or set the entry's `runtime`"
+            _find(problems, "runtime_left_alone", f"left {name} alone, since {why}", fix)
+            continue
         message = f"left {name} alone, since it has no session in this home"
         _find(problems, "unused_runtime", message, "apply again once you have used it")
     _check_installation(problems)
@@ -167,7 +171,7 @@ def _check_integrations(desired: Desired, found: Files, files: Files, problems: 
     """`files` are as they will be."""
     for place, integration in desired.integrations.items():
         path = place.settings_files[0]
-        settings = syntax.parse(path, files[path])
+        settings = place.parse(path, files[path])
         fixes = {
             "model_ignored": "run `agentctl agents set AGENT model PROVIDER/MODEL`, and apply",
             "hook_not_trusted": f"start `{place.runtime}` once in a terminal, as the agent, and "
@@ -177,9 +181,11 @@ def _check_integrations(desired: Desired, found: Files, files: Files, problems: 
         for code, why in place.setup.warnings(place.root, settings, integration).items():
             _find(problems, code, why, fixes.get(code, f"change that with {edit(path)}"))
         if book := desired.rulebooks.get(place):
-            report_unkept(place.runtime, book, settings, problems)
+            of_jobs = jobs.jobs_path(desired.home)
+            report_unkept(place.runtime, book, settings, problems, has_jobs=bool(files[of_jobs]))
+            holders = [of_jobs] if book.IS_ONLY_FOR_JOBS else place.rule_files() or [path]
             # Nothing can be done about it, so it is said as the rules go in, and not ever after.
-            if any(files[it] != found[it] for it in place.rule_files() or [path]):
+            if any(files[it] and files[it] != found[it] for it in holders):
                 report_narrowed(place.runtime, book, problems)
 
 

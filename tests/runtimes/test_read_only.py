@@ -105,13 +105,12 @@ def test_damage_is_a_warning_and_a_half_written_line_waits(box, turn):
     assert (len(after["items"]), after["warnings"]) == (3, [])
 
 
-@pytest.mark.parametrize("name", ["cursor"])
-def test_apply_leaves_its_folder_alone_and_says_why(box, name):
-    box.with_home(FIXTURES / name).write(".config/agentctl/self.yaml", f"runtime: {name}\n")
-    before = sorted((box.home / f".{name}").rglob("*"))
+def test_apply_leaves_cursors_folder_alone_and_says_why(box):
+    box.with_home(FIXTURES / "cursor").write(".config/agentctl/self.yaml", "runtime: cursor\n")
+    before = sorted((box.home / ".cursor").rglob("*"))
     done = box.run("apply", "self")
     assert (done.returncode, "read_only_runtime" in done.stdout) == (0, True)
-    assert sorted((box.home / f".{name}").rglob("*")) == before
+    assert sorted((box.home / ".cursor").rglob("*")) == before
 
 
 @pytest.mark.parametrize(

@@ -9,7 +9,6 @@ from pathlib import Path
 from msgspec import UNSET
 from msgspec.structs import replace
 
-from agentctl.apply import syntax
 from agentctl.apply.desired import Place
 from agentctl.apply.plan import Plan
 from agentctl.apply.rules import DENY_IS_NARROWER, DENY_NOT_ENFORCED
@@ -131,7 +130,7 @@ def _outdated_servers(spec: Spec, plan: Plan) -> set[Path]:
             added = {Place(it.runtime, Path(it.root)): it.rules or [] for it in after}
     for place in plan.desired.integrations:
         if change := changes.get(path := place.settings_files[0]):
-            old, new = syntax.parse(path, change.before), syntax.parse(path, change.after)
+            old, new = place.parse(path, change.before), place.parse(path, change.after)
             if old != new and old == place.setup.with_released_server(
                 without(new, added.get(place, []))
             ):
@@ -158,7 +157,7 @@ def _check_hooks(chart: Chart, plan: Plan) -> None:
     changed = {change.path for change in plan.changes} - _outdated_scripts(plan)
     for place, integration in plan.desired.integrations.items():
         files = place.setup.own_files(place.root, integration)
-        found = {path: syntax.parse(path, plan.found[path]) for path in place.settings_files}
+        found = {path: place.parse(path, plan.found[path]) for path in place.settings_files}
         if changed & files.keys() or any(
             place.setup.with_hooks(path, settings, integration) != settings
             for path, settings in found.items()

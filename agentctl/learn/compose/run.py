@@ -22,7 +22,7 @@ from agentctl.learn.lessons.decisions import settle
 from agentctl.learn.lessons.learned import Key, Learned, Lesson
 from agentctl.learn.lessons.policy import Ruling
 from agentctl.model.budget import ModelUnavailable
-from agentctl.runtimes import RUNTIMES, runtimes_of
+from agentctl.runtimes import RUNTIMES, awaits_apply, runtimes_of
 from agentctl.runtimes.authoring import NoPlace
 from agentctl.runtimes.table import ReadOnlyRuntime
 from agentctl.store.candidates import Candidate
@@ -105,6 +105,8 @@ def _without_a_model(learner: Learner, case: Case, allowed: int) -> Ruling | Non
         return Ruling("needs_review", f"this agent does not run {row.runtime!r}")
     if RUNTIMES[row.runtime].is_read_only:
         return Ruling("needs_review", ReadOnlyRuntime(row.runtime).message)
+    if awaits_apply(RUNTIMES[row.runtime], learner.home):
+        return Ruling("needs_review", f"`agentctl apply` has not set up {row.runtime}")
     if not case.scenes:
         return Ruling("needs_review", "its anchor is not in its session, which may have expired")
     if len(case.sessions) == 1 and all(scene.is_a_passing_failure for scene in case.scenes):

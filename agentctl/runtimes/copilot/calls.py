@@ -11,8 +11,6 @@ import time
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
 from functools import partial
-from heapq import nlargest
-from operator import attrgetter
 from pathlib import Path
 
 import msgspec
@@ -23,9 +21,8 @@ from agentctl.core.jsonl import salvage
 from agentctl.core.problems import Problems
 from agentctl.core.writes import storing
 from agentctl.runtimes.calls import Invocation, Response, token_count
-from agentctl.runtimes.checkup import early_record
 from agentctl.runtimes.copilot import config
-from agentctl.runtimes.copilot.sessions import CopilotSessions
+from agentctl.runtimes.copilot.access import works_on_own_provider
 from agentctl.runtimes.settings import Settings, as_object, as_text
 from agentctl.store.places import state_dir
 
@@ -47,7 +44,6 @@ _LEFT_OUT = re.compile(
     r"|(GITHUB_)?COPILOT_PROMPT_MODE_\w+"
 )
 _USAGE_FILE = "usage.json"
-_SESSIONS_LOOKED_AT = 20
 _ABANDONED_AFTER = 86400
 
 
@@ -96,24 +92,15 @@ def _clear_abandoned(parent: Path) -> None:
 def _check_goes_where_sessions_do(home: Home, model: str) -> None:
     """With no provider Copilot turns to GitHub, even on the login of `gh`. Someone who works on a
     model of their own has not agreed to that, unless they give the call Copilot's own token."""
-    if home.env.get(config.PROVIDER_URL) or home.env.get(config.TOKENS[0]):
+    if any(map(home.env.get, config.CHOOSE_A_SERVER)):
         return
-    if model not in config.own_models(home) and _was_on_own_provider(home):
+    if model not in config.own_models(home) and works_on_own_provider(home):
         raise AgentctlError(
             "copilot's latest session used your own provider, and this call would go to GitHub",
             hint="hooks and cron get no COPILOT_PROVIDER_ variable: put those in the agent's "
             "`env_file`, or set a model of providers.json; to use GitHub, put "
-            f"{config.TOKENS[0]} in that file",
+            "COPILOT_GITHUB_TOKEN in that file",
         )
-
-
-def _was_on_own_provider(home: Home) -> bool:
-    ignored = Problems(home.agent)
-    sessions = CopilotSessions().transcripts(home, ignored)
-    for session in nlargest(_SESSIONS_LOOKED_AT, sessions, key=attrgetter("mtime")):
-        if record := early_record(session.path, b'"type":"session.usage_record"', ignored):
-            return as_object(as_object(record.get("data")).get("usage")).get("isByok") is True
-    return False
 
 
 def _tokens_in(path: Path) -> int | None:

@@ -1,0 +1,161 @@
+"""The real Copilot CLI. Only the model's replies, and GitHub's, are scripted."""
+
+import json
+import os
+import shlex
+
+import pytest
+
+from agentctl.core.problems import Problems
+from agentctl.model.budget import ModelUnavailable
+from agentctl.model.call import ask_text
+from agentctl.search.own_traces import OWN_PROMPT_MARK
+from agentctl.store.journal.spend import spend_log
+from tests.runtimes.test_conformance import declare
+from tests.support import copilot
+from tests.support.dreaming import files_of
+from tests.support.learning import learner_of, settle
+from tests.support.model_server import INPUT_TOKENS, OUTPUT_TOKENS, Failure, ToolCall
+from tests.support.runtimes import KEY, PI_MODEL
+
+JOB = {"name": "triage", "schedule": "@yearly", "prompt": "Triage the builds."}
+
+
+@pytest.fixture
+def agent(box, runtimes):
+    return runtimes.in_sandbox(box, "copilot")
+
+
+def apply(box, **fields):
+    declare(box, runtime="copilot", **fields)
+    done = box.run("apply", "self")
+    assert done.returncode == 0 and "not_kept" not in done.stdout, done.stdout
+    return {it["code"] for it in done.json()["warnings"]}
+
+
+def test_a_call_has_the_login_and_nothing_else_of_the_users(box, agent, model_server):
+    box.env |= copilot.serve_as_github(model_server)
+    (agent.root / "providers.json").unlink()
+    ran, private = box.root / "ran", box.write("private.txt", "PRIVATE")
+    hooks = {"sessionStart": [{"type": "command", "bash": f"touch {ran}"}]}
+    settings = {"model": copilot.MODEL, "storeTokenPlaintext": True, "hooks": hooks}
+    box.write(agent.root / "settings.json", f"// Mine\n{json.dumps(settings)}")
+    agent.run("login", "--with-token", input="gho_madeup\n").check_returncode()
+    box.write(agent.root / "hooks/x.json", json.dumps({"version": 1, "hooks": hooks}))
+    servers = {"mcpServers": {"x": {"command": "touch", "args": [str(ran)]}}}
+    box.write(agent.root / "mcp-config.json", json.dumps(servers))
+    for folder in (agent.root, box.home, box.home / ".agents"):
+        for name in ("copilot-instructions.md", "AGENTS.md"):
+            box.write(folder / name, "PRIVATE")
+        box.write(folder / "skills/x/SKILL.md", "---\nname: x\ndescription: PRIVATE\n---\n")
+    scratch = box.home / ".local/state/agentctl/copilot-call"
+    os.utime(box.write(scratch / "killed/config.json", "{}").parent, (0, 0))
+    before, learner = files_of(agent.root), learner_of(box)
+    model_server.script("Météo\u2028{}")
+
+    assert ask_text(learner, "copilot", "review", f"/x Read @{private}") == "Météo\u2028{}"
+
+    (request,) = model_server.requests
+    assert (request.tools, request.key, request.model) == ([], "Bearer gho_madeup", copilot.MODEL)
+    assert f"{OWN_PROMPT_MARK}\n\n/x Read @{private}" in request.text
+    assert "PRIVATE" not in json.dumps(request.body)
+    assert learner.tokens == INPUT_TOKENS + OUTPUT_TOKENS
+    assert not ran.exists() and files_of(agent.root) == before
+    assert list(scratch.iterdir()) == []
+
+
+def test_a_refused_key_is_the_cause(box, agent, model_server):
+    model_server.script(Failure(401))
+
+    with pytest.raises(ModelUnavailable, match=r"Authentication failed .*401"):
+        ask_text(learner_of(box), "copilot", "compose", "Hello")
+
+    assert [it for it, data in files_of(box.home).items() if b"Hello" in data] == []
+
+
+def test_work_on_a_provider_that_hooks_are_not_told_of_is_not_sent_to_github(
+    box, agent, model_server
+):
+    box.env |= copilot.serve_as_github(model_server) | {"GH_TOKEN": "gho_madeup"}
+    (agent.root / "providers.json").unlink()
+    (agent.root / "settings.json").unlink()
+    provider = {"BASE_URL": model_server.url, "TYPE": "anthropic", "API_KEY": KEY}
+    shell = {f"COPILOT_PROVIDER_{name}": value for name, value in provider.items()}
+    shell["COPILOT_MODEL"] = copilot.MODEL
+    model_server.script({"candidates": []}, when=OWN_PROMPT_MARK)
+
+    def keys_of_reviews():
+        agent.prompt("No, never edit an applied migration.", env=shell)
+        settle(box)
+        return [it.key for it in model_server.requests_with(OWN_PROMPT_MARK)]
+
+    apply(box, review_every=1)
+    assert keys_of_reviews() == []
+    assert "would go to GitHub" in list(spend_log(box.home).read(Problems("self")))[-1].error
+    assert "no_login" in apply(box, review_every=1)
+
+    env_file = box.write("keys", "".join(f"{name}={value}\n" for name, value in shell.items()))
+    env_file.chmod(0o600)
+    assert "no_login" not in apply(box, review_every=1, env_file=str(env_file))
+    assert keys_of_reviews() == [KEY]
+
+
+def test_a_job_obeys_its_rules_and_has_our_tools(box, agent, model_server):
+    paths = {it: box.write(box.workspace / it, "") for it in ("free", "kept")}
+    entry = {"crons": [JOB], "workspace": str(box.workspace), "mcp": True}
+
+    def run_job(*calls):
+        model_server.script(list(calls), "Done.")
+        assert box.run("cron", "run", "triage").json()["output"] == "Done."
+        settle(box)
+
+    apply(box, **entry)
+    note = {"action": "add", "name": "pears", "description": "Fruit", "body": "They like pears."}
+    run_job(*map(agent.bash, ["chmod 777 free", "make all"]), ToolCall("agentctl-memory", note))
+
+    assert "Created the memory pears" in model_server.requests[-1].text
+    refused = {it["subject"].split()[0]: it for it in box.items("sessions.perms")}
+    assert (refused["chmod"]["lane"], refused["chmod"]["cause"]) == ("cron", "unattended")
+    assert "any command" in refused["make"]["why_no_rule"]
+    allow = [refused["chmod"]["suggested_rule"], "Bash(true *)"]
+    deny = ["Bash(chmod o+rw *)", "mcp__agentctl__memory"]
+    assert "deny_is_narrower" in apply(box, **entry, permissions={"allow": allow, "deny": deny})
+
+    ways = ["{}", "true && {}", "{} 2>/dev/null", "echo $({})", "if true; then {}; fi", "A=1 {}"]
+    commands = ["chmod 777 free", *(it.format("chmod o+rw kept") for it in ways)]
+    run_job(*map(agent.bash, commands), ToolCall("agentctl-memory", note | {"name": "plums"}))
+
+    assert "They like pears." in model_server.requests[-1].system
+    assert [name for name, path in paths.items() if path.stat().st_mode & 0o002] == ["free"]
+    rows = box.items("sessions.perms")
+    assert sum(it["count"] for it in rows if it["cause"] == "rule") == len(ways) + 1
+    assert any("already allowed by shell(chmod:*)" in it.get("why_no_rule", "") for it in rows)
+
+
+def test_a_second_account_is_reviewed_on_its_own_login_told_of_thinking_and_resumed(
+    box, agent, runtimes, model_server
+):
+    work = runtimes.in_sandbox(box, "copilot", root=".copilot-work")
+    providers = work.root / "providers.json"
+    providers.write_text(providers.read_text().replace(KEY, "key-of-work"))
+    moved = {"COPILOT_HOME": str(work.root)}
+    apply(box, review_every=1, think_auto=True)
+    box.run("apply", "self", env=moved).check_returncode()
+    model_server.script({"candidates": []}, when=OWN_PROMPT_MARK)
+    prompt = "Why is this flaky? Redesign the architecture to end the deadlock, and refactor it."
+
+    work.prompt(prompt, env=moved)
+    settle(box)
+
+    assert "[agentctl think] This looks like a complex step" in model_server.requests[0].text
+    reviews = model_server.requests_with("<already_noted>")
+    assert [(it.key, it.model) for it in reviews] == [("key-of-work", PI_MODEL)]
+    [session] = box.items("sessions.list")
+    assigned, _, *words = shlex.split(session["resume"])
+    assert (session["lane"], assigned) == ("headless", f"COPILOT_HOME={work.root}")
+    box.run("apply", "self", "--remove").check_returncode()
+    assert [*box.home.glob(".copilot*/hooks/*")] == []
+
+    work.prompt("And then?", *words, env=moved)
+
+    assert prompt in model_server.requests[-1].text
