@@ -121,7 +121,7 @@ def test_a_job_obeys_its_rules_and_has_our_tools(box, agent, model_server):
     deny = ["Bash(chmod o+rw *)", "mcp__agentctl__memory"]
     assert "deny_is_narrower" in apply(box, **entry, permissions={"allow": allow, "deny": deny})
 
-    ways = ["{}", "true && {}", "{} 2>/dev/null", "echo $({})", "if true; then {}; fi", "A=1 {}"]
+    ways = ["{}", "true && {}", "{} 2>/dev/null", "echo $({})", "if true; then {}; fi"]
     commands = ["chmod 777 free", *(it.format("chmod o+rw kept") for it in ways)]
     run_job(*map(agent.bash, commands), ToolCall("agentctl-memory", note | {"name": "plums"}))
 

@@ -20,7 +20,7 @@ _ONLY_PREFIXES = "its rules for commands take any arguments, as in `Bash(git pus
 class CopilotRules(Rulebook):
     MAY_REFUSE_OUR_TOOLS = True
     IS_ONLY_FOR_JOBS = True
-    MISSES = "the session is not a job, or it comes after `timeout` or is called by its path"
+    MISSES = "the session is not a job, or it comes after `A=1` or `timeout`, or by its path"
 
     def translated(self, rule: Rule) -> list[AddedRule]:
         portable = Portable.of(rule.text)
