@@ -14,7 +14,7 @@ from agentctl.core.times import parse_since, recorded_time
 from agentctl.fleet import wire
 from agentctl.store.ledger.checking import checked
 from agentctl.store.ledger.entries import AgentEntry
-from agentctl.store.ledger.files import Ledger, _text_for
+from agentctl.store.ledger.files import Ledger, file_of
 from agentctl.store.ledger.yaml_file import parse_mapping
 from agentctl.store.tasks import parse_tasks, render_tasks
 from agentctl.verbs.answer import Answer
@@ -100,7 +100,7 @@ def ledger(data):
     ledger = Ledger()
     (path := ledger.agent_path("ada")).parent.mkdir(parents=True, exist_ok=True)
     path.write_bytes(data.decode(errors="replace").encode())
-    assert read(_text_for(path, entry)).given() == entry.given()
+    assert read(ledger.rendered(file_of("agent", "ada"), entry)).given() == entry.given()
 
 
 _GREP = {"verb": "sessions.grep", "pattern": "a+", "since": "2026-01-01", "role": ["user"]}
