@@ -19,6 +19,7 @@ from agentctl.core.problems import UNKNOWN_FORMAT, Problems
 from agentctl.core.times import from_epoch
 from agentctl.runtimes.transcripts import (
     COMPRESSED,
+    STILL_WRITING_SECONDS,
     UNDECODABLE,
     LineSessions,
     Link,
@@ -42,8 +43,6 @@ _NEARBY = (16 << 10, 512 << 10)
 _OPENING_WINDOW = 2 * GLANCE
 _HEAD_BYTES = 4 << 20
 _STEP_BACK_BYTES = MIB
-# A last line with no newline is taken to be on its way for this long, and damaged after that.
-_STILL_WRITING_SECONDS = 300
 # Records that say nothing and name no folder. A session that never began may have no others.
 _BOOKKEEPING = (
     rb'"type": ?"(summary|file-history-[a-z]+|queue-operation|last-prompt|[a-z]+-title|agent-name'
@@ -261,7 +260,7 @@ class LineReader(LineFile, Reader):
         return events
 
     def _is_finished(self, line: bytes) -> bool:
-        return line.endswith(b"\n") or time.time() - self.transcript.mtime > _STILL_WRITING_SECONDS
+        return line.endswith(b"\n") or time.time() - self.transcript.mtime > STILL_WRITING_SECONDS
 
     def _report_damage(self, offset: int) -> None:
         self._problems.warn(

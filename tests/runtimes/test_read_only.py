@@ -1,4 +1,4 @@
-"""Copilot CLI and Cursor, on made-up transcripts in their formats."""
+"""Copilot CLI, Cursor and Gemini CLI, on made-up transcripts in their formats."""
 
 import json
 import os
@@ -52,7 +52,20 @@ def cursor_turn(box, session, asked, command, answer):
     )
 
 
-each_runtime = pytest.mark.parametrize("turn", [copilot_turn, cursor_turn])
+def gemini_turn(box, session, asked, command, answer):
+    call = {"id": "c", "name": "run_shell_command", "args": {"command": command}}
+    lines = [
+        {"sessionId": session},
+        {"id": f"{session}-1", "type": "user", "content": [{"text": asked}]},
+        {"id": f"{session}-2", "type": "gemini", "toolCalls": [call]},
+        {"id": f"{session}-2", "type": "gemini", "toolCalls": [call | {"status": "executing"}]},
+        {"id": f"{session}-3", "type": "gemini", "content": answer},
+    ]
+    path = f".gemini/tmp/app/chats/session-{session}.jsonl"
+    return box.write(path, "".join(json.dumps(it) + "\n" for it in lines))
+
+
+each_runtime = pytest.mark.parametrize("turn", [copilot_turn, cursor_turn, gemini_turn])
 
 
 @each_runtime
