@@ -97,6 +97,8 @@ def check_room_to_tune(home: Path, settings: Settings, needed: Spend, problems: 
     short = {}
     if needed.calls > left.calls:
         short["tune_calls"] = f"{left.calls} of its {settings.tune_calls} calls a day are left"
+    if not settings.daily_calls:
+        short["daily_calls"] = "daily_calls is 0, which allows none"
     if needed.tokens > left.tokens:
         short["daily_tokens"] = (
             f"{left.tokens:,} of the day's {settings.daily_tokens:,} tokens are left"

@@ -294,6 +294,8 @@ def test_what_is_lacking_in_tasks_and_tokens_is_said_before_any_call(own, box):
     short = {"AGENTCTL_DAILY_TOKENS": str(plan["tokens"] - 1)}
     refusal = own.tune("AGENTS.md", count=4, env=short, status=1).stderr
     assert f"about {plan['tokens']:,} tokens" in refusal and "daily_tokens" in refusal
+    off = own.tune("AGENTS.md", "--estimate", env={"AGENTCTL_DAILY_CALLS": "0"}, status=1)
+    assert "daily_calls is 0" in off.stderr
     assert own.model.calls() == []
 
     own.model.script("reflect", "No JSON.", EDIT)

@@ -119,4 +119,5 @@ def test_root_tunes_a_users_own_file_through_another_runtime(machine, openai_ser
     path.with_name("AGENTS.md").symlink_to(private)
     refusal = machine.run("dream", "tune", "ada", "~/app/AGENTS.md", *options)
     assert "Permission denied" in refusal.stderr and len(server.requests) == 8
-    assert machine.run("dream", "tune", "self", path, *options).returncode == 3
+    for words in ([path], ["brief", "--project", path.parent]):
+        assert machine.run("dream", "tune", "self", *words, *options).returncode == 3

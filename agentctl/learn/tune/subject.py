@@ -176,7 +176,8 @@ def _check_not_in_anothers_folder(path: Path) -> None:
 def _skills(learner: Learner, runtime: str | None, project: str | None = None) -> list[SkillRow]:
     """Those of a runtime that can call a model come first."""
     project = learner.narrowing.project or project
-    workspace = project and str(learner.home.expand(project))
+    if workspace := project and str(learner.home.expand(project)):
+        _check_not_in_anothers_folder(Path(workspace))
     rows = learner.ask_unscreened("skills", workspace=workspace, runtime=runtime, redact=False)
     for problem in rows.errors:
         learner.problems.warn("partly_read", problem.message)
