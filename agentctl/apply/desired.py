@@ -68,6 +68,10 @@ class Place(NamedTuple):
     def parse(self, path: Path, content: bytes | None) -> Settings:
         return syntax.parse(path, content, self.setup.SYNTAX)
 
+    def own_files(self, home: Path, ours: Integration) -> Mapping[Path, str | None]:
+        setup = self.setup
+        return {**setup.own_files(self.root, ours), **setup.home_files(home, self.root, ours)}
+
     def rule_files(self, book: Rulebook | None = None) -> Mapping[Path, str | None]:
         """As a setup's `own_files`."""
         name = RUNTIMES[self.runtime].rulebook.OWN_FILE
@@ -89,6 +93,8 @@ def folders_to_set_up(runtime: Runtime, home: Home) -> list[Home]:
 
     Where an entry says which folder is meant, only the runtime's profiles stay beside it.
     """
+    if runtime.serves_many:
+        return [home]
     own = runtime.root(home)
     earlier = [Path(it.root) for it in read_record(home.path) if it.runtime == runtime.name]
     if home.agent != "self" or home.runtime_home:
@@ -109,6 +115,8 @@ def _variables(spec: Spec, home: Home) -> dict[str, str]:
     variables = dict(spec.variables)
     for name in spec.writable_runtimes:
         runtime = RUNTIMES[name]
+        if not runtime.can_be_started:
+            continue
         key = command_variable(runtime.name)
         programs = Programs(home.path, home.env, earlier=applied.get(key, ""))
         variables[key] = programs.absolute(variables.get(key, name))
@@ -136,10 +144,13 @@ def desired_of(spec: Spec, home: Home, problems: Problems, events: KnownEvents |
             variables.get(variable(RUNTIMES[name], "model")),
             thinking=_thinking_hooks(RUNTIMES[name], home, variables, problems, events),
             server=_server(RUNTIMES[name], folder, variables),
+            owner=settings_from(variables).owner,
         )
         for name in spec.writable_runtimes
         for folder in folders_to_set_up(RUNTIMES[name], home)
     }
+    for place in integrations:
+        place.setup.check_folder(place.root)
     cron_lines = _cron_lines(spec, home.path, variables)
     has_server = settings_from(variables).mcp
     rulebooks = {

@@ -10,6 +10,7 @@ from msgspec.structs import replace
 from agentctl.apply import crontab, syntax
 from agentctl.apply.desired import Desired, Files, Place
 from agentctl.apply.rules import with_rules
+from agentctl.core.errors import AgentctlError
 from agentctl.core.problems import Problem
 from agentctl.runtimes import RUNTIMES
 from agentctl.runtimes.rules import Rulebook
@@ -39,7 +40,7 @@ def paths_to_read(desired: Desired, record: bytes | None) -> list[Path]:
     paths = list(desired.files)
     recorded = _recorded(desired.home, record)
     for place in [*recorded, *desired.integrations]:
-        paths += [*place.settings_files, *place.setup.own_files(place.root, Integration())]
+        paths += [*place.settings_files, *place.own_files(desired.home, Integration())]
         paths += place.rule_files()
         paths += _servers(desired.integrations.get(place, Integration()), recorded.get(place))
     return paths
@@ -55,6 +56,7 @@ def plan_files(desired: Desired, found: Files) -> list[PlannedChange]:
     for place in dict.fromkeys([*recorded, *desired.integrations]):
         ours, old = desired.integrations.get(place, Integration()), recorded.get(place)
         files, new = _set_up(place, ours, desired.rulebooks.get(place), old, found)
+        files = {**_own_files(desired.home, place, ours, found), **files}
         forgets = not ours.hook or (old and _remembered(old) - _remembered(new))
         (undone if forgets else done).update(files)
         # A file that both loses and gains cannot come before the record, nor after it.
@@ -94,6 +96,22 @@ def _servers(ours: Integration, old: Installed | None) -> dict[Path, Hook | None
     return servers | dict([ours.server] if ours.server else [])
 
 
+def _own_files(home: Path, place: Place, ours: Integration, found: Files) -> Files:
+    theirs = place.setup.persons_files(place.root, found)
+    if theirs and ours.hook:
+        raise AgentctlError(
+            f"will not replace {theirs[0]}, which a person has written or edited",
+            hint="rename it or delete it, and apply again; keep formatters away from it",
+            code="not_ours",
+        )
+    wanted = place.own_files(home, ours).items()
+    return {
+        path: text.encode() if text is not None else None
+        for path, text in wanted
+        if path not in theirs
+    }
+
+
 def _set_up(
     place: Place, ours: Integration, book: Rulebook | None, old: Installed | None, found: Files
 ) -> tuple[Files, Installed]:
@@ -101,7 +119,7 @@ def _set_up(
     paths = list(dict.fromkeys([*place.settings_files, *servers]))
     files = {
         path: None if text is None else text.encode()
-        for path, text in {**setup.own_files(place.root, ours), **place.rule_files(book)}.items()
+        for path, text in place.rule_files(book).items()
     }
     made = [str(path) for path in paths if found[path] is None or (old and str(path) in old.made)]
     displaced: dict[str, Displaced] = {}

@@ -14,7 +14,7 @@ from agentctl.core.errors import AgentctlError, BadInput
 from agentctl.core.home import Home
 from agentctl.fleet.local import home_of
 from agentctl.runtimes import RUNTIMES, awaits_apply, name_a_runtime, runtimes_of, used_runtimes_of
-from agentctl.runtimes.table import ReadOnlyRuntime
+from agentctl.runtimes.table import ReadOnlyRuntime, Runtime
 from agentctl.store.ledger.roster import Member
 from agentctl.store.library.copies import Copy
 
@@ -79,6 +79,25 @@ def fingerprint_of(entry: "AgentEntry") -> str:
     return blake2s(fields, digest_size=6).hexdigest()
 
 
+def _check_fits(name: str, entry: "AgentEntry", runtime: Runtime) -> None:
+    if runtime.serves_many and not (entry.workspace or entry.runtime_home):
+        raise BadInput(
+            f"{runtime.name} is set up in the agent's project, and the entry names no `workspace`",
+            hint=f"run `agentctl agents set {name} workspace FOLDER`",
+            code="no_workspace",
+        )
+    if runtime.can_be_started:
+        return
+    for key in ("crons", "model", "runtime_command", "mcp"):
+        if getattr(entry, key):
+            raise BadInput(
+                f"cannot apply `{key}`: agentctl does not start {runtime.name}, whose schedules, "
+                "model and connections are in its project's code",
+                hint=f"run `agentctl agents unset {name} {key}`",
+                code="not_for_this_runtime",
+            )
+
+
 def spec_of(
     name: str, entry: "AgentEntry", base: Home, dry_run: bool, as_applied: bool = False
 ) -> Spec:
@@ -97,6 +116,10 @@ def spec_of(
             f"found no runtime for {home.path}", hint=name_one, code="unknown_runtime"
         )
     writable = [runtime for runtime in runtimes if not runtime.is_read_only]
+    # Only an entry can say where such a runtime's project is.
+    writable = [runtime for runtime in writable if entry.runtime or not runtime.serves_many]
+    for runtime in writable:
+        _check_fits(name, entry, runtime)
     if not writable and (entry.crons or entry.model):
         raise BadInput(
             ReadOnlyRuntime(runtimes[0].name).message,

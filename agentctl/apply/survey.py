@@ -18,6 +18,7 @@ from agentctl.apply import crontab
 from agentctl.apply.desired import (
     Desired,
     Files,
+    Place,
     desired_of,
     dream_schedule,
     folders_to_set_up,
@@ -36,11 +37,12 @@ from agentctl.model.route import obstacle_to
 from agentctl.runtimes import RUNTIMES, writable_runtimes_of
 from agentctl.runtimes.access import without_login
 from agentctl.runtimes.checkup import edit
+from agentctl.runtimes.needs import unmet_needs
 from agentctl.runtimes.settings import MAX_SETTINGS_BYTES
 from agentctl.runtimes.setup import INSTALL_THE_SDK, command_of
 from agentctl.runtimes.table import ReadOnlyRuntime
 from agentctl.store import jobs
-from agentctl.store.applied import read_record, record_path
+from agentctl.store.applied import parse_record, read_record, record_path
 from agentctl.store.environment import ENV_FILE_VARIABLE, for_job
 from agentctl.store.ledger.settings import settings_from
 
@@ -65,8 +67,16 @@ def plan_of(spec: Spec, home: Home, may_start_runtime: bool = True) -> Plan:
         by_hook = bool(of_cron.all) and may_do_without_cron(spec)
         _check_unattended(spec, home, desired.variables, problems, by_hook)
         _check_policy(spec, replace(home, env={**home.env, **desired.variables}), problems)
+    _say_what_stays(home, record, found, problems)
     # Last, so that no line can fire before the files that it needs are there.
     return Plan(desired, found, changes + lines, [*problems.all, *of_cron.all])
+
+
+def _say_what_stays(home: Home, record: bytes | None, found: Files, problems: Problems) -> None:
+    recorded = parse_record(home.path, record)
+    for place in (Place(it.runtime, Path(it.root)) for it in recorded if it.runtime in RUNTIMES):
+        for path in place.setup.persons_files(place.root, found):
+            problems.warn("not_ours", f"left {path}, since a person has edited it or needs it")
 
 
 def read_present(path: Path) -> bytes | None:
@@ -107,7 +117,10 @@ def _check_unattended(
         if RUNTIMES[name].is_read_only:
             problems.warn(ReadOnlyRuntime.code, ReadOnlyRuntime(name).message)
             report_unkept(name, RUNTIMES[name].rulebook(home, rules_of(spec), False), {}, problems)
-    for name in (it.name for it in writable_runtimes_of(home) if it.name not in spec.runtimes):
+        for need in unmet_needs(home.agent, RUNTIMES[name], settings_from(variables)):
+            problems.add(need)
+    unused = (it for it in writable_runtimes_of(home) if it.name not in spec.runtimes)
+    for name in (it.name for it in unused if not it.serves_many):
         if why := spec.left_alone.get(name):
             fix = f"to learn from {name} too, see to that and apply; or set the entry's `runtime`"
             _find(problems, "runtime_left_alone", f"left {name} alone, since {why}", fix)
@@ -162,7 +175,7 @@ def _check_unattended(
 
 def runs_unattended(spec: Spec, variables: dict[str, str]) -> bool:
     """Whether anything that cron starts needs the runtime."""
-    return bool(
+    return any(RUNTIMES[name].can_be_started for name in spec.writable_runtimes) and bool(
         spec.jobs or (dream_schedule(variables) and not settings_from(variables).model_command)
     )
 
@@ -180,6 +193,12 @@ def _check_integrations(desired: Desired, found: Files, files: Files, problems: 
         }
         for code, why in place.setup.warnings(place.root, settings, integration).items():
             _find(problems, code, why, fixes.get(code, f"change that with {edit(path)}"))
+        own = place.setup.own_files(place.root, integration)
+        if not RUNTIMES[place.runtime].can_be_started and any(files[it] != found[it] for it in own):
+            message = (
+                f"{place.runtime} loads the new modules only once it is built and started again"
+            )
+            problems.warn("needs_build", message)
         if book := desired.rulebooks.get(place):
             of_jobs = jobs.jobs_path(desired.home)
             report_unkept(place.runtime, book, settings, problems, has_jobs=bool(files[of_jobs]))

@@ -50,6 +50,8 @@ class Home(Struct, frozen=True, kw_only=True):
     is_another_account: bool = False
     # Those that its history is to be seen without.
     hidden_sessions: frozenset[str] = frozenset()
+    # Whether, of an agent that serves many people, only the owner's sessions are seen.
+    is_owners_only: bool = False
     narrowing: Narrowing = Narrowing()
     # Whether root is reading it only to warm up, and so may follow no path that a transcript names.
     is_rehearsal: bool = False

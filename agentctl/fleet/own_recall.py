@@ -56,6 +56,7 @@ def answer_own(home: Home, query: Recall, patience: Patience | None = None) -> A
         # On a full disk, what the index has is still worth an answer.
         problems.error(error)
     name_unread(home, problems)
+    recall.report_others(home, problems)
     return _answer(found or from_the_home(), query, problems)
 
 

@@ -197,7 +197,9 @@ def unheard_turns(facts: Facts, runtime: str) -> int:
     if not any(it.runtime == runtime and it.mtime > start for it in facts.transcripts):
         return 0
     since, until = from_epoch(start), from_epoch(time.time() - SETTLING_SECONDS)
-    sessions = recent_events(replace(facts.home, runtime=runtime), since, facts.problems)
+    # The hook counts only an owner's turns.
+    home = replace(facts.home, runtime=runtime, is_owners_only=True)
+    sessions = recent_events(home, since, facts.problems)
     return sum(
         since < reply.timestamp < until
         for events in sessions.values()

@@ -11,7 +11,8 @@ from agentctl.health.faults import faults_of, last_turn
 from agentctl.health.jobs import job_states
 from agentctl.health.work import work_faults
 from agentctl.model.budget import TUNE_TASKS, of_today
-from agentctl.runtimes import runtimes_of
+from agentctl.runtimes import RUNTIMES, runtimes_of
+from agentctl.runtimes.needs import unmet_needs
 from agentctl.store.journal.verdicts import latest_verdicts
 from agentctl.verbs.health_rows import (
     MAX_NAMED,
@@ -105,6 +106,9 @@ def _health(facts: Facts) -> Health:
     if facts.pause:
         return "off"
     if not (facts.hooked and facts.has_budget):
+        return "off"
+    runtimes = (RUNTIMES[name] for name in facts.hooked if name in RUNTIMES)
+    if any(list(unmet_needs(facts.home.agent, it, facts.settings)) for it in runtimes):
         return "off"
     return "ok" if (facts.last_session or "") > from_epoch(time.time() - DAY) else "idle"
 

@@ -17,6 +17,7 @@ from agentctl.learn.learner import Learner
 from agentctl.learn.lessons.transaction import writing
 from agentctl.learn.schedule import has_dreamt_since, last_scheduled
 from agentctl.runtimes import runtimes_of
+from agentctl.runtimes.needs import unmet_needs
 from agentctl.runtimes.table import ReadOnlyRuntime
 from agentctl.store.applied import read_record
 from agentctl.store.heartbeats import scheduler_heartbeat
@@ -155,6 +156,8 @@ def _tidy_up(learner: Learner) -> None:
     for runtime in runtimes_of(learner.home):
         if runtime.is_read_only:
             problems.warn(ReadOnlyRuntime.code, ReadOnlyRuntime(runtime.name).message)
+        for need in unmet_needs(learner.home.agent, runtime, learner.settings):
+            problems.warn(need.code, f"{need.message}; {need.hint}")
     latest = {it.runtime: it for it in review_ends(home).read(problems) if not it.at_night}
     for entry in latest.values():
         if entry.error:

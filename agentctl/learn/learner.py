@@ -17,7 +17,7 @@ from agentctl.core.projects import Folders
 from agentctl.core.redaction import redact
 from agentctl.fleet.local import home_of
 from agentctl.model.spender import Spender
-from agentctl.runtimes import RUNTIMES, folders_of
+from agentctl.runtimes import RUNTIMES, folders_of, shared_runtime_of
 from agentctl.store.applied import read_record
 from agentctl.store.journal.diary import PlannedCalls
 from agentctl.store.journal.withdrawals import withdrawn_sessions
@@ -38,7 +38,7 @@ NIGHT = timedelta(hours=12)
 class Learner(Spender):
     def __init__(self, home: Home, *, seconds: float = RUN_SECONDS, dry_run: bool = False) -> None:
         """A dry run must write nothing."""
-        super().__init__(home, seconds)
+        super().__init__(replace(home, is_owners_only=True), seconds)
         self.dry_run = dry_run
         # What it is to learn from. `home` stays whole, as exclusions and accounts need all of it.
         self.narrowing = Narrowing()
@@ -49,8 +49,9 @@ class Learner(Spender):
 
     @property
     def screen(self) -> "Screen | None":
-        """None unless some project is excluded."""
-        if not (folders := self.settings.exclude_projects):
+        """None unless some project is excluded, or the agent may serve many people."""
+        folders = self.settings.exclude_projects
+        if not (folders or shared_runtime_of(self.home)):
             return None
         if not (self._screen and self._screen.folders == folders):
             from agentctl.learn.screen import Screen
@@ -62,7 +63,7 @@ class Learner(Spender):
         return screen.sessions(self.home) if (screen := self.screen) else frozenset()
 
     def barred_sessions(self) -> set[str]:
-        """Those that nothing may be learned from: the withdrawn and the excluded."""
+        """Those that nothing may be learned from: the withdrawn, the excluded and others'."""
         return withdrawn_sessions(self.home.path, self.problems) | self.excluded_sessions()
 
     def why_off(self) -> str | None:

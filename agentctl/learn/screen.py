@@ -1,4 +1,4 @@
-"""What `exclude_projects` keeps from the loop, and so from every model, palace and pull request."""
+"""What `exclude_projects` and `owner` keep from the loop, and so from models and the palace."""
 
 from functools import cached_property
 from math import inf
@@ -8,6 +8,7 @@ from msgspec.structs import replace
 
 from agentctl.core.home import Home
 from agentctl.core.problems import Problems
+from agentctl.runtimes import sessions_of_others
 from agentctl.runtimes.marked_block import without_block
 from agentctl.search.excluded import Excluded
 from agentctl.search.history import History
@@ -27,7 +28,12 @@ class Screen:
 
     def sessions(self, home: Home) -> frozenset[str]:
         """`home` is looked at anew, since a session may move into such a folder at any time."""
-        return frozenset(self._known | self.excluded.sessions(History(home, self._problems)))
+        others = sessions_of_others(home, self._problems)
+        if not self.folders:
+            return frozenset(others)
+        return frozenset(
+            others | self._known | self.excluded.sessions(History(home, self._problems))
+        )
 
     def passed(self, rows: list[Any], sessions: frozenset[str]) -> list[Any]:
         """Of the rows that are not read from transcripts, those that may go on."""
@@ -36,6 +42,8 @@ class Screen:
     @cached_property
     def _known(self) -> set[str]:
         """Those of every runtime, and those whose transcripts are gone but left a candidate."""
+        if not self.folders:
+            return set()
         homes = [self._home]
         if self._home.runtime:
             homes.append(replace(self._home, runtime=None, runtime_home=None, is_one_folder=False))

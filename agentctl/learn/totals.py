@@ -45,7 +45,8 @@ def keep_totals_if_due(learner: Learner) -> None:
 
 
 def _keep(learner: Learner) -> None:
-    home = learner.home
+    # Everyone's tokens were paid for.
+    home = replace(learner.home, is_owners_only=False)
     met = Problems(home.agent, learner.problems.seconds_left() * _SHARE_OF_A_NIGHT)
     # Apart from `met`, and with no deadline: a line that was not read must not be replaced.
     journaled = Problems(home.agent, is_writer=True)

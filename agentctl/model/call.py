@@ -113,7 +113,7 @@ def parse_reply(text: str, form: type[Reply]) -> Reply:
 
 
 def _start(spender: Spender, runtime: str, task: str, tokens: int) -> SpentCall:
-    can_call = runtime in RUNTIMES and not RUNTIMES[runtime].is_read_only
+    can_call = runtime in RUNTIMES and RUNTIMES[runtime].has_calls
     if not can_call and not spender.settings.model_command:
         raise ModelUnavailable(
             f"cannot call a model through the runtime {runtime!r}",

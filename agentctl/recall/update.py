@@ -81,7 +81,7 @@ class Update:
         # An index that 0.1.0 built has no count, nor has one whose update ran out of time.
         is_uncounted = bool(state.days) and state.begun_before is None
         try:
-            history = History(self._home, self._problems)
+            history = History(replace(self._home, is_owners_only=True), self._problems)
             listed = _checksum(history.transcripts)
             if self._folders or state.excluded_folders:
                 state = self._exclude(history, state)

@@ -12,6 +12,7 @@ from agentctl.runtimes.table import (
     Codex,
     Copilot,
     Cursor,
+    Eve,
     Gemini,
     Hermes,
     Opencode,
@@ -22,7 +23,17 @@ from agentctl.store.applied import read_record
 
 RUNTIMES: Mapping[str, Runtime] = {
     runtime.name: runtime
-    for runtime in (Claude(), Pi(), Hermes(), Codex(), Opencode(), Copilot(), Cursor(), Gemini())
+    for runtime in (
+        Claude(),
+        Pi(),
+        Hermes(),
+        Codex(),
+        Opencode(),
+        Eve(),
+        Copilot(),
+        Cursor(),
+        Gemini(),
+    )
 }
 
 
@@ -40,7 +51,7 @@ def folders_of(runtime: Runtime, home: Home, problems: Problems | None = None) -
 
     The others are those that `apply` has been run for, and the runtime's profiles.
     """
-    if home.is_one_folder and home.runtime_home:
+    if runtime.serves_many or (home.is_one_folder and home.runtime_home):
         return [home]
     problems = problems or Problems(home.agent)
     named = [runtime.root(home), *_applied(home, problems).get(runtime.name, ())]
@@ -75,6 +86,18 @@ def awaits_apply(runtime: Runtime, home: Home) -> bool:
         return False
     applied = _applied(home, Problems(home.agent))
     return bool(applied) and runtime.name not in applied
+
+
+def shared_runtime_of(home: Home) -> Runtime | None:
+    """The agent's runtime that may serve many people, if it has one."""
+    shared = (it for it in RUNTIMES.values() if it.serves_many and home.runtime in (None, it.name))
+    return next((it for it in shared if home.runtime or it.is_present(home)), None)
+
+
+def sessions_of_others(home: Home, problems: Problems) -> set[str]:
+    """Those that are not the owner's alone, and so teach nothing."""
+    shared = shared_runtime_of(home)
+    return shared.sessions.of_others(home, problems) if shared else set()
 
 
 def writable_runtimes_of(home: Home) -> list[Runtime]:

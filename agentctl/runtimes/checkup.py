@@ -19,7 +19,7 @@ _NAMES_SHOWN = 5
 
 
 class Concern(NamedTuple):
-    check: Literal["skills", "model"]
+    check: Literal["skills", "loop", "model"]
     message: str
     # With its command in backticks. `$EDITOR` is for the agent's own user to run.
     fix: str

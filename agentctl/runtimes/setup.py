@@ -73,6 +73,8 @@ class Integration(NamedTuple):
     # The hooks of background thinking, by the runtime's name for the event.
     thinking: Mapping[str, Hook] = {}
     server: Server | None = None
+    # For a runtime that serves many people.
+    owner: str | None = None
 
 
 class UnexpectedShape(ValueError):
@@ -94,6 +96,18 @@ class Setup(Protocol):
     def own_files(self, root: Path, ours: Integration) -> Mapping[Path, str | None]:
         """Files that are wholly ours. Always the same paths, with None for one not wanted."""
         return {}
+
+    def home_files(self, home: Path, root: Path, ours: Integration) -> Mapping[Path, str | None]:
+        """As `own_files`, for those that lie in the home wherever the runtime's folder is."""
+        return {}
+
+    def persons_files(self, root: Path, found: Mapping[Path, bytes | None]) -> Sequence[Path]:
+        """Those of `own_files` that a person has written or needs, and that must stay."""
+        return ()
+
+    def check_folder(self, root: Path) -> None:
+        """Raises AgentctlError if nothing may be added to it."""
+        return
 
     def with_hooks(self, path: Path, settings: Settings, ours: Integration) -> Settings:
         """A copy of one file's settings with just these entries of ours, and all else as it was.

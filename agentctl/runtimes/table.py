@@ -11,7 +11,7 @@ from msgspec.structs import replace
 from agentctl.core.errors import AgentctlError
 from agentctl.core.home import Home
 from agentctl.core.problems import Problems
-from agentctl.runtimes import claude, codex, copilot, cursor, gemini, hermes, opencode, pi
+from agentctl.runtimes import claude, codex, copilot, cursor, eve, gemini, hermes, opencode, pi
 
 if TYPE_CHECKING:
     from agentctl.core.events import Lane
@@ -52,6 +52,10 @@ class Runtime(ABC):
     is_read_only = False
     # In release 0.1.0. Beside other runtimes, it is not called until `apply` has set it up.
     was_read_only = False
+    # Whether agentctl can start it, for a job or a model call. If not, it has no `calls`.
+    can_be_started = True
+    # Whether one agent may serve many people. Its folder is then the project that the entry names.
+    serves_many = False
     # The setting that says how long it keeps a transcript, if it deletes any.
     retention_setting: str | None = None
     # Whether its scheduled sessions are mined where nobody has said.
@@ -72,6 +76,10 @@ class Runtime(ABC):
     @abstractmethod
     def root(home: Home) -> Path:
         """The runtime's own folder, wherever the ledger or its variables have moved it."""
+
+    @property
+    def has_calls(self) -> bool:
+        return self.can_be_started and not self.is_read_only
 
     def is_present(self, home: Home) -> bool:
         return os.path.lexists(self.root(home))
@@ -108,6 +116,8 @@ class Runtime(ABC):
         match self.name:
             case "claude":
                 from agentctl.runtimes.claude.sessions import ClaudeSessions as Part
+            case "eve":
+                from agentctl.runtimes.eve.sessions import EveSessions as Part
             case "pi":
                 from agentctl.runtimes.pi.sessions import PiSessions as Part
             case "hermes":
@@ -131,6 +141,8 @@ class Runtime(ABC):
         match self.name:
             case "claude":
                 from agentctl.runtimes.claude.meter import ClaudeMeter as Part
+            case "eve":
+                from agentctl.runtimes.eve.meter import EveMeter as Part
             case "pi":
                 from agentctl.runtimes.pi.meter import PiMeter as Part
             case "hermes":
@@ -153,6 +165,8 @@ class Runtime(ABC):
         match self.name:
             case "claude":
                 from agentctl.runtimes.claude import knowledge as part
+            case "eve":
+                from agentctl.runtimes.eve import knowledge as part
             case "pi":
                 from agentctl.runtimes.pi import knowledge as part
             case "hermes":
@@ -175,6 +189,8 @@ class Runtime(ABC):
         match self.name:
             case "claude":
                 from agentctl.runtimes.claude.setup import ClaudeSetup as Part
+            case "eve":
+                from agentctl.runtimes.eve.setup import EveSetup as Part
             case "pi":
                 from agentctl.runtimes.pi.setup import PiSetup as Part
             case "hermes":
@@ -195,6 +211,8 @@ class Runtime(ABC):
         match self.name:
             case "claude":
                 from agentctl.runtimes.claude.rules import ClaudeRules as Part
+            case "eve":
+                from agentctl.runtimes.eve.rules import EveRules as Part
             case "pi":
                 from agentctl.runtimes.pi.rules import PiRules as Part
             case "hermes":
@@ -265,6 +283,8 @@ class Runtime(ABC):
         match self.name:
             case "claude":
                 from agentctl.runtimes.claude.authoring import ClaudeAuthoring as Part
+            case "eve":
+                from agentctl.runtimes.eve.authoring import EveAuthoring as Part
             case "pi":
                 from agentctl.runtimes.pi.authoring import PiAuthoring as Part
             case "hermes":
@@ -285,6 +305,8 @@ class Runtime(ABC):
         match self.name:
             case "claude":
                 from agentctl.runtimes.claude import checkup as part
+            case "eve":
+                from agentctl.runtimes.eve import checkup as part
             case "pi":
                 from agentctl.runtimes.pi import checkup as part
             case "hermes":
@@ -398,6 +420,26 @@ class Opencode(Runtime):
 
     def has_history(self, home: Home) -> bool:
         return os.path.exists(opencode.data_folder(home) / "opencode.db")
+
+
+class Eve(Runtime):
+    name = "eve"
+    history_pattern = r"/agentctl/eve/sessions"
+    can_be_started = False
+    serves_many = True
+    root = staticmethod(eve.root)
+    tools: ClassVar = {
+        "shell": ("bash",),
+        "read": ("read_file",),
+        "edit": ("write_file", "edit_file"),
+        "web": ("web_fetch", "web_search"),
+    }
+
+    def is_present(self, home: Home) -> bool:
+        return os.path.lexists(eve.data_folder(home.path))
+
+    def has_history(self, home: Home) -> bool:
+        return os.path.exists(eve.data_folder(home.path) / self.history_name)
 
 
 class Copilot(Runtime):

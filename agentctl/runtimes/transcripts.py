@@ -88,6 +88,10 @@ class Sessions(Protocol):
     @abstractmethod
     def transcripts(self, home: Home, problems: Problems) -> Iterator[Transcript]: ...
 
+    def of_others(self, home: Home, problems: Problems) -> set[str]:
+        """The sessions that are not the owner's alone. `home.is_owners_only` leaves them out."""
+        return set()
+
     def name_beside(self, transcript: Transcript, session_id: str, problems: Problems) -> str:
         """The session's name, where the runtime keeps that in a file other than the transcript."""
         return ""

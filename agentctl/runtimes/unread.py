@@ -52,7 +52,7 @@ def name_unread(home: Home, problems: Problems) -> None:
         problems.warn(UNREAD_HISTORY, f"not read: {', '.join(found)}; search there with `grep -r`")
     for runtime in RUNTIMES.values():
         if home.runtime in (None, runtime.name):
-            for folder in _other_folders(runtime, home, names):
+            for folder in () if runtime.serves_many else _other_folders(runtime, home, names):
                 said = f"not read: {runtime.name}'s sessions in {folder}"
                 problems.warn(UNREAD_HISTORY, f"{said}; {_how_to_add(runtime, home, folder)}")
         elif runtime.has_history(replace(home, runtime_home=None)):

@@ -9,12 +9,14 @@ from itertools import takewhile
 from operator import attrgetter
 from typing import NamedTuple
 
+from msgspec.structs import replace
+
 from agentctl.core.files import MIB
 from agentctl.core.home import Home
 from agentctl.core.problems import Problems
 from agentctl.core.projects import project_of
 from agentctl.core.times import from_epoch, horizon
-from agentctl.runtimes import RUNTIMES
+from agentctl.runtimes import RUNTIMES, sessions_of_others
 from agentctl.search.excluded import Excluded
 from agentctl.search.history import OPENING_BYTES, History, oldest_mtime
 from agentctl.search.own_traces import is_own_prompt
@@ -45,7 +47,7 @@ class Sessions:
 
     def __init__(self, home: Home, since: str, problems: Problems, barred: Container[str]) -> None:
         self._home, self._problems = home, problems
-        self._history = History(home, problems)
+        self._history = History(replace(home, is_owners_only=True), problems)
         self._all = [it for it in self._history.transcripts if it.size and not it.is_subagent]
         self._numbers = {(it.path, it.key): n for n, it in enumerate(self._all)}
         self._read: dict[int, bool] = {}
@@ -130,10 +132,10 @@ class Sessions:
 
 
 def barred_sessions(home: Home, problems: Problems) -> set[str]:
-    """Those that count for nothing: the withdrawn and the excluded."""
+    """Those that count for nothing: the withdrawn, the excluded and other people's."""
     folders = settings_from(effective(home.path, home.env, home.agent)).exclude_projects
     private = sessions_in(Excluded(home, folders), home, problems) if folders else set()
-    return withdrawn_sessions(home.path, problems) | private
+    return withdrawn_sessions(home.path, problems) | private | sessions_of_others(home, problems)
 
 
 def sessions_in(excluded: Excluded, home: Home, problems: Problems) -> set[str]:

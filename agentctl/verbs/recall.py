@@ -14,6 +14,7 @@ from agentctl.recall import sqlite
 from agentctl.recall.messages import Scope, Store
 from agentctl.recall.ranking import search, snippet
 from agentctl.recall.words import query_terms
+from agentctl.runtimes import sessions_of_others
 from agentctl.store.environment import setting_in_effect
 from agentctl.store.journal.withdrawals import forgotten_sessions
 from agentctl.verbs.queries import Recall
@@ -31,6 +32,7 @@ def run(home: Home, query: Recall, problems: Problems) -> list[Recalled]:
         state = index.state()
         report_age(state.updated, problems)
         report_retention(state, query, problems)
+        report_others(home, problems)
         hidden = forgotten_sessions(home.path, problems) | _newly_excluded(home, index)
         return rows_from(index, query, hidden | passed_over(home, index, query, problems), problems)
 
@@ -124,6 +126,15 @@ def report_retention(state: sqlite.State, query: Recall, problems: Problems) -> 
             f"not searched: what was said over {counted(state.days, 'day')} ago, in "
             f"{counted(state.outside, 'session')}; `agentctl sessions {problems.agent} grep` "
             "reaches it, or raise `recall_days`",
+        )
+
+
+def report_others(home: Home, problems: Problems) -> None:
+    if others := sessions_of_others(home, problems):
+        problems.warn(
+            "not_the_owners",
+            f"not indexed: {counted(len(others), 'session')} that the `owner` did not have alone; "
+            f"`agentctl sessions {problems.agent} grep` reaches everyone's",
         )
 
 

@@ -24,7 +24,7 @@ V2 = {"bin/go.sh": b"echo 2\n", "logo.png": b"\x89PNG\0\xfe", "docs/a.md": b"A f
 
 
 def files(box):
-    found = (it for it in box.home.rglob("*") if it.is_file() and ".local" not in it.parts)
+    found = (it for it in box.home.rglob("*") if it.is_file() and "/.local/state/" not in str(it))
     return {str(it.relative_to(box.home)): it.read_bytes() for it in found}
 
 

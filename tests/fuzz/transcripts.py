@@ -32,7 +32,7 @@ def target(runtime, box):
     files = {}
     for path in sorted(box.home.rglob("*")):
         if path.suffix in (".jsonl", ".zst") or path.match("agent-transcripts/*.txt"):
-            if path.suffix != ".zst" and f"/.{runtime}/" in str(path):
+            if path.suffix != ".zst" and {runtime, f".{runtime}"} & {*path.parts}:
                 files[path] = path.read_bytes().splitlines(keepends=True)
             path.unlink()
     database = next(box.home.rglob("*.db"), None)

@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass, field
 
+from tests.support.eve import OWNER, fill_eve
 from tests.support.sandbox import FIXTURES, Sandbox
 from tests.support.stores import fill_hermes, fill_opencode
 
@@ -35,6 +36,8 @@ class Row:
     resume: str | None = None
     # A settings file as a user might have it, by its path in the home. Empty if read-only.
     settings: dict[str, str] = field(default_factory=dict)
+    # What its entry must say.
+    entry: dict[str, object] = field(default_factory=dict)
 
 
 ROWS = {
@@ -141,6 +144,22 @@ ROWS = {
         edited="/home/ada/ledger/NOTES.md",
         resume="copilot --resume",
         settings={".copilot/settings.json": '{\n  "model": "big"\n}\n'},
+    ),
+    "eve": Row(
+        fill=fill_eve,
+        sessions=5,
+        typed="No, don't skip the test.",
+        said="I could skip it for now.",
+        call=("bash", "rm -rf /workspace/build"),
+        failure=("bash", "FAILED test_month_end"),
+        injected="You are the subagent",
+        bookkeeping="http-basic",
+        refusal=("drop_table", "rule"),
+        skill=("release-notes", 1),
+        memory="instructions.md",
+        edited="/workspace/NOTES.md",
+        settings={"ledger/package.json": '{"type": "module"}\n'},
+        entry={"workspace": "~/ledger", "owner": OWNER, "model": None},
     ),
     "cursor": Row(
         fill=lambda box: box.with_home(FIXTURES / "cursor").write(

@@ -52,6 +52,9 @@ def files(box):
 
 
 def declare(box, **fields):
+    fields |= ROWS[fields["runtime"]].entry
+    if "workspace" in fields:
+        box.write(f"{fields['workspace'].removeprefix('~/')}/agent/instructions.md", "Help.")
     box.write(".config/agentctl/self.yaml", json.dumps(fields))
 
 

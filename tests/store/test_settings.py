@@ -30,7 +30,8 @@ def test_prices_are_the_same_as_a_key_and_as_a_variable():
 @pytest.mark.parametrize("key", [key for key in SETTINGS if key != "prices"])
 def test_a_key_and_its_variable_take_the_same_values(key):
     taken = []
-    for text in ("0", "5", "6", "241", "-1", "1.5", "Yes", "OFF", "Review", "@daily", "~/a", "'"):
+    numbers = ("0", "5", "6", "241", "-1", "1.5")
+    for text in (*numbers, "Yes", "OFF", "Review", "@daily", "~/a", "'", "a:b"):
         try:
             entry = checked(AgentEntry, {key: text}, "the entry")
         except BadFile:

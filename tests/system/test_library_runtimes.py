@@ -12,7 +12,7 @@ from tests.support.transcripts import SESSION, line, pi_entry
 NAME = "append-only"
 SAID = "No, Morag wants you to never edit an applied migration."
 TEAM = {"ada": "pi", "bob": "pi"} | {
-    f"on-{name}": name for name, it in RUNTIMES.items() if name != "pi" and not it.is_read_only
+    f"on-{name}": name for name, it in RUNTIMES.items() if name != "pi" and it.has_calls
 }
 
 

@@ -19,6 +19,7 @@ from agentctl.core.figures import ago, counted
 from agentctl.health.checks import Chart
 from agentctl.health.faults import last_turn
 from agentctl.runtimes.knowledge import SKILL_FILE
+from agentctl.runtimes.needs import NO_MODEL_COMMAND, NO_OWNER
 from agentctl.runtimes.rules import without
 from agentctl.runtimes.setup import command_of, command_variable, is_released_script
 from agentctl.runtimes.table import ReadOnlyRuntime
@@ -36,6 +37,8 @@ _CHECK_OF: Mapping[str, Check] = {
     "hook_disabled": "hook",
     "hook_not_trusted": "hook",
     "model_ignored": "model",
+    NO_MODEL_COMMAND: "model",
+    NO_OWNER: "loop",
 }
 # Another check has its own words for these.
 _SAID_ELSEWHERE = ("no_crontab", "no_cron_daemon", "read_only_runtime", DENY_NOT_ENFORCED)
@@ -156,7 +159,7 @@ def _check_hooks(chart: Chart, plan: Plan) -> None:
         return
     changed = {change.path for change in plan.changes} - _outdated_scripts(plan)
     for place, integration in plan.desired.integrations.items():
-        files = place.setup.own_files(place.root, integration)
+        files = place.own_files(plan.desired.home, integration)
         found = {path: place.parse(path, plan.found[path]) for path in place.settings_files}
         if changed & files.keys() or any(
             place.setup.with_hooks(path, settings, integration) != settings

@@ -61,7 +61,7 @@ def history_since(learner: Learner, since: str, seconds: float) -> History:
     screened = replace(learner.home, hidden_sessions=hidden, narrowing=learner.narrowing)
     history = History(screened, problems, since)
     has_command = bool(learner.settings.model_command)
-    uncalled = [n for n, it in RUNTIMES.items() if it.is_read_only or awaits_apply(it, screened)]
+    uncalled = [n for n, it in RUNTIMES.items() if not it.has_calls or awaits_apply(it, screened)]
     history.transcripts = [
         it
         for it in history.transcripts

@@ -23,7 +23,17 @@ from agentctl.store.ledger.rights import Permissions, Selector
 from agentctl.store.ledger.settings import Settings
 
 # The keys of `RUNTIMES`, which is a layer above. A test holds the two equal.
-RUNTIME_NAMES = ("claude", "pi", "hermes", "codex", "opencode", "copilot", "cursor", "gemini")
+RUNTIME_NAMES = (
+    "claude",
+    "pi",
+    "hermes",
+    "codex",
+    "opencode",
+    "eve",
+    "copilot",
+    "cursor",
+    "gemini",
+)
 RELAY_USER = "agentctl-relay"
 
 

@@ -98,6 +98,7 @@ Login = Annotated[str, _matching(r"\w[\w.@-]{0,63}\$?", "a user's name")]
 # These go into argv, where a leading dash would make an option.
 Word = Annotated[str, _unquoted, _matching(r"[^\s\x00-\x1f-][^\s\x00-\x1f]{0,255}", "one word")]
 Line = Annotated[str, _unquoted, _matching(r"[^\x00-\x1f\x7f]{1,4096}", "one line of text")]
+Speaker = Annotated[Line, _matching(r"[^\s:]+:.*\S", "AUTHENTICATOR:ID, such as `http-basic:ada`")]
 Prose = Annotated[str, at_most(100_000, "characters"), _matching(r"[^\x00]+", "text")]
 Place = Annotated[Line, _matching(r"(/|~/).*|~", "a path that starts with `/` or `~/`")]
 GITHUB_SEARCH = r"github:(\*|[A-Za-z0-9][A-Za-z0-9_-]{0,38}(/[A-Za-z0-9_.-]{1,100})?)"

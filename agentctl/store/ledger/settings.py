@@ -21,6 +21,7 @@ from agentctl.store.ledger.fields import (
     Prose,
     Registry,
     ScheduleOrOff,
+    Speaker,
     at_most,
     between,
     shell_words,
@@ -104,6 +105,16 @@ class Settings(Versioned, frozen=True, kw_only=True):
             stricter=_both,
         ),
     ] = ()
+    owner: Annotated[
+        Speaker | None,
+        Setting(
+            "AGENTCTL_OWNER",
+            "of the people whom an [Eve](eve.md#the-owner) agent serves, the one it learns from",
+            ledger_only=True,
+            only_reads=True,
+            installs=True,
+        ),
+    ] = None
     review_every: Annotated[
         Positive, Setting("AGENTCTL_REVIEW_EVERY", "turns between [reviews](reviews.md)")
     ] = 10

@@ -1,0 +1,43 @@
+"""An Eve project's own Markdown, and the owner's lessons. What its code defines is not seen."""
+
+import re
+from collections.abc import Iterator
+
+from agentctl.core.files import list_folder
+from agentctl.core.frontmatter import Document
+from agentctl.core.home import Home
+from agentctl.core.problems import Problems
+from agentctl.runtimes.eve import root
+from agentctl.runtimes.eve.owner import lessons_folder
+from agentctl.runtimes.folders import Walk
+from agentctl.runtimes.knowledge import MemoryFile, Skill, SkillLoader
+
+# Eve fails the turn for a dynamic skill with any other.
+_NAME = re.compile(r"[a-zA-Z][\w-]{0,63}", re.ASCII)
+
+
+def skills(home: Home, problems: Problems) -> Iterator[Skill]:
+    """A skill is known by its folder or file. The project's come first, or ours would hide them."""
+    loader, own = SkillLoader("eve", problems), root(home) / "agent/skills"
+    flat = (own / it.name for it in list_folder(own, problems) if it.name.endswith(".md"))
+    named = [(it.path.stem, it) for it in map(loader.read, flat) if it]
+    named += [(it.path.parent.name, it) for it in loader.under(own, 1)]
+    yield from (_skill(name, it) for name, it in named if loader.claim(name, it.path))
+    for document in loader.under(lessons_folder(home) / "skills", 1):
+        if not _NAME.fullmatch(name := document.path.parent.name):
+            loader.drop(document.path, "its name must be a letter, then letters, digits, - or _")
+        elif not document.fields.get("description", "").strip():
+            loader.drop(document.path, "its front matter has no `description:`")
+        elif loader.claim(name, document.path):
+            yield _skill(name, document)
+
+
+def memory(home: Home, problems: Problems) -> Iterator[MemoryFile]:
+    agent = root(home) / "agent"
+    more = [it for it in Walk(problems).files(agent / "instructions") if it.suffix == ".md"]
+    for path in (agent / "instructions.md", *more, lessons_folder(home) / "MEMORY.md"):
+        yield MemoryFile(path, "instructions")
+
+
+def _skill(name: str, document: Document) -> Skill:
+    return Skill(name, document, listing=f"- {name}: {document.fields.get('description', '')}\n")
