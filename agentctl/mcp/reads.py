@@ -154,7 +154,6 @@ def ask_for_a_model(
         for row in answer.items
         for kept in (screen.passed([row], hidden) if getattr(row, "agent", own) == own else [row])
     ]
-    answer.warnings.append(
-        Problem(own, "excluded", "the projects in exclude_projects are left out")
-    )
+    what = "the projects in exclude_projects" if screen.folders else "other people's sessions"
+    answer.warnings.append(Problem(own, "excluded", f"{what} are left out"))
     return answer

@@ -139,6 +139,10 @@ def _be_someone_else(eve):
         assert not has_lessons(turn) and CORRECTION not in told and A_STEP not in told
         assert SKILL["description"] not in told
     assert not has_lessons(eve.say("ada", "Grace can read this.", session=hers.session))
+    in_public = eve.box.write("in-public", "")
+    assert not has_lessons(eve.say("ada", "Everyone can read this."))
+    in_public.unlink()
+    assert len(list((eve.box.home / DATA / "sessions/several").iterdir())) == 3
 
     # The ledger's word holds before `apply`, and a new owner inherits nothing.
     run(eve.box, "agents", "set", "self", "owner", "http-basic:grace")

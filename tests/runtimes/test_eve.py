@@ -6,6 +6,7 @@ import os
 import pytest
 import time_machine
 
+from agentctl.learn.tune.task_sets import harvest
 from agentctl.mcp.for_owner import reply_to
 from agentctl.store.applied import record_path
 from tests.support import copies
@@ -149,7 +150,6 @@ def test_no_stage_of_the_loop_sees_another_person_and_the_verbs_see_all(eve):
         "model": model.calls(),
         "mining": learner.ask("sessions.gaps", since="2020-01-01").items,
         "the palace": learner.ask("sessions.grep", pattern=".", limit=0).items,
-        "tasks": eve.run("dream", "tasks", "self", *EVER).stdout,
         "recall": eve.run("recall", "self", " ".join([*OTHERS_WORDS, "skip"])).items,
     }
     assert [it for it, text in seen.items() if any(w in str(text) for w in OTHERS_WORDS)] == []
@@ -159,6 +159,22 @@ def test_no_stage_of_the_loop_sees_another_person_and_the_verbs_see_all(eve):
     assert codes(eve.run("recall", "self", "skip"), "warnings") == ["not_the_owners"]
     totals = "".join(it.read_text() for it in eve.home.rglob("journal/usage-*.jsonl"))
     assert session_of(eve, "aubergine") in totals
+
+
+@pytest.mark.parametrize(("owner", "topic"), [(OWNER, "ledger"), ("http-basic:grace", "salary")])
+def test_tasks_are_harvested_from_the_owner_alone(eve, owner, topic):
+    declare(eve, owner=owner)
+    for said, word in (("Run the tests.", "ledger"), ("No, never mention aubergine.", "salary")):
+        (path,) = (it for it in (eve.home / DATA).rglob("*.jsonl") if said in it.read_text())
+        text = path.read_text().replace(said, f"Write the monthly {word} report for finance")
+        for number in range(2):
+            path.with_stem(f"{word}-{number}").write_text(text.replace('"id":"', f'"id":"{number}'))
+
+    tasks = str(harvest(learner_of(eve), "2020-01-01"))
+
+    assert [it for it in ("monthly ledger", "monthly salary") if it in tasks] == [
+        f"monthly {topic}"
+    ]
 
 
 @pytest.fixture

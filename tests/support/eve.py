@@ -1,5 +1,6 @@
 """A real Eve agent that knows two people, and lets anyone else in as anonymous.
 
+A session that starts while the home has a file `in-public` has the audience `public`.
 `Eve` writes its project in `box.workspace`, and `serving` builds that as it is by then.
 """
 
@@ -37,10 +38,12 @@ const provider = createAnthropic({ baseURL: "SERVER/v1", apiKey: "KEY" });
 export default defineAgent({ model: provider("claude-haiku-4-5"), modelContextWindowTokens: 64e3 });
 """,
     "agent/channels/eve.ts": """
+import fs from "node:fs";
 import { httpBasic, none } from "eve/channels/auth";
 import { eveChannel } from "eve/channels/eve";
 const people = ["ada", "grace"].map((username) => httpBasic({ username, password: "KEY" }));
-export default eveChannel({ auth: [...people, none()] });
+const audience = () => (fs.existsSync(`${process.env.HOME}/in-public`) ? "public" : "private");
+export default eveChannel({ auth: [...people, none()], audience });
 """,
     "agent/sandbox/sandbox.ts": """
 import { defineSandbox } from "eve/sandbox";
