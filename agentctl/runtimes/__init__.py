@@ -7,34 +7,11 @@ from pathlib import Path
 from agentctl.core.errors import AgentctlError
 from agentctl.core.home import Home
 from agentctl.core.problems import UNREAD_HISTORY, Problems
-from agentctl.runtimes.table import (
-    Claude,
-    Codex,
-    Copilot,
-    Cursor,
-    Eve,
-    Gemini,
-    Hermes,
-    Opencode,
-    Pi,
-    Runtime,
-)
+from agentctl.runtimes.table import Runtime
 from agentctl.store.applied import read_record
 
-RUNTIMES: Mapping[str, Runtime] = {
-    runtime.name: runtime
-    for runtime in (
-        Claude(),
-        Pi(),
-        Hermes(),
-        Codex(),
-        Opencode(),
-        Eve(),
-        Copilot(),
-        Cursor(),
-        Gemini(),
-    )
-}
+# In the order of the table.
+RUNTIMES: Mapping[str, Runtime] = {row.name: row() for row in Runtime.__subclasses__()}
 
 
 def runtimes_of(home: Home) -> list[Runtime]:
