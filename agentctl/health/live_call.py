@@ -15,7 +15,7 @@ from agentctl.learn.learner import Learner
 from agentctl.model.budget import NIGHT_TASK, REVIEW_TASK, recent_calls
 from agentctl.model.call import ask_text
 from agentctl.model.route import home_for, model_key
-from agentctl.runtimes import used_runtimes_of
+from agentctl.runtimes import awaits_apply, used_runtimes_of
 from agentctl.runtimes.access import without_login
 from agentctl.runtimes.checkup import edit
 from agentctl.runtimes.table import Runtime
@@ -32,7 +32,7 @@ _PROMPT = 'This is a test of the connection. Reply with {"candidates": []} and n
 def try_each(learner: Learner) -> list[CheckRow]:
     check_not_paused(learner.home.path)
     learner.backs_off, shell, rows = False, learner.home, []
-    for runtime in used_runtimes_of(shell):
+    for runtime in (it for it in used_runtimes_of(shell) if not awaits_apply(it, shell)):
         hook = {n: v for n, v in shell.env.items() if n not in runtime.access.WITHHELD}
         # With no cron, a turn's hook starts the night.
         night = _under_cron(shell) if _has_cron(shell) else without_session(hook)

@@ -36,7 +36,7 @@ def said(done, kind="warnings"):
     ],
 )
 def test_what_applied_while_copilot_was_only_read_still_applies(home, entry, files, why):
-    declare(home, **entry)
+    home.write(".config/agentctl/self.yaml", json.dumps(entry))
     for name, text in files.items():
         home.write(f".copilot/{name}", text)
     before = files_of(home.home / ".copilot")

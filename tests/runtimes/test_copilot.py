@@ -85,3 +85,24 @@ def test_skills_and_instructions_are_those_that_it_loads(box):
 
     assert of_copilot("skills", "name") == list("abcde")
     assert of_copilot("mem", "body") == ["loaded"] * len(loaded)
+
+
+@pytest.mark.parametrize(
+    ("told", "lane"),
+    [
+        ("You are running in non-interactive mode and have no way", "headless"),
+        ("You are an interactive tool that helps users", "interactive"),
+        ("You review pull requests.", "unknown"),
+    ],
+)
+def test_the_first_system_prompt_gives_the_lane(box, told, lane):
+    write_copilot(
+        box,
+        "a",
+        ("user.message", {"content": "Hello"}),
+        ("system.message", {"content": f"You are the GitHub Copilot CLI. {told}"}),
+        ("assistant.message", {"content": "Hello"}),
+        ("system.message", {"content": "You are an interactive tool"}),
+    )
+    assert [it["lane"] for it in box.items("sessions.list")] == [lane]
+    assert [it["lane"] for it in box.items("sessions.grep", pattern="Hello")] == [lane] * 2

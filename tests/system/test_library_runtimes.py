@@ -82,7 +82,8 @@ def test_a_memory_is_promoted_shown_to_each_reader_and_withdrawn(network):
     applied = render_record([Installed(runtime="hermes", root=it) for it in roots])
     write("on-hermes", ".local/state/agentctl/applied.json", applied)
     ok("apply", "on-hermes")
-    assert ok("library", "show", NAME)["agents"][4]["state"] == "no_place"
+    states = {it["agent"]: it["state"] for it in ok("library", "show", NAME)["agents"]}
+    assert states["on-hermes"] == "no_place"
 
     taken = ok("curate", "withdraw", "all", "--session", SESSION, "--erase")["items"]
     assert {it["agent"] for it in taken if it["name"] == NAME} == {None, *TEAM}

@@ -49,7 +49,8 @@ _ABANDONED_AFTER = 86400
 
 def invocation(home: Home, model: str | None) -> Invocation:
     settings = config.user_settings(home, Problems(home.agent))
-    _check_goes_where_sessions_do(home, model or as_text(settings.get("model")))
+    default = home.env.get("COPILOT_MODEL") or as_text(settings.get("model"))
+    _check_goes_where_sessions_do(home, model or default)
     folder = state_dir(home.path) / "copilot-call" / os.urandom(8).hex()
     env = {name: value for name, value in home.env.items() if not _LEFT_OUT.fullmatch(name)}
     env["COPILOT_HOME"] = str(folder)
