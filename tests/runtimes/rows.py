@@ -143,7 +143,7 @@ ROWS = {
         memory="copilot-instructions.md",
         edited="/home/ada/ledger/NOTES.md",
         resume="copilot --resume",
-        settings={".copilot/settings.json": '{\n  "model": "big"\n}\n'},
+        settings={".copilot/settings.json": '{\n  // Mine\n  "model": "big",\n}\n'},
     ),
     "eve": Row(
         fill=fill_eve,
