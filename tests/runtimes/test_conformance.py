@@ -67,6 +67,12 @@ def test_every_runtime_has_a_row_and_is_under_the_import_contract():
     assert set(protected) == {f"agentctl.runtimes.{name}" for name in RUNTIMES}
 
 
+def test_the_docs_table_has_each_runtime_with_its_support(name):
+    page = (REPO / "docs/runtimes.md").read_text()
+    [support] = re.findall(rf"(?m)^\| `{name}` \| [^|]+ \| ([^|]+) \|", page)
+    assert support.startswith("read-only") == RUNTIMES[name].is_read_only
+
+
 def test_reading_its_transcripts_is_known_for_a_look_at_history(name, row, box):
     home = Home(agent="self", path=box.home, workspace=box.workspace, env=box.env)
     paths = {it.path for it in RUNTIMES[name].sessions.transcripts(home, Problems("self"))}
