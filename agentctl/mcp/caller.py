@@ -100,6 +100,6 @@ def _awaits(learner: Learner, session: str, tool: str, text: str) -> bool:
         elif event.kind == "tool_call" and event.script != "step":
             # A script that calls the tool has its name in the text.
             said = "\n".join([event.tool or "", *(part for _, part in event.parts)])
-            if text in said and re.search(rf"{SERVER_NAME}__?{tool}\b", said):
+            if text in said and re.search(rf"{SERVER_NAME}(__?|-){tool}\b", said):
                 unanswered.add(event.call_id)
     return bool(unanswered)

@@ -11,7 +11,7 @@ OWN_PROMPT_MARK = "[agentctl model call]"
 READS_HISTORY = re.compile(
     r"\bagentctl\s[^\n;|&]{0,80}?"
     r"\b(sessions|mem|skills|candidates|lessons|recall|dream|think|curate|report|ws blame)\b"
-    r"|(^|tools\.)mcp__agentctl|^agentctl_[a-z_]+$|turn-review-candidates|/state/agentctl"
+    r"|(^|tools\.)mcp__agentctl|^agentctl[_-][a-z_]+$|turn-review-candidates|/state/agentctl"
     r"|^(agentctl_\w+|\w*mempalace_\w+)(\n|$)|/(projects|sessions)/\S{0,400}\.jsonl|"
     + "|".join(runtime.history_pattern for runtime in RUNTIMES.values())
 )

@@ -9,7 +9,7 @@ import pytest
 from agentctl.core.problems import Problems
 from agentctl.model.budget import ModelUnavailable
 from agentctl.model.call import ask_text
-from agentctl.search.own_traces import OWN_PROMPT_MARK
+from agentctl.search.own_traces import OWN_PROMPT_MARK, READS_HISTORY
 from agentctl.store.journal.spend import spend_log
 from tests.runtimes.test_conformance import declare
 from tests.support import copilot
@@ -114,6 +114,10 @@ def test_a_job_obeys_its_rules_and_has_our_tools(box, agent, model_server):
     run_job(*map(agent.bash, ["chmod 777 free", "make all"]), ToolCall("agentctl-memory", note))
 
     assert "Created the memory pears" in model_server.requests[-1].text
+    [session], [lesson] = box.items("sessions.list"), box.items("candidates")
+    assert lesson["session_id"] == session["session_id"]
+    [own] = box.items("sessions.grep", pattern="They like pears", role="assistant")
+    assert READS_HISTORY.search(own["tool"])
     refused = {it["subject"].split()[0]: it for it in box.items("sessions.perms")}
     assert (refused["chmod"]["lane"], refused["chmod"]["cause"]) == ("cron", "unattended")
     assert "any command" in refused["make"]["why_no_rule"]

@@ -28,7 +28,7 @@ def apply(box, *words, status=0):
     return done.json()
 
 
-@pytest.mark.parametrize("name", WRITABLE)
+@pytest.mark.parametrize("name", [it for it in WRITABLE if RUNTIMES[it].can_be_started])
 def test_it_is_registered_once_and_leaves_no_trace(box, name):
     for path, text in ROWS[name].settings.items():
         box.write(path, text)
@@ -53,7 +53,7 @@ def test_a_runtime_that_also_loads_anothers_copy_of_the_skill_warns_of_nothing(b
     for name in ("claude", "opencode"):
         for path, text in ROWS[name].settings.items():
             box.write(path, text)
-    declare(box, mcp=True)
+    box.write(".config/agentctl/self.yaml", "mcp: true\n")
     apply(box)
     found = box.ask("skills")
     assert sorted(it["runtime"] for it in found["items"]) == ["claude", "opencode"]

@@ -8,6 +8,7 @@ from msgspec.structs import replace
 
 from agentctl.core.errors import BadInput
 from agentctl.core.home import Home
+from agentctl.learn.results import Choices
 from agentctl.learn.review.turns import turn_ended
 from agentctl.learn.tune.commands import _prepared
 from agentctl.model.budget import failures_in_a_row
@@ -56,12 +57,13 @@ def test_a_second_account_leaves_the_first_one_working(box, shells):
         {SESSION, FORK},
         [],
     )
-    assert [row["name"] for row in box.items("skills")] == ["db"]
+    assert [row["name"] for row in box.items("skills")] == [*["agentctl-dream"] * 2, "db"]
     assert [row["body"] for row in box.items("mem")] == ["Say figs."]
     assert len(box.run("recall", "self", "pear", env=WORK).items) == 2
 
     apply(box, "--remove")
     assert not any(path.exists() for path in settings)
+    assert [path.parent.name for path in box.home.glob(".claude*/skills/*/*")] == ["db"]
 
 
 def test_what_two_accounts_share_through_a_link_counts_once(box):
@@ -221,7 +223,7 @@ def test_tuning_takes_no_task_from_another_accounts_sessions(night, box):
     apply(box, env=WORK)
 
     with pytest.raises(BadInput, match="there is no task"):
-        _prepared(learner_of(box), "add-migration", None, None, None)
+        _prepared(learner_of(box), "add-migration", None, None, None, Choices())
 
     (box.home / ".claude-work/projects/p").rename(box.home / ".claude/projects/p")
-    assert any(_prepared(learner_of(box), "add-migration", None, None, None)[1])
+    assert any(_prepared(learner_of(box), "add-migration", None, None, None, Choices())[1])
