@@ -242,6 +242,8 @@ class _Eraser:
         return replace(run, error=HIDDEN) if run.error and run.session_id == self._session else run
 
     def _filed(self, filed: Filed) -> Filed | None:
+        if filed.key == self._session:
+            return replace(filed, folders=())
         return None if filed.what == "fact" and self._withdrawn.is_quoted_in(filed.key) else filed
 
     def _gap(self, gap: GapSeen) -> GapSeen:

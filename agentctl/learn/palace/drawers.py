@@ -29,6 +29,33 @@ class Batch(NamedTuple):
     # By digest.
     drawers: dict[str, str]
     is_whole: bool
+    folders: tuple[str, ...]
+
+
+def excluded_in(learner: Learner, filed: Iterable[Filed]) -> set[str]:
+    """Those of excluded projects, with the ones that only the palace still has."""
+    if not (screen := learner.screen):
+        return set()
+    places = ((entry.key, folder) for entry in filed for folder in entry.folders)
+    return screen.excluded.among(places) | learner.excluded_sessions()
+
+
+def in_force(filed: Iterable[Filed], barred: Collection[str]) -> list[Filed]:
+    """A session that was taken out, and is excluded no more, counts as never filed. The digests
+    of a barred one stay, so that a fork does not bring its words back."""
+    entries = list(filed)
+    removed = {it.key: place for place, it in enumerate(entries) if it.what == "removal"}
+    return [
+        it
+        for place, it in enumerate(entries)
+        if it.key in barred or place > removed.get(it.key, -1)
+    ]
+
+
+def to_remove(filed: Iterable[Filed], barred: Collection[str]) -> list[str]:
+    """A session may have been filed again since it was last taken out."""
+    is_in = {it.key: bool(it.drawers) for it in filed if it.drawers or it.what == "removal"}
+    return sorted(key for key in is_in if is_in[key] and key in barred)
 
 
 def waiting_sessions(
@@ -59,7 +86,8 @@ def batches_of(
             continue
         texts = {digest(text): text for text in drawers_of(answer.items)}
         new = [(key, text) for key, text in texts.items() if key not in known]
-        batch = Batch(session, dict(new[:room]), len(new) <= room and not answer.errors)
+        folders = tuple(sorted({event.cwd for event in answer.items if event.cwd}))
+        batch = Batch(session, dict(new[:room]), len(new) <= room and not answer.errors, folders)
         known.update(batch.drawers)
         room -= len(batch.drawers)
         yield batch

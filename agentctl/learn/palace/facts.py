@@ -31,8 +31,8 @@ class _Fact(Struct):
     valid_to: str | None = None
 
 
-def true_facts(learner: Learner, learned: Learned) -> Facts:
-    home, problems, excluded = learner.home.path, learner.problems, learner.excluded_sessions()
+def true_facts(learner: Learner, learned: Learned, excluded: set[str]) -> Facts:
+    home, problems = learner.home.path, learner.problems
     gaps = list(gap_log(home).read(problems))
     hidden = {entry.gap for entry in gaps if not excluded.isdisjoint(entry.sessions)}
     facts = {

@@ -12,9 +12,11 @@ from msgspec.structs import replace
 from agentctl.learn.learner import Learner
 from agentctl.learn.lessons.learned import Learned
 from agentctl.learn.palace import PalaceFailed
-from agentctl.learn.palace.drawers import digest
+from agentctl.learn.palace.drawers import digest, excluded_in
 from agentctl.learn.palace.notes import Note, barred_changes, skill_notes
+from agentctl.store.journal.diary import palace_log
 from agentctl.store.journal.palace_notes import PalaceNote, palace_note_log
+from agentctl.store.journal.withdrawals import withdrawn_sessions
 
 if TYPE_CHECKING:
     from agentctl.learn.palace.client import Palace
@@ -109,7 +111,9 @@ class Standing:
 
     def __init__(self, learner: Learner, agent: str) -> None:
         self.notebook, self.learned = Notebook(learner, agent), Learned(learner)
-        self.sessions = learner.barred_sessions()
+        self.filed = list(palace_log(learner.home.path).read(learner.problems))
+        self.excluded = excluded_in(learner, self.filed)
+        self.sessions = self.excluded | withdrawn_sessions(learner.home.path, learner.problems)
         # Those sessions, and the changes whose lines must go.
         self.barred = self.sessions | barred_changes(learner, self.learned, self.sessions)
         self.skills = {it.key: it for it in skill_notes(self.learned, self.sessions)}

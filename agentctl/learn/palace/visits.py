@@ -17,7 +17,14 @@ from agentctl.learn.compose.evidence import Passage
 from agentctl.learn.learner import Learner
 from agentctl.learn.palace import PalaceFailed
 from agentctl.learn.palace.background import diary_lines, earlier_passages
-from agentctl.learn.palace.drawers import SOURCE, Batch, batches_of, waiting_sessions
+from agentctl.learn.palace.drawers import (
+    SOURCE,
+    Batch,
+    batches_of,
+    in_force,
+    to_remove,
+    waiting_sessions,
+)
 from agentctl.learn.palace.facts import keep_facts, true_facts
 from agentctl.learn.palace.notebook import TOPIC, Notebook, Standing
 from agentctl.learn.palace.notes import Note, gap_lines, skill_lines
@@ -55,7 +62,8 @@ class Visits:
             return
         waiting = []
         with self._failing_softly():
-            filed, standing = list(self._log.read(learner.problems)), Standing(learner, self._agent)
+            standing = Standing(learner, self._agent)
+            filed = in_force(standing.filed, standing.sessions)
             notebook, barred = standing.notebook, standing.barred
             waiting = waiting_sessions(learner, self._since, filed, standing.sessions)
             seconds = learner.problems.seconds_left() * READING_SHARE
@@ -66,7 +74,7 @@ class Visits:
                 await palace.check_health()
                 # A session's own server may hold the right to write, and searches still work.
                 with self._failing_softly():
-                    for session in _to_remove(filed, standing.sessions):
+                    for session in to_remove(filed, standing.sessions):
                         await self._remove(palace, session)
                     await notebook.remove(palace, standing.is_stale)
                     await self._file(palace, batches)
@@ -92,7 +100,7 @@ class Visits:
             nights = [it for it in every if it.started >= start and it.started not in known]
             standing = Standing(learner, self._agent)
             skills, lines = standing.missing_skills(), self._missing_lines(standing)
-            facts = true_facts(learner, standing.learned)
+            facts = true_facts(learner, standing.learned, standing.excluded)
 
             async def work(palace: "Palace") -> None:
                 deadline = self._half_a_visit()
@@ -119,7 +127,7 @@ class Visits:
         Gives the cause if it stays.
         """
         learner = self._learner
-        is_filed = _to_remove(list(self._log.read(learner.problems)), {session})
+        is_filed = to_remove(self._log.read(learner.problems), {session})
         is_noted = any(
             session in it.sessions for it in Notebook(learner, self._agent).held.values()
         )
@@ -128,7 +136,7 @@ class Visits:
             return None
         try:
             standing = Standing(learner, self._agent)
-            facts = true_facts(learner, standing.learned)
+            facts = true_facts(learner, standing.learned, standing.excluded)
 
             async def work(palace: "Palace") -> None:
                 await self._remove(palace, session)
@@ -183,7 +191,7 @@ class Visits:
     async def _file(self, palace: "Palace", batches: Sequence[Batch]) -> None:
         deadline = self._half_a_visit()
         place = {"wing": f"wing_{self._agent}", "room": "conversations", "added_by": "agentctl"}
-        for session, drawers, is_whole in batches:
+        for session, drawers, is_whole, folders in batches:
             done: list[str] = []
             try:
                 for digest, text in drawers.items():
@@ -196,7 +204,9 @@ class Visits:
                 until = session.timestamp if is_whole and len(done) == len(drawers) else ""
                 if done or until:
                     key = session.session_id
-                    entry = Filed(what="session", key=key, drawers=tuple(done), until=until)
+                    entry = Filed(
+                        what="session", key=key, drawers=tuple(done), until=until, folders=folders
+                    )
                     self._log.append(entry)
                     self._sessions.append(entry)
 
@@ -218,11 +228,6 @@ def compact(dream: Dream) -> str:
         f"SESSION:{dream.started[:10]}|WINS:{counts.wins}|FAILURES:{counts.failures}"
         f"|GAPS:{counts.gaps}|AUTHORED:{counts.authored}"
     )
-
-
-def _to_remove(filed: Sequence[Filed], withdrawn: set[str]) -> list[str]:
-    removed = {entry.key for entry in filed if entry.what == "removal"}
-    return sorted({it.key for it in filed if it.drawers} & withdrawn - removed)
 
 
 def _filed(count: int, noun: str, left: int, left_noun: str) -> DreamOutcome:

@@ -106,6 +106,8 @@ class Filed(JournalEntry, frozen=True, kw_only=True):
     drawers: tuple[str, ...] = ()
     # The session's last activity, if all of it up to then is in.
     until: str = ""
+    # Where the session worked, for an exclusion that comes after its transcript has gone.
+    folders: tuple[str, ...] = ()
 
 
 def palace_log(home: Path) -> Log[Filed]:
