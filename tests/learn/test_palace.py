@@ -232,6 +232,25 @@ def test_skills_and_the_diary_are_filed_read_back_and_kept_true(night, box, pala
     assert not re.search("quince|orchard", journal.read_text())
 
 
+def test_an_exclusion_is_followed_each_time_and_needs_no_transcript(night, box, palace):
+    records = ({**it, "cwd": "/srv/client"} for it in corrected("No, never prune the medlar."))
+    transcript = write_claude(box, *records, session="client")
+    apart = ON | {"AGENTCTL_EXCLUDE_PROJECTS": "/srv/client"}
+
+    def rooms_after(variables):
+        assert night.run(**variables).warnings == ()
+        (found,) = palace(search={"query": "medlar", "limit": 50, "max_distance": 2})
+        return {it["room"] for it in found["results"] if "medlar" in it["text"]}
+
+    assert night.run(**ON).warnings == ()
+    assert rooms_after(apart) == set()
+    assert rooms_after(ON) == {"conversations", "diary"}
+    transcript.unlink()
+    assert rooms_after(apart) == set()
+    night.curate("withdraw", "--session", "client", "--erase")
+    assert "/srv/client" not in palace_log(box.home).path.read_text()
+
+
 def test_a_long_skill_is_cut_and_says_so_and_an_edited_one_is_not_filed(night, box):
     write(box, "long", kind="skill", description="Is long.", body=BODY + "A step.\n" * 1200)
     skill(box, "edited", "Was ours.", SESSION)
@@ -251,6 +270,8 @@ def test_background_from_another_account_does_not_go_out_on_this_ones_login(nigh
     add_candidate(box)
     night.model.script("compose", {"action": "reject"})
     passages = [Passage("diary", "Of work", ("theirs",)), Passage("diary", "Of home", (SESSION,))]
+    # Either may be of the other account too.
+    passages += [Passage("earlier", "Of work", ("expired",)), Passage("earlier", "Of work")]
 
     list(compose(learner_of(box), earlier={"c-000001": passages}))
 
@@ -340,7 +361,7 @@ def test_a_night_files_up_to_its_limit_and_the_next_goes_on_from_there(box):
         waiting = waiting_sessions(learner, ago(days=1), journal, {"bad"})
         batches = list(batches_of(learner, waiting, journal, 60))
         nights.append("".join(text[-1] for it in batches for text in it.drawers.values()))
-        for row, drawers, is_whole in batches:
+        for row, drawers, is_whole, _ in batches:
             until = row.timestamp if is_whole else ""
             journal.append(
                 Filed(what="session", key=row.session_id, drawers=(*drawers,), until=until)

@@ -8,11 +8,14 @@ from pathlib import Path
 from typing import Any, Literal, NamedTuple
 
 from agentctl.core.errors import AgentctlError
+from agentctl.core.home import Home
+from agentctl.core.problems import Problems
 from agentctl.core.times import horizon
 from agentctl.learn.compose.turns import until_settled
 from agentctl.learn.learner import Learner
 from agentctl.learn.lessons.guard import whole
 from agentctl.learn.lessons.learned import Key
+from agentctl.search.history import History
 from agentctl.search.own_traces import READS_HISTORY
 from agentctl.verbs.rows import CandidateRow, EventRow, Hit
 
@@ -73,6 +76,16 @@ class Passage(NamedTuple):
     text: str
     # Those that it came from, where that is known.
     sessions: tuple[str, ...] = ()
+
+
+def known_to(folder: Home, passages: Sequence[Passage]) -> Sequence[Passage]:
+    """Those that may go out on this folder's login. A passage outlives its transcript, so among
+    several accounts one that cannot be traced to this one may be another's."""
+    if not (folder.is_one_folder and passages):
+        return passages
+    history = History(folder, Problems(folder.agent))
+    own = set(map(history.session_id, history.transcripts))
+    return [it for it in passages if it.sessions and own.issuperset(it.sessions)]
 
 
 class Case(NamedTuple):

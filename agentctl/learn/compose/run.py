@@ -11,7 +11,7 @@ from agentctl.core.writes import CannotStore
 from agentctl.learn.compose.asking import CannotAnswer, asking, would_ask
 from agentctl.learn.compose.consolidate import consolidation
 from agentctl.learn.compose.drafting import Reply, draft, first_prompt
-from agentctl.learn.compose.evidence import Case, Passage, case_for, is_vouched_for
+from agentctl.learn.compose.evidence import Case, Passage, case_for, is_vouched_for, known_to
 from agentctl.learn.compose.existing import Existing
 from agentctl.learn.compose.proposing import Proposer
 from agentctl.learn.compose.registries import Registries
@@ -92,7 +92,8 @@ def compose(
                 )
                 continue
             with _in_its_account(learner, case) as own:
-                outcome = settle(learner, "compose", row, ruling or _with_a_model(learner, own))
+                ruling = _still_sent_back(row, ruling or _with_a_model(learner, own))
+                outcome = settle(learner, "compose", row, ruling)
             yield outcome
             allowed = allowed if learner.dry_run else policy.new_skills_allowed(learner)
 
@@ -135,22 +136,31 @@ def _in_a_registry(registries: Registries, row: CandidateRow) -> Ruling | None:
     if row.kind != "skill" or _is_sent_back(row) or not (skill := registries.match_for(row)):
         return None
     found = f"the registry {skill.registry} has the skill {skill.name!r}, at {skill.path}"
-    return Ruling("needs_review", redact(f"{found}; read and install it, or `curate retry` this"))
+    # An agent may read this over MCP, and must not take it for an order to install anything.
+    choice = "a person decides whether to install it, or to `curate retry` this"
+    return Ruling("needs_review", redact(f"{found}; {choice}"))
 
 
 def _is_sent_back(row: CandidateRow) -> bool:
     return (row.reason or "").startswith(SENT_BACK)
 
 
+def _still_sent_back(row: CandidateRow, ruling: Ruling) -> Ruling:
+    """While it waits for a cap or a model, or else the registry would hold it again."""
+    if ruling.status == "pending" and _is_sent_back(row):
+        return ruling._replace(reason=f"{SENT_BACK}; {ruling.reason}")
+    return ruling
+
+
 @contextmanager
 def _in_its_account(learner: Learner, case: Case) -> Iterator[Case]:
     """Gives the case without what the runtime's other accounts saw of it."""
     folder = learner.folder_of(case.candidate.runtime, case.sessions)
-    others = learner.sessions_outside(folder) if len(case.sessions) > 1 or case.earlier else set()
+    others = learner.sessions_outside(folder) if len(case.sessions) > 1 else set()
     with learner.within(folder):
         yield case._replace(
             scenes=[it for it in case.scenes if it.hit.session_id not in others],
-            earlier=[it for it in case.earlier if others.isdisjoint(it.sessions)],
+            earlier=known_to(folder, case.earlier),
         )
 
 
@@ -165,7 +175,7 @@ def _with_a_model(learner: Learner, case: Case) -> Ruling:
         with asking(learner, case.candidate.runtime):
             return _drafted(learner, case)
     except CannotAnswer as error:
-        return Ruling("pending", f"{SENT_BACK}; " * _is_sent_back(case.candidate) + error.message)
+        return Ruling("pending", error.message)
 
 
 def _drafted(learner: Learner, case: Case) -> Ruling:
