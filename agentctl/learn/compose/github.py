@@ -17,13 +17,22 @@ from agentctl.learn.programs import ProgramFailed, run_program
 from agentctl.runtimes.knowledge import SKILL_FILE
 from agentctl.store.ledger.fields import GITHUB_SEARCH
 
-PREFIX = "github:"
+PREFIX, EVERYWHERE = "github:", "github:*"
 LEAST_KEYWORDS, MOST_KEYWORDS = 2, 4
 MOST_RESULTS = 30
 
 # What strangers chose is shown to a person, and to an agent over MCP, so it is only ever a path.
 _PLACE = re.compile(rf"(?:(?!\.\.?/)[\w.-]+/){{2,}}{re.escape(SKILL_FILE)}", re.ASCII)
 _PLACE_CHARS = 200
+# Tests, patches, libraries, deploying, rebasing and running. What they give must be listed too.
+_ENDINGS = (
+    ("s$", ""),
+    ("es$", ""),
+    ("ies$", "y"),
+    ("(ing|ed)$", ""),
+    ("(ing|ed)$", "e"),
+    (r"(.)\1(ing|ed)$", r"\1"),
+)
 _CAUSES = {
     "rate limit|HTTP 429": "GitHub's rate limit for searches is used up",
     "gh auth login|GH_TOKEN|HTTP 401": (
@@ -75,7 +84,7 @@ def search(
     if not re.fullmatch(GITHUB_SEARCH, registry):
         raise _unusable("write it as github:*, github:OWNER or github:OWNER/REPO")
     scope = registry.removeprefix(PREFIX)
-    within = [] if scope == "*" else [f"{'repo' if '/' in scope else 'user'}:{scope}"]
+    within = [] if registry == EVERYWHERE else [f"{'repo' if '/' in scope else 'user'}:{scope}"]
     query = " ".join([*keywords, f"filename:{SKILL_FILE}", *within])
     # `gh search code` is newer than Debian's gh. The query goes on stdin, which `ps` does not show.
     command = ["gh", "api", "-X", "GET", "search/code", "-F", "q=@-"]
@@ -108,7 +117,8 @@ def _listed_words(text: str) -> Iterator[str]:
     """Only those that stand alone: none from inside a path, an address, a flag or a qualifier."""
     for token in redact(text).lower().split():
         word = token.lstrip("(`'\"").rstrip(".,;:!?)`'\"")
-        yield from [it for it in (word, word.removesuffix("s")) if it in _vocabulary()][:1]
+        forms = (re.sub(ending, stem, word) for ending, stem in _ENDINGS)
+        yield from [it for it in (word, *forms) if it in _vocabulary()][:1]
 
 
 @cache

@@ -3,7 +3,7 @@
 import os
 import re
 import time
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from functools import cached_property
 from pathlib import Path
@@ -18,6 +18,7 @@ from agentctl.core.signature import gist_of
 from agentctl.core.words import words_of
 from agentctl.learn.compose import github
 from agentctl.learn.learner import Learner
+from agentctl.learn.lessons.learned import Learned
 from agentctl.learn.programs import run_program
 from agentctl.runtimes.knowledge import SKILL_FILE
 from agentctl.store.pauses import Paused
@@ -47,30 +48,29 @@ class Registries:
     def __init__(self, learner: Learner) -> None:
         self._learner = learner
         listed = dict.fromkeys(learner.settings.skill_registries)
-        self._folders = [it for it in listed if not it.startswith(github.PREFIX)]
-        self._to_search = [it for it in listed if it.startswith(github.PREFIX)]
+        # `github:team/skills.git` and `github://team/skills` are for git, through an alias.
+        self._to_search = [
+            it for it in listed if it.startswith(github.PREFIX) and not _GIT_URL.match(it)
+        ]
+        self._folders = [it for it in listed if it not in self._to_search]
         self._searched: dict[tuple[str, tuple[str, ...]], list[Listed]] = {}
 
     def match_for(self, candidate: CandidateRow) -> Listed | None:
-        title = gist_of(candidate.title)
-        all_words = title | words_of(candidate.idea)
+        if found := _best(self._skills, candidate):
+            return found
+        # GitHub is last, so that nothing is sent for a skill that is nearer at hand.
+        if self._learner.dry_run or not self._to_search or _best(self._own(candidate), candidate):
+            return None
+        return next(filter(None, (_best(it, candidate) for it in self._results(candidate))), None)
 
-        def score(skill: Listed) -> float:
-            name = words_of(skill.name)
-            if len(name) > 1 and name <= all_words:
-                return len(name)
-            shared = len(title & skill.words)
-            return shared / len(title) if shared > 1 and name & all_words else 0
+    def _own(self, candidate: CandidateRow) -> Iterator[Listed]:
+        """A stranger's skill is no reason to keep one of these from being updated."""
+        for (kind, runtime, name), it in Learned(self._learner).usable().items():
+            if (kind, runtime) == ("skill", candidate.runtime) and it.applies_in(candidate.cwd):
+                yield Listed("", name, "", words_of(f"{name} {it.description}"))
 
-        for skills in self._lists_for(candidate):
-            if (best := max(skills, key=score, default=None)) and score(best) >= COVERAGE:
-                return best
-        return None
-
-    def _lists_for(self, candidate: CandidateRow) -> Iterator[list[Listed]]:
-        """GitHub is last, so that nothing is sent for a skill that another registry has."""
-        yield self._skills
-        for registry in () if self._learner.dry_run else tuple(self._to_search):
+    def _results(self, candidate: CandidateRow) -> Iterator[list[Listed]]:
+        for registry in tuple(self._to_search):
             if not (keywords := github.keywords_for(candidate.title, candidate.idea)):
                 self._warn_of_a_part(registry, "a candidate has too few words that may be sent")
             elif (key := (registry, keywords)) in self._searched:
@@ -130,6 +130,22 @@ class Registries:
             clone = ["clone", "-q", "--depth=1", "--template=", "-c", "core.symlinks=false"]
             run_program(home, ["git", *clone, "--", place, folder], deadline)
             return list(_skills_in(Path(folder), registry))
+
+
+def _best(skills: Iterable[Listed], candidate: CandidateRow) -> Listed | None:
+    title = gist_of(candidate.title)
+    all_words = title | words_of(candidate.idea)
+
+    def score(skill: Listed) -> float:
+        name, shared = words_of(skill.name), len(title & skill.words)
+        covered = shared / len(title) if shared > 1 and name & all_words else 0
+        # Among everyone's skills, some name is made of any two words of an idea.
+        if skill.registry == github.EVERYWHERE:
+            return covered if name <= all_words else 0
+        return len(name) if len(name) > 1 and name <= all_words else covered
+
+    best = max(skills, key=score, default=None)
+    return best if best and score(best) >= COVERAGE else None
 
 
 def _skills_in(top: Path, registry: str) -> Iterator[Listed]:
