@@ -136,18 +136,19 @@ class Eve:
 
     def _is_up(self):
         try:
-            with self._request(None, "health"):
+            # One that comes while it is starting may never be answered.
+            with self._request(None, "health", seconds=10):
                 return True
         except OSError:
             return False
 
     @contextmanager
-    def _request(self, person, path, message=None):
+    def _request(self, person, path, message=None, seconds=300):
         headers = {"content-type": "application/json"}
         if person:
             login = base64.b64encode(f"{person}:{KEY}".encode()).decode()
             headers["authorization"] = f"Basic {login}"
-        connection = http.client.HTTPConnection("127.0.0.1", PORT, timeout=300)
+        connection = http.client.HTTPConnection("127.0.0.1", PORT, timeout=seconds)
         try:
             body = message and json.dumps({"message": message})
             connection.request("POST" if body else "GET", f"/eve/v1/{path}", body, headers)
