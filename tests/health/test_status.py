@@ -93,6 +93,8 @@ def test_a_hook_that_stops_while_sessions_go_on_is_broken_until_it_fires(box, pa
 @pytest.mark.parametrize("name", [name for name, it in RUNTIMES.items() if not it.is_read_only])
 def test_the_turns_that_each_real_runtime_recorded_give_a_silent_hook_away(box, name):
     ROWS[name].fill(box)
+    if owner := ROWS[name].entry.get("owner"):
+        box.write(".config/agentctl/self.yaml", f"owner: {owner}\n")
     if name == "copilot":
         # Its row has too few turns to be sure by.
         box.with_home(FIXTURES / "versions/copilot-1.0.102")
