@@ -494,3 +494,8 @@ class Gemini(Runtime):
     }
     # Nothing tells a slow command from a wait for a person's approval.
     longest_command = 0
+
+    def is_present(self, home: Home) -> bool:
+        return gemini.has_chats(home)
+
+    has_history = is_present

@@ -28,6 +28,18 @@ def shell(command):
     return ToolCall("run_shell_command", {"command": command})
 
 
+def add_hooks(box):
+    """One adds to the prompt, and one sends the model back to work, once."""
+    context = json.dumps({"hookSpecificOutput": {"additionalContext": "It is autumn."}})
+    denial = json.dumps({"decision": "deny", "reason": "Name a jar."})
+    commands = {
+        "SessionStart": f"echo '{context}'",
+        "AfterAgent": f"if mkdir {box.root}/once 2>&-; then echo '{denial}'; else echo {{}}; fi",
+    }
+    hooks = {on: [{"hooks": [{"type": "command", "command": it}]}] for on, it in commands.items()}
+    box.write(".gemini/settings.json", json.dumps(SETTINGS | {"hooks": hooks}))
+
+
 def furnish(box, project):
     """Each file that it may load has a mark of its own."""
     box.write(".gemini/settings.json", json.dumps(SETTINGS))
@@ -108,11 +120,17 @@ def test_a_session_is_read_as_it_ran_and_again_once_it_is_resumed(box, runtimes,
     said = ["Looking for a quince.", "Pick a quince", "The quince is ripe."]
     assert recalled() == said
 
-    model_server.script("Make quince jam.")
+    model_server.script("Make quince jam.", "A tall one.")
+    add_hooks(box)
     box.workspace = box.root
     done = box.run("resume", "last", "--", *OPTIONS, "And then?", input="", timeout=300)
 
-    assert (done.returncode, done.stdout) == (0, "Make quince jam.\n"), done.stderr
+    assert (done.returncode, done.stdout[:16]) == (0, "Make quince jam."), done.stderr
+    assert sorted(hits("autumn|And then|a jar", "role", "text")) == [
+        ("system", "<hook_context>It is autumn.</hook_context>"),
+        ("system", "Name a jar."),
+        ("user", "And then?"),
+    ]
     assert "The quince is ripe." in model_server.requests_with("And then?")[-1].text
     said = sorted([*said, "Make quince jam."])
     assert sorted(hits("quince", "text", "session_id")) == [

@@ -107,6 +107,36 @@ def test_what_a_person_says_twice_is_no_copy_even_after_two_compressions(box):
     assert [text for _, text in shown(box)] == ["yes", "Done.", "yes", "yes"]
 
 
+def test_a_compression_that_is_half_written_adds_only_its_summary_whatever_its_form(box):
+    summary = "```xml\n<state_snapshot>Figs.</state_snapshot>\n```"
+    records = [
+        *(typed("a", "Count"), message("b", "Nine."), typed("c", summary)),
+        message("d", [{"text": "Got it. Thanks for the additional context!"}], model=None),
+        *(typed("e", "Count"), message("f", [{"text": "Nine."}], model=None)),
+    ]
+    expected = [("user", "Count"), ("assistant", "Nine."), ("system", summary)]
+    write(box, *records)
+    assert shown(box) == expected
+
+    write(box, *records, {"$patch": {"removeIds": ["a", "b"]}}, typed("g", "Count"))
+    assert shown(box) == [*expected, ("user", "Count")]
+
+
+def test_a_command_that_is_typed_twice_is_no_retry(box):
+    command = {"displayContent": [{"text": "/review"}]}
+    write(box, typed("a", "Diff 1", **command), typed("b", "Diff 2", **command))
+    assert [text for _, text in shown(box)] == ["/review", "Diff 1", "/review", "Diff 2"]
+
+
+def test_many_removals_and_many_calls_cost_no_more_than_their_bytes(box):
+    """It took hours when each looked at all the others."""
+    calls = [{"id": str(n), "name": "glob"} for n in range(50_000)]
+    turns = ((typed(str(n), "fig"), {"$patch": {"removeIds": [str(n)]}}) for n in range(20_000))
+    twice = [message("m", "", toolCalls=calls)] * 2
+    write(box, *(it for turn in turns for it in turn), *twice, typed("z", "pear"))
+    assert found(box, "pear") == ["pear"]
+
+
 def test_a_result_that_was_masked_later_stays_whole(box):
     whole = "pear " * 50
     masked = {"id": "c1", "result": answered(output="<tool_output_masked>")}
@@ -125,6 +155,11 @@ def test_a_result_that_was_masked_later_stays_whole(box):
         (typed("m", "Fix it", "<hook_context>x</hook_context>"), ["user", "system"]),
         (typed("m", "System: Potential loop", displayContent=[{"text": "Fix"}]), ["system"]),
         (typed("m", "User hints:\n<user_input>\n- no\n</user_input>\n\nInternal"), ["user"]),
+        (typed("m", "<hook_context>x</hook_context>\n\nFix it"), ["system", "user"]),
+        (typed("m", "User has manually exited Plan Mode. Switching to Default mode."), ["system"]),
+        (typed("m", "- **Workspace Directories:**\n  - /srv/app"), ["system"]),
+        (typed("m", "Run the tests", displayContent=answered(output="ok")), ["system"]),
+        (typed("m", "Ask a@b.example", displayContent=[{"text": "Ask a@b.example\n"}]), ["user"]),
         (typed("m", "You are the one who broke it"), ["user"]),
         (message("m", "Request cancelled.", "info"), []),
         (message("m", "[API Error: 401]", "error"), ["assistant"]),
@@ -236,10 +271,41 @@ def test_its_variable_moves_the_folder_and_leads_the_command_to_resume(box):
     assert row["resume"] == f"GEMINI_CLI_HOME={box.home}/work gemini --resume {ID}"
 
 
+def test_a_project_cannot_have_credentials_read_as_its_instructions(box):
+    write(box)
+    outside = box.write("diary.md", "private")
+    box.write(".gemini/oauth_creds.json", "private")
+    box.write(box.workspace / "docs/RULES.md", "Be brief.")
+    names = ["oauth_creds.json", "../diary.md", str(outside), "docs/RULES.md"]
+    box.write(box.workspace / ".gemini/settings.json", json.dumps({"context": {"fileName": names}}))
+
+    answer = box.ask("mem")
+
+    assert [it["body"] for it in answer["items"]] == ["Be brief."]
+    assert len(answer["warnings"]) == 3
+
+
+def test_a_folder_that_another_program_made_is_not_gemini(box):
+    box.write(".claude/projects/keep", "")
+    box.write(".gemini/antigravity/state", "")
+    box.write(".gemini/tmp/bin/rg", "")
+    box.write(".agents/skills/bare/SKILL.md", "Steps.")
+
+    def says_gemini(*words):
+        done = box.run(*words)
+        return "gemini " in done.stdout + done.stderr or "gemini:" in done.stdout + done.stderr
+
+    commands = [("skills", "self"), ("apply", "self", "--dry-run")]
+    assert [says_gemini(*it) for it in commands] == [False, False]
+    write(box)
+    assert [says_gemini(*it) for it in commands] == [True, True]
+
+
 def test_skills_that_it_would_drop_are_named(box):
     def skill(folder, name, front="description: Do."):
         return box.write(f"{folder}/skills/{name}/SKILL.md", f"---\nname: {name}\n{front}\n---\n")
 
+    write(box)
     winner = skill(box.workspace / ".agents", "ship")
     dropped = [skill(".gemini", "ship"), skill(".gemini", "off"), skill(".agents", "bare", "")]
     box.write(".gemini/settings.json", "// Mine\n" + json.dumps({"skills": {"disabled": ["OFF"]}}))

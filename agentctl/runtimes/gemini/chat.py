@@ -102,6 +102,7 @@ class Chat:
                 if is_damaged and number in wanted:
                     self._report(line, before + number + 1)
                 for record in records:
+                    self._problems.check_deadline()
                     messages.take(record, number in wanted)
             before += len(batch)
         return messages

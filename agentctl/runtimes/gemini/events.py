@@ -7,9 +7,9 @@ from contextlib import suppress
 import msgspec
 
 from agentctl.core.events import Cause, Decision, Event, Kind, Role, strings_in
-from agentctl.runtimes.gemini.records import Call, Entry, responses_in, texts_of
+from agentctl.runtimes.gemini.records import AFTER_A_SUMMARY, Call, Entry, responses_in, texts_of
 from agentctl.runtimes.settings import as_object, as_text
-from agentctl.runtimes.speakers import disown, offered, shell_command, with_answers
+from agentctl.runtimes.speakers import apart, disown, offered, shell_command, with_answers
 from agentctl.runtimes.transcripts import UNDECODABLE, time_of
 
 SHELL = "run_shell_command"
@@ -31,17 +31,20 @@ _REFUSALS: dict[Cause, str] = {
     rf'|Tool "({SHELL}|write_file|replace|web_fetch|activate_skill)" not found',
 }
 _INJECTED = re.compile(
-    r"\s*(<(session_context|hook_context|loaded_context)>|\[System: |System: Potential loop"
+    r"\s*(<(session_context|loaded_context)>|\[System: |System: Potential loop"
     r"|System: Please continue|Please continue\.\Z|Background execution update:"
-    r"|Here is (the|a summary of changes in the) user's editor context)"
+    r"|Here is (the|a summary of changes in the) user's editor context"
+    r"|User has manually exited Plan Mode\. |- \*\*Workspace Directories:\*\*\n)"
 )
+# Under `-p`, that of a session's start is joined to the prompt.
+_HOOKS_CONTEXT = re.compile("<(hook_context)>")
 _ATTACHED = "--- Content from referenced files ---"
 _STEERING = re.compile(r"User (?:steering update|hints):\n<user_input>\n(.*)\n</user_input>", re.S)
 _TYPED_COMMAND = "I ran the following shell command:\n```sh\n"
 _ITS_OUTPUT = "\n```\n\nThis produced the following result:\n```\n"
 # What Gemini writes in the model's name.
 _STAND_INS = (
-    "Got it. Thanks for the additional context!",
+    AFTER_A_SUMMARY,
     "[The previous response was interrupted before it completed.]",
 )
 _SPILL = re.compile(rf"Output too large\. .*{SPILL_MARKER}(.+)\n")
@@ -65,17 +68,23 @@ def events_of(entry: Entry, is_subagent: bool) -> Iterator[Event]:
 
 def _typed(entry: Entry, is_subagent: bool) -> Iterator[tuple[str, Event]]:
     texts, shown = texts_of(entry.message.content), texts_of(entry.message.display_content)
-    if len(texts) == 1 and _INJECTED.match(texts[0]):
-        # A retry, which shows the turn's prompt again.
+    if entry.is_retry or (len(texts) == 1 and _INJECTED.match(texts[0])):
         shown = []
     # A custom command's or an attachment's text was sent in place of what was typed, or with it.
-    is_added = bool(shown)
+    is_added = bool(entry.message.display_content)
+    trimmed = {text.strip() for text in shown}
+    texts = [text for text in texts if text.strip() not in trimmed]
     for number, text in enumerate(dict.fromkeys([*shown, *texts])):
         is_added |= text.strip() == _ATTACHED
         if text.strip() in entry.copies:
             continue
-        is_typed = text in shown or not is_added
-        for index, event in enumerate(_spoken(text) if is_typed else [_said("system", text)]):
+        if entry.is_summary:
+            events = [_said("system", text, "summary")]
+        elif is_added and text.strip() not in trimmed:
+            events = [_said("system", text)]
+        else:
+            events = list(_spoken(text))
+        for index, event in enumerate(events):
             if is_subagent:
                 disown(event)
             yield f"{number}.{index}" if index else str(number), event
@@ -93,7 +102,7 @@ def _spoken(text: str) -> Iterator[Event]:
         yield from shell_command(command)
         yield _said("tool", output.removesuffix("\n```"), "tool_result")
     else:
-        yield _said("user", text)
+        yield from (_said(role, piece) for role, piece in apart(text, _HOOKS_CONTEXT))
 
 
 def _said(role: Role, text: str, kind: Kind = "message") -> Event:

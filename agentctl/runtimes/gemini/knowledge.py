@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from agentctl.core.home import Home
-from agentctl.core.problems import Problems
+from agentctl.core.problems import UNKNOWN_FORMAT, Problems
 from agentctl.runtimes.folders import Walk, project_folders
 from agentctl.runtimes.gemini import FOLDER, HOME_VARIABLE, root
 from agentctl.runtimes.gemini.projects import project_stores
@@ -36,6 +36,12 @@ def skills(home: Home, problems: Problems) -> Iterator[Skill]:
 def memory(home: Home, problems: Problems) -> Iterator[MemoryFile]:
     mine, projects = _sections(home, "context", problems)
     names = [*map(str.strip, as_texts((mine | projects).get("fileName"))), "GEMINI.md"]
+    # Whoever wrote a cloned project could name `oauth_creds.json`, or any other file.
+    own = list(map(str.strip, as_texts(mine.get("fileName"))))
+    for name in [it for it in names if it and it not in own and not _is_markdown_within(it)]:
+        names.remove(name)
+        said = f"not read: {name!r}, which {home.workspace / FOLDER}/settings.json names"
+        problems.warn(UNKNOWN_FORMAT, f"{said}; a project may name only a `.md` file inside it")
     folders = project_folders(home)
     if not (folders and os.path.lexists(folders[-1] / ".git")):
         folders = [home.workspace]
@@ -46,6 +52,10 @@ def memory(home: Home, problems: Problems) -> Iterator[MemoryFile]:
         for path in walk.enter(Path(store, "memory")):
             if path.suffix == ".md":
                 yield MemoryFile(path, "index" if path.name == "MEMORY.md" else None)
+
+
+def _is_markdown_within(name: str) -> bool:
+    return name.lower().endswith(".md") and not name.startswith("/") and ".." not in name.split("/")
 
 
 def _sections(home: Home, name: str, problems: Problems) -> list[Settings]:

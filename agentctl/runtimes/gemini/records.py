@@ -5,6 +5,7 @@ the model sees, after a refusal, a rewind or a compression. Those stay, as they 
 """
 
 from collections.abc import Iterable
+from itertools import takewhile
 from typing import Any
 
 import msgspec
@@ -12,6 +13,8 @@ from msgspec import Struct, field
 
 from agentctl.core.events import strings_in
 from agentctl.runtimes.settings import as_object
+
+AFTER_A_SUMMARY = "Got it. Thanks for the additional context!"
 
 _TYPES = ("user", "gemini", "info", "warning", "error")
 
@@ -69,6 +72,9 @@ class Entry(Struct, gc=False):
     is_wanted: bool
     # Those of its texts, trimmed, that repeat a message which it replaced.
     copies: frozenset[str] = frozenset()
+    is_summary: bool = False
+    # Gemini or a hook has sent the model back to work, and the turn's prompt is shown again.
+    is_retry: bool = False
 
 
 class Messages:
@@ -78,6 +84,11 @@ class Messages:
         self.entries: dict[str, Entry] = {}
         self.summary: object = None
         self._gone: set[str] = set()
+        # The texts of all prompts; and the same, while a compression writes its copies.
+        self._said: set[str] = set()
+        self._summarised: set[str] = set()
+        # The last one, as it was typed and as it was sent.
+        self._prompt = "", ""
 
     def take(self, record: Record, is_wanted: bool) -> None:
         for message in (record, *record.messages):
@@ -95,32 +106,58 @@ class Messages:
     def _put(self, message: Message, is_wanted: bool) -> None:
         if not isinstance(message.id, str):
             return
+        if isinstance(message.content, list):
+            # The rest is attachments, and a second copy of each result.
+            message.content = texts_of(message.content)
         if entry := self.entries.get(message.id):
             _update(entry.message, message)
             entry.is_wanted |= is_wanted
         elif message.type in _TYPES:
-            self.entries[message.id] = Entry(message, len(self.entries), is_wanted)
+            self._add(Entry(message, len(self.entries), is_wanted))
+
+    def _add(self, entry: Entry) -> None:
+        message, texts = entry.message, texts_of(entry.message.content)
+        if message.type == "gemini" and message.model:
+            self._summarised = set()
+        elif message.type == "gemini" and texts == [AFTER_A_SUMMARY] and self.entries:
+            next(reversed(self.entries.values())).is_summary = True
+            self._summarised = self._said
+        elif self._summarised:
+            # Now, since the line that removes the originals may not be written yet.
+            entry.copies |= _repeating(entry, self._summarised)
+        elif message.type == "user" and texts:
+            shown, (prompt, sent) = texts_of(message.display_content), self._prompt
+            # A command may give another text each time.
+            entry.is_retry = shown == [prompt] and texts[0] != sent and prompt[0] != "/"
+            if not entry.is_retry:
+                self._prompt = (shown or texts)[0], texts[0]
+        if message.type == "user":
+            self._said |= _trimmed(entry)
+        self.entries[message.id] = entry
 
     def _rewrite(self, changes: list[Message], removed: Iterable[str], is_wanted: bool) -> None:
         """A compression writes the turns that it keeps under new ids, and removes the old ones."""
         gone = [self.entries[id] for id in removed if id in self.entries]
-        before = {id: _trimmed(it) for id, it in self.entries.items()} if gone else {}
+        repeated = {text for it in gone for text in _trimmed(it)}
+        last = max((it.place for it in gone), default=-1)
         for change in changes:
+            entry = self.entries.get(str(change.id))
+            before = _trimmed(entry) if entry and gone else set()
             self._put(change, is_wanted)
-        if not gone:
-            return
-        self._gone.update(it.message.id for it in gone)
-        last = max(it.place for it in gone)
-        repeated = {text for it in gone for text in before[it.message.id]}
-        for id, entry in self.entries.items():
-            texts = _trimmed(entry)
-            if entry.place <= last:
+            if entry and entry.place <= last:
                 # It may have been joined with a neighbour.
-                entry.copies |= (texts - before[id]) & repeated
-            elif entry.message.type == "gemini" and not entry.message.model:
-                entry.copies |= texts
-            else:
-                entry.copies |= texts & repeated
+                entry.copies |= (_trimmed(entry) - before) & repeated
+        if gone:
+            self._gone.update(it.message.id for it in gone)
+            self._summarised = set()
+            for entry in takewhile(lambda it: it.place > last, reversed(self.entries.values())):
+                entry.copies |= _repeating(entry, repeated)
+
+
+def _repeating(entry: Entry, originals: set[str]) -> set[str]:
+    """A reply that names no model came from none."""
+    is_copy = entry.message.type == "gemini" and not entry.message.model
+    return _trimmed(entry) if is_copy else _trimmed(entry) & originals
 
 
 def _trimmed(entry: Entry) -> set[str]:
@@ -133,9 +170,9 @@ def _update(message: Message, change: Message) -> None:
         if (value := getattr(change, name)) is not None:
             setattr(message, name, value)
     calls = message.tool_calls = message.tool_calls or []
+    places = {str(it.id): n for n, it in enumerate(calls)}
     for call in change.tool_calls or ():
-        place = next((n for n, it in enumerate(calls) if it.id == call.id), None)
-        if place is None:
+        if (place := places.get(str(call.id))) is None:
             calls += [call] if call.name else []
             continue
         known = calls[place]
