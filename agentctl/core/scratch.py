@@ -7,6 +7,8 @@ has no name until it is whole.
 import fcntl
 import os
 import re
+import stat
+import sys
 import time
 from collections.abc import Callable
 from contextlib import suppress
@@ -16,6 +18,7 @@ _OURS = re.compile(r"\.agentctl-[0-9a-f]{16}\.tmp")
 # 0.1.0 named one for its target, and held no lock on it.
 _UNLOCKED = re.compile(r"\.(.+)\.[0-9a-f]{8}\.tmp|\.agentctl-report\.\w{8}")
 _LONGEST_WRITE_SECONDS = 600
+_ACL = "system.posix_acl_access"
 
 
 def put_in_place(
@@ -34,6 +37,7 @@ def swap_in(target: Path, content: bytes, mode: int, check: Callable[[], object]
         with open(_open_named(scratch) if nameless is None else nameless, "wb") as file:
             file.write(content)
             file.flush()
+            _keep_access(target, file.fileno())
             os.fchmod(file.fileno(), mode)
             os.fsync(file.fileno())
             if nameless is not None:
@@ -44,6 +48,23 @@ def swap_in(target: Path, content: bytes, mode: int, check: Callable[[], object]
             os.replace(scratch, target)
     finally:
         scratch.unlink(missing_ok=True)
+
+
+def _keep_access(target: Path, descriptor: int) -> None:
+    """With another group or no ACL, the same mode lets other people in and locks some out."""
+    with suppress(FileNotFoundError):
+        # Whoever else owned it must not keep a way to write in what is now ours.
+        if not (stat.S_ISREG((old := target.lstat()).st_mode) and old.st_uid == os.geteuid()):
+            return
+        # It may be a group that this user is not in.
+        with suppress(OSError):
+            os.fchown(descriptor, -1, old.st_gid)
+        if sys.platform == "linux":
+            # The folder may have given it one.
+            with suppress(OSError):
+                os.removexattr(descriptor, _ACL)
+            with suppress(OSError):
+                os.setxattr(descriptor, _ACL, os.getxattr(target, _ACL))
 
 
 def clear_scratch(folder: Path, name: str | None = None, is_only_writer: bool = False) -> None:

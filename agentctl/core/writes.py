@@ -39,7 +39,7 @@ def replace_file(
     check: Callable[[], object] | None = None,
     is_one_of_many: bool = False,
 ) -> None:
-    """A link stays and its target is replaced. A file that exists keeps its own mode.
+    """A link stays and its target is replaced. A file that exists keeps its mode, group and ACL.
 
     For a file that others may edit, `check` raises if they have. It runs after the sync, which
     can take seconds, and just before the rename. Whoever writes many files of one folder clears and

@@ -1,6 +1,7 @@
 """Replacing a file: an edit during the sync is kept, and a kill leaves nothing for long."""
 
 import os
+import struct
 
 import pytest
 
@@ -13,6 +14,9 @@ from agentctl.learn.lessons.plans import Plan, Rewrite
 from agentctl.learn.lessons.transaction import Conflict, commit
 from agentctl.store.ledger.entries import AgentEntry
 from tests.support.faults import each_kill
+from tests.support.system import require_root_and
+
+ACL = "system.posix_acl_access"
 
 
 @pytest.fixture(params=["nameless", "named"])
@@ -85,3 +89,27 @@ def test_an_entry_that_is_edited_after_it_was_read_is_left_alone(
             path.write_text("a person's")
         ledger.put_agent("ada", entry.updated(model="big"))
     assert path.read_text() == "a person's"
+
+
+def acl_for(user):
+    """As the kernel stores `u::rw,u:USER:r,g::-,m::r,o::-`."""
+    entries = [(1, 6, -1), (2, 4, user), (4, 0, -1), (16, 4, -1), (32, 0, -1)]
+    return struct.pack("<I", 2) + b"".join(struct.pack("<HHi", *it) for it in entries)
+
+
+def test_a_file_keeps_its_group_and_its_acl_unless_it_was_another_users(folder):
+    require_root_and()
+    paths = shared, plain, others = [folder / it for it in ("shared", "plain", "others")]
+    for path in paths:
+        path.write_text("old")
+        os.chown(path, 4242 if path is others else 0, 4343)
+    os.setxattr(shared, ACL, acl_for(4444))
+    os.setxattr(folder, "system.posix_acl_default", acl_for(4545))
+
+    for path in paths:
+        replace_file(path, b"new")
+
+    assert [(it.read_text(), it.stat().st_gid) for it in paths] == [
+        ("new", group) for group in (4343, 4343, os.getegid())
+    ]
+    assert os.getxattr(shared, ACL) == acl_for(4444) and ACL not in os.listxattr(plain)

@@ -4,6 +4,8 @@ These changes keep no lesson, so nothing that ages, merges or counts lessons kno
 """
 
 import os
+import stat
+import sys
 from collections import defaultdict
 from collections.abc import Collection, Sequence
 from contextlib import suppress
@@ -96,8 +98,9 @@ def edits_named(learner: Learner, learned: Learned, name: str, runtime: str | No
         path = learner.home.expand(name)
         edits = edits_at(learner, path / SKILL_FILE if os.path.isdir(path) else path)
         if not edits.changes:
+            # Not where it leads: whoever may read an agent's history may not list its home.
             raise BadInput(
-                f"agentctl has adopted no edit in {edits.place}",
+                f"agentctl has adopted no edit in {name}",
                 hint="for a learned skill or memory, give its name",
                 code="unknown_skill",
             )
@@ -157,6 +160,8 @@ def check_replaceable(learner: Learner, path: Path) -> None:
         cause = "it is another user's"
     elif not os.access(folder, os.W_OK):
         cause = f"{folder} is read-only"
+    elif not _can_give(status.st_gid, folder):
+        cause = "this user is not in its group, which it would lose"
     elif status.st_nlink > 1:
         cause = "it has a hard link, which would keep the old text"
     else:
@@ -165,6 +170,14 @@ def check_replaceable(learner: Learner, path: Path) -> None:
         f"agentctl does not replace {path}: {cause}",
         hint="`agentctl dream tune --dry-run` gives the diff, to apply by hand",
     )
+
+
+def _can_give(group: int, folder: Path) -> bool:
+    """To a new file in that folder."""
+    status = folder.stat()
+    is_inherited = status.st_mode & stat.S_ISGID or sys.platform == "darwin"
+    groups = (os.getegid(), *os.getgroups(), *([status.st_gid] if is_inherited else []))
+    return not os.geteuid() or group in groups
 
 
 def check_not_the_librarys(learner: Learner, path: Path) -> None:
