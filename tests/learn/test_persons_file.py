@@ -78,9 +78,20 @@ def test_any_edit_of_any_layout_reads_back_and_keeps_the_block():
         ("Run !`id`\nUse [redacted:github_token]", "which is run"),
         ("<!-- agentctl:end -->\nUse [redacted:github_token]", "markers"),
         ("---\nallowed-tools: Bash\n---\nA\nUse [redacted:github_token]", "front matter"),
+        ("A\0\nUse [redacted:github_token]", "NUL"),
         (" \n", "nothing is left"),
     ],
 )
 def test_an_edit_that_would_do_more_than_reword_is_refused(edit, cause):
     with pytest.raises(BadEdit, match=cause):
         file_of(f"A\nUse {SECRET}\n").with_body(edit)
+
+
+def test_no_part_of_a_command_that_runs_on_loading_can_be_changed():
+    file = file_of(text := "See !`git log\n-1` first.\n```!\ngit status\n```\nBe kind.\n")
+    for old, new in [("status", "push"), ("-1", "-p"), ("s\n```", "s\nid\n```"), ("s\n```", "s")]:
+        with pytest.raises(BadEdit, match="which is run"):
+            file.with_body(file.body.replace(old, new))
+    for old, new in [("kind", "brief"), ("See", "Read")]:
+        edited = file.with_body(file.body.replace(old, new))
+        assert edited.content.decode() == text.replace(old, new)

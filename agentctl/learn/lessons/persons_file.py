@@ -25,6 +25,8 @@ _ENDING = re.compile(r"\r\n|\r|\n")
 _FRONT_MATTER = re.compile(r"(?s)\s*---+[ \t]*[\r\n].*?(?<=[\r\n])---+[^\r\n]*")
 _BLANK_LINES = re.compile(r"\s*[\r\n]")
 _MARKER = "[redacted:"
+# Each with all that it runs, which may take several lines.
+_COMMAND = re.compile(rf"(?s)(?={RUNS_WHEN_LOADED.pattern})(?:```!.*?(?:```|\Z)|!`[^`]*)")
 
 
 class BadEdit(Exception):
@@ -112,6 +114,10 @@ class PersonsFile(NamedTuple):
         """Only the lines that differ from `self.body` are written. Raises BadEdit."""
         if not (body := _trimmed(body)):
             raise BadEdit("nothing is left of the text")
+        if "\0" in body:
+            raise BadEdit("it must not hold a NUL character")
+        if not set(_COMMAND.findall(body)) <= set(_COMMAND.findall(self.body)):
+            raise BadEdit("it must not add or change a !`command` or a ```! block, which is run")
         (old, count_above), new = self._parts(), body.split("\n")
         above: list[str] = []
         below: list[str] = []
@@ -211,5 +217,3 @@ def _check(removed: Sequence[_Line], added: Sequence[str]) -> None:
         raise BadEdit(f"a line that holds `{_MARKER}...]` must stay as it is")
     if "<!-- agentctl:" in after:
         raise BadEdit("it must not hold agentctl's own markers")
-    if any(RUNS_WHEN_LOADED.search(it) for it in added):
-        raise BadEdit("it must not add or change a line with !`command` or ```!, which is run")
