@@ -7,7 +7,7 @@ from agentctl.core.errors import AgentctlError
 from agentctl.learn.curate.candidates import EDITED, Review, adopt
 from agentctl.learn.curate.share import export, receive
 from agentctl.learn.curate.withdraw import withdraw
-from agentctl.store.journal.verdicts import Proposal, latest_verdicts
+from agentctl.store.journal.verdicts import Proposal, Scores, latest_verdicts
 from tests.support.learning import learner_of, skill_reply
 
 TEXT = {key: skill_reply()[key] for key in ("name", "description", "body")}
@@ -143,3 +143,9 @@ def test_a_draft_that_changed_or_a_bad_edit_is_refused_and_still_waits(night, bo
         adopt(learner_of(box), id, review=review)
 
     assert list(waiting(box)) == [id] and night.states() == {}
+
+
+def test_a_sender_can_name_no_file_and_claim_no_scores(night, box):
+    scores = Scores(tasks=20, baseline=0, candidate=1, p=0, regressions=0)
+    id = shared(box, replace(SKILL, path="~/AGENTS.md", scores=scores))
+    assert (waiting(box)[id].path, waiting(box)[id].scores) == (None, None)

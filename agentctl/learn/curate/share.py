@@ -66,6 +66,8 @@ def receive(learner: Learner, sent: Proposal, sender: str) -> Done:
         scope="project" if is_for_one else None,
         said_at=None,
         anchor="",
+        scores=None,
+        path=None,
     )
     if faults := faults_of(proposal):
         raise BadInput(f"the skill cannot be shared: {'; '.join(faults)}", hint="fix it first")
