@@ -281,11 +281,22 @@ class ImportTasks(Operation[Listing], frozen=True, omit_defaults=True, tag="drea
         return keep(learner, self.tasks, self.name, self.runtime, self.choices, self.replaces)
 
 
+def _for_the_log(choices: Choices | None) -> dict[str, object]:
+    it = choices or Choices()
+    chosen: dict[str, object] = {"project": it.project, "backend": it.backend, "model": it.model}
+    # Their text may hold a secret.
+    chosen |= {"model_command": bool(it.model_command), "preferences": bool(it.preferences)}
+    return {key: value for key, value in chosen.items() if value}
+
+
 class DraftTasks(Operation[Listing], frozen=True, tag="dream.draft"):
     name: str
     runtime: str | None
     count: int
     choices: Choices | None
+
+    def for_the_log(self) -> dict[str, object]:
+        return super().for_the_log() | _for_the_log(self.choices)
 
     def perform(self, target: Target) -> Listing:
         from agentctl.learn.tune.task_commands import draft
@@ -319,16 +330,13 @@ class Tune(Operation[Tuned], frozen=True, tag="dream.tune", omit_defaults=True):
     no_regression: bool
     choices: Choices | None = None
 
+    def is_change(self) -> bool:
+        """A program of the caller's choice runs as the agent's user, and may change anything."""
+        return not self.dry_run or bool(self.choices and self.choices.model_command)
+
     def for_the_log(self) -> dict[str, object]:
-        it = self.choices or Choices()
-        chosen: dict[str, object] = {
-            "project": it.project,
-            "backend": it.backend,
-            "model": it.model,
-        }
-        # Their text may hold a secret.
-        chosen |= {"model_command": bool(it.model_command), "preferences": bool(it.preferences)}
-        return {"name": self.subject.name} | {key: value for key, value in chosen.items() if value}
+        logged = {"name": self.subject.name} | _for_the_log(self.choices)
+        return logged | ({"dry_run": True} if self.dry_run else {})
 
     def perform(self, target: Target) -> Tuned:
         from agentctl.learn.tune.commands import tune

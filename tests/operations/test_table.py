@@ -50,3 +50,18 @@ def test_the_audit_log_gets_no_text_of_a_lesson_and_no_secret():
         {},
         {},
     ]
+
+
+def test_a_command_of_roots_choice_is_logged_even_in_a_dry_run_but_not_its_text():
+    subject = table.TuningSubject("brief", None, None, None)
+    choices = table.Choices(model_command="ask --key private", model="tiny", preferences="private")
+    logged = {"name": "brief", "model": "tiny", "model_command": True, "preferences": True}
+
+    dry, draft = (
+        table.Tune(subject, True, False, choices),
+        table.DraftTasks("brief", None, 5, choices),
+    )
+
+    assert (dry.is_change(), dry.for_the_log()) == (True, logged | {"dry_run": True})
+    assert (draft.is_change(), draft.for_the_log()) == (True, logged)
+    assert not table.Tune(subject, True, False, table.Choices(model="tiny")).is_change()

@@ -1,6 +1,7 @@
 """Root mines, tunes and offers for a real user, on the back ends that docs/tuning.md gives."""
 
 import json
+import os
 import subprocess
 from pathlib import Path
 
@@ -114,6 +115,14 @@ def test_root_tunes_a_users_own_file_through_another_runtime(machine, openai_ser
 
     assert server.requests == [("/v1/chat/completions", "Bearer unused", "qwen", [])] * 8
     assert path.read_text() == f"Be brief.\n\n{RULE}\n" and owners(ada) == {ada.pw_uid}
+    dry = ("--tasks", tasks, "--reviewed", "--dry-run", "--model-command", "false")
+    machine.run("dream", "tune", "ada", path, *dry)
+    lines = succeeds(machine, "audit", "--kind", "change").items
+    logged = {"name": str(path), "model_command": "True", "dry_run": "True"}
+    assert logged in [it["options"] for it in lines]
+    os.chown(path, -1, 4343)
+    refusal = machine.run("curate", "rollback", "ada", path)
+    assert "not in its group" in refusal.stderr and RULE in path.read_text()
     (private := machine.root / "private.md").write_text("Only for root.")
     private.chmod(0o600)
     path.with_name("AGENTS.md").symlink_to(private)
