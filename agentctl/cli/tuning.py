@@ -115,7 +115,7 @@ def _plan(cost: "Estimate") -> str:
 
 
 def _warn_of_too_few(cost: "Estimate") -> None:
-    from agentctl.learn.tune.gate import LEAST_HELD_OUT
+    from agentctl.learn.tune.gate import LEAST_HELD_OUT, LEAST_TASKS
 
     if cost.held_out < LEAST_HELD_OUT:
         lacking = cost.more_tasks_needed
@@ -125,6 +125,12 @@ def _warn_of_too_few(cost: "Estimate") -> None:
             f"{how_many} needed: with fewer than {LEAST_HELD_OUT} held-out tasks no edit can pass, "
             "and the result is at best `unverified`; see `dream tasks --draft`",
         )
+        if cost.harvested:
+            tell(
+                "note",
+                f"an import takes the place of the {counted(cost.harvested, 'harvested task')}, so "
+                f"import {LEAST_TASKS} new ones, or also what `dream tasks --export` gives",
+            )
 
 
 def _report(agent: str, done: "Tuned", dry_run: bool) -> Iterator[str]:

@@ -87,6 +87,8 @@ class Estimate(Struct, kw_only=True):
     calls_left: int | None = None
     tokens_left: int | None = None
     more_tasks_needed: int | None = None
+    # How many of its tasks were harvested. An import takes their place.
+    harvested: int | None = None
     # For a person's own file.
     path: str | None = None
     project: str | None = None

@@ -104,10 +104,13 @@ def check_room_to_tune(home: Path, settings: Settings, needed: Spend, problems: 
             f"{left.tokens:,} of the day's {settings.daily_tokens:,} tokens are left"
         )
     if short:
+        fits_in_a_day = (
+            needed.calls <= settings.tune_calls and needed.tokens <= settings.daily_tokens
+        )
         raise ModelUnavailable(
             f"tuning needs up to {needed.calls} model calls and about {needed.tokens:,} tokens, "
             f"and {' and '.join(short.values())}",
-            hint="wait, or raise it with "
+            hint=f"{'wait' if fits_in_a_day else 'use fewer tasks'}, or raise it with "
             + " and ".join(f"`agentctl agents set AGENT {key} N`" for key in short)
             + " and apply",
             code="over_budget",

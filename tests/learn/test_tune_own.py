@@ -9,8 +9,12 @@ import pytest
 import time_machine
 
 from agentctl.core.errors import AgentctlError
+from agentctl.learn.curate import promote
 from agentctl.learn.curate.candidates import adopt
-from tests.learn.test_persons_file import SECRET
+from agentctl.learn.tune.task_sets import all_tasks
+from agentctl.mcp.caller import Caller
+from agentctl.mcp.writes import changeable
+from tests.learn.test_persons_file import BLOCK, SECRET
 from tests.learn.test_tune import EDIT, OBEYS, RULE, Tuning
 from tests.support import copies
 from tests.support.dreaming import ANCHOR, files_of, memory_reply
@@ -82,6 +86,10 @@ def test_a_persons_skill_waits_for_them_and_stays_theirs(own, night, box):
     assert own.model.calls() == calls and path.read_bytes() == tuned
     assert list(night.states().values()) == [None] and box.items("lessons") == []
     night.curate("archive", "brief", status=2)
+    with pytest.raises(AgentctlError, match="no learned skill"):
+        changeable(Caller(learner_of(box), "claude", (), str(box.workspace)), "skill", "brief")
+    with pytest.raises(AgentctlError, match="no learned skill"):
+        promote.export(learner_of(box), "brief", None, None)
 
     [change] = night.curate("history", "brief").items
     assert f"+- {RULE}" in change["diff"] and SECRET not in change["diff"]
@@ -294,6 +302,7 @@ def test_what_is_lacking_in_tasks_and_tokens_is_said_before_any_call(own, box):
     short = {"AGENTCTL_DAILY_TOKENS": str(plan["tokens"] - 1)}
     refusal = own.tune("AGENTS.md", count=4, env=short, status=1).stderr
     assert f"about {plan['tokens']:,} tokens" in refusal and "daily_tokens" in refusal
+    assert "use fewer tasks" in refusal and "wait" not in refusal
     off = own.tune("AGENTS.md", "--estimate", env={"AGENTCTL_DAILY_CALLS": "0"}, status=1)
     assert "daily_calls is 0" in off.stderr
     assert own.model.calls() == []
@@ -304,3 +313,49 @@ def test_what_is_lacking_in_tasks_and_tokens_is_said_before_any_call(own, box):
     assert (done.json()["result"], done.json()["calls"]) == ("unverified", plan["most_calls"])
     after = own.tune("AGENTS.md", "--estimate", count=20).json()
     assert after["more_tasks_needed"] == 0 and after["tokens_left"] < 10**6 - plan["tokens"] / 2
+
+
+def test_it_says_that_an_import_takes_the_place_of_harvested_tasks(own, box):
+    box.write(".claude/CLAUDE.md", PLAIN)
+    write_sessions(box, 2, lambda _: [user("Write the weekly brief"), reply("Done.")])
+
+    def estimate():
+        done = box.run("dream", "tune", "self", "~/.claude/CLAUDE.md", "--estimate")
+        return done.json()["more_tasks_needed"], done.json()["harvested"], done.stderr
+
+    *numbers, said = estimate()
+    assert numbers == [19, 1] and "place of the 1 harvested task, so import 20" in said
+    box.run("dream", "tasks", "self", "--export", "found.jsonl").check_returncode()
+    for file in ("found.jsonl", own.file(19)):
+        box.run("dream", "tasks", "self", "--import", file, "--reviewed").check_returncode()
+    assert estimate() == (0, 0, "")
+
+
+def test_an_excluded_project_hides_its_files_tasks_and_bars_no_other_file(own, box):
+    app = box.root / "app"
+    path = box.write(app / "AGENTS.md", PLAIN)
+    box.run("dream", "tasks", "self", "--import", own.file(2), "--for", path).check_returncode()
+    assert len(all_tasks(learner_of(box))) == 2
+    box.env["AGENTCTL_EXCLUDE_PROJECTS"] = str(app)
+    assert box.run("dream", "tasks", "self").items == []
+
+    block = BLOCK.replace("## Learned", f"Learned in {app}")
+    box.write(".pi/agent/AGENTS.md", f"{PLAIN}\n\n{block}")
+    own.model.script("draft", {"tasks": [{"request": "Add a column", "must": ["Rollback"]}]})
+    drafting = ("--draft", "1", "--for", "~/.pi/agent/AGENTS.md", "--export", "new.jsonl")
+    assert len(box.run("dream", "tasks", "self", *drafting, "--preferences", SECRET).items) == 1
+    [prompt] = (it["prompt"] for it in own.model.calls("draft"))
+    assert str(app) not in prompt and SECRET not in prompt and "[redacted:github_token]" in prompt
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "## Rules\n- Be kind.{}\n\n### On old branches\n- Ask first.\n",
+        "~~~\n## Rules\n## Steps\n~~~\n- Be kind.{}\n",
+    ],
+)
+def test_a_new_rule_goes_under_no_narrower_heading_and_into_no_example(own, box, text):
+    path = box.write(box.workspace / "AGENTS.md", text.format(""))
+    own.adopted(path)
+    assert path.read_text() == text.format(f"\n- {RULE}")

@@ -13,13 +13,14 @@ from agentctl.learn.lessons.persons_file import PersonsFile
 from agentctl.learn.results import Choices, Estimate, Tuned
 from agentctl.learn.tune import trial
 from agentctl.learn.tune.back_end import COMMAND, BackEnd, chosen
-from agentctl.learn.tune.cost import LEAST_TASKS, cost_of, tasks_lacking
+from agentctl.learn.tune.cost import cost_of, tasks_lacking
+from agentctl.learn.tune.gate import LEAST_TASKS
 from agentctl.learn.tune.subject import subject_in
 from agentctl.learn.tune.task_sets import Split, all_tasks, not_withdrawn, tasks_for
 from agentctl.model.budget import check_room_to_tune
 from agentctl.model.route import model_for
 from agentctl.store.journal.verdicts import Proposal
-from agentctl.store.tasks import TuningTask
+from agentctl.store.tasks import TuningTask, imported_tasks
 
 
 class _Prepared(NamedTuple):
@@ -97,6 +98,7 @@ def _prepared(
     text, settings = trial.as_it_stands(learner, lesson), learner.settings
     needed = cost_of(sides, text, settings.preferences)
     left = check_room_to_tune(home.path, settings, needed, learner.problems)
+    is_harvested = given is None and not imported_tasks(home.path, learner.problems)
     estimate = Estimate(
         name=lesson.key.name,
         training=len(sides.training),
@@ -106,6 +108,7 @@ def _prepared(
         calls_left=left.calls,
         tokens_left=left.tokens,
         more_tasks_needed=tasks_lacking(sides),
+        harvested=sum(map(len, sides)) if is_harvested else 0,
         path=text.path,
         project=learner.narrowing.project,
         backend=COMMAND if settings.model_command else back_end.runtime,

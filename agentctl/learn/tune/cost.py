@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from agentctl.core.figures import estimated_tokens
-from agentctl.learn.tune.gate import LEAST_HELD_OUT, REPLAYS
+from agentctl.learn.tune.gate import LEAST_HELD_OUT, LEAST_TASKS, REPLAYS
 from agentctl.learn.tune.reflect import ATTEMPTS, MOST_EDIT_CHARS, MOST_EDITS, reflect_prompt
 from agentctl.learn.tune.replay import Replay, judge_prompt, replay_prompt
 from agentctl.learn.tune.task_sets import Split
@@ -12,7 +12,6 @@ from agentctl.model.call import tokens_of
 from agentctl.store.journal.verdicts import Proposal
 from agentctl.store.tasks import TuningTask
 
-LEAST_TASKS = 2 * LEAST_HELD_OUT
 # What a reply is taken to be: about 400 tokens.
 _REPLY = "x" * 1200
 

@@ -17,6 +17,7 @@ from agentctl.learn.lessons.learned import Learned, Lesson
 from agentctl.learn.results import Listing
 from agentctl.learn.tune.back_end import BackEnd
 from agentctl.learn.tune.draft_replies import BATCH, most_calls, tasks_in
+from agentctl.learn.tune.subject import is_excluded
 from agentctl.learn.tune.task_sets import not_withdrawn, tasks_for
 from agentctl.model.budget import DRAFT_TASK, ModelUnavailable, Spend, check_room_to_tune
 from agentctl.model.call import ask_text, tokens_of
@@ -101,7 +102,7 @@ class _Drafter:
         """A session may be withdrawn, or its project excluded, while the model works."""
         learner = self._learner
         is_barred = not learner.barred_sessions().isdisjoint(self._sessions)
-        if is_barred or Learned(learner).is_excluded(self._lesson):
+        if is_barred or is_excluded(Learned(learner), self._lesson):
             raise AgentctlError(
                 f"what {self._lesson.key.name!r} came from was withdrawn or excluded meanwhile",
                 hint="no draft was kept; run this again to draft from what is left",
@@ -119,7 +120,7 @@ class _Drafter:
         part = parts[number * max(least, len(parts)) // least % len(parts)]
         known = [it for it in (*self._earlier, *self.tasks) if self._others.isdisjoint(it.sessions)]
         records = {
-            "preferences": self._learner.settings.preferences,
+            "preferences": redact(self._learner.settings.preferences),
             "evidence": list(self._evidence.values()),
             "text": {"about": redact(lesson.description or lesson.path.name), "body": part},
             "already_written": [

@@ -7,6 +7,7 @@ from agentctl.store.journal.verdicts import Result, Scores
 
 REPLAYS = 3
 LEAST_HELD_OUT = 10
+LEAST_TASKS = 2 * LEAST_HELD_OUT
 # A month of nightly edits that do nothing has a 5% chance that any of them passes.
 ALPHA = 0.05 / 30
 

@@ -90,13 +90,13 @@ def _with(text: Proposal, edits: Sequence[_Edit], file: PersonsFile | None) -> P
 
 
 def _added(body: str, line: str, is_a_persons: bool) -> str:
-    """To the section `Rules`, or else at the end."""
+    """To the section `Rules`, above any part that has a heading of its own, or else at the end."""
     rule = line.removeprefix("- ")
     if rule in ("", *(it.removeprefix("- ") for it in body.split("\n"))):
         return body
-    rules = re.search(r"(?ims)^## +Rules:? *$.*?(?=\s*^##? |\s*\Z)", body)
+    rules = re.search(r"(?ims)^## +Rules:? *$.*?(?=\s*^#+ |\s*\Z)", body)
     # In a code block, what looks like a heading is none.
-    if rules and not body.count("```", 0, rules.end()) % 2:
+    if rules and not any(body.count(fence, 0, rules.end()) % 2 for fence in ("```", "~~~")):
         return f"{body[: rules.end()]}\n- {rule}{body[rules.end() :]}"
     if not is_a_persons:
         return f"{body.rstrip()}\n{line}"

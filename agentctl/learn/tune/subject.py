@@ -33,14 +33,17 @@ def subject_named(learner: Learner, name: str, runtime: str | None = None) -> Le
     """
     learned, runtime = Learned(learner), settled({"runtime": runtime}).get("runtime")
     lesson = (_at if is_path(name) else _called)(learner, learned, name, runtime)
-    # The block goes to no model, so a memory in it bars nothing.
-    if learned.is_excluded(
-        lesson._replace(text=lesson.body.encode()) if lesson.is_edited else lesson
-    ):
+    if is_excluded(learned, lesson):
         raise BadInput(
             f"cannot tune {name!r}: it is of a project in exclude_projects", hint="edit it by hand"
         )
     return lesson
+
+
+def is_excluded(learned: Learned, subject: Lesson) -> bool:
+    """The block in a person's file goes to no model, so a memory in it bars nothing."""
+    shown = subject._replace(text=subject.body.encode()) if subject.is_edited else subject
+    return learned.is_excluded(shown)
 
 
 def narrow_to(learner: Learner, project: str | None) -> None:

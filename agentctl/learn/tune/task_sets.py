@@ -139,8 +139,11 @@ def all_tasks(learner: Learner, since: str | None = None) -> list[TuningTask]:
 
 
 def not_withdrawn(learner: Learner, tasks: Sequence[TuningTask]) -> list[TuningTask]:
-    withdrawn = learner.barred_sessions()
-    return [task for task in tasks if withdrawn.isdisjoint(task.sessions)]
+    """Nor for a file of an excluded project, whose text they may have been drafted from."""
+    withdrawn, screen = learner.barred_sessions(), learner.screen
+    files = {it.skill for it in tasks if it.skill and it.skill.startswith(("/", "~/"))}
+    barred = {it for it in files if screen and screen.excluded.covers(str(learner.home.expand(it)))}
+    return [it for it in tasks if withdrawn.isdisjoint(it.sessions) and it.skill not in barred]
 
 
 def tasks_for(lesson: Lesson, tasks: Sequence[TuningTask]) -> list[TuningTask]:
