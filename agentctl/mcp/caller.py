@@ -76,7 +76,8 @@ def _recorded_call(learner: Learner, tool: str, text: str, runtime: str | None) 
         found = learner.ask_unscreened(verb, timeout=_SECONDS_TO_LOOK, since=_RECENT, **options)
         return [row for row in found.items if runtime in (None, row.runtime)]
 
-    for pause in _PAUSES if text and recent("sessions.list") else ():
+    # Copilot has no transcript at all until a moment after a session's first reply.
+    for pause in _PAUSES if text and (runtime or recent("sessions.list")) else ():
         time.sleep(pause)
         hits = recent("sessions.grep", pattern=text, fixed_strings=True, role="assistant")
         asked = set()

@@ -166,6 +166,18 @@ def test_the_guard_holds_what_nobody_vouched_for(tools):
     assert len(tools.box.items("candidates", status="needs_review")) == len(held)
 
 
+def test_a_transcript_that_is_created_just_after_the_call_is_waited_for(tools, monkeypatch):
+    late = tools.transcript.with_suffix(".late")
+    tools.record(call("own", "mcp__agentctl__memory", note(), timestamp=now()))
+    tools.transcript.rename(late)
+    clock = SimpleNamespace(sleep=lambda _: late.rename(tools.transcript))
+    monkeypatch.setattr(caller, "time", clock)
+
+    assert not server.call(server.all_tools(), "memory", note(), "claude").is_error
+
+    assert [it["session_id"] for it in tools.box.items("candidates")] == [SESSION]
+
+
 def test_with_adopt_review_nothing_changes_until_a_person_says_so(tools, monkeypatch):
     tools.set(AGENTCTL_ADOPT="review")
     monkeypatch.setenv("AGENTCTL_ADOPT", "auto")
