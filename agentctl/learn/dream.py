@@ -10,8 +10,10 @@ from typing import TYPE_CHECKING
 
 from msgspec.structs import replace
 
+from agentctl.core.home import Narrowing
 from agentctl.core.locks import Locked, locked
 from agentctl.core.scratch import clear_scratch
+from agentctl.core.times import now
 from agentctl.learn.inbox import add_candidates
 from agentctl.learn.learner import Learner
 from agentctl.learn.lessons.transaction import writing
@@ -59,6 +61,8 @@ def run(
         _keep_totals(learner)
         return None
     learner.backs_off = not retry
+    if trigger and since and _leaves_some_out(learner, since):
+        learner.narrowing = Narrowing(until=now())
     try:
         if not learner.dry_run:
             check_not_paused(learner.home.path)
@@ -73,6 +77,13 @@ def run(
         if isinstance(error, Paused):
             _keep_totals(learner)
         return None
+
+
+def _leaves_some_out(learner: Learner, since: str) -> bool:
+    """Such a run must not stand for a night, as the next one looks no further back than to it."""
+    from agentctl.learn.mine import look_back
+
+    return bool(learner.settings.lookback_hours) and since > look_back(learner)
 
 
 def _keep_totals(learner: Learner) -> None:

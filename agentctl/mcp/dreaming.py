@@ -1,16 +1,17 @@
 """The dream-cycle from a session. Nothing here adopts, rejects or names anything to tune."""
 
 import time
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from typing import Annotated, Any
 
 import msgspec
 from msgspec import Struct
 from msgspec.structs import replace
 
-from agentctl.core.errors import AgentctlError
+from agentctl.core.errors import AgentctlError, BadInput
+from agentctl.core.problems import Problem
 from agentctl.core.redaction import redact
-from agentctl.core.times import parse_since
+from agentctl.core.times import now, parse_since
 from agentctl.learn import background, dream
 from agentctl.learn.learner import Learner, own_home
 from agentctl.mcp import replies
@@ -18,16 +19,20 @@ from agentctl.mcp.caller import check_is_on
 from agentctl.mcp.reads import MEANINGS, SECONDS, ask_for_a_model
 from agentctl.mcp.tool import Reply, Tool, checked, schema_of
 from agentctl.store.journal.diary import Dream
+from agentctl.verbs.health_rows import Fault, WorkFault
 from agentctl.verbs.rows import doc
 from agentctl.verbs.run_rows import DreamRow
 from agentctl.verbs.table import make_query
 
 SECONDS_WAITED = 20
 
-_OF_THE_STATUS = ("faults", "paused", "last_review", "pending", "turns_left", "lessons", "budget")
+_OF_THE_STATUS = ("paused", "last_review", "pending", "turns_left", "lessons", "budget")
 _OF_A_CANDIDATE = ("id", "kind", "title", "status", "reason")
 _OF_A_RUN = ("started", "status", "summary", "why", "turns_read", "turns_left", "calls", "tokens")
 _ONLY_A_PERSON = "A person adopts or rejects what waits, with `agentctl curate review`. Do not."
+_SOME_ARE_HIDDEN = (
+    "some sessions are excluded, so a problem has only its code; see `candidates` for each outcome"
+)
 
 
 class StatusCall(Struct, forbid_unknown_fields=True):
@@ -83,6 +88,8 @@ def _status(arguments: Mapping[str, Any], runtime: str | None) -> Reply:
     told: dict[str, Any] = {"running": is_running}
     for status in rows("status"):
         told |= {"health": status.state, **_some(status, _OF_THE_STATUS)}
+        if faults := _troubles(learner, (*status.faults, *(status.work_faults or ()))):
+            told["faults"] = faults
     for last in rows("dream.log", limit=1):
         told["last_run"] = _of_run(learner, last)
     waiting = [it for each in ("staged", "needs_review") for it in rows("candidates", status=each)]
@@ -94,6 +101,8 @@ def _status(arguments: Mapping[str, Any], runtime: str | None) -> Reply:
 def _run(arguments: Mapping[str, Any], runtime: str | None) -> Reply:
     call, home = checked(arguments, "dream_run", RunCall), own_home()
     since = parse_since(call.since) if call.since.strip() else None
+    if since and since > now():
+        raise BadInput(f"`since` is in the future: {since}", hint="give a past time, such as 30d")
     # A night starts in the home, whichever project this session is in.
     learner = Learner(replace(home, workspace=home.path), seconds=SECONDS, dry_run=True)
     if call.preview:
@@ -115,7 +124,7 @@ def _preview(learner: Learner, since: str | None) -> Reply:
         background.check_may_start(learner)
     except AgentctlError as error:
         told["cannot_start"] = redact(error.message)
-    planned = dream.run(learner, since=since)
+    planned = dream.run(learner, since=since, trigger="mcp")
     assert planned
     calls = planned.would_call or ()
     told |= _of_run(learner, planned) | {
@@ -130,19 +139,24 @@ def _preview(learner: Learner, since: str | None) -> Reply:
 
 def _of_run(learner: Learner, run: Dream | DreamRow) -> dict[str, Any]:
     told = _some(run, _OF_A_RUN)
-    if problems := [redact(it.message) for it in (*run.errors, *run.warnings)]:
+    if problems := _troubles(learner, (*run.errors, *run.warnings)):
         told["problems"] = problems
     if learner.screen:
         # An outcome does not say which project it is of.
-        return told | {"note": "exclude_projects is set, so see `candidates` for each outcome"}
+        return told | {"note": _SOME_ARE_HIDDEN}
     outcomes = [
         redact(f"{it.result}: {it.name}") for it in reversed(run.outcomes) if it.phase != "palace"
     ]
     return told | {"outcomes": outcomes}
 
 
+def _troubles(learner: Learner, found: Iterable[Problem | Fault | WorkFault]) -> list[str]:
+    """A message may name a file or a lesson of an excluded project, or quote a session there."""
+    return [it.code if learner.screen else redact(f"{it.code}: {it.message}") for it in found]
+
+
 def _tasks(arguments: Mapping[str, Any], runtime: str | None) -> Reply:
-    """Never a task's checks or its earlier answer, or a patch could be written to fit the gate."""
+    """Never a task's checks or its earlier answer, which a patch could be written to fit."""
     from agentctl.learn.tune.task_sets import all_tasks
 
     call = checked(arguments, "dream_tasks", TasksCall)

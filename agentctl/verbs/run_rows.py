@@ -24,7 +24,9 @@ class DreamRow(Row, kw_only=True):
     warnings: Annotated[tuple[Problem, ...], doc("Oddities, and reviews that are failing.")]
     turns_read: Annotated[int, doc("The person's turns that it showed to a model.")] = 0
     turns_left: Annotated[int, doc("Those that are still unread, for later nights.")] = 0
-    narrowed: Annotated[bool, doc("Whether it had `--project`, `--runtime` or `--until`.")] = False
+    narrowed: Annotated[
+        bool, doc("Whether it read only a part, as with `--project`, `--runtime` or `--until`.")
+    ] = False
     trigger: Annotated[
         str | None, doc("`mcp` or `failures`. Null if it was due, or a person ran it.")
     ] = None

@@ -2,13 +2,16 @@
 
 import pytest
 
-from agentctl.learn import background
+from agentctl.core.problems import Problem
+from agentctl.core.times import now
+from agentctl.learn import background, dream
 from agentctl.mcp import replies
+from agentctl.store.journal.diary import Dream, diary
 from agentctl.store.journal.spend import SpentCall, spend_log
 from agentctl.store.tasks import Check, Imported, Judge, TuningTask, import_log
 from tests.learn.test_tune import NAME, RULE, Tuning
 from tests.support.dreaming import Night, files_of
-from tests.support.learning import add_candidate, settle, skill_reply
+from tests.support.learning import add_candidate, learner_of, settle, skill_reply
 from tests.support.transcripts import call, reply, result, user
 from tests.support.work import write_sessions
 
@@ -70,7 +73,9 @@ def test_a_night_is_refused_and_its_preview_says_so(tools, night, box, monkeypat
     assert box.items("dream.log") == before
 
 
-@pytest.mark.parametrize("arguments", [{"since": "whenever"}, {"tune": "AGENTS.md"}])
+@pytest.mark.parametrize(
+    "arguments", [{"since": "whenever"}, {"since": "2099-01-01"}, {"tune": "AGENTS.md"}]
+)
 def test_a_bad_call_starts_nothing(tools, night, box, arguments):
     assert next(iter(*arguments.items())) in tools.refused("dream_run", **arguments)
     settle(box)
@@ -82,6 +87,34 @@ def test_an_excluded_projects_ideas_are_not_shown(tools, night, box):
     assert tools.ok("dream_status").lower().count("migration") == 2
     tools.set(AGENTCTL_EXCLUDE_PROJECTS="/srv/app")
     assert "migration" not in tools.ok("dream_status").lower()
+
+
+def test_an_excluded_projects_failure_is_told_only_by_its_code(tools, box):
+    error = Problem("self", "unreadable", "skill quince: cannot read /srv/app/SKILL.md", "mend it")
+    none = {"outcomes": (), "calls": 0, "tokens": 0, "warnings": ()}
+    diary(box.home).append(
+        Dream(started=now(), seconds=1, status="failed", errors=(error,), **none)
+    )
+    assert tools.ok("dream_status").count("quince") == 2
+
+    tools.set(AGENTCTL_EXCLUDE_PROJECTS="/srv/app")
+
+    status = tools.data("dream_status")
+    assert "dream_failing" in status["faults"] and status["last_run"]["problems"] == ["unreadable"]
+    assert "quince" not in str(status)
+
+
+@pytest.mark.parametrize(("since", "is_whole"), [("1h", False), ("24h", True)])
+def test_a_run_of_the_last_hour_leaves_the_night_due(tools, night, box, since, is_whole):
+    assert dream.is_due(learner_of(box))
+    preview = tools.data("dream_run", preview=True, since=since)
+
+    tools.ok("dream_run", since=since)
+    settle(box)
+
+    [run] = box.items("dream.log")
+    assert (run["status"], run["summary"]) == ("ok", preview["summary"])
+    assert dream.is_due(learner_of(box)) == run["narrowed"] == (not is_whole)
 
 
 def test_harvested_tasks_are_listed_without_their_checks(tools, box):
