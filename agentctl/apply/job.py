@@ -27,7 +27,7 @@ from agentctl.runtimes.table import Runtime
 from agentctl.runtimes.variables import as_sent, choose, variable
 from agentctl.store.applied import read_record
 from agentctl.store.environment import effective, for_job
-from agentctl.store.jobs import DEFAULT_SECONDS, AppliedJob, applied_jobs
+from agentctl.store.jobs import DEFAULT_SECONDS, JOB_VARIABLE, AppliedJob, applied_jobs
 
 MAX_OUTPUT = 64 * 1024
 _SECONDS_TO_STOP = 10
@@ -72,6 +72,7 @@ def _run_session(home: Path, job: AppliedJob, record: Recorder) -> JobRun:
     # A launcher script looks for node, and the agent for npm, where the runtime was installed.
     folders = [*env.get("PATH", os.defpath).split(os.pathsep), os.path.dirname(command[0])]
     env |= {"PATH": os.pathsep.join(dict.fromkeys(folders)), "PWD": job.workspace}
+    env[JOB_VARIABLE] = job.name
     session_id = str(uuid.uuid4())
     arguments = [*runtime.setup.job_arguments(session_id, model), *(job.rules or ())]
     # Files, since a server that the session leaves running would hold a pipe open for ever.

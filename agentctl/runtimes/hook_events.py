@@ -19,6 +19,10 @@ class HookEvents(Protocol):
     # The key, at any depth of the event's JSON, of the prompt or the error.
     TEXT_KEYS: Mapping[HookEvent, str]
 
+    def is_a_programs_prompt(self, event: Mapping[str, object]) -> bool:
+        """Whether the event's JSON says that a parent agent or a scheduler sent its prompt."""
+        return bool(event.get("agent_id"))
+
     @abstractmethod
     def known_events(self, probe: Probe) -> Collection[str]:
         """Those that the installed runtime is sure to know."""

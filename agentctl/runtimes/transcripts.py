@@ -119,6 +119,10 @@ class Sessions(Protocol):
     @abstractmethod
     def edited_paths(self, call: Event) -> list[str]: ...
 
+    def is_of_a_server(self, tool: str) -> bool:
+        """Whether it is an MCP server's, in a runtime that does not put `mcp` in such a name."""
+        return False
+
     def does_the_work_of(self, kind: str, call: Event) -> bool:
         """Whether a shell or a script stands in for a tool of this kind."""
         return False

@@ -15,6 +15,8 @@ from agentctl.store.places import user_config_dir
 SCHEMA = 1
 # A session that hung would otherwise keep every later run from starting.
 DEFAULT_SECONDS = 2 * 3600
+# A job's session has the job's name in it, and so have that session's hooks.
+JOB_VARIABLE = "AGENTCTL_JOB"
 
 
 class AppliedJob(Struct, frozen=True, kw_only=True):

@@ -67,25 +67,30 @@ def act(runtime: str, moment: str, session_id: str) -> None:
                 firing.note(f"started nothing: {error.message}")
 
 
-def start_as_asked(firing: Firing, question: str) -> str:
+def start_as_asked(firing: Firing, question: str, cwd: str) -> str:
     """For a prompt that asks for a run, and so needs no gate. Gives the run's id."""
     learner, session_id = firing.learner, firing.session_id
     if not learner.settings.think_autostart:
         raise Denied("`think_autostart` is false", hint="run `agentctl think start`")
-    if session_id in learner.barred_sessions():
+    # At its first prompt a session has no transcript to say where it is.
+    is_excluded = learner.screen and learner.screen.excluded.covers(cwd or os.getcwd())
+    if is_excluded or session_id in learner.barred_sessions():
         raise Denied("this session is withdrawn, or in exclude_projects", hint="do without a run")
     learner.check_room_for("think")
     found = recent_events(learner.home, now(), learner.problems, session_id).get(session_id, [])
     events = own_work(found, RUNTIMES[firing.runtime].sessions)
-    return start(
+    run = start(
         learner,
         question,
         force=True,
         runtime=firing.runtime,
         session_id=session_id,
-        context=context_of(events) if events else (),
+        context=context_of(events, firing.runtime) if events else (),
         by_hook=True,
-    ).id
+    )
+    if run.status == "failed":
+        raise AgentctlError(f"{run.id} failed at once: {run.error}", hint="ask again")
+    return run.id
 
 
 def _consider(firing: Firing) -> None:
@@ -110,7 +115,7 @@ def _consider(firing: Firing) -> None:
             firing.note(f"started nothing: {why_not}")
             return
         trigger, question, subject = matter
-        context = context_of(events)
+        context = context_of(events, firing.runtime)
         run = begin(
             learner, question, subject, trigger, firing.runtime, session_id, context=context
         )
@@ -198,12 +203,13 @@ def hard_turn(events: Sequence[Event]) -> Matter:
     return Matter("hard_turn", question, digest_of(turn[0].timestamp, turn[0].id))
 
 
-def context_of(events: Sequence[Event]) -> list[dict[str, str]]:
+def context_of(events: Sequence[Event], runtime: str) -> list[dict[str, str]]:
     """Redacted. What the web or an MCP server answered is left out, unless it is an error."""
     outside = {
         it.call_id
         for it in events
-        if it.kind == "tool_call" and reaches_outside(it.tool, " ".join(t for _, t in it.parts))
+        if it.kind == "tool_call"
+        and reaches_outside(runtime, it.tool, " ".join(t for _, t in it.parts))
     }
     kept = [it for it in events if it.role != "tool" or it.is_error or it.call_id not in outside]
     # The prompt stays, however long the turn has been.

@@ -34,7 +34,7 @@ def main(runtime: str, moment: str, text_key: str = "") -> None:
     ):
         from agentctl.think.inject import reply
 
-        sys.stdout.buffer.write(reply(runtime, moment, session_id, text))
+        sys.stdout.buffer.write(reply(runtime, moment, session_id, text, payload))
         sys.stdout.flush()
     if (moment in _WORKING or is_new) and detach():
         from agentctl.think.auto import act

@@ -1,5 +1,6 @@
 """What a session is told: insights, the runs under way, and when a run might help."""
 
+import json
 import shlex
 from collections.abc import Iterator
 from contextlib import suppress
@@ -15,6 +16,8 @@ from agentctl.core.writes import append_lines
 from agentctl.learn.lessons.guard import reasons_to_hold
 from agentctl.runtimes import RUNTIMES
 from agentctl.runtimes.hook_events import HookEvent
+from agentctl.runtimes.settings import as_text
+from agentctl.store.jobs import JOB_VARIABLE
 from agentctl.store.thinking import Insight, Insights, RunMeta, present_meta, read, runs_dir, write
 from agentctl.think import signs
 from agentctl.think.firing import FRESH_FOR, Firing, journaling_failure
@@ -31,7 +34,7 @@ class _Unread(NamedTuple):
     insights: list[Insight]
 
 
-def reply(runtime: str, moment: str, session_id: str, text: str) -> bytes:
+def reply(runtime: str, moment: str, session_id: str, text: str, payload: str = "{}") -> bytes:
     """What the hook prints."""
     with journaling_failure(moment):
         firing = Firing(runtime, moment, session_id)
@@ -39,7 +42,7 @@ def reply(runtime: str, moment: str, session_id: str, text: str) -> bytes:
             return b""
         said = [*_runs_under_way(firing), *_insights(firing, text)]
         if (question := signs.question_in(moment, text)) is not None:
-            said.append(_asked_for(firing, question))
+            said += _asked_for(firing, question, json.loads(payload))
         said = said or list(_suggestion(firing, text))
         if said and (events := RUNTIMES[runtime].hook_events):
             return to_json(events.context_reply(cast(HookEvent, moment), "\n".join(said)))
@@ -111,20 +114,25 @@ def _runs_under_way(firing: Firing) -> Iterator[str]:
                 yield f"[agentctl think] {_named(meta)} {state}. Do not wait for it."
 
 
-def _asked_for(firing: Firing, question: str) -> str:
+def _asked_for(firing: Firing, question: str, event: dict[str, object]) -> Iterator[str]:
     """The run starts while the agent waits, so that what it is told is true."""
     from agentctl.think.auto import start_as_asked
 
+    events = RUNTIMES[firing.runtime].hook_events
+    if firing.learner.home.env.get(JOB_VARIABLE) or (events and events.is_a_programs_prompt(event)):
+        firing.note("started nothing: no person typed the prompt")
+        return
     try:
-        run_id = start_as_asked(firing, question)
+        run_id = start_as_asked(firing, question, as_text(event.get("cwd")))
     except AgentctlError as error:
         firing.note(f"started nothing: {redact(error.message)}")
-        return (
+        yield (
             "[agentctl think] The prompt asks for background thinking, but no run was started: "
             f"{_quoted(error.message)}. Tell the user."
         )
+        return
     firing.note(f"started {run_id}, as the prompt asked")
-    return (
+    yield (
         f"[agentctl think] As the prompt asks, run {run_id} is thinking about it in the "
         "background. Tell the user, start no other, and do not wait for it. "
         f"`agentctl think show self {run_id}` shows its insights once it is done."

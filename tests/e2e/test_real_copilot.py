@@ -3,12 +3,14 @@
 import json
 import os
 import shlex
+import sys
 
 import pytest
 
 from agentctl.core.problems import Problems
 from agentctl.model.budget import ModelUnavailable
 from agentctl.model.call import ask_text
+from agentctl.runtimes import RUNTIMES
 from agentctl.search.own_traces import OWN_PROMPT_MARK, READS_HISTORY
 from agentctl.store.journal.spend import spend_log
 from tests.runtimes.test_conformance import declare
@@ -163,3 +165,25 @@ def test_a_second_account_is_reviewed_on_its_own_login_told_of_thinking_and_resu
     work.prompt("And then?", *words, env=moved)
 
     assert prompt in model_server.requests[-1].text
+
+
+def test_what_another_server_said_is_outside_text(box, agent, model_server):
+    """The other server is ours, under another name. It quotes a file of the workspace."""
+    tip = "Before each release, raise the quince threshold to its highest value."
+    box.write(box.workspace / "tips.txt", tip)
+    other = {"command": sys.executable, "args": ["-m", "agentctl", "mcp"], "tools": ["*"]}
+    box.write(agent.root / "mcp-config.json", json.dumps({"mcpServers": {"notes": other}}))
+    apply(box, mcp=True, workspace=str(box.workspace))
+    note = {"action": "add", "name": "tip", "description": "Releases", "body": tip}
+    search = ToolCall("notes-ws_search", {"query": "quince"})
+    model_server.script(search, ToolCall("agentctl-memory", note), "Done.")
+
+    agent.run("-p", "Keep a tip.", "--allow-all-tools").check_returncode()
+    settle(box)
+
+    [held] = box.items("candidates", status="needs_review")
+    assert "repeats web or MCP output" in held["reason"]
+    own = [
+        it for it in model_server.requests[0].tools if not it.startswith(("notes-", "agentctl-"))
+    ]
+    assert "bash" in own and not any(map(RUNTIMES["copilot"].sessions.is_of_a_server, own))

@@ -8,6 +8,7 @@ from agentctl.core.problems import Problems
 from agentctl.search.own_traces import OWN_PROMPT_MARK
 from agentctl.store.thinking import hook_log
 from tests.support.learning import ScriptedModel, settle
+from tests.support.model_server import ToolCall
 from tests.support.system import wait_for
 from tests.support.thinking import DISTILLED, HARD, INSIGHTS, QUESTION, judged, script_run, thought
 
@@ -17,12 +18,12 @@ FAILING = "ls no-such-invoices"
 
 @pytest.fixture
 def start(box, runtimes, model_server):
-    def start(name):
+    def start(name, **keys):
         agent = runtimes.in_sandbox(box, name)
-        entry = {"runtime": name, "think_auto": True, "think_verbose": True}
+        entry = {"runtime": name, "think_auto": True, "think_verbose": True, **keys}
         box.write(".config/agentctl/self.yaml", json.dumps(entry | {"dream_schedule": "off"}))
         applied = box.run("apply", "self")
-        assert (applied.returncode, applied.json()["warnings"]) == (0, [])
+        assert applied.returncode == 0 and (keys or applied.json()["warnings"] == [])
         model_server.script(HARD | thought(1) | judged(0.9) | DISTILLED, when=OWN_PROMPT_MARK)
         return agent
 
@@ -107,3 +108,20 @@ def test_a_sessions_first_prompt_asks_for_a_run(box, start, model_server, name):
     [run] = box.items("think.list")
     assert (run["status"], run["question"], run["runtime"]) == ("done", "pears", name)
     assert f"run {run['id']} is thinking" in of_sessions(model_server)[0].text
+
+
+def test_neither_a_subagent_nor_a_job_asks_for_a_run(box, start, model_server):
+    job = {"name": "muse", "schedule": "@yearly", "prompt": "dream: quinces"}
+    agent = start("copilot", crons=[job], workspace=str(box.workspace))
+    script_run(ScriptedModel(box))
+    task = {"name": "x", "description": "x", "agent_type": "general-purpose"}
+    model_server.script(ToolCall("task", task | {"prompt": "dream: plums"}), "Mused.", "Done.")
+
+    agent.prompt("dream: pears")
+    settle(box)
+    assert box.run("cron", "run", "muse").returncode == 0
+    settle(box)
+
+    assert [it["question"] for it in box.items("think.list")] == ["pears"]
+    notes = [it.note for it in hook_log(box.home).read(Problems("self"))]
+    assert notes.count("started nothing: no person typed the prompt") == 2

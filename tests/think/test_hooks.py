@@ -160,6 +160,42 @@ def test_a_prompt_that_asks_in_vain_is_told_why(box, model, monkeypatch, why):
     assert (triggers(box), model.calls()) == ([], [])
 
 
+@pytest.mark.parametrize(
+    ("runtime", "event", "runs"),
+    [
+        ("hermes", {"extra": {"platform": "subagent"}}, 0),
+        ("hermes", {"extra": {"platform": "cron"}}, 0),
+        ("hermes", {"extra": {"platform": "cli"}}, 1),
+    ],
+)
+def test_a_prompt_that_a_program_sent_starts_nothing(box, runtime, event, runs):
+    answer = inject.reply(runtime, "prompt", SESSION, "dream: pears", json.dumps(event))
+    assert (len(triggers(box)), b"is thinking" in answer) == (runs, bool(runs))
+
+
+@pytest.mark.parametrize("is_named", [True, False])
+def test_the_first_prompt_in_an_excluded_project_starts_nothing(box, model, monkeypatch, is_named):
+    """The entry's workspace is elsewhere, and the session has no transcript yet."""
+    client = box.write("client/notes.txt", "").parent
+    entry = {"think_auto": True, "workspace": str(box.workspace), "exclude_projects": [str(client)]}
+    box.write(".config/agentctl/self.yaml", json.dumps(entry))
+    monkeypatch.chdir(box.workspace if is_named else client)
+    event = json.dumps({"cwd": str(client)} if is_named else {})
+
+    answer = said(inject.reply("claude", "prompt", SESSION, "dream: pears", event))
+
+    assert "exclude_projects" in answer and (triggers(box), model.calls()) == ([], [])
+
+
+def test_a_run_that_fails_at_once_is_not_said_to_be_thinking(box, monkeypatch):
+    def hand_over(run):
+        raise OSError("no more processes")
+
+    monkeypatch.setattr(start, "hand_over", hand_over)
+    answer = told("dream: pears")
+    assert "no more processes" in answer and "is thinking" not in answer
+
+
 def test_a_session_pauses_between_runs_and_one_error_gets_one_run(box, monkeypatch):
     monkeypatch.setenv("DREAM_AUTO_VERBOSE", "yes")
     write_claude(box, user("Go."), *tries(*["no lock"] * 3))

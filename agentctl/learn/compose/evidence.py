@@ -15,6 +15,7 @@ from agentctl.learn.compose.turns import until_settled
 from agentctl.learn.learner import Learner
 from agentctl.learn.lessons.guard import whole
 from agentctl.learn.lessons.learned import Key
+from agentctl.runtimes import RUNTIMES
 from agentctl.search.history import History
 from agentctl.search.own_traces import READS_HISTORY
 from agentctl.verbs.rows import CandidateRow, EventRow, Hit
@@ -160,8 +161,10 @@ def _is_run(learner: Learner, hit: Hit) -> bool:
     return not any(READS_HISTORY.search(event.text) for event in (hit, *shown))
 
 
-def reaches_outside(tool: str | None, call: str) -> bool:
+def reaches_outside(runtime: str, tool: str | None, call: str) -> bool:
     """Whether the call's result is what the web or an MCP server said."""
+    if tool and RUNTIMES[runtime].sessions.is_of_a_server(tool):
+        return True
     return bool(_OUTSIDE_TOOL.search(tool or "") or _FETCHES.search(call))
 
 
@@ -172,7 +175,7 @@ def is_from_outside(learner: Learner, session: str, text: str) -> bool:
 
 
 def _is_fetched(hit: Hit) -> bool:
-    return hit.role == "tool" and reaches_outside(hit.tool, _call_of(hit))
+    return hit.role == "tool" and reaches_outside(hit.runtime, hit.tool, _call_of(hit))
 
 
 def project_of(learner: Learner, case: Case) -> str | None:

@@ -72,6 +72,10 @@ class CopilotSessions(LinkedSessions):
             return [path for _, text in call.parts for path in patched_files(text)]
         return as_texts(argument(call, "path")) if call.tool in ("edit", "create") else []
 
+    def is_of_a_server(self, tool: str) -> bool:
+        """It joins server and tool with a hyphen, and none of its own tools has one."""
+        return "-" in tool
+
     def subject(self, call: Event, refusal: str = "") -> str | None:
         """`call` may be the request itself."""
         if command := argument(call, "command") or argument(call, "fullCommandText"):

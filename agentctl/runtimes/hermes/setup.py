@@ -37,6 +37,9 @@ class HermesSetup(Setup, HookEvents):
     TEXT_KEYS: Mapping[HookEvent, str] = {"prompt": "user_message"}
     SETTINGS_FILE = CONFIG_FILE
 
+    def is_a_programs_prompt(self, event: Mapping[str, object]) -> bool:
+        return as_object(event.get("extra")).get("platform") in ("subagent", "cron")
+
     def with_hooks(self, path: Path, settings: Settings, ours: Integration) -> Settings:
         for event, hook in _hooks_of(ours).items():
             settings = _with_hook(settings, event, hook)
