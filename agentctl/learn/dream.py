@@ -164,8 +164,9 @@ def _run_every_phase(
 
 def _tidy_up(learner: Learner) -> None:
     home, problems = learner.home.path, learner.problems
-    for runtime in runtimes_of(learner.home):
-        if runtime.is_read_only:
+    runtimes = runtimes_of(learner.home)
+    for runtime in runtimes:
+        if all(it.is_read_only for it in runtimes):
             problems.warn(ReadOnlyRuntime.code, ReadOnlyRuntime(runtime.name).message)
         for need in unmet_needs(learner.home.agent, runtime, learner.settings):
             problems.warn(need.code, f"{need.message}; {need.hint}")

@@ -301,6 +301,13 @@ def test_a_folder_that_another_program_made_is_not_gemini(box):
     assert [says_gemini(*it) for it in commands] == [True, True]
 
 
+def test_a_night_that_learns_from_another_runtime_does_not_warn_of_it(box):
+    write(box)
+    assert "read_only_runtime" in box.run("dream", "run", "self", "--dry-run").stdout
+    box.write(".claude/projects/keep", "")
+    assert "read_only_runtime" not in box.run("dream", "run", "self", "--dry-run").stdout
+
+
 def test_skills_that_it_would_drop_are_named(box):
     def skill(folder, name, front="description: Do."):
         return box.write(f"{folder}/skills/{name}/SKILL.md", f"---\nname: {name}\n{front}\n---\n")
