@@ -102,6 +102,7 @@ def unset(
 
     $ sudo agentctl agents unset ada crons.triage
     $ sudo agentctl agents unset all --runtime pi skill_model
+    $ agentctl agents unset self adopt
     """
     from agentctl.admin import agents
 
@@ -115,6 +116,7 @@ def get(ctx: typer.Context, name: Name, key: Annotated[str | None, KEY] = None) 
 
     $ agentctl agents get ada
     $ agentctl agents get ada skill_model -o table
+    $ agentctl agents get self
     """
     from agentctl.admin import agents
     from agentctl.store.ledger.keys import value_at

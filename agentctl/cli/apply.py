@@ -71,7 +71,7 @@ def apply(
         from agentctl.store.ledger.manifest import read_manifest
 
         if [agent is not None, file is not None, handover].count(True) != 1:
-            raise _bad_usage("name either an agent, or a manifest with -f")
+            raise _bad_usage("name either an agent, such as `self`, or a manifest with -f")
         if prune and not file:
             raise _bad_usage("--prune goes with -f")
         if abandon:

@@ -28,6 +28,7 @@ from agentctl.cli.typer_private import (
 from agentctl.core.errors import did_you_mean
 
 _HEADING = "Commands"
+_ALSO_MEANT = {"search": ("sessions grep", "recall")}
 
 
 class Subcommand(NamedTuple):
@@ -164,8 +165,19 @@ class Group(Documented, TyperGroup):
     ) -> tuple[str | None, BaseCommand | None, list[str]]:
         name = args[0]
         if name not in self.members and not name.startswith("-") and not ctx.resilient_parsing:
-            ctx.fail(f"there is no command {name!r}{did_you_mean(name, self.members)}")
+            ctx.fail(f"there is no command {name!r}{self._meant_by(name, ctx)}")
         return super().resolve_command(ctx, args)
+
+    def _meant_by(self, name: str, ctx: Context) -> str:
+        """A subcommand that was typed without its group, or else the nearest name."""
+        below = [
+            f"{group} {name}"
+            for group in self.members
+            if name in getattr(self.get_command(ctx, group), "members", ())
+        ]
+        if not below:
+            return did_you_mean(name, self.members)
+        return f"; did you mean {' or '.join(map(repr, [*_ALSO_MEANT.get(name, ()), *below]))}?"
 
     def format_commands(self, ctx: Context, formatter: HelpFormatter) -> None:
         width = max(map(len, self.members))

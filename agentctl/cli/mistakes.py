@@ -4,7 +4,7 @@ import shlex
 
 from agentctl.cli.commands import Command, Documented, Group, parameters_of
 from agentctl.cli.implied import is_agent
-from agentctl.cli.options import BAD_USAGE, Format, Output
+from agentctl.cli.options import BAD_USAGE, Format, Output, ledger_names
 from agentctl.cli.output import format_of
 from agentctl.cli.typer_private import (
     BaseCommand,
@@ -41,12 +41,19 @@ def _hint(error: UsageError, ctx: Context, words: list[str]) -> str:
     if isinstance(command, Group) and not isinstance(error, NoSuchOption):
         return f"use one of {', '.join(command.members)}; {see_help}"
     if missing and isinstance(command, Documented):
-        return f"write it as in `{command.examples[0]}`; {see_help}"
+        return f"write it as in `{_example(command)}`; {see_help}"
     if isinstance(error, NoSuchOption) and {"pattern", "query"} & set(_arguments(command)):
         return f"put text that starts with `-` after `--`, or {see_help}"
     if "extra argument" in error.message:
         return f"put quotes around text with spaces, or {see_help}"
     return see_help
+
+
+def _example(command: Documented) -> str:
+    """Where the ledger has no agents, the word that was left out is most likely `self`."""
+    is_for_self = not command.implies_self and ledger_names() == []
+    own = [it for it in command.examples if is_for_self and "self" in it.split()]
+    return (own or command.examples)[0]
 
 
 def _about_the_agent(error: UsageError, ctx: Context, words: list[str]) -> str | None:

@@ -1,6 +1,7 @@
 """Prints results in the format that was asked for, and the progress of long work."""
 
 import os
+import re
 import sys
 import time
 from collections.abc import Callable, Iterable, Iterator, Sequence
@@ -10,11 +11,12 @@ from typing import Any
 import typer
 from msgspec.structs import asdict, replace
 
-from agentctl.cli.options import MARKDOWN, Format, setting
+from agentctl.cli.options import MARKDOWN, Format, ledger_names, setting
 from agentctl.cli.streams import STDOUT, escape_json, tell, write, write_lines, write_stderr
 from agentctl.cli.typer_private import Context
 from agentctl.core.errors import EXIT_DENIED, EXIT_FAILED, EXIT_PARTIAL, Denied
 from agentctl.core.problems import Problem
+from agentctl.store.places import socket_path
 from agentctl.verbs.answer import Answer, to_json
 
 _QUIET_SECONDS = 0.5
@@ -94,9 +96,16 @@ def tell_problems(label: str, problems: Sequence[Problem]) -> None:
     """A run of problems with the same hint gets it once."""
     for problem, following in zip(problems, [*problems[1:], None], strict=False):
         whose = "" if problem.agent == "self" else f"{problem.agent}: "
-        tell(label, whose + problem.message)
+        tell(label, whose + for_this_user(problem.message))
         if problem.hint and not (following and following.hint == problem.hint):
-            tell("hint", problem.hint)
+            tell("hint", for_this_user(problem.hint))
+
+
+def for_this_user(advice: str) -> str:
+    """Advice is worded for any agent. With no ledger there is only `self`, so it can be pasted."""
+    if " AGENT " not in advice or ledger_names() != [] or os.path.exists(socket_path()):
+        return advice
+    return re.sub(r"(`agentctl agents \w+) AGENT ", r"\1 self ", advice)
 
 
 def _print_json_lines(values: Sequence[object]) -> None:

@@ -73,7 +73,7 @@ def _report(
 
 def _lines(outcome: "Outcome", pauses: bool) -> Iterator[str]:
     for it in outcome.items:
-        state = described(it.by, it.at or "", it.reason) if it.paused else "not paused"
+        state = described(it.by, it.at or "", it.reason) if it.paused else "no pause is left"
         yield escape(f"{it.agent}: {state}")
         if it.paused and not pauses:
             yield escape(f"  That is its own pause: `sudo agentctl unpause {it.agent}` ends it.")

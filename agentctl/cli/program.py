@@ -9,7 +9,7 @@ import typer
 
 from agentctl.cli.commands import Documented, Group
 from agentctl.cli.options import BAD_USAGE, Format, setting
-from agentctl.cli.output import format_of, print_answer
+from agentctl.cli.output import for_this_user, format_of, print_answer
 from agentctl.cli.streams import CannotWrite, ReaderLeft, tell, write_stderr
 from agentctl.cli.typer_private import Context, NoArgsIsHelpError, UsageError
 from agentctl.core.errors import EXIT_BAD_INPUT, AgentctlError
@@ -68,7 +68,7 @@ def _report(error: AgentctlError, ctx: Context | None, format: Format) -> int:
             print_answer(Answer.of_failure(problem), format)
             return error.exit_status
     tell("error", error.message)
-    tell("hint", error.hint)
+    tell("hint", for_this_user(error.hint))
     return error.exit_status
 
 

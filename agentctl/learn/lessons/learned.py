@@ -166,7 +166,7 @@ class Learned:
                 f"there is no learned skill or memory {name!r}"
                 + (f" for the runtime {runtime!r}" if runtime else "")
                 + did_you_mean(name, {key.name for key in keys}),
-                hint=f"see `agentctl skills {agent}`; what a person wrote is never touched",
+                hint=f"see `agentctl lessons {agent}`; what a person wrote is not among them",
                 code="unknown_skill",
             )
         if len(found) > 1:
