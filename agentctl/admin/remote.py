@@ -1,5 +1,6 @@
 """Handing a host its own entries, over the operator's SSH login and sudo."""
 
+import re
 import time
 from collections.abc import Sequence
 from typing import Any
@@ -14,8 +15,11 @@ from agentctl.core.errors import AgentctlError, BadInput
 from agentctl.core.problems import Problem
 from agentctl.fleet.access import person
 from agentctl.fleet.hints import about_a_home, from_host, on_host
-from agentctl.store.ledger.checking import checked
+from agentctl.runtimes import RUNTIMES
+from agentctl.runtimes.table import ReadOnlyRuntime
+from agentctl.store.ledger.checking import BadFile, checked
 from agentctl.store.ledger.entries import AgentEntry, Host
+from agentctl.store.ledger.fields import GITHUB_SEARCH
 from agentctl.store.ledger.roster import Roster, check_enrolled_as, valid_name
 from agentctl.store.library.content import check_copy
 from agentctl.store.library.copies import Copy
@@ -23,8 +27,11 @@ from agentctl.store.library.copies import Copy
 SCHEMA = 1
 _SECONDS_A_HOST = 90
 _SECONDS_AN_AGENT = 2
-# Of an entry, since 0.1.0.
-_NEW_KEYS = ("reads", "permissions", "prices")
+# Of an entry, since 0.1.0. tests/upgrade holds both to what that release knows.
+_NEW_KEYS = ("reads", "permissions", "prices", "exclude_projects", "dream_after_failures", "owner")
+_NEW_RUNTIMES = ("eve", "gemini")
+# What every release calls it, when it refuses an entry.
+_AS_A_SOURCE = "the handover"
 _SAME_VERSION = "install the same version of agentctl on both hosts"
 
 
@@ -76,11 +83,13 @@ def hand_over(
     names = {each.name for each in assignments}
     for problem in answer.errors:
         if problem.agent not in names:
-            if _is_about_a_new_key(problem) and any(map(_new_keys, assignments)):
-                return _without_new_keys(host, assignments, dry_run, roster)
+            is_refused = problem.code == BadFile.code and _AS_A_SOURCE in problem.message
+            if is_refused and any(_unknown_to_0_1_0(it.entry) for it in assignments):
+                return _without_what_is_new(host, assignments, dry_run, roster)
             message = f"on host {host.name!r}, {problem.message}"
             hint = on_host(problem.hint or "try again", host.name)
             raise AgentctlError(message, hint=hint, code=problem.code)
+    _blame_its_age(answer, host, assignments)
     owed = [it.name for it in assignments if it.library and it.library.copies]
     missed = {} if answer.knows_library else {name: _too_old(name, host) for name in owed}
     # A host speaks for its own agents alone.
@@ -96,31 +105,56 @@ def hand_over(
     )
 
 
-def _new_keys(assignment: Assignment) -> list[str]:
-    return [key for key in _NEW_KEYS if key in assignment.entry.given()]
+def _unknown_to_0_1_0(entry: AgentEntry) -> dict[str, str]:
+    """Each key for which it would refuse the entry, and what to call that."""
+    found = {key: f"`{key}`" for key in _NEW_KEYS if key in entry.given()}
+    if entry.runtime in _NEW_RUNTIMES:
+        found["runtime"] = f"the runtime {entry.runtime}"
+    if any(re.fullmatch(GITHUB_SEARCH, it) for it in entry.skill_registries):
+        found["skill_registries"] = "a `github:` registry"
+    return found
 
 
-def _is_about_a_new_key(problem: Problem) -> bool:
-    return any(f"there is no key {key!r}" in problem.message for key in _NEW_KEYS)
-
-
-def _without_new_keys(
+def _without_what_is_new(
     host: Host, assignments: Sequence[Assignment], dry_run: bool, roster: Roster
 ) -> ApplyResult:
     """0.1.0 refuses a whole handover for one such entry. The other agents need not wait."""
     rest, errors = [], []
     for each in assignments:
-        if each.goal == "apply" and (keys := " or ".join(f"`{it}`" for it in _new_keys(each))):
+        unknown = _unknown_to_0_1_0(each.entry)
+        if each.goal == "apply" and unknown:
             message = (
-                f"host {host.name!r} did not apply it: its agentctl is too old to know {keys}, "
-                "so any earlier copy of the entry stays in force there"
+                f"host {host.name!r} did not apply it: its agentctl is too old to know "
+                f"{' or '.join(unknown.values())}, so any earlier copy of the entry stays in force "
+                "there"
             )
-            hint = f"upgrade agentctl on {host.name}, restart its agentd, and apply again"
-            errors.append(Problem(each.name, "incompatible", message, hint))
+            errors.append(Problem(each.name, "incompatible", message, _upgrade(host)))
         else:
-            rest.append(each._replace(entry=each.entry.updated(**dict.fromkeys(_NEW_KEYS))))
+            rest.append(each._replace(entry=each.entry.updated(**dict.fromkeys(unknown))))
     done = hand_over(host, rest, dry_run, roster) if rest else ApplyResult()
     return merged([done, ApplyResult(errors=errors)])
+
+
+def _blame_its_age(answer: ApplyResult, host: Host, assignments: Sequence[Assignment]) -> None:
+    """An older host says that agentctl only reads a runtime which this one sets up."""
+    runtimes = {it.name: RUNTIMES.get(it.entry.runtime or "") for it in assignments}
+
+    def reworded(problem: Problem) -> Problem:
+        runtime = runtimes.get(problem.agent)
+        if problem.code != ReadOnlyRuntime.code or not runtime or runtime.is_read_only:
+            return problem
+        message = (
+            f"the agentctl on host {host.name!r} is too old to set up {runtime.name}: "
+            "it gets no hook, model, job, skill or memory"
+        )
+        return Problem(problem.agent, problem.code, message, _upgrade(host))
+
+    answer.warnings = list(map(reworded, answer.warnings))
+    answer.errors = list(map(reworded, answer.errors))
+
+
+def _upgrade(host: Host) -> str:
+    return f"upgrade agentctl on host {host.name!r}, restart its agentd, and apply again"
 
 
 def _handover_of(assignments: Sequence[Assignment]) -> _Handover:
@@ -162,7 +196,7 @@ def received(data: bytes, here: str | None) -> tuple[list[Assignment], str | Non
     for copy in handover.copies:
         check_copy(copy)
     assignments = [
-        Assignment(valid_name(it.name), checked(AgentEntry, it.entry, "the handover"), it.goal, its)
+        Assignment(valid_name(it.name), checked(AgentEntry, it.entry, _AS_A_SOURCE), it.goal, its)
         for it, its in zip(handover.tasks, wanted, strict=True)
     ]
     for each in assignments:

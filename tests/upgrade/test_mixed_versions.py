@@ -7,6 +7,9 @@ from pathlib import Path
 
 import pytest
 
+from agentctl.admin import remote
+from agentctl.store.ledger.checking import keys_of
+from agentctl.store.ledger.entries import RUNTIME_NAMES, AgentEntry
 from tests.support.copies import skill
 from tests.support.history import Past
 from tests.support.hosts import Network
@@ -39,6 +42,19 @@ ASK = """
 import agentctl, json, sys
 queries = json.load(sys.stdin)
 json.dump({verb: agentctl.query("ada", verb, **it) for verb, it in queries.items()}, sys.stdout)
+"""
+# By an agent's name: what the last release is said not to know, and the entry that has it.
+TOO_NEW = {
+    "private": ("`exclude_projects`", {"exclude_projects": ["/srv/legal"]}),
+    "eager": ("`dream_after_failures`", {"dream_after_failures": 5}),
+    "served": ("`owner` or the runtime eve", {"runtime": "eve", "owner": "http-basic:ada"}),
+    "gem": ("the runtime gemini", {"runtime": "gemini"}),
+    "seeker": ("a `github:` registry", {"skill_registries": ["/srv/skills", "github:acme"]}),
+}
+KNOWN = """
+from agentctl.runtimes import RUNTIMES
+from agentctl.store.entries import AgentEntry
+print(*AgentEntry.key_names(), *RUNTIMES)
 """
 MIXES = [("old", "new"), ("new", "old")]
 
@@ -144,6 +160,12 @@ def test_a_daemon_that_knows_no_approvals_does_not_give_refusals_for_them(asked)
     assert new.returncode == 0 and all(it["decision"] == "allowed" for it in new.items)
 
 
+def test_apply_knows_each_key_and_runtime_that_the_last_release_lacks(bins):
+    known = subprocess.check_output([bins["old"] / "python", "-Ic", KNOWN], text=True).split()
+    added = {*keys_of(AgentEntry), *RUNTIME_NAMES} - set(known)
+    assert added == {*remote._NEW_KEYS, *remote._NEW_RUNTIMES}
+
+
 @pytest.mark.parametrize("mix", MIXES, ids="-".join)
 def test_a_refusal_is_understood(asked, mix):
     done = asked[mix]["refused"]
@@ -220,11 +242,22 @@ def test_a_host_of_the_other_version_is_enrolled_applied_and_read(bins, near, fa
             control.write_entry("bob", runtime="claude", host="far")
             control.write_entry("lead", runtime="claude", host="far", reads="team=billing")
             succeeds("agents", "set", "ada", "permissions.deny", "Bash(rm *)")
+            host.add_user("cy")
+            control.write_entry("cy", runtime="copilot", host="far")
+            for name, (_, fields) in TOO_NEW.items():
+                control.write_entry(name, **{"runtime": "claude", "host": "far"} | fields)
             done = control.sudo("apply", "all")
-            assert (done.returncode, sorted(done.json()["agents"])) == (4, ["bob", "boss"])
-            for error, key in zip(done.json()["errors"], ("permissions", "reads"), strict=True):
-                assert error["code"] == "incompatible" and f"to know `{key}`" in error["message"]
-                assert error["hint"].startswith("upgrade agentctl on far")
+            assert (done.returncode, sorted(done.json()["agents"])) == (4, ["bob", "boss", "cy"])
+            errors = {it["agent"]: it for it in done.json()["errors"]}
+            unknown = {name: said for name, (said, _) in TOO_NEW.items()}
+            for name, said in (unknown | {"ada": "`permissions`", "lead": "`reads`"}).items():
+                error = errors.pop(name)
+                assert error["code"] == "incompatible" and f"to know {said}," in error["message"]
+                assert error["hint"].startswith("upgrade agentctl on host 'far'")
+            assert errors == {}
+            [told] = [it for it in done.json()["warnings"] if it["code"] == "read_only_runtime"]
+            assert "too old to set up copilot" in told["message"] and "upgrade" in told["hint"]
+            succeeds("apply", "served", "--remove")
         if near == "new":
             assert succeeds("hosts", "list", "--timeout", "60").items[0]["version"] == "0.1.0"
             succeeds("agents", "remove", "ada")
