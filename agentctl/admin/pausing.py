@@ -14,6 +14,7 @@ from agentctl.fleet.access import person
 from agentctl.operations.base import Operation
 from agentctl.operations.routing import operate_each, selected
 from agentctl.operations.table import PauseHome, UnpauseHome
+from agentctl.store.ledger.roster import Roster
 from agentctl.store.pauses import Pause
 
 SCHEMA = 1
@@ -47,7 +48,7 @@ def carry_out(pauses: bool, agent: str, labels: Mapping[str, str], reason: str |
         # `unpause all` does not end what an agent's own user asked for.
         operation = UnpauseHome(keeps_own=agent == "all" and as_root)
     replies = operate_each((name, operation) for name in selected(agent, labels))
-    return Outcome(
+    outcome = Outcome(
         items=[_state(it.agent, it.value) for it in replies if not it.error],
         errors=[it.problem for it in replies if it.problem],
         warnings=[
@@ -56,6 +57,21 @@ def carry_out(pauses: bool, agent: str, labels: Mapping[str, str], reason: str |
             for cause in it.unlogged
         ],
     )
+    if pauses and agent == "self" and outcome.items and _is_beside_a_fleet():
+        message = "this paused only your own home; the ledger's agents go on learning"
+        hint = "to pause them, run `sudo agentctl pause all`"
+        outcome.warnings.append(Problem(agent, "fleet_not_paused", message, hint))
+    return outcome
+
+
+def _is_beside_a_fleet() -> bool:
+    """For an operator, `status` with no name is about the fleet, and `pause` is not."""
+    try:
+        roster = Roster()
+    except AgentctlError:
+        # The brake holds whatever state the ledger is in.
+        return False
+    return bool(roster.members) and roster.own_name() == "self"
 
 
 def missed(names: Iterable[str], error: AgentctlError) -> Outcome:

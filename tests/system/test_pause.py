@@ -29,7 +29,10 @@ def test_an_agent_cannot_undo_or_slip_out_of_roots_pause(machine):
     assert "paused by root" in done.stderr and not called.exists()
     assert {os.lstat(it).st_uid for it in Path(ada.pw_dir).rglob("*")} == {ada.pw_uid}
 
-    assert states(machine.run("pause", "self", user=bob)) == {"self": True}
+    done = machine.run("pause", user=machine.add_user("kim"))
+    assert [it["code"] for it in done.json()["warnings"]] == ["fleet_not_paused"]
+    done = machine.run("pause", "self", user=bob)
+    assert (states(done), done.json()["warnings"]) == ({"self": True}, [])
     assert states(machine.run("unpause", "all")) == {"ada": False, "bob": True}
     assert states(machine.run("unpause", "bob")) == {"bob": False}
     machine.run("dream", "run", "self", user=ada, env=model)
