@@ -30,7 +30,7 @@ def doctor(
     """Check all that learning depends on. Each failure names its fix, and gives exit status 5.
 
     With no agent, it asks every agent that you may read. Only `--call-model` spends or writes
-    anything, and that is for the agent's own user, or root on its host.
+    anything, and that is for the agent's own user, or root.
 
     $ agentctl doctor
     $ agentctl doctor self

@@ -83,7 +83,7 @@ def agent_argument(help: str) -> Any:
 
 AGENT = agent_argument("`self`, a name in the ledger, or `all`.")
 Agent = Annotated[str, AGENT]
-OneAgent = Annotated[str, agent_argument("`self`, or as root an agent of this host.")]
+OneAgent = Annotated[str, agent_argument("`self`, or as root an agent of any host.")]
 Output = Annotated[
     Format | None,
     choice(

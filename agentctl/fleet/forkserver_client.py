@@ -31,7 +31,7 @@ def account_of(login: str) -> pwd.struct_passwd:
         account = pwd.getpwnam(login)
     except KeyError:
         raise AgentctlError(
-            f"there is no user {login!r} on this host",
+            f"there is no user {login!r} on its host",
             hint="create it with `sudo useradd -m`, or correct `user` in the agent's entry",
             code="unknown_user",
         ) from None

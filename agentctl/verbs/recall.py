@@ -141,6 +141,6 @@ def report_others(home: Home, problems: Problems) -> None:
 def not_indexed(agent: str) -> AgentctlError:
     return AgentctlError(
         "its index has not been built yet, or not to the end",
-        hint=f"wait for its dream-cycle, or run `sudo agentctl index update {agent}` on its host",
+        hint=f"wait for its dream-cycle, or run `sudo agentctl index update {agent}`",
         code="not_indexed",
     )

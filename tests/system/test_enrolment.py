@@ -126,6 +126,8 @@ def test_each_obstacle_is_named_with_its_remedy(network):
 
     for options, cause in (
         ((*first, "--port", "1"), "Connection refused"),
+        ((*first, "--address", "op@far"), "the address alone"),
+        ((*first, "--address", "far:22"), "the address alone"),
         (("--port", "0"), "port: it must be greater"),
         (("--fingerprint", "MD5:aa"), "not SHA256"),
         (("--as", "far"), "is the name of this host"),

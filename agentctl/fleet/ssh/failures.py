@@ -22,9 +22,14 @@ def last_line(done: Finished) -> str:
 
 def unreachable(host: Host, cause: str) -> AgentctlError:
     port = f" port {host.port}" if host.port else ""
+    address = host.address or host.name
+    hint = "check its address, and that it is up and runs sshd"
+    # An IPv6 address has several colons.
+    if "@" in address or address.count(":") == 1:
+        hint = "give `hosts enrol` the address alone, with --ssh-user and --port for the rest"
     return AgentctlError(
-        f"cannot reach host {host.name!r} at {host.address or host.name}{port}: {cause}",
-        hint="check that it is up and runs sshd, and its address in `agentctl hosts list`",
+        f"cannot reach host {host.name!r} at {address}{port}: {cause}",
+        hint=hint,
         code="unreachable",
     )
 

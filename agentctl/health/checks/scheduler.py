@@ -42,7 +42,7 @@ def _why_no_cron(chart: Chart, unread: str | None) -> tuple[str, str] | None:
         works = f"{chart.as_agent('crontab -l')} works and HOME is the account's"
         return unread, f"see that {works}, and run {chart.apply}"
     if not is_daemon_running(chart.facts.home.path):
-        return "cron's daemon is not running", "run `sudo systemctl enable --now cron` on its host"
+        return "cron's daemon is not running", "run `sudo systemctl enable --now cron`"
     return None
 
 
