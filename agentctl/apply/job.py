@@ -68,6 +68,10 @@ def _run_session(home: Path, job: AppliedJob, record: Recorder) -> JobRun:
         env[variable(runtime, "cron_model")] = job.model
     place = Home(agent="self", path=home, workspace=Path(job.workspace), env=env)
     model = as_sent(runtime, choose(runtime, "cron_model", env), place).model
+    if obstacle := runtime.access.against_server(place, model):
+        raise AgentctlError(
+            f"cannot run job {job.name!r}: {obstacle.message}", hint=obstacle.fix, code="no_login"
+        )
     command = command_of(runtime.name, env)
     # A launcher script looks for node, and the agent for npm, where the runtime was installed.
     folders = [*env.get("PATH", os.defpath).split(os.pathsep), os.path.dirname(command[0])]

@@ -41,6 +41,7 @@ from agentctl.runtimes.needs import unmet_needs
 from agentctl.runtimes.settings import MAX_SETTINGS_BYTES
 from agentctl.runtimes.setup import INSTALL_THE_SDK, command_of
 from agentctl.runtimes.table import ReadOnlyRuntime
+from agentctl.runtimes.variables import choose
 from agentctl.store import jobs
 from agentctl.store.applied import parse_record, read_record, record_path
 from agentctl.store.environment import ENV_FILE_VARIABLE, for_job
@@ -160,6 +161,10 @@ def _check_unattended(
                 unattended = replace(folder, env=own)
             if folder.is_one_folder:
                 unattended = runtime.in_folder(unattended, runtime.root(folder))
+            model = choose(runtime, "cron_model", env).model
+            if obstacle := runtime.access.against_server(unattended, model):
+                _find(problems, "no_login", f"{when}, {obstacle.message}", obstacle.fix)
+                continue
             if runtime.setup.has_login(unattended):
                 continue
             there = " with that folder" if len(folders) > 1 else ""

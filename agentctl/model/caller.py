@@ -34,6 +34,8 @@ def through_runtime(
     home: Home, runtime: Runtime, model: str | None, prompt: str, seconds: float
 ) -> Response:
     """Raises AgentctlError. The response never has an error."""
+    if obstacle := runtime.access.against_server(home, model):
+        raise AgentctlError(obstacle.message, hint=obstacle.fix)
     call = runtime.calls.invocation(home, model)
     command = [*command_of(runtime.name, home.env), *call.arguments]
     hint = (

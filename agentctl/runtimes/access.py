@@ -52,6 +52,10 @@ class Access:
         """What would make the runtime call another model, and not say so."""
         return None
 
+    def against_server(self, home: Home, model: str | None) -> Obstacle | None:
+        """Why a call or a job must not start: it would go where the sessions did not."""
+        return None
+
     def against_hooks(self, home: Home) -> Obstacle | None:
         """What keeps our hooks from running, outside the files that `apply` edits."""
         return None

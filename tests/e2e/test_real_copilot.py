@@ -1,7 +1,6 @@
 """The real Copilot CLI. Only the model's replies, and GitHub's, are scripted."""
 
 import json
-import os
 import shlex
 import sys
 
@@ -51,7 +50,7 @@ def test_a_call_has_the_login_and_nothing_else_of_the_users(box, agent, model_se
             box.write(folder / name, "PRIVATE")
         box.write(folder / "skills/x/SKILL.md", "---\nname: x\ndescription: PRIVATE\n---\n")
     scratch = box.home / ".local/state/agentctl/copilot-call"
-    os.utime(box.write(scratch / "killed/config.json", "{}").parent, (0, 0))
+    box.write(scratch / "killed/config.json", "{}")
     before, learner = files_of(agent.root), learner_of(box)
     model_server.script("Météo\u2028{}")
 
@@ -91,14 +90,19 @@ def test_work_on_a_provider_that_hooks_are_not_told_of_is_not_sent_to_github(
         settle(box)
         return [it.key for it in model_server.requests_with(OWN_PROMPT_MARK)]
 
-    apply(box, review_every=1)
+    def apply_with(variables):
+        box.write("keys", "".join(f"{n}={v}\n" for n, v in variables.items())).chmod(0o600)
+        return apply(box, review_every=1, crons=[JOB], env_file=str(box.home / "keys"))
+
+    apply_with({})
     assert keys_of_reviews() == []
     assert "would go to GitHub" in list(spend_log(box.home).read(Problems("self")))[-1].error
-    assert "no_login" in apply(box, review_every=1)
+    assert "no_login" in apply_with({})
+    job = box.run("cron", "run", "triage")
+    assert job.returncode and "would go to GitHub" in job.stdout + job.stderr
+    assert {it.key for it in model_server.requests} == {KEY}
 
-    env_file = box.write("keys", "".join(f"{name}={value}\n" for name, value in shell.items()))
-    env_file.chmod(0o600)
-    assert "no_login" not in apply(box, review_every=1, env_file=str(env_file))
+    assert "no_login" not in apply_with(shell)
     assert keys_of_reviews() == [KEY]
 
 
@@ -123,18 +127,27 @@ def test_a_job_obeys_its_rules_and_has_our_tools(box, agent, model_server):
     refused = {it["subject"].split()[0]: it for it in box.items("sessions.perms")}
     assert (refused["chmod"]["lane"], refused["chmod"]["cause"]) == ("cron", "unattended")
     assert "any command" in refused["make"]["why_no_rule"]
+    saved = {"tool_approvals": [{"kind": "commands", "commandIdentifiers": ["touch", "rm"]}]}
+    approvals = {"locations": {str(box.workspace): saved}}
+    box.write(agent.root / "permissions-config.json", json.dumps(approvals))
     allow = [refused["chmod"]["suggested_rule"], "Bash(true *)"]
-    deny = ["Bash(chmod o+rw *)", "mcp__agentctl__memory"]
+    deny = ["Bash(chmod o+rw *)", "Bash(rm *)", "mcp__agentctl__memory"]
     assert "deny_is_narrower" in apply(box, **entry, permissions={"allow": allow, "deny": deny})
 
     ways = ["{}", "true && {}", "{} 2>/dev/null", "echo $({})", "if true; then {}; fi"]
-    commands = ["chmod 777 free", *(it.format("chmod o+rw kept") for it in ways)]
+    commands = [
+        "chmod 777 free",
+        "touch new",
+        "rm kept",
+        *(it.format("chmod o+rw kept") for it in ways),
+    ]
     run_job(*map(agent.bash, commands), ToolCall("agentctl-memory", note | {"name": "plums"}))
 
     assert "They like pears." in model_server.requests[-1].system
     assert [name for name, path in paths.items() if path.stat().st_mode & 0o002] == ["free"]
     rows = box.items("sessions.perms")
-    assert sum(it["count"] for it in rows if it["cause"] == "rule") == len(ways) + 1
+    assert sum(it["count"] for it in rows if it["cause"] == "rule") == len(ways) + 2
+    assert (box.workspace / "new").exists()
     assert any("already allowed by shell(chmod:*)" in it.get("why_no_rule", "") for it in rows)
 
 

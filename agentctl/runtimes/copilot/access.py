@@ -2,18 +2,19 @@
 
 import re
 from collections.abc import Mapping
-from heapq import nlargest
-from operator import attrgetter
+from functools import cache, partial
 
+from agentctl.core.files import MIB, open_regular
 from agentctl.core.home import Home
 from agentctl.core.problems import Problems
-from agentctl.runtimes.access import Access
-from agentctl.runtimes.checkup import early_record
+from agentctl.runtimes.access import Access, Obstacle
 from agentctl.runtimes.copilot import config
 from agentctl.runtimes.copilot.sessions import CopilotSessions
-from agentctl.runtimes.settings import as_object
+from agentctl.runtimes.settings import as_text
 
-_SESSIONS_LOOKED_AT = 20
+_CONSENT = "AGENTCTL_COPILOT_TO_GITHUB"
+# In the record of a reply. In a message's text its quotes would be escaped.
+_ON_OWN_PROVIDER = b'"isByok":true'
 _OF_A_PROVIDER = (
     *("BASE_URL", "TYPE", "API_KEY", "API_KEY_COMMAND", "BEARER_TOKEN", "HEADERS"),
     *("WIRE_API", "WIRE_MODEL", "MODEL_ID"),
@@ -31,12 +32,36 @@ class CopilotAccess(Access):
         has_own = config.stored_login(home) or config.own_models(home)
         return {n: v for n, v in shared.items() if not (has_own and _OF_A_LOGIN.fullmatch(n))}
 
+    def against_server(self, home: Home, model: str | None) -> Obstacle | None:
+        """With no provider Copilot turns to GitHub, even on the login of `gh`. Any session that
+        is kept may be quoted in a prompt, and its lessons load in a job."""
+        if home.env.get(config.PROVIDER_URL) or home.env.get(_CONSENT, "").strip() == "1":
+            return None
+        saved = as_text(config.user_settings(home, Problems(home.agent)).get("model"))
+        if (model or home.env.get("COPILOT_MODEL") or saved) in config.own_models(home):
+            return None
+        if not (session := _session_on_own_provider(home)):
+            return None
+        return Obstacle(
+            f"copilot would go to GitHub, and its session {session} used your own provider",
+            "set a model of providers.json, or put the COPILOT_PROVIDER_ variables in the agent's "
+            f"`env_file`; to let GitHub see such sessions, put {_CONSENT}=1 there",
+        )
 
-def works_on_own_provider(home: Home) -> bool:
-    """Whether the latest session that got a reply began on one, and not on GitHub."""
+
+def _session_on_own_provider(home: Home) -> str | None:
     ignored = Problems(home.agent)
     sessions = CopilotSessions().transcripts(home, ignored)
-    for session in nlargest(_SESSIONS_LOOKED_AT, sessions, key=attrgetter("mtime")):
-        if record := early_record(session.path, b'"type":"session.usage_record"', ignored):
-            return as_object(as_object(record.get("data")).get("usage")).get("isByok") is True
-    return False
+    for session in sorted(sessions, key=lambda it: -it.mtime):
+        with ignored.reading(session.path):
+            if _used_own_provider(session.path, session.size):
+                return session.session_id
+    return None
+
+
+@cache
+def _used_own_provider(path: str, size: int) -> bool:
+    """A night makes many calls, so a file is read again only at another size."""
+    with open(open_regular(path)[0], "rb") as file:
+        pieces = iter(partial(file.read, MIB), b"")
+        return any(_ON_OWN_PROVIDER in piece + file.readline(MIB) for piece in pieces)

@@ -7,22 +7,20 @@ servers. So each call has a COPILOT_HOME of its own, which holds only the login 
 import os
 import re
 import shutil
-import time
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from functools import partial
 from pathlib import Path
 
 import msgspec
 
-from agentctl.core.errors import AgentctlError
 from agentctl.core.home import Home
 from agentctl.core.jsonl import salvage
+from agentctl.core.locks import Locked, hold, locked
 from agentctl.core.problems import Problems
 from agentctl.core.writes import storing
 from agentctl.runtimes.calls import Invocation, Response, token_count
 from agentctl.runtimes.copilot import config
-from agentctl.runtimes.copilot.access import works_on_own_provider
 from agentctl.runtimes.settings import Settings, as_object, as_text
 from agentctl.store.places import state_dir
 
@@ -44,13 +42,11 @@ _LEFT_OUT = re.compile(
     r"|(GITHUB_)?COPILOT_PROMPT_MODE_\w+"
 )
 _USAGE_FILE = "usage.json"
-_ABANDONED_AFTER = 86400
+_IN_USE = "agentctl.lock"
 
 
 def invocation(home: Home, model: str | None) -> Invocation:
     settings = config.user_settings(home, Problems(home.agent))
-    default = home.env.get("COPILOT_MODEL") or as_text(settings.get("model"))
-    _check_goes_where_sessions_do(home, model or default)
     folder = state_dir(home.path) / "copilot-call" / os.urandom(8).hex()
     env = {name: value for name, value in home.env.items() if not _LEFT_OUT.fullmatch(name)}
     env["COPILOT_HOME"] = str(folder)
@@ -62,46 +58,32 @@ def invocation(home: Home, model: str | None) -> Invocation:
     return Invocation(
         [*_FLAGS, f"--usage-output-file={folder / _USAGE_FILE}", *choice],
         env,
-        around=_holding(folder, files),
+        around=_holding(home, folder, files),
         tokens=partial(_tokens_in, folder / _USAGE_FILE),
     )
 
 
 @contextmanager
-def _holding(folder: Path, files: Mapping[str, Settings]) -> Iterator[None]:
-    try:
-        with storing(folder):
-            folder.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+def _holding(home: Home, folder: Path, files: Mapping[str, Settings]) -> Iterator[None]:
+    with ExitStack() as stack:
+        stack.callback(shutil.rmtree, folder, ignore_errors=True)
+        # Or another call might find the folder before it is locked.
+        with locked(home.path, "copilot-call"), storing(folder):
+            folder.parent.mkdir(mode=0o700, exist_ok=True)
             _clear_abandoned(folder.parent)
             folder.mkdir(mode=0o700)
+            stack.enter_context(hold(folder / _IN_USE, wait=0))
             for name, content in files.items():
                 (folder / name).touch(mode=0o600)
                 (folder / name).write_bytes(msgspec.json.encode(content))
         yield
-    finally:
-        shutil.rmtree(folder, ignore_errors=True)
 
 
 def _clear_abandoned(parent: Path) -> None:
     """A call that was killed has left its prompt, and a copy of the login."""
     for folder in parent.iterdir():
-        with suppress(FileNotFoundError):
-            if folder.stat().st_mtime < time.time() - _ABANDONED_AFTER:
-                shutil.rmtree(folder, ignore_errors=True)
-
-
-def _check_goes_where_sessions_do(home: Home, model: str) -> None:
-    """With no provider Copilot turns to GitHub, even on the login of `gh`. Someone who works on a
-    model of their own has not agreed to that, unless they give the call Copilot's own token."""
-    if any(map(home.env.get, config.CHOOSE_A_SERVER)):
-        return
-    if model not in config.own_models(home) and works_on_own_provider(home):
-        raise AgentctlError(
-            "copilot's latest session used your own provider, and this call would go to GitHub",
-            hint="hooks and cron get no COPILOT_PROVIDER_ variable: put those in the agent's "
-            "`env_file`, or set a model of providers.json; to use GitHub, put "
-            "COPILOT_GITHUB_TOKEN in that file",
-        )
+        with suppress(Locked, OSError), hold(folder / _IN_USE, wait=0):
+            shutil.rmtree(folder, ignore_errors=True)
 
 
 def _tokens_in(path: Path) -> int | None:

@@ -11,8 +11,7 @@ SETTINGS_FILE = "settings.json"
 STATE_FILE = "config.json"
 PROVIDERS_VARIABLE = "COPILOT_PROVIDERS_CONFIG"
 TOKENS = ("COPILOT_GITHUB_TOKEN", "GH_TOKEN", "GITHUB_TOKEN")
-# Unlike the other tokens, nobody has these for any other purpose.
-CHOOSE_A_SERVER = ("COPILOT_PROVIDER_BASE_URL", "COPILOT_GITHUB_TOKEN")
+PROVIDER_URL = "COPILOT_PROVIDER_BASE_URL"
 
 # The tokens are there only where the machine has no keychain.
 _OF_A_LOGIN = ("lastLoggedInUser", "loggedInUsers", "authTokens", "copilotTokens")

@@ -7,7 +7,6 @@ from pathlib import Path
 
 from agentctl.core.home import Home
 from agentctl.runtimes.copilot import config, root
-from agentctl.runtimes.copilot.access import works_on_own_provider
 from agentctl.runtimes.hook_events import HookEvent, HookEvents, Probe
 from agentctl.runtimes.settings import Settings
 from agentctl.runtimes.setup import Hook, Integration, Setup, usual_entry, with_our_entry
@@ -54,14 +53,11 @@ class CopilotSetup(Setup, HookEvents):
         return ["--silent", "--no-ask-user", "--session-id", session_id, *choice]
 
     def has_login(self, home: Home) -> bool:
-        """With none of its own, it takes that of `gh`. One of GitHub's does not count where a
-        model call would be refused it."""
-        if any(map(home.env.get, config.CHOOSE_A_SERVER)) or config.own_models(home):
-            return True
+        """With none of its own, it takes that of `gh`."""
+        has_variable = any(map(home.env.get, (config.PROVIDER_URL, *config.TOKENS)))
         of_gh = home.moved("XDG_CONFIG_HOME", ".config") / "gh/hosts.yml"
-        has_token = any(map(home.env.get, config.TOKENS))
-        is_known = has_token or config.stored_login(home) or os.path.exists(of_gh)
-        return bool(is_known) and not works_on_own_provider(home)
+        has_file = config.own_models(home) or config.stored_login(home) or os.path.exists(of_gh)
+        return bool(has_variable or has_file)
 
     def known_events(self, probe: Probe) -> list[str]:
         """They have a file of their own, so one that it does not know costs no other setting."""
