@@ -97,6 +97,7 @@ def _servers(ours: Integration, old: Installed | None) -> dict[Path, Hook | None
 
 
 def _own_files(home: Path, place: Place, ours: Integration, found: Files) -> Files:
+    place.setup.check_stored(home, found)
     theirs = place.setup.persons_files(place.root, found)
     if theirs and ours.hook:
         raise AgentctlError(

@@ -101,6 +101,10 @@ class Setup(Protocol):
         """As `own_files`, for those that lie in the home wherever the runtime's folder is."""
         return {}
 
+    def check_stored(self, home: Path, found: Mapping[Path, bytes | None]) -> None:
+        """Raises NewerSchema if a later release wrote one of `home_files`."""
+        return
+
     def persons_files(self, root: Path, found: Mapping[Path, bytes | None]) -> Sequence[Path]:
         """Those of `own_files` that a person has written or needs, and that must stay."""
         return ()

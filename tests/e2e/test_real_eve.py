@@ -4,6 +4,8 @@ Only the model's replies are scripted. One build serves it all, since that is mo
 """
 
 import json
+import os
+import shutil
 import stat
 
 import pytest
@@ -12,7 +14,7 @@ from agentctl.core.locks import Locked, locked
 from tests.e2e.test_learning_loop import A_STEP, CORRECTION, ERROR, MEMORY, PROCEDURE, RULE, SKILL
 from tests.support import copies
 from tests.support.eve import OWNER, Eve
-from tests.support.learning import ScriptedModel, when
+from tests.support.learning import ScriptedModel, learner_of, when
 from tests.support.model_server import INPUT_TOKENS, ToolCall
 from tests.support.system import wait_for
 
@@ -71,7 +73,9 @@ def test_the_owner_alone_teaches_it_and_is_given_the_lessons(box, model_server, 
         _work(eve, model)
         _learn(box, model)
         _use_the_lessons(eve)
+        _log_what_is_odd(eve)
         _be_someone_else(eve)
+        _tell_issuers_apart(eve)
         _go_on_whatever_fails(eve)
 
 
@@ -98,7 +102,7 @@ def _learn(box, model):
     assert len(run(box, "sessions", "self", "list").items) == 4
     (failed,) = run(box, "sessions", "self", "grep", ERROR, "--role", "tool").items
     assert (failed["tool"], failed["is_error"], failed["lane"]) == ("bash", True, "interactive")
-    logs = list((box.home / DATA / "sessions").rglob("*"))
+    logs = list((box.home / DATA).glob("s*s/**/*"))
     modes = {stat.S_IMODE(it.stat().st_mode) for it in (box.home / DATA, *logs)}
     assert modes == {0o600, 0o700}
 
@@ -127,6 +131,37 @@ def _use_the_lessons(eve):
     assert uses == {SKILL["name"]: 1, "release-notes": 0, "ship-it": 0}
     (used,) = run(box, "usage", "self").items
     assert used["input_tokens"] == len(eve.server.requests) * INPUT_TOKENS and used["cost_usd"]
+
+
+def _log_what_is_odd(eve):
+    box = eve.box
+    box.write("go-on", "No, a hook says to go on.")
+    continued = eve.say("ada", "Start.", turns=2)
+    assert has_lessons(continued) and len(continued.requests) == 2
+    (said,) = run(box, "sessions", "self", "grep", "a hook says", "--role", "system").items
+
+    # A line that a full disk cut short, and then 4.8 MB in six texts.
+    with open(said["path"], "a") as log:
+        log.write('{"schema":1,"text":"cut sh')
+    eve.say("ada", "Dump the rows.", ToolCall("dump", {}), session=continued.session)
+    assert run(box, "sessions", "self", "grep", "Dump the rows").items
+    assert 1e6 < os.path.getsize(said["path"]) < 2e6
+
+
+def _tell_issuers_apart(eve):
+    run(eve.box, "agents", "set", "self", "owner", "app@one:ada")
+    run(eve.box, "apply", "self")
+    hers = eve.say("ada@one", "I am the first Ada.")
+    assert set(hers.requests[0].tools) >= TOOLS
+    (said,) = run(eve.box, "sessions", "self", "grep", "the first Ada").items
+    assert said["lane"] == "interactive"
+    for session in (None, hers.session):
+        assert not has_lessons(eve.say("ada@two", "I am Ada too.", session=session))
+    shutil.rmtree(eve.box.home / DATA / "sessions")
+    assert not has_lessons(eve.say("ada@one", "Is the other Ada gone?", session=hers.session))
+    assert said["session_id"] in learner_of(eve.box).barred_sessions()
+    run(eve.box, "agents", "set", "self", "owner", "http-basic:grace")
+    run(eve.box, "apply", "self")
 
 
 def _be_someone_else(eve):

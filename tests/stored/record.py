@@ -10,6 +10,7 @@ import os
 import shutil
 import subprocess
 import sys
+from contextlib import closing
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
 
@@ -27,6 +28,7 @@ from agentctl.fleet.ssh.keys import PublicKey, pin
 from agentctl.learn import hook
 from agentctl.recall.roles import grant
 from agentctl.recall.settings import keep_url
+from agentctl.runtimes.eve import data_folder
 from agentctl.store.ledger.files import file_of
 from agentctl.store.ledger.history import Edit, Record
 from agentctl.store.ledger.manifest import manifest_changes, read_manifest
@@ -36,9 +38,11 @@ from agentctl.verbs.table import make_query
 from tests.stored.samples import RECORDED_IN
 from tests.support import copies
 from tests.support.dreaming import ANCHOR, Night, memory_reply
+from tests.support.eve import OWNER, Eve
 from tests.support.learning import settle, when
+from tests.support.model_server import ModelServer, ToolCall
 from tests.support.postgres import Cluster
-from tests.support.runtimes import BIN, FOLDER
+from tests.support.runtimes import BIN, FOLDER, only_loopback
 from tests.support.sandbox import REPO, Sandbox
 from tests.support.stores import fill_hermes
 from tests.support.thinking import QUESTION, script_run
@@ -222,6 +226,24 @@ def library(box):
     copies.give(box, copies.skill(more={"notes.txt": b"Kept.\n"}), copies.memory())
 
 
+def eve(box):
+    """From the real Eve, in a home of its own, since an entry has one runtime."""
+    (root := box.root / "tmp/eve").mkdir()
+    own = Sandbox(root)
+    with only_loopback(), closing(ModelServer()) as server:
+        agent = Eve(own, server)
+        for key, value in {"runtime": "eve", "workspace": own.workspace, "owner": OWNER}.items():
+            run(own, "agents", "set", "self", key, value)
+        run(own, "apply", "self")
+        with agent.serving():
+            calls = ToolCall("bash", {"command": "echo 7 rows"}), ToolCall("drop_table", {})
+            own.write("go-on", "Check it once more.")
+            agent.say("ada", "Count the rows.", *calls, turns=2)
+            shared = agent.say("ada", "Plan the move.").session
+            agent.say("grace", "Move on Monday.", session=shared)
+    shutil.copytree(data_folder(own.home), data_folder(box.home))
+
+
 def keep(root, target):
     ignore = shutil.ignore_patterns(*LEFT_OUT, "model", "tmp", "work")
     shutil.copytree(root, target, ignore=ignore)
@@ -251,6 +273,7 @@ def main(target):
     fleet(box)
     history(box)
     library(box)
+    eve(box)
     keep(box.root, target)
 
 

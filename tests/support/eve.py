@@ -1,6 +1,8 @@
 """A real Eve agent that knows two people, and lets anyone else in as anonymous.
 
+`ada@TENANT` is a service's login from that issuer, whose ids are unique only there.
 A session that starts while the home has a file `in-public` has the audience `public`.
+A hook continues the next turn with the text of the home's file `go-on`.
 `Eve` writes its project in `box.workspace`, and `serving` builds that as it is by then.
 """
 
@@ -43,7 +45,33 @@ import { httpBasic, none } from "eve/channels/auth";
 import { eveChannel } from "eve/channels/eve";
 const people = ["ada", "grace"].map((username) => httpBasic({ username, password: "KEY" }));
 const audience = () => (fs.existsSync(`${process.env.HOME}/in-public`) ? "public" : "private");
-export default eveChannel({ auth: [...people, none()], audience });
+function tenant({ headers }) {
+  const [login] = atob(headers.get("authorization")?.slice(6) ?? "").split(":");
+  const [principalId, issuer] = login.split("@");
+  if (!issuer) return null;
+  return { authenticator: "app", issuer, principalId, principalType: "service", attributes: {} };
+}
+export default eveChannel({ auth: [tenant, ...people, none()], audience });
+""",
+    "agent/hooks/go_on.ts": """
+import fs from "node:fs";
+import { defineHook } from "eve/hooks";
+const file = `${process.env.HOME}/go-on`;
+function goOn(_event, ctx) {
+  if (!fs.existsSync(file)) return;
+  ctx.continue(fs.readFileSync(file, "utf8"));
+  fs.rmSync(file);
+}
+export default defineHook({ events: { "turn.settled": goOn } });
+""",
+    "agent/tools/dump.ts": """
+import { defineTool } from "eve/tools";
+export default defineTool({
+  description: "Dump every row.",
+  inputSchema: { type: "object", properties: {} },
+  execute: () => Array(6).fill("row ".repeat(200_000)),
+  toModelOutput: () => ({ type: "text", value: "Dumped." }),
+});
 """,
     "agent/sandbox/sandbox.ts": """
 import { defineSandbox } from "eve/sandbox";
@@ -117,13 +145,13 @@ class Eve:
     def log(self):
         return (self.box.root / "eve.log").read_text()
 
-    def say(self, person, text, *replies, session=None):
+    def say(self, person, text, *replies, session=None, turns=1):
         """`person` is None for an anonymous caller. The model gives `replies`, then "Done."."""
         start = len(self.server.requests)
         self.server.script(*replies, "Done.")
         with self._request(person, f"session/{session}" if session else "session", text) as reply:
             session = json.load(reply)["sessionId"]
-        self._turns[session] += 1
+        self._turns[session] += turns
         outcomes = []
         with self._request(person, f"session/{session}/stream") as stream:
             while len(outcomes) < self._turns[session]:

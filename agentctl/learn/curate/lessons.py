@@ -138,6 +138,7 @@ def put(learner: Learner, lesson: Lesson, version: Kept | None, action: str, rea
 def bring_back(learner: Learner, learned: Learned, key: Key, reason: str) -> Done:
     home, (kind, runtime, name) = learner.home.path, key
     last = learned.lineage(key)[-1:]
+    _check_is_the_owners(learner, learned, key)
     if kind == "skill":
         plan = _out_of_the_archive(learner, learned, key, reason)
     else:
@@ -155,6 +156,17 @@ def bring_back(learner: Learner, learned: Learned, key: Key, reason: str) -> Don
     return Done(
         action="restore", kind=kind, name=name, change=change.id, note=str(plan.keeps[0].path)
     )
+
+
+def _check_is_the_owners(learner: Learner, learned: Learned, key: Key) -> None:
+    """The journal is the agent's, and so also has the lessons of its earlier owners."""
+    runtime, home = RUNTIMES[key.runtime], learner.home
+    was_at = home.path / learned.history[key][-1][1].path
+    if runtime.serves_many and runtime.authoring.skills_folder(home).parent not in was_at.parents:
+        raise BadInput(
+            f"the {key.kind} {key.name!r} was learned from an earlier `owner`",
+            hint="name that owner again, or write it by hand",
+        )
 
 
 def _out_of_the_archive(learner: Learner, learned: Learned, key: Key, reason: str) -> Plan:

@@ -19,6 +19,7 @@ from agentctl.learn.lessons.form import faults_of
 from agentctl.learn.lessons.guard import reasons_to_hold, whole
 from agentctl.learn.lessons.learned import Learned, Lesson
 from agentctl.learn.lessons.plans import Plan
+from agentctl.runtimes import sessions_of_others
 from agentctl.store.candidates import noticed_log
 from agentctl.store.journal.changes import done_changes
 from agentctl.store.journal.verdicts import LessonName, Proposal, Result, Status, Trial, verdict_log
@@ -155,6 +156,10 @@ def check_adoptable(learner: Learner, learned: Learned, proposal: Proposal) -> N
         )
     if withdrawn_sessions(learner.home.path, learner.problems).intersection(proposal.sessions):
         raise CannotAdopt("it came from a session that was withdrawn", hint="reject it")
+    if sessions_of_others(learner.home, learner.problems).intersection(proposal.sessions):
+        raise CannotAdopt(
+            "it came from a session that is not the `owner`'s alone", hint="reject it"
+        )
     if not proposal.path and is_over_budget(learner, learned, proposal):
         key = "profile_chars" if proposal.type == "user" else "memory_chars"
         raise CannotAdopt(

@@ -12,11 +12,13 @@ from agentctl.runtimes.settings import as_object
 from agentctl.runtimes.speakers import disown
 from agentctl.runtimes.transcripts import Stamp, time_of
 
+# A later one must not add to an earlier one's file, or the reader would not report its lines.
 SCHEMA = 1
 SKILL_TOOL = "eve__skill"
 
 _SAID: dict[str, tuple[Role, Kind]] = {
     "prompt": ("user", "message"),
+    "continuation": ("user", "message"),
     "reply": ("assistant", "message"),
     "thinking": ("assistant", "thinking"),
     "error": ("assistant", "message"),
@@ -96,7 +98,7 @@ def _event(record: Record) -> Event | None:
     else:
         return None
     event.timestamp, event.call_id = time_of(record.time), record.call
-    if record.lane == "subagent":
+    if record.lane == "subagent" or record.type == "continuation":
         disown(event)
     return event
 

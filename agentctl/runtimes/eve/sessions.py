@@ -2,7 +2,6 @@
 
 import os
 from collections.abc import Iterator
-from pathlib import Path
 
 from agentctl.core.events import Event
 from agentctl.core.files import list_folder
@@ -24,11 +23,24 @@ class EveSessions(LineSessions):
 
     def transcripts(self, home: Home, problems: Problems) -> Iterator[Transcript]:
         found = list(_logs(home, problems))
-        others = _of_others(home, found) if home.is_owners_only else ()
+        # Second, so that a session which someone joins meanwhile is left out.
+        others = self.of_others(home, problems) if home.is_owners_only else ()
         return (it for it in found if it.session_id not in others)
 
     def of_others(self, home: Home, problems: Problems) -> set[str]:
-        return _of_others(home, list(_logs(home, problems)))
+        """One log outside the owner's folder is enough. So is the mark that outlives it: an
+        earlier owner's candidates and tasks must not pass to the next once the logs are deleted."""
+        top = data_folder(home.path)
+        folders = [
+            it for name in ("sessions", "speakers") for it in list_folder(top / name, problems)
+        ]
+        owner = owners_name(home) if folders else ""
+        return {
+            entry.name.partition(".")[0]
+            for folder in folders
+            if folder.name != owner and folder.is_dir()
+            for entry in list_folder(folder.path, problems)
+        } - {""}
 
     def skill_uses(self, event: Event) -> list[SkillUse]:
         is_load = event.kind == "tool_call" and event.tool == records.SKILL_TOOL
@@ -51,9 +63,3 @@ def _logs(home: Home, problems: Problems) -> Iterator[Transcript]:
         for path, stem, mtime, size in jsonl_files(entries, problems):
             session, _, subagent = stem.partition(".")
             yield Transcript("eve", path, mtime, size, session, bool(subagent))
-
-
-def _of_others(home: Home, logs: list[Transcript]) -> set[str]:
-    """One log outside the owner's folder is enough."""
-    owner = owners_name(home) if logs else ""
-    return {it.session_id for it in logs if Path(it.path).parent.name != owner}

@@ -10,6 +10,7 @@ from pathlib import Path
 from agentctl.core.errors import AgentctlError
 from agentctl.core.home import Home
 from agentctl.core.problems import Problems
+from agentctl.core.versions import NewerSchema, schema_in
 from agentctl.runtimes.eve import data_folder, root
 from agentctl.runtimes.eve.records import SCHEMA
 from agentctl.runtimes.settings import Settings, as_text, read_settings
@@ -60,6 +61,11 @@ class EveSetup(Setup):
             "answers": answers._asdict(),
         }
         return {path: json.dumps(settings, indent=2) + "\n"}
+
+    def check_stored(self, home: Path, found: Mapping[Path, bytes | None]) -> None:
+        path = data_folder(home) / "settings.json"
+        if (schema := schema_in(found[path] or b"")) > SCHEMA:
+            raise NewerSchema(path, schema, SCHEMA)
 
     def persons_files(self, root: Path, found: Mapping[Path, bytes | None]) -> list[Path]:
         library, *_ = paths = [root / name for name in _MODULES]

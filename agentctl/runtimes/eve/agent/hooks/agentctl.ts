@@ -1,14 +1,19 @@
 // Logs each session for agentctl, and counts the owner's turns.
+import { delivery } from "eve/events";
 import { defineHook } from "eve/hooks";
 import { append, logOf, quietly, readSettings, SCHEMA, speakerOf, start } from "../lib/agentctl";
 
 const MAX_CHARS = 1 << 20;
+const MAX_LINE_CHARS = 4 * MAX_CHARS;
 
 const texts = (parts) => parts?.filter((it) => it.kind === "text").map((it) => it.text) ?? [];
 
 // By Eve's event, the fields of its record.
 const RECORDS = {
-  "delivery.consumed": ({ parts }) => ({ type: "prompt", text: texts(parts).join("\n") }),
+  "delivery.consumed": ({ deliveryId, parts }, view) => ({
+    type: delivery(view, deliveryId)?.source?.hook ? "continuation" : "prompt",
+    text: texts(parts).join("\n"),
+  }),
   "content.completed": ({ kind, value }) =>
     ["text", "reasoning", "result"].includes(kind) && {
       type: kind === "reasoning" ? "thinking" : "reply",
@@ -39,8 +44,19 @@ function bounded(_key, value) {
   return (more > 0 ? `${value.slice(0, MAX_CHARS)}[${more} more characters]` : value).toWellFormed();
 }
 
-function laneOf({ parent, auth }) {
+// Many short texts can be as large as one long one.
+function lineOf(record) {
+  const line = JSON.stringify(record, bounded);
+  if (line.length <= MAX_LINE_CHARS) return line;
+  const [input, output] = [record.input, record.output].map((it) => JSON.stringify(it));
+  return JSON.stringify({ ...record, input, output }, bounded);
+}
+
+function laneOf({ parent, schedule, auth }, owner) {
   if (parent) return "subagent";
+  if (schedule) return "cron";
+  // To Eve, whoever logs in with a JWT is a service. The owner is a person.
+  if (owner && speakerOf(auth.initiator) === owner) return "interactive";
   return { runtime: "cron", service: "headless" }[auth.initiator?.principalType] ?? "interactive";
 }
 
@@ -48,19 +64,19 @@ function log(event, ctx) {
   const settings = readSettings();
   if (!settings) return;
   const { session, position } = ctx;
-  const fields = RECORDS[event.type]?.(event.data);
+  const fields = RECORDS[event.type]?.(event.data, ctx.view);
   const record = fields && {
     schema: SCHEMA,
     id: `${session.id.slice(-8)}.${position.line}.${position.index}`,
     time: ctx.now.toISOString(),
     cwd: settings.project,
-    lane: laneOf(session),
+    lane: laneOf(session, settings.owner),
     speaker: speakerOf(session.auth.current),
     ...fields,
   };
   const where = logOf(ctx);
   // Any event may be the first sign of a second person.
-  append(where, record && JSON.stringify(record, bounded));
+  append(where, record && lineOf(record));
   const isOwners = settings.owner && where.soleSpeaker === settings.owner;
   if (event.type === "turn.settled" && isOwners && !session.parent) {
     const options = { detached: true, stdio: ["pipe", "ignore", "ignore"] };

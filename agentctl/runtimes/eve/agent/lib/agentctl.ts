@@ -32,21 +32,30 @@ export async function quietly(work) {
 export function readSettings() {
   if (!fs.existsSync(place("settings.json"))) return null;
   const settings = JSON.parse(fs.readFileSync(place("settings.json"), "utf8"));
-  if (settings.schema !== SCHEMA) throw new Error("these modules are out of date; build again");
+  if (settings.schema !== SCHEMA) throw new Error("out of date; run `agentctl apply`, and build");
   return settings;
 }
 
-// An id is unique only for its authenticator. Anonymous callers and schedules are no one person.
+// An id is unique only for its authenticator and its issuer, which most ids start with. Anonymous
+// callers and the app itself are no one person.
 export function speakerOf(auth) {
   if (!auth || ["anonymous", "runtime"].includes(auth.principalType)) return null;
-  return `${auth.authenticator}:${auth.principalId}`;
+  const { authenticator, issuer, principalId } = auth;
+  const isUnique = !issuer || principalId.startsWith(`${issuer}:`);
+  return `${authenticator}${isUnique ? "" : `@${issuer}`}:${principalId}`;
 }
 
 function isAlone(ctx) {
   const { initiator, current, steeredBy } = ctx.session.auth;
-  const isFirst = ({ principal }) =>
-    principal?.id === initiator?.principalId && principal?.type === initiator?.principalType;
+  // A hook's continuation and the end of a sign-in have no sender.
+  const isFirst = ({ principal, source }) =>
+    (!principal && (source?.hook || source?.callback)) ||
+    (principal?.id === initiator?.principalId &&
+      principal?.type === initiator?.principalType &&
+      principal?.issuer === initiator?.issuer);
   return (
+    // It may run with a person's identity, and report to anyone.
+    !ctx.session.schedule &&
     speakerOf(current) === speakerOf(initiator) &&
     !steeredBy?.length &&
     ctx.conversation?.space?.type !== "shared" &&
@@ -56,23 +65,29 @@ function isAlone(ctx) {
 }
 
 // Where a session is logged: with its one speaker, until someone else takes part. A subagent's
-// log lies beside its parent's.
+// log lies beside its parent's. An empty `mark` says the same, and stays when logs are deleted.
 export function logOf(ctx) {
   const { id, parent, auth } = ctx.session;
   const root = fileName(parent?.rootSessionId ?? id);
   const speaker = speakerOf(auth.initiator);
   const own = speaker ? folderName(speaker) : "nobody";
-  const has = (folder) => fs.existsSync(place("sessions", folder, `${root}.jsonl`));
+  const has = (folder) => fs.existsSync(place("speakers", folder, root));
   const isShared = !isAlone(ctx) || has(SEVERAL) || Boolean(parent && !has(own));
   const name = parent ? `${root}.${fileName(id)}.jsonl` : `${root}.jsonl`;
+  const folder = isShared ? SEVERAL : own;
   return {
-    file: place("sessions", isShared ? SEVERAL : own, name),
+    mark: place("speakers", folder, root),
+    file: place("sessions", folder, name),
     first: place("sessions", own, name),
     soleSpeaker: isShared ? null : speaker,
   };
 }
 
-export function append({ file, first }, record) {
+export function append({ mark, file, first }, record) {
+  if (!fs.existsSync(mark)) {
+    fs.mkdirSync(path.dirname(mark), { recursive: true, mode: 0o700 });
+    fs.writeFileSync(mark, "", { mode: 0o600 });
+  }
   if (!fs.existsSync(file)) {
     fs.mkdirSync(path.dirname(file), { recursive: true, mode: 0o700 });
     fs.chmodSync(place(), 0o700);
