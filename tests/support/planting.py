@@ -23,7 +23,8 @@ def plant(box, runtime, text):
             connection.execute(update, [row.typed, planted])
         return [path]
     typed, files = row.typed.encode(), sorted(box.home.rglob("*.jsonl"))
-    changed = [it for it in files if f"/.{runtime}/" in str(it) and typed in it.read_bytes()]
+    own = [it for it in files if {runtime, f".{runtime}"} & set(it.relative_to(box.home).parts)]
+    changed = [it for it in own if typed in it.read_bytes()]
     for path in changed:
         path.write_bytes(path.read_bytes().replace(typed, planted.encode()))
     return changed
