@@ -65,6 +65,12 @@ class Event(Struct, kw_only=True, gc=False):
     offset: int = 0
 
 
+def said(role: Role, text: object, kind: Kind = "message") -> Iterator[Event]:
+    """The event for one piece of a record, if that is text. Its reader gives it an id."""
+    if text and isinstance(text, str):
+        yield Event(id="", role=role, kind=kind, parts=[("", text)])
+
+
 def strings_in(value: object) -> Iterator[tuple[str, str]]:
     """Each string value in decoded JSON, in order, with its nearest key."""
     stack: list[tuple[str, object]] = [("", value)]

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterator
 
-from agentctl.core.events import Event, Role
+from agentctl.core.events import Event, Role, said
 from agentctl.runtimes.codex import tools
 from agentctl.runtimes.settings import as_object, as_texts
 from agentctl.runtimes.speakers import shell_command
@@ -41,18 +41,18 @@ _NOTE = "user_note: "
 def prompt(text: str) -> Iterator[Event]:
     """The person's words come first, and then what was put around them."""
     if _SENT.match(text):
-        yield from _said("system", text)
+        yield from said("system", text)
     elif _SECTION.match(text) and (headings := list(_REQUEST.finditer(text))):
         # A selection above may quote the heading.
         request = text[headings[-1].end() :].strip()
         yield from prompt(request)
-        yield from _said("system", text[: headings[-1].end()])
+        yield from said("system", text[: headings[-1].end()])
     elif replies := _replies(text):
         for role, field in _REPLY_FIELDS:
             for words in tools.texts_of([reply.get(field) for reply in replies]):
-                yield from _said(role, words)
+                yield from said(role, words)
     else:
-        yield from _said("system" if _ONLY_CONTEXT.match(text) else "user", text)
+        yield from said("system" if _ONLY_CONTEXT.match(text) else "user", text)
 
 
 def _replies(text: str) -> list[dict[str, object]]:
@@ -66,7 +66,7 @@ def _replies(text: str) -> list[dict[str, object]]:
 def injected(text: str) -> Iterator[Event]:
     """A typed `!command` is among these, and is in no other record of every version."""
     if not (typed := _SHELL.match(text)):
-        yield from _said("system", text)
+        yield from said("system", text)
         return
     yield from shell_command(typed["command"])
     printed = text[typed.end() :].removesuffix("\n</result>\n</user_shell_command>")
@@ -87,8 +87,3 @@ def answered(result: Event, call: Event) -> list[Event]:
     result.parts = [("", text) for text in answers if text in offered]
     typed = (text.removeprefix(_NOTE) for text in answers if text not in offered)
     return [result, *(typed_in(result, text, number) for number, text in enumerate(typed))]
-
-
-def _said(role: Role, text: str) -> Iterator[Event]:
-    if text:
-        yield Event(id="", role=role, kind="message", parts=[("", text)])

@@ -8,7 +8,7 @@ from typing import Any
 import msgspec
 from msgspec import Struct
 
-from agentctl.core.events import Cause, Decision, Event, Kind, Lane, Role, strings_in
+from agentctl.core.events import Cause, Decision, Event, Lane, said, strings_in
 from agentctl.runtimes.settings import Settings, as_object, as_text
 from agentctl.runtimes.speakers import disown
 from agentctl.runtimes.transcripts import Lines, Stamp, content_id, time_of, typed_in, whole_records
@@ -86,12 +86,12 @@ def _events(kind: object, data: Settings) -> Iterator[Event]:
             or data.get("isAutopilotContinuation")
             or as_text(content).startswith(_INJECTED)
         )
-        yield from _said("system" if is_injected else "user", content)
+        yield from said("system" if is_injected else "user", content)
     elif kind == "tool.user_requested":
-        yield from _said("user", as_object(data.get("arguments")).get("command"))
+        yield from said("user", as_object(data.get("arguments")).get("command"))
     elif kind == "assistant.message":
-        yield from _said("assistant", data.get("reasoningText"), "thinking")
-        yield from _said("assistant", content)
+        yield from said("assistant", data.get("reasoningText"), "thinking")
+        yield from said("assistant", content)
     elif kind == "tool.execution_start":
         arguments = data.get("arguments")
         call = Event(id="", role="assistant", kind="tool_call", parts=list(strings_in(arguments)))
@@ -102,13 +102,13 @@ def _events(kind: object, data: Settings) -> Iterator[Event]:
     elif kind == "permission.completed":
         yield from _decided(data, call_id)
     elif kind == SKILL_TYPE:
-        for use in _said("system", content or data.get("name")):
+        for use in said("system", content or data.get("name")):
             use.input = {"name": data.get("name"), "path": data.get("path")}
             yield use
     elif kind == "session.compaction_complete":
-        yield from _said("system", data.get("summaryContent"), "summary")
+        yield from said("system", data.get("summaryContent"), "summary")
     elif kind == "session.error":
-        for failure in _said("assistant", data.get("message")):
+        for failure in said("assistant", data.get("message")):
             failure.is_error = True
             yield failure
 
@@ -146,11 +146,6 @@ def _decided(data: Settings, call_id: str | None) -> Iterator[Event]:
             input={"requestId": as_text(data.get("requestId"))},
             decision=Decision(kind.startswith("approved"), cause),
         )
-
-
-def _said(role: Role, text: object, kind: Kind = "message") -> Iterator[Event]:
-    if text and isinstance(text, str):
-        yield Event(id="", role=role, kind=kind, parts=[("", text)])
 
 
 def _answer_in(event: Event) -> str:

@@ -8,7 +8,7 @@ from typing import Any
 import msgspec
 from msgspec import Struct
 
-from agentctl.core.events import Event, Kind, Role, strings_in
+from agentctl.core.events import Event, said, strings_in
 from agentctl.core.jsonl import valid_utf8
 from agentctl.runtimes.hermes.permissions import decision_of
 from agentctl.runtimes.settings import as_object
@@ -92,10 +92,10 @@ def _events(message: Message) -> Iterator[Event]:
     if message.role == "tool":
         yield from _result(message, texts)
     elif message.role == "assistant":
-        yield from _said("assistant", _text(message.reasoning), "thinking")
+        yield from said("assistant", _text(message.reasoning), "thinking")
         for text in texts:
             is_recap = text.startswith(_SUMMARY_OPENINGS)
-            yield from _said("system", text, "summary") if is_recap else _said("assistant", text)
+            yield from said("system", text, "summary") if is_recap else said("assistant", text)
         yield from map(_call, _calls(message))
     elif message.role == "user":
         for text in texts:
@@ -104,14 +104,14 @@ def _events(message: Message) -> Iterator[Event]:
 
 def _typed(text: str) -> Iterator[Event]:
     if text.startswith(_SUMMARY_OPENINGS):
-        yield from _said("system", text, "summary")
+        yield from said("system", text, "summary")
         return
     if SKILL_OPENING in text and text.startswith("[IMPORTANT: "):
         typed = _INSTRUCTION.search(text)
-        yield from _said("system", text[: typed.start()] if typed else text)
+        yield from said("system", text[: typed.start()] if typed else text)
         if typed:
             yield from _after_preamble(typed[1])
-            yield from _said("system", text[typed.end() :].lstrip("\n"))
+            yield from said("system", text[typed.end() :].lstrip("\n"))
         return
     yield from _after_preamble(text)
 
@@ -119,19 +119,14 @@ def _typed(text: str) -> Iterator[Event]:
 def _after_preamble(text: str) -> Iterator[Event]:
     start = 0
     while preamble := _PREAMBLE.match(text, start):
-        yield from _said("system", preamble[0].rstrip())
+        yield from said("system", preamble[0].rstrip())
         start = preamble.end()
     if text.startswith(_INJECTED_OPENINGS, start):
-        yield from _said("system", text[start:])
+        yield from said("system", text[start:])
         return
     end = attached.start() if (attached := _ATTACHED.search(text, start)) else len(text)
-    yield from _said("user", text[start:end])
-    yield from _said("system", text[end:].lstrip("\n"))
-
-
-def _said(role: Role, text: str, kind: Kind = "message") -> Iterator[Event]:
-    if text:
-        yield Event(id="", role=role, kind=kind, parts=[("", text)])
+    yield from said("user", text[start:end])
+    yield from said("system", text[end:].lstrip("\n"))
 
 
 def _calls(message: Message) -> list[dict[str, Any]]:

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 from msgspec import Struct, field
 
-from agentctl.core.events import Decision, Event, Kind, Lane, Role, strings_in
+from agentctl.core.events import Decision, Event, Lane, said, strings_in
 from agentctl.core.times import recorded_time
 from agentctl.runtimes.settings import as_object
 from agentctl.runtimes.speakers import apart, disown, is_template, offered, with_answers
@@ -72,7 +72,7 @@ def part_events(part: Part, setting: Setting) -> list[Event]:
 
 def failure_events(setting: Setting) -> list[Event]:
     text = as_object(as_object(setting.message.error).get("data")).get("message")
-    events = _stamped(_said("assistant", text), setting, text)
+    events = _stamped(said("assistant", text), setting, text)
     for event in events:
         event.is_error = True
     return events
@@ -93,19 +93,19 @@ def _stamped(found: Iterator[Event], setting: Setting, content: object) -> list[
 def _text(part: Part, setting: Setting) -> Iterator[Event]:
     text, message = part.text, setting.message
     if part.type == "reasoning":
-        yield from _said("assistant", text, "thinking")
+        yield from said("assistant", text, "thinking")
     elif message.role != "user":
         is_summary = message.summary is True
-        yield from _said("system", text, "summary") if is_summary else _said("assistant", text)
+        yield from said("system", text, "summary") if is_summary else said("assistant", text)
     elif part.synthetic:
-        yield from _said("system", text)
+        yield from said("system", text)
     else:
         if skill := TYPED_SKILL.search(text):
-            yield from _said("system", text[: skill.end()])
+            yield from said("system", text[: skill.end()])
             text = text[skill.end() :].lstrip("\n")
         text = text if setting.lane == "interactive" else _unquoted(text)
         for role, piece in apart(text, _EDITOR_CONTEXT):
-            yield from _said(role, piece)
+            yield from said(role, piece)
 
 
 def _unquoted(text: str) -> str:
@@ -113,11 +113,6 @@ def _unquoted(text: str) -> str:
     inner = text[1:-1]
     is_quoted = " " in inner and text[0] == text[-1] == '"' and not _BARE_QUOTE.search(inner)
     return inner.replace('\\"', '"') if is_quoted else text
-
-
-def _said(role: Role, text: object, kind: Kind = "message") -> Iterator[Event]:
-    if text and isinstance(text, str):
-        yield Event(id="", role=role, kind=kind, parts=[("", text)])
 
 
 def _tool(part: Part, state: State, setting: Setting) -> Iterator[Event]:

@@ -7,7 +7,7 @@ from typing import Any
 import msgspec
 from msgspec import Struct
 
-from agentctl.core.events import Event, Kind, Role, strings_in
+from agentctl.core.events import Event, said, strings_in
 from agentctl.runtimes.speakers import apart, shell_command, with_answers
 from agentctl.runtimes.transcripts import Stamp, blank_unknown_blocks, content_id, time_of
 
@@ -94,7 +94,7 @@ def events(line: bytes) -> Sequence[Event]:
 def _events(entry: Entry) -> Iterator[Event]:
     message = entry.message if entry.type == "message" else None
     if entry.type in ("compaction", "branch_summary"):
-        yield from _said("system", entry.summary, "summary")
+        yield from said("system", entry.summary, "summary")
     elif entry.type == "custom_message":
         yield from _injected(entry.content)
     elif message is None:
@@ -128,33 +128,28 @@ def _texts(content: Content) -> list[str]:
     return [block.text for block in content or () if block.type == "text" and block.text]
 
 
-def _said(role: Role, text: str | None, kind: Kind = "message") -> Iterator[Event]:
-    if text:
-        yield Event(id="", role=role, kind=kind, parts=[("", text)])
-
-
 def _injected(content: Content) -> Iterator[Event]:
     for text in _texts(content):
-        yield from _said("system", text)
+        yield from said("system", text)
 
 
 def _typed(text: str) -> Iterator[Event]:
     """`/skill:name words` is stored as the skill's whole text, then the words."""
     if text.startswith(SKILL_OPENING) and _SKILL_CLOSING in text:
         end = text.index(_SKILL_CLOSING) + len(_SKILL_CLOSING)
-        yield from _said("system", text[:end])
+        yield from said("system", text[:end])
         text = text[end:].lstrip("\n")
     for role, piece in apart(text, _ATTACHED):
-        yield from _said(role, piece)
+        yield from said(role, piece)
 
 
 def _reply(message: Message) -> Iterator[Event]:
     content = message.content
     for block in [Block("text", content)] if isinstance(content, str) else content or ():
         if block.type == "text":
-            yield from _said("assistant", block.text)
+            yield from said("assistant", block.text)
         elif block.type == "thinking":
-            yield from _said("assistant", block.thinking, "thinking")
+            yield from said("assistant", block.thinking, "thinking")
         elif block.type == "toolCall":
             yield Event(
                 id="",
@@ -165,7 +160,7 @@ def _reply(message: Message) -> Iterator[Event]:
                 call_id=block.id,
                 input=block.arguments,
             )
-    for failure in _said("assistant", message.error_message):
+    for failure in said("assistant", message.error_message):
         failure.is_error = True
         yield failure
 
