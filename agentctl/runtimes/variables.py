@@ -31,10 +31,12 @@ def variable(runtime: Runtime, key: ModelKey) -> str:
 
 
 def choose(runtime: Runtime, key: ModelKey, variables: Mapping[str, str]) -> Choice:
-    if model := variables.get(variable(runtime, key), "").strip():
+    default = runtime.default_skill_model if key == "skill_model" else None
+    # `apply` writes the default into the variable, though nobody has set it.
+    if (model := variables.get(variable(runtime, key), "").strip()) and model != default:
         return Choice(model, f"{key} is set")
-    if key == "skill_model" and runtime.default_skill_model:
-        return Choice(runtime.default_skill_model, f"the default for {runtime.name}")
+    if default:
+        return Choice(default, f"the default for {runtime.name}")
     if model := variables.get(variable(runtime, "model"), "").strip():
         return Choice(model, f"{key} is not set, so the agent's own model")
     return Choice(None, f"no model is set, so {runtime.name} chooses")

@@ -36,3 +36,13 @@ def test_advice_names_self_only_where_there_is_no_other_agent(box):
 
     assert "`agentctl agents unset self env_file`" in alone and "AGENT" not in alone
     assert "`agentctl agents unset AGENT env_file`" in among_others
+
+
+def test_a_default_model_is_not_said_to_be_set_after_apply(box):
+    box.with_sample()
+    assert box.run("apply", "self").returncode == 0
+
+    planned = box.run("dream", "run", "--since", "2020-01-01", "--runtime", "claude", "--dry-run")
+
+    [review] = [it for it in planned.json()["would_call"] if it["task"] == "review"]
+    assert review["why"] == "the default for claude"
