@@ -15,9 +15,9 @@ from agentctl.learn.review.anchors import finders
 from agentctl.learn.review.run import review
 from agentctl.model.call import tokens_of
 from agentctl.store.journal.withdrawals import Withdrawal, withdrawal_log
+from tests.stored.samples import JOURNALS
 from tests.support.dreaming import files_of
 from tests.support.learning import ScriptedModel, add_candidate, learner_of, when
-from tests.support.sandbox import REPO
 from tests.support.transcripts import ago, call, reply, result, user, write_claude
 from tests.support.work import session_id
 
@@ -188,7 +188,7 @@ def test_a_run_that_is_interrupted_leaves_its_history_to_the_next_night(box, mod
 
 def test_a_stored_backlog_is_gone_on_with(box, model):
     place = ".local/state/agentctl/journal/backlog.jsonl"
-    box.write(place, (REPO / "tests/fixtures/stored/0.2.0/home" / place).read_text())
+    box.write(place, (JOURNALS / "backlog.jsonl").read_text())
     write_claude(box, user("Before.", timestamp="2025-12-31T00:00:00.000Z"))
     talk(box, 1, "After.")
 

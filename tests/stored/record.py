@@ -35,11 +35,12 @@ from agentctl.store.ledger.manifest import manifest_changes, read_manifest
 from agentctl.store.library.records import Records
 from agentctl.think import hook as think_hook
 from agentctl.verbs.table import make_query
+from tests.stored.other_homes import applied, fire, record_other_homes, run
 from tests.stored.samples import RECORDED_IN
 from tests.support import copies
 from tests.support.dreaming import ANCHOR, Night, memory_reply
 from tests.support.eve import OWNER, Eve
-from tests.support.learning import settle, when
+from tests.support.learning import when
 from tests.support.model_server import ModelServer, ToolCall
 from tests.support.postgres import Cluster
 from tests.support.runtimes import BIN, FOLDER, only_loopback
@@ -61,19 +62,7 @@ from tests.support.work import failure, write_sessions
 RULE = "End each answer with a Rollback section."
 INSTALLED = {sys.prefix: "/opt/agentctl", str(REPO): "/opt/agentctl/lib/site-packages"}
 # Locks, and what belongs to other programs.
-LEFT_OUT = ("locks", ".lock", "lock", "empty", "chroma", "Microsoft", "*mempalace", "runtime")
-
-
-def run(box, *words):
-    done = box.run(*words)
-    assert done.returncode == 0, (words, done.stdout, done.stderr)
-    return done.json()
-
-
-def fire(box, script, *words, **payload):
-    command = [sys.executable, "-I", script.__file__, "claude", *words]
-    subprocess.check_output(command, input=json.dumps(payload).encode(), env=box.env)
-    settle(box)
+LEFT_OUT = ("locks", "*lock", "*.live", "empty", "chroma", "Microsoft", "*mempalace", "runtime")
 
 
 def lessons(night):
@@ -119,7 +108,7 @@ def tuning(night):
 def settings(box):
     box.write(".claude/settings.json", '{\n  "model": "opus",\n  "theme": "dark"\n}\n')
     box.write("runtime", "#!/bin/sh\necho Done.\n").chmod(0o755)
-    for key, value in {
+    entry = {
         "runtime": "claude",
         "runtime_command": "~/runtime",
         "model": "claude-sonnet-4-6",
@@ -128,9 +117,8 @@ def settings(box):
         "think_auto": "true",
         "think_verbose": "true",
         "crons.triage": '{schedule: "0 6 * * *", prompt: "Triage the builds."}',
-    }.items():
-        run(box, "agents", "set", "self", key, value)
-    run(box, "apply", "self")
+    }
+    applied(box, entry)
     session = run(box, "cron", "run", "triage")["session_id"]
     write_claude(box, user("Triage the builds."), session=session)
     line = crontab.line("0 6 * * *", {}, ["/usr/bin/agentctl", "cron", "run", "triage"], ">&-")
@@ -274,6 +262,7 @@ def main(target):
     history(box)
     library(box)
     eve(box)
+    record_other_homes(box)
     keep(box.root, target)
 
 

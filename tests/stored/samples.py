@@ -5,6 +5,8 @@ from pathlib import Path
 from tests.support.sandbox import FIXTURES
 
 STORED = FIXTURES / "stored"
+# Three that 0.2.0 wrote in other homes than its sample's: of every runtime, or of many nights.
+JOURNALS = STORED / "0.2.0-journals"
 RECORDED_IN = Path("/srv/stored")
 
 

@@ -9,7 +9,7 @@ from contextlib import closing
 
 import pytest
 
-from tests.stored.samples import STORED, restore
+from tests.stored.samples import JOURNALS, STORED, restore
 from tests.support.dreaming import memory_reply
 from tests.support.learning import ScriptedModel, add_candidate
 from tests.support.postgres import Cluster, sql
@@ -62,7 +62,7 @@ FORMATS = {
         "curate restore self hermes-note",
         "curate withdraw self --session private",
     ],
-    **{f"{STATE}/journal/{it.name}": [DOCTOR] for it in STORED.glob(f"*/{STATE}/journal/*")},
+    **{f"{STATE}/journal/{it.name}": [DOCTOR] for it in STORED.glob(f"**/{STATE}/journal/*")},
     f"{STATE}/journal/changes.jsonl": [DOCTOR, "skills self", "curate archive self rotate-keys"],
     f"{STATE}/journal/skills.jsonl": [DOCTOR, "skills self", DREAM],
     f"{STATE}/journal/usage-2026-12.jsonl": [DOCTOR, "usage self"],
@@ -74,12 +74,10 @@ FORMATS = {
 def old(box):
     """With a skill that the next dream-cycle would archive."""
     restore(STORED / "0.1.0", box)
-    journals = (
-        f"{STATE}/journal/{it}.jsonl"
-        for it in ("backlog", "palace-notes", "project-days", "usage-2026-12")
-    )
-    for added in (PAUSES, COPIES, JOB_RUNS, *journals):
+    for added in (PAUSES, COPIES, JOB_RUNS):
         box.write(box.root / added, (STORED / "0.2.0" / added).read_text())
+    for path in (*JOURNALS.iterdir(), STORED / f"0.2.0/claude/{STATE}/journal/project-days.jsonl"):
+        box.write(box.root / STATE / "journal" / path.name, path.read_text())
     shutil.copytree(STORED / "0.2.0/etc/library", box.root / "etc/library")
     box.env |= {"DREAM_STALE_DAYS": "1", "DREAM_ARCHIVE_DAYS": "2", "DREAM_LOOKBACK_HOURS": "0"}
     # The sample's names hosts, which `apply -f` would call.

@@ -2,14 +2,14 @@
 
 from agentctl.learn.palace.drawers import digest
 from agentctl.learn.palace.notebook import Notebook
-from tests.stored.samples import STORED
+from tests.stored.samples import JOURNALS
 from tests.support.learning import learner_of
 
 JOURNAL = ".local/state/agentctl/journal/palace-notes.jsonl"
 
 
 def test_a_line_is_still_known_by_its_text(box):
-    box.write(JOURNAL, (STORED / "0.2.0/home" / JOURNAL).read_bytes())
+    box.write(JOURNAL, (JOURNALS / "palace-notes.jsonl").read_bytes())
 
     held = Notebook(learner := learner_of(box), "self").held
 

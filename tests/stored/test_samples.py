@@ -34,7 +34,7 @@ def called(node):
 
 
 def is_sampled(place):
-    return any(STORED.glob(f"*/{place}"))
+    return any(STORED.glob(f"*/**/{place}"))
 
 
 def test_each_journal_file_and_each_place_in_a_home_has_a_sample():
@@ -70,7 +70,7 @@ def test_each_sample_says_its_version():
     for pattern, mark in marks.items():
         assert (paths := list(STORED.rglob(pattern))), pattern
         assert [it for it in paths if not re.match(mark, it.read_text())] == []
-    assert (paths := list(STORED.glob("*/home/.*/**/agentctl/**/*.json")))
+    assert (paths := list(STORED.glob("**/home/.*/**/agentctl/**/*.json")))
     assert [it for it in paths if "schema" not in json.loads(it.read_text())] == []
     # SQLite's header has `user_version` here.
     assert all(any(it.read_bytes()[60:64]) for it in STORED.rglob("recall.db"))

@@ -1,6 +1,6 @@
 """The totals that 0.2.0 journaled still open, and it still knows each runtime's replies by them."""
 
-from tests.stored.samples import STORED
+from tests.stored.samples import JOURNALS
 from tests.support.sandbox import FIXTURES
 from tests.support.stores import fill_hermes, fill_opencode
 from tests.support.tokens import by, pi_reply
@@ -22,7 +22,7 @@ def write_transcripts(box):
 
 
 def test_each_reply_counts_once_with_or_without_its_transcript(box):
-    box.write(JOURNAL, (STORED / "0.2.0/home" / JOURNAL).read_bytes())
+    box.write(JOURNAL, (JOURNALS / "usage-2026-12.jsonl").read_bytes())
     assert by(box, "runtime") == OUTPUT
 
     write_transcripts(box)
