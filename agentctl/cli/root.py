@@ -129,7 +129,7 @@ def agentctl(
 ) -> None:
     """The control plane for a fleet of AI coding agents.
 
-    An agent is `self` (your own home), a name in the ledger, or `all`. `self` can be left out.
+    An agent is `self` (your own home), a name in the ledger, or `all`. A query can leave it out.
     Answers are tables on a terminal, and JSON anywhere else. A model should ask for `-o compact`.
 
     $ agentctl sessions grep -i migration
