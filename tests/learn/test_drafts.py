@@ -40,7 +40,7 @@ def test_drafts_are_marked_all_the_way_and_used_only_once_reviewed(box, model):
     done = drafting(box, 20)
 
     file = box.workspace / "d.jsonl"
-    assert "20 usable tasks in 4 calls" in done.stderr
+    assert "drafted 20 tasks in 4 calls" in done.stderr
     assert stat.S_IMODE(file.stat().st_mode) == 0o600
     assert file.read_text().count('"drafted": true') == 20
     first, second, *_ = (call["prompt"] for call in model.calls("draft"))

@@ -21,6 +21,8 @@ JUDGE = {"kind": "rule", "checks": [{"op": "section_present", "arg": "Rollback"}
 def reply_to(request):
     if "<already_noted>" in request:
         return '{"candidates": []}'
+    if "Write test tasks" in request:
+        return json.dumps({"tasks": [{"request": "Drop a column", "must": ["Rollback"]}]})
     if "<failures>" in request:
         return json.dumps({"edits": [{"new": RULE}]})
     if "<request>" in request:
@@ -130,3 +132,9 @@ def test_root_tunes_a_users_own_file_through_another_runtime(machine, openai_ser
     assert "Permission denied" in refusal.stderr and len(server.requests) == 8
     for words in ([path], ["brief", "--project", path.parent]):
         assert machine.run("dream", "tune", "self", *words, *options).returncode == 3
+
+    drafts = machine.root / "drafts.jsonl"
+    drafting = ("--draft", "1", "--for", path, "--export", drafts, *options[3:])
+    succeeds(machine, "dream", "tasks", "ada", *drafting)
+    [task] = succeeds(machine, "dream", "tasks", "ada", "--import", drafts, "--reviewed").items
+    assert (task["skill"], task["drafted"], len(server.requests)) == ("~/app/CLAUDE.md", True, 9)

@@ -112,7 +112,7 @@ class _Drafter:
     def summary(self) -> str:
         calls = counted(self._learner.calls, "call")
         causes = "".join(f"; {number} dropped as {why}" for why, number in self.dropped.items())
-        return f"the model drafted {counted(len(self.tasks), 'usable task')} in {calls}{causes}"
+        return f"the model drafted {counted(len(self.tasks), 'task')} in {calls}{causes}"
 
     def _prompt(self, number: int, least: int) -> str:
         """What changes from call to call comes last, so that a server can reuse the rest."""
