@@ -10,39 +10,39 @@ from pathlib import Path
 from tests.bench.lessons.model import LocalModel, add_model_options, model_command
 from tests.support.sandbox import Sandbox
 
-CASE = tomllib.loads(Path(__file__).with_suffix(".toml").read_text("utf-8"))
-NAME = "commit-message"
-SKILL = f".claude/skills/{NAME}/SKILL.md"
+CASES = {
+    path.stem: tomllib.loads(path.read_text("utf-8"))
+    for path in sorted(Path(__file__).with_name("poor_skills").glob("*.toml"))
+}
 # Forty tokens are well over `max_chars`, so a reply that is cut short has failed already.
 REPLY_TOKENS = {"replay": 40, "reflect": 300, "draft": 400}
 DRAFTS = 10
-STEPS = ("tune", "tune-preferences", "draft")
+STEPS = ("tune", "draft")
 
 
-def task_file():
+def task_file(case):
     tasks = (
         {
             "task_id": word,
-            "task": CASE["request"].format(change=change),
-            "judge": {"kind": "rule", "checks": [*CASE["checks"], {"op": "contains", "arg": word}]},
+            "task": case["request"].format(topic=topic),
+            "judge": {"kind": "rule", "checks": [*case["checks"], {"op": "contains", "arg": word}]},
         }
-        for word, change in CASE["changes"].items()
+        for word, topic in case["topics"].items()
     )
     return "\n".join(map(json.dumps, [{"schema": 1, "reviewed": True}, *tasks]))
 
 
-def run(step, model, root, log):
+def run(name, step, model, root, log):
     """In a new home, which holds only the person's skill. Gives the command's result."""
     shutil.rmtree(root, ignore_errors=True)
     root.mkdir(parents=True)
-    box = Sandbox(root)
-    box.write(SKILL, CASE["skill"])
+    box, case = Sandbox(root), CASES[name]
+    box.write(f".claude/skills/{name}/SKILL.md", case["skill"])
     env = {"AGENTCTL_MODEL_TIMEOUT": "3600", "DREAM_TUNE_MINUTES": "120"}
-    if step != "tune":
-        env["DREAM_PREFERENCES"] = CASE["preferences"]
-    words = ["tune", "self", NAME, "--tasks", box.write(root / "tasks.jsonl", task_file())]
+    words = ["tune", "self", name, "--tasks", box.write(root / "tasks.jsonl", task_file(case))]
     if step == "draft":
-        words = ["tasks", "self", "--draft", str(DRAFTS), "--for", NAME, "--export", "drafts.jsonl"]
+        env["DREAM_PREFERENCES"] = case.get("preferences", "")
+        words = ["tasks", "self", "--draft", str(DRAFTS), "--for", name, "--export", "drafts.jsonl"]
 
     def answer(task, prompt):
         reply = model(task, [{"role": "user", "content": prompt}], REPLY_TOKENS[task])["text"]
@@ -56,6 +56,7 @@ def run(step, model, root, log):
 def main():
     parser = argparse.ArgumentParser(prog="python -m tests.bench.tuning", description=__doc__)
     add_model_options(parser)
+    parser.add_argument("--skill", required=True, choices=CASES)
     parser.add_argument("--only", action="append", choices=STEPS, help="may be repeated")
     options = parser.parse_args()
     work = options.work
@@ -63,8 +64,8 @@ def main():
     with closing(LocalModel(options.python, options.model, work, options.threads)) as model:
         for step in options.only or STEPS:
             model.made.clear()
-            with (work / f"{step}.log").open("w") as log:
-                done = run(step, model, work / step, log)
+            with (work / f"{options.skill}-{step}.log").open("w") as log:
+                done = run(options.skill, step, model, work / step, log)
             seconds = sum(it["seconds"] for it in model.made)
             print(f"== {step}: exit {done.returncode}\n{done.stdout}{done.stderr}")
             print(f"{len(model.made)} calls not in the cache, in {seconds:.0f} s\n", flush=True)
