@@ -5,7 +5,7 @@ import pytest
 
 from agentctl.core.errors import AgentctlError
 from agentctl.learn.tune import drafts
-from agentctl.learn.tune.draft_replies import tasks_in
+from agentctl.learn.tune.draft_replies import orders_in, tasks_in
 from agentctl.learn.tune.task_commands import draft
 from agentctl.store.tasks import parse_tasks
 from tests.bench import tuning as benchmark
@@ -126,6 +126,39 @@ def test_a_bad_task_is_dropped_alone_even_from_a_reply_that_is_cut_short(item, c
     assert (kept.judge.kind, [it.arg for it in kept.judge.checks]) == ("rubric", ["Risks"])
 
 
+ORDERS = """# Release notes
+Be brief. Open with the
+date, then run `make notes`. End with "Thanks for reading."
+1. **Name the owner**
+- pnpm add zod
+- GitHub Actions runs it.
+```
+All done. Ship it.
+```
+"""
+
+
+@pytest.mark.parametrize("text", [ORDERS, ORDERS.replace("\n", "\r\n")])
+def test_a_check_may_quote_what_an_answer_says_but_not_the_instruction_to_say_it(text):
+    def checked(*must, **more):
+        [task] = tasks_in(json.dumps({"request": "Go", "must": must, **more}), orders_in(text))
+        return task if isinstance(task, str) else [it.arg for it in task.judge.checks]
+
+    for order in ("be brief", "Be brief.", "Open with the date", "Name the owner"):
+        assert checked(order, must_not=["TBD"]) == "quoting an instruction"
+    for words in ("Release notes", "make notes", "Thanks for reading", "pnpm add zod", "Ship it"):
+        assert checked("Be brief", words) == [words]
+    assert checked("GitHub Actions") == ["GitHub Actions"]
+    assert checked("Be brief", rubric="It is short.") == []
+
+
+def test_drafts_that_quote_the_text_or_the_preferences_are_counted_as_dropped(box, model):
+    box.env["DREAM_PREFERENCES"] = "Keep it short."
+    quoting = [{"request": "Go", "must": [it]} for it in ("List the risks", "Keep it short")]
+    model.script("draft", {"tasks": quoting + batch(0)["tasks"]})
+    assert "5 tasks in 1 call; 2 dropped as quoting an instruction" in drafting(box).stderr
+
+
 @pytest.mark.parametrize(
     ("then", "code"), [({"fail": "no credit"}, "model_failed"), (batch(0), "too_few_drafts")]
 )
@@ -173,5 +206,7 @@ def test_the_benchmark_scores_what_the_model_answers(tmp_path):
         return {"text": answer if task == "replay" else '{"edits": [{"new": "Say fix."}]}'}
 
     with (tmp_path / "log").open("w") as log:
-        scores = benchmark.run("tune", model, tmp_path / "b", log).json()["scores"]
+        scores = benchmark.run("commit-message", "tune", model, tmp_path / "b", log).json()[
+            "scores"
+        ]
     assert scores["tasks"] == 20 and scores["baseline"] == 0 < scores["candidate"] < 1

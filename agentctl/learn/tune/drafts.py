@@ -16,7 +16,7 @@ from agentctl.learn.learner import Learner
 from agentctl.learn.lessons.learned import Learned, Lesson
 from agentctl.learn.results import Listing
 from agentctl.learn.tune.back_end import BackEnd
-from agentctl.learn.tune.draft_replies import BATCH, most_calls, tasks_in
+from agentctl.learn.tune.draft_replies import BATCH, most_calls, orders_in, tasks_in
 from agentctl.learn.tune.subject import is_excluded
 from agentctl.learn.tune.task_sets import not_withdrawn, tasks_for
 from agentctl.model.budget import DRAFT_TASK, ModelUnavailable, Spend, check_room_to_tune
@@ -72,6 +72,7 @@ class _Drafter:
         sources = dict.fromkeys((*lesson.sessions, *self._evidence))
         self._sessions = tuple(it for it in sources if it not in barred)
         self._parts = _parts_of(redact(lesson.body))
+        self._orders = orders_in(lesson.body) | orders_in(learner.settings.preferences)
         imported = not_withdrawn(learner, imported_tasks(learner.home.path, learner.problems))
         self._earlier = tasks_for(lesson, imported)
         self._others = others
@@ -142,7 +143,7 @@ class _Drafter:
             raise
 
     def _take(self, reply: str, count: int) -> None:
-        for task in tasks_in(reply):
+        for task in tasks_in(reply, self._orders):
             if len(self.tasks) == count:
                 return
             if isinstance(task, str):
