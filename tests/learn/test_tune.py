@@ -94,7 +94,10 @@ def test_a_real_gain_is_staged_with_its_scores_and_adopted_by_a_person(tuning, n
     assert "Keep it terse." in tuning.model.calls("reflect")[0]["prompt"]
     replays = [call["prompt"] for call in tuning.model.calls("replay")]
     held_out = set(re.findall(r"column-(\d+)-", "".join(replays[10:])))
-    assert len(held_out) == len(tuning.asked("reflect")) == 10
+    assert (len(held_out), len(tuning.asked("reflect"))) == (10, 3)
+    asked = tuning.model.calls("reflect")[0]["prompt"]
+    assert "10 of 10 failed to have a section headed `Rollback`" in asked
+    assert re.findall(r"(?m)^<(\w+)>$", asked) == ["failures", "unmet", "preferences", "text"]
     assert held_out.isdisjoint(tuning.asked("reflect")) and "check-" not in "".join(replays)
     assert tuning.path.read_bytes() == tuning.before
     shown = night.curate("show", trial["candidate"], "-o", "table").stdout
@@ -132,6 +135,7 @@ def test_an_edit_that_does_nothing_is_not_staged(tuning):
         ("reflect", {"edits": [{"old": "not in the text", "new": "x"}]}),
         ("reflect", {"edits": [{"old": "## Workflow", "new": ""}]}),
         ("reflect", {"edits": [{"old": "", "new": "x" * 501}]}),
+        ("reflect", {"edits": [{"old": "", "new": "..."}]}),
     ],
 )
 def test_a_failing_model_is_failed_and_never_no_gain(tuning, task, reply):
@@ -154,7 +158,25 @@ def test_a_model_judges_by_the_rubric(tuning):
     )
     trial = tuning.tune(count=2, judge={"kind": "rubric", "rubric": "Says how to go back"}).json()
     assert (trial["scores"]["baseline"], trial["scores"]["candidate"], trial["calls"]) == (0, 1, 15)
-    assert "No way back" in tuning.model.calls("reflect")[0]["prompt"]
+    asked = tuning.model.calls("reflect")[0]["prompt"]
+    assert "No way back" in asked and "Says how to go back" in asked
+
+
+@pytest.mark.parametrize(
+    ("olds", "why"),
+    [
+        (["Do it."], "it edited the failed answers"),
+        (["Not so."], "in edit 1, `old` is 'Not so.', which is not in the text"),
+        (["## "], "times in the text"),
+        (["## Workflow", "Workflow"], "in edit 2, `old` is 'Workflow', which an earlier edit"),
+    ],
+)
+def test_a_refused_edit_is_sent_back_with_its_fault(tuning, olds, why):
+    tuning.model.script("reflect", {"edits": [{"old": it, "new": "x"} for it in olds]}, EDIT)
+    assert RULE in tuning.tune("--dry-run", count=2).json()["diff"]
+    first, second = (it["prompt"] for it in tuning.model.calls("reflect"))
+    assert why not in first and why in second and "Do it." in first
+    assert ("Do it." in second) == (olds != ["Do it."])
 
 
 def test_no_call_is_made_for_an_estimate_an_unreviewed_file_or_too_small_a_budget(tuning):

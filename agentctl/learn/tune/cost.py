@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from agentctl.core.figures import estimated_tokens
 from agentctl.learn.tune.gate import LEAST_HELD_OUT, LEAST_TASKS, REPLAYS
 from agentctl.learn.tune.reflect import ATTEMPTS, MOST_EDIT_CHARS, MOST_EDITS, reflect_prompt
-from agentctl.learn.tune.replay import Replay, judge_prompt, replay_prompt
+from agentctl.learn.tune.replay import Replay, judge_prompt, replay_prompt, wants_of
 from agentctl.learn.tune.task_sets import Split
 from agentctl.model.budget import Spend
 from agentctl.model.call import tokens_of
@@ -28,7 +28,8 @@ def cost_of(sides: Split, old: Proposal, preferences: str, given: Proposal | Non
     longest = estimated_tokens("x" * MOST_EDITS * MOST_EDIT_CHARS)
     parts = [_replays(text, sides.held_out) for text in (old, given or old)] * REPLAYS
     if not given:
-        failures = [Replay(task, _REPLY, []) for task in sides.training]
+        # At worst, every task fails in a way of its own.
+        failures = [Replay(it, _REPLY, wants_of(it), it.task[:200]) for it in sides.training]
         asking = tokens_of(reflect_prompt(old, failures, preferences)) + longest
         parts += [_replays(old, sides.training), Spend(ATTEMPTS, ATTEMPTS * asking)]
     return Spend(sum(it.calls for it in parts), sum(it.tokens for it in parts))

@@ -19,13 +19,23 @@ from agentctl.store.journal.verdicts import Proposal, Scores
 from agentctl.store.tasks import MAX_TEXT_CHARS, Check, TuningTask
 
 _SECONDS_FOR_A_REGEX = 2
+_WANTS = {
+    "contains": "contain `{}`",
+    "not_contains": "avoid `{}`",
+    "regex": "match the regular expression `{}`",
+    "section_present": "have a section headed `{}`",
+    "max_chars": "be at most {} characters long",
+    "min_chars": "be at least {} characters long",
+}
 
 
 class Replay(NamedTuple):
     task: TuningTask
     reply: str
-    # Why it did not pass.
+    # What it failed to do, redacted. Each finishes the words "The answer must".
     faults: list[str]
+    # Why a model judged that it does not meet the rubric.
+    objection: str = ""
 
 
 class _Judged(BaseModel):
@@ -51,12 +61,23 @@ def replay(learner: Learner, text: Proposal, task: TuningTask) -> Replay:
     if not reply:
         # It would pass every `not_contains`, and fail all else for a cause that is not the text's.
         raise ModelUnavailable("the model gave an empty reply", hint="check the model")
-    faults = [f"{it.op}: {it.arg}" for it in task.judge.checks if not holds(it, reply)]
+    faults = [_want_of(it) for it in task.judge.checks if not holds(it, reply)]
     reply = redact(reply)[:MAX_TEXT_CHARS]
     if task.judge.kind == "rubric":
         judged = ask_model(learner, text.runtime, "judge", judge_prompt(task, reply), _Judged)
-        faults += [] if judged.passed else [judged.reason[:500] or "it does not meet the rubric"]
+        if not judged.passed:
+            return Replay(task, reply, [*faults, wants_of(task)[-1]], redact(judged.reason))
     return Replay(task, reply, faults)
+
+
+def wants_of(task: TuningTask) -> list[str]:
+    """All that its answer must do, with the rubric last."""
+    rubric = [f"meet this rubric: {redact(task.judge.rubric)}"] * (task.judge.kind == "rubric")
+    return [*map(_want_of, task.judge.checks), *rubric]
+
+
+def _want_of(check: Check) -> str:
+    return _WANTS[check.op].format(redact(str(check.arg)))
 
 
 def compare(learner: Learner, old: Proposal, new: Proposal, tasks: Sequence[TuningTask]) -> Scores:
