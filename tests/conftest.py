@@ -1,5 +1,6 @@
 import os
 import shutil
+import signal
 from pathlib import Path
 
 import pytest
@@ -13,6 +14,11 @@ from tests.support.dreaming import night  # noqa: F401
 from tests.support.runtimes import model_server, runtimes  # noqa: F401
 from tests.support.sandbox import PUBLIC, Sandbox
 from tests.support.system import Machine, install_for_everyone, open_folder, require_root_and
+
+
+def pytest_configure():
+    # A suite that was started in the background ignores Ctrl-C, and its children would too.
+    signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
 @pytest.fixture(autouse=True)

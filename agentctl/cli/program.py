@@ -1,5 +1,6 @@
 """Runs a program's root command, and turns every failure into a message and an exit status."""
 
+import atexit
 import os
 import sys
 from contextlib import suppress
@@ -21,11 +22,22 @@ EXIT_INTERRUPTED = 130
 
 def run_and_exit(root: Group) -> NoReturn:
     trail: list[Context] = []
+    status: int | None = None
+    # Registered first, so that it runs after the libraries' own.
+    atexit.register(lambda: _leave_threads(status))
     status = run(root, sys.argv[1:], trail)
     if trail and _prints_document(trail[-1]):
         # A verb holds nothing unwritten, and taking the interpreter apart costs milliseconds.
         os._exit(status)
     sys.exit(status)
+
+
+def _leave_threads(status: int | None) -> None:
+    """Python would end a daemon thread by unwinding it, which aborts inside a Rust library."""
+    import threading
+
+    if status is not None and threading.active_count() > 1:
+        os._exit(status)
 
 
 def run(root: Group, words: list[str], trail: list[Context]) -> int:

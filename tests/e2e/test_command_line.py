@@ -143,10 +143,7 @@ def test_a_full_disk_is_a_clear_error(box, args):
 def test_ctrl_c_is_quiet(box):
     box.write(box.workspace / "a.txt", "needle\n" * 5000)
     pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
-    # A suite that was started in the background ignores the signal, and its children would too.
-    before = signal.signal(signal.SIGINT, signal.default_int_handler)
     process = start(box, "ws", "search", "self", "needle", "--limit", "0", **pipes)
-    signal.signal(signal.SIGINT, before)
     # It has begun to write, and the rest does not fit in the pipe.
     process.stdout.read(1)
     process.send_signal(signal.SIGINT)
