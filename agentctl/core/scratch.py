@@ -8,7 +8,6 @@ import fcntl
 import os
 import re
 import stat
-import sys
 import time
 from collections.abc import Callable
 from contextlib import suppress
@@ -59,7 +58,7 @@ def _keep_access(target: Path, descriptor: int) -> None:
         # It may be a group that this user is not in.
         with suppress(OSError):
             os.fchown(descriptor, -1, old.st_gid)
-        if sys.platform == "linux":
+        if hasattr(os, "getxattr"):
             # The folder may have given it one.
             with suppress(OSError):
                 os.removexattr(descriptor, _ACL)

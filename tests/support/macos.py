@@ -10,7 +10,7 @@ import sys
 _ONLY_ON_LINUX = (
     *("O_NOATIME", "O_PATH", "O_TMPFILE", "fdatasync", "getresgid", "getresuid", "getxattr"),
     *("memfd_create", "pidfd_open", "pipe2", "posix_fadvise", "posix_fallocate"),
-    *("sched_getaffinity", "setresgid", "setresuid"),
+    *("sched_getaffinity", "setresgid", "setresuid", "listxattr", "removexattr", "setxattr"),
 )
 
 
