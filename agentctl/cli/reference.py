@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterable, Iterator, Sequence
+from inspect import cleandoc
 from pathlib import Path
 from typing import Any
 
@@ -137,7 +138,7 @@ def _items() -> Iterator[str]:
         pending += [verb.shape.row, *([verb.variant[1].row] if verb.variant else [])]
     pending += [IdeaGroup, LessonGroup, Promotion]
     for row in pending:
-        yield from (f"### {row.__name__}", row.__doc__ or "", _fields(row))
+        yield from (f"### {row.__name__}", cleandoc(row.__doc__ or ""), _fields(row))
         for field in _struct(row).fields:
             pending += [inner for inner in _structs_in(field.type) if inner not in pending]
 
