@@ -17,7 +17,7 @@ from agentctl.learn.lessons.learned import Key, Learned
 from agentctl.learn.lessons.persons_edits import Edits, edits_named, plan_edit, sessions_of
 from agentctl.learn.lessons.plans import Plan, Rewrite
 from agentctl.learn.lessons.policy import check_adoptable
-from agentctl.store.journal.changes import FileEdit, done_changes, read_version
+from agentctl.store.journal.changes import FileEdit, LessonChange, done_changes, read_version
 from agentctl.store.journal.verdicts import Proposal, verdict_on
 from agentctl.store.withdrawn import HIDDEN, Withdrawn
 from agentctl.verbs.curate_rows import ShownRow, VersionRow
@@ -107,38 +107,36 @@ def _history(learner: Learner, name: str, runtime: str | None) -> list[VersionRo
 
 
 def _of_a_file(learner: Learner, edits: Edits) -> list[VersionRow]:
-    return [
-        VersionRow(
-            agent=learner.home.agent,
-            change=change.id,
-            at=change.at,
-            action=change.action,
-            reason=redact(change.reason),
-            sessions=sessions_of(change),
-            diff=diff_of([(redact(edits.place), before.content, after.content)]),
-        )
-        for change in reversed(edits.changes)
-        for before, after in [edits.versions(change)]
-    ]
+    versions = []
+    for change in reversed(edits.changes):
+        before, after = edits.versions(change)
+        diff = diff_of([(redact(edits.place), before.content, after.content)])
+        versions.append(_version_row(learner, change, sessions_of(change), diff))
+    return versions
 
 
 def _of_a_lesson(learner: Learner, learned: Learned, key: Key) -> list[VersionRow]:
     versions, before = [], None
     for change, kept in learned.history.get(key, ()):
         text = read_version(learner.home.path, kept.version) if kept.version else None
-        versions.append(
-            VersionRow(
-                agent=learner.home.agent,
-                change=change.id,
-                at=change.at,
-                action=change.action,
-                reason=redact(change.reason),
-                sessions=kept.sessions,
-                diff=diff_of([(kept.path, before, text)]) if text else "",
-            )
-        )
+        diff = diff_of([(kept.path, before, text)]) if text else ""
+        versions.append(_version_row(learner, change, kept.sessions, diff))
         before = text or before
     return versions[::-1]
+
+
+def _version_row(
+    learner: Learner, change: LessonChange, sessions: tuple[str, ...], diff: str
+) -> VersionRow:
+    return VersionRow(
+        agent=learner.home.agent,
+        change=change.id,
+        at=change.at,
+        action=change.action,
+        reason=redact(change.reason),
+        sessions=sessions,
+        diff=diff,
+    )
 
 
 def draft_of(learner: Learner, row: CandidateRow) -> Proposal | None:
