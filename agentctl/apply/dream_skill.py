@@ -15,7 +15,7 @@ from msgspec.structs import replace
 from agentctl.apply.desired import Desired
 from agentctl.apply.plan import PlannedChange
 from agentctl.core.errors import Unreadable
-from agentctl.core.files import MIB, read_bytes
+from agentctl.core.files import MIB, plain_bytes, read_bytes
 from agentctl.core.home import Home
 from agentctl.runtimes import RUNTIMES
 from agentctl.runtimes.knowledge import SHIPPED_SKILL, SKILL_FILE, has_added_files
@@ -43,7 +43,7 @@ def plan_skill(desired: Desired, home: Home) -> Iterator[PlannedChange]:
         with suppress(OSError, Unreadable):
             before = read_bytes(path, MIB) if os.path.lexists(path) else None
             after = _stamped(Path(__file__).with_suffix(".md").read_bytes()) if is_wanted else None
-            if (before and _plain(before)) != after and not _is_a_persons(path, before):
+            if (before and plain_bytes(before)) != after and not _is_a_persons(path, before):
                 yield PlannedChange(path, before, after)
 
 
@@ -54,15 +54,10 @@ def _is_a_persons(path: Path, content: bytes | None) -> bool:
         return True
     if content is None:
         return False
-    bare, stamps = _STAMPED.subn(b"", _plain(content), 1)
-    return not stamps or _stamped(bare) != _plain(content)
+    bare, stamps = _STAMPED.subn(b"", plain_bytes(content), 1)
+    return not stamps or _stamped(bare) != plain_bytes(content)
 
 
 def _stamped(text: bytes) -> bytes:
     stamp = _STAMP % sha256(text).hexdigest()[:16].encode()
     return text.replace(b"\n---\n", b"\n" + stamp + b"---\n", 1)
-
-
-def _plain(content: bytes) -> bytes:
-    """An editor's line endings, or its byte order mark, are no edit."""
-    return content.removeprefix(b"\xef\xbb\xbf").replace(b"\r\n", b"\n")

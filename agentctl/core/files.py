@@ -63,6 +63,11 @@ def decode_text(content: bytes, path: AnyPath) -> str:
     return text.replace("\r\n", "\n").replace("\r", "\n")
 
 
+def plain_bytes(content: bytes) -> bytes:
+    """An editor's or git's line endings, or a byte order mark, are no edit."""
+    return content.removeprefix(b"\xef\xbb\xbf").replace(b"\r\n", b"\n")
+
+
 def not_utf8(path: AnyPath) -> Unreadable:
     return Unreadable(
         f"cannot read {path}: it is not UTF-8 text",

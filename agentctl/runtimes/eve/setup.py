@@ -8,6 +8,7 @@ from hashlib import sha256
 from pathlib import Path
 
 from agentctl.core.errors import AgentctlError
+from agentctl.core.files import plain_bytes
 from agentctl.core.home import Home
 from agentctl.core.problems import Problems
 from agentctl.core.versions import NewerSchema, schema_in
@@ -98,8 +99,7 @@ def _marked(name: str) -> str:
 
 
 def _is_unedited(content: bytes) -> bool:
-    """git may have changed its line endings."""
-    first, _, rest = content.removeprefix(b"\xef\xbb\xbf").replace(b"\r\n", b"\n").partition(b"\n")
+    first, _, rest = plain_bytes(content).partition(b"\n")
     return first == f"{_MARK}{_checksum(rest)}".encode()
 
 
